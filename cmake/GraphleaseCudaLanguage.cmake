@@ -1,0 +1,17 @@
+# Enables CUDA for the GPU present, or for sm_90 when there is none.
+
+if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+  execute_process(
+    COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+    OUTPUT_VARIABLE capabilities ERROR_QUIET)
+  string(REGEX MATCHALL "([89]|[1-9][0-9])\\.[0-9]\n" architectures "${capabilities}")
+  string(REGEX REPLACE "[.\n]" "" architectures "${architectures}")
+  list(REMOVE_DUPLICATES architectures)
+  if(NOT architectures)
+    set(architectures 90)
+  endif()
+  set(CMAKE_CUDA_ARCHITECTURES ${architectures} CACHE STRING "GPU architectures, 80 or later")
+endif()
+
+set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
+enable_language(CUDA)

@@ -1,0 +1,24 @@
+// The whole core API. Names in graphlease::internal are not part of it.
+//
+// Every failure is an absl::Status, and no call throws:
+//   kFailedPrecondition  a lifetime was misused
+//   kInvalidArgument     a bad argument
+//   kResourceExhausted   out of memory, or past a limit
+//   kDeadlineExceeded    a timed call ran out of time
+//   kUnavailable         no driver or no GPU
+//   kAborted             the CUDA context is dead
+
+#ifndef GRAPHLEASE_GRAPHLEASE_H_
+#define GRAPHLEASE_GRAPHLEASE_H_
+
+#include "graphlease/arena.h"
+#include "graphlease/bindings.h"
+#include "graphlease/frozen.h"
+#include "graphlease/graph_key.h"
+#include "graphlease/recorder.h"
+#include "graphlease/runtime.h"
+#include "graphlease/session.h"
+#include "graphlease/stream_lease.h"
+#include "graphlease/violation.h"
+
+#endif  // GRAPHLEASE_GRAPHLEASE_H_

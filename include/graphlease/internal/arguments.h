@@ -1,0 +1,121 @@
+// How the arguments of a body are compared from call to call.
+
+#ifndef GRAPHLEASE_INTERNAL_ARGUMENTS_H_
+#define GRAPHLEASE_INTERNAL_ARGUMENTS_H_
+
+#include <algorithm>
+#include <concepts>
+#include <cstring>
+#include <functional>
+#include <initializer_list>
+#include <iterator>
+#include <span>
+#include <string_view>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+#include "graphlease/internal/binding.h"
+
+namespace graphlease::internal {
+
+// Types that look like values but refer to host memory, so that an equal copy
+// proves nothing.
+template <typename T>
+inline constexpr bool kIsHostReference = false;
+template <typename T>
+inline constexpr bool kIsHostReference<std::reference_wrapper<T>> = true;
+template <typename T>
+inline constexpr bool kIsHostReference<std::initializer_list<T>> = true;
+template <typename T>
+inline constexpr bool kIsHostReference<std::basic_string_view<T>> = true;
+
+// A span is a pointer and a count: what it points at may be on the device.
+template <typename T>
+inline constexpr bool kIsSpan = false;
+template <typename T, size_t kExtent>
+inline constexpr bool kIsSpan<std::span<T, kExtent>> = true;
+
+template <typename T>
+concept IsContainer = requires(const T& container) {
+  typename T::value_type;
+  container.begin();
+  container.end();
+} && !std::is_same_v<typename T::value_type, T>;
+
+template <typename T>
+concept IsBindingList = IsContainer<T> && IsBinding<typename T::value_type>;
+
+template <typename T>
+concept IsTuple = !IsContainer<T> && requires { std::tuple_size<T>::value; };
+
+template <typename T>
+constexpr bool IsComparable() {
+  if constexpr (kIsHostReference<T> || std::is_reference_v<T>) {
+    return false;
+  } else if constexpr (kIsSpan<T>) {
+    return !IsBindingList<T>;
+  } else if constexpr (IsContainer<T>) {
+    return std::is_copy_constructible_v<T> &&
+           IsComparable<typename T::value_type>();
+  } else if constexpr (IsTuple<T>) {
+    return []<size_t... kIndex>(std::index_sequence<kIndex...>) {
+      return (
+          IsComparable<std::remove_cv_t<std::tuple_element_t<kIndex, T>>>() &&
+          ...);
+    }(std::make_index_sequence<std::tuple_size_v<T>>());
+  } else {
+    return std::is_copy_constructible_v<T> &&
+           (std::is_trivially_copyable_v<T> || std::equality_comparable<T>);
+  }
+}
+
+// Bytes are compared wherever possible: == calls 0.0 and -0.0 equal, and a NaN
+// unequal to itself. Padding can only cause a needless recording.
+template <typename T>
+bool SameValue(const T& a, const T& b) {
+  if constexpr (IsContainer<T> && !std::is_trivially_copyable_v<T>) {
+    return std::equal(a.begin(), a.end(), b.begin(), b.end(),
+                      SameValue<typename T::value_type>);
+  } else if constexpr (IsTuple<T>) {
+    return [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
+      using std::get;
+      return (SameValue(get<kIndex>(a), get<kIndex>(b)) && ...);
+    }(std::make_index_sequence<std::tuple_size_v<T>>());
+  } else if constexpr (std::is_empty_v<T> || std::is_null_pointer_v<T>) {
+    return true;
+  } else if constexpr (std::is_trivially_copyable_v<T>) {
+    // NOLINTNEXTLINE(bugprone-*): comparing representations is the point.
+    return std::memcmp(&a, &b, sizeof(T)) == 0;
+  } else {
+    return a == b;
+  }
+}
+
+// Whether a graph recorded with `a` serves `b`. Of a binding, only the size is
+// recorded.
+template <typename T>
+bool SameArgument(const T& a, const T& b) {
+  if constexpr (IsBinding<T>) {
+    return BindingAccess::Of(a).bytes == BindingAccess::Of(b).bytes &&
+           BindingAccess::Of(a).kind == BindingAccess::Of(b).kind;
+  } else if constexpr (IsBindingList<T>) {
+    return std::equal(a.begin(), a.end(), b.begin(), b.end(),
+                      SameArgument<typename T::value_type>);
+  } else {
+    return SameValue(a, b);
+  }
+}
+
+template <typename T, typename Visit>
+void ForEachBinding(T& argument, const Visit& visit) {
+  if constexpr (IsBinding<std::remove_const_t<T>>) {
+    visit(BindingAccess::Of(argument));
+  } else if constexpr (IsBindingList<std::remove_const_t<T>>) {
+    for (auto& handle : argument) visit(BindingAccess::Of(handle));
+  }
+}
+
+}  // namespace graphlease::internal
+
+#endif  // GRAPHLEASE_INTERNAL_ARGUMENTS_H_

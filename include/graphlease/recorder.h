@@ -1,0 +1,131 @@
+#ifndef GRAPHLEASE_RECORDER_H_
+#define GRAPHLEASE_RECORDER_H_
+
+#include <cuda_runtime_api.h>
+
+#include <array>
+#include <cstddef>
+#include <span>
+#include <string_view>
+#include <type_traits>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "graphlease/bindings.h"
+#include "graphlease/internal/export.h"
+#include "graphlease/internal/kernel_arguments.h"
+
+namespace graphlease {
+namespace internal {
+class Lane;
+}  // namespace internal
+
+struct LaunchShape {
+  dim3 grid = {};
+  dim3 block = {};
+  // Dynamic shared memory. Launch() raises the kernel's limit if need be.
+  size_t shared_bytes = 0;
+  // Declares that the kernel calls cudaGridDependencySynchronize() before it
+  // touches memory that earlier work uses. From compute capability 9.0 on, it
+  // may then start while its predecessor still runs.
+  bool waits_on_predecessor = false;
+  // Blocks per thread block cluster.
+  dim3 cluster = {};
+};
+
+// All that a body can reach. The session owns it, and it is valid only on the
+// body's thread until the body returns. A failure of any call here also fails
+// the body, even if the body ignores it.
+class GRAPHLEASE_EXPORT Recorder {
+ public:
+  Recorder(const Recorder&) = delete;
+  Recorder& operator=(const Recorder&) = delete;
+
+  // The stream for all of the body's work. It may differ from call to call, so
+  // set library handles to it each time.
+  cudaStream_t stream() const;
+
+  // Uninitialized device memory, aligned to 256 bytes, valid only while this
+  // call's work runs.
+  template <typename T>
+  absl::StatusOr<T*> Scratch(size_t count) {
+    return Typed<T>(ScratchBytes(count, sizeof(T)));
+  }
+
+  // A checked launch on stream(). An argument may be a binding; the recorded
+  // launch then follows its address or value.
+  template <typename... Parameters, typename... Args>
+  absl::Status Launch(std::string_view name, void (*kernel)(Parameters...),
+                      const LaunchShape& shape, Args... args) {
+    static_assert(sizeof...(Parameters) == sizeof...(Args),
+                  "pass one argument for each parameter of the kernel");
+    return LaunchWith(name, reinterpret_cast<const void*>(kernel), shape,
+                      internal::KernelParameter<Parameters, Args>(args)...);
+  }
+
+  // A copy of a binding at an address that never changes, for library calls and
+  // <<<...>>> launches. It is filled now, unless it is an Out, and copied back
+  // after the body, unless it is an In. Later launches use the copy too.
+  template <typename T>
+  absl::StatusOr<const T*> Stage(const In<T>& buffer) {
+    return Typed<const T>(StageBytes(internal::BindingAccess::Of(buffer)));
+  }
+  template <typename T>
+  absl::StatusOr<T*> Stage(const Out<T>& buffer) {
+    return Typed<T>(StageBytes(internal::BindingAccess::Of(buffer)));
+  }
+  template <typename T>
+  absl::StatusOr<T*> Stage(const InOut<T>& buffer) {
+    return Typed<T>(StageBytes(internal::BindingAccess::Of(buffer)));
+  }
+  template <typename T>
+  absl::StatusOr<const T*> Stage(const Scalar<T>& value) {
+    return Typed<const T>(StageBytes(internal::BindingAccess::Of(value)));
+  }
+
+  // Whether a bound buffer starts at a multiple of `bytes`, a power of two.
+  // After a yes, the graph is replayed only for addresses where that holds.
+  template <template <typename> class Handle, typename Element>
+  bool IsAligned(const internal::BufferHandle<Handle, Element>& buffer,
+                 size_t bytes) {
+    return BindingIsAligned(internal::BindingAccess::Of(buffer), bytes);
+  }
+
+ private:
+  friend class internal::Lane;
+
+  explicit Recorder(internal::Lane* lane) : lane_(lane) {}
+
+  template <typename T>
+  static absl::StatusOr<T*> Typed(const absl::StatusOr<void*>& memory) {
+    if (!memory.ok()) return memory.status();
+    return static_cast<T*>(*memory);
+  }
+
+  // Inline because only the caller's copy of the CUDA runtime knows its kernel.
+  template <typename... Parameters>
+  absl::Status LaunchWith(std::string_view name, const void* function,
+                          const LaunchShape& shape,
+                          const Parameters&... parameters) {
+    cudaKernel_t kernel = nullptr;
+    const cudaError_t lookup = cudaGetKernel(&kernel, function);
+    if (lookup != cudaSuccess) cudaGetLastError();
+    const std::array<internal::KernelArgument, sizeof...(Parameters)>
+        arguments = {parameters.Get()...};
+    return LaunchKernel(name, lookup, kernel, shape, arguments);
+  }
+
+  absl::StatusOr<void*> ScratchBytes(size_t count, size_t element_bytes);
+  absl::StatusOr<void*> StageBytes(const internal::Binding& binding);
+  bool BindingIsAligned(const internal::Binding& binding, size_t bytes);
+  absl::Status LaunchKernel(
+      std::string_view name, cudaError_t lookup, cudaKernel_t kernel,
+      const LaunchShape& shape,
+      std::span<const internal::KernelArgument> arguments);
+
+  internal::Lane* lane_;
+};
+
+}  // namespace graphlease
+
+#endif  // GRAPHLEASE_RECORDER_H_

@@ -1,0 +1,42 @@
+# The core's objects stand alone so that the simulator can relink them.
+add_library(graphlease_core_objects OBJECT
+  placeholder.cc)
+graphlease_configure_target(graphlease_core_objects)
+target_include_directories(graphlease_core_objects SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+target_link_libraries(graphlease_core_objects PUBLIC
+  absl::status absl::statusor absl::strings Threads::Threads ${CMAKE_DL_LIBS})
+
+add_library(graphlease_core SHARED $<TARGET_OBJECTS:graphlease_core_objects>)
+add_library(graphlease::core ALIAS graphlease_core)
+set_target_properties(graphlease_core PROPERTIES
+  OUTPUT_NAME graphlease EXPORT_NAME core
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+target_compile_features(graphlease_core PUBLIC cxx_std_20)
+target_include_directories(graphlease_core PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(graphlease_core
+  PUBLIC absl::status absl::statusor CUDA::cudart
+  PRIVATE absl::strings Threads::Threads ${CMAKE_DL_LIBS})
+# CUDA, CUPTI and libc hold callbacks into the core, so it must stay mapped.
+target_link_options(graphlease_core PRIVATE LINKER:-z,nodelete)
+
+add_library(graphlease_guard OBJECT guard/destroy_guard.cc)
+graphlease_configure_target(graphlease_guard)
+target_link_libraries(graphlease_guard PRIVATE graphlease_core)
+
+# The guard is linked as an object file: from an archive, --wrap would depend
+# on the link order.
+add_library(graphlease INTERFACE)
+add_library(graphlease::graphlease ALIAS graphlease)
+add_dependencies(graphlease graphlease_guard)
+target_link_libraries(graphlease INTERFACE
+  $<BUILD_INTERFACE:$<TARGET_OBJECTS:graphlease_guard>> graphlease_core)
+target_link_options(graphlease INTERFACE $<HOST_LINK:LINKER:--wrap=cudaStreamDestroy>)
+
+if(GRAPHLEASE_BUILD_OPS OR GRAPHLEASE_BUILD_PLUGIN)
+  add_subdirectory(ops)
+endif()
+if(GRAPHLEASE_BUILD_PLUGIN)
+  add_subdirectory(model)
+  add_subdirectory(executor)
+endif()
