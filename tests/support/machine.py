@@ -1,0 +1,56 @@
+"""What this machine has: a GPU, ONNX Runtime, and a build of graphlease."""
+
+import ctypes
+import functools
+import importlib.util
+import os
+from pathlib import Path
+
+# The checkout or the bundle.
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def build_dir() -> Path:
+    """The folder that holds bin/ and lib/."""
+    return Path(os.environ.get("GRAPHLEASE_BUILD_DIR", ROOT / "build" / "release")).resolve()
+
+
+def built(relative_path: str) -> Path:
+    """A product of the build, such as "bin/quickstart"."""
+    path = build_dir() / relative_path
+    if not path.exists():
+        raise FileNotFoundError(
+            f"{path} is missing: run ./dev build, or set GRAPHLEASE_BUILD_DIR to another build"
+        )
+    return path
+
+
+def onnxruntime_library() -> Path:
+    """The Python package's libonnxruntime, which C++ programs open at run time."""
+    package = importlib.util.find_spec("onnxruntime")
+    if package is not None and package.origin is not None:
+        for library in (Path(package.origin).parent / "capi").glob("libonnxruntime.so.*"):
+            return library
+    raise FileNotFoundError("libonnxruntime is missing: install the Python package onnxruntime")
+
+
+@functools.cache
+def gpu_name() -> str | None:
+    """The name of the first GPU, or None if there is no GPU or no driver."""
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return None
+    device = ctypes.c_int()
+    name = ctypes.create_string_buffer(256)
+    failed = (
+        driver.cuInit(0)
+        or driver.cuDeviceGet(ctypes.byref(device), 0)
+        or driver.cuDeviceGetName(name, len(name), device)
+    )
+    return None if failed else name.value.decode()
+
+
+def gpu_is_required() -> bool:
+    """Whether a skipped test counts as a failure."""
+    return os.environ.get("GRAPHLEASE_REQUIRE_GPU") == "1"
