@@ -1,0 +1,50 @@
+// All the device work of one graph at one set of input shapes.
+
+#ifndef GRAPHLEASE_SRC_MODEL_PLAN_H_
+#define GRAPHLEASE_SRC_MODEL_PLAN_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "src/base/data_type.h"
+#include "src/model/step.h"
+#include "src/model/tensor.h"
+#include "src/model/weight.h"
+
+namespace graphlease::model {
+
+inline constexpr size_t kScratchAlignment = 256;
+
+enum class BufferKind : uint8_t { kInput, kOutput, kWeight, kScratch };
+
+struct Buffer {
+  BufferKind kind = BufferKind::kScratch;
+  // Into Graph::inputs, Graph::outputs or Plan::weights, by kind.
+  int index = -1;
+  size_t bytes = 0;
+  size_t scratch_offset = 0;
+};
+
+struct TensorType {
+  DataType type = DataType::kFloat32;
+  Dims dims;
+};
+
+// Run in order, the steps write every element of every output. They never
+// write an input or read an output. Outputs must not overlap inputs.
+struct Plan {
+  std::vector<TensorType> outputs;  // Dense, in the order of Graph::outputs.
+  std::vector<Buffer> buffers;      // Only those that a step uses.
+  std::vector<Weight> weights;
+  std::vector<Step> steps;
+  size_t scratch_bytes = 0;
+};
+
+// A summary line, then one line for each step. For people, not for parsing.
+std::string DescribePlan(const Plan& plan);
+
+}  // namespace graphlease::model
+
+#endif  // GRAPHLEASE_SRC_MODEL_PLAN_H_

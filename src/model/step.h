@@ -1,0 +1,132 @@
+// The primitive steps that plans are made of.
+//
+// The comments give what holds in a finished plan. No step's output is empty
+// or overlaps its inputs, and every product and sum of floats accumulates in
+// at least float32.
+
+#ifndef GRAPHLEASE_SRC_MODEL_STEP_H_
+#define GRAPHLEASE_SRC_MODEL_STEP_H_
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "absl/container/inlined_vector.h"
+#include "src/base/expression.h"
+#include "src/model/view.h"
+
+namespace graphlease::model {
+
+// out = expression(inputs). Also the strided copy, cast and fill. All views
+// have the same dims, and any types and strides.
+struct Elementwise {
+  std::vector<View> inputs;
+  Expression expression;
+  View out;
+};
+
+// ONNX's Gather. Indices are int32 or int64, and count from the end when
+// negative. One out of range must fail the run. `out` is dense.
+struct Gather {
+  View data;
+  View indices;
+  int axis = 0;
+  View out;
+};
+
+enum class Reduction : uint8_t { kSum, kMean, kMax, kMin, kProduct };
+
+// Reduces the last dimension of `in`, which may be empty. `out` is dense, of
+// the same type, and has the other dimensions.
+struct Reduce {
+  Reduction reduction = Reduction::kSum;
+  View in;
+  View out;
+};
+
+// Along the last dimension. `out` is dense and of the same type.
+struct Softmax {
+  View in;
+  View out;
+};
+
+enum class Activation : uint8_t { kNone, kRelu, kGeluTanh };
+
+// out = activation(alpha * a x b + bias + residual), all of one floating type.
+// `a` and `b` have a unit stride along one of their last two dimensions, and
+// along the other a stride no less than that one's extent. Their batch strides
+// are not negative, and k is not zero.
+struct MatMul {
+  View a;  // [batch, m, k]
+  View b;  // [batch, k, n]
+  float alpha = 1;
+  std::optional<View> bias;      // [n], dense.
+  std::optional<View> residual;  // [batch, m, n], dense.
+  Activation activation = Activation::kNone;
+  View out;  // [batch, m, n], dense.
+};
+
+// One term of the sum that a Norm normalizes.
+struct Addend {
+  // Without `indices`, of the output's dims and maybe broadcast. With them, a
+  // table [entries, width].
+  View values;
+  // The table's entry for each row, as in Gather. Of the output's dims less
+  // the last, and maybe broadcast.
+  std::optional<View> indices;
+};
+
+inline constexpr int kMaxNormAddends = 4;
+
+// Layer or RMS normalization of the sum of `addends` along the last dimension.
+// Each view may have its own type among float16, bfloat16 and float32. `out`
+// and `sum` are dense.
+struct Norm {
+  std::vector<Addend> addends;
+  bool subtract_mean = true;  // False for RMS normalization.
+  float epsilon = 0;
+  std::optional<View> scale;  // [width]
+  std::optional<View> shift;  // [width]
+  std::optional<View> sum;    // Receives the sum.
+  View out;                   // [rows..., width]
+};
+
+inline constexpr int kMaxAttentionHeadSize = 128;
+
+// out = softmax(scale * q x transpose(k) + mask) x v. All but the mask are of
+// one type among float16, bfloat16 and float32, with a last stride of one.
+struct Attention {
+  View q;  // [batch, heads, queries, head_size]
+  View k;  // [batch, kv_heads, keys, head_size]; kv_heads divides heads.
+  View v;  // As k.
+  float scale = 1;
+  // [batch, heads, queries, keys], maybe broadcast. Float32 or of q's type.
+  std::optional<View> mask;
+  // Query i sees only the keys up to i + keys - queries.
+  bool causal = false;
+  View out;  // As q.
+};
+
+using Operation =
+    std::variant<Elementwise, Gather, Reduce, Softmax, MatMul, Norm, Attention>;
+
+struct Step {
+  std::string name;  // Of the node that it chiefly comes from.
+  Operation operation;
+};
+
+// The views that an operation reads, and those that it writes, `out` first.
+absl::InlinedVector<View*, 8> Reads(Operation& operation);
+absl::InlinedVector<const View*, 8> Reads(const Operation& operation);
+absl::InlinedVector<View*, 2> Writes(Operation& operation);
+absl::InlinedVector<const View*, 2> Writes(const Operation& operation);
+
+// Copies `from` to `to`, converting the type if they differ.
+Elementwise MakeCopy(const View& from, const View& to);
+bool IsCopy(const Elementwise& step);
+
+}  // namespace graphlease::model
+
+#endif  // GRAPHLEASE_SRC_MODEL_STEP_H_
