@@ -1,0 +1,41 @@
+// Batched matrix products with fused epilogues.
+
+#ifndef GRAPHLEASE_SRC_OPS_MATMUL_H_
+#define GRAPHLEASE_SRC_OPS_MATMUL_H_
+
+#include <cstdint>
+#include <optional>
+
+#include "absl/status/status.h"
+#include "graphlease/recorder.h"
+#include "src/ops/tensor.h"
+
+namespace graphlease::kernels {
+
+enum class Activation : uint8_t { kNone, kRelu, kGelu, kGeluTanh };
+
+// output = activation(alpha * a x b + bias + residual), accumulated in fp32.
+// All tensors have one type: fp32, fp16 or bf16. Fastest when each matrix has
+// one stride of 1, its other strides and its start are multiples of 16 bytes,
+// and the output's last stride is 1. Only `residual` may be the output.
+struct MatMul {
+  // [batch..., m, k] and [batch..., k, n]; broadcast with zero strides.
+  Input a;
+  Input b;
+  // [batch..., m, n].
+  Output output;
+  float alpha = 1.0F;
+  // [n], or broadcast to the output's dims.
+  std::optional<Input> bias;
+  // Has the output's dims.
+  std::optional<Input> residual;
+  // The tanh form may stand in for kGelu, except in fp32 without TF32.
+  Activation activation = Activation::kNone;
+  bool allow_tf32 = true;
+};
+
+absl::Status Launch(Recorder& recorder, const MatMul& matmul);
+
+}  // namespace graphlease::kernels
+
+#endif  // GRAPHLEASE_SRC_OPS_MATMUL_H_

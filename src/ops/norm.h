@@ -1,0 +1,50 @@
+// Layer and RMS normalization over the last axis, fused with the sum before it.
+
+#ifndef GRAPHLEASE_SRC_OPS_NORM_H_
+#define GRAPHLEASE_SRC_OPS_NORM_H_
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "graphlease/recorder.h"
+#include "src/ops/tensor.h"
+
+namespace graphlease::kernels {
+
+inline constexpr int kMaxNormSummands = 4;
+
+// An input, a residual, a bias (zero strides on the leading axes), or rows of
+// an embedding table.
+struct NormSummand {
+  // Has the output's dims, or with `indices` is a table [entries, width].
+  Input values;
+  // The table's entry for each row: the output's dims without the last. As in
+  // Gather, they are int32 or int64, and may be negative.
+  std::optional<Input> indices;
+};
+
+// output = normalize(sum of summands) * scale + bias, computed in fp32. Each
+// tensor but the indices is fp32, fp16 or bf16; they may differ.
+struct Norm {
+  // Divides by the root mean square, and subtracts no mean.
+  bool rms = false;
+  float epsilon = 1e-5F;
+  // One to kMaxNormSummands.
+  std::vector<NormSummand> summands;
+  // [width], or broadcast to the output's dims.
+  std::optional<Input> scale;
+  std::optional<Input> bias;
+  Output output;
+  // Receives the sum itself.
+  std::optional<Output> sum;
+  // As in Gather.
+  int32_t* index_error = nullptr;
+};
+
+absl::Status Launch(Recorder& recorder, const Norm& norm);
+
+}  // namespace graphlease::kernels
+
+#endif  // GRAPHLEASE_SRC_OPS_NORM_H_

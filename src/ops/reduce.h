@@ -1,0 +1,29 @@
+// Reductions over any set of axes.
+
+#ifndef GRAPHLEASE_SRC_OPS_REDUCE_H_
+#define GRAPHLEASE_SRC_OPS_REDUCE_H_
+
+#include <cstdint>
+
+#include "absl/status/status.h"
+#include "graphlease/recorder.h"
+#include "src/ops/tensor.h"
+
+namespace graphlease::kernels {
+
+enum class ReduceKind : uint8_t { kSum, kMean, kProduct, kMin, kMax };
+
+// The output has the input's type and rank, and extent 1 on the reduced axes.
+// Integers are exact, and 16-bit floats accumulate in fp32. Min and max pass
+// NaN on. Reducing nothing gives the identity, and NaN for a float mean.
+struct Reduce {
+  ReduceKind kind = ReduceKind::kSum;
+  Input input;
+  Output output;
+};
+
+absl::Status Launch(Recorder& recorder, const Reduce& reduce);
+
+}  // namespace graphlease::kernels
+
+#endif  // GRAPHLEASE_SRC_OPS_REDUCE_H_

@@ -1,0 +1,24 @@
+// Softmax over the last axis. For another axis, permute both views.
+
+#ifndef GRAPHLEASE_SRC_OPS_SOFTMAX_H_
+#define GRAPHLEASE_SRC_OPS_SOFTMAX_H_
+
+#include "absl/status/status.h"
+#include "graphlease/recorder.h"
+#include "src/ops/tensor.h"
+
+namespace graphlease::kernels {
+
+// fp32, fp16 or bf16, computed in fp32. A row of -inf gives NaN.
+struct Softmax {
+  Input input;
+  Output output;
+  // Writes the logarithm of the result.
+  bool logarithm = false;
+};
+
+absl::Status Launch(Recorder& recorder, const Softmax& softmax);
+
+}  // namespace graphlease::kernels
+
+#endif  // GRAPHLEASE_SRC_OPS_SOFTMAX_H_

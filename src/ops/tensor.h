@@ -1,0 +1,49 @@
+// How every launcher is told about a tensor.
+//
+// A launcher checks its arguments, queues its work on the recorder and returns.
+// It takes any strides and any alignment to the element size, and queues
+// nothing for an empty output. An output may be the very same view as an input
+// that is read at the same index, and may not overlap inputs otherwise.
+
+#ifndef GRAPHLEASE_SRC_OPS_TENSOR_H_
+#define GRAPHLEASE_SRC_OPS_TENSOR_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "absl/container/inlined_vector.h"
+#include "graphlease/bindings.h"
+#include "src/ops/data_type.h"
+
+namespace graphlease::kernels {
+
+using Dims = absl::InlinedVector<int64_t, 6>;
+
+// Element i is at offset + dot(i, strides), counted in elements. A stride may
+// be negative, and an input's may be zero.
+struct Layout {
+  DataType type = DataType::kFloat32;
+  int64_t offset = 0;
+  Dims dims;
+  Dims strides;
+};
+
+// `buffer` is the whole allocation; a layout that leaves it is refused.
+struct Input {
+  In<std::byte> buffer;
+  Layout layout;
+};
+
+struct Output {
+  Out<std::byte> buffer;
+  Layout layout;
+};
+
+// Row-major without gaps.
+Layout DenseLayout(DataType type, const Dims& dims);
+
+int64_t ElementCount(const Dims& dims);
+
+}  // namespace graphlease::kernels
+
+#endif  // GRAPHLEASE_SRC_OPS_TENSOR_H_
