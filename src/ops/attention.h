@@ -31,9 +31,8 @@ struct Attention {
   // Broadcast to [batch, heads, queries, keys]: fp32, fp16 or bf16.
   std::optional<Input> mask;
   float scale = 1.0F;
-  // Query i sees only the keys up to i + causal_offset.
+  // Query i sees only the keys up to i + keys - queries.
   bool causal = false;
-  int64_t causal_offset = 0;
   // Makes a row that is -inf throughout give zeros instead of NaN.
   bool zero_masked_rows = false;
   bool allow_tf32 = true;

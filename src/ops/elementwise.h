@@ -7,13 +7,10 @@
 
 #include "absl/status/status.h"
 #include "graphlease/recorder.h"
-#include "src/ops/expression.h"
+#include "src/base/expression.h"
 #include "src/ops/tensor.h"
 
 namespace graphlease::kernels {
-
-inline constexpr int kMaxElementwiseInputs = 8;
-inline constexpr int kMaxInstructions = 64;
 
 struct Elementwise {
   // Each has the output's dims; broadcast with zero strides.

@@ -12,7 +12,7 @@
 
 namespace graphlease::kernels {
 
-enum class Activation : uint8_t { kNone, kRelu, kGelu, kGeluTanh };
+enum class Activation : uint8_t { kNone, kRelu, kGeluTanh };
 
 // output = activation(alpha * a x b + bias + residual), accumulated in fp32.
 // All tensors have one type: fp32, fp16 or bf16. Fastest when each matrix has
@@ -29,7 +29,6 @@ struct MatMul {
   std::optional<Input> bias;
   // Has the output's dims.
   std::optional<Input> residual;
-  // The tanh form may stand in for kGelu, except in fp32 without TF32.
   Activation activation = Activation::kNone;
   bool allow_tf32 = true;
 };

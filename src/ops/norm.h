@@ -13,11 +13,11 @@
 
 namespace graphlease::kernels {
 
-inline constexpr int kMaxNormSummands = 4;
+inline constexpr int kMaxNormAddends = 4;
 
 // An input, a residual, a bias (zero strides on the leading axes), or rows of
 // an embedding table.
-struct NormSummand {
+struct NormAddend {
   // Has the output's dims, or with `indices` is a table [entries, width].
   Input values;
   // The table's entry for each row: the output's dims without the last. As in
@@ -25,17 +25,17 @@ struct NormSummand {
   std::optional<Input> indices;
 };
 
-// output = normalize(sum of summands) * scale + bias, computed in fp32. Each
+// output = normalize(sum of addends) * scale + shift, computed in fp32. Each
 // tensor but the indices is fp32, fp16 or bf16; they may differ.
 struct Norm {
-  // Divides by the root mean square, and subtracts no mean.
-  bool rms = false;
+  // False for RMS normalization.
+  bool subtract_mean = true;
   float epsilon = 1e-5F;
-  // One to kMaxNormSummands.
-  std::vector<NormSummand> summands;
+  // One to kMaxNormAddends.
+  std::vector<NormAddend> addends;
   // [width], or broadcast to the output's dims.
   std::optional<Input> scale;
-  std::optional<Input> bias;
+  std::optional<Input> shift;
   Output output;
   // Receives the sum itself.
   std::optional<Output> sum;

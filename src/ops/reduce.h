@@ -1,4 +1,4 @@
-// Reductions over any set of axes.
+// Reductions over the last axis. For another axis, permute the view.
 
 #ifndef GRAPHLEASE_SRC_OPS_REDUCE_H_
 #define GRAPHLEASE_SRC_OPS_REDUCE_H_
@@ -11,13 +11,13 @@
 
 namespace graphlease::kernels {
 
-enum class ReduceKind : uint8_t { kSum, kMean, kProduct, kMin, kMax };
+enum class Reduction : uint8_t { kSum, kMean, kMax, kMin, kProduct };
 
-// The output has the input's type and rank, and extent 1 on the reduced axes.
+// The output has the input's type and its other dims.
 // Integers are exact, and 16-bit floats accumulate in fp32. Min and max pass
 // NaN on. Reducing nothing gives the identity, and NaN for a float mean.
 struct Reduce {
-  ReduceKind kind = ReduceKind::kSum;
+  Reduction reduction = Reduction::kSum;
   Input input;
   Output output;
 };

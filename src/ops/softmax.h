@@ -13,8 +13,6 @@ namespace graphlease::kernels {
 struct Softmax {
   Input input;
   Output output;
-  // Writes the logarithm of the result.
-  bool logarithm = false;
 };
 
 absl::Status Launch(Recorder& recorder, const Softmax& softmax);

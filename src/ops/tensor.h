@@ -13,7 +13,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "graphlease/bindings.h"
-#include "src/ops/data_type.h"
+#include "src/base/data_type.h"
 
 namespace graphlease::kernels {
 
