@@ -4,6 +4,9 @@ import ctypes
 import functools
 import importlib.util
 import os
+import shlex
+import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
 # The checkout or the bundle.
@@ -54,3 +57,15 @@ def gpu_name() -> str | None:
 def gpu_is_required() -> bool:
     """Whether a skipped test counts as a failure."""
     return os.environ.get("GRAPHLEASE_REQUIRE_GPU") == "1"
+
+
+def run_on_gpu(command: Sequence[str | Path], stdin: str = "") -> str:
+    """Runs a GPU program, under compute-sanitizer if `test --sanitize` asks, for its output."""
+    sanitizer = shlex.split(os.environ.get("GRAPHLEASE_SANITIZER", ""))
+    result = subprocess.run([*sanitizer, *command], input=stdin, capture_output=True, text=True)
+    print(result.stdout + result.stderr)
+    if result.returncode != 0:
+        raise RuntimeError(
+            f"{command[0]} ended with status {result.returncode}:\n{result.stdout}{result.stderr}"
+        )
+    return result.stdout

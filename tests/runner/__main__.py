@@ -1,0 +1,47 @@
+"""What `./dev` in a checkout and `run` in a bundle both start."""
+
+import argparse
+import os
+import signal
+import sys
+
+from tests.runner import environment, testing
+from tests.support import machine
+
+
+def _restart_as(module: str, words: list[str]) -> int:
+    """For commands that load the plugin: the loader reads its search path only at start."""
+    os.execv(sys.executable, [sys.executable, "-P", "-m", module, *words])
+
+
+def bench(words: list[str]) -> int:
+    return _restart_as("tests.benchmarks", words)
+
+
+def demo(words: list[str]) -> int:
+    return _restart_as("tests.samples.demo", words)
+
+
+def gpu(_: list[str]) -> int:
+    print(f"GPU: {machine.gpu_name() or 'none'}")
+    return 0 if machine.gpu_name() else 1
+
+
+def main() -> int:
+    commands = {"test": testing.main, "bench": bench, "demo": demo, "gpu": gpu}
+    parser = argparse.ArgumentParser(prog="run", epilog="Each command takes --help.")
+    parser.add_argument("command", choices=commands)
+    command = commands[parser.parse_args(sys.argv[1:2]).command]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    environment.prepare()
+    try:
+        return command(sys.argv[2:])
+    except KeyboardInterrupt:
+        return 130
+    except OSError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

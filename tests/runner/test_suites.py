@@ -1,0 +1,106 @@
+"""However a suite goes wrong, the runner must count a failure."""
+
+import sys
+
+import pytest
+
+from tests.runner import catalog, suites, testing
+from tests.support import machine
+
+# Speaks GoogleTest's protocol. Each argument names a case for how it ends.
+PROGRAM = """
+import atexit, os, sys, time
+cases = [word for word in sys.argv[1:] if not word.startswith("--")]
+if "--gtest_list_tests" in sys.argv:
+    print("Suite.  # TypeParam = int", *(f"  {case}  # 1" for case in cases), sep="\\n")
+    sys.exit()
+if "no_gpu" in cases:
+    sys.exit(77)
+chosen = open(sys.argv[-1].partition("=")[2]).read().split("filter=")[1].strip().split(":")
+for name in chosen:
+    print(f"[ RUN      ] {name}", flush=True)
+    if name == "Suite.crashes":
+        os.kill(os.getpid(), 9)
+    if name == "Suite.hangs":
+        time.sleep(600)
+    if name == "Suite.exits":
+        sys.exit(0)
+    if name == "Suite.breaks_exit":
+        atexit.register(os._exit, 3)
+    end = {"Suite.fails": "  FAILED  ", "Suite.skips": "  SKIPPED "}.get(name, "       OK ")
+    print(f"[{end}] {name} (0 ms)", flush=True)
+sys.exit("Suite.fails" in chosen)
+"""
+
+
+@pytest.fixture
+def program(tmp_path):
+    path = tmp_path / "a program"
+    path.write_text(f"#!/usr/bin/env python3\n{PROGRAM}")
+    path.chmod(0o755)
+    return lambda cases: catalog.Program("program", [str(path), *cases.split()])
+
+
+def outcomes(report):
+    return " ".join(case.outcome.value for case in report.cases)
+
+
+@pytest.mark.parametrize(
+    ("cases", "expected"),
+    [
+        ("passes fails skips", "passed failed skipped"),
+        ("passes crashes passes_too", "passed failed passed"),
+        ("passes exits", "passed failed"),
+        ("passes breaks_exit", "passed passed failed"),
+        ("no_gpu passes", "skipped skipped"),
+        ("", "failed"),
+    ],
+)
+def test_each_case_of_a_program_is_counted(program, cases, expected):
+    assert outcomes(suites.run_program(program(cases), suites.Settings(60))) == expected
+
+
+def test_a_hang_is_a_failure(program):
+    report = suites.run_program(program("hangs passes"), suites.Settings(3))
+    assert set(outcomes(report).split()) == {"failed"}
+    assert "ran out of time" in report.cases[0].output
+
+
+def test_cases_are_selected_by_name(program):
+    settings = suites.Settings(60, case_text="pass")
+    assert outcomes(suites.run_program(program("fails passes"), settings)) == "passed"
+
+
+@pytest.mark.parametrize(("code", "expected"), [(0, "passed"), (1, "failed"), (77, "skipped")])
+def test_any_other_command_is_one_case(code, expected):
+    command = catalog.Program("command", [sys.executable, "-c", f"exit({code})"], False)
+    assert outcomes(suites.run_program(command, suites.Settings(60))) == expected
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("def test_a(): pass\ndef test_b(): assert False", "passed failed"),
+        ("import no_such_module", "failed"),
+        ("import os\ndef test_a(): os._exit(3)", "failed"),
+        ("import os\ndef test_a(): os._exit(0)", "failed"),
+    ],
+)
+def test_each_python_case_is_counted(tmp_path, source, expected):
+    (tmp_path / "test_it.py").write_text(source)
+    assert outcomes(suites.run_pytest(tmp_path / "test_it.py", suites.Settings(60))) == expected
+
+
+@pytest.mark.parametrize(
+    ("required", "closing_line", "status"),
+    [("0", "1 passed, 0 failed, 1 skipped", 0), ("1", "1 passed, 1 failed, 0 skipped", 1)],
+)
+def test_a_skip_fails_only_when_a_gpu_is_required(
+    program, tmp_path, monkeypatch, capsys, required, closing_line, status
+):
+    catalog.save([program("passes skips")], tmp_path)
+    monkeypatch.setattr(machine, "ROOT", tmp_path)
+    monkeypatch.setenv("GRAPHLEASE_BUILD_DIR", str(tmp_path))
+    monkeypatch.setenv("GRAPHLEASE_REQUIRE_GPU", required)
+    assert testing.main([]) == status
+    assert capsys.readouterr().out.splitlines()[-1] == closing_line
