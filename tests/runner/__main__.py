@@ -1,6 +1,7 @@
 """What `./dev` in a checkout and `run` in a bundle both start."""
 
 import argparse
+import importlib.util
 import os
 import signal
 import sys
@@ -9,13 +10,17 @@ from tests.runner import environment, testing
 from tests.support import machine
 
 
-def _restart_as(module: str, words: list[str]) -> int:
+def _restart_as(module: str, words: list[str], *packages: str) -> int:
     """For commands that load the plugin: the loader reads its search path only at start."""
+    needed = ["onnx", "onnxruntime", "tokenizers", *packages]
+    if missing := [name for name in needed if importlib.util.find_spec(name) is None]:
+        sys.exit(f"error: {sys.executable} lacks the packages {', '.join(missing)}")
     os.execv(sys.executable, [sys.executable, "-P", "-m", module, *words])
 
 
 def bench(words: list[str]) -> int:
-    return _restart_as("tests.benchmarks", words)
+    peers = [] if {"-h", "--help"} & set(words) else ["torch", "transformers"]
+    return _restart_as("tests.benchmarks", words, *peers)
 
 
 def demo(words: list[str]) -> int:
