@@ -1,0 +1,82 @@
+import os
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from samples.embeddings import embeddings
+from tests.samples import demo
+from tests.support import machine, minilm, provider
+
+QUICKSTARTS = ["bin/quickstart", "bin/quickstart_static_runtime"]
+
+
+def run_without_gpu(command, stdin=""):
+    environment = {**os.environ, "CUDA_VISIBLE_DEVICES": ""}
+    return subprocess.run(
+        command, input=stdin, env=environment, cwd=machine.ROOT, capture_output=True, text=True
+    )
+
+
+def embeddings_command():
+    return embeddings.command(machine.build_dir(), minilm.directory())
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("program", QUICKSTARTS)
+def test_quickstart_replays_right_results(program):
+    output = machine.run_on_gpu([machine.built(program)])
+    assert "5 right results: 1 eager, 1 recorded, 3 replayed" in output
+
+
+@pytest.mark.parametrize("program", QUICKSTARTS)
+def test_quickstart_fails_plainly_without_a_gpu(program):
+    result = run_without_gpu([machine.built(program)])
+    assert result.returncode == 1
+    assert "CUDA" in result.stderr
+
+
+def test_the_quickstarts_differ_in_their_cuda_runtime():
+    # Only a copy of the runtime names the driver's library.
+    holds_runtime = [b"libcuda.so" in machine.built(name).read_bytes() for name in QUICKSTARTS]
+    assert holds_runtime == [False, True]
+
+
+@pytest.mark.gpu
+def test_embeddings_prints_the_similarities_that_the_cpu_gives():
+    tokens = embeddings.token_lines(minilm.directory(), demo.SENTENCES)
+    output = machine.run_on_gpu(embeddings_command(), tokens)
+
+    printed = [row.split() for row in re.findall(r"^ *\d+ \|(.*)$", output, re.MULTILINE)]
+    cpu = minilm.embed(provider.cpu_session(minilm.model_path()), minilm.tokenize(demo.SENTENCES))
+    np.testing.assert_allclose(np.array(printed, float), cpu @ cpu.T, atol=0.002)
+    assert "destroyed the stream: 0 violations" in output
+
+
+@pytest.mark.parametrize(
+    ("tokens", "message"),
+    [
+        ("", "no token ids"),
+        ("101 cat 102\n", "not a line of token ids: '101 cat 102'"),
+        ("101 102\n\n", "not a line of token ids: ''"),
+        ("101 102\n", "CUDA"),
+    ],
+)
+def test_embeddings_says_what_is_wrong(tokens, message):
+    result = run_without_gpu(embeddings_command(), tokens)
+    assert result.returncode == 1
+    assert message in result.stderr
+
+
+def test_demo_without_a_gpu_shows_the_plan_and_a_caught_teardown():
+    result = run_without_gpu([sys.executable, "-m", "tests.samples.demo"])
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.startswith("There is no GPU here")
+    plan, teardown = result.stdout.split("SIMULATED")
+    assert re.search(r"\d+ ONNX nodes became \d+ steps", plan)
+    assert "encoder" in teardown
+    assert re.search(r"[0-4] of 5 runs have finished. The program destroys", teardown)
+    assert "5 of 5 runs have finished, and 1 violation" in teardown
+    assert "FAILED_PRECONDITION" in teardown
