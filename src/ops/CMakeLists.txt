@@ -1,0 +1,17 @@
+# Built once for both libraries below, so that the plugin needs no second
+# shared library of ours.
+add_library(graphlease_cublas_objects OBJECT cublas/library.cc cublas/product.cc)
+graphlease_configure_target(graphlease_cublas_objects)
+target_link_libraries(graphlease_cublas_objects PRIVATE graphlease_core absl::strings)
+
+if(GRAPHLEASE_BUILD_OPS)
+  add_library(graphlease_ops SHARED
+    cublas/handle.cc cublas/public_matmul.cc $<TARGET_OBJECTS:graphlease_cublas_objects>)
+  add_library(graphlease::ops ALIAS graphlease_ops)
+  graphlease_configure_target(graphlease_ops)
+  set_target_properties(graphlease_ops PROPERTIES
+    EXPORT_NAME ops VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+  target_link_libraries(graphlease_ops
+    PUBLIC graphlease_core CUDA::cublas
+    PRIVATE CUDA::cublasLt absl::strings)
+endif()
