@@ -1,0 +1,43 @@
+add_library(graphlease_model STATIC
+  draft.cc
+  emitter.cc
+  graph.cc
+  host/evaluate.cc
+  host/number.cc
+  legalize.cc
+  lower.cc
+  operators/elementwise.cc
+  operators/indexing.cc
+  operators/layout.cc
+  operators/lowering.cc
+  operators/normalization.cc
+  operators/product.cc
+  operators/reduction.cc
+  operators/source.cc
+  operators/table.cc
+  plan.cc
+  planner.cc
+  rewrites/attention.cc
+  rewrites/common_steps.cc
+  rewrites/dataflow.cc
+  rewrites/dead_steps.cc
+  rewrites/direct_writes.cc
+  rewrites/elementwise_chains.cc
+  rewrites/gelu.cc
+  rewrites/layer_norm.cc
+  rewrites/match.cc
+  rewrites/merged_products.cc
+  rewrites/norm_affine.cc
+  rewrites/norm_sum.cc
+  rewrites/precision.cc
+  rewrites/product_epilogue.cc
+  scratch.cc
+  step.cc
+  support.cc
+  tensor.cc
+  view.cc
+  weight.cc)
+graphlease_configure_target(graphlease_model)
+target_link_libraries(graphlease_model
+  PUBLIC absl::inlined_vector absl::status absl::statusor
+  PRIVATE absl::flat_hash_map absl::strings)

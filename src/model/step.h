@@ -38,8 +38,8 @@ struct Gather {
 
 enum class Reduction : uint8_t { kSum, kMean, kMax, kMin, kProduct };
 
-// Reduces the last dimension of `in`, which may be empty. `out` is dense, of
-// the same type, and has the other dimensions.
+// Reduces the last dimension of `in`. `out` is dense, of the same type, and has
+// the other dimensions.
 struct Reduce {
   Reduction reduction = Reduction::kSum;
   View in;
@@ -106,6 +106,8 @@ struct Attention {
   std::optional<View> mask;
   // Query i sees only the keys up to i + keys - queries.
   bool causal = false;
+  // A row of scores that is -inf throughout gives zeros instead of NaN.
+  bool zero_masked_rows = false;
   View out;  // As q.
 };
 

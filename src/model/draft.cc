@@ -1,0 +1,96 @@
+#include "src/model/draft.h"
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "src/base/data_type.h"
+#include "src/model/graph.h"
+#include "src/model/plan.h"
+#include "src/model/tensor.h"
+#include "src/model/view.h"
+#include "src/model/weight.h"
+
+namespace graphlease::model {
+
+View Draft::AddBuffer(BufferKind kind, DataType type, const Dims& dims,
+                      int index) {
+  buffers.push_back({kind, type, ElementCount(dims), index});
+  return DenseView(static_cast<BufferId>(buffers.size()) - 1, type, dims);
+}
+
+View Draft::AddScratch(DataType type, const Dims& dims) {
+  return AddBuffer(BufferKind::kScratch, type, dims, kNoValue);
+}
+
+View Draft::AddHostTensor(const HostTensor& tensor, ValueId constant) {
+  View view =
+      AddBuffer(BufferKind::kWeight, tensor.type, tensor.dims, constant);
+  buffers.back().host = tensor.data;
+  return view;
+}
+
+std::optional<View> Draft::StackWeights(std::span<const View> views,
+                                        DataType type) {
+  std::vector<View> parts;
+  int64_t count = 0;
+  for (const View& view : views) {
+    const DraftBuffer& buffer = buffers[view.buffer];
+    std::optional<View> part;
+    if (buffer.host != nullptr) {
+      part = view;
+    } else if (buffer.parts.size() == 1) {
+      part = Compose(buffer.parts[0], view);
+    }
+    if (!part.has_value()) return std::nullopt;
+    parts.push_back(*std::move(part));
+    count += view.count();
+  }
+  View stacked = AddBuffer(BufferKind::kWeight, type, {count}, kNoValue);
+  buffers.back().parts = std::move(parts);
+  return stacked;
+}
+
+View Draft::Whole(BufferId buffer) const {
+  return DenseView(buffer, buffers[buffer].type, {buffers[buffer].count});
+}
+
+bool Draft::IsWhole(const View& view) const {
+  return IsDense(view) && view.count() == buffers[view.buffer].count;
+}
+
+Weight Draft::Recipe(BufferId weight) const {
+  const DraftBuffer& buffer = buffers[weight];
+  Weight recipe{.key = NameOf(buffer.type), .type = buffer.type};
+  for (View part :
+       buffer.parts.empty() ? std::vector{Whole(weight)} : buffer.parts) {
+    const DraftBuffer& source = buffers[part.buffer];
+    // Buffer ids differ between plans, and a constant's id does not.
+    part.buffer = source.index;
+    AppendKey(Coalesce(part), recipe.key);
+    if (source.index == kNoValue) {
+      recipe.shared = false;
+      absl::StrAppend(&recipe.key, source.count, ":");
+      recipe.key.append(reinterpret_cast<const char*>(source.host.get()),
+                        source.count * SizeOf(source.type));
+    }
+    recipe.parts.push_back({source.host, std::move(part)});
+  }
+  return recipe;
+}
+
+std::optional<View> CommonRow(const View& view) {
+  for (int axis = 0; axis + 1 < view.rank(); ++axis) {
+    if (view.dims[axis] != 1 && view.strides[axis] != 0) return std::nullopt;
+  }
+  return View{view.buffer,
+              view.type,
+              view.offset,
+              {view.dims.back()},
+              {view.strides.back()}};
+}
+
+}  // namespace graphlease::model

@@ -1,0 +1,223 @@
+#include "src/model/emitter.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <variant>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "src/base/data_type.h"
+#include "src/base/expression.h"
+#include "src/base/status_macros.h"
+#include "src/model/draft.h"
+#include "src/model/host/evaluate.h"
+#include "src/model/host/number.h"
+#include "src/model/plan.h"
+#include "src/model/step.h"
+#include "src/model/tensor.h"
+#include "src/model/view.h"
+
+namespace graphlease::model {
+namespace {
+
+// Above this, computing a tensor for each new shape costs more than a kernel.
+constexpr int64_t kSmallElements = 1024;
+
+bool IsPredicate(Opcode opcode) {
+  return opcode == Opcode::kIsNan || opcode == Opcode::kEqual ||
+         opcode == Opcode::kLess || opcode == Opcode::kLessOrEqual;
+}
+
+// Shrinks to one each dimension along which no view changes.
+void DropRepeats(std::span<View> views) {
+  for (int axis = 0; axis < views[0].rank(); ++axis) {
+    const auto repeats = [axis](const View& view) {
+      return view.dims[axis] > 1 && view.strides[axis] == 0;
+    };
+    if (std::ranges::all_of(views, repeats)) {
+      for (View& view : views) view.dims[axis] = 1;
+    }
+  }
+}
+
+bool IsUniform(View view) {
+  DropRepeats({&view, 1});
+  return view.count() == 1;
+}
+
+}  // namespace
+
+uint8_t AppendInput(Elementwise& step, const View& view, DataType type) {
+  for (size_t i = 0; i < step.expression.size(); ++i) {
+    const Instruction& known = step.expression[i];
+    if (known.opcode == Opcode::kInput && known.type == type &&
+        SameElements(step.inputs[known.operands[0]], view))
+      return i;
+  }
+  step.expression.push_back(
+      {Opcode::kInput, type, {static_cast<uint8_t>(step.inputs.size())}});
+  step.inputs.push_back(view);
+  return step.expression.size() - 1;
+}
+
+absl::StatusOr<View> Emitter::Allocate(DataType type, const Dims& dims) {
+  GL_RETURN_IF_ERROR(CheckDims(dims));
+  return draft_.AddScratch(type, dims);
+}
+
+absl::StatusOr<View> Emitter::Emit(Operation operation) {
+  View out = *Writes(operation)[0];
+  GL_RETURN_IF_ERROR(EmitAll({&operation, 1}));
+  return out;
+}
+
+absl::Status Emitter::EmitAll(std::span<Operation> operations) {
+  std::byte* host_out = nullptr;
+  if (std::ranges::all_of(operations, [this](const Operation& operation) {
+        return RunsOnHost(operation);
+      })) {
+    GL_ASSIGN_OR_RETURN(host_out, MoveToHost(Writes(operations[0])[0]->buffer));
+  }
+  const HostMemory memory = [this](BufferId id) {
+    return draft_.buffers[id].host.get();
+  };
+  for (Operation& operation : operations) {
+    if (Writes(operation)[0]->count() == 0) continue;
+    if (host_out != nullptr) {
+      GL_RETURN_IF_ERROR(Evaluate(operation, memory, host_out));
+    } else {
+      steps_.push_back({std::string(name_), std::move(operation)});
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<View> Emitter::Map(Opcode opcode, DataType type,
+                                  std::initializer_list<View> operands) {
+  Dims dims;
+  for (const View& operand : operands) {
+    const std::optional<Dims> joint = BroadcastDims(dims, operand.dims);
+    if (!joint.has_value()) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("shapes ", FormatDims(dims), " and ",
+                       FormatDims(operand.dims), " do not broadcast"));
+    }
+    dims = *joint;
+  }
+  GL_RETURN_IF_ERROR(CheckDims(dims));
+  absl::InlinedVector<View, 3> views;
+  for (const View& operand : operands)
+    views.push_back(Broadcast(operand, dims).value());
+  DropRepeats({views.data(), views.size()});
+
+  Elementwise step;
+  step.expression.reserve(views.size() + 1);
+  Instruction result{opcode, IsPredicate(opcode) ? DataType::kBool : type};
+  for (size_t i = 0; i < views.size(); ++i) {
+    const View& view = views[i];
+    const DataType as =
+        opcode == Opcode::kSelect && i == 0 ? DataType::kBool : type;
+    if (IsOnHost(view) && IsUniform(view)) {
+      const Number number = Convert(Element(view, 0), view.type, as);
+      result.operands[i] = step.expression.size();
+      step.expression.push_back(
+          {Opcode::kConstant, as, {}, number.real, number.integer});
+    } else {
+      result.operands[i] = AppendInput(step, view, as);
+    }
+  }
+  step.expression.push_back(result);
+  step.out = draft_.AddScratch(result.type, views[0].dims);
+  GL_ASSIGN_OR_RETURN(const View out, Emit(std::move(step)));
+  return Broadcast(out, dims).value();
+}
+
+absl::StatusOr<View> Emitter::Cast(const View& view, DataType type) {
+  if (view.type == type) return view;
+  View distinct = view;
+  DropRepeats({&distinct, 1});
+  GL_ASSIGN_OR_RETURN(
+      const View out,
+      Emit(MakeCopy(distinct, draft_.AddScratch(type, distinct.dims))));
+  return Broadcast(out, view.dims).value();
+}
+
+absl::StatusOr<View> Emitter::Reshaped(const View& view, const Dims& dims) {
+  GL_RETURN_IF_ERROR(CheckDims(dims));
+  if (ElementCount(dims) != view.count()) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "cannot reshape ", FormatDims(view.dims), " to ", FormatDims(dims)));
+  }
+  if (std::optional<View> reshaped = Reshape(view, dims))
+    return *std::move(reshaped);
+  GL_ASSIGN_OR_RETURN(
+      const View copy,
+      Emit(MakeCopy(view, draft_.AddScratch(view.type, view.dims))));
+  return DenseView(copy.buffer, copy.type, dims);
+}
+
+absl::StatusOr<View> Emitter::Generate(
+    DataType type, const Dims& dims,
+    const std::function<Number(int64_t)>& element) {
+  GL_ASSIGN_OR_RETURN(View view, Allocate(type, dims));
+  GL_ASSIGN_OR_RETURN(std::byte* const bytes, MoveToHost(view.buffer));
+  const int64_t count = view.count();
+  for (int64_t i = 0; i < count; ++i) Store(type, element(i), bytes, i);
+  return view;
+}
+
+View Emitter::Scalar(DataType type, double value) {
+  return Generate(type, {},
+                  [=](int64_t) {
+                    return Convert({value}, DataType::kFloat64, type);
+                  })
+      .value();
+}
+
+bool Emitter::IsOnHost(const View& view) const {
+  return draft_.buffers[view.buffer].host != nullptr || view.count() == 0;
+}
+
+Number Emitter::Element(const View& view, int64_t index) const {
+  return Load(view.type, draft_.buffers[view.buffer].host.get(),
+              PositionOf(view, index));
+}
+
+bool Emitter::RunsOnHost(const Operation& operation) const {
+  int64_t work = draft_.buffers[Writes(operation)[0]->buffer].count;
+  if (const auto* reduce = std::get_if<Reduce>(&operation)) {
+    work = std::max(work, reduce->in.count());
+  } else if (!std::holds_alternative<Elementwise>(operation) &&
+             !std::holds_alternative<Gather>(operation)) {
+    return false;
+  }
+  return (host_only_ || work <= kSmallElements) &&
+         std::ranges::all_of(Reads(operation), [this](const View* view) {
+           return IsOnHost(*view);
+         });
+}
+
+absl::StatusOr<std::byte*> Emitter::MoveToHost(BufferId id) {
+  DraftBuffer& buffer = draft_.buffers[id];
+  if (buffer.count > kMaxHostElements) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "planning would have to compute ", buffer.count,
+        " elements on the host, and the limit is ", kMaxHostElements));
+  }
+  const auto bytes = std::make_shared<std::byte[]>(
+      std::max<int64_t>(buffer.count, 1) * SizeOf(buffer.type));
+  buffer.kind = BufferKind::kWeight;
+  buffer.host = bytes;
+  return bytes.get();
+}
+
+}  // namespace graphlease::model

@@ -1,0 +1,16 @@
+// Brings products into the form that step.h promises.
+
+#ifndef GRAPHLEASE_SRC_MODEL_LEGALIZE_H_
+#define GRAPHLEASE_SRC_MODEL_LEGALIZE_H_
+
+#include "src/model/draft.h"
+
+namespace graphlease::model {
+
+// Gives each MatMul one batch dimension, and copies any operand whose strides
+// a BLAS cannot take.
+void LegalizeProducts(Draft& draft);
+
+}  // namespace graphlease::model
+
+#endif  // GRAPHLEASE_SRC_MODEL_LEGALIZE_H_

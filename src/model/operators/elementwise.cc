@@ -1,0 +1,228 @@
+// Arithmetic, comparison, logic and casts, all with NumPy's broadcasting.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+#include "src/base/data_type.h"
+#include "src/base/expression.h"
+#include "src/base/status_macros.h"
+#include "src/model/graph.h"
+#include "src/model/operators/lowering.h"
+#include "src/model/operators/table.h"
+#include "src/model/tensor.h"
+#include "src/model/view.h"
+
+namespace graphlease::model {
+namespace {
+
+template <Opcode kOpcode>
+absl::Status LowerUnary(Lowering& op) {
+  return op.SetOutput(op.Map(kOpcode, op.Input(0).type, {op.Input(0)}));
+}
+
+absl::Status Fold(Lowering& op, Opcode opcode) {
+  View result = op.Input(0);
+  for (int i = 1; i < op.input_count(); ++i) {
+    GL_ASSIGN_OR_RETURN(result,
+                        op.Map(opcode, result.type, {result, op.Input(i)}));
+  }
+  return op.SetOutput(result);
+}
+
+template <Opcode kOpcode>
+absl::Status LowerFold(Lowering& op) {
+  return Fold(op, kOpcode);
+}
+
+template <Opcode kOpcode>
+absl::Status LowerSwapped(Lowering& op) {
+  return op.SetOutput(
+      op.Map(kOpcode, op.Input(0).type, {op.Input(1), op.Input(0)}));
+}
+
+absl::Status LowerReciprocal(Lowering& op) {
+  const View& x = op.Input(0);
+  return op.SetOutput(op.Map(Opcode::kDiv, x.type, {op.Scalar(x.type, 1), x}));
+}
+
+absl::Status LowerPow(Lowering& op) {
+  const View& base = op.Input(0);
+  const View& exponent = op.Input(1);
+  if (exponent.count() == 1 && exponent.rank() <= base.rank() &&
+      op.IsOnHost(exponent)) {
+    const Number power = op.Element(exponent, 0);
+    if (power.real == 2 || power.integer == 2) {
+      return op.SetOutput(op.Map(Opcode::kMul, base.type, {base, base}));
+    }
+  }
+  // Rounding the exponent to the base's type could change its parity.
+  DataType type = base.type;
+  if (exponent.type != type && type != DataType::kFloat64) {
+    type = exponent.type == DataType::kFloat64 ? DataType::kFloat64
+                                               : DataType::kFloat32;
+  }
+  GL_ASSIGN_OR_RETURN(const View power,
+                      op.Map(Opcode::kPow, type, {base, exponent}));
+  return op.SetOutput(op.Cast(power, base.type));
+}
+
+absl::Status LowerClip(Lowering& op) {
+  View result = op.Input(0);
+  for (const int bound : {1, 2}) {
+    if (!op.HasInput(bound)) continue;
+    GL_ASSIGN_OR_RETURN(const View limit, op.Reshaped(op.Input(bound), {}));
+    GL_ASSIGN_OR_RETURN(result, op.Map(bound == 1 ? Opcode::kMax : Opcode::kMin,
+                                       result.type, {result, limit}));
+  }
+  return op.SetOutput(result);
+}
+
+std::string Approximation(const Node& node) {
+  return AttributeOr<std::string>(node, "approximate", "none");
+}
+
+absl::Status CheckGelu(const Graph& /*graph*/, const Node& node) {
+  const std::string form = Approximation(node);
+  if (form == "none" || form == "tanh") return absl::OkStatus();
+  return absl::UnimplementedError(
+      absl::StrCat("approximation '", form, "' is unknown"));
+}
+
+absl::Status LowerGelu(Lowering& op) {
+  return Approximation(op.node()) == "tanh" ? LowerUnary<Opcode::kGeluTanh>(op)
+                                            : LowerUnary<Opcode::kGelu>(op);
+}
+
+absl::Status LowerWhere(Lowering& op) {
+  return op.SetOutput(op.Map(Opcode::kSelect, op.Input(1).type,
+                             {op.Input(0), op.Input(1), op.Input(2)}));
+}
+
+std::optional<DataType> CastTarget(const Node& node) {
+  return DataTypeFromOnnx(AttributeOr<int64_t>(node, "to", 0));
+}
+
+absl::Status CheckCast(const Graph& /*graph*/, const Node& node) {
+  if (CastTarget(node).has_value()) return absl::OkStatus();
+  return absl::UnimplementedError("the type to cast to is not supported");
+}
+
+absl::Status LowerCast(Lowering& op) {
+  return op.SetOutput(op.Cast(op.Input(0), CastTarget(op.node()).value()));
+}
+
+absl::Status LowerCastLike(Lowering& op) {
+  return op.SetOutput(op.Cast(op.Input(0), op.Input(1).type));
+}
+
+using LowerFunction = absl::Status (*)(Lowering&);
+
+Operator Unary(std::string_view name, int opset, TypeClass types,
+               LowerFunction lower) {
+  return {.name = name, .first_opset = opset, .types = types, .lower = lower};
+}
+
+Operator Binary(std::string_view name, int opset, TypeClass types,
+                LowerFunction lower) {
+  return {.name = name,
+          .first_opset = opset,
+          .min_inputs = 2,
+          .max_inputs = 2,
+          .types = types,
+          .check = CheckSameTypes,
+          .lower = lower};
+}
+
+Operator Variadic(std::string_view name, LowerFunction lower) {
+  return {.name = name,
+          .first_opset = 8,
+          .max_inputs = kVariadic,
+          .types = TypeClass::kNumber,
+          .check = CheckSameTypes,
+          .lower = lower};
+}
+
+}  // namespace
+
+std::vector<Operator> ElementwiseOperators() {
+  using enum TypeClass;
+  // These two matter only to the 8-bit floats, which are declined by type.
+  const AttributeSpec saturate = {"saturate"};
+  const AttributeSpec round_mode = {"round_mode", AttributeKind::kString};
+  return {
+      Unary("Abs", 6, kNumber, LowerUnary<Opcode::kAbs>),
+      Unary("Ceil", 6, kFloat, LowerUnary<Opcode::kCeil>),
+      Unary("Cos", 7, kFloat, LowerUnary<Opcode::kCos>),
+      Unary("Erf", 9, kFloat, LowerUnary<Opcode::kErf>),
+      Unary("Exp", 6, kFloat, LowerUnary<Opcode::kExp>),
+      Unary("Floor", 6, kFloat, LowerUnary<Opcode::kFloor>),
+      Unary("IsNaN", 9, kFloat, LowerUnary<Opcode::kIsNan>),
+      Unary("Log", 6, kFloat, LowerUnary<Opcode::kLog>),
+      Unary("Neg", 6, kNumber, LowerUnary<Opcode::kNeg>),
+      Unary("Not", 1, kBool, LowerUnary<Opcode::kNot>),
+      Unary("Reciprocal", 6, kFloat, LowerReciprocal),
+      Unary("Relu", 6, kNumber, LowerUnary<Opcode::kRelu>),
+      Unary("Sigmoid", 6, kFloat, LowerUnary<Opcode::kSigmoid>),
+      Unary("Sin", 7, kFloat, LowerUnary<Opcode::kSin>),
+      Unary("Sqrt", 6, kFloat, LowerUnary<Opcode::kSqrt>),
+      Unary("Tanh", 6, kFloat, LowerUnary<Opcode::kTanh>),
+      Binary("Add", 7, kNumber, LowerFold<Opcode::kAdd>),
+      Binary("And", 7, kBool, LowerFold<Opcode::kAnd>),
+      Binary("Div", 7, kNumber, LowerFold<Opcode::kDiv>),
+      Binary("Equal", 7, kAny, LowerFold<Opcode::kEqual>),
+      Binary("Greater", 7, kNumber, LowerSwapped<Opcode::kLess>),
+      Binary("GreaterOrEqual", 12, kNumber, LowerSwapped<Opcode::kLessOrEqual>),
+      Binary("Less", 7, kNumber, LowerFold<Opcode::kLess>),
+      Binary("LessOrEqual", 12, kNumber, LowerFold<Opcode::kLessOrEqual>),
+      Binary("Mul", 7, kNumber, LowerFold<Opcode::kMul>),
+      Binary("Or", 7, kBool, LowerFold<Opcode::kOr>),
+      Binary("Sub", 7, kNumber, LowerFold<Opcode::kSub>),
+      Binary("Xor", 7, kBool, LowerFold<Opcode::kXor>),
+      Variadic("Max", LowerFold<Opcode::kMax>),
+      Variadic("Min", LowerFold<Opcode::kMin>),
+      Variadic("Sum", LowerFold<Opcode::kAdd>),
+      {.name = "Cast",
+       .first_opset = 6,
+       .attributes = {{"to"}, saturate, round_mode},
+       .check = CheckCast,
+       .lower = LowerCast},
+      {.name = "CastLike",
+       .first_opset = 15,
+       .min_inputs = 2,
+       .max_inputs = 2,
+       .attributes = {saturate, round_mode},
+       .shape_only_input = 1,
+       .lower = LowerCastLike},
+      {.name = "Clip",
+       .first_opset = 11,
+       .max_inputs = 3,
+       .types = kNumber,
+       .check = CheckSameTypes,
+       .lower = LowerClip},
+      {.name = "Gelu",
+       .first_opset = 20,
+       .types = kFloat,
+       .attributes = {{"approximate", AttributeKind::kString}},
+       .check = CheckGelu,
+       .lower = LowerGelu},
+      {.name = "Pow",
+       .first_opset = 7,
+       .min_inputs = 2,
+       .max_inputs = 2,
+       .types = kFloat,
+       .lower = LowerPow},
+      {.name = "Where",
+       .first_opset = 9,
+       .min_inputs = 3,
+       .max_inputs = 3,
+       .types = kBool,
+       .lower = LowerWhere},
+  };
+}
+
+}  // namespace graphlease::model

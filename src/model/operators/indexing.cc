@@ -1,0 +1,206 @@
+// Operators that take tensors apart and put them together.
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <numeric>
+#include <optional>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+#include "src/base/data_type.h"
+#include "src/base/status_macros.h"
+#include "src/model/graph.h"
+#include "src/model/host/evaluate.h"
+#include "src/model/operators/lowering.h"
+#include "src/model/operators/table.h"
+#include "src/model/step.h"
+#include "src/model/tensor.h"
+#include "src/model/view.h"
+
+namespace graphlease::model {
+namespace {
+
+View ClampedSlice(const View& x, int axis, int64_t start, int64_t end,
+                  int64_t step) {
+  const int64_t extent = x.dims[axis];
+  if (extent == 0) return x;
+  if (start < 0) start += extent;
+  if (end < 0) end += extent;
+  step = std::clamp(step, -extent, extent);
+  const int64_t backward = step < 0 ? 1 : 0;
+  start = std::clamp<int64_t>(start, 0, extent - backward);
+  end = std::clamp(end, -backward, extent - backward);
+  const int64_t distance =
+      std::max<int64_t>(step < 0 ? start - end : end - start, 0);
+  return Slice(x, axis, start, (distance + std::abs(step) - 1) / std::abs(step),
+               step);
+}
+
+absl::Status LowerSlice(Lowering& op) {
+  View x = op.Input(0);
+  GL_ASSIGN_OR_RETURN(const Dims starts, op.Ints(1, "starts"));
+  GL_ASSIGN_OR_RETURN(const Dims ends, op.Ints(2, "ends"));
+  GL_ASSIGN_OR_RETURN(Dims axes, op.Ints(3, "axes"));
+  Dims steps(starts.size(), 1);
+  if (op.HasInput(4)) {
+    GL_ASSIGN_OR_RETURN(steps, op.Ints(4));
+  }
+  if (axes.empty()) {
+    axes.resize(starts.size());
+    std::iota(axes.begin(), axes.end(), 0);
+  }
+  if (ends.size() != starts.size() || axes.size() != starts.size() ||
+      steps.size() != starts.size()) {
+    return absl::InvalidArgumentError(
+        "starts, ends, axes and steps differ in length");
+  }
+  GL_ASSIGN_OR_RETURN(axes, ResolveAxes(axes, x.rank()));
+  for (size_t i = 0; i < axes.size(); ++i) {
+    if (steps[i] == 0) return absl::InvalidArgumentError("a step is zero");
+    // ONNX Runtime takes the largest integer as "to the end" going backward
+    // too.
+    const bool open =
+        steps[i] < 0 && (ends[i] == std::numeric_limits<int64_t>::max() ||
+                         ends[i] == std::numeric_limits<int32_t>::max());
+    x = ClampedSlice(x, static_cast<int>(axes[i]), starts[i],
+                     open ? std::numeric_limits<int64_t>::min() : ends[i],
+                     steps[i]);
+  }
+  return op.SetOutput(x);
+}
+
+absl::Status LowerSplit(Lowering& op) {
+  const View& x = op.Input(0);
+  GL_ASSIGN_OR_RETURN(const int axis, ResolveAxis(op.Int("axis", 0), x.rank()));
+  GL_ASSIGN_OR_RETURN(Dims sizes, op.Ints(1, "split"));
+  const int64_t extent = x.dims[axis];
+  const int64_t parts = std::ssize(op.node().outputs);
+  if (sizes.empty()) {
+    sizes.assign(parts, (extent + parts - 1) / parts);
+    if (op.node().opset >= 18) sizes.back() = extent - sizes[0] * (parts - 1);
+  }
+  const auto refusal = [&] {
+    return absl::InvalidArgumentError(
+        absl::StrCat("cannot split an extent of ", extent, " into ", parts,
+                     " parts of ", FormatDims(sizes)));
+  };
+  if (std::ssize(sizes) != parts || op.Int("num_outputs", parts) != parts)
+    return refusal();
+  int64_t start = 0;
+  for (int i = 0; i < parts; ++i) {
+    if (sizes[i] < 0 || sizes[i] > extent - start) return refusal();
+    GL_RETURN_IF_ERROR(op.SetOutput(Slice(x, axis, start, sizes[i]), i));
+    start += sizes[i];
+  }
+  return start == extent ? absl::OkStatus() : refusal();
+}
+
+absl::Status LowerConcat(Lowering& op) {
+  GL_ASSIGN_OR_RETURN(const int axis,
+                      ResolveAxis(op.Int("axis", 0), op.Input(0).rank()));
+  // As in ONNX Runtime, an empty input need only agree in rank.
+  std::vector<View> parts;
+  for (int i = 0; i < op.input_count(); ++i) {
+    if (op.Input(i).count() > 0 || op.Input(i).rank() != op.Input(0).rank())
+      parts.push_back(op.Input(i));
+  }
+  if (parts.empty() || parts[0].rank() != op.Input(0).rank()) {
+    parts.clear();
+    for (int i = 0; i < op.input_count(); ++i) parts.push_back(op.Input(i));
+  }
+  if (parts.size() == 1) return op.SetOutput(parts[0]);
+
+  Dims dims = parts[0].dims;
+  dims[axis] = 0;
+  for (const View& part : parts) {
+    Dims expected = dims;
+    if (part.dims.size() == dims.size()) expected[axis] = part.dims[axis];
+    if (part.dims != expected) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("cannot join ", FormatDims(parts[0].dims), " and ",
+                       FormatDims(part.dims), " along axis ", axis));
+    }
+    dims[axis] += part.dims[axis];
+    GL_RETURN_IF_ERROR(CheckDims(dims));
+  }
+  GL_ASSIGN_OR_RETURN(const View out, op.Allocate(parts[0].type, dims));
+  std::vector<Operation> copies;
+  copies.reserve(parts.size());
+  int64_t start = 0;
+  for (const View& part : parts) {
+    copies.emplace_back(
+        MakeCopy(part, Slice(out, axis, start, part.dims[axis])));
+    start += part.dims[axis];
+  }
+  GL_RETURN_IF_ERROR(op.EmitAll(copies));
+  return op.SetOutput(out);
+}
+
+absl::Status CheckGather(const Graph& graph, const Node& node) {
+  const std::optional<DataType> type = graph.values[node.inputs[1]].type;
+  if (type == DataType::kInt32 || type == DataType::kInt64)
+    return absl::OkStatus();
+  return absl::UnimplementedError("its indices are neither int32 nor int64");
+}
+
+absl::Status LowerGather(Lowering& op) {
+  const View& data = op.Input(0);
+  const View& indices = op.Input(1);
+  GL_ASSIGN_OR_RETURN(const int axis,
+                      ResolveAxis(op.Int("axis", 0), data.rank()));
+  Dims dims(data.dims.begin(), data.dims.begin() + axis);
+  dims.insert(dims.end(), indices.dims.begin(), indices.dims.end());
+  dims.insert(dims.end(), data.dims.begin() + axis + 1, data.dims.end());
+
+  if (indices.count() == 1 && op.IsOnHost(indices)) {
+    GL_ASSIGN_OR_RETURN(
+        const int64_t index,
+        ResolveIndex(op.Element(indices, 0).integer, data.dims[axis]));
+    return op.SetOutput(op.Reshaped(Select(data, axis, index), dims));
+  }
+  if (data.dims[axis] == 0 && indices.count() > 0) {
+    return absl::InvalidArgumentError(absl::StrCat("axis ", axis, " of ",
+                                                   FormatDims(data.dims),
+                                                   " has nothing to gather"));
+  }
+  GL_ASSIGN_OR_RETURN(const View out, op.Allocate(data.type, dims));
+  return op.SetOutput(op.Emit(Gather{data, indices, axis, out}));
+}
+
+}  // namespace
+
+std::vector<Operator> IndexingOperators() {
+  using enum AttributeKind;
+  return {
+      {.name = "Concat",
+       .first_opset = 4,
+       .max_inputs = kVariadic,
+       .attributes = {{"axis"}},
+       .check = CheckSameTypes,
+       .lower = LowerConcat},
+      {.name = "Gather",
+       .min_inputs = 2,
+       .max_inputs = 2,
+       .attributes = {{"axis"}},
+       .check = CheckGather,
+       .lower = LowerGather},
+      {.name = "Slice",
+       .max_inputs = 5,
+       .attributes = {{"starts", kInts}, {"ends", kInts}, {"axes", kInts}},
+       .host_inputs = {1, 2, 3, 4},
+       .lower = LowerSlice},
+      {.name = "Split",
+       .first_opset = 2,
+       .max_inputs = 2,
+       .max_outputs = kVariadic,
+       .attributes = {{"axis"}, {"split", kInts}, {"num_outputs"}},
+       .host_inputs = {1},
+       .lower = LowerSplit},
+  };
+}
+
+}  // namespace graphlease::model

@@ -1,0 +1,57 @@
+#include "src/model/operators/table.h"
+
+#include <algorithm>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "src/model/graph.h"
+
+namespace graphlease::model {
+namespace {
+
+using Name = std::pair<std::string_view, std::string_view>;
+
+Name FullName(const Operator& entry) { return {entry.domain, entry.name}; }
+
+std::vector<Operator> BuildTable() {
+  std::vector<Operator> table;
+  for (const auto family :
+       {ElementwiseOperators, IndexingOperators, LayoutOperators,
+        NormalizationOperators, ProductOperators, ReductionOperators,
+        SourceOperators}) {
+    for (Operator& entry : family()) table.push_back(std::move(entry));
+  }
+  std::ranges::sort(table, {}, FullName);
+  return table;
+}
+
+}  // namespace
+
+std::span<const Operator> AllOperators() {
+  // Destroyed, not leaked, because the plugin that holds it can be unloaded.
+  static const std::vector<Operator> table = BuildTable();
+  return table;
+}
+
+const Operator* FindOperator(const Node& node) {
+  Name name(node.domain, node.op_type);
+  if (name.first == "ai.onnx") name.first = "";
+  const std::span<const Operator> table = AllOperators();
+  const auto found = std::ranges::lower_bound(table, name, {}, FullName);
+  return found != table.end() && FullName(*found) == name ? &*found : nullptr;
+}
+
+absl::Status CheckSameTypes(const Graph& graph, const Node& node) {
+  for (const ValueId id : node.inputs) {
+    if (id != kNoValue &&
+        graph.values[id].type != graph.values[node.inputs[0]].type) {
+      return absl::UnimplementedError("its inputs differ in type");
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace graphlease::model

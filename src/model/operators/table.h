@@ -1,0 +1,85 @@
+// The operator table. To add an operator, give its family one more entry.
+
+#ifndef GRAPHLEASE_SRC_MODEL_OPERATORS_TABLE_H_
+#define GRAPHLEASE_SRC_MODEL_OPERATORS_TABLE_H_
+
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "src/base/data_type.h"
+#include "src/model/graph.h"
+#include "src/model/operators/lowering.h"
+
+namespace graphlease::model {
+
+// The newest ONNX opset that the entries have been checked against.
+inline constexpr int kLatestOpset = 28;
+
+inline constexpr int kVariadic = std::numeric_limits<int>::max();
+
+enum class TypeClass : uint8_t { kAny, kBool, kNumber, kFloat, kComputeFloat };
+
+// In the order of Attribute's alternatives.
+enum class AttributeKind : uint8_t {
+  kInt = 1,
+  kFloat,
+  kString,
+  kInts,
+  kFloats,
+  kTensor
+};
+
+struct AttributeSpec {
+  std::string_view name;
+  AttributeKind kind = AttributeKind::kInt;
+};
+
+struct Operator {
+  std::string_view domain;
+  std::string_view name;
+  int first_opset = 1;
+  int last_opset = kLatestOpset;
+  int min_inputs = 1;
+  int max_inputs = 1;
+  int max_outputs = 1;
+  // Of the first input.
+  TypeClass types = TypeClass::kAny;
+  // A node with any other attribute is declined.
+  std::vector<AttributeSpec> attributes;
+  // The inputs whose values `lower` reads.
+  std::vector<int> host_inputs;
+  // An input of which only the shape and type matter.
+  std::optional<int> shape_only_input;
+  // Whether it lowers to steps that the host can evaluate.
+  bool runs_on_host = true;
+  // Any further reason to decline a node that meets all of the above.
+  absl::Status (*check)(const Graph&, const Node&) = nullptr;
+  // Checks the input shapes, emits steps and sets every output.
+  absl::Status (*lower)(Lowering&) = nullptr;
+};
+
+std::vector<Operator> ElementwiseOperators();
+std::vector<Operator> IndexingOperators();
+std::vector<Operator> LayoutOperators();
+std::vector<Operator> NormalizationOperators();
+std::vector<Operator> ProductOperators();
+std::vector<Operator> ReductionOperators();
+std::vector<Operator> SourceOperators();
+
+// Ordered by domain and name.
+std::span<const Operator> AllOperators();
+
+// By domain and name alone. Null if there is none.
+const Operator* FindOperator(const Node& node);
+
+// An Operator::check that all inputs have one type.
+absl::Status CheckSameTypes(const Graph& graph, const Node& node);
+
+}  // namespace graphlease::model
+
+#endif  // GRAPHLEASE_SRC_MODEL_OPERATORS_TABLE_H_

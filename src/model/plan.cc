@@ -1,0 +1,95 @@
+#include "src/model/plan.h"
+
+#include <array>
+#include <cstddef>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "src/base/expression.h"
+#include "src/model/step.h"
+#include "src/model/view.h"
+#include "src/model/weight.h"
+
+namespace graphlease::model {
+namespace {
+
+constexpr std::array kOpcodeNames = {
+    "input", "constant",      "cast", "neg",    "abs",  "relu",      "not",
+    "sqrt",  "exp",           "log",  "erf",    "tanh", "sigmoid",   "sin",
+    "cos",   "floor",         "ceil", "is_nan", "gelu", "gelu_tanh", "add",
+    "sub",   "mul",           "div",  "pow",    "min",  "max",       "equal",
+    "less",  "less_or_equal", "and",  "or",     "xor",  "select"};
+static_assert(kOpcodeNames.size() == static_cast<size_t>(Opcode::kSelect) + 1);
+
+std::string Title(const Elementwise& step) {
+  std::vector<const char*> names;
+  for (const Instruction& instruction : step.expression) {
+    if (OperandCount(instruction.opcode) > 0)
+      names.push_back(kOpcodeNames[static_cast<int>(instruction.opcode)]);
+  }
+  return absl::StrCat("Elementwise(",
+                      names.empty() ? "copy" : absl::StrJoin(names, ","), ")");
+}
+
+std::string Title(const Gather& step) {
+  return absl::StrCat("Gather(axis=", step.axis, ")");
+}
+
+std::string Title(const Reduce& step) {
+  constexpr std::array kNames = {"sum", "mean", "max", "min", "product"};
+  return absl::StrCat("Reduce(", kNames[static_cast<int>(step.reduction)], ")");
+}
+
+std::string Title(const Softmax& /*step*/) { return "Softmax"; }
+
+std::string Title(const MatMul& step) {
+  constexpr std::array kActivations = {"", "+relu", "+gelu_tanh"};
+  return absl::StrCat("MatMul", step.alpha != 1 ? "+scale" : "",
+                      step.bias ? "+bias" : "",
+                      step.residual ? "+residual" : "",
+                      kActivations[static_cast<int>(step.activation)]);
+}
+
+std::string Title(const Norm& step) {
+  std::string title = step.subtract_mean ? "LayerNorm" : "RmsNorm";
+  for (size_t i = 0; i < step.addends.size(); ++i) {
+    absl::StrAppend(&title, i == 0 ? "(" : "+",
+                    step.addends[i].indices ? "gather" : "x");
+  }
+  return title + ")";
+}
+
+std::string Title(const Attention& step) {
+  return absl::StrCat("Attention", step.mask ? "+mask" : "",
+                      step.causal ? "+causal" : "");
+}
+
+void AppendView(std::string* text, const View* view) {
+  text->append(FormatView(*view));
+}
+
+}  // namespace
+
+std::string DescribePlan(const Plan& plan) {
+  size_t weight_bytes = 0;
+  for (const Weight& weight : plan.weights) weight_bytes += WeightBytes(weight);
+  std::string text = absl::StrCat(plan.steps.size(), " steps, ", weight_bytes,
+                                  " bytes of weights, ", plan.scratch_bytes,
+                                  " bytes of scratch\n");
+  int number = 0;
+  for (const Step& step : plan.steps) {
+    absl::StrAppend(
+        &text, absl::Dec(++number, absl::kSpacePad4), " ",
+        std::visit([](const auto& operation) { return Title(operation); },
+                   step.operation),
+        " ", absl::StrJoin(Writes(step.operation), " ", AppendView), " <- ",
+        absl::StrJoin(Reads(step.operation), " ", AppendView), "  # ",
+        step.name, "\n");
+  }
+  return text;
+}
+
+}  // namespace graphlease::model

@@ -1,0 +1,183 @@
+#include "src/model/planner.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "src/base/data_type.h"
+#include "src/base/status_macros.h"
+#include "src/model/draft.h"
+#include "src/model/graph.h"
+#include "src/model/legalize.h"
+#include "src/model/lower.h"
+#include "src/model/plan.h"
+#include "src/model/rewrites/rewrites.h"
+#include "src/model/scratch.h"
+#include "src/model/step.h"
+#include "src/model/support.h"
+#include "src/model/tensor.h"
+#include "src/model/view.h"
+
+namespace graphlease::model {
+namespace {
+
+struct Pass {
+  // Empty for one that cannot be switched off.
+  std::string_view name;
+  void (*apply)(Draft&, const PlannerOptions&);
+};
+
+// Patterns are matched while each elementwise step is still a single opcode.
+// Types are settled before the epilogues and merges, which depend on them.
+constexpr auto kPasses = std::to_array<Pass>({
+    {"dead_steps", RemoveDeadSteps},
+    {"gelu", FuseGelu},
+    {"layer_norm", FuseNorms},
+    {"attention", FuseAttention},
+    {"common_steps", ShareCommonSteps},
+    {"norm_affine", FuseNormAffine},
+    {"norm_sum", FuseNormSums},
+    {"", ApplyPrecision},
+    {"product_epilogue", FuseEpilogues},
+    {"merged_products", MergeProducts},
+    {"elementwise_chains", FuseElementwiseChains},
+    {"direct_writes", WriteDirectly},
+});
+
+bool IsEnabled(const Pass& pass, const PlannerOptions& options) {
+  return pass.name.empty() ||
+         std::ranges::none_of(options.disabled_rewrites,
+                              [&pass](const std::string& name) {
+                                return name == pass.name || name == "all";
+                              });
+}
+
+absl::Status CheckOptions(const PlannerOptions& options) {
+  const std::vector<std::string_view> known = RewriteNames();
+  for (const std::string& name : options.disabled_rewrites) {
+    if (name != "all" && std::ranges::count(known, name) == 0) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "there is no rewrite '", name, "'; choose all, or among ",
+          absl::StrJoin(known, ", ",
+                        [](std::string* text, std::string_view item) {
+                          text->append(item);
+                        })));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckHostTensor(const HostTensor& tensor,
+                             const std::string& name) {
+  if (!CheckDims(tensor.dims).ok() ||
+      (tensor.data == nullptr && ElementCount(tensor.dims) > 0)) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "constant '", name, "' has no bytes or an unusable shape"));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckGraph(const Graph& graph) {
+  GL_RETURN_IF_ERROR(ValidateGraph(graph));
+  const std::vector<absl::Status> verdicts = CheckSupport(graph);
+  for (size_t i = 0; i < verdicts.size(); ++i) {
+    const Node& node = graph.nodes[i];
+    if (!verdicts[i].ok())
+      return absl::UnimplementedError(
+          absl::StrCat(DescribeNode(node), ": ", verdicts[i].message()));
+    for (const auto& [name, attribute] : node.attributes) {
+      if (const auto* tensor = std::get_if<HostTensor>(&attribute))
+        GL_RETURN_IF_ERROR(CheckHostTensor(*tensor, node.name));
+    }
+  }
+  for (const ValueId id : graph.inputs) {
+    if (!graph.values[id].type.has_value()) {
+      return absl::UnimplementedError(
+          absl::StrCat("input '", graph.values[id].name,
+                       "' is not a tensor of a supported type"));
+    }
+  }
+  for (const Value& value : graph.values) {
+    if (!value.constant.has_value()) continue;
+    GL_RETURN_IF_ERROR(CheckHostTensor(*value.constant, value.name));
+    if (value.type != value.constant->type) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "constant '", value.name, "' is not of the type declared"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+// Moves the steps into `plan`, with the buffers that they use.
+void Finish(Draft& draft, Plan& plan) {
+  std::vector<BufferId> new_ids(draft.buffers.size(), -1);
+  const auto adopt = [&](View& view) {
+    BufferId& id = new_ids[view.buffer];
+    if (id < 0) {
+      id = static_cast<BufferId>(plan.buffers.size());
+      const DraftBuffer& source = draft.buffers[view.buffer];
+      plan.buffers.push_back(
+          {source.kind, source.index,
+           static_cast<size_t>(source.count * SizeOf(source.type))});
+      if (source.kind == BufferKind::kWeight) {
+        plan.buffers.back().index = static_cast<int>(plan.weights.size());
+        plan.weights.push_back(draft.Recipe(view.buffer));
+      }
+    }
+    view.buffer = id;
+  };
+  plan.steps = std::move(draft.steps);
+  plan.steps.shrink_to_fit();
+  for (Step& step : plan.steps) {
+    for (View* view : Reads(step.operation)) adopt(*view);
+    for (View* view : Writes(step.operation)) adopt(*view);
+  }
+}
+
+}  // namespace
+
+std::vector<std::string_view> RewriteNames() {
+  std::vector<std::string_view> names;
+  for (const Pass& pass : kPasses) {
+    if (!pass.name.empty()) names.push_back(pass.name);
+  }
+  return names;
+}
+
+absl::StatusOr<Planner> Planner::Create(Graph graph, PlannerOptions options) {
+  GL_RETURN_IF_ERROR(CheckOptions(options));
+  GL_RETURN_IF_ERROR(CheckGraph(graph));
+  return Planner(std::move(graph), std::move(options));
+}
+
+Planner::Planner(Graph graph, PlannerOptions options)
+    : graph_(std::move(graph)),
+      options_(std::move(options)),
+      host_inputs_(HostInputs(graph_)),
+      needed_on_host_(ValuesNeededOnHost(graph_)) {}
+
+absl::StatusOr<Plan> Planner::MakePlan(
+    std::span<const PlanInput> inputs) const {
+  Draft draft;
+  Plan plan;
+  GL_ASSIGN_OR_RETURN(plan.outputs,
+                      Lower(graph_, needed_on_host_, inputs, draft));
+  for (const Pass& pass : kPasses) {
+    if (IsEnabled(pass, options_)) pass.apply(draft, options_);
+  }
+  LegalizeProducts(draft);
+  Finish(draft, plan);
+  GL_RETURN_IF_ERROR(PackScratch(plan));
+  return plan;
+}
+
+}  // namespace graphlease::model

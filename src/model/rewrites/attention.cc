@@ -1,0 +1,258 @@
+// Works back from the second product: probabilities, softmax, masks, scales,
+// and the first product.
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "src/base/data_type.h"
+#include "src/base/expression.h"
+#include "src/model/draft.h"
+#include "src/model/emitter.h"
+#include "src/model/host/number.h"
+#include "src/model/planner.h"
+#include "src/model/rewrites/dataflow.h"
+#include "src/model/rewrites/match.h"
+#include "src/model/rewrites/rewrites.h"
+#include "src/model/step.h"
+#include "src/model/tensor.h"
+#include "src/model/view.h"
+
+namespace graphlease::model {
+namespace {
+
+// How many steps are looked through between two parts of the pattern.
+constexpr int kMaxDepth = 6;
+// A score replaced by no more than this has no weight beside a real one.
+constexpr double kMasksScore = -1e4;
+// Adding a score to no more than this leaves it unchanged in float32.
+constexpr double kAbsorbsScore = -1e30;
+
+// Without `fill`, `view` is added to the scores. With it, `view` is a
+// condition, and scores where it differs from `keeps` become `fill`.
+struct Masking {
+  View view;
+  std::optional<double> fill;
+  bool keeps = true;
+};
+
+struct Scores {
+  MatMul product;
+  double scale = 1;
+  std::vector<Masking> maskings;  // In the order applied.
+};
+
+bool IsPlain(const MatMul& product) {
+  return !product.bias.has_value() && !product.residual.has_value() &&
+         product.activation == Activation::kNone;
+}
+
+// Looks through one copy or cast between floating types.
+std::optional<View> TraceCast(const Dataflow& flow, const View& view) {
+  const std::optional<Formula> cast = Trace(flow, {view}, Opcode::kCast);
+  if (!cast.has_value()) return std::nullopt;
+  const std::optional<View>& source = cast->operands[0].view;
+  return source.has_value() && IsComputeFloat(source->type) ? source
+                                                            : std::nullopt;
+}
+
+// The ways in which `view` could be masked scores: the scores and the masking.
+std::vector<std::pair<View, Masking>> TraceMaskings(const Dataflow& flow,
+                                                    const View& view) {
+  std::vector<std::pair<View, Masking>> ways;
+  const std::optional<Formula> formula = Trace(flow, view);
+  if (!formula.has_value()) return ways;
+  const auto& [a, b, c] = formula->operands;
+  if (formula->opcode == Opcode::kAdd && a.view && b.view) {
+    ways = {{*a.view, {*b.view}}, {*b.view, {*a.view}}};
+  } else if (formula->opcode == Opcode::kSelect && a.view) {
+    if (b.view && c.constant) ways = {{*b.view, {*a.view, c.constant, true}}};
+    if (c.view && b.constant) ways = {{*c.view, {*a.view, b.constant, false}}};
+  }
+  return ways;
+}
+
+std::optional<Scores> TraceScores(const Dataflow& flow, const View& view,
+                                  int depth) {
+  if (const auto* product = flow.Producer<MatMul>(view)) {
+    if (!IsPlain(*product) || !flow.draft().IsWhole(view) ||
+        flow.SoleReader(view) < 0 ||
+        !std::equal(view.dims.end() - 2, view.dims.end(),
+                    product->out.dims.end() - 2))
+      return std::nullopt;
+    return Scores{*product, product->alpha};
+  }
+  if (depth == kMaxDepth) return std::nullopt;
+  if (const std::optional<View> source = TraceCast(flow, view))
+    return TraceScores(flow, *source, depth + 1);
+  if (const std::optional<Scaled> scaled = TraceScale(flow, view)) {
+    std::optional<Scores> scores = TraceScores(flow, scaled->view, depth + 1);
+    if (!scores.has_value() || !scores->maskings.empty()) return std::nullopt;
+    scores->scale *= scaled->factor;
+    return scores;
+  }
+  for (const auto& [unmasked, masking] : TraceMaskings(flow, view)) {
+    if (std::optional<Scores> scores = TraceScores(flow, unmasked, depth + 1)) {
+      scores->maskings.push_back(masking);
+      return scores;
+    }
+  }
+  return std::nullopt;
+}
+
+// The p such that `view` is where(is_nan(p), 0, p), which is how PyTorch
+// exports its rule for rows that are masked throughout.
+std::optional<View> TraceNanGuard(const Dataflow& flow, const View& view) {
+  const std::optional<Formula> select = Trace(flow, {view}, Opcode::kSelect);
+  if (!select.has_value() || select->operands[1].constant != 0)
+    return std::nullopt;
+  const std::optional<Formula> test =
+      Trace(flow, select->operands[0], Opcode::kIsNan);
+  if (!test.has_value()) return std::nullopt;
+  const std::optional<View>& tested = test->operands[0].view;
+  const std::optional<View>& kept = select->operands[2].view;
+  return tested && kept && SameElements(*tested, *kept) ? kept : std::nullopt;
+}
+
+// The scores whose softmax `view` is.
+std::optional<View> TraceSoftmax(const Dataflow& flow, View view,
+                                 bool& zero_masked_rows) {
+  for (int depth = 0; depth < kMaxDepth; ++depth) {
+    if (const auto* softmax = flow.Producer<Softmax>(view)) {
+      if (!flow.draft().IsWhole(view) ||
+          softmax->in.dims.back() != view.dims.back())
+        return std::nullopt;
+      return Reshape(softmax->in, view.dims);
+    }
+    std::optional<View> inner = TraceCast(flow, view);
+    if (!inner.has_value()) {
+      inner = TraceNanGuard(flow, view);
+      if (!inner.has_value()) break;
+      zero_masked_rows = true;
+    }
+    view = *std::move(inner);
+  }
+  return std::nullopt;
+}
+
+// Looks through copies, and scales if `scale` is not null, as far back as the
+// last stride stays one.
+View StripOperand(const Dataflow& flow, const View& view, double* scale) {
+  Scaled best{view};
+  Scaled current{view};
+  for (int depth = 0; depth < kMaxDepth; ++depth) {
+    std::optional<Scaled> inner =
+        scale == nullptr ? std::nullopt : TraceScale(flow, current.view);
+    if (const std::optional<View> source = TraceCast(flow, current.view))
+      inner = Scaled{*source};
+    if (!inner.has_value() || inner->view.type != view.type) break;
+    current = {inner->view, current.factor * inner->factor};
+    if (current.view.strides.back() == 1) best = current;
+  }
+  if (scale != nullptr) *scale *= best.factor;
+  return best.view;
+}
+
+// One additive mask with the effect of all of `maskings`.
+std::optional<View> CombineMasks(const std::vector<Masking>& maskings,
+                                 Emitter& emitter) {
+  constexpr DataType kType = DataType::kFloat32;
+  std::optional<View> mask;
+  for (const Masking& masking : maskings) {
+    absl::StatusOr<View> next = masking.view;
+    if (masking.fill.has_value()) {
+      const double limit = maskings.size() == 1 ? kMasksScore : kAbsorbsScore;
+      if (std::isnan(*masking.fill) || *masking.fill > limit)
+        return std::nullopt;
+      // A row that is filled throughout must stay uniform, whatever its scores.
+      const View fill =
+          emitter.Scalar(kType, std::min(*masking.fill, kAbsorbsScore));
+      const View kept = mask.has_value() ? *mask : emitter.Scalar(kType, 0);
+      next = emitter.Map(Opcode::kSelect, kType,
+                         {masking.view, masking.keeps ? kept : fill,
+                          masking.keeps ? fill : kept});
+    } else if (mask.has_value()) {
+      next = emitter.Map(Opcode::kAdd, kType, {*mask, masking.view});
+    }
+    if (!next.ok()) return std::nullopt;
+    mask = *std::move(next);
+  }
+  return mask;
+}
+
+// Appends to `emitter` the steps that the result needs before it.
+std::optional<Attention> MatchAttention(const Dataflow& flow, const MatMul& mix,
+                                        Emitter& emitter) {
+  const int64_t head_size = mix.b.dims.back();
+  if (!IsPlain(mix) || mix.alpha != 1 || head_size % 8 != 0 ||
+      head_size > kMaxAttentionHeadSize)
+    return std::nullopt;
+  Attention attention;
+  const std::optional<View> logits =
+      TraceSoftmax(flow, mix.a, attention.zero_masked_rows);
+  const std::optional<Scores> scores =
+      logits.has_value() ? TraceScores(flow, *logits, 0) : std::nullopt;
+  if (!scores.has_value() || scores->product.a.dims.back() != head_size ||
+      scores->product.a.type != mix.b.type)
+    return std::nullopt;
+
+  const int rank = mix.a.rank();
+  const int64_t keys = mix.a.dims[rank - 1];
+  const int64_t queries = mix.a.dims[rank - 2];
+  const int64_t heads = rank > 2 ? mix.a.dims[rank - 3] : 1;
+  const int64_t batch = mix.a.count() / (heads * queries * keys);
+  double scale = scores->scale;
+  const auto operand = [&](const View& view, int64_t length, double* factor) {
+    std::optional<View> result =
+        Reshape(view, {batch, heads, length, head_size});
+    if (result.has_value()) result = StripOperand(flow, *result, factor);
+    if (result.has_value() && result->strides.back() != 1) {
+      result = emitter
+                   .Emit(MakeCopy(*result, emitter.draft().AddScratch(
+                                               view.type, result->dims)))
+                   .value();
+    }
+    return result;
+  };
+  const std::optional<View> q = operand(scores->product.a, queries, &scale);
+  const std::optional<View> k =
+      operand(TransposeMatrix(scores->product.b), keys, &scale);
+  const std::optional<View> v = operand(mix.b, keys, nullptr);
+  if (!q.has_value() || !k.has_value() || !v.has_value()) return std::nullopt;
+  if (!scores->maskings.empty()) {
+    const std::optional<View> mask = CombineMasks(scores->maskings, emitter);
+    if (!mask.has_value() ||
+        (mask->type != DataType::kFloat32 && mask->type != q->type))
+      return std::nullopt;
+    attention.mask = Reshape(*mask, {batch, heads, queries, keys});
+    if (!attention.mask.has_value()) return std::nullopt;
+  }
+  attention.q = *q;
+  attention.k = *k;
+  attention.v = *v;
+  attention.scale = static_cast<float>(scale);
+  attention.out = Reshape(mix.out, q->dims).value();
+  return attention;
+}
+
+}  // namespace
+
+void FuseAttention(Draft& draft, const PlannerOptions& /*options*/) {
+  Dataflow flow(draft);
+  for (int index = 0; index < flow.size(); ++index) {
+    const auto* mix = flow.Get<MatMul>(index);
+    if (mix == nullptr) continue;
+    std::vector<Step> preparation;
+    Emitter emitter(draft, preparation, draft.steps[index].name);
+    std::optional<Attention> attention = MatchAttention(flow, *mix, emitter);
+    if (!attention.has_value()) continue;
+    for (Step& step : preparation) flow.InsertBefore(index, std::move(step));
+    flow.Replace(index, *std::move(attention));
+  }
+}
+
+}  // namespace graphlease::model

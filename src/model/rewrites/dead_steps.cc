@@ -1,0 +1,27 @@
+#include <algorithm>
+#include <vector>
+
+#include "src/model/draft.h"
+#include "src/model/plan.h"
+#include "src/model/planner.h"
+#include "src/model/rewrites/rewrites.h"
+#include "src/model/step.h"
+#include "src/model/view.h"
+
+namespace graphlease::model {
+
+void RemoveDeadSteps(Draft& draft, const PlannerOptions& /*options*/) {
+  std::vector<bool> needed(draft.buffers.size());
+  const auto is_dead = [&](const Step& step) {
+    return std::ranges::none_of(Writes(step.operation), [&](const View* view) {
+      return needed[view->buffer] || draft.Is(BufferKind::kOutput, *view);
+    });
+  };
+  for (auto step = draft.steps.rbegin(); step != draft.steps.rend(); ++step) {
+    if (is_dead(*step)) continue;
+    for (const View* view : Reads(step->operation)) needed[view->buffer] = true;
+  }
+  std::erase_if(draft.steps, is_dead);
+}
+
+}  // namespace graphlease::model

@@ -1,0 +1,120 @@
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "src/base/expression.h"
+#include "src/model/draft.h"
+#include "src/model/emitter.h"
+#include "src/model/planner.h"
+#include "src/model/rewrites/dataflow.h"
+#include "src/model/rewrites/rewrites.h"
+#include "src/model/step.h"
+#include "src/model/view.h"
+
+namespace graphlease::model {
+namespace {
+
+// Whether it costs little to repeat for each element that it is broadcast to.
+bool IsCheap(const Elementwise& step) {
+  return std::ranges::none_of(step.expression,
+                              [](const Instruction& instruction) {
+                                switch (instruction.opcode) {
+                                  case Opcode::kSqrt:
+                                  case Opcode::kExp:
+                                  case Opcode::kLog:
+                                  case Opcode::kErf:
+                                  case Opcode::kTanh:
+                                  case Opcode::kSigmoid:
+                                  case Opcode::kSin:
+                                  case Opcode::kCos:
+                                  case Opcode::kGelu:
+                                  case Opcode::kGeluTanh:
+                                  case Opcode::kPow:
+                                    return true;
+                                  default:
+                                    return false;
+                                }
+                              });
+}
+
+// Appends the program of `source` to `fused`, with `read` supplying the value
+// of each kInput. Returns the number of its last value.
+uint8_t AppendProgram(const Elementwise& source, Elementwise& fused,
+                      const std::function<uint8_t(const Instruction&)>& read) {
+  std::vector<uint8_t> renumbered;
+  for (Instruction instruction : source.expression) {
+    if (instruction.opcode == Opcode::kInput) {
+      renumbered.push_back(read(instruction));
+      continue;
+    }
+    for (int i = 0; i < OperandCount(instruction.opcode); ++i)
+      instruction.operands[i] = renumbered[instruction.operands[i]];
+    renumbered.push_back(fused.expression.size());
+    fused.expression.push_back(instruction);
+  }
+  return renumbered.back();
+}
+
+// `consumer` with its input number `input` computed in place by `producer`.
+std::optional<Elementwise> Inline(Elementwise producer,
+                                  const Elementwise& consumer, int input) {
+  const View& reader = consumer.inputs[input];
+  if (reader.count() > producer.out.count() && !IsCheap(producer))
+    return std::nullopt;
+  for (View& view : producer.inputs) {
+    std::optional<View> composed = Compose(view, reader);
+    if (!composed.has_value()) return std::nullopt;
+    view = *std::move(composed);
+  }
+  Elementwise fused{.out = consumer.out};
+  const auto read_from = [&fused](const Elementwise& step,
+                                  const Instruction& load) {
+    return AppendInput(fused, step.inputs[load.operands[0]], load.type);
+  };
+  const uint8_t result = AppendProgram(
+      producer, fused,
+      [&](const Instruction& load) { return read_from(producer, load); });
+  AppendProgram(consumer, fused, [&](const Instruction& load) -> uint8_t {
+    if (load.operands[0] != input) return read_from(consumer, load);
+    if (fused.expression[result].type == load.type) return result;
+    // The conversion that the store between the two would have made.
+    fused.expression.push_back({Opcode::kCast, load.type, {result}});
+    return fused.expression.size() - 1;
+  });
+  if (fused.inputs.size() > kMaxExpressionInputs ||
+      fused.expression.size() > kMaxExpressionLength)
+    return std::nullopt;
+  return fused;
+}
+
+bool InlineOneInput(Dataflow& flow, int index) {
+  const Elementwise& consumer = *flow.Get<Elementwise>(index);
+  for (int input = 0; input < std::ssize(consumer.inputs); ++input) {
+    const auto* producer = flow.Producer<Elementwise>(consumer.inputs[input]);
+    if (producer == nullptr || flow.SoleReader(consumer.inputs[input]) != index)
+      continue;
+    if (std::optional<Elementwise> fused = Inline(*producer, consumer, input)) {
+      flow.Replace(index, *std::move(fused));
+      return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+void FuseElementwiseChains(Draft& draft, const PlannerOptions& /*options*/) {
+  Dataflow flow(draft);
+  // Going backward, a value with two readers comes to have one once both have
+  // been absorbed.
+  for (int index = flow.size() - 1; index >= 0; --index) {
+    if (flow.Get<Elementwise>(index) == nullptr) continue;
+    while (InlineOneInput(flow, index)) {
+    }
+  }
+}
+
+}  // namespace graphlease::model

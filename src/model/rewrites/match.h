@@ -1,0 +1,60 @@
+// Looks through views at the floating-point arithmetic around a step.
+
+#ifndef GRAPHLEASE_SRC_MODEL_REWRITES_MATCH_H_
+#define GRAPHLEASE_SRC_MODEL_REWRITES_MATCH_H_
+
+#include <array>
+#include <optional>
+
+#include "src/base/expression.h"
+#include "src/model/rewrites/dataflow.h"
+#include "src/model/view.h"
+
+namespace graphlease::model {
+
+// Either a view or a constant.
+struct Operand {
+  std::optional<View> view;
+  std::optional<double> constant;
+};
+
+// One opcode and its operands; kCast also stands for a plain copy. A constant
+// comes second in a sum or a product.
+struct Formula {
+  Opcode opcode = Opcode::kCast;
+  std::array<Operand, 3> operands;
+};
+
+// The formula for the elements of `view`, with operands of its dims, whatever
+// reshaping, transposing or broadcasting lies between.
+std::optional<Formula> Trace(const Dataflow& flow, const View& view);
+// Empty unless the operand is a view whose formula has this opcode.
+std::optional<Formula> Trace(const Dataflow& flow, const Operand& operand,
+                             Opcode opcode);
+
+// factor * view
+struct Scaled {
+  View view;
+  double factor = 1;
+};
+
+// Looks through one multiplication or division by a constant.
+std::optional<Scaled> TraceScale(const Dataflow& flow, const View& view);
+// Looks through the few that may be in a row.
+Scaled StripScales(const Dataflow& flow, const View& view);
+
+// An elementwise step applied to all of another step's output, in order.
+struct Follower {
+  int index = -1;
+  Opcode opcode = Opcode::kCast;
+  // The second operand, if any. Its view and `out` have that output's dims.
+  Operand other;
+  View out;
+};
+
+// Empty unless it is that output's only reader, and fills a scratch buffer.
+std::optional<Follower> SoleFollower(const Dataflow& flow, const View& out);
+
+}  // namespace graphlease::model
+
+#endif  // GRAPHLEASE_SRC_MODEL_REWRITES_MATCH_H_

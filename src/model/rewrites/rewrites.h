@@ -1,0 +1,52 @@
+// The passes over a draft. Each takes time linear in the number of steps, and
+// is correct whichever of the others have run.
+
+#ifndef GRAPHLEASE_SRC_MODEL_REWRITES_REWRITES_H_
+#define GRAPHLEASE_SRC_MODEL_REWRITES_REWRITES_H_
+
+#include "src/model/draft.h"
+#include "src/model/planner.h"
+
+namespace graphlease::model {
+
+// Drops steps that no output depends on.
+void RemoveDeadSteps(Draft& draft, const PlannerOptions& options);
+
+// Finds GELU, exact or by tanh, in its written-out forms.
+void FuseGelu(Draft& draft, const PlannerOptions& options);
+
+// Finds layer and RMS normalization in their written-out forms.
+void FuseNorms(Draft& draft, const PlannerOptions& options);
+
+// Joins two products and the scaling, masking and softmax between them.
+void FuseAttention(Draft& draft, const PlannerOptions& options);
+
+// Computes once what is computed repeatedly, such as each layer's mask.
+void ShareCommonSteps(Draft& draft, const PlannerOptions& options);
+
+// Moves the scale, shift and casts after a norm into it.
+void FuseNormAffine(Draft& draft, const PlannerOptions& options);
+
+// Moves the residual, bias and embedding look-ups before a norm into it.
+void FuseNormSums(Draft& draft, const PlannerOptions& options);
+
+// Carries out PlannerOptions::precision.
+void ApplyPrecision(Draft& draft, const PlannerOptions& options);
+
+// Moves the scale, bias, residual and activation after a product into it.
+void FuseEpilogues(Draft& draft, const PlannerOptions& options);
+
+// Turns products of one input with several weights, such as a layer's query,
+// key and value, into one.
+void MergeProducts(Draft& draft, const PlannerOptions& options);
+
+// Moves an elementwise step into the only elementwise step that reads it.
+void FuseElementwiseChains(Draft& draft, const PlannerOptions& options);
+
+// Has a step write where its result would be copied: into an output, a part of
+// a concatenation or another layout.
+void WriteDirectly(Draft& draft, const PlannerOptions& options);
+
+}  // namespace graphlease::model
+
+#endif  // GRAPHLEASE_SRC_MODEL_REWRITES_REWRITES_H_

@@ -1,0 +1,83 @@
+#include "src/model/step.h"
+
+#include <variant>
+
+#include "absl/container/inlined_vector.h"
+#include "src/base/expression.h"
+#include "src/model/view.h"
+
+namespace graphlease::model {
+namespace {
+
+// `Op` is Operation or const Operation, and `List` has pointers to match.
+template <typename List, typename Op>
+List ListReads(Op& operation) {
+  List views;
+  const auto add_optional = [&views](auto& view) {
+    if (view.has_value()) views.push_back(&*view);
+  };
+  if (auto* map = std::get_if<Elementwise>(&operation)) {
+    for (auto& input : map->inputs) views.push_back(&input);
+  } else if (auto* gather = std::get_if<Gather>(&operation)) {
+    views = {&gather->data, &gather->indices};
+  } else if (auto* reduce = std::get_if<Reduce>(&operation)) {
+    views = {&reduce->in};
+  } else if (auto* softmax = std::get_if<Softmax>(&operation)) {
+    views = {&softmax->in};
+  } else if (auto* product = std::get_if<MatMul>(&operation)) {
+    views = {&product->a, &product->b};
+    add_optional(product->bias);
+    add_optional(product->residual);
+  } else if (auto* norm = std::get_if<Norm>(&operation)) {
+    for (auto& addend : norm->addends) {
+      views.push_back(&addend.values);
+      add_optional(addend.indices);
+    }
+    add_optional(norm->scale);
+    add_optional(norm->shift);
+  } else {
+    static_assert(std::variant_size_v<Operation> == 7,
+                  "List the new step's reads here.");
+    auto& attention = std::get<Attention>(operation);
+    views = {&attention.q, &attention.k, &attention.v};
+    add_optional(attention.mask);
+  }
+  return views;
+}
+
+template <typename List, typename Op>
+List ListWrites(Op& operation) {
+  List views = {std::visit([](auto& step) { return &step.out; }, operation)};
+  auto* norm = std::get_if<Norm>(&operation);
+  if (norm != nullptr && norm->sum.has_value()) views.push_back(&*norm->sum);
+  return views;
+}
+
+}  // namespace
+
+absl::InlinedVector<View*, 8> Reads(Operation& operation) {
+  return ListReads<absl::InlinedVector<View*, 8>>(operation);
+}
+
+absl::InlinedVector<const View*, 8> Reads(const Operation& operation) {
+  return ListReads<absl::InlinedVector<const View*, 8>>(operation);
+}
+
+absl::InlinedVector<View*, 2> Writes(Operation& operation) {
+  return ListWrites<absl::InlinedVector<View*, 2>>(operation);
+}
+
+absl::InlinedVector<const View*, 2> Writes(const Operation& operation) {
+  return ListWrites<absl::InlinedVector<const View*, 2>>(operation);
+}
+
+Elementwise MakeCopy(const View& from, const View& to) {
+  return {{from}, {Instruction{Opcode::kInput, from.type}}, to};
+}
+
+bool IsCopy(const Elementwise& step) {
+  return step.expression.size() == 1 &&
+         step.expression[0].opcode == Opcode::kInput;
+}
+
+}  // namespace graphlease::model
