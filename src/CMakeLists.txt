@@ -1,10 +1,42 @@
 # The core's objects stand alone so that the simulator can relink them.
 add_library(graphlease_core_objects OBJECT
-  placeholder.cc)
+  base/messages.cc
+  cuda/capture.cc
+  cuda/context.cc
+  cuda/driver.cc
+  cuda/errors.cc
+  cuda/handles.cc
+  cuda/process_phase.cc
+  lease/enforcement.cc
+  lease/lease.cc
+  lease/stream_lease.cc
+  lease/stream_record.cc
+  lease/stream_table.cc
+  memory/arena.cc
+  memory/guest_scratch.cc
+  memory/mapped_range.cc
+  memory/scratch_arena.cc
+  runtime/pooled_handle.cc
+  runtime/process.cc
+  session/binding_checks.cc
+  session/body_run.cc
+  session/drain_marker.cc
+  session/executable.cc
+  session/graph_cache.cc
+  session/kernel_launch.cc
+  session/lane.cc
+  session/lane_equipment.cc
+  session/patch_site.cc
+  session/recorder.cc
+  session/recording.cc
+  session/runner.cc
+  session/session.cc
+  session/session_state.cc)
 graphlease_configure_target(graphlease_core_objects)
 target_include_directories(graphlease_core_objects SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(graphlease_core_objects PUBLIC
-  absl::status absl::statusor absl::strings Threads::Threads ${CMAKE_DL_LIBS})
+  absl::status absl::statusor absl::strings absl::cord absl::inlined_vector
+  Threads::Threads ${CMAKE_DL_LIBS})
 
 add_library(graphlease_core SHARED $<TARGET_OBJECTS:graphlease_core_objects>)
 add_library(graphlease::core ALIAS graphlease_core)
@@ -16,7 +48,7 @@ target_include_directories(graphlease_core PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(graphlease_core
   PUBLIC absl::status absl::statusor CUDA::cudart
-  PRIVATE absl::strings Threads::Threads ${CMAKE_DL_LIBS})
+  PRIVATE absl::strings absl::cord absl::inlined_vector Threads::Threads ${CMAKE_DL_LIBS})
 # CUDA, CUPTI and libc hold callbacks into the core, so it must stay mapped.
 target_link_options(graphlease_core PRIVATE LINKER:-z,nodelete)
 

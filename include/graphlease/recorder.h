@@ -34,8 +34,8 @@ struct LaunchShape {
 };
 
 // All that a body can reach. The session owns it, and it is valid only on the
-// body's thread until the body returns. A failure of any call here also fails
-// the body, even if the body ignores it.
+// body's thread until the body returns. A call that fails to queue its work
+// also fails the body, even if the body ignores the status.
 class GRAPHLEASE_EXPORT Recorder {
  public:
   Recorder(const Recorder&) = delete;
@@ -83,8 +83,9 @@ class GRAPHLEASE_EXPORT Recorder {
     return Typed<const T>(StageBytes(internal::BindingAccess::Of(value)));
   }
 
-  // Whether a bound buffer starts at a multiple of `bytes`, a power of two.
-  // After a yes, the graph is replayed only for addresses where that holds.
+  // Whether a bound buffer starts at a multiple of `bytes`, a power of two up
+  // to 256. After a yes, the graph is replayed only for addresses where that
+  // holds.
   template <template <typename> class Handle, typename Element>
   bool IsAligned(const internal::BufferHandle<Handle, Element>& buffer,
                  size_t bytes) {

@@ -58,7 +58,7 @@ struct SessionStats {
   int64_t evictions = 0;
   // Graph nodes patched because a binding changed.
   int64_t patches = 0;
-  // Eager runs that followed a broken recording, and the latest cause.
+  // Calls that ran eagerly because their recording broke, and the latest cause.
   int64_t fallbacks = 0;
   std::string last_fallback_reason;
   size_t cached_graphs = 0;

@@ -87,7 +87,7 @@ class GRAPHLEASE_EXPORT StreamLease {
   StreamLease& operator=(StreamLease&& other) noexcept;
   ~StreamLease();
 
-  // Null for an empty or released lease.
+  // Null for an empty handle, and once the stream is known to be destroyed.
   cudaStream_t stream() const;
   LeaseToken token() const;
 

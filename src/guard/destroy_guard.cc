@@ -1,1 +1,21 @@
+// Linked into each program or shared library that uses graphlease::graphlease.
+// With --wrap=cudaStreamDestroy, the linker sends its calls here.
 
+#include <cuda_runtime_api.h>
+
+#include "src/lease/enforcement.h"
+
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" {
+
+cudaError_t __real_cudaStreamDestroy(cudaStream_t stream);
+
+// Weak, since several libraries in one link may each bring a copy.
+__attribute__((weak)) cudaError_t
+__wrap_cudaStreamDestroy(cudaStream_t stream) {
+  return graphlease::internal::GuardedStreamDestroy(stream,
+                                                    __real_cudaStreamDestroy);
+}
+
+}  // extern "C"
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)

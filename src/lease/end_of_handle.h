@@ -1,0 +1,40 @@
+#ifndef GRAPHLEASE_SRC_LEASE_END_OF_HANDLE_H_
+#define GRAPHLEASE_SRC_LEASE_END_OF_HANDLE_H_
+
+#include <memory>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+#include "src/base/messages.h"
+#include "src/cuda/process_phase.h"
+#include "src/lease/stream_record.h"
+#include "src/runtime/holder.h"
+
+namespace graphlease::internal {
+
+// What the destructor of a public handle does: calls `end` on its state when
+// and if that is safe, and leaves the handle empty.
+template <typename State>
+void EndHandle(std::shared_ptr<State>& handle, absl::Status (*end)(State&)) {
+  const std::shared_ptr<State> state = std::move(handle);
+  if (state == nullptr || !cuda::ProcessIsRunning()) return;
+  NoThrow([&] {
+    const auto end_now = [state, end] {
+      const absl::Status status = end(*state);
+      if (!IsDrained(status)) {
+        Warn(absl::StrCat("could not close, so left open: ", status.message()));
+      }
+    };
+    if (StreamLock::HeldByThisThread()) {
+      StreamLock::WhenAvailable(end_now);
+    } else {
+      end_now();
+    }
+    return absl::OkStatus();
+  }).IgnoreError();
+}
+
+}  // namespace graphlease::internal
+
+#endif  // GRAPHLEASE_SRC_LEASE_END_OF_HANDLE_H_

@@ -1,0 +1,26 @@
+// What makes a call's bindings unfit to run.
+
+#ifndef GRAPHLEASE_SRC_SESSION_BINDING_CHECKS_H_
+#define GRAPHLEASE_SRC_SESSION_BINDING_CHECKS_H_
+
+#include <span>
+
+#include "absl/status/status.h"
+#include "graphlease/internal/binding.h"
+#include "src/session/patch_site.h"
+
+namespace graphlease::internal {
+
+// Checks sizes and null addresses, and moves each slice's offset into its
+// address.
+absl::Status Normalize(std::span<Binding> bindings);
+
+// Refuses memory of another device. Costs nothing on a machine with one GPU.
+absl::Status CheckOnDevice(const Binding& binding, int device);
+
+// A staged copy would not see, or would undo, writes through another binding.
+absl::Status CheckNoOverlap(Bindings bindings, int staged_slot);
+
+}  // namespace graphlease::internal
+
+#endif  // GRAPHLEASE_SRC_SESSION_BINDING_CHECKS_H_

@@ -1,0 +1,174 @@
+#include "src/session/executable.h"
+
+#include <algorithm>
+
+#include <utility>
+
+#include "src/base/status_macros.h"
+#include "src/cuda/capture.h"
+#include "src/cuda/context.h"
+#include "src/cuda/errors.h"
+#include "src/session/binding_checks.h"
+
+namespace graphlease::internal {
+
+Executable::Executable(Recording recording, ScratchArena& arena)
+    : arena_(arena),
+      recording_(std::move(recording)),
+      claim_(std::make_unique<ScratchArena::Claim>(arena,
+                                                   recording_.scratch_bytes)) {}
+
+absl::StatusOr<std::unique_ptr<Executable>> Executable::Instantiate(
+    Recording recording, ScratchArena& arena) {
+  std::unique_ptr<Executable> executable(
+      new Executable(std::move(recording), arena));
+  const std::vector<Segment>& segments = executable->recording_.segments;
+  executable->graphs_.reserve(segments.size());
+  for (const Segment& segment : segments) {
+    cudaGraphExec_t graph = nullptr;
+    GL_RETURN_IF_ERROR(
+        GL_CUDA(cudaGraphInstantiate, &graph, segment.graph.get(), 0));
+    executable->graphs_.emplace_back(segment.graph.context(), graph);
+  }
+  return executable;
+}
+
+cudaGraph_t Executable::original() const {
+  return original_.get() != nullptr ? original_.get()
+                                    : recording_.segments[0].graph.get();
+}
+
+absl::StatusOr<std::optional<Executable::Nodes>>
+Executable::CounterpartsOfSites(const Segment& segment) const {
+  GL_ASSIGN_OR_RETURN(const size_t old_count, cuda::CountNodes(original()));
+  GL_ASSIGN_OR_RETURN(const size_t new_count,
+                      cuda::CountNodes(segment.graph.get()));
+  if (old_count != new_count) return std::nullopt;
+  if (segment.sites.empty()) return Nodes();
+
+  GL_ASSIGN_OR_RETURN(const Nodes old_nodes, cuda::NodesOf(original()));
+  GL_ASSIGN_OR_RETURN(const Nodes new_nodes,
+                      cuda::NodesOf(segment.graph.get()));
+  GL_ASSIGN_OR_RETURN(const auto old_edges,
+                      cuda::TopologyOf(original(), old_nodes));
+  GL_ASSIGN_OR_RETURN(const auto new_edges,
+                      cuda::TopologyOf(segment.graph.get(), new_nodes));
+  if (old_edges != new_edges) return std::nullopt;
+  // Sites are in the order of their nodes.
+  Nodes counterparts;
+  auto next = new_nodes.begin();
+  for (const PatchSite& site : segment.sites) {
+    next = std::find(next, new_nodes.end(), site.node);
+    if (next == new_nodes.end()) return std::nullopt;
+    counterparts.push_back(old_nodes[next - new_nodes.begin()]);
+  }
+  return counterparts;
+}
+
+absl::StatusOr<bool> Executable::Update(Recording& recording) {
+  if (!recording_.updatable() || !recording.updatable()) return false;
+  Segment& segment = recording.segments[0];
+  GL_ASSIGN_OR_RETURN(const std::optional<Nodes> nodes,
+                      CounterpartsOfSites(segment));
+  if (!nodes.has_value()) return false;
+  auto claim =
+      std::make_unique<ScratchArena::Claim>(arena_, recording.scratch_bytes);
+
+  cudaGraphExecUpdateResultInfo result = {};
+  GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphExecUpdate, graphs_[0].get(),
+                             segment.graph.get(), &result));
+  for (size_t i = 0; i < nodes->size(); ++i)
+    segment.sites[i].node = (*nodes)[i];
+  if (original_.get() == nullptr) {
+    original_ = std::move(recording_.segments[0].graph);
+  }
+  recording_ = std::move(recording);
+  claim_ = std::move(claim);
+  return true;
+}
+
+bool Executable::Suits(Bindings bindings) const {
+  return std::ranges::all_of(bindings, [&](const Binding& binding) {
+    const size_t alignment = recording_.binding_uses[binding.slot].alignment;
+    return (reinterpret_cast<uintptr_t>(binding.address()) & (alignment - 1)) ==
+           0;
+  });
+}
+
+absl::Status Executable::CheckBindings(Bindings bindings, int device) const {
+  bool changed = false;
+  for (const Binding& binding : bindings) {
+    if (binding.value == recording_.bindings[binding.slot].value) continue;
+    GL_RETURN_IF_ERROR(CheckOnDevice(binding, device));
+    changed = true;
+  }
+  if (!changed) return absl::OkStatus();
+  for (const Binding& binding : bindings) {
+    if (recording_.binding_uses[binding.slot].staged == nullptr) continue;
+    GL_RETURN_IF_ERROR(CheckNoOverlap(bindings, binding.slot));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<int64_t> Executable::Rebind(Bindings bindings) {
+  if (std::ranges::equal(bindings, recording_.bindings, {}, &Binding::value,
+                         &Binding::value)) {
+    return 0;
+  }
+  int64_t patches = 0;
+  for (size_t i = 0; i < graphs_.size(); ++i) {
+    for (PatchSite& site : recording_.segments[i].sites) {
+      if (!site.Changes(recording_.bindings, bindings)) continue;
+      GL_RETURN_IF_ERROR(site.Patch(graphs_[i].get(), bindings));
+      ++patches;
+    }
+  }
+  std::ranges::copy(bindings, recording_.bindings.begin());
+  return patches;
+}
+
+absl::Status Executable::Upload(cudaStream_t stream) {
+  for (const cuda::GraphExec& graph : graphs_) {
+    GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphUpload, graph.get(), stream));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Executable::Launch(cudaStream_t stream) {
+  for (const cuda::GraphExec& graph : graphs_) {
+    GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphLaunch, graph.get(), stream));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<GraphInfo> Executable::Inspect() const {
+  GraphInfo info = {.graph_launches = graphs_.size(),
+                    .scratch_bytes = recording_.scratch_bytes};
+  for (const Segment& segment : recording_.segments) {
+    GL_ASSIGN_OR_RETURN(const auto nodes, cuda::NodesOf(segment.graph.get()));
+    info.nodes += nodes.size();
+    for (cudaGraphNode_t node : nodes) {
+      cudaGraphNodeType type = cudaGraphNodeTypeEmpty;
+      GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphNodeGetType, node, &type));
+      info.kernel_nodes += type == cudaGraphNodeTypeKernel ? 1 : 0;
+      info.copy_nodes +=
+          type == cudaGraphNodeTypeMemcpy || type == cudaGraphNodeTypeMemset
+              ? 1
+              : 0;
+      info.allocation_nodes += type == cudaGraphNodeTypeMemAlloc ? 1 : 0;
+    }
+  }
+  return info;
+}
+
+absl::StatusOr<std::string> Executable::ToGraphviz() const {
+  std::string text;
+  for (const Segment& segment : recording_.segments) {
+    GL_ASSIGN_OR_RETURN(const std::string part,
+                        cuda::ToGraphviz(segment.graph.get()));
+    text += part;
+  }
+  return text;
+}
+
+}  // namespace graphlease::internal

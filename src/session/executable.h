@@ -1,0 +1,67 @@
+#ifndef GRAPHLEASE_SRC_SESSION_EXECUTABLE_H_
+#define GRAPHLEASE_SRC_SESSION_EXECUTABLE_H_
+
+#include <cuda_runtime_api.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "graphlease/session.h"
+#include "src/cuda/handles.h"
+#include "src/memory/scratch_arena.h"
+#include "src/session/patch_site.h"
+#include "src/session/recording.h"
+
+namespace graphlease::internal {
+
+// A recording that can be launched. It may be changed or destroyed while its
+// launches run. Needs the stream's lock, with its context current.
+class Executable {
+ public:
+  static absl::StatusOr<std::unique_ptr<Executable>> Instantiate(
+      Recording recording, ScratchArena& arena);
+
+  // Takes over `recording` if it has the same structure, and otherwise leaves
+  // both as they were and returns false. After an error, only destroy this.
+  absl::StatusOr<bool> Update(Recording& recording);
+
+  // Whether `bindings` are aligned as the recording assumed.
+  bool Suits(Bindings bindings) const;
+  absl::Status CheckBindings(Bindings bindings, int device) const;
+  // Returns how many nodes it patched. After an error, only destroy this.
+  absl::StatusOr<int64_t> Rebind(Bindings bindings);
+
+  absl::Status Upload(cudaStream_t stream);
+  absl::Status Launch(cudaStream_t stream);
+
+  absl::StatusOr<GraphInfo> Inspect() const;
+  absl::StatusOr<std::string> ToGraphviz() const;
+
+ private:
+  using Nodes = std::vector<cudaGraphNode_t>;
+
+  Executable(Recording recording, ScratchArena& arena);
+
+  // The nodes of original() that stand where the segment's sites do, or nothing
+  // if the two graphs are built differently.
+  absl::StatusOr<std::optional<Nodes>> CounterpartsOfSites(
+      const Segment& segment) const;
+  cudaGraph_t original() const;
+
+  ScratchArena& arena_;
+  Recording recording_;
+  // CUDA knows nodes by the graph that was instantiated, so an update keeps it.
+  cuda::Graph original_;
+  // By segment.
+  std::vector<cuda::GraphExec> graphs_;
+  std::unique_ptr<ScratchArena::Claim> claim_;
+};
+
+}  // namespace graphlease::internal
+
+#endif  // GRAPHLEASE_SRC_SESSION_EXECUTABLE_H_

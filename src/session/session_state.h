@@ -1,0 +1,81 @@
+#ifndef GRAPHLEASE_SRC_SESSION_SESSION_STATE_H_
+#define GRAPHLEASE_SRC_SESSION_SESSION_STATE_H_
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <source_location>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "graphlease/session.h"
+#include "src/base/messages.h"
+#include "src/base/status_macros.h"
+#include "src/cuda/context.h"
+#include "src/lease/lease.h"
+#include "src/lease/stream_record.h"
+#include "src/memory/scratch_arena.h"
+#include "src/runtime/holder.h"
+#include "src/session/drain_marker.h"
+#include "src/session/runner.h"
+#include "src/session/session_counters.h"
+
+namespace graphlease::internal {
+
+// The life of a Session: opening, admitting calls, draining and closing.
+// Thread-safe.
+class SessionState final : public Holder {
+ public:
+  static absl::StatusOr<std::shared_ptr<SessionState>> Open(
+      const LeaseToken& token, const SessionOptions& options,
+      std::source_location where);
+
+  SessionState(std::shared_ptr<Lease> lease, std::string name,
+               cuda::Event event);
+
+  // Calls `use(runner)` with the stream locked and its context current, unless
+  // the session or its lease has ended.
+  template <typename Use>
+  auto WithRunner(const Use& use) -> decltype(use(std::declval<Runner&>())) {
+    GL_RETURN_IF_ERROR(StreamLock::CheckAvailable());
+    StreamRecord& record = *lease_->record();
+    // Checked before the lock too, so that refused calls hold up no release.
+    if (!lease_->is_open()) return WhyNotOpen();
+    const StreamLock lock(record, this);
+    if (!lease_->is_open() || closing_) return WhyNotOpen();
+    GL_RETURN_IF_ERROR(record.context.CheckAlive());
+    const cuda::ContextScope scope(record.context);
+    GL_RETURN_IF_ERROR(scope.status());
+    return use(*runner_);
+  }
+
+  absl::Status Synchronize();
+  // `how` completes "it was ...", for the messages of later calls.
+  absl::Status DrainAndClose(std::string how);
+  SessionStats stats() const;
+
+  absl::Status Drain(Deadline deadline) override;
+  void Close() override;
+
+ private:
+  absl::Status Equip(const SessionOptions& options);
+  absl::Status WhyNotOpen() const;
+
+  const std::shared_ptr<Lease> lease_;
+  DrainMarker marker_;
+  SessionCounters counters_;
+  // Set once, while opening.
+  std::shared_ptr<ScratchArena> arena_;
+
+  // `how_closed_` is written once under the stream's lock, before `closing_`.
+  std::string how_closed_;
+  std::atomic<bool> closing_ = false;
+  std::atomic<bool> closed_ = false;
+  // Guarded by the stream's lock.
+  std::optional<Runner> runner_;
+};
+
+}  // namespace graphlease::internal
+
+#endif  // GRAPHLEASE_SRC_SESSION_SESSION_STATE_H_
