@@ -1,0 +1,47 @@
+# Stands in for the CUDA runtime, and so exports its symbols.
+add_library(graphlease_sim_driver OBJECT
+  api/devices.cc
+  api/driver.cc
+  api/errors.cc
+  api/events.cc
+  api/executables.cc
+  api/graphs.cc
+  api/launches.cc
+  api/memory.cc
+  api/streams.cc
+  machine/action.cc
+  machine/address_space.cc
+  machine/call.cc
+  machine/capture.cc
+  machine/handles.cc
+  machine/machine.cc
+  machine/queue.cc
+  simulator.cc)
+graphlease_configure_target(graphlease_sim_driver)
+set_target_properties(graphlease_sim_driver PROPERTIES CXX_VISIBILITY_PRESET default)
+target_include_directories(graphlease_sim_driver SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+target_link_libraries(graphlease_sim_driver PUBLIC absl::function_ref Threads::Threads)
+# It never yields a timing, so a quick build matters more than quick code.
+target_compile_options(graphlease_sim_driver PRIVATE -O0)
+
+# A shared library like the real core, so that the guard wraps only the
+# program's own calls of cudaStreamDestroy.
+add_library(graphlease_core_on_sim SHARED)
+target_link_libraries(graphlease_core_on_sim
+  PRIVATE graphlease_core_objects graphlease_sim_driver
+  PUBLIC absl::status absl::statusor absl::strings Threads::Threads)
+target_include_directories(graphlease_core_on_sim PUBLIC
+  ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(graphlease_core_on_sim SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+target_link_options(graphlease_core_on_sim PRIVATE LINKER:-z,nodelete)
+
+# Link this in place of graphlease::graphlease and the CUDA runtime.
+add_library(graphlease_simulated INTERFACE)
+add_dependencies(graphlease_simulated graphlease_guard)
+target_link_libraries(graphlease_simulated INTERFACE
+  $<TARGET_OBJECTS:graphlease_guard> graphlease_core_on_sim)
+target_link_options(graphlease_simulated INTERFACE LINKER:--wrap=cudaStreamDestroy)
+
+add_library(graphlease_sim_test_main STATIC test_main.cc)
+graphlease_configure_target(graphlease_sim_test_main)
+target_link_libraries(graphlease_sim_test_main PUBLIC GTest::gtest graphlease_simulated)

@@ -1,0 +1,172 @@
+#include "tests/sim/machine/action.h"
+
+#include <cstring>
+
+#include "tests/sim/machine/call.h"
+#include "tests/sim/machine/handles.h"
+#include "tests/sim/machine/machine.h"
+
+namespace graphlease::sim {
+namespace {
+
+struct RunningKernel {
+  size_t thread_index = 0;
+  size_t thread_count = 0;
+  bool faulted = false;
+};
+thread_local RunningKernel running;
+
+size_t Volume(dim3 extent) { return size_t{extent.x} * extent.y * extent.z; }
+
+uintptr_t WordAt(const std::vector<std::byte>& bytes, size_t offset) {
+  uintptr_t word = 0;
+  std::memcpy(&word, bytes.data() + offset, sizeof(word));
+  return word;
+}
+
+// Pageable memory is unknown to the driver, so any range of it passes.
+bool CanCopy(const void* pointer, size_t bytes) {
+  const AddressSpace& memory = machine().memory;
+  const uintptr_t address = AddressOf(pointer);
+  return memory.IsPageable(address) ? pointer != nullptr
+                                    : memory.IsAccessible(address, bytes);
+}
+
+// The device that holds `pointer`, Backing::kPinned, or nothing if pageable.
+std::optional<int> HomeOf(const void* pointer) {
+  const Region* region = machine().memory.Find(AddressOf(pointer));
+  if (region == nullptr) return std::nullopt;
+  return region->backing->device;
+}
+
+bool Unreachable(const std::string& what) {
+  ReportFault(what + " used an address that is freed, unmapped or not " +
+              "reachable from its device");
+  return false;
+}
+
+bool Run(const KernelAction& action, int device) {
+  std::vector<void*> arguments;
+  for (const std::vector<std::byte>& argument : action.arguments) {
+    if (action.kernel->parameters[arguments.size()].is_pointer) {
+      const uintptr_t address = WordAt(argument, 0);
+      if (address != 0 && !machine().memory.IsReachable(address, device)) {
+        return Unreachable("kernel " + action.kernel->name);
+      }
+    }
+    arguments.push_back(const_cast<std::byte*>(argument.data()));
+  }
+  running = {.thread_count = action.threads};
+  for (; running.thread_index < action.threads && !running.faulted;
+       ++running.thread_index) {
+    action.kernel->run(arguments.data());
+  }
+  return !running.faulted;
+}
+
+bool Run(const CopyAction& copy) {
+  const void* from = copy.staged.empty() ? copy.from : copy.staged.data();
+  if (!CanCopy(copy.to, copy.bytes) || !CanCopy(from, copy.bytes)) {
+    return Unreachable("a copy");
+  }
+  std::memmove(copy.to, from, copy.bytes);
+  return true;
+}
+
+bool Run(const FillAction& fill) {
+  if (!machine().memory.IsAccessible(AddressOf(fill.to),
+                                     fill.count * fill.element_bytes)) {
+    return Unreachable("a fill");
+  }
+  for (size_t i = 0; i < fill.count; ++i) {
+    std::memcpy(static_cast<std::byte*>(fill.to) + i * fill.element_bytes,
+                &fill.value, fill.element_bytes);
+  }
+  return true;
+}
+
+}  // namespace
+
+size_t ThreadIndex() { return running.thread_index; }
+size_t ThreadCount() { return running.thread_count; }
+void RaiseIllegalAddress() { running.faulted = true; }
+
+KernelAction MakeKernelAction(const void* function, dim3 grid, dim3 block,
+                              size_t shared_bytes, void** arguments) {
+  const Kernel& kernel = FindKernel(function);
+  Require(Volume(grid) > 0 && Volume(block) > 0 &&
+          Volume(block) <= kMaxThreadsPerBlock && grid.y <= kMaxGridHeight &&
+          grid.z <= kMaxGridHeight);
+  Require(shared_bytes <= kernel.shared_limit[CurrentContext()->device]);
+  KernelAction action = {.kernel = &kernel.definition,
+                         .threads = Volume(grid) * Volume(block)};
+  for (const auto& parameter : kernel.definition.parameters) {
+    Require(arguments != nullptr);
+    const auto* bytes =
+        static_cast<const std::byte*>(arguments[action.arguments.size()]);
+    action.arguments.emplace_back(bytes, bytes + parameter.bytes);
+  }
+  return action;
+}
+
+CopyAction MakeCopyAction(void* to, const void* from, size_t bytes) {
+  Require(CanCopy(to, bytes) && CanCopy(from, bytes));
+  return {.to = to,
+          .from = from,
+          .bytes = bytes,
+          .homes = {HomeOf(to), HomeOf(from)}};
+}
+
+FillAction MakeFillAction(void* to, uint32_t value, size_t element_bytes,
+                          size_t count) {
+  Require(element_bytes == 1 || element_bytes == 2 || element_bytes == 4);
+  Require(AddressOf(to) % element_bytes == 0 &&
+          machine().memory.IsAccessible(AddressOf(to), count * element_bytes));
+  return {to, value, element_bytes, count};
+}
+
+cudaGraphNodeType NodeTypeOf(const Action& action) {
+  if (std::holds_alternative<KernelAction>(action)) {
+    return cudaGraphNodeTypeKernel;
+  }
+  if (std::holds_alternative<CopyAction>(action)) {
+    return cudaGraphNodeTypeMemcpy;
+  }
+  return std::holds_alternative<FillAction>(action) ? cudaGraphNodeTypeMemset
+                                                    : cudaGraphNodeTypeHost;
+}
+
+std::string NameOf(const Action& action) {
+  if (const auto* launch = std::get_if<KernelAction>(&action)) {
+    return launch->kernel->name;
+  }
+  if (std::holds_alternative<CopyAction>(action)) return "MEMCPY";
+  return std::holds_alternative<FillAction>(action) ? "MEMSET" : "HOST";
+}
+
+std::vector<uintptr_t> AddressesOf(const Action& action) {
+  if (const auto* copy = std::get_if<CopyAction>(&action)) {
+    return {AddressOf(copy->to), AddressOf(copy->from)};
+  }
+  if (const auto* fill = std::get_if<FillAction>(&action)) {
+    return {AddressOf(fill->to)};
+  }
+  std::vector<uintptr_t> words;
+  if (const auto* launch = std::get_if<KernelAction>(&action)) {
+    for (const std::vector<std::byte>& argument : launch->arguments) {
+      for (size_t at = 0; at + sizeof(uintptr_t) <= argument.size();
+           at += sizeof(uintptr_t)) {
+        words.push_back(WordAt(argument, at));
+      }
+    }
+  }
+  return words;
+}
+
+bool Execute(const Action& action, int device) {
+  if (const auto* copy = std::get_if<CopyAction>(&action)) return Run(*copy);
+  if (const auto* fill = std::get_if<FillAction>(&action)) return Run(*fill);
+  return Run(std::get<KernelAction>(action), device);
+}
+
+}  // namespace graphlease::sim

@@ -1,0 +1,69 @@
+// What a launch or a graph node does when its turn comes.
+
+#ifndef GRAPHLEASE_TESTS_SIM_MACHINE_ACTION_H_
+#define GRAPHLEASE_TESTS_SIM_MACHINE_ACTION_H_
+
+#include <cuda_runtime_api.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "tests/sim/kernel.h"
+
+namespace graphlease::sim {
+
+struct KernelAction {
+  const KernelDefinition* kernel = nullptr;
+  size_t threads = 0;
+  std::vector<std::vector<std::byte>> arguments;
+  bool programmatic = false;
+};
+
+struct CopyAction {
+  void* to = nullptr;
+  const void* from = nullptr;
+  size_t bytes = 0;
+  // The kinds of memory at both ends, which an update cannot change.
+  std::array<std::optional<int>, 2> homes;
+  // Stands in for `from` when pageable memory was read during the call.
+  std::vector<std::byte> staged;
+};
+
+struct FillAction {
+  void* to = nullptr;
+  uint32_t value = 0;
+  size_t element_bytes = 1;
+  size_t count = 0;
+};
+
+struct HostAction {
+  cudaHostFn_t function = nullptr;
+  void* data = nullptr;
+};
+
+using Action = std::variant<KernelAction, CopyAction, FillAction, HostAction>;
+
+// These check their arguments as CUDA does, and fail the current call.
+KernelAction MakeKernelAction(const void* function, dim3 grid, dim3 block,
+                              size_t shared_bytes, void** arguments);
+CopyAction MakeCopyAction(void* to, const void* from, size_t bytes);
+FillAction MakeFillAction(void* to, uint32_t value, size_t element_bytes,
+                          size_t count);
+
+cudaGraphNodeType NodeTypeOf(const Action& action);
+std::string NameOf(const Action& action);
+
+// Every address that the action may use, those inside structures included.
+std::vector<uintptr_t> AddressesOf(const Action& action);
+
+// Runs anything but a HostAction. False if it hit an illegal address.
+bool Execute(const Action& action, int device);
+
+}  // namespace graphlease::sim
+
+#endif  // GRAPHLEASE_TESTS_SIM_MACHINE_ACTION_H_
