@@ -15,3 +15,34 @@ if(GRAPHLEASE_BUILD_OPS)
     PUBLIC graphlease_core CUDA::cublas
     PRIVATE CUDA::cublasLt absl::strings)
 endif()
+
+if(GRAPHLEASE_BUILD_PLUGIN)
+  add_library(graphlease_kernels STATIC
+    attention.cc
+    checks.cc
+    elementwise.cc
+    gather.cc
+    launch_shapes.cc
+    matmul.cc
+    move.cc
+    norm.cc
+    program.cc
+    reduce.cc
+    softmax.cc
+    tensor.cc
+    traversal.cc
+    device/attention_general.cu
+    device/attention_tensor_core.cu
+    device/expression_float.cu
+    device/expression_general.cu
+    device/matmul_kernel.cu
+    device/move_kernel.cu
+    device/norm_kernel.cu
+    device/reduce_kernel.cu
+    device/softmax_kernel.cu
+    $<TARGET_OBJECTS:graphlease_cublas_objects>)
+  graphlease_configure_target(graphlease_kernels)
+  target_link_libraries(graphlease_kernels
+    PUBLIC graphlease_core absl::inlined_vector
+    PRIVATE CUDA::cublasLt absl::strings)
+endif()

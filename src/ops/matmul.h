@@ -3,16 +3,16 @@
 #ifndef GRAPHLEASE_SRC_OPS_MATMUL_H_
 #define GRAPHLEASE_SRC_OPS_MATMUL_H_
 
-#include <cstdint>
 #include <optional>
 
 #include "absl/status/status.h"
+#include "graphlease/ops/matmul.h"
 #include "graphlease/recorder.h"
 #include "src/ops/tensor.h"
 
 namespace graphlease::kernels {
 
-enum class Activation : uint8_t { kNone, kRelu, kGeluTanh };
+using Activation = ops::Activation;
 
 // output = activation(alpha * a x b + bias + residual), accumulated in fp32.
 // All tensors have one type: fp32, fp16 or bf16. Fastest when each matrix has
@@ -25,7 +25,7 @@ struct MatMul {
   // [batch..., m, n].
   Output output;
   float alpha = 1.0F;
-  // [n], or broadcast to the output's dims.
+  // [n].
   std::optional<Input> bias;
   // Has the output's dims.
   std::optional<Input> residual;

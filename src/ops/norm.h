@@ -9,11 +9,10 @@
 
 #include "absl/status/status.h"
 #include "graphlease/recorder.h"
+#include "src/ops/device/norm_kernel.h"
 #include "src/ops/tensor.h"
 
 namespace graphlease::kernels {
-
-inline constexpr int kMaxNormAddends = 4;
 
 // An input, a residual, a bias (zero strides on the leading axes), or rows of
 // an embedding table.
@@ -33,7 +32,7 @@ struct Norm {
   float epsilon = 1e-5F;
   // One to kMaxNormAddends.
   std::vector<NormAddend> addends;
-  // [width], or broadcast to the output's dims.
+  // [width].
   std::optional<Input> scale;
   std::optional<Input> shift;
   Output output;

@@ -3,15 +3,12 @@
 #ifndef GRAPHLEASE_SRC_OPS_REDUCE_H_
 #define GRAPHLEASE_SRC_OPS_REDUCE_H_
 
-#include <cstdint>
-
 #include "absl/status/status.h"
 #include "graphlease/recorder.h"
+#include "src/ops/device/reduce_kernel.h"
 #include "src/ops/tensor.h"
 
 namespace graphlease::kernels {
-
-enum class Reduction : uint8_t { kSum, kMean, kMax, kMin, kProduct };
 
 // The output has the input's type and its other dims.
 // Integers are exact, and 16-bit floats accumulate in fp32. Min and max pass

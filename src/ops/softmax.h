@@ -9,7 +9,7 @@
 
 namespace graphlease::kernels {
 
-// fp32, fp16 or bf16, computed in fp32. A row of -inf gives NaN.
+// Both are fp32, fp16 or bf16; it is computed in fp32. A row of -inf gives NaN.
 struct Softmax {
   Input input;
   Output output;

@@ -28,7 +28,8 @@ struct Layout {
   Dims strides;
 };
 
-// `buffer` is the whole allocation; a layout that leaves it is refused.
+// `buffer` is the whole allocation; a layout that leaves it is refused, as is
+// one of more than eight dimensions.
 struct Input {
   In<std::byte> buffer;
   Layout layout;

@@ -1,0 +1,178 @@
+#include "src/ops/attention.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+#include "absl/strings/str_cat.h"
+#include "src/base/status_macros.h"
+#include "src/ops/checks.h"
+#include "src/ops/device/attention_kernel.h"
+#include "src/ops/launch_shapes.h"
+#include "src/ops/traversal.h"
+#include "src/session/library_support.h"
+
+namespace graphlease::kernels {
+namespace {
+
+constexpr int kThreads = kAttentionWarps * kWarpSize;
+// The kernels count in 32 bits, and round extents up.
+constexpr int64_t kMaxExtent = int64_t{1} << 30;
+constexpr int kChunkBytes = 16;
+constexpr int kMinPaddedSize = 32;
+constexpr int kMaxPaddedSize = 128;
+
+absl::Status Check(Recorder& recorder, const Attention& attention) {
+  constexpr Expected::Kind kFloat = Expected::Kind::kFloat;
+  const Checker checker(recorder, "Attention");
+  const DataType type = attention.query.layout.type;
+  GL_RETURN_IF_ERROR(
+      checker.Check("query", attention.query, {.kind = kFloat, .rank = 4}));
+  GL_RETURN_IF_ERROR(
+      checker.Check("value", attention.value, {.type = type, .rank = 4}));
+  const Dims& q = attention.query.layout.dims;
+  const Dims& v = attention.value.layout.dims;
+  GL_RETURN_IF_ERROR(
+      checker.Check("key", attention.key,
+                    {.type = type, .dims = Dims{q[0], v[1], v[2], q[3]}}));
+  GL_RETURN_IF_ERROR(
+      checker.Check("output", attention.output,
+                    {.type = type, .dims = Dims{v[0], q[1], q[2], v[3]}}));
+  GL_RETURN_IF_ERROR(
+      checker.Check("mask", attention.mask,
+                    {.kind = kFloat, .dims = Dims{q[0], q[1], q[2], v[2]}}));
+  if (q[0] != v[0])
+    return checker.Refuse(absl::StrCat("`value` has a batch of ", v[0],
+                                       ", but `query` of ", q[0]));
+  if (q[1] > 0 && (v[1] == 0 || q[1] % v[1] != 0)) {
+    return checker.Refuse(absl::StrCat(
+        v[1], " key and value heads do not divide ", q[1], " query heads"));
+  }
+  if (std::max(std::ranges::max(q), std::ranges::max(v)) > kMaxExtent) {
+    return checker.Refuse(absl::StrCat("no extent may exceed ", kMaxExtent));
+  }
+  return absl::OkStatus();
+}
+
+AttentionParams::Tensor TensorOf(const Layout& layout) {
+  return {ByteOffset(layout), ByteStride(layout, 0), ByteStride(layout, 1),
+          ByteStride(layout, 2), ByteStride(layout, 3)};
+}
+
+AttentionParams ParamsOf(const Attention& attention) {
+  const Dims& q = attention.query.layout.dims;
+  const Dims& v = attention.value.layout.dims;
+  AttentionParams params = {
+      .type = attention.query.layout.type,
+      .causal = attention.causal,
+      // A sum over no values is zero.
+      .zero_masked_rows = attention.zero_masked_rows || v[2] == 0,
+      .scale = attention.scale,
+      .batch = static_cast<int>(q[0]),
+      .heads = static_cast<int>(q[1]),
+      .heads_per_kv_head = static_cast<int>(q[1] / v[1]),
+      .queries = static_cast<int>(q[2]),
+      .keys = static_cast<int>(v[2]),
+      .head_size = static_cast<int>(q[3]),
+      .value_size = static_cast<int>(v[3]),
+      .query = TensorOf(attention.query.layout),
+      .key = TensorOf(attention.key.layout),
+      .value = TensorOf(attention.value.layout),
+      .output = TensorOf(attention.output.layout)};
+  if (attention.mask.has_value()) {
+    params.has_mask = true;
+    params.mask_type = attention.mask->layout.type;
+    params.mask = TensorOf(attention.mask->layout);
+  }
+  return params;
+}
+
+bool SuitsTensorCores(Recorder& recorder, const Attention& attention) {
+  const auto suits = [&](const auto& tensor) {
+    const int64_t size = tensor.layout.dims.back();
+    return ElementCount(tensor.layout.dims) > 0 && size <= kMaxPaddedSize &&
+           size * SizeOf(tensor.layout.type) % kChunkBytes == 0 &&
+           HasAlignedRows(recorder, tensor.buffer, tensor.layout, kChunkBytes);
+  };
+  return suits(attention.query) && suits(attention.key) &&
+         suits(attention.value) && suits(attention.output);
+}
+
+AttentionTiling TilingWith(const AttentionParams& params, int splits) {
+  const int block_queries =
+      AttentionTiling::kWarpQueries * kAttentionWarps / splits;
+  return {.splits = splits,
+          .tile_keys = std::max(splits, 2) * AttentionTiling::kStepKeys,
+          .stages = 1,
+          .query_blocks = static_cast<int>(
+              DivideRoundingUp(params.queries, block_queries))};
+}
+
+int64_t BlockCount(const AttentionParams& params,
+                   const AttentionTiling& tiling) {
+  return int64_t{params.batch} * params.heads * tiling.query_blocks;
+}
+
+size_t SharedBytes(const AttentionParams& params, const AttentionTiling& tiling,
+                   int padded_size) {
+  const int pitch =
+      padded_size * SizeOf(params.type) + AttentionTiling::kRowPaddingBytes;
+  return std::max(tiling.stages * 2 * tiling.tile_keys * pitch,
+                  16 * (padded_size / 8 + 1) * kThreads);
+}
+
+// Splits the keys while multiprocessors or warps would otherwise be idle.
+AttentionTiling ChooseTiling(const AttentionParams& params, int padded_size,
+                             const internal::DeviceTraits& device) {
+  const auto fits = [&](const AttentionTiling& tiling) {
+    return SharedBytes(params, tiling, padded_size) <=
+           device.max_shared_bytes_per_block;
+  };
+  AttentionTiling tiling = TilingWith(params, 1);
+  while (tiling.splits < kAttentionWarps &&
+         tiling.splits * AttentionTiling::kStepKeys < params.keys) {
+    const AttentionTiling finer = TilingWith(params, 2 * tiling.splits);
+    const bool idle = BlockCount(params, tiling) < device.multiprocessors ||
+                      finer.query_blocks == 1;
+    if (!idle || !fits(finer)) break;
+    tiling = finer;
+  }
+  AttentionTiling pipelined = tiling;
+  pipelined.stages = 2;
+  return params.keys > tiling.tile_keys && fits(pipelined) ? pipelined : tiling;
+}
+
+}  // namespace
+
+absl::Status Launch(Recorder& recorder, const Attention& attention) {
+  GL_RETURN_IF_ERROR(Check(recorder, attention));
+  if (ElementCount(attention.output.layout.dims) == 0) return absl::OkStatus();
+
+  AttentionParams params = ParamsOf(attention);
+  AttentionKernel kernel = GeneralAttentionKernel();
+  LaunchShape shape;
+  if (SuitsTensorCores(recorder, attention)) {
+    const int padded_size = std::bit_ceil<unsigned>(
+        std::max({params.head_size, params.value_size, kMinPaddedSize}));
+    kernel = TensorCoreAttentionKernel(params.type, attention.allow_tf32,
+                                       padded_size);
+    params.tiling =
+        ChooseTiling(params, padded_size, internal::DeviceOf(recorder));
+    GL_ASSIGN_OR_RETURN(
+        shape, BlockShape(BlockCount(params, params.tiling), kThreads));
+    shape.shared_bytes = SharedBytes(params, params.tiling, padded_size);
+  } else {
+    GL_ASSIGN_OR_RETURN(shape, FlatShape(int64_t{params.batch} * params.heads *
+                                         params.queries * kWarpSize));
+    shape.grid.y =
+        DivideRoundingUp(params.value_size, kGeneralAttentionColumns);
+  }
+  return recorder.Launch(
+      "attention", kernel, shape, attention.query.buffer, attention.key.buffer,
+      attention.value.buffer,
+      params.has_mask ? attention.mask->buffer : In<std::byte>(),
+      attention.output.buffer, params);
+}
+
+}  // namespace graphlease::kernels

@@ -1,0 +1,20 @@
+// Checks an expression and puts it in the form that the kernels interpret.
+
+#ifndef GRAPHLEASE_SRC_OPS_PROGRAM_H_
+#define GRAPHLEASE_SRC_OPS_PROGRAM_H_
+
+#include <span>
+
+#include "absl/status/statusor.h"
+#include "src/base/data_type.h"
+#include "src/base/expression.h"
+#include "src/ops/device/expression_kernel.h"
+
+namespace graphlease::kernels {
+
+absl::StatusOr<Program> Compile(const Expression& expression,
+                                std::span<const DataType> input_types);
+
+}  // namespace graphlease::kernels
+
+#endif  // GRAPHLEASE_SRC_OPS_PROGRAM_H_

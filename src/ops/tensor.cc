@@ -1,0 +1,21 @@
+#include "src/ops/tensor.h"
+
+namespace graphlease::kernels {
+
+Layout DenseLayout(DataType type, const Dims& dims) {
+  Layout layout = {type, 0, dims, Dims(dims.size())};
+  int64_t stride = 1;
+  for (size_t axis = dims.size(); axis-- > 0;) {
+    layout.strides[axis] = stride;
+    stride *= dims[axis];
+  }
+  return layout;
+}
+
+int64_t ElementCount(const Dims& dims) {
+  int64_t count = 1;
+  for (const int64_t extent : dims) count *= extent;
+  return count;
+}
+
+}  // namespace graphlease::kernels
