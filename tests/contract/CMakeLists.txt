@@ -1,0 +1,39 @@
+# One suite, compiled once and linked twice: to the simulator and to CUDA. The
+# tests under cuda/ check CUDA itself, which keeps the simulator honest.
+
+# Objects that may call CUDA without deciding which one they get.
+function(graphlease_add_contract_objects name)
+  add_library(${name} OBJECT ${ARGN})
+  graphlease_configure_target(${name})
+  target_include_directories(${name} SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+  target_link_libraries(${name} PUBLIC absl::status absl::statusor GTest::gmock GTest::gtest)
+  target_compile_options(${name} PRIVATE -O0)
+endfunction()
+
+graphlease_add_contract_objects(graphlease_contract_fixtures
+  cuda_objects.cc
+  fixtures.cc)
+graphlease_add_contract_objects(graphlease_contract_sim_backend
+  backend/sim_backend.cc)
+graphlease_add_contract_objects(graphlease_contract_suite
+  arena_test.cc
+  arguments_test.cc
+  bindings_test.cc
+  cuda/capture_test.cc
+  cuda/graphs_test.cc
+  cuda/streams_test.cc
+  failures_test.cc
+  lease_test.cc
+  session_test.cc
+  sharing_test.cc
+  teardown_test.cc)
+
+graphlease_add_test(contract_sim_test
+  LIBRARIES graphlease_contract_suite graphlease_contract_fixtures
+            graphlease_contract_sim_backend graphlease_sim_test_main)
+
+graphlease_add_test(contract_gpu_test
+  SOURCES backend/gpu_backend.cc backend/gpu_kernels.cu
+  LIBRARIES graphlease_contract_suite graphlease_contract_fixtures
+            graphlease::graphlease graphlease_gpu_test_main
+  LABELS gpu)

@@ -45,3 +45,9 @@ target_link_options(graphlease_simulated INTERFACE LINKER:--wrap=cudaStreamDestr
 add_library(graphlease_sim_test_main STATIC test_main.cc)
 graphlease_configure_target(graphlease_sim_test_main)
 target_link_libraries(graphlease_sim_test_main PUBLIC GTest::gtest graphlease_simulated)
+
+# What only the simulator can show. The fixtures are those of tests/contract.
+graphlease_add_test(sim_test
+  SOURCES devices_test.cc injected_failures_test.cc simulator_test.cc
+  LIBRARIES graphlease_contract_fixtures graphlease_contract_sim_backend
+            graphlease_sim_test_main)

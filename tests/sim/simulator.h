@@ -61,10 +61,10 @@ class Gate {
   std::shared_ptr<GateState> state_;
 };
 
-// Makes one later CUDA call fail with `error` and have no effect, except that a
-// failed cudaStreamEndCapture still ends its capture. `skip` matching calls
-// succeed first. An empty `name` matches every call but those that only read or
-// describe an error.
+// Makes one later CUDA call fail with `error` and have no effect, except that
+// cudaStreamEndCapture and the cuda...Destroy calls still end what they were
+// given. `skip` matching calls succeed first. An empty `name` matches every
+// call but those that only read or describe an error.
 void FailCall(std::string_view name, cudaError_t error, int64_t skip = 0);
 
 // Drops the failures that have not happened yet. Returns the name of the call

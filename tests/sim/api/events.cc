@@ -33,7 +33,7 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event,
 }
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
-  return RuntimeCall(__func__, [&] {
+  return DestroyCall(__func__, [&] {
     FindEvent(event);
     machine().events.erase(event);
   });

@@ -107,7 +107,7 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
 }
 
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
-  return RuntimeCall(__func__, [&] {
+  return DestroyCall(__func__, [&] {
     FindExecutable(executable);
     RequireUnsafeCallAllowed();
     machine().executables.erase(executable);

@@ -41,7 +41,7 @@ cudaGraphEdgeData DataOf(const Edge& edge) {
 extern "C" {
 
 cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
-  return RuntimeCall(__func__, [&] {
+  return DestroyCall(__func__, [&] {
     FindGraph(graph);
     for (const auto& [id, capture] : machine().captures) {
       Require(capture->graph != graph, cudaErrorIllegalState);

@@ -47,7 +47,7 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream,
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
-  return RuntimeCall(__func__, [&] {
+  return DestroyCall(__func__, [&] {
     Require(stream != nullptr && stream != cudaStreamLegacy &&
                 stream != cudaStreamPerThread,
             cudaErrorInvalidResourceHandle);
@@ -59,7 +59,11 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 }
 
 cudaError_t cudaStreamGetId(cudaStream_t stream, unsigned long long* id) {
-  return RuntimeCall(__func__, [&] { *id = FindStream(stream)->id; });
+  return RuntimeCall(__func__, [&] {
+    const std::shared_ptr<Stream> found = FindStream(stream);
+    RequireNotCapturing(*found);
+    *id = found->id;
+  });
 }
 
 cudaError_t cudaStreamGetFlags(cudaStream_t stream, unsigned int* flags) {

@@ -19,6 +19,11 @@ namespace graphlease::sim {
 cudaError_t RuntimeCall(const char* name, absl::FunctionRef<void()> body);
 cudaError_t RuntimeCall(const char* name, absl::FunctionRef<void()> body,
                         absl::FunctionRef<void()> on_planned_failure);
+// A call that destroys its object even when it is made to fail.
+inline cudaError_t DestroyCall(const char* name,
+                               absl::FunctionRef<void()> body) {
+  return RuntimeCall(name, body, body);
+}
 CUresult DriverCall(const char* name, absl::FunctionRef<void()> body);
 
 // Ends the current call with `error`.
