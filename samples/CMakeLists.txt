@@ -1,6 +1,8 @@
-add_executable(quickstart quickstart/quickstart.cu)
-graphlease_configure_target(quickstart)
-target_link_libraries(quickstart PRIVATE graphlease::graphlease CUDA::cublas)
+if(GRAPHLEASE_BUILD_OPS)
+  add_executable(quickstart quickstart/quickstart.cu)
+  graphlease_configure_target(quickstart)
+  target_link_libraries(quickstart PRIVATE graphlease::graphlease graphlease::ops)
+endif()
 
 if(GRAPHLEASE_BUILD_PLUGIN)
   find_package(OnnxRuntimeHeaders REQUIRED)

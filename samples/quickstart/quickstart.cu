@@ -1,9 +1,9 @@
 // Computes y = W * x^2 + shift with two kernels and cuBLAS on the program's own
 // stream: eagerly at first, then as one CUDA graph.
 
-#include <cublas_v2.h>
 #include <cuda_runtime.h>
 #include <graphlease/graphlease.h>
+#include <graphlease/ops/cublas.h>
 
 #include <cstdlib>
 #include <iostream>
@@ -12,7 +12,6 @@
 namespace gl = graphlease;
 
 constexpr int kSize = 256;
-constexpr size_t kWorkspaceBytes = 4 << 20;
 
 __global__ void Square(const float* x, float* y) {
   y[threadIdx.x] = x[threadIdx.x] * x[threadIdx.x];
@@ -20,20 +19,18 @@ __global__ void Square(const float* x, float* y) {
 
 __global__ void Shift(float* y, float shift) { y[threadIdx.x] += shift; }
 
-absl::Status Forward(gl::Recorder& r, cublasHandle_t blas, const float* w,
-                     const float* x, float* y, gl::Scalar<float> shift) {
+absl::Status Forward(gl::Recorder& r, const float* w, const float* x, float* y,
+                     gl::Scalar<float> shift) {
   absl::StatusOr<float*> squares = r.Scratch<float>(kSize);
   if (!squares.ok()) return squares.status();
-  absl::StatusOr<char*> workspace = r.Scratch<char>(kWorkspaceBytes);
-  if (!workspace.ok()) return workspace.status();
+  absl::StatusOr<cublasHandle_t> blas = gl::ops::CublasHandle(r);
+  if (!blas.ok()) return blas.status();
 
   // Any launch or library call on the recorder's stream is recorded.
   Square<<<1, kSize, 0, r.stream()>>>(x, *squares);
   const float one = 1, zero = 0;
-  if (cublasSetStream(blas, r.stream()) ||
-      cublasSetWorkspace(blas, *workspace, kWorkspaceBytes) ||
-      cublasSgemv(blas, CUBLAS_OP_T, kSize, kSize, &one, w, kSize, *squares, 1,
-                  &zero, y, 1)) {
+  if (cublasSgemv(*blas, CUBLAS_OP_T, kSize, kSize, &one, w, kSize, *squares, 1,
+                  &zero, y, 1) != CUBLAS_STATUS_SUCCESS) {
     return absl::InternalError("cuBLAS refused the product");
   }
   // Through Launch(), a new `shift` is patched into the recorded graph.
@@ -50,10 +47,6 @@ void Check(cudaError_t error) {
   if (error) Check(absl::InternalError(cudaGetErrorString(error)));
 }
 
-void Check(cublasStatus_t error) {
-  if (error) Check(absl::InternalError(cublasGetStatusString(error)));
-}
-
 void Upload(float* to, const std::vector<float>& from, cudaStream_t stream) {
   Check(cudaMemcpyAsync(to, from.data(), from.size() * sizeof(float),
                         cudaMemcpyHostToDevice, stream));
@@ -61,10 +54,8 @@ void Upload(float* to, const std::vector<float>& from, cudaStream_t stream) {
 
 int main() {
   cudaStream_t stream;
-  cublasHandle_t blas;
   float *w, *x, *y;
   Check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
-  Check(cublasCreate(&blas));
   Check(cudaMalloc(&w, kSize * kSize * sizeof(float)));
   Check(cudaMalloc(&x, kSize * sizeof(float)));
   Check(cudaMalloc(&y, kSize * sizeof(float)));
@@ -82,7 +73,7 @@ int main() {
   for (float step = 1; step <= 5; ++step) {
     std::vector<float> values(kSize, step);
     Upload(x, values, stream);
-    Check(session->Run(/*key=*/0, Forward, blas, w, x, y, gl::Scalar(step)));
+    Check(session->Run(/*key=*/0, Forward, w, x, y, gl::Scalar(step)));
     Check(cudaMemcpyAsync(values.data(), y, kSize * sizeof(float),
                           cudaMemcpyDeviceToHost, stream));
     Check(cudaStreamSynchronize(stream));
@@ -99,7 +90,6 @@ int main() {
 
   // Drains and closes the session; after this the stream may go.
   Check(lease->Release());
-  Check(cublasDestroy(blas));
   for (float* buffer : {w, x, y}) Check(cudaFree(buffer));
   Check(cudaStreamDestroy(stream));
 }
