@@ -1,0 +1,176 @@
+#include "src/executor/launch_plan.h"
+
+#include <optional>
+#include <string>
+#include <variant>
+
+#include "absl/strings/str_cat.h"
+#include "src/base/status_macros.h"
+#include "src/ops/attention.h"
+#include "src/ops/elementwise.h"
+#include "src/ops/gather.h"
+#include "src/ops/matmul.h"
+#include "src/ops/norm.h"
+#include "src/ops/reduce.h"
+#include "src/ops/softmax.h"
+
+namespace graphlease::executor {
+namespace {
+
+using model::BufferKind;
+using model::View;
+
+kernels::Reduction Convert(model::Reduction reduction) {
+  switch (reduction) {
+    case model::Reduction::kSum:
+      break;
+    case model::Reduction::kMean:
+      return kernels::Reduction::kMean;
+    case model::Reduction::kMax:
+      return kernels::Reduction::kMax;
+    case model::Reduction::kMin:
+      return kernels::Reduction::kMin;
+    case model::Reduction::kProduct:
+      return kernels::Reduction::kProduct;
+  }
+  return kernels::Reduction::kSum;
+}
+
+kernels::Activation Convert(model::Activation activation) {
+  switch (activation) {
+    case model::Activation::kNone:
+      break;
+    case model::Activation::kRelu:
+      return kernels::Activation::kRelu;
+    case model::Activation::kGeluTanh:
+      return kernels::Activation::kGeluTanh;
+  }
+  return kernels::Activation::kNone;
+}
+
+kernels::Layout LayoutOf(const View& view) {
+  return {view.type, view.offset, view.dims, view.strides};
+}
+
+// Turns one step into the argument of its launcher.
+struct StepTranslator {
+  kernels::Elementwise operator()(const model::Elementwise& step) const {
+    kernels::Elementwise result = {.expression = step.expression,
+                                   .output = Write(step.out)};
+    for (const View& input : step.inputs) result.inputs.push_back(Read(input));
+    return result;
+  }
+
+  kernels::Gather operator()(const model::Gather& step) const {
+    return {.data = Read(step.data),
+            .indices = Read(step.indices),
+            .axis = step.axis,
+            .output = Write(step.out),
+            .index_error = index_errors.FlagFor(name)};
+  }
+
+  kernels::Reduce operator()(const model::Reduce& step) const {
+    return {.reduction = Convert(step.reduction),
+            .input = Read(step.in),
+            .output = Write(step.out)};
+  }
+
+  kernels::Softmax operator()(const model::Softmax& step) const {
+    return {.input = Read(step.in), .output = Write(step.out)};
+  }
+
+  kernels::MatMul operator()(const model::MatMul& step) const {
+    return {.a = Read(step.a),
+            .b = Read(step.b),
+            .output = Write(step.out),
+            .alpha = step.alpha,
+            .bias = Read(step.bias),
+            .residual = Read(step.residual),
+            .activation = Convert(step.activation),
+            .allow_tf32 = loaded.allow_tf32};
+  }
+
+  kernels::Norm operator()(const model::Norm& step) const {
+    kernels::Norm result = {.subtract_mean = step.subtract_mean,
+                            .epsilon = step.epsilon,
+                            .scale = Read(step.scale),
+                            .shift = Read(step.shift),
+                            .output = Write(step.out)};
+    if (step.sum) result.sum = Write(*step.sum);
+    for (const model::Addend& addend : step.addends) {
+      result.addends.push_back({Read(addend.values), Read(addend.indices)});
+      if (addend.indices) result.index_error = index_errors.FlagFor(name);
+    }
+    return result;
+  }
+
+  kernels::Attention operator()(const model::Attention& step) const {
+    return {.query = Read(step.q),
+            .key = Read(step.k),
+            .value = Read(step.v),
+            .output = Write(step.out),
+            .mask = Read(step.mask),
+            .scale = step.scale,
+            .causal = step.causal,
+            .zero_masked_rows = step.zero_masked_rows,
+            .allow_tf32 = loaded.allow_tf32};
+  }
+
+  kernels::Input Read(const View& view) const {
+    const model::Buffer& buffer = loaded.plan.buffers[view.buffer];
+    if (buffer.kind == BufferKind::kInput) {
+      return {inputs[buffer.index], LayoutOf(view)};
+    }
+    if (buffer.kind == BufferKind::kWeight) {
+      return {{loaded.weights[buffer.index].get(), buffer.bytes},
+              LayoutOf(view)};
+    }
+    return {Write(view).buffer, LayoutOf(view)};
+  }
+
+  std::optional<kernels::Input> Read(const std::optional<View>& view) const {
+    if (!view) return std::nullopt;
+    return Read(*view);
+  }
+
+  kernels::Output Write(const View& view) const {
+    const model::Buffer& buffer = loaded.plan.buffers[view.buffer];
+    if (buffer.kind == BufferKind::kOutput) {
+      return {outputs[buffer.index], LayoutOf(view)};
+    }
+    return {{scratch + buffer.scratch_offset, buffer.bytes}, LayoutOf(view)};
+  }
+
+  const LoadedPlan& loaded;
+  std::span<const In<std::byte>> inputs;
+  std::span<const Out<std::byte>> outputs;
+  std::byte* scratch;
+  IndexErrors& index_errors;
+  const std::string& name;
+};
+
+}  // namespace
+
+absl::Status LaunchPlan(Recorder& recorder, const LoadedPlan& plan,
+                        std::span<const In<std::byte>> inputs,
+                        std::span<const Out<std::byte>> outputs,
+                        IndexErrors& index_errors) {
+  GL_ASSIGN_OR_RETURN(std::byte* const scratch,
+                      recorder.Scratch<std::byte>(plan.plan.scratch_bytes));
+  for (const model::Step& step : plan.plan.steps) {
+    const StepTranslator translate = {plan,    inputs,       outputs,
+                                      scratch, index_errors, step.name};
+    const absl::Status launched = std::visit(
+        [&](const auto& operation) {
+          return kernels::Launch(recorder, translate(operation));
+        },
+        step.operation);
+    if (!launched.ok()) {
+      return {launched.code(),
+              absl::StrCat("at node '", step.name, "': ", launched.message())};
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace graphlease::executor

@@ -1,0 +1,25 @@
+// Maps each step of a plan to its launcher in src/ops.
+
+#ifndef GRAPHLEASE_SRC_EXECUTOR_LAUNCH_PLAN_H_
+#define GRAPHLEASE_SRC_EXECUTOR_LAUNCH_PLAN_H_
+
+#include <cstddef>
+#include <span>
+
+#include "absl/status/status.h"
+#include "graphlease/bindings.h"
+#include "graphlease/recorder.h"
+#include "src/executor/index_errors.h"
+#include "src/executor/loaded_plan.h"
+
+namespace graphlease::executor {
+
+// Queues all of the plan's steps. No output may overlap an input.
+absl::Status LaunchPlan(Recorder& recorder, const LoadedPlan& plan,
+                        std::span<const In<std::byte>> inputs,
+                        std::span<const Out<std::byte>> outputs,
+                        IndexErrors& index_errors);
+
+}  // namespace graphlease::executor
+
+#endif  // GRAPHLEASE_SRC_EXECUTOR_LAUNCH_PLAN_H_

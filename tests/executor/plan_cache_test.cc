@@ -1,0 +1,89 @@
+#include "src/executor/plan_cache.h"
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "gtest/gtest.h"
+#include "tests/support/status_matchers.h"
+
+namespace graphlease::executor {
+namespace {
+
+using ::graphlease::test::StatusIs;
+using ::testing::_;
+using ::testing::ElementsAre;
+
+// z = op_type(x, y)
+model::Planner PlannerFor(const char* op_type, DataType y_type) {
+  model::Graph graph;
+  graph.values = {
+      {"x", DataType::kFloat32}, {"y", y_type}, {"z", DataType::kFloat32}};
+  graph.nodes = {
+      {.op_type = op_type, .opset = 14, .inputs = {0, 1}, .outputs = {2}}};
+  graph.inputs = {0, 1};
+  graph.outputs = {2};
+  return model::Planner::Create(graph).value();
+}
+
+PlanCache Sums(size_t max_plans) {
+  return {PlannerFor("Add", DataType::kFloat32), nullptr, max_plans};
+}
+
+std::shared_ptr<const LoadedPlan> Get(PlanCache& cache, const model::Dims& x,
+                                      const model::Dims& y = {}) {
+  return cache.Get(std::array<model::PlanInput, 2>{{{x}, {y}}}).value();
+}
+
+TEST(PlanCacheTest, TheSameExtentsInOtherPlacesAreAnotherPlan) {
+  PlanCache cache = Sums(8);
+  const auto first = Get(cache, {2, 2}, {2});
+  EXPECT_NE(Get(cache, {2}, {2, 2}), first);
+  EXPECT_NE(Get(cache, {2, 2, 2}, {}), first);
+  EXPECT_EQ(Get(cache, {2, 2}, {2}), first);
+  EXPECT_EQ(cache.stats().plans_made, 3);
+}
+
+TEST(PlanCacheTest, ThePlanUsedLeastRecentlyGoesAndItsIdNeverReturns) {
+  PlanCache cache = Sums(2);
+  const auto one = Get(cache, {1});
+  const auto two = Get(cache, {2});
+  Get(cache, {1});
+  Get(cache, {3});
+  EXPECT_FALSE(one->evicted);
+  EXPECT_TRUE(two->evicted);
+  EXPECT_NE(Get(cache, {2})->id, two->id);
+  EXPECT_EQ(cache.stats().cached_plans, 2);
+}
+
+TEST(PlanCacheTest, PlansOfTwoGraphsHaveDifferentIds) {
+  PlanCache first = Sums(1);
+  PlanCache second = Sums(0);
+  EXPECT_NE(Get(first, {1})->id, Get(second, {1})->id);
+}
+
+TEST(PlanCacheTest, ValuesThatShapesDependOnArePartOfTheKey) {
+  PlanCache cache(PlannerFor("Reshape", DataType::kInt64), nullptr, 8);
+  for (const int64_t rows : {2, 3, 2}) {
+    const std::array<int64_t, 2> shape = {rows, -1};
+    const std::array<model::PlanInput, 2> inputs = {
+        {{{6}}, {{2}, std::as_bytes(std::span(shape))}}};
+    ASSERT_OK_AND_ASSIGN(const auto loaded, cache.Get(inputs));
+    EXPECT_THAT(loaded->plan.outputs[0].dims, ElementsAre(rows, 6 / rows));
+  }
+  EXPECT_EQ(cache.stats().plans_made, 2);
+}
+
+TEST(PlanCacheTest, RefusedInputsEvictNothing) {
+  PlanCache cache = Sums(1);
+  const auto good = Get(cache, {2});
+  const auto refused = StatusIs(absl::StatusCode::kInvalidArgument, _);
+  EXPECT_THAT(cache.Get(std::array<model::PlanInput, 2>{{{{2}}, {{3}}}}),
+              refused);
+  EXPECT_THAT(cache.Get({}), refused);
+  EXPECT_EQ(Get(cache, {2}), good);
+}
+
+}  // namespace
+}  // namespace graphlease::executor
