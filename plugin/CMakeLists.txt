@@ -1,0 +1,41 @@
+find_package(OnnxRuntimeHeaders REQUIRED)
+
+# Stands alone so that it can be tested on the simulator.
+add_library(graphlease_block_cache STATIC
+  device/block_cache.cc
+  device/timeline.cc
+  device/use_tracker.cc)
+graphlease_configure_target(graphlease_block_cache)
+target_link_libraries(graphlease_block_cache PRIVATE absl::statusor absl::strings)
+target_include_directories(graphlease_block_cache SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+
+add_library(graphlease_ort_plugin SHARED
+  allocator.cc
+  data_transfer.cc
+  device/device.cc
+  device/discovery.cc
+  device/leased_stream.cc
+  device/stream_registry.cc
+  entry_points.cc
+  factory.cc
+  graph/import.cc
+  graph/partitioner.cc
+  graph/tensor.cc
+  lanes.cc
+  memcpy_kernels.cc
+  options.cc
+  ort_api.cc
+  provider.cc
+  report.cc
+  subgraph.cc
+  sync_stream.cc)
+add_library(graphlease::ort_plugin ALIAS graphlease_ort_plugin)
+graphlease_configure_target(graphlease_ort_plugin)
+target_compile_definitions(graphlease_ort_plugin PRIVATE GRAPHLEASE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(graphlease_ort_plugin PRIVATE
+  graphlease_block_cache graphlease_executor OnnxRuntime::Headers absl::strings)
+target_link_options(graphlease_ort_plugin PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--no-undefined)
+set_target_properties(graphlease_ort_plugin PROPERTIES
+  OUTPUT_NAME graphlease_ort EXPORT_NAME ort_plugin
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -1,0 +1,116 @@
+#include "plugin/device/block_cache.h"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "src/base/status_macros.h"
+
+namespace graphlease::plugin {
+namespace {
+
+constexpr size_t kSmallestBlock = 512;
+// Freed memory may reach this plus twice the most that was ever in use.
+constexpr size_t kSpareBytes = size_t{256} << 20;
+
+// Eight sizes to each doubling: close shapes share blocks, and at most an
+// eighth is wasted.
+size_t BlockSize(size_t bytes) {
+  const size_t step = std::max(kSmallestBlock, std::bit_floor(bytes) / 8);
+  return (std::max<size_t>(bytes, 1) + step - 1) / step * step;
+}
+
+}  // namespace
+
+BlockCache::~BlockCache() {
+  Trim();
+  GiveBack(used_);
+}
+
+absl::StatusOr<void*> BlockCache::Allocate(size_t bytes,
+                                           const Timeline* stream) {
+  if (bytes > std::numeric_limits<size_t>::max() / 2) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("no device has the ", bytes, " bytes asked for"));
+  }
+  bytes = BlockSize(bytes);
+  GL_ASSIGN_OR_RETURN(void* reused, Reuse(bytes, stream));
+  if (reused != nullptr) return reused;
+  return Grow(bytes);
+}
+
+void BlockCache::Free(void* address) noexcept {
+  const std::lock_guard lock(mutex_);
+  Blocks::node_type node = used_.extract(address);
+  if (node.empty()) return;
+  const size_t bytes = node.mapped().bytes;
+  used_bytes_ -= bytes;
+  freed_bytes_ += bytes;
+  freed_.find(bytes)->second.insert(std::move(node));
+}
+
+void BlockCache::Trim() {
+  Blocks blocks;
+  {
+    const std::lock_guard lock(mutex_);
+    for (auto& [bytes, freed] : freed_) blocks.merge(freed);
+    freed_bytes_ = 0;
+  }
+  GiveBack(blocks);
+}
+
+absl::StatusOr<void*> BlockCache::Reuse(size_t bytes, const Timeline* stream) {
+  std::unique_lock lock(mutex_);
+  Blocks& freed = freed_[bytes];
+  auto block = std::ranges::find_if(freed, [&](const auto& entry) {
+    return !uses_->IsBusy(entry.first, stream);
+  });
+  const bool all_busy = block == freed.end();
+  if (all_busy && freed.size() < kMaxBusyBlocks) return nullptr;
+  if (all_busy) block = freed.begin();
+  void* address = block->first;
+  used_.insert(freed.extract(block));
+  freed_bytes_ -= bytes;
+  used_bytes_ += bytes;
+  peak_used_bytes_ = std::max(peak_used_bytes_, used_bytes_);
+  lock.unlock();
+  if (!all_busy) return address;
+  if (absl::Status idle = uses_->WaitUntilIdle(address); !idle.ok()) {
+    Free(address);
+    return idle;
+  }
+  return address;
+}
+
+absl::StatusOr<void*> BlockCache::Grow(size_t bytes) {
+  std::unique_lock lock(mutex_);
+  const bool hoarding = freed_bytes_ > 2 * peak_used_bytes_ + kSpareBytes;
+  lock.unlock();
+  if (hoarding) Trim();
+  absl::StatusOr<std::shared_ptr<std::byte>> memory = source_(bytes);
+  if (absl::IsResourceExhausted(memory.status())) {
+    Trim();
+    memory = source_(bytes);
+  }
+  GL_RETURN_IF_ERROR(memory.status());
+  std::byte* address = memory->get();
+  uses_->AddBlock(address, bytes);
+  lock.lock();
+  used_[address] = {*std::move(memory), bytes};
+  used_bytes_ += bytes;
+  peak_used_bytes_ = std::max(peak_used_bytes_, used_bytes_);
+  return address;
+}
+
+void BlockCache::GiveBack(Blocks& blocks) {
+  for (const auto& [address, block] : blocks) {
+    // A wait fails only when the context is dead, and then nothing runs.
+    uses_->WaitUntilIdle(address).IgnoreError();
+    uses_->RemoveBlock(block.memory.get());
+  }
+  blocks.clear();
+}
+
+}  // namespace graphlease::plugin

@@ -1,0 +1,69 @@
+// What all of the plugin's sessions and tensors on one GPU share.
+
+#ifndef GRAPHLEASE_PLUGIN_DEVICE_DEVICE_H_
+#define GRAPHLEASE_PLUGIN_DEVICE_DEVICE_H_
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "plugin/device/leased_stream.h"
+#include "plugin/device/stream_registry.h"
+#include "plugin/device/use_tracker.h"
+#include "plugin/ort_api.h"
+#include "src/executor/device_heap.h"
+
+namespace graphlease::plugin {
+
+inline constexpr uint32_t kNvidiaVendorId = 0x10DE;
+
+struct DeviceInfo {
+  int ordinal = 0;
+  std::string name;
+  std::string pci_bus_id;
+  // No GPU: its memory is the host's, and it has no streams and no heap.
+  bool plan_only = false;
+};
+
+// Makes no CUDA context until it is used. Thread-safe.
+class Device {
+ public:
+  static absl::StatusOr<std::shared_ptr<Device>> Create(DeviceInfo info);
+
+  const DeviceInfo& info() const { return info_; }
+  const OrtMemoryInfo* memory_info() const { return memory_info_.get(); }
+  bool Holds(const OrtMemoryDevice* memory) const;
+
+  StreamRegistry& streams() { return streams_; }
+  UseTracker& uses() { return uses_; }
+  absl::StatusOr<std::shared_ptr<executor::DeviceHeap>> heap();
+
+  absl::StatusOr<std::shared_ptr<std::byte>> Allocate(size_t bytes);
+  // How often Allocate() has succeeded.
+  int64_t allocations() const { return allocations_; }
+
+  // Queues a copy on `stream`. Without one, waits for the plugin's work on
+  // either tensor, and then for the copy.
+  absl::Status Copy(void* to, const void* from, size_t bytes,
+                    LeasedStream* stream);
+
+ private:
+  Device(DeviceInfo info, OrtMemoryInfo* memory_info);
+
+  const DeviceInfo info_;
+  const OrtPtr<OrtMemoryInfo> memory_info_;
+  StreamRegistry streams_;
+  UseTracker uses_;
+  std::atomic<int64_t> allocations_ = 0;
+  std::mutex heap_mutex_;
+  std::shared_ptr<executor::DeviceHeap> heap_;
+};
+
+}  // namespace graphlease::plugin
+
+#endif  // GRAPHLEASE_PLUGIN_DEVICE_DEVICE_H_

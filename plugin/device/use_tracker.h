@@ -1,0 +1,56 @@
+// Which queued work still uses which of the plugin's blocks of device memory.
+
+#ifndef GRAPHLEASE_PLUGIN_DEVICE_USE_TRACKER_H_
+#define GRAPHLEASE_PLUGIN_DEVICE_USE_TRACKER_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/status.h"
+#include "plugin/device/timeline.h"
+
+namespace graphlease::plugin {
+
+// An address outside every block is the caller's own memory, and is ignored.
+// Thread-safe.
+class UseTracker {
+ public:
+  void AddBlock(const std::byte* start, size_t bytes);
+  void RemoveBlock(const std::byte* start);
+
+  // Advances `timeline` past work that has just been queued, and notes that it
+  // uses the blocks which hold `addresses`.
+  void NoteWork(const std::shared_ptr<Timeline>& timeline,
+                std::span<const void* const> addresses);
+
+  // Whether work may still use the block, other than on `ignored`.
+  bool IsBusy(const void* address, const Timeline* ignored = nullptr);
+
+  absl::Status WaitUntilIdle(const void* address);
+
+ private:
+  struct Use {
+    std::shared_ptr<Timeline> timeline;
+    uint64_t position = 0;
+  };
+  using Uses = absl::InlinedVector<Use, 2>;
+  struct Block {
+    size_t bytes = 0;
+    Uses uses;  // The latest on each timeline.
+  };
+
+  // The unfinished uses of the block that holds `address`, or null.
+  Uses* FindUses(const void* address);
+
+  std::mutex mutex_;
+  std::map<uintptr_t, Block> blocks_;
+};
+
+}  // namespace graphlease::plugin
+
+#endif  // GRAPHLEASE_PLUGIN_DEVICE_USE_TRACKER_H_

@@ -1,0 +1,206 @@
+#include "plugin/factory.h"
+
+#include <string>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "plugin/allocator.h"
+#include "plugin/data_transfer.h"
+#include "plugin/device/discovery.h"
+#include "plugin/provider.h"
+#include "plugin/sync_stream.h"
+#include "src/base/status_macros.h"
+
+namespace graphlease::plugin {
+namespace {
+
+OrtPtr<OrtKeyValuePairs> MakePairs(
+    std::initializer_list<std::pair<const char*, std::string>> entries) {
+  OrtKeyValuePairs* pairs = nullptr;
+  Api().CreateKeyValuePairs(&pairs);
+  for (const auto& [key, value] : entries) {
+    Api().AddKeyValuePair(pairs, key, value.c_str());
+  }
+  return {pairs, Api().ReleaseKeyValuePairs};
+}
+
+bool HasEntry(const OrtKeyValuePairs* pairs, const char* key,
+              const std::string& value) {
+  const char* found =
+      pairs == nullptr ? nullptr : Api().GetKeyValue(pairs, key);
+  return found != nullptr && absl::EqualsIgnoreCase(found, value);
+}
+
+}  // namespace
+
+Factory::Factory(bool plan_only, const OrtLogger* logger)
+    : OrtEpFactory{}, plan_only_(plan_only), logger_(logger) {
+  ort_version_supported = ORT_API_VERSION;
+  SetNameCallbacks();
+  SetMemoryCallbacks();
+  GetSupportedDevices = [](OrtEpFactory* self,
+                           const OrtHardwareDevice* const* known,
+                           size_t known_count, OrtEpDevice** offers,
+                           size_t max_offers, size_t* count) noexcept {
+    return Guard([&] {
+      return Of(self).OfferDevices({known, known_count}, {offers, max_offers},
+                                   *count);
+    });
+  };
+  CreateEp = [](OrtEpFactory* self, const OrtHardwareDevice* const*,
+                const OrtKeyValuePairs* const* metadata, size_t count,
+                const OrtSessionOptions* session_options,
+                const OrtLogger* session_logger, OrtEp** provider) noexcept {
+    return Guard([&] {
+      return Of(self).MakeProvider({metadata, count}, session_options,
+                                   session_logger, provider);
+    });
+  };
+  ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept {
+    delete static_cast<Provider*>(provider);
+  };
+  IsStreamAware = [](const OrtEpFactory* self) noexcept {
+    return !static_cast<const Factory*>(self)->plan_only_;
+  };
+  CreateSyncStreamForDevice = [](OrtEpFactory* self,
+                                 const OrtMemoryDevice* memory,
+                                 const OrtKeyValuePairs*,
+                                 OrtSyncStreamImpl** result) noexcept {
+    return Guard([&]() -> absl::Status {
+      GL_ASSIGN_OR_RETURN(const auto device, Of(self).DeviceHolding(memory));
+      Of(self).used_a_gpu_ = true;
+      GL_ASSIGN_OR_RETURN(auto stream, device->streams().Create());
+      *result = NewSyncStream(std::move(stream));
+      return absl::OkStatus();
+    });
+  };
+}
+
+void Factory::SetNameCallbacks() {
+  GetName = [](const OrtEpFactory*) noexcept { return kProviderName; };
+  GetVendor = [](const OrtEpFactory*) noexcept { return "graphlease"; };
+  // That of a hardware maker would rank this provider as the maker's own.
+  GetVendorId = [](const OrtEpFactory*) noexcept { return uint32_t{0}; };
+  GetVersion = [](const OrtEpFactory*) noexcept { return GRAPHLEASE_VERSION; };
+}
+
+void Factory::SetMemoryCallbacks() {
+  CreateAllocator = [](OrtEpFactory* self, const OrtMemoryInfo* memory_info,
+                       const OrtKeyValuePairs*,
+                       OrtAllocator** allocator) noexcept {
+    return Guard([&]() -> absl::Status {
+      GL_ASSIGN_OR_RETURN(auto device,
+                          Of(self).DeviceHolding(
+                              EpApi().MemoryInfo_GetMemoryDevice(memory_info)));
+      *allocator = new Allocator(std::move(device), Of(self).logger_);
+      return absl::OkStatus();
+    });
+  };
+  ReleaseAllocator = [](OrtEpFactory*, OrtAllocator* allocator) noexcept {
+    delete static_cast<Allocator*>(allocator);
+  };
+  CreateDataTransfer = [](OrtEpFactory* self,
+                          OrtDataTransferImpl** transfer) noexcept {
+    return Guard([&] {
+      *transfer = NewDataTransfer(Of(self).devices_);
+      return absl::OkStatus();
+    });
+  };
+}
+
+absl::Status Factory::OfferDevices(Hardware known,
+                                   std::span<OrtEpDevice*> offers,
+                                   size_t& count) {
+  count = 0;
+  if (devices_.empty()) {
+    const std::vector<DeviceInfo> infos =
+        plan_only_
+            ? std::vector<DeviceInfo>{{.name = "plan-only", .plan_only = true}}
+            : DiscoverGpus(logger_);
+    for (const DeviceInfo& info : infos) {
+      GL_ASSIGN_OR_RETURN(auto device, Device::Create(info));
+      devices_.push_back(std::move(device));
+    }
+  }
+  if (devices_.size() > offers.size()) {
+    Log(logger_, ORT_LOGGING_LEVEL_WARNING,
+        absl::StrCat("ONNX Runtime takes only the first ", offers.size(),
+                     " GPUs: choose them with CUDA_VISIBLE_DEVICES"));
+    devices_.resize(offers.size());
+  }
+  for (const std::shared_ptr<Device>& device : devices_) {
+    GL_ASSIGN_OR_RETURN(offers[count], Offer(*device, known));
+    ++count;
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<OrtEpDevice*> Factory::Offer(const Device& device,
+                                            Hardware known) {
+  const DeviceInfo& info = device.info();
+  GL_ASSIGN_OR_RETURN(const OrtHardwareDevice* hardware,
+                      HardwareFor(info, known));
+  const auto metadata = MakePairs({{"device_id", absl::StrCat(info.ordinal)},
+                                   {"name", info.name},
+                                   {"plan_only", info.plan_only ? "1" : "0"}});
+  OrtEpDevice* offer = nullptr;
+  GL_RETURN_IF_ERROR(FromOrt(
+      EpApi().CreateEpDevice(this, hardware, metadata.get(), nullptr, &offer)));
+  OrtPtr<OrtEpDevice> owned(offer, EpApi().ReleaseEpDevice);
+  GL_RETURN_IF_ERROR(
+      FromOrt(EpApi().EpDevice_AddAllocatorInfo(offer, device.memory_info())));
+  return owned.release();
+}
+
+absl::StatusOr<const OrtHardwareDevice*> Factory::HardwareFor(
+    const DeviceInfo& info, Hardware known) {
+  for (const OrtHardwareDevice* hardware : known) {
+    if (!info.plan_only && HasEntry(Api().HardwareDevice_Metadata(hardware),
+                                    "pci_bus_id", info.pci_bus_id)) {
+      return hardware;
+    }
+  }
+  const auto metadata = info.plan_only
+                            ? MakePairs({{"is_virtual", "1"}})
+                            : MakePairs({{"pci_bus_id", info.pci_bus_id}});
+  OrtHardwareDevice* hardware = nullptr;
+  GL_RETURN_IF_ERROR(FromOrt(EpApi().CreateHardwareDevice(
+      OrtHardwareDeviceType_GPU, info.plan_only ? 0 : kNvidiaVendorId,
+      info.ordinal, info.plan_only ? "graphlease" : "NVIDIA", metadata.get(),
+      &hardware)));
+  hardware_.emplace_back(hardware, EpApi().ReleaseHardwareDevice);
+  return hardware;
+}
+
+absl::Status Factory::MakeProvider(
+    std::span<const OrtKeyValuePairs* const> selected,
+    const OrtSessionOptions* session_options, const OrtLogger* logger,
+    OrtEp** provider) {
+  for (const std::shared_ptr<Device>& device : devices_) {
+    if (selected.size() != 1 ||
+        !HasEntry(selected[0], "device_id",
+                  absl::StrCat(device->info().ordinal))) {
+      continue;
+    }
+    if (!plan_only_) used_a_gpu_ = true;
+    GL_ASSIGN_OR_RETURN(auto made,
+                        Provider::Create(device, session_options, logger));
+    *provider = made.release();
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(
+      absl::StrCat("a session runs on one device, and ", selected.size(),
+                   " were selected: pass one of this provider's devices"));
+}
+
+absl::StatusOr<std::shared_ptr<Device>> Factory::DeviceHolding(
+    const OrtMemoryDevice* memory) const {
+  for (const std::shared_ptr<Device>& device : devices_) {
+    if (device->Holds(memory)) return device;
+  }
+  return absl::InvalidArgumentError(
+      "the memory asked for is not that of any of this provider's devices");
+}
+
+}  // namespace graphlease::plugin

@@ -1,0 +1,249 @@
+#include "plugin/graph/import.h"
+
+#include <cstdint>
+#include <unordered_map>
+#include <utility>
+
+#include "plugin/graph/tensor.h"
+#include "src/base/status_macros.h"
+
+namespace graphlease::plugin {
+namespace {
+
+using model::ValueId;
+
+// Calls a pair of functions of which one counts and the other fills.
+template <typename Owner, typename Item>
+absl::StatusOr<std::vector<const Item*>> List(
+    const Owner* owner, OrtStatus* (*count)(const Owner*, size_t*) noexcept,
+    OrtStatus* (*fill)(const Owner*, const Item**, size_t) noexcept) {
+  size_t size = 0;
+  GL_RETURN_IF_ERROR(FromOrt(count(owner, &size)));
+  std::vector<const Item*> items(size);
+  if (size > 0) GL_RETURN_IF_ERROR(FromOrt(fill(owner, items.data(), size)));
+  return items;
+}
+
+template <typename Owner>
+absl::StatusOr<std::string> Text(const Owner* owner,
+                                 OrtStatus* (*get)(const Owner*,
+                                                   const char**) noexcept) {
+  const char* text = nullptr;
+  GL_RETURN_IF_ERROR(FromOrt(get(owner, &text)));
+  return std::string(text == nullptr ? "" : text);
+}
+
+template <typename Number>
+absl::StatusOr<model::Attribute> ReadNumber(const OrtOpAttr* attribute,
+                                            OrtOpAttrType type) {
+  Number number = 0;
+  size_t bytes = 0;
+  GL_RETURN_IF_ERROR(FromOrt(
+      Api().ReadOpAttr(attribute, type, &number, sizeof(number), &bytes)));
+  return number;
+}
+
+template <typename Sequence>
+absl::StatusOr<model::Attribute> ReadSequence(const OrtOpAttr* attribute,
+                                              OrtOpAttrType type) {
+  size_t bytes = 0;
+  // Fails for lack of room, and says how much is needed.
+  FromOrt(Api().ReadOpAttr(attribute, type, nullptr, 0, &bytes)).IgnoreError();
+  Sequence items(bytes / sizeof(typename Sequence::value_type), 0);
+  if (bytes > 0) {
+    GL_RETURN_IF_ERROR(FromOrt(
+        Api().ReadOpAttr(attribute, type, items.data(), bytes, &bytes)));
+  }
+  return items;
+}
+
+absl::StatusOr<model::Attribute> ReadAttribute(const OrtOpAttr* attribute) {
+  OrtOpAttrType type = ORT_OP_ATTR_UNDEFINED;
+  GL_RETURN_IF_ERROR(FromOrt(Api().OpAttr_GetType(attribute, &type)));
+  switch (type) {
+    case ORT_OP_ATTR_INT:
+      return ReadNumber<int64_t>(attribute, type);
+    case ORT_OP_ATTR_FLOAT:
+      return ReadNumber<float>(attribute, type);
+    case ORT_OP_ATTR_INTS:
+      return ReadSequence<std::vector<int64_t>>(attribute, type);
+    case ORT_OP_ATTR_FLOATS:
+      return ReadSequence<std::vector<float>>(attribute, type);
+    case ORT_OP_ATTR_STRING:
+      return ReadSequence<std::string>(attribute, type);
+    case ORT_OP_ATTR_TENSOR: {
+      OrtValue* tensor = nullptr;
+      GL_RETURN_IF_ERROR(FromOrt(
+          Api().OpAttr_GetTensorAttributeAsOrtValue(attribute, &tensor)));
+      const OrtPtr<OrtValue> owned(tensor, Api().ReleaseValue);
+      return ImportTensor(tensor);
+    }
+    default:
+      return std::monostate();
+  }
+}
+
+// Fills in what is known of the value's type, rank and extents.
+absl::Status ReadType(const OrtValueInfo* info, model::Value& value,
+                      model::Dims& dims) {
+  const OrtTypeInfo* type_info = nullptr;
+  const OrtTensorTypeAndShapeInfo* tensor_info = nullptr;
+  ONNXType kind = ONNX_TYPE_UNKNOWN;
+  // A value whose type was never inferred is an error to ONNX Runtime.
+  if (FromOrt(Api().GetValueInfoTypeInfo(info, &type_info)).ok() &&
+      type_info != nullptr) {
+    GL_RETURN_IF_ERROR(
+        FromOrt(Api().GetOnnxTypeFromTypeInfo(type_info, &kind)));
+  }
+  if (kind != ONNX_TYPE_TENSOR) return absl::OkStatus();
+  GL_RETURN_IF_ERROR(
+      FromOrt(Api().CastTypeInfoToTensorInfo(type_info, &tensor_info)));
+  ONNXTensorElementDataType type = {};
+  GL_RETURN_IF_ERROR(FromOrt(Api().GetTensorElementType(tensor_info, &type)));
+  value.type = model::DataTypeFromOnnx(type);
+  if (!Api().TensorTypeAndShape_HasShape(tensor_info)) return absl::OkStatus();
+  size_t rank = 0;
+  GL_RETURN_IF_ERROR(FromOrt(Api().GetDimensionsCount(tensor_info, &rank)));
+  value.rank = static_cast<int>(rank);
+  dims.resize(rank);
+  return FromOrt(Api().GetDimensions(tensor_info, dims.data(), rank));
+}
+
+enum class Constants : uint8_t { kIgnore, kDescribe, kCopy };
+
+class GraphBuilder {
+ public:
+  // `constants` applies to the values that have not been seen before.
+  absl::StatusOr<std::vector<ValueId>> AddValues(
+      const absl::StatusOr<std::vector<const OrtValueInfo*>>& infos,
+      Constants constants) {
+    GL_RETURN_IF_ERROR(infos.status());
+    std::vector<ValueId> ids;
+    for (const OrtValueInfo* info : *infos) {
+      GL_ASSIGN_OR_RETURN(const ValueId id, AddValue(info, constants));
+      ids.push_back(id);
+    }
+    return ids;
+  }
+
+  absl::Status AddNode(const OrtNode* source, Constants constants) {
+    model::Node node;
+    GL_ASSIGN_OR_RETURN(node.name, Text(source, Api().Node_GetName));
+    GL_ASSIGN_OR_RETURN(node.op_type, Text(source, Api().Node_GetOperatorType));
+    GL_ASSIGN_OR_RETURN(node.domain, Text(source, Api().Node_GetDomain));
+    if (node.domain == "ai.onnx") node.domain.clear();
+    GL_RETURN_IF_ERROR(
+        FromOrt(Api().Node_GetSinceVersion(source, &node.opset)));
+    GL_ASSIGN_OR_RETURN(node.inputs, AddValues(InputsOf(source), constants));
+    GL_ASSIGN_OR_RETURN(node.outputs,
+                        AddValues(OutputsOf(source), Constants::kIgnore));
+    // Names are optional, and messages need one.
+    for (const ValueId id : node.outputs) {
+      if (node.name.empty() && id != model::kNoValue) {
+        node.name = graph_.values[id].name;
+      }
+    }
+    GL_ASSIGN_OR_RETURN(
+        const auto attributes,
+        List(source, Api().Node_GetNumAttributes, Api().Node_GetAttributes));
+    for (const OrtOpAttr* attribute : attributes) {
+      GL_ASSIGN_OR_RETURN(std::string name,
+                          Text(attribute, Api().OpAttr_GetName));
+      // One that cannot be read is left to the operator's support check.
+      node.attributes[std::move(name)] =
+          ReadAttribute(attribute).value_or(std::monostate());
+    }
+    graph_.nodes.push_back(std::move(node));
+    return absl::OkStatus();
+  }
+
+  static absl::StatusOr<std::vector<const OrtValueInfo*>> InputsOf(
+      const OrtNode* node) {
+    return List(node, Api().Node_GetNumInputs, Api().Node_GetInputs);
+  }
+  static absl::StatusOr<std::vector<const OrtValueInfo*>> OutputsOf(
+      const OrtNode* node) {
+    return List(node, Api().Node_GetNumOutputs, Api().Node_GetOutputs);
+  }
+
+  model::Graph& graph() { return graph_; }
+
+ private:
+  absl::StatusOr<ValueId> AddValue(const OrtValueInfo* info,
+                                   Constants constants) {
+    if (info == nullptr) return model::kNoValue;
+    model::Value value;
+    GL_ASSIGN_OR_RETURN(value.name, Text(info, Api().GetValueInfoName));
+    if (value.name.empty()) return model::kNoValue;
+    const auto [entry, is_new] = ids_.emplace(value.name, graph_.values.size());
+    if (!is_new) return entry->second;
+
+    model::Dims dims;
+    GL_RETURN_IF_ERROR(ReadType(info, value, dims));
+    bool is_constant = false;
+    if (value.type && constants != Constants::kIgnore) {
+      GL_RETURN_IF_ERROR(
+          FromOrt(Api().ValueInfo_IsConstantInitializer(info, &is_constant)));
+    }
+    if (is_constant && constants == Constants::kCopy) {
+      const OrtValue* tensor = nullptr;
+      GL_RETURN_IF_ERROR(
+          FromOrt(Api().ValueInfo_GetInitializerValue(info, &tensor)));
+      if (tensor == nullptr) {
+        return absl::NotFoundError("ONNX Runtime has no data for constant '" +
+                                   value.name + "'");
+      }
+      GL_ASSIGN_OR_RETURN(value.constant, ImportTensor(tensor));
+    } else if (is_constant) {
+      value.constant = model::HostTensor{*value.type, dims, nullptr};
+    }
+    graph_.values.push_back(std::move(value));
+    return entry->second;
+  }
+
+  model::Graph graph_;
+  std::unordered_map<std::string, ValueId> ids_;
+};
+
+absl::StatusOr<std::vector<const OrtNode*>> NodesOf(const OrtGraph* graph) {
+  return List(graph, Api().Graph_GetNumNodes, Api().Graph_GetNodes);
+}
+
+}  // namespace
+
+absl::StatusOr<OfferedGraph> ImportOfferedGraph(const OrtGraph* graph) {
+  OfferedGraph offered;
+  GL_ASSIGN_OR_RETURN(offered.name, Text(graph, Api().Graph_GetName));
+  GL_ASSIGN_OR_RETURN(offered.nodes, NodesOf(graph));
+  GraphBuilder builder;
+  for (const OrtNode* node : offered.nodes) {
+    GL_RETURN_IF_ERROR(builder.AddNode(node, Constants::kDescribe));
+    GL_ASSIGN_OR_RETURN(
+        offered.implicit_inputs.emplace_back(),
+        builder.AddValues(List(node, Api().Node_GetNumImplicitInputs,
+                               Api().Node_GetImplicitInputs),
+                          Constants::kDescribe));
+    GL_ASSIGN_OR_RETURN(offered.providers.emplace_back(),
+                        Text(node, Api().Node_GetEpName));
+  }
+  offered.graph = std::move(builder.graph());
+  return offered;
+}
+
+absl::StatusOr<model::Graph> ImportFusedGraph(const OrtGraph* graph,
+                                              const OrtNode* fused_node) {
+  GraphBuilder builder;
+  GL_ASSIGN_OR_RETURN(builder.graph().inputs,
+                      builder.AddValues(GraphBuilder::InputsOf(fused_node),
+                                        Constants::kIgnore));
+  GL_ASSIGN_OR_RETURN(const auto nodes, NodesOf(graph));
+  for (const OrtNode* node : nodes) {
+    GL_RETURN_IF_ERROR(builder.AddNode(node, Constants::kCopy));
+  }
+  GL_ASSIGN_OR_RETURN(builder.graph().outputs,
+                      builder.AddValues(GraphBuilder::OutputsOf(fused_node),
+                                        Constants::kIgnore));
+  return std::move(builder.graph());
+}
+
+}  // namespace graphlease::plugin

@@ -1,0 +1,36 @@
+// Reads ONNX Runtime's graphs into engine-neutral ones.
+
+#ifndef GRAPHLEASE_PLUGIN_GRAPH_IMPORT_H_
+#define GRAPHLEASE_PLUGIN_GRAPH_IMPORT_H_
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "plugin/ort_api.h"
+#include "src/model/graph.h"
+
+namespace graphlease::plugin {
+
+// A graph that is offered for partitioning. The vectors go by node.
+struct OfferedGraph {
+  // Without inputs, outputs and the bytes of constants.
+  model::Graph graph;
+  std::string name;
+  std::vector<const OrtNode*> nodes;
+  // What a node's own subgraphs read from this graph.
+  std::vector<std::vector<model::ValueId>> implicit_inputs;
+  // The provider that already has the node, or empty.
+  std::vector<std::string> providers;
+};
+
+absl::StatusOr<OfferedGraph> ImportOfferedGraph(const OrtGraph* graph);
+
+// The nodes behind `fused_node`, with its order of inputs and outputs and with
+// copies of the constants.
+absl::StatusOr<model::Graph> ImportFusedGraph(const OrtGraph* graph,
+                                              const OrtNode* fused_node);
+
+}  // namespace graphlease::plugin
+
+#endif  // GRAPHLEASE_PLUGIN_GRAPH_IMPORT_H_

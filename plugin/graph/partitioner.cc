@@ -1,0 +1,124 @@
+#include "plugin/graph/partitioner.h"
+
+#include <algorithm>
+#include <cstddef>
+
+#include "absl/strings/str_cat.h"
+#include "src/base/status_macros.h"
+#include "src/model/support.h"
+
+namespace graphlease::plugin {
+namespace {
+
+using model::ValueId;
+
+constexpr size_t kReasonsInWarning = 5;
+
+// Puts each supported node into the earliest group that it can join. A path
+// that leaves a group through an unsupported node can only enter a later one,
+// so no cycle arises, and no grouping has fewer groups.
+std::vector<std::vector<const OrtNode*>> GroupNodes(
+    const OfferedGraph& offered, const std::vector<absl::Status>& verdicts) {
+  // By value: how many groups its producer depends on, its own included, and
+  // the earliest group that may read it.
+  std::vector<size_t> groups_behind(offered.graph.values.size());
+  std::vector<size_t> first_reader(offered.graph.values.size());
+  std::vector<std::vector<const OrtNode*>> groups;
+  for (size_t i = 0; i < offered.nodes.size(); ++i) {
+    const model::Node& node = offered.graph.nodes[i];
+    size_t behind = 0;
+    size_t group = 0;
+    for (const auto* inputs : {&node.inputs, &offered.implicit_inputs[i]}) {
+      for (const ValueId id : *inputs) {
+        if (id == model::kNoValue) continue;
+        behind = std::max(behind, groups_behind[id]);
+        group = std::max(group, first_reader[id]);
+      }
+    }
+    const bool supported = verdicts[i].ok();
+    if (supported) {
+      if (group == groups.size()) groups.emplace_back();
+      groups[group].push_back(offered.nodes[i]);
+    }
+    for (const ValueId id : node.outputs) {
+      if (id == model::kNoValue) continue;
+      groups_behind[id] = supported ? group + 1 : behind;
+      first_reader[id] = supported ? group : behind;
+    }
+  }
+  return groups;
+}
+
+std::string FirstOutputName(const model::Graph& graph,
+                            const model::Node& node) {
+  for (const ValueId id : node.outputs) {
+    if (id != model::kNoValue) return graph.values[id].name;
+  }
+  return node.name;
+}
+
+}  // namespace
+
+absl::Status Partitioner::Claim(const OrtGraph* graph,
+                                OrtEpGraphSupportInfo* claims) {
+  GL_ASSIGN_OR_RETURN(const OfferedGraph offered, ImportOfferedGraph(graph));
+  std::vector<absl::Status> verdicts = model::CheckSupport(offered.graph);
+  for (size_t i = 0; i < verdicts.size(); ++i) {
+    const std::string& provider = offered.providers[i];
+    // On a second offer, the CPU provider has what the first left out.
+    if (!provider.empty() && verdicts[i].ok()) {
+      verdicts[i] = absl::AlreadyExistsError(
+          absl::StrCat(provider, " comes first among the session's providers"));
+    }
+  }
+  RecordVerdicts(offered, verdicts);
+
+  OrtNodeFusionOptions fusion = {};
+  fusion.ort_version_supported = ORT_API_VERSION;
+  fusion.drop_constant_initializers = true;
+  for (const std::vector<const OrtNode*>& group :
+       GroupNodes(offered, verdicts)) {
+    GL_RETURN_IF_ERROR(FromOrt(EpApi().EpGraphSupportInfo_AddNodesToFuse(
+        claims, group.data(), group.size(), &fusion)));
+  }
+  return absl::OkStatus();
+}
+
+std::vector<LeftOutNode> Partitioner::left_out() const {
+  std::vector<LeftOutNode> nodes;
+  nodes.reserve(left_out_.size());
+  for (const auto& [key, node] : left_out_) nodes.push_back(node);
+  return nodes;
+}
+
+void Partitioner::RecordVerdicts(const OfferedGraph& offered,
+                                 const std::vector<absl::Status>& verdicts) {
+  size_t count = 0;
+  std::string first_reasons;
+  for (size_t i = 0; i < verdicts.size(); ++i) {
+    const model::Node& node = offered.graph.nodes[i];
+    const std::pair key(offered.name, FirstOutputName(offered.graph, node));
+    if (verdicts[i].ok() || offered.providers[i] == kProviderName) {
+      left_out_.erase(key);
+      continue;
+    }
+    const auto [entry, is_new] = left_out_.insert_or_assign(
+        key, LeftOutNode{node.name, node.op_type,
+                         std::string(verdicts[i].message())});
+    if (!is_new) continue;
+    const std::string line =
+        absl::StrCat(model::DescribeNode(node), ": ", entry->second.reason);
+    Log(logger_, ORT_LOGGING_LEVEL_INFO, "left out " + line);
+    if (++count <= kReasonsInWarning) {
+      absl::StrAppend(&first_reasons, "\n  ", line);
+    }
+  }
+  if (count == 0) return;
+  Log(logger_, ORT_LOGGING_LEVEL_WARNING,
+      absl::StrCat("left ", count, " of the ", verdicts.size(),
+                   " nodes of graph '", offered.name, "' to other providers",
+                   count > kReasonsInWarning ? ", among them:" : ":",
+                   first_reasons));
+}
+
+}  // namespace graphlease::plugin

@@ -1,0 +1,45 @@
+// Decides which nodes the provider takes, and remembers why it left the rest.
+
+#ifndef GRAPHLEASE_PLUGIN_GRAPH_PARTITIONER_H_
+#define GRAPHLEASE_PLUGIN_GRAPH_PARTITIONER_H_
+
+#include <map>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "plugin/graph/import.h"
+#include "plugin/ort_api.h"
+
+namespace graphlease::plugin {
+
+struct LeftOutNode {
+  std::string name;
+  std::string op_type;
+  std::string reason;
+};
+
+// One for each ONNX Runtime session, which may offer a graph more than once.
+class Partitioner {
+ public:
+  explicit Partitioner(const OrtLogger* logger) : logger_(logger) {}
+
+  // Claims the supported nodes as the fewest subgraphs that leave no cycle.
+  absl::Status Claim(const OrtGraph* graph, OrtEpGraphSupportInfo* claims);
+
+  std::vector<LeftOutNode> left_out() const;
+
+ private:
+  void RecordVerdicts(const OfferedGraph& offered,
+                      const std::vector<absl::Status>& verdicts);
+
+  const OrtLogger* logger_;
+  // By the names of the graph and of the node's first output, which stay the
+  // same when ONNX Runtime replaces a function with its body.
+  std::map<std::pair<std::string, std::string>, LeftOutNode> left_out_;
+};
+
+}  // namespace graphlease::plugin
+
+#endif  // GRAPHLEASE_PLUGIN_GRAPH_PARTITIONER_H_

@@ -1,0 +1,28 @@
+// Reads ONNX Runtime's tensors.
+
+#ifndef GRAPHLEASE_PLUGIN_GRAPH_TENSOR_H_
+#define GRAPHLEASE_PLUGIN_GRAPH_TENSOR_H_
+
+#include <cstddef>
+
+#include "absl/status/statusor.h"
+#include "plugin/ort_api.h"
+#include "src/model/tensor.h"
+
+namespace graphlease::plugin {
+
+// Where a tensor's elements are, on the host or on a device.
+struct TensorBytes {
+  std::byte* data = nullptr;
+  size_t size = 0;
+};
+
+absl::StatusOr<TensorBytes> BytesOf(const OrtValue* tensor);
+absl::StatusOr<model::Dims> DimsOf(const OrtValue* tensor);
+
+// Copies a tensor that is in host memory.
+absl::StatusOr<model::HostTensor> ImportTensor(const OrtValue* tensor);
+
+}  // namespace graphlease::plugin
+
+#endif  // GRAPHLEASE_PLUGIN_GRAPH_TENSOR_H_

@@ -1,0 +1,18 @@
+// MemcpyFromHost and MemcpyToHost, which ONNX Runtime puts between CPU nodes
+// and ours. With its own fallbacks, a subgraph would be handed host pointers.
+
+#ifndef GRAPHLEASE_PLUGIN_MEMCPY_KERNELS_H_
+#define GRAPHLEASE_PLUGIN_MEMCPY_KERNELS_H_
+
+#include "absl/status/statusor.h"
+#include "plugin/device/device.h"
+#include "plugin/ort_api.h"
+
+namespace graphlease::plugin {
+
+// `device` must outlive the registry and its kernels.
+absl::StatusOr<OrtPtr<OrtKernelRegistry>> MakeMemcpyKernels(Device* device);
+
+}  // namespace graphlease::plugin
+
+#endif  // GRAPHLEASE_PLUGIN_MEMCPY_KERNELS_H_

@@ -1,0 +1,42 @@
+// The provider's options.
+
+#ifndef GRAPHLEASE_PLUGIN_OPTIONS_H_
+#define GRAPHLEASE_PLUGIN_OPTIONS_H_
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "src/model/planner.h"
+
+namespace graphlease::plugin {
+
+struct Options {
+  std::optional<int> device_id;
+  uintptr_t user_compute_stream = 0;
+  bool has_user_compute_stream = false;
+  bool enable_cuda_graph = true;
+  size_t max_cached_graphs = 256;
+  bool require_lease = false;
+  model::PlannerOptions planner;
+
+  // The caller's stream, if there is one. Never null.
+  std::optional<cudaStream_t> user_stream() const;
+};
+
+using OptionTexts = std::map<std::string, std::string>;
+
+// Refuses an unknown name or a bad value, naming it.
+absl::StatusOr<Options> ParseOptions(const OptionTexts& texts);
+
+// Every option, in a form that ParseOptions() takes.
+OptionTexts FormatOptions(const Options& options);
+
+}  // namespace graphlease::plugin
+
+#endif  // GRAPHLEASE_PLUGIN_OPTIONS_H_

@@ -1,0 +1,53 @@
+// The execution provider of one ONNX Runtime session.
+
+#ifndef GRAPHLEASE_PLUGIN_PROVIDER_H_
+#define GRAPHLEASE_PLUGIN_PROVIDER_H_
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "plugin/device/device.h"
+#include "plugin/graph/partitioner.h"
+#include "plugin/lanes.h"
+#include "plugin/options.h"
+#include "plugin/ort_api.h"
+#include "plugin/subgraph.h"
+
+namespace graphlease::plugin {
+
+// It tells ONNX Runtime that it captures no graphs, and records inside Compute
+// instead, where shapes, addresses and the stream can be seen.
+class Provider : public OrtEp {
+ public:
+  static absl::StatusOr<std::unique_ptr<Provider>> Create(
+      std::shared_ptr<Device> device, const OrtSessionOptions* session_options,
+      const OrtLogger* logger);
+
+ private:
+  Provider(std::shared_ptr<Device> device, Options options,
+           OrtPtr<OrtKernelRegistry> kernels, const OrtLogger* logger);
+
+  static Provider& Of(OrtEp* self) { return *static_cast<Provider*>(self); }
+  void SetBuildCallbacks();
+  void SetRunCallbacks();
+
+  absl::Status AddSubgraph(const OrtGraph* graph, const OrtNode* fused_node,
+                           OrtNodeComputeInfo** compute_info);
+  absl::Status SetDynamicOption(const char* key, const char* value);
+
+  const std::shared_ptr<Device> device_;
+  const Options options_;
+  const OrtPtr<OrtKernelRegistry> kernels_;
+  Partitioner partitioner_;
+  std::vector<std::unique_ptr<Subgraph>> subgraphs_;
+  // Last, so that work drains before any weight is freed. Null on the plan-only
+  // device.
+  std::unique_ptr<Lanes> lanes_;
+};
+
+}  // namespace graphlease::plugin
+
+#endif  // GRAPHLEASE_PLUGIN_PROVIDER_H_

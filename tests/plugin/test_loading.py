@@ -1,0 +1,103 @@
+"""Loading, unloading and exit, each in a process of its own."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+from tests.support import machine, provider
+
+PRELUDE = """
+import ctypes, gc, pathlib
+import onnxruntime as ort
+from tests.plugin import models
+from tests.support import provider
+
+def is_mapped(name):
+    return name in pathlib.Path("/proc/self/maps").read_text()
+
+def open_session():
+    settings = ort.SessionOptions()
+    devices = [d for d in ort.get_ep_devices() if d.ep_name == provider.NAME]
+    settings.add_provider_for_devices(devices[:1], {})
+    return ort.InferenceSession(models.perceptron(), settings, enable_fallback=0)
+"""
+
+
+def run(script, **environment):
+    result = subprocess.run(
+        [sys.executable, "-c", PRELUDE + textwrap.dedent(script)],
+        cwd=machine.ROOT,
+        env={**os.environ, **environment},
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result
+
+
+def test_only_the_entry_points_are_exported():
+    listing = subprocess.check_output(
+        ["nm", "--dynamic", "--defined-only", "--format=posix", provider.library_path()], text=True
+    )
+    names = {line.split()[0] for line in listing.splitlines()}
+    assert names == {"CreateEpFactories", "ReleaseEpFactory"}
+
+
+def test_without_a_gpu_it_registers_and_says_why_it_has_no_device():
+    result = run("assert provider.devices() == []", CUDA_VISIBLE_DEVICES="")
+    assert "GraphLeaseExecutionProvider has no device" in result.stderr
+
+
+def test_unregistering_the_plan_only_device_unmaps_the_library():
+    run("""
+        for _ in range(5):
+            ort.register_execution_provider_library("x.plan_only", str(provider.library_path()))
+            session = open_session()
+            try:
+                session.run(None, models.rows(2))
+            except Exception as error:
+                assert "plan-only device" in str(error)
+            assert provider.report(session)["subgraphs"][0]["plans_made"] == 1
+            assert is_mapped("libgraphlease_ort")
+            del session
+            gc.collect()
+            ort.unregister_execution_provider_library("x.plan_only")
+            assert not is_mapped("libgraphlease_ort")
+    """)
+
+
+@pytest.mark.gpu
+def test_unregistering_after_use_unmaps_the_library():
+    run("""
+        outputs = []
+        for _ in range(3):
+            ort.register_execution_provider_library("x", str(provider.library_path()))
+            session = open_session()
+            outputs += [session.run(None, models.rows(2))[0] for _ in range(3)]
+            assert provider.report(session)["counters"]["replays"] == 1
+            del session
+            gc.collect()
+            ort.unregister_execution_provider_library("x")
+            assert not is_mapped("libgraphlease_ort")
+        assert all((output == outputs[0]).all() for output in outputs)
+    """)
+
+
+@pytest.mark.gpu
+def test_exit_with_a_leaked_session_and_runs_in_flight_is_clean():
+    result = run("""
+        session = provider.session(models.perceptron())
+        binding = session.io_binding()
+        binding.bind_cpu_input("x", models.rows(4096)["x"])
+        binding.bind_output("y", "cuda")
+        options = ort.RunOptions()
+        options.add_run_config_entry("disable_synchronize_execution_providers", "1")
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object((session, binding)))
+        for _ in range(200):
+            session.run_with_iobinding(binding, options)
+    """)
+    assert "graphlease" not in result.stderr

@@ -1,0 +1,145 @@
+"""Plain `session.run` on the GPU, against the CPU provider."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from tests.plugin import models
+from tests.plugin.checks import (
+    FP32_ERROR,
+    REDUCED_PRECISION_ERROR,
+    assert_close,
+    counters,
+    expected,
+    run_options,
+)
+from tests.support import provider
+
+pytestmark = pytest.mark.gpu
+
+
+def check(session, model, inputs, bound=FP32_ERROR, options=None):
+    assert_close(session.run(None, inputs, options)[0], expected(model, inputs), bound)
+
+
+@pytest.mark.parametrize("disabled", ["none", "all"])
+@pytest.mark.parametrize(
+    ("dtype", "options", "bound"),
+    [
+        pytest.param(np.float32, {"use_tf32": 0}, FP32_ERROR, id="fp32"),
+        pytest.param(np.float32, {}, REDUCED_PRECISION_ERROR, id="tf32"),
+        pytest.param(np.float32, {"precision": "fp16"}, REDUCED_PRECISION_ERROR, id="fp16_option"),
+        pytest.param(np.float16, {}, REDUCED_PRECISION_ERROR, id="fp16_model"),
+    ],
+)
+def test_an_encoder_matches_at_interleaved_shapes(dtype, options, bound, disabled):
+    session = provider.session(models.encoder(dtype), disable_rewrites=disabled, **options)
+    shapes = [(1, 1), (3, 17), (17, 3), (2, 130)]
+    for seed, shape in enumerate(shapes * 4):
+        inputs = models.tokens(*shape, seed)
+        (actual,) = session.run(None, inputs)
+        assert actual.dtype == dtype
+        assert_close(actual, expected(models.encoder(), inputs), bound)
+    assert counters(session, "eager_runs", "captures", "replays") == [4, 4, 8]
+
+
+def test_a_steady_run_allocates_and_patches_nothing():
+    session = provider.session(models.encoder())
+    for seed in range(3):
+        session.run(None, models.tokens(2, 8, seed))
+    before = counters(session, "device_allocations", "patches", "scratch_bytes")
+    for seed in range(20):
+        session.run(None, models.tokens(2, 8, seed))
+    assert counters(session, "device_allocations", "patches", "scratch_bytes") == before
+
+
+def test_weights_are_uploaded_once_for_all_shapes():
+    session = provider.session(models.perceptron())
+    held = []
+    for count in (8, 16, 24):
+        session.run(None, models.rows(count))
+        held.append(provider.report(session)["subgraphs"][0]["weight_bytes"])
+    assert held == [4 * (2 * 96 * models.WIDTH + 96 + models.WIDTH)] * 3
+
+
+@pytest.mark.parametrize(
+    ("options", "entries"),
+    [({"enable_cuda_graph": 0}, {}), ({"max_cached_graphs": 0}, {}), ({}, {"gpu_graph_id": -1})],
+)
+def test_graphs_can_be_switched_off(options, entries):
+    model = models.perceptron()
+    session = provider.session(model, use_tf32=0, **options)
+    for seed in range(4):
+        check(session, model, models.rows(5, seed), options=run_options(**entries))
+    assert counters(session, "eager_runs", "captures") == [4, 0]
+
+
+def test_more_shapes_than_the_caches_hold_stay_right():
+    model = models.perceptron()
+    session = provider.session(model, use_tf32=0, max_cached_graphs=4)
+    cpu = provider.cpu_session(model)
+    for count in [*range(1, 120), 1]:
+        for seed in range(2):
+            inputs = models.rows(count, seed)
+            assert_close(session.run(None, inputs)[0], cpu.run(None, inputs)[0])
+    assert 0 < counters(session, "cached_graphs")[0] <= 4
+
+
+def test_the_parts_around_a_cpu_node_replay():
+    model = models.cpu_node_in_the_middle()
+    session = provider.session(model, allow_cpu_nodes=True, use_tf32=0)
+    for seed in range(5):
+        check(session, model, models.rows(6, seed))
+    assert counters(session, "captures", "replays") == [2, 6]
+
+
+def test_branches_run_under_control_flow():
+    model = models.branches()
+    session = provider.session(model, allow_cpu_nodes=True, use_tf32=0)
+    for seed in range(8):
+        check(session, model, {**models.rows(3, seed), "flag": np.array(seed % 2 == 0)})
+
+
+def test_a_shape_follows_the_values_of_an_input():
+    model = models.reshaped_by_input()
+    session = provider.session(model)
+    for seed, shape in enumerate([(8, 16), (32, 4)] * 3):
+        check(session, model, {**models.rows(2, seed), "shape": models.ints(*shape)})
+
+
+def test_an_empty_batch_gives_an_empty_output():
+    session = provider.session(models.perceptron())
+    for _ in range(3):
+        assert session.run(None, models.rows(0))[0].shape == (0, models.WIDTH)
+
+
+@pytest.mark.parametrize("disabled", ["none", "all"])
+@pytest.mark.parametrize("bad_id", [models.VOCABULARY, -models.VOCABULARY - 1, 2**40])
+def test_an_index_out_of_range_fails_only_its_own_run(bad_id, disabled):
+    model = models.encoder()
+    session = provider.session(model, use_tf32=0, disable_rewrites=disabled)
+    for seed in range(3):
+        bad = models.tokens(2, 8, seed)
+        bad["ids"][1, 3] = bad_id
+        with pytest.raises(Exception, match="index is out of range at node"):
+            session.run(None, bad)
+        check(session, model, models.tokens(2, 8, seed))
+
+
+def test_threads_get_their_own_answers_and_errors():
+    model = models.encoder()
+    session = provider.session(model, use_tf32=0)
+
+    def work(thread):
+        inputs = models.tokens(2, 4 + thread % 3, thread)
+        want = expected(model, inputs)
+        bad = {**inputs, "ids": inputs["ids"] + models.VOCABULARY}
+        for _ in range(30):
+            assert_close(session.run(None, inputs)[0], want)
+            if thread == 0:
+                with pytest.raises(Exception, match="out of range"):
+                    session.run(None, bad)
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(8)))
