@@ -15,3 +15,8 @@ endif()
 
 set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
 enable_language(CUDA)
+
+# Older CMake does not know that nvcc has C++20.
+if(CMAKE_VERSION VERSION_LESS 3.25.2)
+  add_compile_options($<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
+endif()

@@ -44,6 +44,12 @@ set_target_properties(graphlease_core PROPERTIES
   OUTPUT_NAME graphlease EXPORT_NAME core
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 target_compile_features(graphlease_core PUBLIC cxx_std_20)
+if(CMAKE_VERSION VERSION_LESS 3.25.2)
+  # Older CMake does not know that nvcc has C++20.
+  target_compile_options(graphlease_core INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
+else()
+  target_compile_features(graphlease_core INTERFACE cuda_std_20)
+endif()
 target_include_directories(graphlease_core PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(graphlease_core
