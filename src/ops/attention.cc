@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
@@ -95,6 +96,9 @@ bool SuitsTensorCores(Recorder& recorder, const Attention& attention) {
            size * SizeOf(tensor.layout.type) % kChunkBytes == 0 &&
            HasAlignedRows(recorder, tensor.buffer, tensor.layout, kChunkBytes);
   };
+  if (attention.mask.has_value() &&
+      !std::in_range<int32_t>(ByteStride(attention.mask->layout, -1)))
+    return false;
   return suits(attention.query) && suits(attention.key) &&
          suits(attention.value) && suits(attention.output);
 }

@@ -81,18 +81,21 @@ struct alignas(sizeof(T) * kCount) Lanes {
 // Four floats that lie side by side, aligned to their joint size.
 using Quad = Lanes<float, 4>;
 
-__device__ inline uint4 LoadQuadBits(const std::byte* address, DataType type) {
+// Unless it is `wanted`, this reads nothing and gives zeros.
+__device__ inline uint4 LoadQuadBits(const std::byte* address, DataType type,
+                                     bool wanted) {
   // Predicated by hand: after a branch, the compiler moves the loaded registers
   // and so waits for them.
+  const uint32_t bytes = !wanted ? 0 : type == DataType::kFloat32 ? 16 : 8;
   uint4 bits = {};
   asm volatile(
-      "{ .reg .pred wide;\n"
-      "  setp.ne.u32 wide, %5, 0;\n"
-      "  @wide ld.global.v4.u32 {%0, %1, %2, %3}, [%4];\n"
-      "  @!wide ld.global.v2.u32 {%0, %1}, [%4]; }"
+      "{ .reg .pred any, wide;\n"
+      "  setp.ne.u32 any, %5, 0;\n"
+      "  setp.eq.u32 wide, %5, 16;\n"
+      "  @any ld.global.v2.u32 {%0, %1}, [%4];\n"
+      "  @wide ld.global.v2.u32 {%2, %3}, [%4 + 8]; }"
       : "+r"(bits.x), "+r"(bits.y), "+r"(bits.z), "+r"(bits.w)
-      : "l"(__cvta_generic_to_global(address)),
-        "r"(uint32_t{type == DataType::kFloat32})
+      : "l"(__cvta_generic_to_global(address)), "r"(bytes)
       : "memory");
   return bits;
 }

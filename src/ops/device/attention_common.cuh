@@ -35,7 +35,7 @@ __device__ inline float SoftmaxWeight(float score, float largest) {
 // With no weight at all, this turns the zero sum of values into NaN or zero.
 __device__ inline float InverseOfTotal(const AttentionParams& params,
                                        float total) {
-  return total == 0 && params.zero_masked_rows ? 0 : 1 / total;
+  return total == 0 && params.zero_masked_rows ? 0 : __fdividef(1, total);
 }
 
 }  // namespace graphlease::kernels

@@ -24,7 +24,7 @@ struct AttentionTiling {
 
   // 1, 2 or 4.
   int splits;
-  // Keys in shared memory at once: a multiple of splits * kStepKeys.
+  // Keys in shared memory at once: kStepKeys * max(splits, 2).
   int tile_keys;
   // With two, the next tile loads while this one is used.
   int stages;
@@ -68,6 +68,7 @@ using AttentionKernel = void (*)(const std::byte* query, const std::byte* key,
 
 // For a `padded_size` of 32, 64 or 128 that both head sizes fit in. There must
 // be keys, and all rows but the mask's must consist of aligned 16-byte chunks.
+// The mask's column stride must fit in 32 bits.
 // Its shared memory holds the tiles, and then 16 * (padded_size / 8 + 1) bytes
 // for each thread.
 AttentionKernel TensorCoreAttentionKernel(DataType type, bool allow_tf32,

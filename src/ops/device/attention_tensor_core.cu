@@ -11,23 +11,45 @@ constexpr int kThreads = kAttentionWarps * kWarpSize;
 constexpr int kWarpQueries = AttentionTiling::kWarpQueries;
 constexpr int kStepKeys = AttentionTiling::kStepKeys;
 
-// Columns past `size` and rows past the last key become zeros.
+// A thread's share of copying keys or values to shared memory: the same 16-byte
+// chunk of every few rows. Whatever lies past the tensor becomes zeros.
 template <typename Warp>
-__device__ void StartTileCopy(const AttentionParams& params,
-                              const std::byte* head, int64_t row_stride,
-                              int size, int first_key, std::byte* tile) {
-  constexpr int kChunks = Warp::kRowBytes / 16;
-  const int byte = threadIdx.x % kChunks * 16;
-  const bool in_row = byte < size * Warp::kElementBytes;
-#pragma unroll 2
-  for (int row = threadIdx.x / kChunks; row < params.tiling.tile_keys;
-       row += kThreads / kChunks) {
-    const bool read = in_row && first_key + row < params.keys;
-    StartChunkCopy(tile + row * Warp::kPitch + byte,
-                   read ? head + (first_key + row) * row_stride + byte : head,
-                   read);
+class TileCopier {
+ public:
+  __device__ TileCopier(const AttentionParams& params, const std::byte* head,
+                        int64_t row_stride, int size)
+      : next_(head + FirstRow() * row_stride + Byte()),
+        step_(kRowsAtOnce * row_stride),
+        rows_left_(Byte() < size * Warp::kElementBytes
+                       ? params.keys - FirstRow()
+                       : 0) {}
+
+  // Each call takes the keys after the last call's.
+  __device__ void Start(std::byte* tile, int tile_keys) {
+    std::byte* to = tile + FirstRow() * Warp::kPitch + Byte();
+#pragma unroll 1
+    for (int row = 0; row < tile_keys; row += 2 * kStepKeys) {
+#pragma unroll
+      for (int i = 0; i < 2 * kStepKeys / kRowsAtOnce; ++i) {
+        StartChunkCopy(to, next_, rows_left_ > 0);
+        to += kRowsAtOnce * Warp::kPitch;
+        next_ += step_;
+        rows_left_ -= kRowsAtOnce;
+      }
+    }
   }
-}
+
+ private:
+  static constexpr int kChunks = Warp::kRowBytes / 16;
+  static constexpr int kRowsAtOnce = kThreads / kChunks;
+
+  __device__ static int FirstRow() { return threadIdx.x / kChunks; }
+  __device__ static int Byte() { return threadIdx.x % kChunks * 16; }
+
+  const std::byte* next_;
+  const int64_t step_;
+  int rows_left_;
+};
 
 // The warps that split the keys of the same queries exchange their results, and
 // each finishes a share of the columns.
@@ -131,21 +153,22 @@ __global__ void __launch_bounds__(kThreads)
   const auto stage_at = [&](int stage) {
     return reinterpret_cast<std::byte*>(shared) + stage * 2 * tile_bytes;
   };
+  TileCopier<Warp> key_copier(params, key, params.key.row_stride,
+                              params.head_size);
+  TileCopier<Warp> value_copier(params, value, params.value.row_stride,
+                                params.value_size);
   const auto start_stage = [&](int stage, int first_key) {
     if (first_key >= block_key_limit) return;
-    StartTileCopy<Warp>(params, key, params.key.row_stride, params.head_size,
-                        first_key, stage_at(stage));
-    StartTileCopy<Warp>(params, value, params.value.row_stride,
-                        params.value_size, first_key,
-                        stage_at(stage) + tile_bytes);
+    key_copier.Start(stage_at(stage), tiling.tile_keys);
+    value_copier.Start(stage_at(stage) + tile_bytes, tiling.tile_keys);
   };
-  Warp warp(params, first_query);
+  Warp warp(params, first_query, query, mask);
   int own_key = split * kStepKeys;
 
   AwaitPredecessor();
   start_stage(0, 0);
-  warp.LoadQueries(query);
-  warp.LoadMask(mask, own_key);
+  warp.LoadQueries();
+  warp.LoadMask(own_key);
 
   int stage = 0;
   for (int tile_start = 0; tile_start < block_key_limit;
@@ -160,7 +183,7 @@ __global__ void __launch_bounds__(kThreads)
           stage_at(stage) + (own_key - tile_start) * Warp::kPitch;
       warp.Attend(keys, keys + tile_bytes, own_key);
       own_key += tiling.splits * kStepKeys;
-      if (own_key < warp_key_limit) warp.LoadMask(mask, own_key);
+      if (own_key < warp_key_limit) warp.LoadMask(own_key);
     }
     if (tiling.stages == 2) {
       stage = 1 - stage;

@@ -28,8 +28,18 @@ class AttentionWarp {
   static constexpr int kPitch = kRowBytes + AttentionTiling::kRowPaddingBytes;
   static constexpr int kColumnGroups = kSize / 8;
 
-  __device__ AttentionWarp(const AttentionParams& params, int first_query)
-      : params_(params), first_query_(first_query) {}
+  // Touches no memory. `query` and `mask` point at this head's.
+  __device__ AttentionWarp(const AttentionParams& params, int first_query,
+                           const std::byte* query, const std::byte* mask)
+      : params_(params), first_query_(first_query) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const int row = min(Query(half), params.queries - 1);
+      query_rows_[half] =
+          query + row * params.query.row_stride + 4 * (lane_ % 4);
+      mask_rows_[half] = mask + row * params.mask.row_stride;
+    }
+  }
 
   // It may lie past the last query, whose work it then repeats.
   __device__ int Query(int half) const {
@@ -37,27 +47,26 @@ class AttentionWarp {
   }
   __device__ int FirstColumn() const { return 2 * (lane_ % 4); }
 
-  __device__ void LoadQueries(const std::byte* head) {
+  __device__ void LoadQueries() {
 #pragma unroll
     for (int step = 0; step < kQuerySteps; ++step) {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        const int byte = 4 * (8 * step + 4 * (i / 2) + lane_ % 4);
-        queries_[step][i] =
-            byte < params_.head_size * kElementBytes
-                ? At<uint32_t>(head + RowOffset(params_.query, i % 2) + byte)
-                : 0;
+        const int chunk = 32 * step + 16 * (i / 2);
+        queries_[step][i] = chunk < params_.head_size * kElementBytes
+                                ? At<uint32_t>(query_rows_[i % 2] + chunk)
+                                : 0;
       }
     }
   }
 
   // For the next Attend(). Loading early hides the latency.
-  __device__ void LoadMask(const std::byte* head, int first_key) {
+  __device__ void LoadMask(int first_key) {
     if (!params_.has_mask) return;
     if (params_.mask_type == DataType::kFloat32) {
-      LoadMaskAs<uint32_t>(head, first_key);
+      LoadMaskAs<uint32_t>(first_key);
     } else {
-      LoadMaskAs<uint16_t>(head, first_key);
+      LoadMaskAs<uint16_t>(first_key);
     }
   }
 
@@ -87,27 +96,20 @@ class AttentionWarp {
   static constexpr int kKeyGroups = AttentionTiling::kStepKeys / 8;
   using Scores = float[kKeyGroups][4];
 
-  __device__ int64_t RowOffset(const AttentionParams::Tensor& tensor,
-                               int half) const {
-    return min(Query(half), params_.queries - 1) * tensor.row_stride;
-  }
-
   // Of scores[group][i], within a step.
   __device__ int KeyOf(int group, int i) const {
     return 8 * group + FirstColumn() + i % 2;
   }
 
   template <typename Bits>
-  __device__ void LoadMaskAs(const std::byte* head, int first_key) {
-#pragma unroll
-    for (int group = 0; group < kKeyGroups; ++group) {
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const int key = min(first_key + KeyOf(group, i), params_.keys - 1);
-        mask_bits_[group][i] = At<Bits>(head + RowOffset(params_.mask, i / 2) +
-                                        key * params_.mask.column_stride);
-      }
-    }
+  __device__ void LoadMaskAs(int first_key) {
+    // In 32 bits, each address takes one instruction.
+    const int stride = static_cast<int>(params_.mask.column_stride);
+    ForEachScore([&](int group, int i) {
+      const int key = first_key + KeyOf(group, i);
+      const std::byte* address = mask_rows_[i / 2] + int64_t{key} * stride;
+      mask_bits_[group][i] = key < params_.keys ? At<Bits>(address) : 0;
+    });
   }
 
   __device__ void MultiplyByKeys(const std::byte* keys, Scores& scores) const {
@@ -135,11 +137,15 @@ class AttentionWarp {
 
   __device__ void ScaleAndMask(int first_key, Scores& scores) const {
     ForEachScore([&](int group, int i) { scores[group][i] *= params_.scale; });
-    if (params_.has_mask) {
+    const auto add_mask = [&](DataType type) {
       ForEachScore([&](int group, int i) {
-        scores[group][i] +=
-            FloatFromBits(mask_bits_[group][i], params_.mask_type);
+        scores[group][i] += FloatFromBits(mask_bits_[group][i], type);
       });
+    };
+    if (params_.has_mask && params_.mask_type == DataType::kFloat32) {
+      add_mask(DataType::kFloat32);
+    } else if (params_.has_mask) {
+      add_mask(params_.mask_type);
     }
     if (first_key + AttentionTiling::kStepKeys >
         KeyLimit(params_, first_query_)) {
@@ -213,6 +219,8 @@ class AttentionWarp {
   const AttentionParams& params_;
   const int first_query_;
   const int lane_ = threadIdx.x % kWarpSize;
+  const std::byte* query_rows_[2];
+  const std::byte* mask_rows_[2];
   uint32_t queries_[kQuerySteps][4];
   uint32_t mask_bits_[kKeyGroups][4];
   float largest_[2] = {-INFINITY, -INFINITY};

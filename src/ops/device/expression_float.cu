@@ -91,8 +91,8 @@ __global__ void EvaluateFloats(
     if (i >= program.input_count) break;
     const Operand& operand = params.operands[i];
     inputs[i] += offsets[i] + column * operand.stride;
-    if (operand.quads && count == 4)
-      bits[i] = LoadQuadBits(inputs[i], operand.type);
+    bits[i] =
+        LoadQuadBits(inputs[i], operand.type, operand.quads && count == 4);
   }
 #pragma unroll
   for (int i = 0; i < kMaxExpressionInputs; ++i) {

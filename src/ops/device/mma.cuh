@@ -101,7 +101,8 @@ __device__ inline void LoadTransposedMatrices(const std::byte* row,
       : "memory");
 }
 
-// Starts to copy 16 bytes to shared memory, or zeros if `read` is false.
+// Starts to copy 16 bytes to shared memory, or zeros if `read` is false, in
+// which case `from` may point anywhere.
 __device__ inline void StartChunkCopy(std::byte* to, const std::byte* from,
                                       bool read) {
   asm volatile(

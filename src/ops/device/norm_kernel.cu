@@ -9,28 +9,40 @@ namespace {
 // The addends, the scale and the shift.
 constexpr int kInputs = NormParams::kSum;
 
-// Moves each input from its buffer to the start of its row, or to null if it is
-// absent or its index is out of range.
-__device__ void FindRows(const NormParams& params,
-                         const int64_t (&offsets)[NormParams::kOperands],
-                         const std::byte* const (&indices)[kMaxNormAddends],
-                         const std::byte* (&inputs)[kInputs]) {
+// Where a thread reads each input. All but the tables' rows are known before
+// the predecessor has finished.
+struct Cursors {
+  __device__ Cursors(const NormParams& params,
+                     const int64_t (&offsets)[NormParams::kOperands],
+                     const std::byte* const (&buffers)[kInputs], int column,
+                     bool active) {
 #pragma unroll
-  for (int i = 0; i < kInputs; ++i) {
-    inputs[i] = params.tensors[i].present ? inputs[i] + offsets[i] : nullptr;
+    for (int i = 0; i < kInputs; ++i) {
+      const bool table = i < kMaxNormAddends && params.tables[i].present;
+      addresses[i] = buffers[i] +
+                     (table ? params.tables[i].start : offsets[i]) +
+                     column * params.tensors[i].stride;
+      wanted[i] = active && params.tensors[i].present;
+    }
   }
-  if (!params.has_tables) return;
+
+  __device__ void PickTableRows(
+      const NormParams& params, const int64_t (&offsets)[NormParams::kOperands],
+      const std::byte* const (&indices)[kMaxNormAddends]) {
 #pragma unroll
-  for (int i = 0; i < kMaxNormAddends; ++i) {
-    const NormParams::Table& table = params.tables[i];
-    if (!table.present) continue;
-    const int64_t entry = LoadIndex(indices[i] + offsets[i], table.index_type,
-                                    table.entries, params.index_error);
-    inputs[i] = entry < 0 ? nullptr
-                          : inputs[i] - offsets[i] + table.start +
-                                entry * table.entry_stride;
+    for (int i = 0; i < kMaxNormAddends; ++i) {
+      const NormParams::Table& table = params.tables[i];
+      if (!wanted[i] || !table.present) continue;
+      const int64_t entry = LoadIndex(indices[i] + offsets[i], table.index_type,
+                                      table.entries, params.index_error);
+      addresses[i] += entry * table.entry_stride;
+      wanted[i] = entry >= 0;
+    }
   }
-}
+
+  const std::byte* addresses[kInputs];
+  bool wanted[kInputs];
+};
 
 __global__ void __launch_bounds__(kMaxBlockThreads)
     NormalizeQuads(const std::byte* values0, const std::byte* values1,
@@ -47,20 +59,19 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
   const bool active = row < params.row_count && column < params.width;
   int64_t offsets[NormParams::kOperands];
   Locate(params.rows, row, offsets);
+  Cursors cursors(params, offsets,
+                  {values0, values1, values2, values3, scale, shift}, column,
+                  active);
   AwaitPredecessor();
+  if (params.has_tables)
+    cursors.PickTableRows(params, offsets,
+                          {indices0, indices1, indices2, indices3});
 
-  // Bits that are not loaded stay zero, which is zero in every type.
-  uint4 bits[kInputs] = {};
-  if (active) {
-    const std::byte* inputs[kInputs] = {values0, values1, values2,
-                                        values3, scale,   shift};
-    FindRows(params, offsets, {indices0, indices1, indices2, indices3}, inputs);
+  uint4 bits[kInputs];
 #pragma unroll
-    for (int i = 0; i < kInputs; ++i) {
-      if (inputs[i] == nullptr) continue;
-      bits[i] = LoadQuadBits(inputs[i] + column * params.tensors[i].stride,
-                             params.tensors[i].type);
-    }
+  for (int i = 0; i < kInputs; ++i) {
+    bits[i] = LoadQuadBits(cursors.addresses[i], params.tensors[i].type,
+                           cursors.wanted[i]);
   }
   const auto input = [&](int operand) {
     return QuadFromBits(bits[operand], params.tensors[operand].type);
@@ -119,16 +130,17 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
 
   // Threads past the last row still take part in the shuffles.
   const int64_t width = row < params.row_count ? params.width : 0;
-  const std::byte* inputs[kInputs] = {values0, values1, values2,
-                                      values3, scale,   shift};
-  if (width > 0)
-    FindRows(params, offsets, {indices0, indices1, indices2, indices3}, inputs);
+  Cursors cursors(params, offsets,
+                  {values0, values1, values2, values3, scale, shift}, 0,
+                  width > 0);
+  cursors.PickTableRows(params, offsets,
+                        {indices0, indices1, indices2, indices3});
   const auto load = [&](int operand, int64_t column, float otherwise) {
     const NormParams::Tensor& tensor = params.tensors[operand];
-    return inputs[operand] == nullptr
-               ? otherwise
-               : LoadFloat(inputs[operand] + column * tensor.stride,
-                           tensor.type);
+    return cursors.wanted[operand]
+               ? LoadFloat(cursors.addresses[operand] + column * tensor.stride,
+                           tensor.type)
+               : otherwise;
   };
   const auto load_sum = [&](int64_t column) {
     float total = 0;

@@ -57,11 +57,15 @@ __device__ void Locate(const Indexer<kOperands>& indexer, int64_t position,
 }
 
 struct SumOf {
+  static constexpr float kIdentity = 0;
+
   __device__ float operator()(float a, float b) const { return a + b; }
 };
 
 // Skips NaN, which a softmax then meets again in its sum.
 struct MaxOf {
+  static constexpr float kIdentity = -INFINITY;
+
   __device__ float operator()(float a, float b) const { return fmaxf(a, b); }
 };
 
@@ -88,13 +92,22 @@ __device__ inline int64_t RowIndex() {
 template <typename Combine>
 __device__ float CombineRow(float value, float (&shared)[kWarpSize],
                             Combine combine) {
-  value = CombineLanes(value, blockDim.x, combine);
-  if (blockDim.x <= kWarpSize) return value;
-  if (threadIdx.x % kWarpSize == 0) shared[threadIdx.x / kWarpSize] = value;
+  if (blockDim.x <= kWarpSize) return CombineLanes(value, blockDim.x, combine);
+  const unsigned lane = threadIdx.x % kWarpSize;
+  const unsigned warps = blockDim.x / kWarpSize;
+  value = CombineLanes(value, kWarpSize, combine);
+  if (lane == 0) shared[threadIdx.x / kWarpSize] = value;
   __syncthreads();
+  // A few loads at once are quicker than a second round of shuffles.
+  constexpr int kFewWarps = 8;
+  if (warps > kFewWarps) {
+    return CombineLanes(lane < warps ? shared[lane] : Combine::kIdentity,
+                        kWarpSize, combine);
+  }
   value = shared[0];
-  for (unsigned warp = 1; warp < blockDim.x / kWarpSize; ++warp) {
-    value = combine(value, shared[warp]);
+#pragma unroll
+  for (int warp = 1; warp < kFewWarps; ++warp) {
+    value = combine(value, warp < warps ? shared[warp] : Combine::kIdentity);
   }
   return value;
 }
