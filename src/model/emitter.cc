@@ -196,8 +196,11 @@ bool Emitter::RunsOnHost(const Operation& operation) const {
   int64_t work = draft_.buffers[Writes(operation)[0]->buffer].count;
   if (const auto* reduce = std::get_if<Reduce>(&operation)) {
     work = std::max(work, reduce->in.count());
-  } else if (!std::holds_alternative<Elementwise>(operation) &&
-             !std::holds_alternative<Gather>(operation)) {
+  } else if (const auto* gather = std::get_if<Gather>(&operation)) {
+    // A look-up of embeddings joins a norm for free, while its result would
+    // have to be uploaded for each new shape.
+    if (IsFloat(gather->data.type) && !host_only_) return false;
+  } else if (!std::holds_alternative<Elementwise>(operation)) {
     return false;
   }
   return (host_only_ || work <= kSmallElements) &&

@@ -64,9 +64,9 @@ bool Absorb(Draft& draft, const PlannerOptions& options,
   }
 }
 
-}  // namespace
-
-void FuseEpilogues(Draft& draft, const PlannerOptions& options) {
+// With `approximate`, fuses only the chains that end in an exact GELU.
+// Without it, stops short of one.
+void FuseChains(Draft& draft, const PlannerOptions& options, bool approximate) {
   Dataflow flow(draft);
   for (int index = 0; index < flow.size(); ++index) {
     const auto* found = flow.Get<MatMul>(index);
@@ -76,15 +76,27 @@ void FuseEpilogues(Draft& draft, const PlannerOptions& options) {
     std::optional<std::pair<int, MatMul>> longest;
     while (const std::optional<Follower> follower =
                SoleFollower(flow, product.out)) {
+      const bool is_exact_gelu = follower->opcode == Opcode::kGelu;
+      if (is_exact_gelu && !approximate) break;
       if (!Absorb(draft, options, *follower, product)) break;
       product.out = follower->out;
-      if (product.out.type == product.a.type)
+      if (product.out.type == product.a.type && is_exact_gelu == approximate)
         longest = {follower->index, product};
     }
     if (!longest.has_value()) continue;
     draft.steps[longest->first].name = draft.steps[index].name;
     flow.Replace(longest->first, std::move(longest->second));
   }
+}
+
+}  // namespace
+
+void FuseEpilogues(Draft& draft, const PlannerOptions& options) {
+  FuseChains(draft, options, /*approximate=*/false);
+}
+
+void FuseApproximateGelu(Draft& draft, const PlannerOptions& options) {
+  FuseChains(draft, options, /*approximate=*/true);
 }
 
 }  // namespace graphlease::model

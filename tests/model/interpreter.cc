@@ -1,0 +1,235 @@
+#include "tests/model/interpreter.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <limits>
+#include <memory>
+#include <span>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "src/base/data_type.h"
+#include "src/base/expression.h"
+#include "src/base/status_macros.h"
+#include "src/model/host/evaluate.h"
+#include "src/model/host/number.h"
+#include "src/model/plan.h"
+#include "src/model/step.h"
+#include "src/model/tensor.h"
+#include "src/model/view.h"
+#include "src/model/weight.h"
+#include "tests/model/plan_contract.h"
+
+namespace graphlease::model {
+namespace {
+
+using Row = std::vector<double>;
+
+std::shared_ptr<std::byte[]> Poisoned(size_t bytes) {
+  auto block = std::make_shared<std::byte[]>(bytes + 1);
+  std::fill_n(block.get(), bytes, std::byte{0xff});  // NaN in every float type.
+  return block;
+}
+
+double Dot(const double* a, const double* b, int64_t count) {
+  double sum = 0;
+  for (int64_t i = 0; i < count; ++i) sum += a[i] * b[i];
+  return sum;
+}
+
+void SoftmaxInPlace(std::span<double> row) {
+  const double largest = *std::ranges::max_element(row);
+  double sum = 0;
+  for (double& x : row) sum += x = std::exp(x - largest);
+  for (double& x : row) x /= sum;
+}
+
+// Computes in double, and rounds once on storing.
+class Machine {
+ public:
+  explicit Machine(std::vector<std::byte*> buffers)
+      : buffers_(std::move(buffers)) {}
+
+  template <typename HostStep>
+  absl::Status Run(const HostStep& step) {
+    return Evaluate(
+        step, [this](BufferId id) { return buffers_[id]; },
+        buffers_[step.out.buffer]);
+  }
+
+  absl::Status Run(const Softmax& step) {
+    Row values = Read(step.in);
+    const size_t width = step.in.dims.back();
+    for (size_t start = 0; start < values.size(); start += width)
+      SoftmaxInPlace({&values[start], width});
+    Write(step.out, values);
+    return absl::OkStatus();
+  }
+
+  absl::Status Run(const MatMul& step) {
+    const Row a = Read(step.a);
+    const Row b = Read(TransposeMatrix(step.b));
+    const int64_t m = step.out.dims[1];
+    const int64_t n = step.out.dims[2];
+    const int64_t k = step.a.dims[2];
+    const Row bias = step.bias ? Read(*step.bias) : Row(n);
+    Row out = step.residual ? Read(*step.residual) : Row(step.out.count());
+    for (int64_t i = 0; i < std::ssize(out); ++i) {
+      out[i] += step.alpha *
+                    Dot(&a[i / n * k], &b[(i / (m * n) * n + i % n) * k], k) +
+                bias[i % n];
+      if (step.activation == Activation::kNone) continue;
+      out[i] = Apply(step.activation == Activation::kRelu ? Opcode::kRelu
+                                                          : Opcode::kGeluTanh,
+                     DataType::kFloat64, {out[i]})
+                   .real;
+    }
+    Write(step.out, out);
+    return absl::OkStatus();
+  }
+
+  absl::Status Run(const Norm& step) {
+    const int64_t width = step.out.dims.back();
+    Row x(step.out.count());
+    for (const Addend& addend : step.addends) {
+      GL_ASSIGN_OR_RETURN(const Row term, ReadAddend(addend));
+      for (size_t i = 0; i < x.size(); ++i) x[i] += term[i];
+    }
+    if (step.sum) Write(*step.sum, x);
+    const Row ones(width, 1);
+    const Row scale = step.scale ? Read(*step.scale) : ones;
+    const Row shift = step.shift ? Read(*step.shift) : Row(width);
+    for (double* row = x.data(); row != x.data() + x.size(); row += width) {
+      const double mean =
+          step.subtract_mean ? Dot(row, ones.data(), width) / width : 0;
+      for (int64_t i = 0; i < width; ++i) row[i] -= mean;
+      const double deviation =
+          std::sqrt(Dot(row, row, width) / width + step.epsilon);
+      for (int64_t i = 0; i < width; ++i)
+        row[i] = row[i] / deviation * scale[i] + shift[i];
+    }
+    Write(step.out, x);
+    return absl::OkStatus();
+  }
+
+  absl::Status Run(const Attention& step) {
+    const int64_t group = step.q.dims[1] / step.k.dims[1];
+    for (int64_t batch = 0; batch < step.q.dims[0]; ++batch) {
+      for (int64_t head = 0; head < step.q.dims[1]; ++head) {
+        const auto at = [batch](const View& view, int64_t index) {
+          return Select(Select(view, 0, batch), 0, index);
+        };
+        const Row mask = step.mask ? Read(at(*step.mask, head))
+                                   : Row(step.q.dims[2] * step.k.dims[2]);
+        Write(
+            at(step.out, head),
+            Attend(step, Read(at(step.q, head)), Read(at(step.k, head / group)),
+                   Read(TransposeMatrix(at(step.v, head / group))), mask));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  static Row Attend(const Attention& step, const Row& q, const Row& k,
+                    const Row& v_transposed, const Row& mask) {
+    constexpr double kHidden = -std::numeric_limits<double>::infinity();
+    const int64_t queries = step.q.dims[2];
+    const int64_t keys = step.k.dims[2];
+    const int64_t size = step.q.dims[3];
+    Row out(q.size());
+    for (int64_t i = 0; i < queries; ++i) {
+      Row scores(keys, kHidden);
+      for (int64_t j = 0; j < (step.causal ? i + 1 + keys - queries : keys);
+           ++j) {
+        scores[j] = static_cast<float>(
+            step.scale * Dot(&q[i * size], &k[j * size], size) +
+            mask[i * keys + j]);
+      }
+      if (step.zero_masked_rows && std::ranges::count(scores, kHidden) == keys)
+        continue;
+      SoftmaxInPlace(scores);
+      for (int64_t j = 0; j < size; ++j)
+        out[i * size + j] = Dot(scores.data(), &v_transposed[j * keys], keys);
+    }
+    return out;
+  }
+
+  absl::StatusOr<Row> ReadAddend(const Addend& addend) const {
+    if (!addend.indices) return Read(addend.values);
+    Row rows;
+    for (const double index : Read(*addend.indices)) {
+      GL_ASSIGN_OR_RETURN(
+          const int64_t entry,
+          ResolveIndex(static_cast<int64_t>(index), addend.values.dims[0]));
+      const Row row = Read(Select(addend.values, 0, entry));
+      rows.insert(rows.end(), row.begin(), row.end());
+    }
+    return rows;
+  }
+
+  Row Read(const View& view) const {
+    Row values(view.count());
+    for (int64_t i = 0; i < std::ssize(values); ++i) {
+      const Number number =
+          Load(view.type, buffers_[view.buffer], PositionOf(view, i));
+      values[i] = IsFloat(view.type) ? number.real
+                                     : static_cast<double>(number.integer);
+    }
+    return values;
+  }
+
+  void Write(const View& view, const Row& values) {
+    for (int64_t i = 0; i < std::ssize(values); ++i)
+      Store(view.type, {values[i]}, buffers_[view.buffer], PositionOf(view, i));
+  }
+
+  std::vector<std::byte*> buffers_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::vector<HostTensor>> Interpret(
+    const Plan& plan, const std::vector<HostTensor>& inputs) {
+  GL_RETURN_IF_ERROR(CheckContract(plan));
+  std::vector<HostTensor> outputs;
+  std::vector<std::byte*> output_bytes;
+  for (const auto& [type, dims] : plan.outputs) {
+    const std::shared_ptr<std::byte[]> block =
+        Poisoned(ElementCount(dims) * SizeOf(type));
+    outputs.push_back({type, dims, block});
+    output_bytes.push_back(block.get());
+  }
+  const std::shared_ptr<std::byte[]> scratch = Poisoned(plan.scratch_bytes);
+  std::vector<std::vector<std::byte>> copies;
+  std::vector<std::byte*> buffers;
+  for (const Buffer& buffer : plan.buffers) {
+    if (buffer.kind == BufferKind::kOutput) {
+      buffers.push_back(output_bytes[buffer.index]);
+    } else if (buffer.kind == BufferKind::kScratch) {
+      buffers.push_back(scratch.get() + buffer.scratch_offset);
+    } else {
+      std::vector<std::byte>& copy = copies.emplace_back(buffer.bytes);
+      if (buffer.kind == BufferKind::kWeight) {
+        MaterializeWeight(plan.weights[buffer.index], copy);
+      } else {
+        std::copy_n(inputs[buffer.index].data.get(), buffer.bytes, copy.data());
+      }
+      buffers.push_back(copy.data());
+    }
+  }
+  Machine machine(std::move(buffers));
+  for (const Step& step : plan.steps) {
+    GL_RETURN_IF_ERROR(std::visit(
+        [&machine](const auto& operation) { return machine.Run(operation); },
+        step.operation));
+  }
+  return outputs;
+}
+
+}  // namespace graphlease::model

@@ -1,0 +1,174 @@
+#include "tests/model/plan_contract.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+#include "src/base/expression.h"
+#include "src/model/draft.h"
+#include "src/model/plan.h"
+#include "src/model/step.h"
+#include "src/model/tensor.h"
+#include "src/model/view.h"
+#include "src/model/weight.h"
+
+namespace graphlease::model {
+namespace {
+
+bool Holds(const Elementwise& step) {
+  for (size_t i = 0; i < step.expression.size(); ++i) {
+    const Instruction& instruction = step.expression[i];
+    for (int j = 0; j < OperandCount(instruction.opcode); ++j) {
+      if (instruction.operands[j] >= i) return false;
+    }
+  }
+  return step.inputs.size() <= kMaxExpressionInputs &&
+         step.expression.size() <= kMaxExpressionLength &&
+         std::ranges::all_of(step.inputs, [&](const View& in) {
+           return in.dims == step.out.dims;
+         });
+}
+
+bool Holds(const Gather& step) {
+  return IsDense(step.out) && step.out.type == step.data.type;
+}
+
+bool Holds(const Reduce& step) {
+  return IsDense(step.out) && step.out.type == step.in.type &&
+         step.out.dims == Dims(step.in.dims.begin(), step.in.dims.end() - 1);
+}
+
+bool Holds(const Softmax& step) {
+  return IsDense(step.out) && step.out.type == step.in.type &&
+         step.out.dims == step.in.dims;
+}
+
+bool Holds(const MatMul& step) {
+  if (step.out.rank() != 3) return false;
+  const Dims& dims = step.out.dims;
+  const int64_t k = step.a.dims.back();
+  const auto fits = [&](const View& view, const Dims& expected) {
+    return view.type == step.out.type && view.dims == expected;
+  };
+  const auto is_blas = [](const View& view) {
+    return view.strides[0] >= 0 &&
+           ((view.strides[2] == 1 && view.strides[1] >= view.dims[2]) ||
+            (view.strides[1] == 1 && view.strides[2] >= view.dims[1]));
+  };
+  return k > 0 && IsDense(step.out) && fits(step.a, {dims[0], dims[1], k}) &&
+         fits(step.b, {dims[0], k, dims[2]}) && is_blas(step.a) &&
+         is_blas(step.b) &&
+         (!step.bias || (fits(*step.bias, {dims[2]}) && IsDense(*step.bias))) &&
+         (!step.residual ||
+          (fits(*step.residual, dims) && IsDense(*step.residual)));
+}
+
+bool Holds(const Norm& step) {
+  const Dims& dims = step.out.dims;
+  const auto fits = [](const std::optional<View>& view, const Dims& expected) {
+    return !view || (IsComputeFloat(view->type) && view->dims == expected);
+  };
+  for (const auto& [values, indices] : step.addends) {
+    if (!fits(values, indices ? Dims{values.dims[0], dims.back()} : dims))
+      return false;
+    if (indices && indices->dims != Dims(dims.begin(), dims.end() - 1))
+      return false;
+  }
+  return step.addends.size() <= kMaxNormAddends && IsDense(step.out) &&
+         fits(step.scale, {dims.back()}) && fits(step.shift, {dims.back()}) &&
+         fits(step.sum, dims) && (!step.sum || IsDense(*step.sum));
+}
+
+bool Holds(const Attention& step) {
+  for (const View* view : {&step.q, &step.k, &step.v, &step.out}) {
+    if (view->rank() != 4 || view->type != step.q.type ||
+        view->strides[3] != 1 || view->dims[3] != step.q.dims[3])
+      return false;
+  }
+  Dims scores = step.q.dims;
+  scores[3] = step.k.dims[2];
+  return step.out.dims == step.q.dims && step.k.dims == step.v.dims &&
+         (!step.mask || (step.mask->dims == scores &&
+                         (step.mask->type == DataType::kFloat32 ||
+                          step.mask->type == step.q.type)));
+}
+
+bool StaysInside(const View& view, const Buffer& buffer) {
+  int64_t first = view.offset;
+  int64_t last = view.offset;
+  for (int axis = 0; axis < view.rank(); ++axis) {
+    (view.strides[axis] < 0 ? first : last) +=
+        view.strides[axis] * (view.dims[axis] - 1);
+  }
+  return view.count() > 0 && first >= 0 &&
+         static_cast<size_t>((last + 1) * SizeOf(view.type)) <= buffer.bytes;
+}
+
+absl::Status CheckScratch(const Plan& plan) {
+  std::vector<int> first(plan.buffers.size(), -1);
+  std::vector<int> last(plan.buffers.size(), -1);
+  for (int i = 0; i < std::ssize(plan.steps); ++i) {
+    const auto note = [&](const View* view) {
+      if (first[view->buffer] < 0) first[view->buffer] = i;
+      last[view->buffer] = i;
+    };
+    std::ranges::for_each(Reads(plan.steps[i].operation), note);
+    std::ranges::for_each(Writes(plan.steps[i].operation), note);
+  }
+  for (size_t i = 0; i < plan.buffers.size(); ++i) {
+    const Buffer& a = plan.buffers[i];
+    if (a.kind != BufferKind::kScratch) continue;
+    if (a.scratch_offset % kScratchAlignment != 0 ||
+        a.scratch_offset + a.bytes > plan.scratch_bytes) {
+      return absl::InternalError(absl::StrCat("buffer ", i, " is misplaced"));
+    }
+    for (size_t j = 0; j < i; ++j) {
+      const Buffer& b = plan.buffers[j];
+      if (b.kind == BufferKind::kScratch && first[i] <= last[j] &&
+          first[j] <= last[i] &&
+          a.scratch_offset < b.scratch_offset + b.bytes &&
+          b.scratch_offset < a.scratch_offset + a.bytes) {
+        return absl::InternalError(
+            absl::StrCat("live buffers ", i, " and ", j, " overlap"));
+      }
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::Status CheckContract(const Plan& plan) {
+  std::vector<size_t> bytes_written(plan.buffers.size());
+  for (const Step& step : plan.steps) {
+    bool holds = std::visit(
+        [](const auto& operation) { return Holds(operation); }, step.operation);
+    for (const View* view : Reads(step.operation)) {
+      const Buffer& buffer = plan.buffers[view->buffer];
+      holds &= StaysInside(*view, buffer) && buffer.kind != BufferKind::kOutput;
+      if (buffer.kind == BufferKind::kScratch)
+        holds &= bytes_written[view->buffer] == buffer.bytes;
+      if (buffer.kind == BufferKind::kWeight)
+        holds &= WeightBytes(plan.weights[buffer.index]) == buffer.bytes &&
+                 plan.weights[buffer.index].type == view->type;
+    }
+    for (const View* view : Writes(step.operation)) {
+      const Buffer& buffer = plan.buffers[view->buffer];
+      holds &=
+          StaysInside(*view, buffer) && (buffer.kind == BufferKind::kOutput ||
+                                         buffer.kind == BufferKind::kScratch);
+      bytes_written[view->buffer] += view->count() * SizeOf(view->type);
+    }
+    if (!holds)
+      return absl::InternalError(absl::StrCat(
+          "step '", step.name, "' breaks the contract:\n", DescribePlan(plan)));
+  }
+  return CheckScratch(plan);
+}
+
+}  // namespace graphlease::model

@@ -1,0 +1,228 @@
+// Each rewrite fires where it should, holds back where it must, and agrees with
+// the unfused plan either way.
+
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <string>
+
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "src/base/data_type.h"
+#include "src/model/graph.h"
+#include "src/model/planner.h"
+#include "tests/model/encoder.h"
+#include "tests/model/test_graph.h"
+
+namespace graphlease::model {
+namespace {
+
+using enum DataType;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+class RewriteTest : public ::testing::Test {
+ protected:
+  // Checks the plan for `output` and any earlier outputs, and lists its steps.
+  std::string Fused(ValueId output) {
+    TestGraph g = g_;
+    g.Output(output);
+    const PlannerOptions options{.use_tf32 = false};
+    EXPECT_LT(ErrorAgainstUnfused(g, options), 1e-5) << Titles(g, options);
+    return Titles(g, options);
+  }
+
+  ValueId Add(ValueId a, ValueId b) { return g_.Op("Add", {a, b}); }
+  ValueId Mul(ValueId a, ValueId b) { return g_.Op("Mul", {a, b}); }
+  ValueId Times(ValueId a, double factor) { return Mul(a, g_.Scalar(factor)); }
+  ValueId Linear(ValueId a) {
+    return Add(g_.Op("MatMul", {a, g_.RandomWeight({8, 8})}),
+               g_.RandomWeight({8}));
+  }
+  ValueId Mean(ValueId a, int64_t axis) {
+    return g_.Op("ReduceMean", {a, g_.List({axis})});
+  }
+  ValueId Normed(ValueId a) { return WrittenOutLayerNorm(g_, a, 8); }
+  ValueId Scores() {
+    return g_.Op("MatMul", {x_, g_.Op("Transpose", {g_.RandomInput({2, 3, 8})},
+                                      {{"perm", Ints{0, 2, 1}}})});
+  }
+  ValueId Mix(ValueId weights) {
+    return g_.Op("MatMul", {weights, g_.RandomInput({2, 3, 8})});
+  }
+  ValueId Attend(ValueId scores) { return Mix(g_.Op("Softmax", {scores})); }
+  // Hides one key in the first batch and all in the second.
+  ValueId Visible() {
+    return g_.Input(Tensor({2, 1, 3}, {1, 1, 0, 0, 0, 0}, kBool));
+  }
+
+  TestGraph g_;
+  const ValueId x_ = g_.RandomInput({2, 8, 8});
+};
+
+TEST_F(RewriteTest, GeluInAnyGrouping) {
+  EXPECT_EQ(Fused(WrittenOutGelu(g_, x_)), "Elementwise(gelu)");
+  const ValueId erf = g_.Op("Erf", {Times(x_, std::sqrt(0.5))});
+  EXPECT_EQ(Fused(Mul(Times(x_, 0.5), Add(g_.Scalar(1), erf))),
+            "Elementwise(gelu)");
+  EXPECT_EQ(Fused(Mul(Add(Times(erf, 0.5), g_.Scalar(0.5)), x_)),
+            "Elementwise(gelu)");
+  const auto by_tanh = [&](ValueId argument) {
+    return Mul(Times(x_, 0.5), Add(g_.Op("Tanh", {argument}), g_.Scalar(1)));
+  };
+  EXPECT_EQ(Fused(by_tanh(Times(
+                Add(x_, Times(g_.Op("Pow", {x_, g_.Scalar(3)}), 0.044715)),
+                0.7978845608))),
+            "Elementwise(gelu_tanh)");
+  EXPECT_EQ(
+      Fused(by_tanh(Mul(Times(x_, 0.7978845608),
+                        Add(g_.Scalar(1), Mul(Times(x_, 0.044715), x_))))),
+      "Elementwise(gelu_tanh)");
+}
+
+TEST_F(RewriteTest, NotGeluWithOtherConstantsOrAnotherArgument) {
+  const auto gated = [&](ValueId argument) {
+    return Mul(Times(x_, 0.5), Add(g_.Op("Erf", {argument}), g_.Scalar(1)));
+  };
+  EXPECT_THAT(Fused(gated(Times(x_, 0.707))), Not(HasSubstr("gelu")));
+  EXPECT_THAT(
+      Fused(gated(Times(g_.Op("Transpose", {x_}, {{"perm", Ints{0, 2, 1}}}),
+                        std::sqrt(0.5)))),
+      Not(HasSubstr("gelu")));
+}
+
+TEST_F(RewriteTest, LayerAndRmsNorms) {
+  EXPECT_EQ(Fused(Normed(x_)), "LayerNorm(x)");
+  const auto rms = [&](int64_t axis) {
+    const ValueId root =
+        g_.Op("Sqrt", {Add(Mean(Mul(x_, x_), axis), g_.Scalar(0.1))});
+    return Mul(g_.RandomWeight({8}), Mul(x_, g_.Op("Reciprocal", {root})));
+  };
+  EXPECT_EQ(Fused(rms(-1)), "RmsNorm(x)");
+  EXPECT_THAT(Fused(rms(1)), Not(HasSubstr("Norm")));
+}
+
+TEST_F(RewriteTest, AScaleThatVariesByRowStaysOutOfTheNorm) {
+  EXPECT_EQ(Fused(Mul(Normed(x_), g_.RandomWeight({8, 1}))),
+            "LayerNorm(x) Elementwise(mul)");
+}
+
+TEST_F(RewriteTest, NormsAbsorbUpToFourAddends) {
+  const ValueId rows = g_.Op(
+      "Gather",
+      {g_.RandomWeight({3, 8}), g_.Input(Tensor({2, 1}, {-1, 1}, kInt32))});
+  ValueId sum =
+      Add(Add(Add(x_, rows), g_.RandomWeight({8})), g_.RandomInput({8, 1}));
+  EXPECT_EQ(Fused(Normed(sum)), "LayerNorm(x+gather+x+x)");
+  sum = Add(sum, g_.RandomInput({8}));
+  EXPECT_EQ(Fused(Normed(sum)),
+            "Gather(axis=0) Elementwise(add) LayerNorm(x+x+x+x)");
+}
+
+TEST_F(RewriteTest, ATransposedLookupStaysOutOfTheNorm) {
+  const ValueId rows = g_.Op(
+      "Gather", {g_.RandomWeight({3, 8}),
+                 g_.Input(Tensor({8}, {0, 1, 2, 0, 1, 2, 2, 2}, kInt64))});
+  EXPECT_EQ(Fused(Normed(Add(x_, g_.Op("Transpose", {rows})))),
+            "Gather(axis=0) LayerNorm(x+x)");
+}
+
+TEST_F(RewriteTest, APreNormLayerGetsItsSumFromTheNorm) {
+  const ValueId sum = Add(x_, Linear(x_));
+  const ValueId early_reader = g_.Op("Softmax", {sum});
+  EXPECT_EQ(Fused(Add(early_reader, Linear(Normed(sum)))),
+            "MatMul LayerNorm(x+x+x) Softmax MatMul+bias+residual");
+}
+
+TEST_F(RewriteTest, AttentionWithEachKindOfMask) {
+  EXPECT_EQ(Fused(Attend(Times(Scores(), 0.3))), "Attention");
+  EXPECT_EQ(Fused(Attend(Add(g_.RandomInput({8, 3}), Scores()))),
+            "Attention+mask");
+  EXPECT_EQ(
+      Fused(Attend(g_.Op("Where", {Visible(), Scores(), g_.Scalar(-1e4)}))),
+      "Elementwise(select) Attention+mask");
+  EXPECT_EQ(
+      Fused(Attend(Add(g_.Op("Where", {Visible(), Scores(), g_.Scalar(-3e38)}),
+                       g_.RandomInput({3})))),
+      "Elementwise(select,add) Attention+mask");
+}
+
+TEST_F(RewriteTest, AttentionZeroesMaskedRowsWhereTheModelDoes) {
+  const ValueId mask =
+      g_.Op("Where", {Visible(), g_.Scalar(0),
+                      g_.Scalar(-std::numeric_limits<double>::infinity())});
+  const ValueId weights = g_.Op("Softmax", {Add(Scores(), mask)});
+  EXPECT_EQ(Fused(Mix(g_.Op("Where", {g_.Op(kBool, "IsNaN", {weights}),
+                                      g_.Scalar(0), weights}))),
+            "Elementwise(select) Attention+mask");
+}
+
+TEST_F(RewriteTest, NotAttentionWhereTheMeaningDiffers) {
+  EXPECT_THAT(Fused(Mix(g_.Op("Softmax", {Scores()}, {{"axis", 1}}))),
+              Not(HasSubstr("Attention")));
+  EXPECT_THAT(
+      Fused(Attend(g_.Op("Where", {Visible(), Scores(), g_.Scalar(-1)}))),
+      Not(HasSubstr("Attention")));
+  EXPECT_THAT(Fused(Attend(Times(Add(Scores(), g_.RandomInput({3})), 2))),
+              Not(HasSubstr("Attention")));
+}
+
+TEST_F(RewriteTest, EpiloguesKeepTheirOrder) {
+  const ValueId product = g_.Op("MatMul", {x_, g_.RandomWeight({8, 8})});
+  EXPECT_EQ(Fused(g_.Op("Relu", {Add(Add(Times(product, 2), x_),
+                                     g_.RandomWeight({8}))})),
+            "MatMul+scale+bias+residual+relu");
+  EXPECT_EQ(Fused(Add(g_.Op("Relu", {product}), x_)),
+            "MatMul+relu Elementwise(add)");
+  EXPECT_EQ(Fused(Times(Linear(x_), 2)), "MatMul+bias Elementwise(mul)");
+  EXPECT_EQ(Fused(Add(product, product)), "MatMul Elementwise(add)");
+}
+
+TEST_F(RewriteTest, ExactGeluJoinsOnlyACoarseProduct) {
+  const ValueId y = g_.Op("Gelu", {Linear(x_)});
+  EXPECT_EQ(Fused(y), "MatMul+bias Elementwise(gelu)");
+  g_.Output(y);
+  EXPECT_EQ(Titles(g_), "MatMul+bias+gelu_tanh");
+  EXPECT_LT(ErrorAgainstUnfused(g_), 5e-4);
+  EXPECT_EQ(Titles(g_, {.disabled_rewrites = {"approximate_gelu"}}),
+            "MatMul+bias Elementwise(gelu)");
+}
+
+TEST_F(RewriteTest, ProductsMergeOnlyIfTheirReadersCanFollow) {
+  EXPECT_EQ(Fused(Mul(Linear(x_), Linear(x_))), "MatMul+bias Elementwise(mul)");
+  const auto flat = [&] {
+    return g_.Op("Reshape", {Linear(x_), g_.List({-1})});
+  };
+  EXPECT_EQ(Fused(Mul(flat(), flat())),
+            "MatMul+bias MatMul+bias Elementwise(mul)");
+}
+
+TEST_F(RewriteTest, ChainsKeepRoundingCastsAndSplitAtTheLimit) {
+  const ValueId rounded =
+      g_.Op(kFloat32, "Cast", {g_.Op(kFloat16, "Cast", {x_}, {{"to", 10}})},
+            {{"to", 1}});
+  EXPECT_EQ(Fused(g_.Op("Sub", {x_, rounded})), "Elementwise(cast,cast,sub)");
+  ValueId sum = x_;
+  for (int i = 0; i < 7; ++i) sum = Add(sum, g_.RandomInput({8}));
+  EXPECT_EQ(Fused(sum),
+            "Elementwise(add,add) Elementwise(add,add,add,add,add)");
+}
+
+TEST_F(RewriteTest, RepeatedAndDeadStepsGo) {
+  g_.Op("Softmax", {x_});
+  EXPECT_EQ(Fused(Add(Mean(Times(x_, 2), 0), Mean(Times(x_, 2), 0))),
+            "Elementwise(mul) Reduce(mean) Elementwise(add)");
+  EXPECT_EQ(Fused(Add(Times(x_, 2), Times(x_, 3))), "Elementwise(mul,mul,add)");
+}
+
+TEST_F(RewriteTest, StepsWriteStraightIntoOutputsWhereTheyCan) {
+  EXPECT_EQ(Fused(g_.Op("Concat", {g_.Op("Softmax", {x_}), Normed(x_)},
+                        {{"axis", 0}})),
+            "Softmax LayerNorm(x) Elementwise(copy)");
+  EXPECT_EQ(Fused(g_.Op("Transpose", {g_.Op("Softmax", {x_})})),
+            "Softmax Elementwise(copy)");
+  EXPECT_EQ(Fused(x_), "Elementwise(copy)");
+}
+
+}  // namespace
+}  // namespace graphlease::model
