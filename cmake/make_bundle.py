@@ -54,7 +54,7 @@ def add_headers(build: Path, bundle: Path) -> None:
     sys.exit(f"bundle: the Abseil headers that {build} uses were not found")
 
 
-def add_scripts(build: Path, bundle: Path) -> None:
+def add_scripts(bundle: Path) -> None:
     for script in (machine.ROOT / "tests").rglob("*.py"):
         target = bundle / script.relative_to(machine.ROOT)
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -64,11 +64,16 @@ def add_scripts(build: Path, bundle: Path) -> None:
     )
     for name in ("LICENSE", "pyproject.toml"):
         shutil.copy(machine.ROOT / name, bundle)
+    shutil.copy(machine.ROOT / "cmake" / "bundle_run.sh", bundle / "run")
 
+
+def archive_test_programs(build: Path, bundle: Path) -> None:
     programs = catalog.from_ctest(build)
     catalog.save([program for program in programs if program.relocatable], bundle)
     if left_out := [program.name for program in programs if not program.relocatable]:
-        print(f"bundle: left out, as they need the build tree: {', '.join(left_out)}")
+        print(
+            f"bundle: left out, as they are not built or need the build tree: {', '.join(left_out)}"
+        )
 
 
 def size_mib(folder: Path) -> float:
@@ -87,10 +92,12 @@ def main() -> None:
             sys.exit(f"bundle: {bundle} holds something else; name another --output")
         shutil.rmtree(bundle)
     bundle.mkdir(parents=True)
-    add_scripts(build, bundle)
+    # Marks the folder as a bundle at once, so that an interrupted one can be replaced.
+    (bundle / catalog.FILE_NAME).touch()
+    add_scripts(bundle)
     add_binaries(build, bundle)
     add_headers(build, bundle)
-    shutil.copy(machine.ROOT / "cmake" / "bundle_run.sh", bundle / "run")
+    archive_test_programs(build, bundle)
 
     size = size_mib(bundle)
     print(f"bundle: {bundle} holds {size:.1f} MiB, models aside")

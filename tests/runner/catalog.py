@@ -4,10 +4,12 @@ import dataclasses
 import json
 import re
 import subprocess
+import tarfile
 from pathlib import Path
 from typing import Any
 
 FILE_NAME = "tests.json"
+_ARCHIVE_NAME = "tests.tar.xz"
 _VERSION = 1
 # Stands for the folder that holds bin/ and lib/.
 _BUILD = "${build}"
@@ -66,17 +68,34 @@ def from_ctest(build: Path) -> list[Program]:
 
 
 def save(programs: list[Program], bundle: Path) -> None:
+    """Lists the programs, and moves them from bin/ into an archive.
+
+    They repeat GoogleTest and each other's code, so together they compress to a fraction.
+    """
     content = {"version": _VERSION, "programs": [dataclasses.asdict(each) for each in programs]}
     (bundle / FILE_NAME).write_text(json.dumps(content, indent=1))
+    with tarfile.open(bundle / _ARCHIVE_NAME, "w:xz") as archive:
+        for name in sorted({Path(program.command[0]).name for program in programs}):
+            archive.add(bundle / "bin" / name, f"bin/{name}")
+            (bundle / "bin" / name).unlink()
 
 
-def load(build: Path) -> list[Program]:
-    """The programs of a build tree or a bundle, ready to run."""
-    if (build / FILE_NAME).exists():
-        content = json.loads((build / FILE_NAME).read_text())
-        if content["version"] != _VERSION:
-            raise ValueError(f"{build / FILE_NAME} is of another version: make the bundle again")
-        programs = [Program(**fields) for fields in content["programs"]]
-    else:
-        programs = from_ctest(build)
-    return [program.replacing(_BUILD, str(build)) for program in programs]
+def load(build: Path, scratch: Path) -> list[Program]:
+    """The programs of a build tree, or those of a bundle, unpacked into the empty `scratch`."""
+    if not (build / FILE_NAME).exists():
+        return [program.replacing(_BUILD, str(build)) for program in from_ctest(build)]
+    content = json.loads((build / FILE_NAME).read_text())
+    if content["version"] != _VERSION:
+        raise OSError(f"{build / FILE_NAME} is of another version: make the bundle again")
+    with tarfile.open(build / _ARCHIVE_NAME) as archive:
+        (scratch / "bin").mkdir()
+        for member in archive:
+            program = scratch / "bin" / Path(member.name).name
+            if stored := archive.extractfile(member):
+                program.write_bytes(stored.read())
+                program.chmod(0o700)
+    for path in [build / "lib", *build.glob("bin/*")]:
+        link = scratch / path.relative_to(build)
+        if not link.exists():
+            link.symlink_to(path)
+    return [Program(**fields).replacing(_BUILD, str(scratch)) for fields in content["programs"]]

@@ -35,7 +35,8 @@ sys.exit("Suite.fails" in chosen)
 
 @pytest.fixture
 def program(tmp_path):
-    path = tmp_path / "a program"
+    path = tmp_path / "bin" / "a program"
+    path.parent.mkdir()
     path.write_text(f"#!/usr/bin/env python3\n{PROGRAM}")
     path.chmod(0o755)
     return lambda cases: catalog.Program("program", [str(path), *cases.split()])
@@ -98,7 +99,7 @@ def test_each_python_case_is_counted(tmp_path, source, expected):
 def test_a_skip_fails_only_when_a_gpu_is_required(
     program, tmp_path, monkeypatch, capsys, required, closing_line, status
 ):
-    catalog.save([program("passes skips")], tmp_path)
+    catalog.save([program("passes skips").replacing(str(tmp_path), "${build}")], tmp_path)
     monkeypatch.setattr(machine, "ROOT", tmp_path)
     monkeypatch.setenv("GRAPHLEASE_BUILD_DIR", str(tmp_path))
     monkeypatch.setenv("GRAPHLEASE_REQUIRE_GPU", required)

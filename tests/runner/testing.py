@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 import functools
 import os
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -41,12 +42,12 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _all_suites() -> Iterator[_Suite]:
+def _all_suites(scratch: Path) -> Iterator[_Suite]:
     for file in sorted((machine.ROOT / "tests").rglob("*.py")):
         if file.match("test_*.py") or file.match("*_test.py"):
             run = functools.partial(suites.run_pytest, file)
             yield _Suite(str(file.relative_to(machine.ROOT)), run, file.parent.name == "samples")
-    for program in catalog.load(machine.build_dir()):
+    for program in catalog.load(machine.build_dir(), scratch):
         run = functools.partial(suites.run_program, program)
         sanitizable = program.needs_gpu and program.relocatable
         # Those left to CTest may build, and two builds cannot share a folder.
@@ -98,7 +99,7 @@ def _print_failures(suite: _Suite, report: Report) -> None:
         print(f"--- Also failed: {_shortened(' '.join(case.name for case in others))}")
 
 
-def main(words: list[str]) -> int:
+def _test(words: list[str], scratch: Path) -> int:
     parser = _parser()
     arguments = parser.parse_intermixed_args(words)
     if arguments.jobs < 1:
@@ -110,7 +111,7 @@ def main(words: list[str]) -> int:
             parser.error("compute-sanitizer was not found: set CUDA_HOME to a toolkit that has it")
         sanitizer = (path, f"--tool={arguments.tool}", "--error-exitcode=86", "--print-limit=10")
 
-    available = [suite for suite in _all_suites() if suite.can_be_sanitized or not sanitizer]
+    available = [suite for suite in _all_suites(scratch) if suite.can_be_sanitized or not sanitizer]
     for text in arguments.suites:
         if not any(text in suite.name for suite in available):
             parser.error(f"no suite has '{text}' in its name; --list shows them")
@@ -138,3 +139,8 @@ def main(words: list[str]) -> int:
         print("No test case was selected.")
     print(_counts(cases))
     return 0 if cases and all(case.outcome != Outcome.FAILED for case in cases) else 1
+
+
+def main(words: list[str]) -> int:
+    with tempfile.TemporaryDirectory(prefix="graphlease-") as scratch:
+        return _test(words, Path(scratch))

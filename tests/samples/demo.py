@@ -1,8 +1,10 @@
 """Embeds sentences on a leased stream. Without a GPU, shows what needs none."""
 
 import argparse
+import shutil
 import subprocess
 import sys
+import textwrap
 from collections.abc import Sequence
 
 from samples.embeddings import embeddings
@@ -14,15 +16,21 @@ SENTENCES = (
     "The central bank raised interest rates again.",
     "Borrowing money became more expensive this week.",
 )
+# A heading, the embeddings and the first layer; the other layers repeat it.
+_PLAN_LINES_SHOWN = 10
 
 
 def _show_plan(sentences: Sequence[str]) -> None:
     inputs = minilm.tokenize(sentences)
     batch, length = inputs["input_ids"].shape
     print(f"\n1. The plan for {batch} x {length} tokens (planned only, nothing is computed)\n")
+    width = max(shutil.get_terminal_size().columns, 80)
     for subgraph in provider.plan(minilm.model_path(), inputs)["subgraphs"]:
         plan = subgraph["plan"]
-        print(plan["text"].rstrip())
+        lines = plan["text"].splitlines()
+        for line in lines[:_PLAN_LINES_SHOWN]:
+            print(textwrap.shorten(line, width, placeholder=" ..."))
+        print(f"... and {len(lines[_PLAN_LINES_SHOWN:])} more steps")
         print(f"\n{subgraph['nodes']} ONNX nodes became {plan['steps']} steps; none is on the CPU.")
 
 

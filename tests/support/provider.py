@@ -68,8 +68,11 @@ def report(opened: ort.InferenceSession) -> dict[str, Any]:
 def plan(model: Path | bytes, inputs: Mapping[str, object], **options: object) -> dict[str, Any]:
     """The report after planning for these inputs. Needs no GPU."""
     opened = session(model, plan_only=True, allow_cpu_nodes=False, **options)
+    # Keeps the expected failure out of the log.
+    quiet = ort.RunOptions()
+    quiet.log_severity_level = 4
     try:
-        opened.run(None, inputs)
+        opened.run(None, inputs, quiet)
     except Fail as error:
         if "plan-only device" not in str(error):
             raise
