@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
 #include "src/cuda/driver.h"
+#include "src/cuda/process_phase.h"
 
 namespace graphlease::internal {
 
@@ -39,7 +40,7 @@ absl::StatusOr<std::unique_ptr<MappedRange>> MappedRange::Reserve(
 MappedRange::~MappedRange() {
   Shrink(0);
   const cuda::TeardownScope scope(context_);
-  if (reserved_bytes_ == 0 || !scope.usable()) return;
+  if (reserved_bytes_ == 0 || !cuda::MayCallCuda()) return;
   Insist([&] { return driver().cuMemAddressFree_fn(base_, reserved_bytes_); });
 }
 
@@ -98,7 +99,8 @@ void MappedRange::Shrink(size_t bytes) {
     const size_t piece = piece_bytes_.back();
     piece_bytes_.pop_back();
     mapped_bytes_ -= piece;
-    if (!scope.usable()) continue;
+    // Mappings belong to the device, so they outlive a destroyed context.
+    if (!cuda::MayCallCuda()) continue;
     Insist(
         [&] { return driver().cuMemUnmap_fn(base_ + mapped_bytes_, piece); });
   }

@@ -61,6 +61,18 @@ absl::Status CheckOnDevice(const Binding& binding, int device) {
       ", but the stream belongs to device ", device, ". Copy it over first"));
 }
 
+absl::Status CheckNotPageable(const Binding& binding) {
+  if (!HasMemory(binding)) return absl::OkStatus();
+  cudaPointerAttributes memory = {};
+  GL_RETURN_IF_ERROR(
+      GL_CUDA(cudaPointerGetAttributes, &memory, binding.address()));
+  if (memory.type != cudaMemoryTypeUnregistered) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("binding ", binding.slot,
+                   " is pageable host memory, which cannot be staged. Pass "
+                   "device or pinned memory"));
+}
+
 absl::Status CheckNoOverlap(Bindings bindings, int staged_slot) {
   const Binding& staged = bindings[staged_slot];
   for (const Binding& other : bindings) {

@@ -124,6 +124,7 @@ absl::StatusOr<void*> BodyRun::Stage(const Binding& handle,
   BindingUse& use = uses_[handle.slot];
   if (use.staged == nullptr) {
     const Binding& binding = setting_.bindings[handle.slot];
+    GL_RETURN_IF_ERROR(CheckNotPageable(binding));
     GL_RETURN_IF_ERROR(CheckNoOverlap(setting_.bindings, handle.slot));
     GL_ASSIGN_OR_RETURN(
         std::byte* const staged,

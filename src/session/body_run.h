@@ -51,6 +51,7 @@ class BodyRun {
   absl::Status NoteSite(cudaStream_t stream, PatchSite::Use use);
   // Fails the run with `status`, even if the body drops it.
   absl::Status NoteFailure(absl::Status status);
+  const absl::Status& failure() const { return failure_; }
 
   const StreamRecord& record() const { return setting_.record; }
   LaneEquipment& equipment(size_t lane);

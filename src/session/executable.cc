@@ -100,6 +100,9 @@ absl::Status Executable::CheckBindings(Bindings bindings, int device) const {
   for (const Binding& binding : bindings) {
     if (binding.value == recording_.bindings[binding.slot].value) continue;
     GL_RETURN_IF_ERROR(CheckOnDevice(binding, device));
+    if (recording_.binding_uses[binding.slot].staged != nullptr) {
+      GL_RETURN_IF_ERROR(CheckNotPageable(binding));
+    }
     changed = true;
   }
   if (!changed) return absl::OkStatus();

@@ -239,6 +239,8 @@ Runner::Attempt Runner::Record(const Call& call, Recording& recording) {
   absl::Status status = writer.BeginSegment();
   if (status.ok()) status = run.Invoke(call, *stream);
   writer.EndSegment();
+  // A launch that CUDA refuses also breaks the capture, and is the real cause.
+  if (absl::IsInvalidArgument(run.failure())) return {.status = run.failure()};
   if (!writer.broken().ok()) return {.status = writer.broken(), .broken = true};
   if (!status.ok()) return {.status = status};
 
