@@ -186,6 +186,23 @@ TEST_F(Staging, FollowsABufferBetweenDeviceAndPinnedMemory) {
   }
 }
 
+TEST_F(Staging, PageableMemoryIsRefusedWhetherOrNotAGraphExists) {
+  const DeviceBuffer x({1});
+  int pageable = 0;
+  const Out output(counter_.get(), 1);
+  for (int i = 0; i < kCalls; ++i) {
+    ASSERT_TRUE(
+        FailsWith(session_.Run(0, StagedDouble, In(&pageable, 1), output),
+                  kBadArgument, {"pageable"}));
+    ASSERT_TRUE(FailsWith(
+        session_.Run(0, StagedDouble, In(x.get(), 1), Out(&pageable, 1)),
+        kBadArgument, {"pageable"}));
+    EXPECT_OK(session_.Run(0, StagedDouble, In(x.get(), 1), output));
+    EXPECT_EQ(Count(), 2);
+  }
+  EXPECT_EQ(session_.stats().replays, kCalls - 2);
+}
+
 TEST_F(Staging, AllUsesOfABindingSeeTheSameBytes) {
   const auto body = [](Recorder& recorder, InOut<int> x) {
     GL_RETURN_IF_ERROR(recorder.Launch("before", AddOneKernel, kShape, x, 2));

@@ -81,6 +81,30 @@ TEST_F(Threads, SessionsComeAndGoWithoutBreakingEachOthersRecordings) {
   EXPECT_EQ(counters.Read(), Ints(kThreads, 5 * kCalls));
 }
 
+TEST_F(Threads, NoCallBreaksAnotherThreadsGlobalCapture) {
+  const PinnedBuffer counters({0, 0});
+  const auto use_everything = [&](int) {
+    ASSERT_OK_AND_ASSIGN(const StreamLease lease, StreamLease::Create());
+    Arena arena = OpenArena(lease);
+    Session session = Open(
+        lease,
+        {.record_privately = true, .require_capture = true, .arena = &arena});
+    for (int i = 0; i < kCalls; ++i) {
+      EXPECT_OK(session.Run(0, IncrementThroughScratch, &counters[i / 2], 64));
+      EXPECT_OK(session.Run(1, IncrementBound, InOut(&counters[i % 2], 1)));
+    }
+    EXPECT_OK(session.Capture(2, Increment, counter_.get()));
+    EXPECT_OK(session.Inspect(2));
+    EXPECT_OK(session.DumpGraphviz(2));
+    EXPECT_OK(session.Evict(0));
+    EXPECT_OK(arena.Trim());
+  };
+  const auto graph = CaptureGraph(
+      stream(), [&] { OnThreads(1, use_everything); },
+      cudaStreamCaptureModeGlobal);
+  EXPECT_EQ(counters.Read(), Ints(2, kCalls));
+}
+
 TEST_F(Threads, EachRunDuringAReleaseEitherCompletesOrNamesTheLease) {
   std::atomic<int> accepted = 0;
   int finished_at_release = 0;
@@ -121,6 +145,16 @@ TEST_F(CallersCapture, TakesInTheBodiesAndOutlivesTheirSessions) {
   }
   EXPECT_CUDA_OK(cudaStreamSynchronize(stream()));
   EXPECT_EQ(counter_[0], 6);
+}
+
+TEST_F(CallersCapture, ThatIsBrokenFailsTheCallAndRunsNothing) {
+  WarmUp();
+  ASSERT_CUDA_OK(cudaStreamBeginCapture(stream(), cudaStreamCaptureModeGlobal));
+  OnThreads(1, [](int) { cudaDeviceSynchronize(); });
+  EXPECT_FALSE(session_.Run(0, Increment, counter_.get()).ok());
+  EXPECT_EQ(DiscardCapture(stream()), cudaErrorStreamCaptureInvalidated);
+  EXPECT_OK(session_.Run(0, Increment, counter_.get()));
+  EXPECT_EQ(Count(), 1);
 }
 
 TEST_F(CallersCapture, SurvivesARefusedReplay) {

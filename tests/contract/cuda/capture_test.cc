@@ -2,7 +2,6 @@
 
 #include <functional>
 #include <string>
-#include <vector>
 
 #include "tests/contract/fixtures.h"
 
@@ -109,7 +108,7 @@ TEST_F(CudaCapture, OnlySomeCallsAreUnsafe) {
   cudaPointerAttributes pointer;
   cudaFuncAttributes function;
   cudaGraphExecUpdateResultInfo update;
-  std::vector<cudaGraphExec_t> made;
+  cudaGraphExec_t made = nullptr;
   cudaStream_t side = other_.get();
   const struct {
     std::string name;
@@ -131,8 +130,8 @@ TEST_F(CudaCapture, OnlySomeCallsAreUnsafe) {
          return cudaFuncGetAttributes(&function,
                                       reinterpret_cast<void*>(AddOneKernel));
        }},
-      {"instantiate", false,
-       [&] { return cudaGraphInstantiate(&made.emplace_back(), graph.get()); }},
+      {"instantiate", true,
+       [&] { return cudaGraphInstantiate(&made, graph.get()); }},
       {"update", false,
        [&] {
          return cudaGraphExecUpdate(executable.get(), graph.get(), &update);
@@ -148,7 +147,7 @@ TEST_F(CudaCapture, OnlySomeCallsAreUnsafe) {
                         unsafe ? kUnsupported : cudaSuccess);
     ExpectDuringCapture(kRelaxed, call, cudaSuccess);
   }
-  for (cudaGraphExec_t one : made) cudaGraphExecDestroy(one);
+  EXPECT_CUDA_OK(cudaGraphExecDestroy(made));
 }
 
 TEST_F(CudaCapture, DestroyingAnExecutableNeedsTheRelaxedMode) {
@@ -177,6 +176,16 @@ TEST_F(CudaCapture, AskingForItsStreamsIdBreaksIt) {
   unsigned long long id = 0;
   ExpectDuringCapture(
       kRelaxed, [&] { return cudaStreamGetId(stream(), &id); }, kUnsupported);
+}
+
+TEST_F(CudaCapture, ARefusedLaunchBreaksIt) {
+  ASSERT_CUDA_OK(cudaStreamBeginCapture(stream(), kRelaxed));
+  int* flag = counter_.get();
+  void* arguments[] = {static_cast<void*>(&flag)};
+  EXPECT_NE(cudaLaunchKernel(reinterpret_cast<void*>(FaultIfKernel), 1, 2048,
+                             arguments, 0, stream()),
+            cudaSuccess);
+  EXPECT_EQ(DiscardCapture(stream()), kInvalidated);
 }
 
 TEST_F(CudaCapture, AGraphCannotBeLaunchedIntoOne) {

@@ -97,7 +97,7 @@ TEST_F(CudaGraphs, AnUpdateMayChangeAKernelButNotTheTopology) {
   EXPECT_EQ(counter_[0], 8);
 }
 
-TEST_F(CudaGraphs, ACopyCanBePatchedButNotToAnotherKindOfMemory) {
+TEST_F(CudaGraphs, ACopyCanBePatchedButPerhapsNotToAnotherKindOfMemory) {
   const DeviceBuffer first({1});
   const DeviceBuffer second({2});
   const DeviceBuffer to({0});
@@ -112,9 +112,13 @@ TEST_F(CudaGraphs, ACopyCanBePatchedButNotToAnotherKindOfMemory) {
                                               sizeof(int), cudaMemcpyDefault);
   };
   EXPECT_CUDA_OK(copy_from(second.get()));
-  EXPECT_EQ(copy_from(counter_.get()), cudaErrorInvalidValue);
   LaunchAndWait(executable);
   EXPECT_EQ(to.Read(), Ints({2}));
+  // CUDA documents a refusal, which the simulator gives. Driver 580 accepts it.
+  counter_[0] = 3;
+  const bool accepted = copy_from(counter_.get()) == cudaSuccess;
+  LaunchAndWait(executable);
+  EXPECT_EQ(to.Read(), Ints({accepted ? 3 : 2}));
 }
 
 TEST_F(CudaGraphs, AFillCanBePatched) {

@@ -172,7 +172,9 @@ CUresult MemsetD32Async(CUdeviceptr to, unsigned int value, size_t count,
     FindContext(nullptr);
     const std::shared_ptr<Stream> on = FindStream(stream);
     if (count == 0) return;
-    Submit(on, MakeFillAction(PointerTo(to), value, sizeof(value), count));
+    Submit(on, [&]() -> Action {
+      return MakeFillAction(PointerTo(to), value, sizeof(value), count);
+    });
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <algorithm>
 #include <memory>
 #include <queue>
 #include <utility>
@@ -75,11 +76,25 @@ cudaGraphExecUpdateResultInfo Compare(const Executable& executable,
   return {cudaGraphExecUpdateSuccess};
 }
 
+bool MovesToPageableMemory(const Action& before, const Action& after) {
+  const auto* old_copy = std::get_if<CopyAction>(&before);
+  const auto* new_copy = std::get_if<CopyAction>(&after);
+  if (old_copy == nullptr || new_copy == nullptr) return false;
+  return !std::ranges::equal(
+      old_copy->homes, new_copy->homes,
+      [](auto was, auto is) { return !was.has_value() || is.has_value(); });
+}
+
 void Patch(cudaGraphExec_t handle, cudaGraphNode_t node, Action action) {
   Executable& executable = FindExecutable(handle);
   const NodeLocation location = FindNode(node);
   Require(location.graph == executable.source);
   const size_t turn = executable.turns[location.index];
+  if (MovesToPageableMemory(executable.program->actions[turn], action)) {
+    FailWithFault(
+        "patched a copy to pageable memory, which a GPU accepts and then "
+        "faults on");
+  }
   Require(Compare(executable.program->actions[turn], action) ==
           cudaGraphExecUpdateSuccess);
   auto program = std::make_shared<Program>(*executable.program);
@@ -96,6 +111,7 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
   return RuntimeCall(__func__, [&] {
     const Graph& source = FindGraph(graph);
     RequireAlive(*source.context);
+    RequireUnsafeCallAllowed();
     Executable created = {.context = source.context,
                           .source = graph,
                           .turns = AssignTurns(source.nodes)};

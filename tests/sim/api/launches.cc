@@ -4,7 +4,6 @@
 
 #include <memory>
 #include <span>
-#include <utility>
 
 #include "tests/sim/machine/call.h"
 #include "tests/sim/machine/handles.h"
@@ -26,16 +25,18 @@ void Launch(const cudaLaunchConfig_t& config, const void* function,
   LoadKernels();
   const std::shared_ptr<Stream> stream = FindStream(config.stream);
   Require(stream->context == CurrentContext(), cudaErrorInvalidResourceHandle);
-  KernelAction action =
-      MakeKernelAction(function, config.gridDim, config.blockDim,
-                       config.dynamicSmemBytes, arguments);
-  for (const auto& attribute : std::span(config.attrs, config.numAttrs)) {
-    if (attribute.id == cudaLaunchAttributeProgrammaticStreamSerialization) {
-      action.programmatic =
-          attribute.val.programmaticStreamSerializationAllowed != 0;
+  Submit(stream, [&]() -> Action {
+    KernelAction action =
+        MakeKernelAction(function, config.gridDim, config.blockDim,
+                         config.dynamicSmemBytes, arguments);
+    for (const auto& attribute : std::span(config.attrs, config.numAttrs)) {
+      if (attribute.id == cudaLaunchAttributeProgrammaticStreamSerialization) {
+        action.programmatic =
+            attribute.val.programmaticStreamSerializationAllowed != 0;
+      }
     }
-  }
-  Submit(stream, std::move(action));
+    return action;
+  });
 }
 
 }  // namespace
@@ -88,7 +89,8 @@ cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function,
                                void* data) {
   return RuntimeCall(__func__, [&] {
     Require(function != nullptr);
-    Submit(FindStream(stream), HostAction{function, data});
+    Submit(FindStream(stream),
+           [&]() -> Action { return HostAction{function, data}; });
   });
 }
 

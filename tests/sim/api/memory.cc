@@ -3,7 +3,6 @@
 #include <cuda_runtime_api.h>
 
 #include <memory>
-#include <utility>
 
 #include "tests/sim/machine/call.h"
 #include "tests/sim/machine/capture.h"
@@ -38,14 +37,16 @@ void Free(void* pointer, bool pinned) {
 void Copy(void* to, const void* from, size_t bytes,
           const std::shared_ptr<Stream>& stream) {
   if (bytes == 0) return;
-  CopyAction copy = MakeCopyAction(to, from, bytes);
   const bool captured = stream->capture != nullptr;
   const bool waits = !captured && machine().memory.IsPageable(AddressOf(to));
-  if (!captured && !waits && machine().memory.IsPageable(AddressOf(from))) {
-    const auto* begin = static_cast<const std::byte*>(from);
-    copy.staged.assign(begin, begin + bytes);
-  }
-  Submit(stream, std::move(copy));
+  Submit(stream, [&]() -> Action {
+    CopyAction copy = MakeCopyAction(to, from, bytes);
+    if (!captured && !waits && machine().memory.IsPageable(AddressOf(from))) {
+      const auto* begin = static_cast<const std::byte*>(from);
+      copy.staged.assign(begin, begin + bytes);
+    }
+    return copy;
+  });
   if (waits) WaitFor(TailOf(stream));
 }
 
@@ -96,7 +97,8 @@ cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes,
                             cudaStream_t stream) {
   return RuntimeCall(__func__, [&] {
     const std::shared_ptr<Stream> on = FindStream(stream);
-    if (bytes > 0) Submit(on, MakeFillAction(to, value, 1, bytes));
+    if (bytes == 0) return;
+    Submit(on, [&]() -> Action { return MakeFillAction(to, value, 1, bytes); });
   });
 }
 

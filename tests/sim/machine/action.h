@@ -28,7 +28,8 @@ struct CopyAction {
   void* to = nullptr;
   const void* from = nullptr;
   size_t bytes = 0;
-  // The kinds of memory at both ends, which an update cannot change.
+  // The kinds of memory at both ends, which an update may not change.
+  // CUDA documents that rule, though some drivers are more lenient.
   std::array<std::optional<int>, 2> homes;
   // Stands in for `from` when pageable memory was read during the call.
   std::vector<std::byte> staged;

@@ -75,11 +75,18 @@ Position Enqueue(const std::shared_ptr<Stream>& stream, Work work) {
   return TailOf(stream);
 }
 
-void Submit(const std::shared_ptr<Stream>& stream, Action action) {
+void Submit(const std::shared_ptr<Stream>& stream,
+            absl::FunctionRef<Action()> make) {
   RequireUsable(*stream);
-  if (stream->capture != nullptr) return AddNode(*stream, std::move(action));
+  if (stream->capture != nullptr) {
+    // Stays set if `make` fails the call.
+    stream->capture->invalidated = true;
+    AddNode(*stream, make());
+    stream->capture->invalidated = false;
+    return;
+  }
   auto program = std::make_shared<Program>();
-  program->actions.push_back(std::move(action));
+  program->actions.push_back(make());
   Enqueue(stream, {.program = std::move(program)});
   WaitForRoom(stream);
 }

@@ -9,6 +9,7 @@
 #include <optional>
 #include <string>
 
+#include "absl/functional/function_ref.h"
 #include "tests/sim/machine/machine.h"
 
 namespace graphlease::sim {
@@ -19,8 +20,10 @@ Position TailOf(const std::shared_ptr<Stream>& stream);
 // Returns the position at its end.
 Position Enqueue(const std::shared_ptr<Stream>& stream, Work work);
 
-// Queues `action`, or adds it to the stream's capture. May wait.
-void Submit(const std::shared_ptr<Stream>& stream, Action action);
+// Queues the action that `make` gives, or adds it to the stream's capture. If
+// `make` fails, so does that capture. May wait.
+void Submit(const std::shared_ptr<Stream>& stream,
+            absl::FunctionRef<Action()> make);
 
 // Waits while the stream's queue is as long as it can be.
 void WaitForRoom(const std::shared_ptr<Stream>& stream);
