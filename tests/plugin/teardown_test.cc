@@ -52,7 +52,7 @@ class PluginTest : public testing::Test {
 
   void TearDown() override {
     SetViolationHandler({});
-    ExpectBackendIsClean();
+    FinishBackendWork();
     EXPECT_EQ(cudaGetLastError(), cudaSuccess);
   }
 
