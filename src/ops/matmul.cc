@@ -183,6 +183,19 @@ absl::Status LaunchGeneral(Recorder& recorder, const MatMul& matmul) {
 absl::Status Launch(Recorder& recorder, const MatMul& matmul) {
   GL_RETURN_IF_ERROR(Check(recorder, matmul));
   if (ElementCount(matmul.output.layout.dims) == 0) return absl::OkStatus();
+  // cuBLASLt's GELU uses a coarse tanh, which only full fp32 would notice.
+  const DataType type = matmul.output.layout.type;
+  if (matmul.activation == Activation::kGeluTanh &&
+      type == DataType::kFloat32 && !matmul.allow_tf32) {
+    MatMul linear = matmul;
+    linear.activation = Activation::kNone;
+    GL_RETURN_IF_ERROR(Launch(recorder, linear));
+    return Launch(
+        recorder,
+        Elementwise{{{matmul.output.buffer, matmul.output.layout}},
+                    {{Opcode::kInput, type}, {Opcode::kGeluTanh, type}},
+                    matmul.output});
+  }
   if (const std::optional<Product> product = ProductOf(matmul)) {
     absl::Status status = LaunchOnCublas(recorder, matmul, *product);
     if (!absl::IsUnimplemented(status)) return status;

@@ -7,6 +7,7 @@
 #include "src/ops/checks.h"
 #include "src/ops/launch_shapes.h"
 #include "src/ops/traversal.h"
+#include "src/session/library_support.h"
 
 namespace graphlease::kernels {
 namespace {
@@ -43,6 +44,15 @@ absl::Status Check(Recorder& recorder, const Norm& norm) {
   return checker.Check("sum", norm.sum, {.kind = kFloat, .dims = dims});
 }
 
+int QuadsPerThread(const Recorder& recorder, const NormParams& params) {
+  constexpr int64_t kThreadsThatFillAMultiprocessor = 512;
+  const int64_t quads = params.width / 4;
+  const bool fills_device = params.row_count * quads >
+                            kThreadsThatFillAMultiprocessor *
+                                internal::DeviceOf(recorder).multiprocessors;
+  return fills_device || quads > MaxQuadNormThreads(1) ? kManyQuads : 1;
+}
+
 }  // namespace
 
 absl::Status Launch(Recorder& recorder, const Norm& norm) {
@@ -57,7 +67,8 @@ absl::Status Launch(Recorder& recorder, const Norm& norm) {
                        .subtract_mean = norm.subtract_mean,
                        .index_error = norm.index_error};
   Traversal rows(Leading(dims, dims.size() - 1));
-  bool quads = width % 4 == 0 && width <= 4 * kMaxBlockThreads;
+  bool quads = width % 4 == 0 &&
+               width / 4 <= kManyQuads * MaxQuadNormThreads(kManyQuads);
   std::array<In<std::byte>, NormParams::kOperands> buffers;
   // `walk` is what the rows step through: the tensor itself, or its indices.
   const auto add = [&](int operand, const auto& tensor, const Layout& walk) {
@@ -91,12 +102,15 @@ absl::Status Launch(Recorder& recorder, const Norm& norm) {
   rows.Fill(params.rows);
   params.row_count = rows.count();
 
+  const int quads_per_thread = quads ? QuadsPerThread(recorder, params) : 1;
   GL_ASSIGN_OR_RETURN(const LaunchShape shape,
-                      RowShape(params.row_count, DivideRoundingUp(width, 4)));
+                      RowShape(params.row_count,
+                               DivideRoundingUp(width, 4 * quads_per_thread)));
   return recorder.Launch(
-      "norm", quads ? QuadNormKernel() : GeneralNormKernel(), shape, buffers[0],
-      buffers[1], buffers[2], buffers[3], indices[0], indices[1], indices[2],
-      indices[3], buffers[NormParams::kScale], buffers[NormParams::kShift],
+      "norm", quads ? QuadNormKernel(quads_per_thread) : GeneralNormKernel(),
+      shape, buffers[0], buffers[1], buffers[2], buffers[3], indices[0],
+      indices[1], indices[2], indices[3], buffers[NormParams::kScale],
+      buffers[NormParams::kShift],
       norm.sum.has_value() ? norm.sum->buffer : Out<std::byte>(),
       norm.output.buffer, params);
 }

@@ -126,7 +126,7 @@ TEST_F(MatMulTest, FallsBackWhereCublasCannotDescribeTheLayout) {
                 .bias = Layout{type, 0, {41}, {2}},
                 .residual = Layout{type, 0, {2, 3, 37, 41}, {0, 0, 1, 0}},
                 .activation = Activation::kGeluTanh}));
-    EXPECT_EQ(graph_.nodes, 1);
+    EXPECT_EQ(graph_.copy_nodes, 0);
   }
 }
 

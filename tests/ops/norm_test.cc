@@ -94,7 +94,8 @@ KernelCase CaseOf(const Form& form) {
 
 TEST_F(NormTest, AddsAResidualAndABiasAtAnyWidth) {
   for (const DataType type : kFloatTypes) {
-    for (const int64_t width : {0, 1, 12, 77, 384, 772, 4096, 4100}) {
+    for (const int64_t width :
+         {0, 1, 12, 77, 384, 772, 4096, 4100, 8192, 8196}) {
       const Dims dims = {width > 100 ? 3 : 35, width};
       const Layout dense = DenseLayout(type, dims);
       ExpectMatchesReference(
@@ -105,6 +106,20 @@ TEST_F(NormTest, AddsAResidualAndABiasAtAnyWidth) {
     }
   }
   EXPECT_EQ(graph_.nodes, 1);
+}
+
+TEST_F(NormTest, TakesEnoughRowsToFillTheDevice) {
+  for (const Dims& dims : {Dims{401, 772}, Dims{7001, 44}}) {
+    const Layout dense = DenseLayout(kF16, dims);
+    ExpectMatchesReference(
+        CaseOf({.output = dense,
+                .addends = {{DenseLayout(kF32, {9, dims[1]})},
+                            {dense},
+                            {{kBF16, 0, dims, {0, 1}}}},
+                .indices = {{DenseLayout(kI32, {dims[0]}), Integers(-9, 8)}},
+                .affine = kF32,
+                .sum = dense}));
+  }
 }
 
 TEST_F(NormTest, RmsSubtractsNoMean) {

@@ -47,7 +47,8 @@ struct Matrix {
 enum class Activation : uint8_t {
   kNone,
   kRelu,
-  // GELU's tanh approximation.
+  // GELU's tanh approximation. cuBLASLt may use the GPU's fast tanh, which is
+  // less precise than a float.
   kGeluTanh,
 };
 

@@ -44,7 +44,8 @@ struct Cursors {
   bool wanted[kInputs];
 };
 
-__global__ void __launch_bounds__(kMaxBlockThreads)
+template <int kQuads>
+__global__ void __launch_bounds__(MaxQuadNormThreads(kQuads))
     NormalizeQuads(const std::byte* values0, const std::byte* values1,
                    const std::byte* values2, const std::byte* values3,
                    const std::byte* indices0, const std::byte* indices1,
@@ -56,7 +57,8 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
   __shared__ float squares[kWarpSize];
   const int64_t row = RowIndex();
   const int column = 4 * threadIdx.x;
-  const bool active = row < params.row_count && column < params.width;
+  const int column_step = 4 * blockDim.x;
+  const bool active = row < params.row_count;
   int64_t offsets[NormParams::kOperands];
   Locate(params.rows, row, offsets);
   Cursors cursors(params, offsets,
@@ -67,50 +69,84 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
     cursors.PickTableRows(params, offsets,
                           {indices0, indices1, indices2, indices3});
 
-  uint4 bits[kInputs];
+  const auto for_each_quad = [&](auto function) {
 #pragma unroll
-  for (int i = 0; i < kInputs; ++i) {
-    bits[i] = LoadQuadBits(cursors.addresses[i], params.tensors[i].type,
-                           cursors.wanted[i]);
-  }
-  const auto input = [&](int operand) {
-    return QuadFromBits(bits[operand], params.tensors[operand].type);
+    for (int q = 0; q < kQuads; ++q)
+      function(q, column + q * column_step < params.width);
   };
-  const auto store = [&](int operand, std::byte* buffer, const Quad& quad) {
+  uint4 bits[kInputs][kQuads];
+  const auto fetch = [&](int operand) {
+    const NormParams::Tensor& tensor = params.tensors[operand];
+    for_each_quad([&](int q, bool inside) {
+      bits[operand][q] = LoadQuadBits(
+          cursors.addresses[operand] + q * column_step * tensor.stride,
+          tensor.type, inside && cursors.wanted[operand]);
+    });
+  };
+  // As many inputs as registers allow are on their way before any is needed.
+  constexpr int kFetchedEarly = kQuads == 1 ? kInputs : 2;
+#pragma unroll
+  for (int i = 0; i < kFetchedEarly; ++i) fetch(i);
+
+  Quad x[kQuads] = {};
+  const auto combine_with = [&](int operand, auto combine) {
+    if (!params.tensors[operand].present) return;
+    if (operand >= kFetchedEarly) fetch(operand);
+    const auto combine_as = [&](DataType type) {
+      for_each_quad([&](int q, bool) {
+        const Quad values = QuadFromBits(bits[operand][q], type);
+#pragma unroll
+        for (int j = 0; j < 4; ++j) x[q][j] = combine(x[q][j], values[j]);
+      });
+    };
+    // One branch for all the quads.
+    switch (params.tensors[operand].type) {
+      case DataType::kFloat16:
+        return combine_as(DataType::kFloat16);
+      case DataType::kBFloat16:
+        return combine_as(DataType::kBFloat16);
+      default:
+        return combine_as(DataType::kFloat32);
+    }
+  };
+  const auto for_each_element = [&](auto function) {
+    for_each_quad([&](int q, bool inside) {
+#pragma unroll
+      for (int j = 0; j < 4; ++j) function(x[q][j], inside);
+    });
+  };
+  const auto store = [&](int operand, std::byte* buffer) {
     const NormParams::Tensor& tensor = params.tensors[operand];
     if (!active || !tensor.present) return;
-    StoreQuad(buffer + offsets[operand] + column * tensor.stride, tensor.type,
-              quad);
+    for_each_quad([&](int q, bool inside) {
+      if (inside)
+        StoreQuad(buffer + offsets[operand] +
+                      (column + q * column_step) * tensor.stride,
+                  tensor.type, x[q]);
+    });
   };
 
-  Quad x = input(0);
 #pragma unroll
-  for (int i = 1; i < kMaxNormAddends; ++i) {
-    if (!params.tensors[i].present) break;
-    const Quad addend = input(i);
-#pragma unroll
-    for (int j = 0; j < 4; ++j) x[j] += addend[j];
-  }
-  store(NormParams::kSum, sum, x);
+  for (int i = 0; i < kMaxNormAddends; ++i) combine_with(i, SumOf());
+  store(NormParams::kSum, sum);
 
   if (params.subtract_mean) {
-    const float mean = CombineRow(x[0] + x[1] + x[2] + x[3], sums, SumOf()) *
-                       params.inverse_width;
-#pragma unroll
-    for (int j = 0; j < 4; ++j) x[j] = active ? x[j] - mean : 0;
+    float mean = 0;
+    for_each_element([&](float value, bool) { mean += value; });
+    mean = CombineRow(mean, sums, SumOf()) * params.inverse_width;
+    for_each_element(
+        [&](float& value, bool inside) { value -= inside ? mean : 0; });
   }
-  const float square = x[0] * x[0] + x[1] * x[1] + x[2] * x[2] + x[3] * x[3];
+  float square = 0;
+  for_each_element([&](float value, bool) { square += value * value; });
   const float variance =
       CombineRow(square, squares, SumOf()) * params.inverse_width;
   const float factor = rsqrtf(variance + params.epsilon);
 
-  const Quad scales = params.tensors[NormParams::kScale].present
-                          ? input(NormParams::kScale)
-                          : Quad{1, 1, 1, 1};
-  const Quad shifts = input(NormParams::kShift);
-#pragma unroll
-  for (int j = 0; j < 4; ++j) x[j] = x[j] * factor * scales[j] + shifts[j];
-  store(NormParams::kOutput, output, x);
+  for_each_element([&](float& value, bool) { value *= factor; });
+  combine_with(NormParams::kScale, [](float a, float b) { return a * b; });
+  combine_with(NormParams::kShift, SumOf());
+  store(NormParams::kOutput, output);
 }
 
 __global__ void __launch_bounds__(kMaxBlockThreads)
@@ -182,7 +218,9 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
 
 }  // namespace
 
-NormKernel QuadNormKernel() { return NormalizeQuads; }
+NormKernel QuadNormKernel(int quads_per_thread) {
+  return quads_per_thread == 1 ? NormalizeQuads<1> : NormalizeQuads<kManyQuads>;
+}
 
 NormKernel GeneralNormKernel() { return NormalizeAnyLayout; }
 

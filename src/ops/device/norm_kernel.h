@@ -55,9 +55,16 @@ using NormKernel = void (*)(const std::byte* values0, const std::byte* values1,
                             const std::byte* shift, std::byte* sum,
                             std::byte* output, NormParams params);
 
-// Reads everything once. Every row must consist of aligned quads, with a thread
-// for each.
-NormKernel QuadNormKernel();
+// One quad for each thread answers soonest, and many move the most bytes.
+inline constexpr int kManyQuads = 4;
+
+constexpr int MaxQuadNormThreads(int quads_per_thread) {
+  return quads_per_thread == 1 ? kMaxBlockThreads : kMaxBlockThreads / 2;
+}
+
+// Reads everything once. Every row must consist of aligned quads, and have a
+// thread for each 1 or kManyQuads of them.
+NormKernel QuadNormKernel(int quads_per_thread);
 
 // Takes any width and strides, and reads the addends three times.
 NormKernel GeneralNormKernel();
