@@ -183,10 +183,11 @@ absl::Status LaunchGeneral(Recorder& recorder, const MatMul& matmul) {
 absl::Status Launch(Recorder& recorder, const MatMul& matmul) {
   GL_RETURN_IF_ERROR(Check(recorder, matmul));
   if (ElementCount(matmul.output.layout.dims) == 0) return absl::OkStatus();
-  // cuBLASLt's GELU uses a coarse tanh, which only full fp32 would notice.
+  // For fp32, even with TF32, cuBLASLt runs GELU as a second kernel anyway, and
+  // with a coarse tanh.
   const DataType type = matmul.output.layout.type;
   if (matmul.activation == Activation::kGeluTanh &&
-      type == DataType::kFloat32 && !matmul.allow_tf32) {
+      type == DataType::kFloat32) {
     MatMul linear = matmul;
     linear.activation = Activation::kNone;
     GL_RETURN_IF_ERROR(Launch(recorder, linear));

@@ -95,14 +95,21 @@ TEST_F(MatMulTest, AppliesTheActivationAfterBiasAndResidual) {
   }
 }
 
-TEST_F(MatMulTest, AnAlignedLayerIsOneNode) {
-  for (const DataType type : {kF16, kF32}) {
+TEST_F(MatMulTest, AnAligned16BitLayerIsOneNode) {
+  for (const DataType type : {kF16, kBF16}) {
     Form form =
         WithEpilogue(Dense(type, {1, 64, 128, 128}), Activation::kGeluTanh);
     form.residual.reset();
-    form.allow_tf32 = type == kF32;
     ExpectMatchesReference(UnboundCaseOf(form));
     EXPECT_EQ(graph_.nodes, 1);
+  }
+}
+
+TEST_F(MatMulTest, MayRoundToTf32) {
+  for (const ProductShape& shape : kShapes) {
+    Form form = WithEpilogue(Dense(kF32, shape), Activation::kGeluTanh);
+    form.allow_tf32 = true;
+    ExpectMatchesReference(UnboundCaseOf(form));
   }
 }
 
