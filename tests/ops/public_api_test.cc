@@ -53,7 +53,7 @@ TEST_F(PublicOpsTest, MatMulRunsALayerInEachType) {
 }
 
 TEST_F(PublicOpsTest, MatMulTakesBatchesTransposesAndAResidual) {
-  constexpr int kPitch = kM + 5;
+  static constexpr int kPitch = kM + 5;
   ExpectMatchesReference(
       {{{{kF32, 0, {3, kM, kK}, {kK * kPitch, 1, kPitch}}},
         {{kF32, 0, {3, kK, kN}, {0, 1, kK}}},
