@@ -32,7 +32,11 @@ add_library(graphlease_ort_plugin SHARED
 add_library(graphlease::ort_plugin ALIAS graphlease_ort_plugin)
 graphlease_configure_target(graphlease_ort_plugin)
 target_compile_definitions(graphlease_ort_plugin PRIVATE GRAPHLEASE_VERSION="${PROJECT_VERSION}")
+# The kernels get a CUDA runtime that unloads with them. The shared one (13.0)
+# remembers an unloaded library's kernels, and cannot find them when it is loaded
+# again at the same address, as ONNX Runtime 1.30 does when registering it.
 target_link_libraries(graphlease_ort_plugin PRIVATE
+  $<LINK_LIBRARY:WHOLE_ARCHIVE,CUDA::cudart_static>
   graphlease_block_cache graphlease_executor OnnxRuntime::Headers absl::strings)
 target_link_options(graphlease_ort_plugin PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--no-undefined)

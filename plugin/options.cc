@@ -128,7 +128,7 @@ absl::Status ParseOption(const std::string& name, const std::string& text,
   for (const Option& option : kOptions) {
     known.emplace_back(option.name);
     if (key != option.name) continue;
-    const absl::Status parsed = option.parse(Normalized(text), options);
+    absl::Status parsed = option.parse(Normalized(text), options);
     if (parsed.ok()) return parsed;
     return absl::InvalidArgumentError(absl::StrCat(
         "option '", key, "' cannot be '", text, "': give ", parsed.message()));

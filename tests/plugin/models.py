@@ -106,8 +106,9 @@ def encoder(dtype: npt.DTypeLike = np.float32) -> bytes:
         return b.op("Transpose", b.op("Reshape", b.linear(x, WIDTH, WIDTH), shape), perm=order)
 
     x = norm(b.op("Gather", b.weight(VOCABULARY, WIDTH), ids, name="embedding"))
+    lowest = np.finfo(np.float16).min if b.dtype == np.float16 else np.finfo(np.float32).min
     kept = b.op("Cast", b.op("Unsqueeze", mask, ints(1, 2)), to=b.onnx_type)
-    bias = b.op("Mul", b.op("Sub", b.scalar(1), kept), b.scalar(np.finfo(b.dtype).min))
+    bias = b.op("Mul", b.op("Sub", b.scalar(1), kept), b.scalar(float(lowest)))
     scores = b.op("MatMul", heads(x, [0, 2, 1, 3]), heads(x, [0, 2, 3, 1]))
     scores = b.op("Add", b.op("Div", scores, b.scalar((WIDTH // HEADS) ** 0.5)), bias)
     mixed = b.op("MatMul", b.op("Softmax", scores, axis=-1), heads(x, [0, 2, 1, 3]))

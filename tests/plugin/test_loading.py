@@ -39,12 +39,21 @@ def run(script, **environment):
     return result
 
 
-def test_only_the_entry_points_are_exported():
+def symbols(which):
     listing = subprocess.check_output(
-        ["nm", "--dynamic", "--defined-only", "--format=posix", provider.library_path()], text=True
+        ["nm", "--dynamic", which, "--format=posix", provider.library_path()], text=True
     )
-    names = {line.split()[0] for line in listing.splitlines()}
-    assert names == {"CreateEpFactories", "ReleaseEpFactory"}
+    return {line.split()[0] for line in listing.splitlines()}
+
+
+def test_only_the_entry_points_are_exported():
+    assert symbols("--defined-only") == {"CreateEpFactories", "ReleaseEpFactory"}
+
+
+def test_no_kernel_is_registered_with_a_runtime_that_outlives_the_library():
+    imported = symbols("--undefined-only")
+    assert any(name.startswith("cublasLt") for name in imported)
+    assert not [name for name in imported if name.lstrip("_").startswith("cuda")]
 
 
 def test_without_a_gpu_it_registers_and_says_why_it_has_no_device():
