@@ -6,12 +6,14 @@ add_library(graphlease_core_objects OBJECT
   cuda/driver.cc
   cuda/errors.cc
   cuda/handles.cc
+  cuda/nvtx_range.cc
   cuda/process_phase.cc
   lease/enforcement.cc
   lease/lease.cc
   lease/stream_lease.cc
   lease/stream_record.cc
   lease/stream_table.cc
+  lease/watch.cc
   memory/arena.cc
   memory/guest_scratch.cc
   memory/mapped_range.cc
@@ -19,21 +21,36 @@ add_library(graphlease_core_objects OBJECT
   runtime/pooled_handle.cc
   runtime/process.cc
   session/binding_checks.cc
+  session/binding_table.cc
+  session/body_invoker.cc
   session/body_run.cc
+  session/buckets.cc
+  session/condition_kernel.cc
+  session/conditional.cc
   session/drain_marker.cc
+  session/eager_step.cc
   session/executable.cc
+  session/fault_trail.cc
   session/graph_cache.cc
+  session/graph_snapshot.cc
   session/kernel_launch.cc
   session/lane.cc
   session/lane_equipment.cc
+  session/parallel.cc
   session/patch_site.cc
   session/recorder.cc
   session/recording.cc
   session/runner.cc
+  session/scratch_cursor.cc
   session/session.cc
-  session/session_state.cc)
+  session/session_state.cc
+  session/validation.cc)
 graphlease_configure_target(graphlease_core_objects)
 target_include_directories(graphlease_core_objects SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+# CUPTI is opened at run time, so only its header is needed here.
+find_path(GRAPHLEASE_CUPTI_INCLUDE_DIR cupti.h REQUIRED
+  HINTS ${CUDAToolkit_INCLUDE_DIRS} ${CUDAToolkit_BIN_DIR}/../extras/CUPTI/include)
+target_include_directories(graphlease_core_objects SYSTEM PRIVATE ${GRAPHLEASE_CUPTI_INCLUDE_DIR})
 target_link_libraries(graphlease_core_objects PUBLIC
   absl::status absl::statusor absl::strings absl::cord absl::inlined_vector
   Threads::Threads ${CMAKE_DL_LIBS})

@@ -13,6 +13,7 @@
 
 #include "graphlease/arena.h"
 #include "graphlease/bindings.h"
+#include "graphlease/buckets.h"
 #include "graphlease/frozen.h"
 #include "graphlease/graph_key.h"
 #include "graphlease/recorder.h"

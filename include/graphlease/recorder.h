@@ -5,13 +5,16 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "graphlease/bindings.h"
+#include "graphlease/internal/control_flow.h"
 #include "graphlease/internal/export.h"
 #include "graphlease/internal/kernel_arguments.h"
 
@@ -65,7 +68,8 @@ class GRAPHLEASE_EXPORT Recorder {
 
   // A copy of a binding at an address that never changes, for library calls and
   // <<<...>>> launches. It is filled now, unless it is an Out, and copied back
-  // after the body, unless it is an In. Later launches use the copy too.
+  // after the body, unless it is an In. Later launches use the copy too. Stage
+  // a binding before any branch that needs it.
   template <typename T>
   absl::StatusOr<const T*> Stage(const In<T>& buffer) {
     return Typed<const T>(StageBytes(internal::BindingAccess::Of(buffer)));
@@ -90,6 +94,53 @@ class GRAPHLEASE_EXPORT Recorder {
   bool IsAligned(const internal::BufferHandle<Handle, Element>& buffer,
                  size_t bytes) {
     return BindingIsAligned(internal::BindingAccess::Of(buffer), bytes);
+  }
+
+  // The parts below take branches: callables that get a Recorder& and return
+  // absl::Status or nothing. They are called before the part returns, so they
+  // may have captures. Inside one, stream() is the branch's own.
+
+  // Runs the branches side by side, after earlier work and before later work.
+  template <typename... Branches>
+  absl::Status Parallel(Branches... branches) {
+    const std::array<internal::Branch, sizeof...(Branches)> all = {
+        internal::Branch::Of(branches)...};
+    return RunInParallel(all);
+  }
+
+  // Runs `then` if `flag` is not zero by the time the stream gets here, and
+  // else `otherwise`. `flag` points at one integer or bool on the device, or is
+  // a binding of such. An eager call waits for the stream in order to read it.
+  template <typename Then>
+  absl::Status If(const internal::DeviceFlag& flag, Then then) {
+    return RunIf(flag, internal::Branch::Of(then), {});
+  }
+  template <typename Then, typename Otherwise>
+  absl::Status If(const internal::DeviceFlag& flag, Then then,
+                  Otherwise otherwise) {
+    return RunIf(flag, internal::Branch::Of(then),
+                 internal::Branch::Of(otherwise));
+  }
+
+  // Repeats `round` while `flag` is not zero, and at most `max_rounds` times,
+  // so that a drain always ends. Every round has the same scratch.
+  template <typename Round>
+  absl::Status While(const internal::DeviceFlag& flag, int64_t max_rounds,
+                     Round round) {
+    return RunWhile(flag, max_rounds, internal::Branch::Of(round));
+  }
+
+  // For work that cannot be captured. Ends the graph here and starts another,
+  // and calls step(stream, args...) between the two at every run. The step
+  // keeps copies of `args`, and gets each binding as its current pointer or
+  // value. Not allowed in a branch.
+  template <typename Step, typename... Args>
+  absl::Status Eager(Step step, Args... args) {
+    const std::array<const internal::Binding*, sizeof...(Args)> bindings = {
+        internal::BindingIn(args)...};
+    return RunStep(
+        internal::OwningStep<Step, Args...>(std::move(step), args...),
+        {cudaPeekAtLastError, cudaGetLastError}, bindings);
   }
 
  private:
@@ -123,6 +174,16 @@ class GRAPHLEASE_EXPORT Recorder {
       std::string_view name, cudaError_t lookup, cudaKernel_t kernel,
       const LaunchShape& shape,
       std::span<const internal::KernelArgument> arguments);
+
+  absl::Status RunInParallel(std::span<const internal::Branch> branches);
+  absl::Status RunIf(const internal::DeviceFlag& flag,
+                     const internal::Branch& then,
+                     const internal::Branch& otherwise);
+  absl::Status RunWhile(const internal::DeviceFlag& flag, int64_t max_rounds,
+                        const internal::Branch& round);
+  absl::Status RunStep(internal::StepFunction step,
+                       const internal::LastError& last_error,
+                       std::span<const internal::Binding* const> bindings);
 
   internal::Lane* lane_;
 };

@@ -39,6 +39,9 @@ struct SessionOptions {
   bool record_privately = false;
   // Makes a broken recording an error instead of an eager run.
   bool require_capture = false;
+  // Checks for silent faults at every call, slowly: docs/validation.md. The
+  // environment variable GRAPHLEASE_VALIDATE=1 does the same.
+  bool validate = false;
   // An arena on the same lease to share. Only Create() reads the pointer.
   const Arena* arena = nullptr;
   // The limit of the arena that the session makes when it shares none.

@@ -64,16 +64,29 @@ absl::StatusOr<Context> Context::Start(std::optional<int> device) {
   return Identify(started);
 }
 
-bool Context::alive() const {
-  if (handle_ == nullptr || !MayCallCuda()) return false;
+CUresult Context::Probe() const {
+  if (handle_ == nullptr || !MayCallCuda())
+    return CUDA_ERROR_CONTEXT_IS_DESTROYED;
   decltype(id_) id = 0;
-  return Insist([&] { return driver().cuCtxGetId_fn(handle_, &id); }) ==
-             CUDA_SUCCESS &&
-         id == id_;
+  const CUresult result =
+      Insist([&] { return driver().cuCtxGetId_fn(handle_, &id); });
+  if (result == CUDA_ERROR_INVALID_CONTEXT ||
+      (result == CUDA_SUCCESS && id != id_)) {
+    return CUDA_ERROR_CONTEXT_IS_DESTROYED;
+  }
+  return result;
+}
+
+bool Context::alive() const { return Probe() == CUDA_SUCCESS; }
+
+bool Context::exists() const {
+  return Probe() != CUDA_ERROR_CONTEXT_IS_DESTROYED;
 }
 
 absl::Status Context::CheckAlive() const {
-  if (alive()) return absl::OkStatus();
+  const CUresult result = Probe();
+  if (result != CUDA_ERROR_CONTEXT_IS_DESTROYED)
+    return Check(result, "earlier GPU work");
   return absl::AbortedError(
       "the CUDA context is gone, as after cudaDeviceReset(); release the "
       "lease, then make a new stream and lease that");

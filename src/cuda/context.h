@@ -28,6 +28,9 @@ class GRAPHLEASE_EXPORT Context {
   // Using a dead context's objects crashes or hangs, so check this first.
   bool alive() const;
   absl::Status CheckAlive() const;
+  // Also true after a kernel fault, which leaves host memory of the context
+  // readable.
+  bool exists() const;
 
   absl::StatusOr<internal::DeviceTraits> QueryDevice() const;
 
@@ -37,6 +40,8 @@ class GRAPHLEASE_EXPORT Context {
 
  private:
   static absl::StatusOr<Context> Identify(CUcontext handle);
+
+  CUresult Probe() const;
 
   CUcontext handle_ = nullptr;
   unsigned long long id_ = 0;  // NOLINT(google-runtime-int): CUDA's type.

@@ -29,7 +29,11 @@
   X(cuMemMap)                          \
   X(cuMemUnmap)                        \
   X(cuMemSetAccess)                    \
-  X(cuMemsetD32Async)
+  X(cuMemsetD32Async)                  \
+  X(cuPointerGetAttribute)             \
+  X(cuGraphKernelNodeGetParams)        \
+  X(cuFuncGetName)                     \
+  X(cuFuncGetParamInfo)
 
 namespace graphlease::cuda {
 

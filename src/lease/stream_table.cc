@@ -34,7 +34,7 @@ std::optional<StreamId> IdOf(cudaStream_t stream,
 
 // Needs the lock, which keeps our own recordings off the stream meanwhile.
 bool HandleWasRecycled(const StreamRecord& record) {
-  if (!record.context.alive()) return true;
+  if (!record.context.exists()) return true;
   if (!record.id.has_value()) return false;
   const std::optional<StreamId> id = IdOf(record.stream, record.context);
   return id.has_value() && id != record.id;

@@ -12,6 +12,24 @@
 
 namespace graphlease::internal {
 
+namespace {
+
+absl::Status CountInto(GraphInfo& info, cudaGraph_t graph) {
+  GL_ASSIGN_OR_RETURN(const auto nodes, cuda::NodesOf(graph));
+  info.nodes += nodes.size();
+  for (cudaGraphNode_t node : nodes) {
+    cudaGraphNodeType type = cudaGraphNodeTypeEmpty;
+    GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphNodeGetType, node, &type));
+    if (type == cudaGraphNodeTypeKernel) ++info.kernel_nodes;
+    if (type == cudaGraphNodeTypeMemcpy || type == cudaGraphNodeTypeMemset)
+      ++info.copy_nodes;
+    if (type == cudaGraphNodeTypeMemAlloc) ++info.allocation_nodes;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
 Executable::Executable(Recording recording, ScratchArena& arena)
     : arena_(arena),
       recording_(std::move(recording)),
@@ -26,8 +44,10 @@ absl::StatusOr<std::unique_ptr<Executable>> Executable::Instantiate(
   executable->graphs_.reserve(segments.size());
   for (const Segment& segment : segments) {
     cudaGraphExec_t graph = nullptr;
-    GL_RETURN_IF_ERROR(
-        GL_CUDA(cudaGraphInstantiate, &graph, segment.graph.get(), 0));
+    if (segment.node_count > 0) {
+      GL_RETURN_IF_ERROR(
+          GL_CUDA(cudaGraphInstantiate, &graph, segment.graph.get(), 0));
+    }
     executable->graphs_.emplace_back(segment.graph.context(), graph);
   }
   return executable;
@@ -40,10 +60,8 @@ cudaGraph_t Executable::original() const {
 
 absl::StatusOr<std::optional<Executable::Nodes>>
 Executable::CounterpartsOfSites(const Segment& segment) const {
-  GL_ASSIGN_OR_RETURN(const size_t old_count, cuda::CountNodes(original()));
-  GL_ASSIGN_OR_RETURN(const size_t new_count,
-                      cuda::CountNodes(segment.graph.get()));
-  if (old_count != new_count) return std::nullopt;
+  if (segment.node_count != recording_.segments[0].node_count)
+    return std::nullopt;
   if (segment.sites.empty()) return Nodes();
 
   GL_ASSIGN_OR_RETURN(const Nodes old_nodes, cuda::NodesOf(original()));
@@ -132,34 +150,30 @@ absl::StatusOr<int64_t> Executable::Rebind(Bindings bindings) {
 
 absl::Status Executable::Upload(cudaStream_t stream) {
   for (const cuda::GraphExec& graph : graphs_) {
+    if (graph.get() == nullptr) continue;
     GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphUpload, graph.get(), stream));
   }
   return absl::OkStatus();
 }
 
 absl::Status Executable::Launch(cudaStream_t stream) {
-  for (const cuda::GraphExec& graph : graphs_) {
-    GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphLaunch, graph.get(), stream));
+  for (size_t i = 0; i < graphs_.size(); ++i) {
+    if (graphs_[i].get() != nullptr) {
+      GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphLaunch, graphs_[i].get(), stream));
+    }
+    if (std::optional<EagerStep>& step = recording_.segments[i].step) {
+      GL_RETURN_IF_ERROR(step->Run(stream, recording_.bindings));
+    }
   }
   return absl::OkStatus();
 }
 
 absl::StatusOr<GraphInfo> Executable::Inspect() const {
-  GraphInfo info = {.graph_launches = graphs_.size(),
-                    .scratch_bytes = recording_.scratch_bytes};
+  GraphInfo info = {.scratch_bytes = recording_.scratch_bytes};
   for (const Segment& segment : recording_.segments) {
-    GL_ASSIGN_OR_RETURN(const auto nodes, cuda::NodesOf(segment.graph.get()));
-    info.nodes += nodes.size();
-    for (cudaGraphNode_t node : nodes) {
-      cudaGraphNodeType type = cudaGraphNodeTypeEmpty;
-      GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphNodeGetType, node, &type));
-      info.kernel_nodes += type == cudaGraphNodeTypeKernel ? 1 : 0;
-      info.copy_nodes +=
-          type == cudaGraphNodeTypeMemcpy || type == cudaGraphNodeTypeMemset
-              ? 1
-              : 0;
-      info.allocation_nodes += type == cudaGraphNodeTypeMemAlloc ? 1 : 0;
-    }
+    info.graph_launches += segment.node_count > 0 ? 1 : 0;
+    for (cudaGraph_t graph : segment.graphs())
+      GL_RETURN_IF_ERROR(CountInto(info, graph));
   }
   return info;
 }

@@ -57,7 +57,7 @@ class Executable {
   Recording recording_;
   // CUDA knows nodes by the graph that was instantiated, so an update keeps it.
   cuda::Graph original_;
-  // By segment.
+  // By segment. Empty for a segment without nodes.
   std::vector<cuda::GraphExec> graphs_;
   std::unique_ptr<ScratchArena::Claim> claim_;
 };

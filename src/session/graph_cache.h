@@ -20,6 +20,7 @@
 #include "graphlease/session.h"
 #include "src/session/executable.h"
 #include "src/session/patch_site.h"
+#include "src/session/validation.h"
 
 namespace graphlease::internal {
 
@@ -42,6 +43,8 @@ class GraphCache {
     Signature signature;
     std::unique_ptr<Executable> executable;
     Entry* entry = nullptr;
+    // Null unless the session validates.
+    std::unique_ptr<Baseline> baseline = nullptr;
     int64_t replays = 0;
     bool pinned = false;
     std::list<Variant*>::iterator position = {};

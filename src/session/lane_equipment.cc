@@ -13,6 +13,20 @@ absl::StatusOr<cudaStream_t> LaneEquipment::stream() {
   return stream_.get();
 }
 
+absl::StatusOr<cudaEvent_t> LaneEquipment::event() {
+  if (event_.get() == nullptr) {
+    GL_ASSIGN_OR_RETURN(event_, cuda::CreateEvent(context_));
+  }
+  return event_.get();
+}
+
+LaneEquipment& LaneEquipment::Child(size_t index) {
+  while (children_.size() <= index) {
+    children_.push_back(std::make_unique<LaneEquipment>(context_));
+  }
+  return *children_[index];
+}
+
 absl::StatusOr<void*> LaneEquipment::LibraryHandle(
     const LibraryHandleKind& kind) {
   for (const PooledHandle::Loan& handle : library_handles_) {

@@ -9,6 +9,12 @@
 
 namespace graphlease::internal {
 
+std::vector<cudaGraph_t> Segment::graphs() const {
+  std::vector<cudaGraph_t> all = {graph.get()};
+  all.insert(all.end(), conditional_bodies.begin(), conditional_bodies.end());
+  return all;
+}
+
 absl::Status RecordingWriter::NoteBroken(absl::Status status) {
   broken_.Update(status);
   return status;
@@ -25,13 +31,26 @@ absl::Status RecordingWriter::BeginSegment() {
 
 void RecordingWriter::EndSegment() {
   if (!std::exchange(capturing_, false)) return;
+  // A body has destroyed the stream, and its capture with it.
+  if (stream_ == record_.stream && record_.destroyed) return;
   cudaGraph_t graph = nullptr;
   const cudaError_t error = cuda::EndCapture(stream_, graph);
-  recording_.segments.back().graph = cuda::Graph(context_, graph);
-  if (error == cudaSuccess) return;
+  segment().graph = cuda::Graph(record_.context, graph);
   // Also called while an exception unwinds, so nothing may be thrown.
-  broken_.Update(
-      NoThrow([&] { return cuda::ToStatus(error, "cudaStreamEndCapture"); }));
+  broken_.Update(NoThrow([&] {
+    GL_RETURN_IF_ERROR(cuda::Check(error, "cudaStreamEndCapture"));
+    GL_ASSIGN_OR_RETURN(segment().node_count, cuda::CountNodes(graph));
+    return absl::OkStatus();
+  }));
+}
+
+absl::Status RecordingWriter::AddStep(EagerStep step) {
+  segment().step = std::move(step);
+  EndSegment();
+  // Whatever the body does next must land in a capture, even of a broken
+  // recording.
+  BeginSegment().IgnoreError();
+  return broken_;
 }
 
 absl::Status RecordingWriter::AddSite(cudaStream_t stream, PatchSite::Use use) {
@@ -42,7 +61,7 @@ absl::Status RecordingWriter::AddSite(cudaStream_t stream, PatchSite::Use use) {
         "other work reached the stream while it recorded. Set "
         "SessionOptions::record_privately"));
   }
-  recording_.segments.back().sites.push_back({front->nodes[0], std::move(use)});
+  segment().sites.push_back({front->nodes[0], std::move(use)});
   return absl::OkStatus();
 }
 

@@ -6,19 +6,32 @@
 #include <cuda_runtime_api.h>
 
 #include <cstddef>
+#include <optional>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "graphlease/internal/binding.h"
-#include "src/cuda/context.h"
+
 #include "src/cuda/handles.h"
+#include "src/lease/stream_record.h"
+#include "src/session/eager_step.h"
 #include "src/session/patch_site.h"
 
 namespace graphlease::internal {
 
+// A graph, and the step that follows it.
 struct Segment {
+  // The graph, then the bodies of its conditional nodes.
+  std::vector<cudaGraph_t> graphs() const;
+
   cuda::Graph graph;
+  // Top-level nodes only.
+  size_t node_count = 0;
+  // Owned by `graph`.
+  std::vector<cudaGraph_t> conditional_bodies;
   std::vector<PatchSite> sites;
+  // Every segment but the last has one.
+  std::optional<EagerStep> step;
 };
 
 // What a recording takes for granted about a binding, besides its size.
@@ -31,7 +44,12 @@ struct BindingUse {
 };
 
 struct Recording {
-  bool updatable() const { return segments.size() == 1; }
+  bool empty() const {
+    return segments.size() == 1 && segments[0].node_count == 0;
+  }
+  bool updatable() const {
+    return segments.size() == 1 && segments[0].conditional_bodies.empty();
+  }
 
   // Launched in order.
   std::vector<Segment> segments;
@@ -45,14 +63,16 @@ struct Recording {
 // capturing.
 class RecordingWriter {
  public:
-  RecordingWriter(const cuda::Context& context, cudaStream_t stream)
-      : context_(context), stream_(stream) {}
+  RecordingWriter(const StreamRecord& record, cudaStream_t stream)
+      : record_(record), stream_(stream) {}
   RecordingWriter(const RecordingWriter&) = delete;
   RecordingWriter& operator=(const RecordingWriter&) = delete;
   ~RecordingWriter() { EndSegment(); }
 
   absl::Status BeginSegment();
   void EndSegment();
+  // Ends this segment with `step`, and begins the next.
+  absl::Status AddStep(EagerStep step);
 
   // Notes that the node just captured on `stream` holds a binding.
   absl::Status AddSite(cudaStream_t stream, PatchSite::Use use);
@@ -62,9 +82,10 @@ class RecordingWriter {
   absl::Status NoteBroken(absl::Status status);
 
   Recording& recording() { return recording_; }
+  Segment& segment() { return recording_.segments.back(); }
 
  private:
-  const cuda::Context& context_;
+  const StreamRecord& record_;
   cudaStream_t stream_;
   bool capturing_ = false;
   absl::Status broken_;

@@ -8,13 +8,13 @@
 #include "absl/strings/str_join.h"
 #include "src/base/messages.h"
 #include "src/base/status_macros.h"
-#include "src/cuda/capture.h"
+
 #include "src/cuda/context.h"
 #include "src/cuda/errors.h"
-#include "src/memory/guest_scratch.h"
+#include "src/cuda/nvtx_range.h"
 #include "src/runtime/process.h"
 #include "src/session/binding_checks.h"
-#include "src/session/body_run.h"
+#include "src/session/validation.h"
 
 namespace graphlease::internal {
 namespace {
@@ -25,6 +25,12 @@ std::string NameOf(const GraphKey& key) {
                       absl::StrJoin(key.extents(), ", "), "]");
 }
 
+// Only a body that destroys the stream past the guard causes this.
+absl::Status StreamWasDestroyed() {
+  return absl::FailedPreconditionError(
+      "the stream was destroyed during the call");
+}
+
 absl::Status CouldNotRecord(const absl::Status& cause) {
   if (absl::IsAborted(cause) || absl::IsResourceExhausted(cause)) return cause;
   return absl::FailedPreconditionError(absl::StrCat(
@@ -33,28 +39,19 @@ absl::Status CouldNotRecord(const absl::Status& cause) {
       "synchronize the device meanwhile"));
 }
 
-absl::StatusOr<bool> IsEmpty(const Recording& recording) {
-  if (recording.segments.size() > 1) return false;
-  GL_ASSIGN_OR_RETURN(const size_t nodes,
-                      cuda::CountNodes(recording.segments[0].graph.get()));
-  return nodes == 0;
-}
-
 }  // namespace
 
 Runner::Runner(const StreamRecord& record, const SessionOptions& options,
                ScratchArena& arena, DrainMarker& marker,
-               SessionCounters& counters)
+               SessionCounters& counters, FaultTrail* fault_trail)
     : record_(record),
-      record_privately_(options.record_privately ||
-                        record.stream == cudaStreamLegacy),
+
       require_capture_(options.require_capture),
       arena_(arena),
       marker_(marker),
       counters_(counters),
-      cache_(options) {
-  equipment_.emplace_back(record.context);
-}
+      invoker_(record, options.record_privately, arena, fault_trail),
+      cache_(options) {}
 
 absl::Status Runner::Run(const GraphKey& key, const Call& call) {
   GL_RETURN_IF_ERROR(CollectBindings(call));
@@ -67,6 +64,7 @@ absl::Status Runner::Run(const GraphKey& key, const Call& call) {
 
   GL_RETURN_IF_ERROR(
       variant->executable->CheckBindings(bindings_, record_.device.ordinal));
+  if (invoker_.validates()) GL_RETURN_IF_ERROR(Validate(*variant, &call));
   const absl::StatusOr<int64_t> patches =
       variant->executable->Rebind(bindings_);
   if (!patches.ok()) {
@@ -101,6 +99,7 @@ absl::Status Runner::Capture(const GraphKey& key, const Call& call) {
 absl::Status Runner::Replay(const GraphKey& key) {
   GL_RETURN_IF_ERROR(RefuseInCallersCapture("Replay()"));
   GL_ASSIGN_OR_RETURN(Variant* const variant, LatestVariant(key));
+  if (invoker_.validates()) GL_RETURN_IF_ERROR(Validate(*variant, nullptr));
   return ReplayVariant(*variant);
 }
 
@@ -177,22 +176,36 @@ absl::Status Runner::RunUncached(Entry& entry, const Call& call, bool pin) {
 }
 
 absl::Status Runner::InvokeEagerly(const Call& call) {
-  BodyRun run({record_, arena_, equipment_, bindings_});
+  if (record_.destroyed) return StreamWasDestroyed();
   counters_.eager_runs.Add();
-  return Covered(run.Invoke(call, record_.stream));
+  return Covered(invoker_.InvokeEagerly(call, bindings_));
 }
 
 absl::Status Runner::InvokeAsGuest(const Call& call) {
   GL_RETURN_IF_ERROR(CheckBindingDevices());
-  GL_ASSIGN_OR_RETURN(const cuda::CaptureFront front,
-                      cuda::FrontOf(record_.stream));
-  GuestScratch scratch(arena_, front.graph);
-  BodyRun run({record_, scratch, equipment_, bindings_});
   counters_.eager_runs.Add();
-  return run.Invoke(call, record_.stream);
+  return invoker_.InvokeAsGuest(call, bindings_);
+}
+
+absl::Status Runner::Validate(Variant& variant, const Call* call) {
+  bool broken = false;
+  const auto record = [&](unsigned char filler) -> absl::StatusOr<Recording> {
+    RecordResult result = invoker_.Record(*call, bindings_, filler);
+    broken = result.broken;
+    GL_RETURN_IF_ERROR(result.status);
+    return std::move(result.recording);
+  };
+  absl::Status status = variant.baseline->CheckBuffers();
+  if (status.ok() && call != nullptr)
+    status = variant.baseline->CheckBody(record);
+  // A recording broken from outside says nothing about the cached graph.
+  if (status.ok() || broken) return absl::OkStatus();
+  Discard(variant);
+  return status;
 }
 
 absl::Status Runner::ReplayVariant(Variant& variant) {
+  const cuda::NvtxRange range("replay");
   cache_.Touch(variant);
   GL_RETURN_IF_ERROR(Launch(variant));
   ++variant.replays;
@@ -201,65 +214,41 @@ absl::Status Runner::ReplayVariant(Variant& variant) {
 }
 
 absl::Status Runner::Launch(Variant& variant) {
+  if (record_.destroyed) return StreamWasDestroyed();
   return Covered(variant.executable->Launch(record_.stream));
 }
 
 absl::Status Runner::Covered(absl::Status queued) {
-  // Only a body that destroys the stream past the guard gets here with none.
-  if (record_.destroyed)
-    return absl::FailedPreconditionError(
-        "the stream was destroyed during the call");
+  if (record_.destroyed) return StreamWasDestroyed();
   queued.Update(marker_.Advance(record_.stream));
   return queued;
 }
 
 Runner::Attempt Runner::RecordAndCache(Entry& entry, const Call& call,
                                        bool pin) {
-  Recording recording;
-  if (Attempt attempt = Record(call, recording); !attempt.status.ok()) {
-    return attempt;
-  }
+  RecordResult result = invoker_.Record(call, bindings_);
+  if (!result.status.ok())
+    return {.status = result.status, .broken = result.broken};
+  const cuda::NvtxRange range("instantiate or update");
   const cuda::CaptureModeScope relaxed;
-  const absl::StatusOr<Variant*> variant =
-      NoThrow([&] { return Cache(entry, call, std::move(recording), pin); });
+  const absl::StatusOr<Variant*> variant = NoThrow(
+      [&] { return Cache(entry, call, std::move(result.recording), pin); });
   PublishCacheCounters();
   if (!variant.ok()) return {.status = variant.status(), .broken = true};
   return {.variant = *variant};
 }
 
-Runner::Attempt Runner::Record(const Call& call, Recording& recording) {
-  const absl::StatusOr<cudaStream_t> stream =
-      record_privately_ ? equipment_[0].stream() : record_.stream;
-  if (!stream.ok()) return {.status = stream.status(), .broken = true};
-
-  // A relaxed thread would allocate or wait now, and never again on replay.
-  const cuda::CaptureModeScope strict(cudaStreamCaptureModeThreadLocal);
-  RecordingWriter writer(record_.context, *stream);
-  BodyRun run({record_, arena_, equipment_, bindings_, &writer});
-  absl::Status status = writer.BeginSegment();
-  if (status.ok()) status = run.Invoke(call, *stream);
-  writer.EndSegment();
-  // A launch that CUDA refuses also breaks the capture, and is the real cause.
-  if (absl::IsInvalidArgument(run.failure())) return {.status = run.failure()};
-  if (!writer.broken().ok()) return {.status = writer.broken(), .broken = true};
-  if (!status.ok()) return {.status = status};
-
-  recording = std::move(writer.recording());
-  recording.bindings = bindings_;
-  const absl::StatusOr<bool> empty = IsEmpty(recording);
-  if (!empty.ok()) return {.status = empty.status(), .broken = true};
-  if (!*empty) return {};
-  return {.status = absl::InvalidArgumentError(
-              "the body recorded nothing, so a replay would do nothing. Put "
-              "its work on recorder.stream()")};
-}
-
 absl::StatusOr<Runner::Variant*> Runner::Cache(Entry& entry, const Call& call,
                                                Recording recording, bool pin) {
   GraphCache::Signature signature = {call.body(), call.Save()};
+  std::unique_ptr<Baseline> baseline;
+  if (invoker_.validates()) {
+    GL_ASSIGN_OR_RETURN(baseline, Baseline::Of(recording));
+  }
   if (Variant* const old = cache_.ChooseForUpdate(entry, call, pin)) {
     const absl::StatusOr<bool> updated = old->executable->Update(recording);
     if (updated.value_or(false)) {
+      old->baseline = std::move(baseline);
       cache_.NoteUpdate(*old, std::move(signature), pin);
       counters_.updates.Add();
       return old;
@@ -270,6 +259,7 @@ absl::StatusOr<Runner::Variant*> Runner::Cache(Entry& entry, const Call& call,
                       Executable::Instantiate(std::move(recording), arena_));
   Variant& variant =
       cache_.Add(entry, std::move(signature), std::move(executable), pin);
+  variant.baseline = std::move(baseline);
   counters_.captures.Add();
   return &variant;
 }

@@ -3,7 +3,6 @@
 
 #include <cuda_runtime_api.h>
 
-#include <deque>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -13,10 +12,12 @@
 #include "graphlease/session.h"
 #include "src/lease/stream_record.h"
 #include "src/memory/scratch_arena.h"
+#include "src/session/body_invoker.h"
 #include "src/session/drain_marker.h"
 #include "src/session/executable.h"
+#include "src/session/fault_trail.h"
 #include "src/session/graph_cache.h"
-#include "src/session/lane_equipment.h"
+
 #include "src/session/recording.h"
 #include "src/session/session_counters.h"
 
@@ -26,8 +27,10 @@ namespace graphlease::internal {
 // Needs the stream's lock, with its context current.
 class Runner {
  public:
+  // `fault_trail` is null unless the session validates.
   Runner(const StreamRecord& record, const SessionOptions& options,
-         ScratchArena& arena, DrainMarker& marker, SessionCounters& counters);
+         ScratchArena& arena, DrainMarker& marker, SessionCounters& counters,
+         FaultTrail* fault_trail);
 
   absl::Status Run(const GraphKey& key, const Call& call);
   absl::Status RunEagerly(const Call& call);
@@ -56,13 +59,15 @@ class Runner {
   absl::Status RunUncached(Entry& entry, const Call& call, bool pin = false);
   absl::Status InvokeEagerly(const Call& call);
   absl::Status InvokeAsGuest(const Call& call);
+  // `call` is null for Replay(). Discards a variant that fails.
+  absl::Status Validate(Variant& variant, const Call* call);
   absl::Status ReplayVariant(Variant& variant);
   absl::Status Launch(Variant& variant);
   // Puts the drain marker behind work that was just queued, in whole or part.
   absl::Status Covered(absl::Status queued);
 
   Attempt RecordAndCache(Entry& entry, const Call& call, bool pin);
-  Attempt Record(const Call& call, Recording& recording);
+
   absl::StatusOr<Variant*> Cache(Entry& entry, const Call& call,
                                  Recording recording, bool pin);
   absl::StatusOr<Variant*> LatestVariant(const GraphKey& key);
@@ -70,7 +75,7 @@ class Runner {
   void PublishCacheCounters();
 
   const StreamRecord& record_;
-  const bool record_privately_;
+
   const bool require_capture_;
   ScratchArena& arena_;
   DrainMarker& marker_;
@@ -80,7 +85,7 @@ class Runner {
   // nothing.
   std::vector<Binding> bindings_;
   // Declared before the cache, so that graphs end before library handles.
-  std::deque<LaneEquipment> equipment_;
+  BodyInvoker invoker_;
   GraphCache cache_;
 };
 

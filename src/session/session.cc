@@ -36,7 +36,7 @@ auto WithState(const std::shared_ptr<SessionState>& handle, const Use& use) {
     }
     Result result = internal::NoThrow([&] { return use(*state); });
     if (result.ok()) return result;
-    return internal::About(state->name(), StatusOf(result));
+    return state->Explain(StatusOf(result));
   });
 }
 

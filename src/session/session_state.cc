@@ -6,6 +6,7 @@
 #include "src/cuda/handles.h"
 #include "src/cuda/process_phase.h"
 #include "src/runtime/process.h"
+#include "src/session/validation.h"
 
 namespace graphlease::internal {
 namespace {
@@ -44,10 +45,13 @@ absl::StatusOr<std::shared_ptr<SessionState>> SessionState::Open(
   const auto session = std::make_shared<SessionState>(
       lease, Describe("session", options.name, where), std::move(event));
 
+  GL_ASSIGN_OR_RETURN(const bool validate, WantsValidation(options));
+  if (validate) session->watch_ = StartWatchOrWarn();
+
   const StreamLock lock(*lease->record(), session.get());
   const absl::Status status = NoThrow([&] {
     GL_RETURN_IF_ERROR(lease->Add(session));
-    return session->Equip(options);
+    return session->Equip(options, validate);
   });
   if (status.ok()) return session;
   session->Close();
@@ -58,9 +62,10 @@ SessionState::SessionState(std::shared_ptr<Lease> lease, std::string name,
                            cuda::Event event)
     : Holder(Rank::kGraphs, std::move(name)),
       lease_(std::move(lease)),
-      marker_(std::move(event)) {}
+      marker_(std::move(event)),
+      fault_trail_(lease_->record()->context) {}
 
-absl::Status SessionState::Equip(const SessionOptions& options) {
+absl::Status SessionState::Equip(const SessionOptions& options, bool validate) {
   if (options.arena != nullptr) {
     arena_ = ScratchArena::Of(*options.arena);
     arena_->AddUser();
@@ -70,7 +75,8 @@ absl::Status SessionState::Equip(const SessionOptions& options) {
         ScratchArena::Open(lease_, absl::StrCat("the arena of ", name()),
                            options.scratch_limit_bytes));
   }
-  runner_.emplace(*lease_->record(), options, *arena_, marker_, counters_);
+  runner_.emplace(*lease_->record(), options, *arena_, marker_, counters_,
+                  validate ? &fault_trail_ : nullptr);
   return absl::OkStatus();
 }
 
@@ -86,7 +92,7 @@ absl::Status SessionState::Synchronize() {
 }
 
 absl::Status SessionState::Drain(Deadline deadline) {
-  absl::Status status = marker_.Wait(deadline);
+  absl::Status status = fault_trail_.Explain(marker_.Wait(deadline));
   lease_->NoteWaitResult(status);
   return status;
 }
@@ -119,9 +125,15 @@ void SessionState::Close() {
   runner_.reset();
   counters_.cached_graphs.Set(0);
   marker_.Close();
+  fault_trail_.Close();
+  watch_.reset();
   if (arena_ != nullptr) arena_->RemoveUser();
   lease_->Remove(*this);
   closed_ = true;
+}
+
+absl::Status SessionState::Explain(const absl::Status& status) const {
+  return About(name(), fault_trail_.Explain(status));
 }
 
 SessionStats SessionState::stats() const {

@@ -15,9 +15,11 @@
 #include "src/cuda/context.h"
 #include "src/lease/lease.h"
 #include "src/lease/stream_record.h"
+#include "src/lease/watch.h"
 #include "src/memory/scratch_arena.h"
 #include "src/runtime/holder.h"
 #include "src/session/drain_marker.h"
+#include "src/session/fault_trail.h"
 #include "src/session/runner.h"
 #include "src/session/session_counters.h"
 
@@ -54,17 +56,20 @@ class SessionState final : public Holder {
   // `how` completes "it was ...", for the messages of later calls.
   absl::Status DrainAndClose(std::string how);
   SessionStats stats() const;
+  // Names the session in a failure, and the kernel at fault if that is known.
+  absl::Status Explain(const absl::Status& status) const;
 
   absl::Status Drain(Deadline deadline) override;
   void Close() override;
 
  private:
-  absl::Status Equip(const SessionOptions& options);
+  absl::Status Equip(const SessionOptions& options, bool validate);
   absl::Status WhyNotOpen() const;
 
   const std::shared_ptr<Lease> lease_;
   DrainMarker marker_;
   SessionCounters counters_;
+  FaultTrail fault_trail_;
   // Set once, while opening.
   std::shared_ptr<ScratchArena> arena_;
 
@@ -74,6 +79,7 @@ class SessionState final : public Holder {
   std::atomic<bool> closed_ = false;
   // Guarded by the stream's lock.
   std::optional<Runner> runner_;
+  std::unique_ptr<Watch> watch_;
 };
 
 }  // namespace graphlease::internal

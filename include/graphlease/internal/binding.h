@@ -4,6 +4,7 @@
 #define GRAPHLEASE_INTERNAL_BINDING_H_
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -39,6 +40,13 @@ struct Binding {
   int slot = kUnbound;
   BindingKind kind = BindingKind::kIn;
 };
+
+template <typename T>
+T Unpack(const Binding::Value& value) {
+  std::array<std::byte, sizeof(T)> bytes;
+  std::memcpy(bytes.data(), value.data(), sizeof(T));
+  return std::bit_cast<T>(bytes);
+}
 
 // Base of every typed handle.
 class BindingHandle {

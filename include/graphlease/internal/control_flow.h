@@ -1,0 +1,123 @@
+// The untyped arguments of Recorder::Parallel(), If(), While() and Eager().
+
+#ifndef GRAPHLEASE_INTERNAL_CONTROL_FLOW_H_
+#define GRAPHLEASE_INTERNAL_CONTROL_FLOW_H_
+
+#include <cuda_runtime_api.h>
+
+#include <concepts>
+#include <cstddef>
+#include <functional>
+#include <span>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "graphlease/bindings.h"
+#include "graphlease/internal/binding.h"
+#include "graphlease/internal/call.h"
+
+namespace graphlease::internal {
+
+// Refers to a callable that takes a Recorder&, or to nothing.
+class Branch {
+ public:
+  Branch() = default;
+  template <typename Callable>
+  static Branch Of(Callable& callable) {
+    Branch branch;
+    branch.callable_ = &callable;
+    branch.invoke_ = [](void* erased, Recorder& recorder) {
+      return InvokeForStatus(*static_cast<Callable*>(erased), recorder);
+    };
+    return branch;
+  }
+
+  bool empty() const { return invoke_ == nullptr; }
+  absl::Status operator()(Recorder& recorder) const {
+    return empty() ? absl::OkStatus() : invoke_(callable_, recorder);
+  }
+
+ private:
+  void* callable_ = nullptr;
+  absl::Status (*invoke_)(void*, Recorder&) = nullptr;
+};
+
+// One integer or bool in device memory: a pointer, or the first element of a
+// binding.
+class DeviceFlag {
+ public:
+  template <std::integral T>
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  DeviceFlag(const T* flag) : DeviceFlag(In<T>(flag, 1)) {}
+  template <template <typename> class Handle, std::integral T>
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  DeviceFlag(const BufferHandle<Handle, T>& flags)
+      : binding_(BindingAccess::Of(flags.Slice(0, 1))) {}
+
+  const Binding& binding() const { return binding_; }
+
+ private:
+  Binding binding_;
+};
+
+// Gets, for each of its arguments that is a binding, its address or value now.
+using StepFunction =
+    std::function<absl::Status(cudaStream_t, std::span<const Binding::Value>)>;
+
+template <typename T>
+const Binding* BindingIn([[maybe_unused]] const T& argument) {
+  if constexpr (IsBinding<T>) {
+    return &BindingAccess::Of(argument);
+  } else {
+    return nullptr;
+  }
+}
+
+template <typename T>
+decltype(auto) Resolve([[maybe_unused]] const T& argument,
+                       [[maybe_unused]] const Binding::Value& value) {
+  if constexpr (!IsBinding<T>) {
+    return argument;
+  } else if constexpr (requires { typename T::Pointer; }) {
+    return Unpack<typename T::Pointer>(value);
+  } else {
+    return Unpack<typename T::Value>(value);
+  }
+}
+
+template <typename Step, typename... Args>
+class OwningStep {
+  static_assert(
+      IsStateless<Step> || kIsFrozen<Step>,
+      "a step runs again at each replay, after the body has returned: "
+      "pass what it needs as arguments");
+  static_assert(!((kIsHostReference<Args> || IsBindingList<Args>) || ...),
+                "a step owns its arguments: pass values and single bindings");
+
+ public:
+  explicit OwningStep(Step step, const Args&... args)
+      : step_(std::move(step)), args_(args...) {}
+
+  absl::Status operator()(cudaStream_t stream,
+                          std::span<const Binding::Value> values) const {
+    return Invoke(stream, values, std::index_sequence_for<Args...>());
+  }
+
+ private:
+  template <size_t... kIndex>
+  absl::Status Invoke(cudaStream_t stream,
+                      [[maybe_unused]] std::span<const Binding::Value> values,
+                      std::index_sequence<kIndex...> /*indices*/) const {
+    return InvokeForStatus(step_, stream,
+                           Resolve(std::get<kIndex>(args_), values[kIndex])...);
+  }
+
+  Step step_;
+  std::tuple<Args...> args_;
+};
+
+}  // namespace graphlease::internal
+
+#endif  // GRAPHLEASE_INTERNAL_CONTROL_FLOW_H_

@@ -1,0 +1,190 @@
+#include "src/session/graph_snapshot.h"
+
+#include <cuda.h>
+#include <cxxabi.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+#include <unordered_map>
+#include <variant>
+
+#include "absl/strings/str_cat.h"
+#include "src/base/status_macros.h"
+#include "src/cuda/capture.h"
+#include "src/cuda/driver.h"
+#include "src/session/condition_kernel.h"
+
+namespace graphlease::internal {
+namespace {
+
+using Bytes = std::vector<std::byte>;
+using Node = GraphSnapshot::Node;
+
+Bytes BytesAt(const void* data, size_t size) {
+  const auto* first = static_cast<const std::byte*>(data);
+  return {first, first + size};
+}
+
+template <typename... Values>
+std::vector<Bytes> BytesOf(const Values&... values) {
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): pointers are values here.
+  return {BytesAt(static_cast<const void*>(&values), sizeof(values))...};
+}
+
+// The parameters of a launch that passed them packed in one buffer.
+Bytes PackedParameters(void* const* extra) {
+  const void* data = nullptr;
+  size_t size = 0;
+  for (; extra != nullptr && extra[0] != CU_LAUNCH_PARAM_END; extra += 2) {
+    if (extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER) data = extra[1];
+    if (extra[0] == CU_LAUNCH_PARAM_BUFFER_SIZE)
+      size = *static_cast<size_t*>(extra[1]);
+  }
+  return BytesAt(data, data == nullptr ? 0 : size);
+}
+
+absl::StatusOr<Node> ReadKernel(cudaGraphNode_t handle) {
+  CUDA_KERNEL_NODE_PARAMS kernel = {};
+  GL_RETURN_IF_ERROR(GL_DRIVER(cuGraphKernelNodeGetParams, handle, &kernel));
+  const char* symbol = nullptr;
+  GL_RETURN_IF_ERROR(GL_DRIVER(cuFuncGetName, &symbol, kernel.func));
+  Node node = {
+      KernelName(symbol),
+      {kernel.gridDimX, kernel.gridDimY, kernel.gridDimZ, kernel.blockDimX,
+       kernel.blockDimY, kernel.blockDimZ, kernel.sharedMemBytes}};
+  if (kernel.kernelParams == nullptr) {
+    node.parameters.push_back(PackedParameters(kernel.extra));
+    return node;
+  }
+  // The driver tells the number of parameters only by failing past the last.
+  for (size_t index = 0;; ++index) {
+    size_t offset = 0;
+    size_t size = 0;
+    const CUresult result = cuda::driver().cuFuncGetParamInfo_fn(
+        kernel.func, index, &offset, &size);
+    if (result == CUDA_ERROR_INVALID_VALUE) break;
+    GL_RETURN_IF_ERROR(cuda::Check(result, "cuFuncGetParamInfo"));
+    node.parameters.push_back(BytesAt(kernel.kernelParams[index], size));
+  }
+  // Each recording has condition handles of its own.
+  if (std::strcmp(symbol, kConditionKernelName) == 0) {
+    std::fill_n(node.parameters[0].begin(), sizeof(cudaGraphConditionalHandle),
+                std::byte{});
+  }
+  return node;
+}
+
+absl::StatusOr<Node> ReadNode(cudaGraphNode_t handle, const PatchSite* site) {
+  cudaGraphNodeType type = cudaGraphNodeTypeEmpty;
+  GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphNodeGetType, handle, &type));
+  if (type == cudaGraphNodeTypeKernel) {
+    GL_ASSIGN_OR_RETURN(Node node, ReadKernel(handle));
+    if (site == nullptr) return node;
+    for (const BoundParameter& bound :
+         std::get<BoundKernel>(site->use).parameters) {
+      // Stands for whatever that binding holds.
+      node.parameters.at(bound.index) = BytesOf(std::array<size_t, 2>{
+          static_cast<size_t>(bound.slot), bound.offset})[0];
+    }
+    return node;
+  }
+  if (site != nullptr) return Node{"a staging copy"};
+  if (type == cudaGraphNodeTypeMemcpy) {
+    cudaMemcpy3DParms copy = {};
+    GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphMemcpyNodeGetParams, handle, &copy));
+    return Node{"a copy",
+                {},
+                BytesOf(copy.dstPtr.ptr, copy.srcPtr.ptr, copy.extent.width,
+                        copy.extent.height, copy.extent.depth)};
+  }
+  if (type == cudaGraphNodeTypeMemset) {
+    cudaMemsetParams fill = {};
+    GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphMemsetNodeGetParams, handle, &fill));
+    return Node{
+        "a memset", {}, BytesOf(fill.dst, fill.value, fill.width, fill.height)};
+  }
+  return Node{absl::StrCat("a node of type ", type)};
+}
+
+bool SameButForPadding(const Bytes& held, const Bytes& fresh,
+                       const Bytes* again) {
+  constexpr size_t kWord = 8;
+  if (held == fresh) return true;
+  if (again == nullptr || held.size() <= kWord || held.size() != fresh.size() ||
+      held.size() != again->size()) {
+    return false;
+  }
+  // Leftovers on the stack are mostly addresses, which vary in few of their
+  // bytes.
+  for (size_t at = 0; at < held.size(); at += kWord / 2) {
+    const size_t size = std::min(kWord / 2, held.size() - at);
+    if (std::memcmp(&held[at], &fresh[at], size) != 0 &&
+        std::memcmp(&fresh[at], &(*again)[at], size) == 0) {
+      return false;
+    }
+  }
+  return true;
+}
+
+const Bytes* ParameterOf(const GraphSnapshot* snapshot, size_t node,
+                         size_t index) {
+  if (snapshot == nullptr || node >= snapshot->nodes.size()) return nullptr;
+  const std::vector<Bytes>& parameters = snapshot->nodes[node].parameters;
+  return index < parameters.size() ? &parameters[index] : nullptr;
+}
+
+}  // namespace
+
+std::string KernelName(const char* symbol) {
+  if (symbol == nullptr) return "a kernel";
+  const std::unique_ptr<char, decltype(&std::free)> plain(
+      symbol[0] == '_' ? abi::__cxa_demangle(symbol, nullptr, nullptr, nullptr)
+                       : nullptr,
+      std::free);
+  return absl::StrCat("kernel '", plain != nullptr ? plain.get() : symbol, "'");
+}
+
+absl::StatusOr<GraphSnapshot> GraphSnapshot::Of(const Recording& recording) {
+  GraphSnapshot snapshot;
+  for (const Segment& segment : recording.segments) {
+    std::unordered_map<cudaGraphNode_t, const PatchSite*> site_of;
+    for (const PatchSite& site : segment.sites) site_of[site.node] = &site;
+    for (cudaGraph_t graph : segment.graphs()) {
+      GL_ASSIGN_OR_RETURN(const auto handles, cuda::NodesOf(graph));
+      for (cudaGraphNode_t handle : handles) {
+        GL_ASSIGN_OR_RETURN(snapshot.nodes.emplace_back(),
+                            ReadNode(handle, site_of[handle]));
+      }
+    }
+  }
+  return snapshot;
+}
+
+std::optional<std::string> GraphSnapshot::Difference(
+    const GraphSnapshot& fresh, const GraphSnapshot* again) const {
+  for (size_t i = 0; i < std::min(nodes.size(), fresh.nodes.size()); ++i) {
+    const Node& held = nodes[i];
+    const Node& now = fresh.nodes[i];
+    if (held.name != now.name ||
+        held.parameters.size() != now.parameters.size()) {
+      return absl::StrCat(now.name, " where the graph has ", held.name);
+    }
+    if (held.launch_shape != now.launch_shape) {
+      return absl::StrCat("another launch shape for ", held.name);
+    }
+    for (size_t p = 0; p < held.parameters.size(); ++p) {
+      if (!SameButForPadding(held.parameters[p], now.parameters[p],
+                             ParameterOf(again, i, p))) {
+        return absl::StrCat("another value for parameter ", p, " of ",
+                            held.name);
+      }
+    }
+  }
+  if (nodes.size() == fresh.nodes.size()) return std::nullopt;
+  return absl::StrCat(fresh.nodes.size(), " nodes where the graph has ",
+                      nodes.size());
+}
+
+}  // namespace graphlease::internal
