@@ -56,7 +56,7 @@ class GRAPHLEASE_EXPORT Arena {
   ~Arena();
 
   // Waits for the lease's work, then gives back memory that no cached graph
-  // needs.
+  // needs. It keeps at most an eighth more than that, and a granule.
   absl::Status Trim();
 
   ArenaStats stats() const;

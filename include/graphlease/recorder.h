@@ -69,7 +69,8 @@ class GRAPHLEASE_EXPORT Recorder {
   // A copy of a binding at an address that never changes, for library calls and
   // <<<...>>> launches. It is filled now, unless it is an Out, and copied back
   // after the body, unless it is an In. Later launches use the copy too. Stage
-  // a binding before any branch that needs it.
+  // a binding before any branch that needs it. Staging pageable host memory
+  // makes the call eager.
   template <typename T>
   absl::StatusOr<const T*> Stage(const In<T>& buffer) {
     return Typed<const T>(StageBytes(internal::BindingAccess::Of(buffer)));

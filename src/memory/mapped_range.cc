@@ -58,10 +58,12 @@ absl::Status MappedRange::Grow(size_t bytes) {
   const size_t before = mapped_bytes_;
   const size_t goal = RoundUp(bytes);
   while (mapped_bytes_ < goal) {
-    // No piece is larger than all before it, so Shrink() keeps at most twice
-    // what it is asked to.
-    absl::Status status = MapPiece(std::min(
-        goal - mapped_bytes_, std::max(mapped_bytes_, granule_bytes_)));
+    // A piece is at most an eighth of all before it, which bounds what Shrink()
+    // keeps past the bytes asked for.
+    absl::Status status = MapPiece(
+        std::min(goal - mapped_bytes_,
+                 std::max<size_t>(mapped_bytes_ / 8 / granule_bytes_, 1) *
+                     granule_bytes_));
     if (!status.ok()) {
       Shrink(before);
       return status;

@@ -67,9 +67,9 @@ absl::Status CheckNotPageable(const Binding& binding) {
   GL_RETURN_IF_ERROR(
       GL_CUDA(cudaPointerGetAttributes, &memory, binding.address()));
   if (memory.type != cudaMemoryTypeUnregistered) return absl::OkStatus();
-  return absl::InvalidArgumentError(
+  return absl::FailedPreconditionError(
       absl::StrCat("binding ", binding.slot,
-                   " is pageable host memory, which cannot be staged. Pass "
+                   " is pageable host memory, which a graph cannot stage. Pass "
                    "device or pinned memory"));
 }
 

@@ -18,7 +18,7 @@ absl::Status Normalize(std::span<Binding> bindings);
 // Refuses memory of another device. Costs nothing on a machine with one GPU.
 absl::Status CheckOnDevice(const Binding& binding, int device);
 
-// Refuses to stage pageable memory. A graph would read it later than an eager
+// A graph cannot stage pageable memory: it would read it later than an eager
 // run does, and CUDA accepts a copy patched to it and then faults.
 absl::Status CheckNotPageable(const Binding& binding);
 

@@ -76,6 +76,11 @@ absl::StatusOr<void*> BindingTable::Stage(const Binding& handle,
   if (use.staged == nullptr) {
     const Binding& binding = values_[handle.slot];
     GL_RETURN_IF_ERROR(CheckNoOverlap(values_, handle.slot));
+    if (is_captured_) {
+      const absl::Status status = CheckNotPageable(binding);
+      GL_RETURN_IF_ERROR(writer_ == nullptr ? status
+                                            : writer_->NoteBroken(status));
+    }
     GL_ASSIGN_OR_RETURN(
         std::byte* const staged,
         scratch_.Take(std::max(binding.bytes, sizeof(binding.value)), 1));

@@ -20,10 +20,12 @@ namespace graphlease::internal {
 class BindingTable {
  public:
   // `writer` is null unless the call is being recorded.
-  BindingTable(Bindings values, ScratchCursor& scratch, RecordingWriter* writer)
+  BindingTable(Bindings values, ScratchCursor& scratch, RecordingWriter* writer,
+               bool is_captured)
       : values_(values),
         scratch_(scratch),
         writer_(writer),
+        is_captured_(is_captured),
         uses_(values.size()) {}
 
   // The address or value to pass for `handle` as parameter `index`. Appends to
@@ -49,6 +51,7 @@ class BindingTable {
   const Bindings values_;
   ScratchCursor& scratch_;
   RecordingWriter* const writer_;
+  const bool is_captured_;
   std::vector<BindingUse> uses_;
 };
 

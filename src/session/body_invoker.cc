@@ -57,6 +57,10 @@ RecordResult BodyInvoker::Record(const Call& call, Bindings bindings,
   writer.EndSegment();
   if (validates() && !escapes.status().ok())
     return {.status = escapes.status()};
+  // A launch that CUDA refuses also breaks the capture, and is the real cause.
+  if (absl::IsInvalidArgument(run.failure()) &&
+      run.failure() != writer.broken())
+    return {.status = run.failure()};
   if (!writer.broken().ok()) return {.status = writer.broken(), .broken = true};
   if (!status.ok()) return {.status = status};
   if (writer.recording().empty()) {

@@ -35,7 +35,7 @@ class BodyRun {
   explicit BodyRun(const Setting& setting)
       : setting_(setting),
         scratch_(setting.scratch),
-        bindings_(setting.bindings, scratch_, setting.writer) {}
+        bindings_(setting.bindings, scratch_, setting.writer, is_captured()) {}
 
   // Calls the body, then copies staged bindings back. Throws nothing.
   absl::Status Invoke(const Call& call, LaneEquipment& equipment,
@@ -46,6 +46,7 @@ class BodyRun {
   // The same for a failure of the capture, which running eagerly would avoid.
   absl::Status NoteBroken(absl::Status status);
 
+  const absl::Status& failure() const { return failure_; }
   const StreamRecord& record() const { return setting_.record; }
   FaultTrail* fault_trail() const { return setting_.fault_trail; }
   RecordingWriter* writer() const { return setting_.writer; }

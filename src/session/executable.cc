@@ -107,9 +107,11 @@ absl::StatusOr<bool> Executable::Update(Recording& recording) {
 
 bool Executable::Suits(Bindings bindings) const {
   return std::ranges::all_of(bindings, [&](const Binding& binding) {
-    const size_t alignment = recording_.binding_uses[binding.slot].alignment;
-    return (reinterpret_cast<uintptr_t>(binding.address()) & (alignment - 1)) ==
-           0;
+    if (binding.value == recording_.bindings[binding.slot].value) return true;
+    const BindingUse& use = recording_.binding_uses[binding.slot];
+    return reinterpret_cast<uintptr_t>(binding.address()) % use.alignment ==
+               0 &&
+           (use.staged == nullptr || CheckNotPageable(binding).ok());
   });
 }
 
@@ -118,9 +120,7 @@ absl::Status Executable::CheckBindings(Bindings bindings, int device) const {
   for (const Binding& binding : bindings) {
     if (binding.value == recording_.bindings[binding.slot].value) continue;
     GL_RETURN_IF_ERROR(CheckOnDevice(binding, device));
-    if (recording_.binding_uses[binding.slot].staged != nullptr) {
-      GL_RETURN_IF_ERROR(CheckNotPageable(binding));
-    }
+
     changed = true;
   }
   if (!changed) return absl::OkStatus();

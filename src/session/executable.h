@@ -30,7 +30,8 @@ class Executable {
   // both as they were and returns false. After an error, only destroy this.
   absl::StatusOr<bool> Update(Recording& recording);
 
-  // Whether `bindings` are aligned as the recording assumed.
+  // Whether `bindings` are aligned as the recording assumed, and in memory that
+  // it can stage.
   bool Suits(Bindings bindings) const;
   absl::Status CheckBindings(Bindings bindings, int device) const;
   // Returns how many nodes it patched. After an error, only destroy this.
