@@ -19,6 +19,7 @@ graphlease_add_contract_objects(graphlease_contract_suite
   arena_test.cc
   arguments_test.cc
   bindings_test.cc
+  control_flow_test.cc
   cuda/capture_test.cc
   cuda/graphs_test.cc
   cuda/streams_test.cc
@@ -26,7 +27,8 @@ graphlease_add_contract_objects(graphlease_contract_suite
   lease_test.cc
   session_test.cc
   sharing_test.cc
-  teardown_test.cc)
+  teardown_test.cc
+  validation_test.cc)
 
 graphlease_add_test(contract_sim_test
   LIBRARIES graphlease_contract_suite graphlease_contract_fixtures

@@ -1,5 +1,7 @@
 # Stands in for the CUDA runtime, and so exports its symbols.
 add_library(graphlease_sim_driver OBJECT
+  api/conditionals.cc
+  api/cupti.cc
   api/devices.cc
   api/driver.cc
   api/errors.cc
@@ -20,6 +22,7 @@ add_library(graphlease_sim_driver OBJECT
 graphlease_configure_target(graphlease_sim_driver)
 set_target_properties(graphlease_sim_driver PROPERTIES CXX_VISIBILITY_PRESET default)
 target_include_directories(graphlease_sim_driver SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+target_include_directories(graphlease_sim_driver SYSTEM PRIVATE ${GRAPHLEASE_CUPTI_INCLUDE_DIR})
 target_link_libraries(graphlease_sim_driver PUBLIC absl::function_ref Threads::Threads)
 # It never yields a timing, so a quick build matters more than quick code.
 target_compile_options(graphlease_sim_driver PRIVATE -O0)

@@ -178,6 +178,53 @@ CUresult MemsetD32Async(CUdeviceptr to, unsigned int value, size_t count,
   });
 }
 
+CUresult PointerGetAttribute(void* value, CUpointer_attribute attribute,
+                             CUdeviceptr address) {
+  return DriverCall("cuPointerGetAttribute", [&] {
+    Require(attribute == CU_POINTER_ATTRIBUTE_BUFFER_ID, cudaErrorNotSupported);
+    const Region* region = machine().memory.Find(address);
+    Require(region != nullptr);
+    *static_cast<uint64_t*>(value) = region->backing->id;
+  });
+}
+
+const KernelDefinition& DefinitionOf(CUfunction function) {
+  return *reinterpret_cast<const KernelDefinition*>(function);
+}
+
+CUresult GraphKernelNodeGetParams(CUgraphNode node,
+                                  CUDA_KERNEL_NODE_PARAMS* parameters) {
+  return DriverCall("cuGraphKernelNodeGetParams", [&] {
+    KernelAction& launch = ActionOf<KernelAction>(node);
+    launch.argument_pointers.clear();
+    for (auto& argument : launch.arguments)
+      launch.argument_pointers.push_back(argument.data());
+    *parameters = {reinterpret_cast<CUfunction>(
+                       const_cast<KernelDefinition*>(launch.kernel)),
+                   launch.grid.x,
+                   launch.grid.y,
+                   launch.grid.z,
+                   launch.block.x,
+                   launch.block.y,
+                   launch.block.z,
+                   static_cast<unsigned int>(launch.shared_bytes),
+                   launch.argument_pointers.data()};
+  });
+}
+
+CUresult FuncGetName(const char** name, CUfunction function) {
+  return DriverCall("cuFuncGetName",
+                    [&] { *name = DefinitionOf(function).name.c_str(); });
+}
+
+CUresult FuncGetParamInfo(CUfunction function, size_t index, size_t* /*offset*/,
+                          size_t* bytes) {
+  return DriverCall("cuFuncGetParamInfo", [&] {
+    Require(index < DefinitionOf(function).parameters.size());
+    *bytes = DefinitionOf(function).parameters[index].bytes;
+  });
+}
+
 struct EntryPoint {
   template <typename Function>
   EntryPoint(std::string_view symbol, Function* function,
@@ -211,6 +258,10 @@ void* FindEntryPoint(std::string_view name, unsigned int version) {
       EntryPoint("cuMemSetAccess", MemSetAccess),
       EntryPoint("cuMemUnmap", MemUnmap),
       EntryPoint("cuMemsetD32Async", MemsetD32Async),
+      EntryPoint("cuPointerGetAttribute", PointerGetAttribute),
+      EntryPoint("cuGraphKernelNodeGetParams", GraphKernelNodeGetParams),
+      EntryPoint("cuFuncGetName", FuncGetName, 12030),
+      EntryPoint("cuFuncGetParamInfo", FuncGetParamInfo, 12040),
   };
   for (const EntryPoint& entry : entry_points) {
     if (entry.name == name && entry.since <= version) return entry.address;

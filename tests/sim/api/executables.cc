@@ -39,13 +39,32 @@ std::vector<size_t> AssignTurns(const std::vector<Node>& nodes) {
   return turns;
 }
 
-void Load(const Graph& graph, Executable& executable) {
-  auto program = std::make_shared<Program>();
-  program->actions.resize(graph.nodes.size());
+Program Compile(const Graph& graph, const std::vector<size_t>& turns) {
+  Program program = {.actions = std::vector<Action>(graph.nodes.size()),
+                     .nodes = std::vector<cudaGraphNode_t>(graph.nodes.size()),
+                     .user_objects = graph.user_objects};
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
-    program->actions[executable.turns[i]] = graph.nodes[i].action;
+    Action& action = program.actions[turns[i]] = graph.nodes[i].action;
+    program.nodes[turns[i]] = graph.nodes[i].handle;
+    auto* const conditional = std::get_if<ConditionalAction>(&action);
+    if (conditional == nullptr) continue;
+    for (cudaGraph_t handle : conditional->graphs) {
+      const Graph& body = FindGraph(handle);
+      for (const Node& node : body.nodes) {
+        Require(NodeTypeOf(node.action) != cudaGraphNodeTypeHost,
+                cudaErrorNotSupported);
+      }
+      conditional->bodies.push_back(
+          std::make_shared<Program>(Compile(body, AssignTurns(body.nodes))));
+    }
   }
-  program->user_objects = graph.user_objects;
+  return program;
+}
+
+void Load(const Graph& graph, Executable& executable) {
+  auto program = std::make_shared<Program>(Compile(graph, executable.turns));
+  // An update does not rename the nodes.
+  if (executable.program != nullptr) program->nodes = executable.program->nodes;
   executable.program = std::move(program);
 }
 
@@ -85,21 +104,37 @@ bool MovesToPageableMemory(const Action& before, const Action& after) {
       [](auto was, auto is) { return !was.has_value() || is.has_value(); });
 }
 
-void Patch(cudaGraphExec_t handle, cudaGraphNode_t node, Action action) {
-  Executable& executable = FindExecutable(handle);
-  const NodeLocation location = FindNode(node);
-  Require(location.graph == executable.source);
-  const size_t turn = executable.turns[location.index];
-  if (MovesToPageableMemory(executable.program->actions[turn], action)) {
-    FailWithFault(
-        "patched a copy to pageable memory, which a GPU accepts and then "
-        "faults on");
+// Replaces `program` with a copy in which `node` does `action`, if it has it.
+bool Replace(std::shared_ptr<const Program>& program, cudaGraphNode_t node,
+             const Action& action) {
+  auto copy = std::make_shared<Program>(*program);
+  for (size_t i = 0; i < copy->actions.size(); ++i) {
+    Action& old = copy->actions[i];
+    if (copy->nodes[i] == node) {
+      if (MovesToPageableMemory(old, action)) {
+        FailWithFault(
+            "patched a copy to pageable memory, which a GPU accepts and then "
+            "faults on");
+      }
+      Require(Compare(old, action) == cudaGraphExecUpdateSuccess);
+      old = action;
+    } else if (auto* conditional = std::get_if<ConditionalAction>(&old);
+               conditional == nullptr ||
+               std::ranges::none_of(conditional->bodies, [&](auto& body) {
+                 return Replace(body, node, action);
+               })) {
+      continue;
+    }
+    program = std::move(copy);
+    return true;
   }
-  Require(Compare(executable.program->actions[turn], action) ==
-          cudaGraphExecUpdateSuccess);
-  auto program = std::make_shared<Program>(*executable.program);
-  program->actions[turn] = std::move(action);
-  executable.program = std::move(program);
+  return false;
+}
+
+void Patch(cudaGraphExec_t handle, cudaGraphNode_t node, const Action& action) {
+  Executable& executable = FindExecutable(handle);
+  FindNode(node);
+  Require(Replace(executable.program, node, action));
 }
 
 }  // namespace
@@ -113,7 +148,7 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
     RequireAlive(*source.context);
     RequireUnsafeCallAllowed();
     Executable created = {.context = source.context,
-                          .source = graph,
+
                           .turns = AssignTurns(source.nodes)};
     for (const Node& node : source.nodes) created.edges.push_back(node.edges);
     Load(source, created);

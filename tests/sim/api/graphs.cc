@@ -96,6 +96,27 @@ cudaError_t cudaGraphNodeGetType(cudaGraphNode_t node,
   });
 }
 
+cudaError_t cudaGraphMemcpyNodeGetParams(cudaGraphNode_t node,
+                                         cudaMemcpy3DParms* parameters) {
+  return RuntimeCall(__func__, [&] {
+    const CopyAction& copy = ActionOf<CopyAction>(node);
+    *parameters = {};
+    parameters->dstPtr.ptr = copy.to;
+    parameters->srcPtr.ptr = const_cast<void*>(copy.from);
+    parameters->extent = {copy.bytes, 1, 1};
+  });
+}
+
+cudaError_t cudaGraphMemsetNodeGetParams(cudaGraphNode_t node,
+                                         cudaMemsetParams* parameters) {
+  return RuntimeCall(__func__, [&] {
+    const FillAction& fill = ActionOf<FillAction>(node);
+    *parameters = {fill.to,    0,
+                   fill.value, static_cast<unsigned int>(fill.element_bytes),
+                   fill.count, 1};
+  });
+}
+
 cudaError_t cudaGraphDebugDotPrint(cudaGraph_t graph, const char* path,
                                    unsigned int /*flags*/) {
   return RuntimeCall(__func__, [&] {

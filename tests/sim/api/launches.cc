@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 
+#include "tests/sim/api/cupti.h"
 #include "tests/sim/machine/call.h"
 #include "tests/sim/machine/handles.h"
 #include "tests/sim/machine/queue.h"
@@ -75,6 +76,7 @@ cudaError_t cudaFuncSetAttribute(const void* function,
 cudaError_t cudaLaunchKernel(const void* function, dim3 grid, dim3 block,
                              void** arguments, size_t shared_bytes,
                              cudaStream_t stream) {
+  AnnounceLaunch(stream, function);
   return RuntimeCall(__func__, [&] {
     Launch({grid, block, shared_bytes, stream}, function, arguments);
   });
@@ -82,6 +84,7 @@ cudaError_t cudaLaunchKernel(const void* function, dim3 grid, dim3 block,
 
 cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config,
                                 const void* function, void** arguments) {
+  AnnounceLaunch(config->stream, function);
   return RuntimeCall(__func__, [&] { Launch(*config, function, arguments); });
 }
 

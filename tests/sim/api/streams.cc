@@ -5,6 +5,7 @@
 #include <memory>
 #include <utility>
 
+#include "tests/sim/api/cupti.h"
 #include "tests/sim/machine/call.h"
 #include "tests/sim/machine/capture.h"
 #include "tests/sim/machine/handles.h"
@@ -47,6 +48,7 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream,
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  AnnounceStreamDestroy(stream);
   return DestroyCall(__func__, [&] {
     Require(stream != nullptr && stream != cudaStreamLegacy &&
                 stream != cudaStreamPerThread,
@@ -101,7 +103,12 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
   *graph = nullptr;
   const auto end = [&] { return EndCapture(*FindStreamOfAnyContext(stream)); };
   return RuntimeCall(
-      __func__, [&] { *graph = end(); }, [&] { EraseGraph(end()); });
+      __func__, [&] { *graph = end(); },
+      [&] {
+        const auto capture = FindStreamOfAnyContext(stream)->capture;
+        cudaGraph_t ended = end();
+        if (capture->owns_graph) EraseGraph(ended);
+      });
 }
 
 cudaError_t cudaStreamIsCapturing(cudaStream_t stream,

@@ -1,6 +1,8 @@
 #include "tests/sim/machine/action.h"
 
+#include <algorithm>
 #include <cstring>
+#include <iterator>
 
 #include "tests/sim/machine/call.h"
 #include "tests/sim/machine/handles.h"
@@ -85,6 +87,28 @@ bool Run(const FillAction& fill) {
   return true;
 }
 
+// Uses the condition up, so that one which nobody set shows.
+bool TakeCondition(cudaGraphConditionalHandle handle) {
+  const auto value = machine().condition_values.extract(handle);
+  if (value.empty()) ReportFault("a conditional node ran with no value set");
+  return !value.empty() && value.mapped();
+}
+
+bool Run(const ConditionalAction& conditional, int device) {
+  const auto run_body = [&](size_t index) {
+    return index >= conditional.bodies.size() ||
+           std::ranges::all_of(
+               conditional.bodies[index]->actions,
+               [&](const Action& action) { return Execute(action, device); });
+  };
+  if (!conditional.repeats)
+    return run_body(TakeCondition(conditional.handle) ? 0 : 1);
+  while (TakeCondition(conditional.handle)) {
+    if (!run_body(0)) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 size_t ThreadIndex() { return running.thread_index; }
@@ -99,7 +123,10 @@ KernelAction MakeKernelAction(const void* function, dim3 grid, dim3 block,
           grid.z <= kMaxGridHeight);
   Require(shared_bytes <= kernel.shared_limit[CurrentContext()->device]);
   KernelAction action = {.kernel = &kernel.definition,
-                         .threads = Volume(grid) * Volume(block)};
+                         .threads = Volume(grid) * Volume(block),
+                         .grid = grid,
+                         .block = block,
+                         .shared_bytes = shared_bytes};
   for (const auto& parameter : kernel.definition.parameters) {
     Require(arguments != nullptr);
     const auto* bytes =
@@ -126,6 +153,9 @@ FillAction MakeFillAction(void* to, uint32_t value, size_t element_bytes,
 }
 
 cudaGraphNodeType NodeTypeOf(const Action& action) {
+  if (std::holds_alternative<ConditionalAction>(action)) {
+    return cudaGraphNodeTypeConditional;
+  }
   if (std::holds_alternative<KernelAction>(action)) {
     return cudaGraphNodeTypeKernel;
   }
@@ -141,6 +171,7 @@ std::string NameOf(const Action& action) {
     return launch->kernel->name;
   }
   if (std::holds_alternative<CopyAction>(action)) return "MEMCPY";
+  if (std::holds_alternative<ConditionalAction>(action)) return "CONDITIONAL";
   return std::holds_alternative<FillAction>(action) ? "MEMSET" : "HOST";
 }
 
@@ -152,6 +183,12 @@ std::vector<uintptr_t> AddressesOf(const Action& action) {
     return {AddressOf(fill->to)};
   }
   std::vector<uintptr_t> words;
+  if (const auto* conditional = std::get_if<ConditionalAction>(&action)) {
+    for (const auto& body : conditional->bodies) {
+      for (const Action& inner : body->actions)
+        std::ranges::copy(AddressesOf(inner), std::back_inserter(words));
+    }
+  }
   if (const auto* launch = std::get_if<KernelAction>(&action)) {
     for (const std::vector<std::byte>& argument : launch->arguments) {
       for (size_t at = 0; at + sizeof(uintptr_t) <= argument.size();
@@ -166,6 +203,9 @@ std::vector<uintptr_t> AddressesOf(const Action& action) {
 bool Execute(const Action& action, int device) {
   if (const auto* copy = std::get_if<CopyAction>(&action)) return Run(*copy);
   if (const auto* fill = std::get_if<FillAction>(&action)) return Run(*fill);
+  if (const auto* conditional = std::get_if<ConditionalAction>(&action)) {
+    return Run(*conditional, device);
+  }
   return Run(std::get<KernelAction>(action), device);
 }
 

@@ -8,6 +8,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -17,11 +18,18 @@
 
 namespace graphlease::sim {
 
+struct Program;
+
 struct KernelAction {
   const KernelDefinition* kernel = nullptr;
   size_t threads = 0;
   std::vector<std::vector<std::byte>> arguments;
   bool programmatic = false;
+  dim3 grid;
+  dim3 block;
+  size_t shared_bytes = 0;
+  // Lent to a caller who reads the node.
+  std::vector<void*> argument_pointers;
 };
 
 struct CopyAction {
@@ -47,7 +55,16 @@ struct HostAction {
   void* data = nullptr;
 };
 
-using Action = std::variant<KernelAction, CopyAction, FillAction, HostAction>;
+struct ConditionalAction {
+  cudaGraphConditionalHandle handle = 0;
+  bool repeats = false;
+  // The bodies: as graphs in a graph, and as programs in an executable.
+  std::vector<cudaGraph_t> graphs;
+  std::vector<std::shared_ptr<const Program>> bodies;
+};
+
+using Action = std::variant<KernelAction, CopyAction, FillAction, HostAction,
+                            ConditionalAction>;
 
 // These check their arguments as CUDA does, and fail the current call.
 KernelAction MakeKernelAction(const void* function, dim3 grid, dim3 block,

@@ -70,7 +70,8 @@ std::shared_ptr<const Backing> AddressSpace::Commit(int device, size_t bytes) {
   Require(bytes <= limit && committed_[device] <= limit - bytes,
           cudaErrorMemoryAllocation);
   committed_[device] += bytes;
-  return {new Backing{device, bytes}, [this](const Backing* backing) {
+  return {new Backing{device, bytes, ++last_backing_id_},
+          [this](const Backing* backing) {
             committed_[backing->device] -= backing->bytes;
             delete backing;
           }};

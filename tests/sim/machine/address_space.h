@@ -26,6 +26,7 @@ struct Backing {
 
   int device = kPinned;
   size_t bytes = 0;
+  uint64_t id = 0;
 };
 
 // An allocation, or one mapping in a reserved range.
@@ -78,6 +79,7 @@ class AddressSpace {
   std::map<uintptr_t, size_t> reservations_;
   std::map<int, size_t> committed_;
   size_t limit_ = SIZE_MAX;
+  uint64_t last_backing_id_ = 0;
 };
 
 }  // namespace graphlease::sim

@@ -52,16 +52,18 @@ void Detach(const Capture& capture) {
 
 }  // namespace
 
-void BeginCapture(Stream& stream, cudaStreamCaptureMode mode) {
+void BeginCapture(Stream& stream, cudaStreamCaptureMode mode,
+                  cudaGraph_t into) {
   Require(stream.kind != Stream::Kind::kLegacy,
           cudaErrorStreamCaptureUnsupported);
   Require(stream.capture == nullptr, cudaErrorIllegalState);
-  stream.capture =
-      std::make_shared<Capture>(Capture{.id = ++machine().last_id,
-                                        .mode = mode,
-                                        .thread = this_thread().id,
-                                        .origin = &stream,
-                                        .graph = NewHandle<cudaGraph_t>()});
+  stream.capture = std::make_shared<Capture>(
+      Capture{.id = ++machine().last_id,
+              .mode = mode,
+              .thread = this_thread().id,
+              .origin = &stream,
+              .graph = into != nullptr ? into : NewHandle<cudaGraph_t>(),
+              .owns_graph = into == nullptr});
   machine().graphs[stream.capture->graph].context = stream.context;
   machine().captures[stream.capture->id] = stream.capture;
 }
@@ -85,7 +87,7 @@ cudaGraph_t EndCapture(Stream& stream) {
   }
   Detach(*capture);
   if (error == cudaSuccess) return capture->graph;
-  EraseGraph(capture->graph);
+  if (capture->owns_graph) EraseGraph(capture->graph);
   Fail(error);
 }
 
@@ -93,7 +95,7 @@ void AbandonCapture(Stream& stream) {
   const std::shared_ptr<Capture> capture = std::move(stream.capture);
   if (capture == nullptr || capture->origin != &stream) return;
   Detach(*capture);
-  EraseGraph(capture->graph);
+  if (capture->owns_graph) EraseGraph(capture->graph);
 }
 
 cudaStreamCaptureStatus CaptureStatusOf(const Stream& stream) {
@@ -103,19 +105,25 @@ cudaStreamCaptureStatus CaptureStatusOf(const Stream& stream) {
                                      : cudaStreamCaptureStatusActive;
 }
 
-void AddNode(Stream& stream, Action action) {
-  Graph& graph = FindGraph(stream.capture->graph);
+cudaGraphNode_t AppendNode(cudaGraph_t handle,
+                           std::span<const cudaGraphNode_t> dependencies,
+                           Action action) {
+  Graph& graph = FindGraph(handle);
   Node node = {NewHandle<cudaGraphNode_t>(), std::move(action)};
   const auto* launch = std::get_if<KernelAction>(&node.action);
-  for (cudaGraphNode_t before : stream.frontier) {
+  for (cudaGraphNode_t before : dependencies) {
     const size_t from = FindNode(before).index;
     node.edges.push_back({from, launch != nullptr && launch->programmatic &&
                                     NodeTypeOf(graph.nodes[from].action) ==
                                         cudaGraphNodeTypeKernel});
   }
-  machine().nodes[node.handle] = {stream.capture->graph, graph.nodes.size()};
-  stream.frontier = {node.handle};
-  graph.nodes.push_back(std::move(node));
+  machine().nodes[node.handle] = {handle, graph.nodes.size()};
+  return graph.nodes.emplace_back(std::move(node)).handle;
+}
+
+void AddNode(Stream& stream, Action action) {
+  stream.frontier = {
+      AppendNode(stream.capture->graph, stream.frontier, std::move(action))};
 }
 
 void JoinCapture(Stream& stream, const Event& event) {

@@ -6,11 +6,14 @@
 
 #include <memory>
 
+#include <span>
+
 #include "tests/sim/machine/machine.h"
 
 namespace graphlease::sim {
 
-void BeginCapture(Stream& stream, cudaStreamCaptureMode mode);
+void BeginCapture(Stream& stream, cudaStreamCaptureMode mode,
+                  cudaGraph_t into = nullptr);
 // Ends the capture even when it fails, unless it is called on the wrong stream.
 cudaGraph_t EndCapture(Stream& stream);
 // For a stream that is being destroyed.
@@ -18,6 +21,9 @@ void AbandonCapture(Stream& stream);
 
 cudaStreamCaptureStatus CaptureStatusOf(const Stream& stream);
 
+cudaGraphNode_t AppendNode(cudaGraph_t graph,
+                           std::span<const cudaGraphNode_t> dependencies,
+                           Action action);
 void AddNode(Stream& stream, Action action);
 
 // Makes `stream` wait for `event` when either is part of a capture.

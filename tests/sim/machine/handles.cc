@@ -160,6 +160,10 @@ Graph& FindGraph(cudaGraph_t handle) {
 void EraseGraph(cudaGraph_t handle) {
   for (const Node& node : machine().graphs.at(handle).nodes) {
     machine().nodes.erase(node.handle);
+    if (const auto* conditional =
+            std::get_if<ConditionalAction>(&node.action)) {
+      for (cudaGraph_t body : conditional->graphs) EraseGraph(body);
+    }
   }
   machine().graphs.erase(handle);
 }

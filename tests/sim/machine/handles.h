@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <memory>
 
+#include "tests/sim/machine/call.h"
 #include "tests/sim/machine/machine.h"
 
 namespace graphlease::sim {
@@ -40,6 +41,14 @@ Event& FindEvent(cudaEvent_t handle);
 Graph& FindGraph(cudaGraph_t handle);
 void EraseGraph(cudaGraph_t handle);
 NodeLocation FindNode(cudaGraphNode_t handle);
+template <typename Kind>
+Kind& ActionOf(cudaGraphNode_t node) {
+  const NodeLocation location = FindNode(node);
+  Kind* action = std::get_if<Kind>(
+      &FindGraph(location.graph).nodes[location.index].action);
+  Require(action != nullptr);
+  return *action;
+}
 Executable& FindExecutable(cudaGraphExec_t handle);
 // Takes the host function or its cudaKernel_t.
 Kernel& FindKernel(const void* function);

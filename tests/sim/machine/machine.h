@@ -69,6 +69,8 @@ struct Position {
 // Never changed once shared, so a launch keeps the values that it was given.
 struct Program {
   std::vector<Action> actions;
+  // By action, in a graph's program: the nodes of the graph first instantiated.
+  std::vector<cudaGraphNode_t> nodes;
   std::vector<UserObject> user_objects;
 };
 
@@ -143,8 +145,7 @@ struct NodeLocation {
 
 struct Executable {
   std::shared_ptr<Context> context;
-  // The graph that it was made from, whose nodes name its own for good.
-  cudaGraph_t source = nullptr;
+
   std::vector<std::vector<Edge>> edges;
   // For each node, the index of its action in `program`.
   std::vector<size_t> turns;
@@ -159,6 +160,8 @@ struct Capture {
   const Stream* origin = nullptr;
   cudaGraph_t graph = nullptr;
   bool invalidated = false;
+  // False for a capture into a graph that existed before.
+  bool owns_graph = true;
 };
 
 struct PlannedFailure {
@@ -193,6 +196,7 @@ struct Machine {
   std::map<cudaGraphExec_t, Executable> executables;
   std::map<uint64_t, std::shared_ptr<Capture>> captures;
   std::map<const void*, Kernel> kernels;
+  std::map<cudaGraphConditionalHandle, bool> condition_values;
   std::map<cudaUserObject_t, UserObjectHandle> user_objects;
   size_t live_user_objects = 0;
   size_t running_callbacks = 0;
