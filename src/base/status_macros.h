@@ -7,15 +7,17 @@
 
 #include "absl/status/status.h"
 
-#define GL_RETURN_IF_ERROR(...)                                      \
-  do {                                                               \
-    if (::absl::Status gl_status = (__VA_ARGS__); !gl_status.ok()) { \
-      return gl_status;                                              \
-    }                                                                \
+// Each use has a name of its own, as one may be in a lambda inside another.
+#define GL_RETURN_IF_ERROR(...)                                          \
+  GRAPHLEASE_RETURN_IF_ERROR(GRAPHLEASE_CONCAT(gl_status_, __COUNTER__), \
+                             __VA_ARGS__)
+#define GRAPHLEASE_RETURN_IF_ERROR(status, ...)                             \
+  do {                                                                      \
+    if (::absl::Status status = (__VA_ARGS__); !status.ok()) return status; \
   } while (false)
 
-#define GL_ASSIGN_OR_RETURN(declaration, ...)                          \
-  GRAPHLEASE_ASSIGN_OR_RETURN(GRAPHLEASE_CONCAT(gl_result_, __LINE__), \
+#define GL_ASSIGN_OR_RETURN(declaration, ...)                             \
+  GRAPHLEASE_ASSIGN_OR_RETURN(GRAPHLEASE_CONCAT(gl_result_, __COUNTER__), \
                               declaration, __VA_ARGS__)
 #define GRAPHLEASE_ASSIGN_OR_RETURN(result, declaration, ...) \
   auto result = (__VA_ARGS__);                                \
