@@ -9,6 +9,7 @@ option(GRAPHLEASE_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(GraphleaseTargets)
+include(GraphleaseSanitizers)
 
 find_package(CUDAToolkit 13.0 REQUIRED)
 find_package(absl REQUIRED)
