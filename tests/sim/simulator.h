@@ -74,6 +74,9 @@ std::string ClearFailures();
 // How often a call has been made; with no name, all calls together.
 int64_t CallCount(std::string_view name = {});
 
+// Whether this thread is running the simulator's own code.
+bool InsideSimulator();
+
 // Makes every call fail with `error`, as on a machine with no driver or no GPU.
 // cudaSuccess brings the driver back.
 void SetDriverError(cudaError_t error);

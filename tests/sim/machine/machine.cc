@@ -7,6 +7,13 @@
 #include <utility>
 
 namespace graphlease::sim {
+namespace {
+
+constinit thread_local int locks_of_this_thread = 0;
+
+}  // namespace
+
+bool InsideSimulator() { return locks_of_this_thread > 0; }
 
 Machine& machine() {
   static auto* const instance = new Machine;
@@ -17,6 +24,11 @@ ThreadState& this_thread() {
   static std::atomic<uint64_t> last_id = 0;
   thread_local ThreadState state = {.id = ++last_id};
   return state;
+}
+
+MachineLock::MachineLock() {
+  ++locks_of_this_thread;
+  machine().mutex.lock();
 }
 
 MachineLock::~MachineLock() {
@@ -32,6 +44,7 @@ MachineLock::~MachineLock() {
     }
     handler(fault);
   }
+  --locks_of_this_thread;
 }
 
 void ReportFault(std::string fault) {

@@ -225,7 +225,7 @@ ThreadState& this_thread();
 // Holds the mutex, and afterwards hands the faults found to the handler.
 class MachineLock {
  public:
-  MachineLock() { machine().mutex.lock(); }
+  MachineLock();
   MachineLock(const MachineLock&) = delete;
   MachineLock& operator=(const MachineLock&) = delete;
   ~MachineLock();
