@@ -1,7 +1,17 @@
+foreach(sample buckets decode validation)
+  add_executable(${sample} ${sample}/${sample}.cu)
+  graphlease_configure_target(${sample})
+  target_link_libraries(${sample} PRIVATE graphlease::graphlease)
+endforeach()
+
 if(GRAPHLEASE_BUILD_OPS)
   add_executable(quickstart quickstart/quickstart.cu)
   graphlease_configure_target(quickstart)
   target_link_libraries(quickstart PRIVATE graphlease::graphlease graphlease::ops)
+
+  add_executable(pipeline pipeline/pipeline.cu)
+  graphlease_configure_target(pipeline)
+  target_link_libraries(pipeline PRIVATE graphlease::graphlease graphlease::ops)
 endif()
 
 if(GRAPHLEASE_BUILD_PLUGIN)
