@@ -1,3 +1,6 @@
 add_library(graphlease_gpu_test_main STATIC gpu_test_main.cc)
 graphlease_configure_target(graphlease_gpu_test_main)
 target_link_libraries(graphlease_gpu_test_main PUBLIC GTest::gtest CUDA::cudart)
+
+add_library(graphlease_test_heap OBJECT heap.cc)
+graphlease_configure_target(graphlease_test_heap)
