@@ -30,36 +30,79 @@ enum class Opcode : uint8_t {
   kAbs,
   kRelu,
   kNot,
+  kIsNan,
+  kFloor,
+  kCeil,
+  kRound,  // Halves go to the even neighbour.
+  // One floating operand.
   kSqrt,
   kExp,
+  kExpm1,
   kLog,
+  kLog1p,
   kErf,
-  kTanh,
   kSigmoid,
   kSin,
   kCos,
-  kFloor,
-  kCeil,
-  kIsNan,
+  kTan,
+  kAsin,
+  kAcos,
+  kAtan,
+  kSinh,
+  kCosh,
+  kTanh,
+  kAsinh,
+  kAcosh,
+  kAtanh,
   kGelu,
   kGeluTanh,
-  // Two operands of one type.
+  // Two operands of one type. Integers divided by zero give zero.
   kAdd,
   kSub,
   kMul,
-  kDiv,  // Integers: toward zero, and zero for a zero divisor.
-  kPow,  // Floating types only.
-  kMin,  // NaN if either is, as is kMax.
+  kDiv,        // Integers: toward zero.
+  kRemainder,  // Has the sign of the dividend.
+  kModulo,     // Has the sign of the divisor.
+  kPow,        // Integers: toward zero.
+  kMin,        // NaN if either is, as is kMax.
   kMax,
   kEqual,
   kLess,
   kLessOrEqual,
+  // These five take bools or integers, and work on bits.
   kAnd,
   kOr,
   kXor,
+  kShiftLeft,   // A count that is negative or too large shifts all bits out.
+  kShiftRight,  // Extends the sign.
   // Three operands.
   kSelect,  // operands[0] ? operands[1] : operands[2]
 };
+
+constexpr const char* NameOf(Opcode opcode) {
+  constexpr std::array kNames = {
+      "input",       "constant",      "cast",  "neg",   "abs",   "relu",
+      "not",         "is_nan",        "floor", "ceil",  "round", "sqrt",
+      "exp",         "expm1",         "log",   "log1p", "erf",   "sigmoid",
+      "sin",         "cos",           "tan",   "asin",  "acos",  "atan",
+      "sinh",        "cosh",          "tanh",  "asinh", "acosh", "atanh",
+      "gelu",        "gelu_tanh",     "add",   "sub",   "mul",   "div",
+      "remainder",   "modulo",        "pow",   "min",   "max",   "equal",
+      "less",        "less_or_equal", "and",   "or",    "xor",   "shift_left",
+      "shift_right", "select"};
+  static_assert(kNames.size() == static_cast<int>(Opcode::kSelect) + 1);
+  return kNames[static_cast<int>(opcode)];
+}
+
+constexpr bool NeedsFloats(Opcode opcode) {
+  return opcode >= Opcode::kSqrt && opcode < Opcode::kAdd;
+}
+
+// Whether it takes many machine instructions.
+constexpr bool IsCostly(Opcode opcode) {
+  return NeedsFloats(opcode) ||
+         (opcode >= Opcode::kRemainder && opcode <= Opcode::kPow);
+}
 
 // How many of an instruction's operands name earlier values.
 constexpr int OperandCount(Opcode opcode) {

@@ -7,12 +7,15 @@
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
 #include "src/ops/attention.h"
+#include "src/ops/elements.h"
 #include "src/ops/elementwise.h"
 #include "src/ops/gather.h"
 #include "src/ops/matmul.h"
 #include "src/ops/norm.h"
 #include "src/ops/reduce.h"
+#include "src/ops/scan.h"
 #include "src/ops/softmax.h"
+#include "src/ops/top_k.h"
 
 namespace graphlease::executor {
 namespace {
@@ -44,6 +47,8 @@ kernels::Activation Convert(model::Activation activation) {
       return kernels::Activation::kRelu;
     case model::Activation::kGeluTanh:
       return kernels::Activation::kGeluTanh;
+    case model::Activation::kGelu:
+      return kernels::Activation::kGelu;
   }
   return kernels::Activation::kNone;
 }
@@ -75,6 +80,38 @@ struct StepTranslator {
             .output = Write(step.out)};
   }
 
+  kernels::Scan operator()(const model::Scan& step) const {
+    return {.input = Read(step.in),
+            .output = Write(step.out),
+            .multiplies = step.multiplies,
+            .exclusive = step.exclusive};
+  }
+
+  kernels::TopK operator()(const model::TopK& step) const {
+    return {.input = Read(step.in),
+            .positions = Write(step.out),
+            .largest = step.largest};
+  }
+
+  kernels::GatherElements operator()(const model::GatherElements& step) const {
+    return {.data = Read(step.data),
+            .indices = Read(step.indices),
+            .axis = step.axis,
+            .output = Write(step.out),
+            .index_error = index_errors.FlagFor(name)};
+  }
+
+  kernels::Scatter operator()(const model::Scatter& step) const {
+    kernels::Scatter result = {.data = Read(step.data),
+                               .indices = Read(step.indices),
+                               .updates = Read(step.updates),
+                               .axis = step.axis,
+                               .output = Write(step.out),
+                               .index_error = index_errors.FlagFor(name)};
+    if (step.reduction) result.reduction = Convert(*step.reduction);
+    return result;
+  }
+
   kernels::Softmax operator()(const model::Softmax& step) const {
     return {.input = Read(step.in), .output = Write(step.out)};
   }
@@ -87,7 +124,10 @@ struct StepTranslator {
             .bias = Read(step.bias),
             .residual = Read(step.residual),
             .activation = Convert(step.activation),
-            .allow_tf32 = loaded.allow_tf32};
+            .allow_tf32 = loaded.allow_tf32,
+            .may_approximate_gelu = step.may_approximate_gelu,
+            .b_is_constant =
+                loaded.plan.buffers[step.b.buffer].kind == BufferKind::kWeight};
   }
 
   kernels::Norm operator()(const model::Norm& step) const {

@@ -2,19 +2,28 @@ add_library(graphlease_model STATIC
   draft.cc
   emitter.cc
   graph.cc
+  host/arithmetic.cc
   host/evaluate.cc
   host/number.cc
   legalize.cc
   lower.cc
+  operators/activation.cc
+  operators/einsum.cc
   operators/elementwise.cc
+  operators/gather_scatter.cc
   operators/indexing.cc
   operators/layout.cc
   operators/lowering.cc
+  operators/masks.cc
   operators/normalization.cc
+  operators/ordering.cc
+  operators/padding.cc
   operators/product.cc
+  operators/quantization.cc
   operators/reduction.cc
   operators/source.cc
   operators/table.cc
+  operators/term.cc
   plan.cc
   planner.cc
   rewrites/attention.cc

@@ -200,7 +200,13 @@ bool Emitter::RunsOnHost(const Operation& operation) const {
     // A look-up of embeddings joins a norm for free, while its result would
     // have to be uploaded for each new shape.
     if (IsFloat(gather->data.type) && !host_only_) return false;
-  } else if (!std::holds_alternative<Elementwise>(operation)) {
+  } else if (const auto* top = std::get_if<TopK>(&operation)) {
+    work = std::max(work, top->in.count());
+  } else if (const auto* scatter = std::get_if<Scatter>(&operation)) {
+    work = std::max(work, scatter->updates.count());
+  } else if (!std::holds_alternative<Elementwise>(operation) &&
+             !std::holds_alternative<GatherElements>(operation) &&
+             !std::holds_alternative<Scan>(operation)) {
     return false;
   }
   return (host_only_ || work <= kSmallElements) &&

@@ -16,19 +16,16 @@
 namespace graphlease::model {
 namespace {
 
-constexpr std::array kOpcodeNames = {
-    "input", "constant",      "cast", "neg",    "abs",  "relu",      "not",
-    "sqrt",  "exp",           "log",  "erf",    "tanh", "sigmoid",   "sin",
-    "cos",   "floor",         "ceil", "is_nan", "gelu", "gelu_tanh", "add",
-    "sub",   "mul",           "div",  "pow",    "min",  "max",       "equal",
-    "less",  "less_or_equal", "and",  "or",     "xor",  "select"};
-static_assert(kOpcodeNames.size() == static_cast<size_t>(Opcode::kSelect) + 1);
+const char* ReductionName(Reduction reduction) {
+  constexpr std::array kNames = {"sum", "mean", "max", "min", "product"};
+  return kNames[static_cast<int>(reduction)];
+}
 
 std::string Title(const Elementwise& step) {
   std::vector<const char*> names;
   for (const Instruction& instruction : step.expression) {
     if (OperandCount(instruction.opcode) > 0)
-      names.push_back(kOpcodeNames[static_cast<int>(instruction.opcode)]);
+      names.push_back(NameOf(instruction.opcode));
   }
   return absl::StrCat("Elementwise(",
                       names.empty() ? "copy" : absl::StrJoin(names, ","), ")");
@@ -39,14 +36,31 @@ std::string Title(const Gather& step) {
 }
 
 std::string Title(const Reduce& step) {
-  constexpr std::array kNames = {"sum", "mean", "max", "min", "product"};
-  return absl::StrCat("Reduce(", kNames[static_cast<int>(step.reduction)], ")");
+  return absl::StrCat("Reduce(", ReductionName(step.reduction), ")");
+}
+
+std::string Title(const Scan& step) {
+  return step.multiplies ? "Scan(product)" : "Scan(sum)";
+}
+
+std::string Title(const TopK& step) {
+  return step.largest ? "TopK(largest)" : "TopK(smallest)";
+}
+
+std::string Title(const GatherElements& step) {
+  return absl::StrCat("GatherElements(axis=", step.axis, ")");
+}
+
+std::string Title(const Scatter& step) {
+  return absl::StrCat(
+      "Scatter(", step.reduction ? ReductionName(*step.reduction) : "replace",
+      ",axis=", step.axis, ")");
 }
 
 std::string Title(const Softmax& /*step*/) { return "Softmax"; }
 
 std::string Title(const MatMul& step) {
-  constexpr std::array kActivations = {"", "+relu", "+gelu_tanh"};
+  constexpr std::array kActivations = {"", "+relu", "+gelu_tanh", "+gelu"};
   return absl::StrCat("MatMul", step.alpha != 1 ? "+scale" : "",
                       step.bias ? "+bias" : "",
                       step.residual ? "+residual" : "",

@@ -22,6 +22,14 @@ List ListReads(Op& operation) {
     views = {&gather->data, &gather->indices};
   } else if (auto* reduce = std::get_if<Reduce>(&operation)) {
     views = {&reduce->in};
+  } else if (auto* scan = std::get_if<Scan>(&operation)) {
+    views = {&scan->in};
+  } else if (auto* top = std::get_if<TopK>(&operation)) {
+    views = {&top->in};
+  } else if (auto* elements = std::get_if<GatherElements>(&operation)) {
+    views = {&elements->data, &elements->indices};
+  } else if (auto* scatter = std::get_if<Scatter>(&operation)) {
+    views = {&scatter->data, &scatter->indices, &scatter->updates};
   } else if (auto* softmax = std::get_if<Softmax>(&operation)) {
     views = {&softmax->in};
   } else if (auto* product = std::get_if<MatMul>(&operation)) {
@@ -36,7 +44,7 @@ List ListReads(Op& operation) {
     add_optional(norm->scale);
     add_optional(norm->shift);
   } else {
-    static_assert(std::variant_size_v<Operation> == 7,
+    static_assert(std::variant_size_v<Operation> == 11,
                   "List the new step's reads here.");
     auto& attention = std::get<Attention>(operation);
     views = {&attention.q, &attention.k, &attention.v};

@@ -46,13 +46,49 @@ struct Reduce {
   View out;
 };
 
+// Running sums or products along the last dimension. `out` has the type and
+// dims of `in`, and any strides.
+struct Scan {
+  View in;
+  bool multiplies = false;
+  bool exclusive = false;  // Leaves each element out of its own result.
+  View out;
+};
+
+// The positions of the largest or smallest elements along the last dimension:
+// the best first, and of equals the earlier. NaN is the largest value.
+struct TopK {
+  View in;
+  bool largest = true;
+  View out;  // Int64 and dense. Its last extent is k.
+};
+
+// ONNX's GatherElements, with indices as in Gather. `out` is dense.
+struct GatherElements {
+  View data;
+  View indices;
+  int axis = 0;
+  View out;
+};
+
+// ONNX's ScatterElements, with indices as in Gather. `out` is dense.
+struct Scatter {
+  View data;
+  View indices;
+  View updates;
+  int axis = 0;
+  // Not kMean, and only for types of four or eight bytes.
+  std::optional<Reduction> reduction;
+  View out;
+};
+
 // Along the last dimension. `out` is dense and of the same type.
 struct Softmax {
   View in;
   View out;
 };
 
-enum class Activation : uint8_t { kNone, kRelu, kGeluTanh };
+enum class Activation : uint8_t { kNone, kRelu, kGeluTanh, kGelu };
 
 // out = activation(alpha * a x b + bias + residual), all of one floating type.
 // `a` and `b` have a unit stride along one of their last two dimensions, and
@@ -66,6 +102,8 @@ struct MatMul {
   std::optional<View> residual;  // [batch, m, n], dense.
   Activation activation = Activation::kNone;
   View out;  // [batch, m, n], dense.
+  // Lets the tanh form stand in for kGelu where that saves a kernel.
+  bool may_approximate_gelu = false;
 };
 
 // One term of the sum that a Norm normalizes.
@@ -112,7 +150,8 @@ struct Attention {
 };
 
 using Operation =
-    std::variant<Elementwise, Gather, Reduce, Softmax, MatMul, Norm, Attention>;
+    std::variant<Elementwise, Gather, Reduce, Scan, TopK, GatherElements,
+                 Scatter, Softmax, MatMul, Norm, Attention>;
 
 struct Step {
   std::string name;  // Of the node that it chiefly comes from.

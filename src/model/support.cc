@@ -22,6 +22,8 @@ bool IsIn(TypeClass types, DataType type) {
   switch (types) {
     case TypeClass::kBool:
       return type == DataType::kBool;
+    case TypeClass::kInteger:
+      return type != DataType::kBool && !IsFloat(type);
     case TypeClass::kNumber:
       return type != DataType::kBool;
     case TypeClass::kFloat:

@@ -20,26 +20,37 @@ if(GRAPHLEASE_BUILD_PLUGIN)
   add_library(graphlease_kernels STATIC
     attention.cc
     checks.cc
+    elements.cc
     elementwise.cc
     gather.cc
     launch_shapes.cc
     matmul.cc
+    matmul_cublas.cc
+    matmul_tiled.cc
+    matmul_tiling.cc
     move.cc
     norm.cc
     program.cc
     reduce.cc
+    rows.cc
+    scan.cc
     softmax.cc
     tensor.cc
+    top_k.cc
     traversal.cc
     device/attention_general.cu
     device/attention_tensor_core.cu
     device/expression_float.cu
     device/expression_general.cu
     device/matmul_kernel.cu
+    device/matmul_tiled.cu
     device/move_kernel.cu
     device/norm_kernel.cu
     device/reduce_kernel.cu
+    device/scan_kernel.cu
+    device/scatter_kernel.cu
     device/softmax_kernel.cu
+    device/top_k_kernel.cu
     $<TARGET_OBJECTS:graphlease_cublas_objects>)
   graphlease_configure_target(graphlease_kernels)
   target_link_libraries(graphlease_kernels

@@ -1,4 +1,4 @@
-// Launches the kernel that copies and gathers share.
+// Launches the kernel that copies, gathers and scatters share.
 
 #ifndef GRAPHLEASE_SRC_OPS_MOVE_H_
 #define GRAPHLEASE_SRC_OPS_MOVE_H_

@@ -14,25 +14,6 @@ bool HeldAlike(DataType a, DataType b) {
   return a == b || (IsKernelFloat(a) && IsKernelFloat(b));
 }
 
-bool NeedsFloats(Opcode opcode) {
-  switch (opcode) {
-    case Opcode::kSqrt:
-    case Opcode::kExp:
-    case Opcode::kLog:
-    case Opcode::kErf:
-    case Opcode::kTanh:
-    case Opcode::kSigmoid:
-    case Opcode::kSin:
-    case Opcode::kCos:
-    case Opcode::kGelu:
-    case Opcode::kGeluTanh:
-    case Opcode::kPow:
-      return true;
-    default:
-      return false;
-  }
-}
-
 // What is wrong with an instruction, or null.
 const char* FaultOf(const Expression& expression, size_t position,
                     size_t input_count) {

@@ -43,6 +43,29 @@ bool Holds(const Reduce& step) {
          step.out.dims == Dims(step.in.dims.begin(), step.in.dims.end() - 1);
 }
 
+bool Holds(const Scan& step) {
+  return step.out.type == step.in.type && step.out.dims == step.in.dims;
+}
+
+bool Holds(const TopK& step) {
+  return IsDense(step.out) && step.out.type == DataType::kInt64 &&
+         step.out.dims.back() <= step.in.dims.back();
+}
+
+bool Holds(const GatherElements& step) {
+  return IsDense(step.out) && step.out.type == step.data.type &&
+         step.out.dims == step.indices.dims &&
+         step.data.rank() == step.indices.rank();
+}
+
+bool Holds(const Scatter& step) {
+  return IsDense(step.out) && step.out.type == step.data.type &&
+         step.out.type == step.updates.type &&
+         step.out.dims == step.data.dims &&
+         step.updates.dims == step.indices.dims &&
+         (!step.reduction || SizeOf(step.out.type) >= 4);
+}
+
 bool Holds(const Softmax& step) {
   return IsDense(step.out) && step.out.type == step.in.type &&
          step.out.dims == step.in.dims;

@@ -1,10 +1,11 @@
 #include "src/model/host/evaluate.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
-#include <numbers>
+#include <numeric>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -15,131 +16,13 @@
 #include "src/base/data_type.h"
 #include "src/base/expression.h"
 #include "src/base/status_macros.h"
+#include "src/model/host/arithmetic.h"
 #include "src/model/host/number.h"
 #include "src/model/step.h"
 #include "src/model/view.h"
 
 namespace graphlease::model {
 namespace {
-
-Number Truth(bool value) { return {.integer = value ? 1 : 0}; }
-
-double Gelu(double x) {
-  return 0.5 * x * (1 + std::erf(x / std::numbers::sqrt2));
-}
-
-double GeluTanh(double x) {
-  const double inner =
-      std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x);
-  return 0.5 * x * (1 + std::tanh(inner));
-}
-
-Number ApplyToFloats(Opcode opcode, double a, double b) {
-  switch (opcode) {
-    case Opcode::kNeg:
-      return {-a};
-    case Opcode::kAbs:
-      return {std::abs(a)};
-    case Opcode::kRelu:
-      return {a < 0 ? 0 : a};
-    case Opcode::kSqrt:
-      return {std::sqrt(a)};
-    case Opcode::kExp:
-      return {std::exp(a)};
-    case Opcode::kLog:
-      return {std::log(a)};
-    case Opcode::kErf:
-      return {std::erf(a)};
-    case Opcode::kTanh:
-      return {std::tanh(a)};
-    case Opcode::kSigmoid:
-      return {1 / (1 + std::exp(-a))};
-    case Opcode::kSin:
-      return {std::sin(a)};
-    case Opcode::kCos:
-      return {std::cos(a)};
-    case Opcode::kFloor:
-      return {std::floor(a)};
-    case Opcode::kCeil:
-      return {std::ceil(a)};
-    case Opcode::kIsNan:
-      return Truth(std::isnan(a));
-    case Opcode::kGelu:
-      return {Gelu(a)};
-    case Opcode::kGeluTanh:
-      return {GeluTanh(a)};
-    case Opcode::kAdd:
-      return {a + b};
-    case Opcode::kSub:
-      return {a - b};
-    case Opcode::kMul:
-      return {a * b};
-    case Opcode::kDiv:
-      return {a / b};
-    case Opcode::kPow:
-      return {std::pow(a, b)};
-    case Opcode::kMin:
-      return {a < b || std::isnan(a) ? a : b};
-    case Opcode::kMax:
-      return {a > b || std::isnan(a) ? a : b};
-    case Opcode::kEqual:
-      return Truth(a == b);
-    case Opcode::kLess:
-      return Truth(a < b);
-    case Opcode::kLessOrEqual:
-      return Truth(a <= b);
-    default:
-      return {};  // The operator table admits no other on floats.
-  }
-}
-
-// Works on unsigned bits, whose overflow is defined.
-uint64_t ApplyToIntegers(Opcode opcode, bool is_signed, uint64_t a,
-                         uint64_t b) {
-  const auto less = [is_signed](uint64_t x, uint64_t y) {
-    return is_signed ? static_cast<int64_t>(x) < static_cast<int64_t>(y)
-                     : x < y;
-  };
-  const auto magnitude = [&less](uint64_t x) { return less(x, 0) ? -x : x; };
-  switch (opcode) {
-    case Opcode::kNeg:
-      return -a;
-    case Opcode::kAbs:
-      return magnitude(a);
-    case Opcode::kRelu:
-      return less(a, 0) ? 0 : a;
-    case Opcode::kNot:
-      return a == 0 ? 1 : 0;
-    case Opcode::kAdd:
-      return a + b;
-    case Opcode::kSub:
-      return a - b;
-    case Opcode::kMul:
-      return a * b;
-    case Opcode::kDiv: {
-      const uint64_t quotient = b == 0 ? 0 : magnitude(a) / magnitude(b);
-      return less(a, 0) == less(b, 0) ? quotient : -quotient;
-    }
-    case Opcode::kMin:
-      return less(a, b) ? a : b;
-    case Opcode::kMax:
-      return less(a, b) ? b : a;
-    case Opcode::kEqual:
-      return a == b ? 1 : 0;
-    case Opcode::kLess:
-      return less(a, b) ? 1 : 0;
-    case Opcode::kLessOrEqual:
-      return less(b, a) ? 0 : 1;
-    case Opcode::kAnd:
-      return a & b;
-    case Opcode::kOr:
-      return a | b;
-    case Opcode::kXor:
-      return a ^ b;
-    default:
-      return 0;  // The operator table admits no other on integers.
-  }
-}
 
 Number LoadAt(const View& view, const HostMemory& memory, int64_t index) {
   return Load(view.type, memory(view.buffer), PositionOf(view, index));
@@ -251,6 +134,88 @@ void EvaluateReduce(const Reduce& step, const HostMemory& memory,
   }
 }
 
+void EvaluateScan(const Scan& step, const HostMemory& memory, std::byte* out) {
+  const DataType wide =
+      IsFloat(step.in.type) ? DataType::kFloat64 : step.in.type;
+  const auto [opcode, identity] =
+      Combiner(step.multiplies ? Reduction::kProduct : Reduction::kSum, wide);
+  const int64_t count = step.out.count();
+  Number total;
+  for (int64_t i = 0; i < count; ++i) {
+    const Number before = i % step.in.dims.back() == 0 ? identity : total;
+    total = Apply(opcode, wide, before, LoadAt(step.in, memory, i));
+    Store(step.out.type, step.exclusive ? before : total, out,
+          PositionOf(step.out, i));
+  }
+}
+
+void EvaluateTopK(const TopK& step, const HostMemory& memory, std::byte* out) {
+  const int64_t extent = step.in.dims.back();
+  const int64_t k = step.out.dims.back();
+  const auto less = [&step](Number a, Number b) {
+    if (std::isnan(b.real)) return !std::isnan(a.real);
+    return Apply(Opcode::kLess, step.in.type, a, b).integer != 0;
+  };
+  std::vector<Number> values(extent);
+  std::vector<int64_t> order(extent);
+  for (int64_t row = 0; row < step.out.count() / k; ++row) {
+    for (int64_t i = 0; i < extent; ++i)
+      values[i] = LoadAt(step.in, memory, row * extent + i);
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, [&](int64_t a, int64_t b) {
+      return step.largest ? less(values[b], values[a])
+                          : less(values[a], values[b]);
+    });
+    for (int64_t i = 0; i < k; ++i)
+      Store(step.out.type, {.integer = order[i]}, out,
+            PositionOf(step.out, row * k + i));
+  }
+}
+
+// Where in the buffer of `target` element number `index` of `indices` points.
+absl::StatusOr<int64_t> PositionIndexed(View target, const View& indices,
+                                        int axis, const HostMemory& memory,
+                                        int64_t index) {
+  GL_ASSIGN_OR_RETURN(
+      const int64_t entry,
+      ResolveIndex(LoadAt(indices, memory, index).integer, target.dims[axis]));
+  target.offset += entry * std::exchange(target.strides[axis], 0);
+  target.dims = indices.dims;
+  return PositionOf(target, index);
+}
+
+absl::Status EvaluateGatherElements(const GatherElements& step,
+                                    const HostMemory& memory, std::byte* out) {
+  const int64_t count = step.out.count();
+  for (int64_t i = 0; i < count; ++i) {
+    GL_ASSIGN_OR_RETURN(
+        const int64_t position,
+        PositionIndexed(step.data, step.indices, step.axis, memory, i));
+    Store(step.out.type,
+          Load(step.data.type, memory(step.data.buffer), position), out,
+          PositionOf(step.out, i));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status EvaluateScatter(const Scatter& step, const HostMemory& memory,
+                             std::byte* out) {
+  EvaluateElementwise(MakeCopy(step.data, step.out), memory, out);
+  const DataType type = step.out.type;
+  const int64_t count = step.updates.count();
+  for (int64_t i = 0; i < count; ++i) {
+    GL_ASSIGN_OR_RETURN(
+        const int64_t position,
+        PositionIndexed(step.out, step.indices, step.axis, memory, i));
+    Number value = LoadAt(step.updates, memory, i);
+    if (step.reduction.has_value())
+      value = Apply(Combiner(*step.reduction, type).first, type,
+                    Load(type, out, position), value);
+    Store(type, value, out, position);
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 int64_t PositionOf(const View& view, int64_t index) {
@@ -260,17 +225,6 @@ int64_t PositionOf(const View& view, int64_t index) {
     index /= view.dims[axis];
   }
   return position;
-}
-
-Number Apply(Opcode opcode, DataType type, Number a, Number b) {
-  if (!IsFloat(type)) {
-    return {.integer = Wrap(ApplyToIntegers(opcode, !IsUnsigned(type),
-                                            a.integer, b.integer),
-                            type)};
-  }
-  Number result = ApplyToFloats(opcode, a.real, b.real);
-  if (type != DataType::kFloat64) result.real = static_cast<float>(result.real);
-  return result;
 }
 
 absl::StatusOr<int64_t> ResolveIndex(int64_t index, int64_t extent) {
@@ -289,6 +243,14 @@ absl::Status Evaluate(const Operation& operation, const HostMemory& memory,
     EvaluateReduce(*reduce, memory, out);
   } else if (const auto* gather = std::get_if<Gather>(&operation)) {
     return EvaluateGather(*gather, memory, out);
+  } else if (const auto* elements = std::get_if<GatherElements>(&operation)) {
+    return EvaluateGatherElements(*elements, memory, out);
+  } else if (const auto* scatter = std::get_if<Scatter>(&operation)) {
+    return EvaluateScatter(*scatter, memory, out);
+  } else if (const auto* scan = std::get_if<Scan>(&operation)) {
+    EvaluateScan(*scan, memory, out);
+  } else if (const auto* top = std::get_if<TopK>(&operation)) {
+    EvaluateTopK(*top, memory, out);
   } else {
     return absl::InternalError("this step cannot be evaluated on the host");
   }

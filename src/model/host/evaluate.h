@@ -9,8 +9,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "src/base/data_type.h"
-#include "src/base/expression.h"
+#include "src/model/host/arithmetic.h"
 #include "src/model/host/number.h"
 #include "src/model/step.h"
 #include "src/model/view.h"
@@ -23,15 +22,11 @@ using HostMemory = std::function<const std::byte*(BufferId)>;
 // Where in its buffer the view's `index`th element, in row-major order, is.
 int64_t PositionOf(const View& view, int64_t index);
 
-// Applies an opcode that has operands, other than kCast and kSelect, to
-// operands of `type`.
-Number Apply(Opcode opcode, DataType type, Number a, Number b = {});
-
 // Counts a negative index from the end, and refuses one out of range.
 absl::StatusOr<int64_t> ResolveIndex(int64_t index, int64_t extent);
 
-// Runs an Elementwise, Gather or Reduce step. `out` is the start of the buffer
-// that it writes.
+// Runs an Elementwise, Gather, GatherElements, Scatter, Reduce, Scan or TopK
+// step. `out` is the start of the buffer that it writes.
 absl::Status Evaluate(const Operation& operation, const HostMemory& memory,
                       std::byte* out);
 

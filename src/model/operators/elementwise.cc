@@ -1,19 +1,19 @@
 // Arithmetic, comparison, logic and casts, all with NumPy's broadcasting.
 
 #include <cstdint>
+#include <limits>
 #include <optional>
-#include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
-#include "absl/strings/str_cat.h"
 #include "src/base/data_type.h"
 #include "src/base/expression.h"
 #include "src/base/status_macros.h"
 #include "src/model/graph.h"
 #include "src/model/operators/lowering.h"
 #include "src/model/operators/table.h"
+#include "src/model/operators/term.h"
 #include "src/model/tensor.h"
 #include "src/model/view.h"
 
@@ -50,6 +50,47 @@ absl::Status LowerReciprocal(Lowering& op) {
   return op.SetOutput(op.Map(Opcode::kDiv, x.type, {op.Scalar(x.type, 1), x}));
 }
 
+absl::Status LowerSign(Lowering& op) {
+  const Term x(op, op.Input(0));
+  return op.SetOutput(Where(x > 0, 1, Where(x < 0, -1, x)).view());
+}
+
+absl::Status LowerIsInf(Lowering& op) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const Term x(op, op.Input(0));
+  const bool positive = op.Int("detect_positive", 1) != 0;
+  const bool negative = op.Int("detect_negative", 1) != 0;
+  if (!positive && !negative) return op.SetOutput((x > kInfinity).view());
+  return op.SetOutput(Equal(positive && negative ? Map(Opcode::kAbs, x) : x,
+                            positive ? kInfinity : -kInfinity)
+                          .view());
+}
+
+absl::Status LowerBitwiseNot(Lowering& op) {
+  return op.SetOutput(Map(Opcode::kXor, Term(op, op.Input(0)), -1).view());
+}
+
+absl::Status LowerMean(Lowering& op) {
+  Term sum = Term(op, op.Input(0)).Widened();
+  for (int i = 1; i < op.input_count(); ++i) sum = sum + Term(op, op.Input(i));
+  return op.SetOutput((sum / op.input_count()).As(op.Input(0).type).view());
+}
+
+absl::Status LowerMod(Lowering& op) {
+  return Fold(op,
+              op.Int("fmod", 0) != 0 ? Opcode::kRemainder : Opcode::kModulo);
+}
+
+absl::Status CheckBitShift(const Graph& graph, const Node& node) {
+  GL_RETURN_IF_ERROR(CheckChoice(node, "direction", {"LEFT", "RIGHT"}));
+  return CheckSameTypes(graph, node);
+}
+
+absl::Status LowerBitShift(Lowering& op) {
+  return Fold(op, op.Text("direction") == "RIGHT" ? Opcode::kShiftRight
+                                                  : Opcode::kShiftLeft);
+}
+
 absl::Status LowerPow(Lowering& op) {
   const View& base = op.Input(0);
   const View& exponent = op.Input(1);
@@ -62,7 +103,9 @@ absl::Status LowerPow(Lowering& op) {
   }
   // Rounding the exponent to the base's type could change its parity.
   DataType type = base.type;
-  if (exponent.type != type && type != DataType::kFloat64) {
+  if (!IsFloat(type)) {
+    type = IsFloat(exponent.type) ? DataType::kFloat64 : DataType::kInt64;
+  } else if (exponent.type != type && type != DataType::kFloat64) {
     type = exponent.type == DataType::kFloat64 ? DataType::kFloat64
                                                : DataType::kFloat32;
   }
@@ -80,22 +123,6 @@ absl::Status LowerClip(Lowering& op) {
                                        result.type, {result, limit}));
   }
   return op.SetOutput(result);
-}
-
-std::string Approximation(const Node& node) {
-  return AttributeOr<std::string>(node, "approximate", "none");
-}
-
-absl::Status CheckGelu(const Graph& /*graph*/, const Node& node) {
-  const std::string form = Approximation(node);
-  if (form == "none" || form == "tanh") return absl::OkStatus();
-  return absl::UnimplementedError(
-      absl::StrCat("approximation '", form, "' is unknown"));
-}
-
-absl::Status LowerGelu(Lowering& op) {
-  return Approximation(op.node()) == "tanh" ? LowerUnary<Opcode::kGeluTanh>(op)
-                                            : LowerUnary<Opcode::kGelu>(op);
 }
 
 absl::Status LowerWhere(Lowering& op) {
@@ -156,8 +183,16 @@ std::vector<Operator> ElementwiseOperators() {
   const AttributeSpec round_mode = {"round_mode", AttributeKind::kString};
   return {
       Unary("Abs", 6, kNumber, LowerUnary<Opcode::kAbs>),
+      Unary("Acos", 7, kFloat, LowerUnary<Opcode::kAcos>),
+      Unary("Acosh", 9, kFloat, LowerUnary<Opcode::kAcosh>),
+      Unary("Asin", 7, kFloat, LowerUnary<Opcode::kAsin>),
+      Unary("Asinh", 9, kFloat, LowerUnary<Opcode::kAsinh>),
+      Unary("Atan", 7, kFloat, LowerUnary<Opcode::kAtan>),
+      Unary("Atanh", 9, kFloat, LowerUnary<Opcode::kAtanh>),
+      Unary("BitwiseNot", 18, kInteger, LowerBitwiseNot),
       Unary("Ceil", 6, kFloat, LowerUnary<Opcode::kCeil>),
       Unary("Cos", 7, kFloat, LowerUnary<Opcode::kCos>),
+      Unary("Cosh", 9, kFloat, LowerUnary<Opcode::kCosh>),
       Unary("Erf", 9, kFloat, LowerUnary<Opcode::kErf>),
       Unary("Exp", 6, kFloat, LowerUnary<Opcode::kExp>),
       Unary("Floor", 6, kFloat, LowerUnary<Opcode::kFloor>),
@@ -167,12 +202,19 @@ std::vector<Operator> ElementwiseOperators() {
       Unary("Not", 1, kBool, LowerUnary<Opcode::kNot>),
       Unary("Reciprocal", 6, kFloat, LowerReciprocal),
       Unary("Relu", 6, kNumber, LowerUnary<Opcode::kRelu>),
+      Unary("Round", 11, kFloat, LowerUnary<Opcode::kRound>),
       Unary("Sigmoid", 6, kFloat, LowerUnary<Opcode::kSigmoid>),
+      Unary("Sign", 9, kNumber, LowerSign),
       Unary("Sin", 7, kFloat, LowerUnary<Opcode::kSin>),
+      Unary("Sinh", 9, kFloat, LowerUnary<Opcode::kSinh>),
       Unary("Sqrt", 6, kFloat, LowerUnary<Opcode::kSqrt>),
+      Unary("Tan", 7, kFloat, LowerUnary<Opcode::kTan>),
       Unary("Tanh", 6, kFloat, LowerUnary<Opcode::kTanh>),
       Binary("Add", 7, kNumber, LowerFold<Opcode::kAdd>),
       Binary("And", 7, kBool, LowerFold<Opcode::kAnd>),
+      Binary("BitwiseAnd", 18, kInteger, LowerFold<Opcode::kAnd>),
+      Binary("BitwiseOr", 18, kInteger, LowerFold<Opcode::kOr>),
+      Binary("BitwiseXor", 18, kInteger, LowerFold<Opcode::kXor>),
       Binary("Div", 7, kNumber, LowerFold<Opcode::kDiv>),
       Binary("Equal", 7, kAny, LowerFold<Opcode::kEqual>),
       Binary("Greater", 7, kNumber, LowerSwapped<Opcode::kLess>),
@@ -184,8 +226,17 @@ std::vector<Operator> ElementwiseOperators() {
       Binary("Sub", 7, kNumber, LowerFold<Opcode::kSub>),
       Binary("Xor", 7, kBool, LowerFold<Opcode::kXor>),
       Variadic("Max", LowerFold<Opcode::kMax>),
+      Variadic("Mean", LowerMean),
       Variadic("Min", LowerFold<Opcode::kMin>),
       Variadic("Sum", LowerFold<Opcode::kAdd>),
+      {.name = "BitShift",
+       .first_opset = 11,
+       .min_inputs = 2,
+       .max_inputs = 2,
+       .types = kInteger,
+       .attributes = {{"direction", AttributeKind::kString}},
+       .check = CheckBitShift,
+       .lower = LowerBitShift},
       {.name = "Cast",
        .first_opset = 6,
        .attributes = {{"to"}, saturate, round_mode},
@@ -204,17 +255,24 @@ std::vector<Operator> ElementwiseOperators() {
        .types = kNumber,
        .check = CheckSameTypes,
        .lower = LowerClip},
-      {.name = "Gelu",
-       .first_opset = 20,
+      {.name = "IsInf",
+       .first_opset = 10,
        .types = kFloat,
-       .attributes = {{"approximate", AttributeKind::kString}},
-       .check = CheckGelu,
-       .lower = LowerGelu},
+       .attributes = {{"detect_negative"}, {"detect_positive"}},
+       .lower = LowerIsInf},
+      {.name = "Mod",
+       .first_opset = 10,
+       .min_inputs = 2,
+       .max_inputs = 2,
+       .types = kNumber,
+       .attributes = {{"fmod"}},
+       .check = CheckSameTypes,
+       .lower = LowerMod},
       {.name = "Pow",
        .first_opset = 7,
        .min_inputs = 2,
        .max_inputs = 2,
-       .types = kFloat,
+       .types = kNumber,
        .lower = LowerPow},
       {.name = "Where",
        .first_opset = 9,

@@ -6,15 +6,12 @@
 #include <cstdint>
 #include <limits>
 #include <numeric>
-#include <optional>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
-#include "src/base/data_type.h"
 #include "src/base/status_macros.h"
 #include "src/model/graph.h"
-#include "src/model/host/evaluate.h"
 #include "src/model/operators/lowering.h"
 #include "src/model/operators/table.h"
 #include "src/model/step.h"
@@ -140,37 +137,6 @@ absl::Status LowerConcat(Lowering& op) {
   return op.SetOutput(out);
 }
 
-absl::Status CheckGather(const Graph& graph, const Node& node) {
-  const std::optional<DataType> type = graph.values[node.inputs[1]].type;
-  if (type == DataType::kInt32 || type == DataType::kInt64)
-    return absl::OkStatus();
-  return absl::UnimplementedError("its indices are neither int32 nor int64");
-}
-
-absl::Status LowerGather(Lowering& op) {
-  const View& data = op.Input(0);
-  const View& indices = op.Input(1);
-  GL_ASSIGN_OR_RETURN(const int axis,
-                      ResolveAxis(op.Int("axis", 0), data.rank()));
-  Dims dims(data.dims.begin(), data.dims.begin() + axis);
-  dims.insert(dims.end(), indices.dims.begin(), indices.dims.end());
-  dims.insert(dims.end(), data.dims.begin() + axis + 1, data.dims.end());
-
-  if (indices.count() == 1 && op.IsOnHost(indices)) {
-    GL_ASSIGN_OR_RETURN(
-        const int64_t index,
-        ResolveIndex(op.Element(indices, 0).integer, data.dims[axis]));
-    return op.SetOutput(op.Reshaped(Select(data, axis, index), dims));
-  }
-  if (data.dims[axis] == 0 && indices.count() > 0) {
-    return absl::InvalidArgumentError(absl::StrCat("axis ", axis, " of ",
-                                                   FormatDims(data.dims),
-                                                   " has nothing to gather"));
-  }
-  GL_ASSIGN_OR_RETURN(const View out, op.Allocate(data.type, dims));
-  return op.SetOutput(op.Emit(Gather{data, indices, axis, out}));
-}
-
 }  // namespace
 
 std::vector<Operator> IndexingOperators() {
@@ -182,12 +148,6 @@ std::vector<Operator> IndexingOperators() {
        .attributes = {{"axis"}},
        .check = CheckSameTypes,
        .lower = LowerConcat},
-      {.name = "Gather",
-       .min_inputs = 2,
-       .max_inputs = 2,
-       .attributes = {{"axis"}},
-       .check = CheckGather,
-       .lower = LowerGather},
       {.name = "Slice",
        .max_inputs = 5,
        .attributes = {{"starts", kInts}, {"ends", kInts}, {"axes", kInts}},

@@ -7,7 +7,9 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
+#include "src/base/data_type.h"
 #include "src/base/status_macros.h"
+#include "src/model/graph.h"
 #include "src/model/operators/lowering.h"
 #include "src/model/operators/table.h"
 #include "src/model/tensor.h"
@@ -118,11 +120,86 @@ absl::Status LowerExpand(Lowering& op) {
   return op.SetOutput(Broadcast(x, *dims).value());
 }
 
+absl::Status CheckDropout(const Graph& /*graph*/, const Node& node) {
+  if (node.inputs.size() < 3 || node.inputs[2] == kNoValue)
+    return absl::OkStatus();
+  return absl::UnimplementedError("it may be in training mode");
+}
+
+absl::Status LowerDropout(Lowering& op) {
+  if (op.node().outputs.size() > 1) {
+    GL_RETURN_IF_ERROR(op.SetOutput(
+        Broadcast(op.Scalar(DataType::kBool, 1), op.Input(0).dims).value(), 1));
+  }
+  return LowerIdentity(op);
+}
+
+absl::Status CheckBlocks(const Graph& /*graph*/, const Node& node) {
+  constexpr int64_t kMaxBlock = 1 << 16;
+  const auto block = AttributeOr<int64_t>(node, "blocksize", 0);
+  if (block < 1 || block > kMaxBlock)
+    return absl::UnimplementedError("its blocksize is out of range");
+  return CheckChoice(node, "mode", {"DCR", "CRD"});
+}
+
+absl::Status Rearrange(Lowering& op, const Dims& split, const Dims& order,
+                       const Dims& joined) {
+  GL_ASSIGN_OR_RETURN(const View blocks, op.Reshaped(op.Input(0), split));
+  return op.SetOutput(op.Reshaped(Permute(blocks, order), joined));
+}
+
+absl::Status NoWholeBlocks(const Dims& dims, int64_t block) {
+  return absl::InvalidArgumentError(
+      absl::StrCat("shape ", FormatDims(dims),
+                   " is not of images that divide into blocks of ", block));
+}
+
+absl::Status LowerDepthToSpace(Lowering& op) {
+  const Dims& dims = op.Input(0).dims;
+  const int64_t block = op.Int("blocksize", 1);
+  if (dims.size() != 4 || dims[1] % (block * block) != 0)
+    return NoWholeBlocks(dims, block);
+  const int64_t channels = dims[1] / (block * block);
+  const Dims joined = {dims[0], channels, dims[2] * block, dims[3] * block};
+  if (op.Text("mode") == "CRD")
+    return Rearrange(op, {dims[0], channels, block, block, dims[2], dims[3]},
+                     {0, 1, 4, 2, 5, 3}, joined);
+  return Rearrange(op, {dims[0], block, block, channels, dims[2], dims[3]},
+                   {0, 3, 4, 1, 5, 2}, joined);
+}
+
+absl::Status LowerSpaceToDepth(Lowering& op) {
+  const Dims& dims = op.Input(0).dims;
+  const int64_t block = op.Int("blocksize", 1);
+  if (dims.size() != 4 || dims[2] % block != 0 || dims[3] % block != 0)
+    return NoWholeBlocks(dims, block);
+  const int64_t height = dims[2] / block;
+  const int64_t width = dims[3] / block;
+  return Rearrange(op, {dims[0], dims[1], height, block, width, block},
+                   op.Text("mode") == "CRD" ? Dims{0, 1, 3, 5, 2, 4}
+                                            : Dims{0, 3, 5, 1, 2, 4},
+                   {dims[0], dims[1] * block * block, height, width});
+}
+
 }  // namespace
 
 std::vector<Operator> LayoutOperators() {
   const AttributeSpec axes = {"axes", AttributeKind::kInts};
+  const std::vector<AttributeSpec> blocks = {{"blocksize"},
+                                             {"mode", AttributeKind::kString}};
   return {
+      {.name = "DepthToSpace",
+       .attributes = blocks,
+       .check = CheckBlocks,
+       .lower = LowerDepthToSpace},
+      {.name = "Dropout",
+       .first_opset = 10,
+       .max_inputs = 3,
+       .max_outputs = 2,
+       .attributes = {{"ratio", AttributeKind::kFloat}, {"seed"}},
+       .check = CheckDropout,
+       .lower = LowerDropout,
+       .declines = "a `training_mode` input"},
       {.name = "Expand",
        .first_opset = 8,
        .min_inputs = 2,
@@ -138,6 +215,10 @@ std::vector<Operator> LayoutOperators() {
        .attributes = {{"allowzero"}},
        .host_inputs = {1},
        .lower = LowerReshape},
+      {.name = "SpaceToDepth",
+       .attributes = blocks,
+       .check = CheckBlocks,
+       .lower = LowerSpaceToDepth},
       {.name = "Squeeze",
        .max_inputs = 2,
        .attributes = {axes},

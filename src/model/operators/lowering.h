@@ -4,6 +4,7 @@
 #define GRAPHLEASE_SRC_MODEL_OPERATORS_LOWERING_H_
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
@@ -55,6 +56,11 @@ class Lowering : public Emitter {
 
   int64_t Int(std::string_view attribute, int64_t fallback) const {
     return AttributeOr(node_, attribute, fallback);
+  }
+  std::string_view Text(std::string_view attribute,
+                        std::string_view fallback = "") const {
+    const auto* text = FindAttribute<std::string>(node_, attribute);
+    return text == nullptr ? fallback : *text;
   }
 
   // The values of an integer input among the operator's `host_inputs`.

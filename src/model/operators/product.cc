@@ -1,4 +1,4 @@
-// Matrix products. What follows one is left to the epilogue rewrite.
+#include "src/model/operators/product.h"
 
 #include <cstdint>
 #include <optional>
@@ -25,38 +25,6 @@ Dims BatchDims(const View& matrix) {
 Dims WithMatrix(Dims batch, int64_t rows, int64_t columns) {
   batch.insert(batch.end(), {rows, columns});
   return batch;
-}
-
-// Both have at least two dimensions.
-absl::StatusOr<View> Multiply(Lowering& op, View a, View b, float alpha) {
-  const int64_t m = a.dims[a.rank() - 2];
-  const int64_t k = a.dims.back();
-  const int64_t n = b.dims.back();
-  const std::optional<Dims> batch = BroadcastDims(BatchDims(a), BatchDims(b));
-  if (!batch.has_value() || b.dims[b.rank() - 2] != k) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "cannot multiply ", FormatDims(a.dims), " by ", FormatDims(b.dims)));
-  }
-  const Dims dims = WithMatrix(*batch, m, n);
-  GL_RETURN_IF_ERROR(CheckDims(dims));
-  if (k == 0 || ElementCount(dims) == 0)
-    return Broadcast(op.Scalar(a.type, 0), dims).value();
-
-  View out = op.draft().AddScratch(a.type, dims);
-  View product = out;
-  if (b.rank() == 2) {
-    // One tall product is faster than a batch that shares its right side.
-    GL_ASSIGN_OR_RETURN(a, op.Reshaped(a, {a.count() / k, k}));
-    product = DenseView(out.buffer, out.type, {a.dims[0], n});
-  } else {
-    a = Broadcast(a, WithMatrix(*batch, m, k)).value();
-    b = Broadcast(b, WithMatrix(*batch, k, n)).value();
-    GL_RETURN_IF_ERROR(CheckDims(a.dims));
-    GL_RETURN_IF_ERROR(CheckDims(b.dims));
-  }
-  GL_RETURN_IF_ERROR(
-      op.Emit(MatMul{.a = a, .b = b, .alpha = alpha, .out = product}).status());
-  return out;
 }
 
 absl::Status LowerMatMul(Lowering& op) {
@@ -102,6 +70,37 @@ absl::Status LowerGemm(Lowering& op) {
 }
 
 }  // namespace
+
+absl::StatusOr<View> Multiply(Lowering& op, View a, View b, float alpha) {
+  const int64_t m = a.dims[a.rank() - 2];
+  const int64_t k = a.dims.back();
+  const int64_t n = b.dims.back();
+  const std::optional<Dims> batch = BroadcastDims(BatchDims(a), BatchDims(b));
+  if (!batch.has_value() || b.dims[b.rank() - 2] != k) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "cannot multiply ", FormatDims(a.dims), " by ", FormatDims(b.dims)));
+  }
+  const Dims dims = WithMatrix(*batch, m, n);
+  GL_RETURN_IF_ERROR(CheckDims(dims));
+  if (k == 0 || ElementCount(dims) == 0)
+    return Broadcast(op.Scalar(a.type, 0), dims).value();
+
+  View out = op.draft().AddScratch(a.type, dims);
+  View product = out;
+  if (b.rank() == 2) {
+    // One tall product is faster than a batch that shares its right side.
+    GL_ASSIGN_OR_RETURN(a, op.Reshaped(a, {a.count() / k, k}));
+    product = DenseView(out.buffer, out.type, {a.dims[0], n});
+  } else {
+    a = Broadcast(a, WithMatrix(*batch, m, k)).value();
+    b = Broadcast(b, WithMatrix(*batch, k, n)).value();
+    GL_RETURN_IF_ERROR(CheckDims(a.dims));
+    GL_RETURN_IF_ERROR(CheckDims(b.dims));
+  }
+  GL_RETURN_IF_ERROR(
+      op.Emit(MatMul{.a = a, .b = b, .alpha = alpha, .out = product}).status());
+  return out;
+}
 
 std::vector<Operator> ProductOperators() {
   return {

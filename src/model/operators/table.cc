@@ -1,13 +1,17 @@
 #include "src/model/operators/table.h"
 
 #include <algorithm>
+#include <initializer_list>
 #include <span>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
 #include "src/model/graph.h"
+#include "src/model/operators/lowering.h"
 
 namespace graphlease::model {
 namespace {
@@ -19,9 +23,11 @@ Name FullName(const Operator& entry) { return {entry.domain, entry.name}; }
 std::vector<Operator> BuildTable() {
   std::vector<Operator> table;
   for (const auto family :
-       {ElementwiseOperators, IndexingOperators, LayoutOperators,
-        NormalizationOperators, ProductOperators, ReductionOperators,
-        SourceOperators}) {
+       {ActivationOperators, EinsumOperators, ElementwiseOperators,
+        GatherScatterOperators, IndexingOperators, LayoutOperators,
+        MaskOperators, NormalizationOperators, OrderingOperators,
+        PaddingOperators, ProductOperators, QuantizationOperators,
+        ReductionOperators, SourceOperators}) {
     for (Operator& entry : family()) table.push_back(std::move(entry));
   }
   std::ranges::sort(table, {}, FullName);
@@ -52,6 +58,15 @@ absl::Status CheckSameTypes(const Graph& graph, const Node& node) {
     }
   }
   return absl::OkStatus();
+}
+
+absl::Status CheckChoice(const Node& node, std::string_view attribute,
+                         std::initializer_list<std::string_view> choices) {
+  const auto* choice = FindAttribute<std::string>(node, attribute);
+  if (choice == nullptr || std::ranges::count(choices, *choice) > 0)
+    return absl::OkStatus();
+  return absl::UnimplementedError(absl::StrCat(
+      "its ", std::string(attribute), " '", *choice, "' is not supported"));
 }
 
 }  // namespace graphlease::model

@@ -4,6 +4,7 @@
 #define GRAPHLEASE_SRC_MODEL_OPERATORS_TABLE_H_
 
 #include <cstdint>
+#include <initializer_list>
 #include <limits>
 #include <optional>
 #include <span>
@@ -22,7 +23,14 @@ inline constexpr int kLatestOpset = 28;
 
 inline constexpr int kVariadic = std::numeric_limits<int>::max();
 
-enum class TypeClass : uint8_t { kAny, kBool, kNumber, kFloat, kComputeFloat };
+enum class TypeClass : uint8_t {
+  kAny,
+  kBool,
+  kInteger,
+  kNumber,
+  kFloat,
+  kComputeFloat
+};
 
 // In the order of Attribute's alternatives.
 enum class AttributeKind : uint8_t {
@@ -61,13 +69,22 @@ struct Operator {
   absl::Status (*check)(const Graph&, const Node&) = nullptr;
   // Checks the input shapes, emits steps and sets every output.
   absl::Status (*lower)(Lowering&) = nullptr;
+  // What `check` declines among valid nodes, for docs/operators.md.
+  std::string_view declines;
 };
 
+std::vector<Operator> ActivationOperators();
+std::vector<Operator> EinsumOperators();
 std::vector<Operator> ElementwiseOperators();
+std::vector<Operator> GatherScatterOperators();
 std::vector<Operator> IndexingOperators();
 std::vector<Operator> LayoutOperators();
+std::vector<Operator> MaskOperators();
 std::vector<Operator> NormalizationOperators();
+std::vector<Operator> OrderingOperators();
+std::vector<Operator> PaddingOperators();
 std::vector<Operator> ProductOperators();
+std::vector<Operator> QuantizationOperators();
 std::vector<Operator> ReductionOperators();
 std::vector<Operator> SourceOperators();
 
@@ -79,6 +96,10 @@ const Operator* FindOperator(const Node& node);
 
 // An Operator::check that all inputs have one type.
 absl::Status CheckSameTypes(const Graph& graph, const Node& node);
+
+// Declines a string attribute that is present and none of `choices`.
+absl::Status CheckChoice(const Node& node, std::string_view attribute,
+                         std::initializer_list<std::string_view> choices);
 
 }  // namespace graphlease::model
 

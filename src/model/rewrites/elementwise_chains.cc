@@ -19,25 +19,7 @@ namespace {
 
 // Whether it costs little to repeat for each element that it is broadcast to.
 bool IsCheap(const Elementwise& step) {
-  return std::ranges::none_of(step.expression,
-                              [](const Instruction& instruction) {
-                                switch (instruction.opcode) {
-                                  case Opcode::kSqrt:
-                                  case Opcode::kExp:
-                                  case Opcode::kLog:
-                                  case Opcode::kErf:
-                                  case Opcode::kTanh:
-                                  case Opcode::kSigmoid:
-                                  case Opcode::kSin:
-                                  case Opcode::kCos:
-                                  case Opcode::kGelu:
-                                  case Opcode::kGeluTanh:
-                                  case Opcode::kPow:
-                                    return true;
-                                  default:
-                                    return false;
-                                }
-                              });
+  return std::ranges::none_of(step.expression, IsCostly, &Instruction::opcode);
 }
 
 // Appends the program of `source` to `fused`, with `read` supplying the value

@@ -128,6 +128,10 @@ __global__ void EvaluateAnyType(
 
 }  // namespace
 
+// Shows the switch to the host's compiler.
+template Lanes<float, 1> ApplyToReals(Opcode, const Lanes<float, 1>&,
+                                      const Lanes<float, 1>&);
+
 ExpressionKernel GeneralExpressionKernel() {
   return {EvaluateAnyType, 1, sizeof(Value)};
 }

@@ -21,6 +21,12 @@ __global__ void MoveWords(const std::byte* from, const std::byte* indices,
           ? LoadIndex(indices + offsets[MoveParams::kIndices],
                       params.index_type, params.entries, params.index_error)
           : 0;
+  if (params.scatters) {
+    if (entry < 0) return;
+    At<Word>(to + offsets[MoveParams::kTo] + entry * params.entry_stride) =
+        At<Word>(from + offsets[MoveParams::kFrom]);
+    return;
+  }
   Word word = {};
   if (entry >= 0) {
     word = At<Word>(from + offsets[MoveParams::kFrom] +

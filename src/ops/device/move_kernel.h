@@ -1,4 +1,5 @@
-// Moves bytes between strided tensors, by index if asked: copies and gathers.
+// Moves bytes between strided tensors, by index if asked: copies, gathers and
+// scatters.
 
 #ifndef GRAPHLEASE_SRC_OPS_DEVICE_MOVE_KERNEL_H_
 #define GRAPHLEASE_SRC_OPS_DEVICE_MOVE_KERNEL_H_
@@ -16,8 +17,10 @@ struct MoveParams {
 
   // One thread moves each word.
   int64_t words;
-  // The rest is for a gather, and describes the axis that the indices pick on.
+  // The rest describes the axis that the indices pick on, if there is one.
   bool indexed;
+  // Whether it is an axis of `to`, and not of `from`.
+  bool scatters;
   DataType index_type;
   int64_t entries;
   int64_t entry_stride;

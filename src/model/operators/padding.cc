@@ -1,0 +1,177 @@
+// Operators that make a tensor larger by repeating elements or adding a border.
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <numeric>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "src/base/data_type.h"
+#include "src/base/status_macros.h"
+#include "src/model/graph.h"
+#include "src/model/host/number.h"
+#include "src/model/operators/lowering.h"
+#include "src/model/operators/table.h"
+#include "src/model/step.h"
+#include "src/model/tensor.h"
+#include "src/model/view.h"
+
+namespace graphlease::model {
+namespace {
+
+// Keeps the sums and products below from overflowing.
+constexpr int64_t kMaxAmount = int64_t{1} << 48;
+
+absl::Status CheckAmounts(const Dims& amounts, size_t count, int64_t least) {
+  if (amounts.size() == count &&
+      std::ranges::all_of(amounts, [least](int64_t amount) {
+        return amount >= least && amount <= kMaxAmount;
+      }))
+    return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("input 1 must be ", count, " amounts of at least ", least,
+                   ", not ", FormatDims(amounts)));
+}
+
+// The position that `mode` repeats at `position`, which may lie outside.
+int64_t SourceOf(std::string_view mode, int64_t position, int64_t extent) {
+  if (mode == "edge" || extent == 1)
+    return std::clamp<int64_t>(position, 0, extent - 1);
+  const int64_t period = mode == "wrap" ? extent : 2 * (extent - 1);
+  const int64_t phase = (position % period + period) % period;
+  return phase < extent ? phase : period - phase;
+}
+
+// In both, `x` comes to lie at `starts` within `dims`.
+absl::StatusOr<View> PadWithElements(Lowering& op, View x, const Dims& starts,
+                                     const Dims& dims) {
+  const std::string_view mode = op.Text("mode");
+  if (x.count() == 0)
+    return absl::InvalidArgumentError("it has no elements to pad with");
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (dims[axis] == x.dims[axis]) continue;
+    GL_ASSIGN_OR_RETURN(
+        const View sources,
+        op.Generate(DataType::kInt64, {dims[axis]}, [&](int64_t i) {
+          return Number{.integer =
+                            SourceOf(mode, i - starts[axis], x.dims[axis])};
+        }));
+    Dims padded = x.dims;
+    padded[axis] = dims[axis];
+    GL_ASSIGN_OR_RETURN(x,
+                        op.Emit(Gather{x, sources, axis,
+                                       op.draft().AddScratch(x.type, padded)}));
+  }
+  return x;
+}
+
+absl::StatusOr<View> PadWithValue(Lowering& op, const View& x,
+                                  const Dims& starts, const Dims& dims) {
+  const bool given = op.HasInput(2) && op.Input(2).count() > 0;
+  GL_ASSIGN_OR_RETURN(
+      const View value,
+      op.Reshaped(given ? op.Input(2) : op.Scalar(x.type, 0), {}));
+  if (x.count() == 0) return Broadcast(value, dims).value();
+  const View out = op.draft().AddScratch(x.type, dims);
+  std::vector<Operation> copies;
+  View inside = out;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const int64_t end = starts[axis] + x.dims[axis];
+    for (const View& border : {Slice(inside, axis, 0, starts[axis]),
+                               Slice(inside, axis, end, dims[axis] - end)})
+      copies.emplace_back(
+          MakeCopy(Broadcast(value, border.dims).value(), border));
+    inside = Slice(inside, axis, starts[axis], x.dims[axis]);
+  }
+  copies.emplace_back(MakeCopy(x, inside));
+  GL_RETURN_IF_ERROR(op.EmitAll(copies));
+  return out;
+}
+
+absl::Status CheckPad(const Graph& /*graph*/, const Node& node) {
+  return CheckChoice(node, "mode", {"constant", "edge", "reflect", "wrap"});
+}
+
+absl::Status LowerPad(Lowering& op) {
+  View x = op.Input(0);
+  Dims axes(x.dims.size());
+  std::iota(axes.begin(), axes.end(), 0);
+  if (op.HasInput(3)) {
+    GL_ASSIGN_OR_RETURN(const Dims given, op.Ints(3));
+    GL_ASSIGN_OR_RETURN(axes, ResolveAxes(given, x.rank()));
+  }
+  GL_ASSIGN_OR_RETURN(const Dims pads, op.Ints(1));
+  GL_RETURN_IF_ERROR(CheckAmounts(pads, 2 * axes.size(), -kMaxAmount));
+  Dims dims = x.dims;
+  Dims starts(dims.size(), 0);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    const int axis = static_cast<int>(axes[i]);
+    const int64_t before = pads[i];
+    const int64_t after = pads[i + axes.size()];
+    dims[axis] += before + after;
+    starts[axis] = std::max<int64_t>(before, 0);
+    // Negative amounts crop first.
+    const int64_t first = starts[axis] - before;
+    const int64_t end = x.dims[axis] + std::min<int64_t>(after, 0);
+    x = Slice(x, axis, first, std::max<int64_t>(end - first, 0));
+  }
+  GL_RETURN_IF_ERROR(CheckDims(dims));
+  if (dims == x.dims) return op.SetOutput(x);
+  const bool constant =
+      op.Text("mode", "constant") == "constant" || ElementCount(dims) == 0;
+  return op.SetOutput(constant ? PadWithValue(op, x, starts, dims)
+                               : PadWithElements(op, x, starts, dims));
+}
+
+absl::Status LowerTile(Lowering& op) {
+  View x = op.Input(0);
+  GL_ASSIGN_OR_RETURN(const Dims repeats, op.Ints(1));
+  GL_RETURN_IF_ERROR(CheckAmounts(repeats, x.dims.size(), 0));
+  for (int axis = x.rank() - 1; axis >= 0; --axis) {
+    if (repeats[axis] == 1) continue;
+    Dims dims = x.dims;
+    GL_RETURN_IF_ERROR(CheckDims({x.dims[axis], repeats[axis]}));
+    dims[axis] *= repeats[axis];
+    int place = axis;
+    if (x.rank() == kMaxRank) {
+      // Makes room for the dimension that counts the repeats.
+      const auto* split = x.dims.begin() + axis;
+      GL_ASSIGN_OR_RETURN(
+          x, op.Reshaped(x, {ElementCount(Dims(x.dims.cbegin(), split)),
+                             ElementCount(Dims(split, x.dims.cend()))}));
+      place = 1;
+    }
+    x = InsertAxis(x, place);
+    x.dims[place] = repeats[axis];
+    GL_RETURN_IF_ERROR(CheckDims(x.dims));
+    GL_ASSIGN_OR_RETURN(x, op.Reshaped(x, dims));
+  }
+  return op.SetOutput(x);
+}
+
+}  // namespace
+
+std::vector<Operator> PaddingOperators() {
+  return {
+      {.name = "Pad",
+       .first_opset = 11,
+       .min_inputs = 2,
+       .max_inputs = 4,
+       .attributes = {{"mode", AttributeKind::kString}},
+       .host_inputs = {1, 3},
+       .check = CheckPad,
+       .lower = LowerPad},
+      {.name = "Tile",
+       .first_opset = 6,
+       .min_inputs = 2,
+       .max_inputs = 2,
+       .host_inputs = {1},
+       .lower = LowerTile},
+  };
+}
+
+}  // namespace graphlease::model

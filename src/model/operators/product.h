@@ -1,0 +1,17 @@
+// Matrix products. What follows one is left to the epilogue rewrite.
+
+#ifndef GRAPHLEASE_SRC_MODEL_OPERATORS_PRODUCT_H_
+#define GRAPHLEASE_SRC_MODEL_OPERATORS_PRODUCT_H_
+
+#include "absl/status/statusor.h"
+#include "src/model/operators/lowering.h"
+#include "src/model/view.h"
+
+namespace graphlease::model {
+
+// alpha * a x b. Both have at least two dimensions, and the others broadcast.
+absl::StatusOr<View> Multiply(Lowering& op, View a, View b, float alpha);
+
+}  // namespace graphlease::model
+
+#endif  // GRAPHLEASE_SRC_MODEL_OPERATORS_PRODUCT_H_
