@@ -185,13 +185,23 @@ def _junit_case(element: ElementTree.Element) -> Case:
 
 
 def run_pytest(file: Path, settings: Settings) -> Report:
+    return _run_pytest([str(file), *(["-m", "gpu"] if settings.sanitizer else [])], [], settings)
+
+
+def run_under_release(packages: Path, settings: Settings) -> Report:
+    """The plugin's tests that need no GPU, under the ONNX Runtime that is in `packages`."""
+    path = os.pathsep.join(filter(None, [str(packages), os.environ.get("PYTHONPATH")]))
+    tests = ["tests/plugin", "tests/models/test_minilm.py"]
+    return _run_pytest([*tests, "-m", "not gpu"], [f"PYTHONPATH={path}"], settings)
+
+
+def _run_pytest(selection: list[str], variables: list[str], settings: Settings) -> Report:
     with tempfile.TemporaryDirectory() as folder:
         junit = Path(folder) / "results.xml"
-        command = [sys.executable, "-m", "pytest", str(file), f"--junitxml={junit}"]
+        command = [sys.executable, "-m", "pytest", *selection, f"--junitxml={junit}"]
         command += ["-v", "-rP", "--tb=short", "-k", settings.case_text]
-        command += ["-m", "gpu"] if settings.sanitizer else []
         # Loading whatever pytest plugins a host has can take longer than the tests.
-        environment = ["PYTEST_DISABLE_PLUGIN_AUTOLOAD=1"]
+        environment = ["PYTEST_DISABLE_PLUGIN_AUTOLOAD=1", *variables]
         environment += [f"GRAPHLEASE_SANITIZER={shlex.join(settings.sanitizer)}"]
         result = _execute(command, environment, time.monotonic() + settings.timeout_seconds)
         if not junit.exists():

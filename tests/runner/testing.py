@@ -46,7 +46,11 @@ def _all_suites(scratch: Path) -> Iterator[_Suite]:
     for file in sorted((machine.ROOT / "tests").rglob("*.py")):
         if file.match("test_*.py") or file.match("*_test.py"):
             run = functools.partial(suites.run_pytest, file)
-            yield _Suite(str(file.relative_to(machine.ROOT)), run, file.parent.name == "samples")
+            name = str(file.relative_to(machine.ROOT))
+            yield _Suite(name, run, file.parent.name == "samples", file.stem.endswith("_alone"))
+    for release in sorted(machine.build_dir().glob("onnxruntime/*/onnxruntime-*.dist-info")):
+        run = functools.partial(suites.run_under_release, release.parent)
+        yield _Suite(f"tests/plugin under {release.stem}", run, can_be_sanitized=False)
     for program in catalog.load(machine.build_dir(), scratch):
         run = functools.partial(suites.run_program, program)
         sanitizable = program.needs_gpu and program.relocatable
