@@ -1,0 +1,86 @@
+"""GPT-2 and Llama from both of PyTorch's exporters, against the CPU provider at every token."""
+
+import dataclasses
+
+import pytest
+
+from tests.models import model
+from tests.models.decoders import Decoder
+from tests.models.model import Export
+from tests.models.zoo import serve
+from tests.support import provider
+
+GPT2 = Decoder("gpt2", "GPT2", 12, 12, 12, 768, 3072, 50257)
+# The sizes of SmolLM2-135M.
+LLAMA = Decoder("llama", "Llama", 30, 9, 3, 576, 1536, 49152)
+TINY_GPT2 = Decoder("tiny_gpt2", "GPT2", 1, 2, 2, 32, 64, 100)
+TINY_LLAMA = Decoder("tiny_llama", "Llama", 2, 4, 2, 64, 96, 100)
+
+
+def fixed(decoder, capacity=256, **changes):
+    return dataclasses.replace(decoder, capacity=capacity, **changes)
+
+
+TINY = [
+    Export(TINY_GPT2),
+    Export(fixed(TINY_GPT2, 80, attention="eager"), opset=13),
+    Export(TINY_LLAMA),
+    Export(fixed(TINY_LLAMA, 80), opset=14, precision="fp16"),
+    Export(TINY_GPT2, "dynamo", 18),
+    Export(TINY_LLAMA, "dynamo", 23),
+    Export(fixed(TINY_LLAMA, 80), "dynamo", 18, "fp16"),
+]
+FULL_SIZE = [
+    Export(GPT2),
+    Export(fixed(GPT2), opset=14, precision="fp16"),
+    Export(LLAMA),
+    Export(fixed(LLAMA), opset=14, precision="fp16"),
+    Export(GPT2, "dynamo", 18, "fp16"),
+    Export(fixed(GPT2), "dynamo", 23),
+    Export(LLAMA, "dynamo", 18, "fp16"),
+    Export(fixed(LLAMA), "dynamo", 23),
+]
+
+
+@pytest.fixture(scope="module")
+def zoo(request):
+    yield from serve(request, preload=["transformers.models.llama.modeling_llama"])
+
+
+def assert_fused(report, decoder):
+    text = report["subgraphs"][0]["plan"]["text"]
+    steps = [line.split()[1] for line in text.splitlines()[1:]]
+
+    def count(kind):
+        return sum(kind in step for step in steps)
+
+    assert count("Attention") == decoder.layers, text
+    assert count("Norm") == 2 * decoder.layers + 1, text
+    # The logits take one more, and so do rotary angles.
+    assert count("MatMul") <= 4 * decoder.layers + 2, text
+    if decoder.capacity:
+        assert f"{2 * decoder.layers} inputs updatable in place" in text, text
+
+
+@pytest.mark.parametrize("sizes", [(1, 0, 7), (1, 7, 1), (3, 7, 1)], ids=str)
+@pytest.mark.parametrize("export", TINY, ids=str)
+def test_prefill_and_decoding_are_planned_fused(zoo, export, sizes):
+    unplanned = provider.session(zoo.path(export), plan_only=True)
+    feed = model.typed(unplanned, export.model.feed(*sizes))
+    assert_fused(provider.plan(zoo.path(export), feed), export.model)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("export", TINY, ids=str)
+def test_it_matches_the_cpu_without_rewrites(zoo, export):
+    zoo.check(export, rounds=1, disable_rewrites="all")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("export", TINY + FULL_SIZE, ids=str)
+def test_it_matches_the_cpu(zoo, export):
+    # A fixed cache repeats its shapes, and so replays, within one round.
+    report = zoo.check(export, rounds=3 if export in TINY else 1)
+    assert_fused(report, export.model)
+    if export.model.capacity:
+        assert report["counters"]["replays"] > 0

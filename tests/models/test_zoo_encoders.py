@@ -1,0 +1,71 @@
+"""Text encoders from both of PyTorch's exporters, against the CPU provider."""
+
+import dataclasses
+
+import onnx
+import pytest
+
+from tests.models.encoders import Encoder
+from tests.models.model import Export
+from tests.models.zoo import serve
+from tests.support import provider
+
+BERT = Encoder("bert")
+ROBERTA = Encoder("roberta", "Roberta", vocabulary=50265)
+MINILM = Encoder("minilm", layers=6, width=384, attention="eager")
+TINY_BERT = Encoder("tiny_bert", layers=1, heads=2, width=32, vocabulary=100)
+TINY_ROBERTA = dataclasses.replace(TINY_BERT, label="tiny_roberta", family="Roberta")
+
+TINY = [
+    Export(TINY_BERT),
+    Export(TINY_BERT, opset=20, precision="bf16"),
+    Export(TINY_BERT, optimize_as_bert=(2, 32)),
+    Export(dataclasses.replace(TINY_ROBERTA, attention="eager"), opset=13),
+    Export(TINY_ROBERTA, "dynamo", 23, "fp16"),
+]
+FULL_SIZE = [
+    Export(MINILM, opset=13, precision="fp16"),
+    Export(BERT),
+    Export(BERT, opset=20, precision="bf16"),
+    Export(BERT, optimize_as_bert=(12, 768)),
+    Export(ROBERTA),
+    Export(MINILM, "dynamo", 20),
+    Export(BERT, "dynamo", 18, "fp16"),
+    Export(ROBERTA, "dynamo", 23, "fp16"),
+]
+
+# Four products, attention and two norms.
+STEPS_PER_LAYER = 7
+
+
+@pytest.fixture(scope="module")
+def zoo(request):
+    yield from serve(request, preload=["transformers.models.bert.modeling_bert"])
+
+
+def assert_fused(report, encoder):
+    text = report["subgraphs"][0]["plan"]["text"]
+    steps = [line.split()[1] for line in text.splitlines()[1:]]
+    first = next(i for i, step in enumerate(steps) if step.startswith("Attention"))
+    last = max(i for i, step in enumerate(steps) if step.startswith("LayerNorm"))
+    assert sum(step.startswith("Attention") for step in steps) == encoder.layers, text
+    assert last - first + 2 == STEPS_PER_LAYER * encoder.layers, text
+
+
+@pytest.mark.parametrize("export", TINY, ids=str)
+def test_a_layer_is_planned_as_seven_steps(zoo, export):
+    assert_fused(provider.plan(zoo.path(export), export.model.feeds()[0]), export.model)
+    domains = {node.domain for node in onnx.load(zoo.path(export)).graph.node}
+    assert ("com.microsoft" in domains) == bool(export.optimize_as_bert)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("export", TINY, ids=str)
+def test_it_matches_the_cpu_without_rewrites(zoo, export):
+    zoo.check(export, disable_rewrites="all")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("export", TINY + FULL_SIZE, ids=str)
+def test_it_matches_the_cpu(zoo, export):
+    assert_fused(zoo.check(export), export.model)
