@@ -10,8 +10,10 @@ extern "C" {
 
 cudaError_t __real_cudaStreamDestroy(cudaStream_t stream);
 
-// Weak, since several libraries in one link may each bring a copy.
-__attribute__((weak)) cudaError_t
+// Weak, since several libraries in one link may each bring a copy. Protected,
+// so that each calls its own runtime; hidden, it would fail any link with a
+// shared library that leaves cudaStreamDestroy for others to supply.
+__attribute__((weak, visibility("protected"))) cudaError_t
 __wrap_cudaStreamDestroy(cudaStream_t stream) {
   return graphlease::internal::GuardedStreamDestroy(stream,
                                                     __real_cudaStreamDestroy);

@@ -7,6 +7,7 @@
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "src/base/messages.h"
+#include "src/cuda/context.h"
 #include "src/cuda/process_phase.h"
 #include "src/lease/stream_record.h"
 #include "src/runtime/holder.h"
@@ -19,19 +20,24 @@ template <typename State>
 void EndHandle(std::shared_ptr<State>& handle, absl::Status (*end)(State&)) {
   const std::shared_ptr<State> state = std::move(handle);
   if (state == nullptr || !cuda::ProcessIsRunning()) return;
-  NoThrow([&] {
-    const auto end_now = [state, end] {
-      const absl::Status status = end(*state);
-      if (!IsDrained(status)) {
-        Warn(absl::StrCat("could not close, so left open: ", status.message()));
-      }
-    };
-    if (StreamLock::HeldByThisThread()) {
-      StreamLock::WhenAvailable(end_now);
-    } else {
-      end_now();
+  // Nobody is left to try again, so each step insists.
+  const auto end_now = [state, end] {
+    const absl::Status status =
+        cuda::Insist([&] { return NoThrow([&] { return end(*state); }); });
+    if (!IsDrained(status)) {
+      Warn(absl::StrCat("could not close ", state->name(),
+                        ", so left it open: ", status.ToString()));
     }
-    return absl::OkStatus();
+  };
+  cuda::Insist([&] {
+    return NoThrow([&] {
+      if (StreamLock::HeldByThisThread()) {
+        StreamLock::WhenAvailable(end_now);
+      } else {
+        end_now();
+      }
+      return absl::OkStatus();
+    });
   }).IgnoreError();
 }
 

@@ -14,6 +14,7 @@
 #include "src/lease/lease.h"
 #include "src/lease/stream_record.h"
 #include "src/lease/stream_table.h"
+#include "src/runtime/process.h"
 
 namespace graphlease::internal {
 namespace {
@@ -24,6 +25,7 @@ constinit std::atomic<int64_t> violation_count = 0;
 constinit std::mutex handler_mutex;
 // Null for the default. A pointer, so that no destructor runs at exit.
 constinit ViolationHandler* installed_handler = nullptr;
+constinit std::atomic<ViolationObserver> installed_observer = nullptr;
 
 // The stream whose violation this thread is handling.
 constinit thread_local cudaStream_t stream_being_destroyed = nullptr;
@@ -48,6 +50,8 @@ Violation DescribeViolation(cudaStream_t stream, const Leases& leases) {
 }
 
 void Report(const Violation& violation) {
+  if (const ViolationObserver observer = installed_observer)
+    observer(violation);
   ViolationHandler handler;
   {
     const std::lock_guard lock(handler_mutex);
@@ -103,6 +107,21 @@ bool CanBeDestroyed(cudaStream_t stream) {
 
 }  // namespace
 
+void SetViolationObserver(ViolationObserver observer) {
+  installed_observer = observer;
+}
+
+Holders OpenHolders() {
+  Holders open;
+  if (!cuda::ProcessIsRunning()) return open;
+  for (const auto& lease : Registered(Rank::kLease)) {
+    const Holders held = static_cast<const Lease&>(*lease).holders();
+    open.push_back(lease);
+    open.insert(open.end(), held.begin(), held.end());
+  }
+  return open;
+}
+
 void BeforeStreamDestroy(cudaStream_t stream) {
   if (!cuda::ProcessIsRunning() || !CanBeDestroyed(stream)) return;
   cudaStream_t outer = std::exchange(stream_being_destroyed, stream);
@@ -131,12 +150,12 @@ cudaError_t GuardedStreamDestroy(cudaStream_t stream,
   // A drained callback may destroy the stream too, which must happen only once.
   if (stream == stream_being_destroyed) return cudaSuccess;
   if (StreamLock::HeldByThisThread()) {
-    const absl::StatusOr<bool> put_off = NoThrow([&]() -> absl::StatusOr<bool> {
-      if (FindRecordByHandle(stream) == nullptr) return false;
+    if (FindRecordByHandle(stream) == nullptr) return destroy(stream);
+    const absl::Status put_off = NoThrow([&] {
       StreamLock::WhenAvailable([=] { GuardedStreamDestroy(stream, destroy); });
-      return true;
+      return absl::OkStatus();
     });
-    return put_off.value_or(false) ? cudaSuccess : destroy(stream);
+    if (put_off.ok()) return cudaSuccess;
   }
   BeforeStreamDestroy(stream);
   return destroy(stream);

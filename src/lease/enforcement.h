@@ -6,8 +6,17 @@
 #include <cuda_runtime_api.h>
 
 #include "graphlease/internal/export.h"
+#include "graphlease/violation.h"
+#include "src/runtime/holder.h"
 
 namespace graphlease::internal {
+
+// For graphlease::testing. The observer hears of every violation, whichever
+// handler the code under test has set.
+using ViolationObserver = void (*)(const Violation& violation);
+GRAPHLEASE_EXPORT void SetViolationObserver(ViolationObserver observer);
+// Each lease that is not released, followed by its open sessions and arenas.
+GRAPHLEASE_EXPORT Holders OpenHolders();
 
 // If `stream` is leased: drains and closes all that is on it, and reports the
 // violation. The caller then destroys the stream.

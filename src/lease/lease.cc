@@ -36,6 +36,7 @@ LeaseToken Lease::token() {
 }
 
 absl::Status Lease::WhyNotOpen() const {
+  GL_RETURN_IF_ERROR(CheckProcess());
   const std::lock_guard lock(mutex_);
   if (state_ != State::kOpen) return refusal_;
   return absl::FailedPreconditionError(
@@ -143,7 +144,15 @@ absl::Status Lease::CloseAll(Deadline deadline) {
     on_drained.swap(on_drained_);
   }
   Retiree::CloseAll();
-  if (on_drained) on_drained();
+  const absl::Status called = NoThrow([&] {
+    if (on_drained) on_drained();
+    return absl::OkStatus();
+  });
+  // The release itself has succeeded, and its status must say so.
+  if (!called.ok()) {
+    Warn(absl::StrCat("in the on_drained callback of ", name(), ", ",
+                      called.message()));
+  }
   return absl::OkStatus();
 }
 

@@ -13,6 +13,7 @@
 #include "absl/status/statusor.h"
 #include "graphlease/stream_lease.h"
 #include "src/base/deadline.h"
+#include "src/cuda/process_phase.h"
 #include "src/lease/stream_record.h"
 #include "src/runtime/holder.h"
 
@@ -32,7 +33,11 @@ class Lease : public Holder, public std::enable_shared_from_this<Lease> {
 
   const std::shared_ptr<StreamRecord>& record() const { return record_; }
 
-  bool is_open() const { return state_ == State::kOpen && !record_->destroyed; }
+  // A call asks this under the stream's lock, so none slips in after a drain.
+  bool is_open() const {
+    return state_ == State::kOpen && !record_->destroyed &&
+           cuda::ProcessIsRunning();
+  }
   // Says why the lease takes no work, if so.
   absl::Status CheckOpen() const {
     return is_open() ? absl::OkStatus() : WhyNotOpen();

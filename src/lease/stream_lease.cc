@@ -8,7 +8,6 @@
 #include "src/base/status_macros.h"
 #include "src/cuda/context.h"
 #include "src/cuda/handles.h"
-#include "src/cuda/process_phase.h"
 #include "src/lease/end_of_handle.h"
 #include "src/lease/lease.h"
 #include "src/lease/stream_table.h"
@@ -65,7 +64,7 @@ absl::StatusOr<LeaseToken> LeaseToken::Find(cudaStream_t stream) {
 }
 
 bool LeaseToken::valid() const {
-  return lease_ != nullptr && cuda::ProcessIsRunning() && lease_->is_open();
+  return lease_ != nullptr && lease_->is_open();
 }
 
 absl::StatusOr<StreamLease> StreamLease::Borrow(cudaStream_t stream,

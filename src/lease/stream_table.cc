@@ -40,12 +40,15 @@ bool HandleWasRecycled(const StreamRecord& record) {
   return id.has_value() && id != record.id;
 }
 
-// Each context has a legacy stream of its own under the one handle.
-bool IsOfAnotherContext(const StreamRecord& record) {
-  if (record.stream != cudaStreamLegacy) return false;
-  const absl::StatusOr<cuda::Context> current =
-      cuda::Context::Of(record.stream);
-  return !current.ok() || *current != record.context;
+// In any context, if none is given.
+std::shared_ptr<StreamRecord> FindRecord(cudaStream_t stream,
+                                         const cuda::Context* context) {
+  const auto lease = FindRegistered(Rank::kLease, [&](const Holder& holder) {
+    const StreamRecord& record = *static_cast<const Lease&>(holder).record();
+    return record.stream == stream && !record.destroyed &&
+           (context == nullptr || record.context == *context);
+  });
+  return lease == nullptr ? nullptr : static_cast<Lease&>(*lease).record();
 }
 
 absl::Status CheckDevice(const DeviceTraits& device,
@@ -77,14 +80,11 @@ absl::StatusOr<std::shared_ptr<Lease>> AddLease(
 }  // namespace
 
 std::shared_ptr<StreamRecord> FindRecordByHandle(cudaStream_t stream) {
-  for (const auto& holder : Registered(Rank::kLease)) {
-    const auto& record = static_cast<const Lease&>(*holder).record();
-    if (record->stream == stream && !record->destroyed &&
-        !IsOfAnotherContext(*record)) {
-      return record;
-    }
-  }
-  return nullptr;
+  std::shared_ptr<StreamRecord> record = FindRecord(stream, nullptr);
+  if (record == nullptr || stream != cudaStreamLegacy) return record;
+  // Each context has a legacy stream of its own under the one handle.
+  const absl::StatusOr<cuda::Context> current = cuda::Context::Of(stream);
+  return current.ok() ? FindRecord(stream, &*current) : nullptr;
 }
 
 bool VisitRecord(

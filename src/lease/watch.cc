@@ -11,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "src/base/messages.h"
 #include "src/base/status_macros.h"
+#include "src/cuda/context.h"
 #include "src/cuda/process_phase.h"
 #include "src/lease/enforcement.h"
 #include "src/lease/stream_record.h"
@@ -151,16 +152,20 @@ Watch::Watch() { ++watches; }
 
 absl::StatusOr<std::unique_ptr<Watch>> Watch::Start() {
   GL_RETURN_IF_ERROR(StartProcess());
+  // Made first, so that no subscription is left without a watch to end it.
+  std::unique_ptr<Watch> watch(new Watch);
   const std::lock_guard lock(subscription_mutex);
   if (subscriber == nullptr) GL_RETURN_IF_ERROR(Subscribe());
-  return std::unique_ptr<Watch>(new Watch);
+  return watch;
 }
 
 Watch::~Watch() {
   if (--watches > 0) return;
-  NoThrow([] {
-    StreamLock::WhenAvailable(UnsubscribeIfUnused);
-    return absl::OkStatus();
+  cuda::Insist([] {
+    return NoThrow([] {
+      StreamLock::WhenAvailable(UnsubscribeIfUnused);
+      return absl::OkStatus();
+    });
   }).IgnoreError();
 }
 

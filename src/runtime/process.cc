@@ -107,6 +107,16 @@ Holders Registered(Rank rank) {
   return matching;
 }
 
+std::shared_ptr<Holder> FindRegistered(
+    Rank rank, absl::FunctionRef<bool(const Holder&)> matches) {
+  const std::lock_guard lock(registry_mutex);
+  if (registry == nullptr) return nullptr;
+  for (const auto& holder : *registry) {
+    if (holder->rank() == rank && matches(*holder)) return holder;
+  }
+  return nullptr;
+}
+
 void Retiree::Retire(Retiree* retiree) {
   retiree->next_ = retirees;
   while (!retirees.compare_exchange_weak(retiree->next_, retiree)) {

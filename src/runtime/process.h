@@ -6,6 +6,7 @@
 
 #include <memory>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "graphlease/internal/export.h"
 #include "src/runtime/holder.h"
@@ -25,6 +26,9 @@ void Unregister(const Holder& holder);
 
 // Oldest first.
 Holders Registered(Rank rank);
+// The oldest that `matches`, which may take no lock. Allocates nothing.
+std::shared_ptr<Holder> FindRegistered(
+    Rank rank, absl::FunctionRef<bool(const Holder&)> matches);
 
 // A holder that has finished on a thread which may not call CUDA.
 class Retiree : public Holder {
