@@ -4,6 +4,17 @@ foreach(sample buckets decode validation)
   target_link_libraries(${sample} PRIVATE graphlease::graphlease)
 endforeach()
 
+add_executable(teardown_order teardown_order/teardown_order.cc)
+graphlease_configure_target(teardown_order)
+target_link_libraries(teardown_order PRIVATE graphlease::graphlease)
+
+if(GRAPHLEASE_BUILD_TESTS)
+  graphlease_add_test(teardown_order_test
+    SOURCES teardown_order/teardown_order_test.cc
+    LIBRARIES graphlease::testing
+    LABELS gpu)
+endif()
+
 if(GRAPHLEASE_BUILD_OPS)
   add_executable(quickstart quickstart/quickstart.cu)
   graphlease_configure_target(quickstart)

@@ -88,6 +88,10 @@ target_link_libraries(graphlease INTERFACE
   $<BUILD_INTERFACE:$<TARGET_OBJECTS:graphlease_guard>> graphlease_core)
 target_link_options(graphlease INTERFACE $<HOST_LINK:LINKER:--wrap=cudaStreamDestroy>)
 
+find_package(GTest CONFIG QUIET GLOBAL)
+if(TARGET GTest::gtest)
+  add_subdirectory(testing)
+endif()
 if(GRAPHLEASE_BUILD_OPS OR GRAPHLEASE_BUILD_PLUGIN)
   add_subdirectory(ops)
 endif()

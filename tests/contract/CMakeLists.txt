@@ -15,10 +15,17 @@ graphlease_add_contract_objects(graphlease_contract_fixtures
   fixtures.cc)
 graphlease_add_contract_objects(graphlease_contract_sim_backend
   backend/sim_backend.cc)
+graphlease_add_contract_objects(graphlease_contract_gpu_backend
+  backend/gpu_backend.cc)
+add_library(graphlease_contract_gpu_kernels STATIC backend/gpu_kernels.cu)
+graphlease_configure_target(graphlease_contract_gpu_kernels)
+target_link_libraries(graphlease_contract_gpu_backend PUBLIC
+  graphlease_contract_gpu_kernels graphlease::testing)
 graphlease_add_contract_objects(graphlease_contract_suite
   arena_test.cc
   arguments_test.cc
   bindings_test.cc
+  changing_inputs_test.cc
   control_flow_test.cc
   cuda/capture_test.cc
   cuda/graphs_test.cc
@@ -28,14 +35,23 @@ graphlease_add_contract_objects(graphlease_contract_suite
   session_test.cc
   sharing_test.cc
   teardown_test.cc
-  validation_test.cc)
+  validation_test.cc
+  ../docs/sessions_test.cc)
 
 graphlease_add_test(contract_sim_test
   LIBRARIES graphlease_contract_suite graphlease_contract_fixtures
             graphlease_contract_sim_backend graphlease_sim_test_main)
 
 graphlease_add_test(contract_gpu_test
-  SOURCES backend/gpu_backend.cc backend/gpu_kernels.cu
   LIBRARIES graphlease_contract_suite graphlease_contract_fixtures
-            graphlease::graphlease graphlease_gpu_test_main
+            graphlease_contract_gpu_backend graphlease_gpu_test_main
   LABELS gpu)
+
+# Checked by compiling, and never linked.
+graphlease_add_contract_objects(graphlease_compile_checks compile_errors.cc recorder_reach.cc)
+set(includes $<TARGET_PROPERTY:graphlease_compile_checks,INCLUDE_DIRECTORIES>)
+add_test(NAME compile_errors
+  COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/check_compile_errors.py
+          ${CMAKE_CURRENT_SOURCE_DIR}/compile_errors.cc
+          ${CMAKE_CXX_COMPILER} -std=c++20 "-I$<JOIN:${includes},;-I>"
+  COMMAND_EXPAND_LISTS)

@@ -36,13 +36,13 @@ Session Open(const StreamLease& lease, SessionOptions options = {});
 Arena OpenArena(const StreamLease& lease, ArenaOptions options = {});
 
 // Success if `status` has this code and its message has each of the parts.
-testing::AssertionResult FailsWith(const absl::Status& status,
-                                   absl::StatusCode code,
-                                   const std::vector<std::string>& parts = {});
+::testing::AssertionResult FailsWith(
+    const absl::Status& status, absl::StatusCode code,
+    const std::vector<std::string>& parts = {});
 template <typename T>
-testing::AssertionResult FailsWith(const absl::StatusOr<T>& result,
-                                   absl::StatusCode code,
-                                   const std::vector<std::string>& parts = {}) {
+::testing::AssertionResult FailsWith(
+    const absl::StatusOr<T>& result, absl::StatusCode code,
+    const std::vector<std::string>& parts = {}) {
   return FailsWith(result.status(), code, parts);
 }
 inline constexpr auto kMisuse = absl::StatusCode::kFailedPrecondition;
@@ -61,7 +61,7 @@ void OnThreads(int count, const std::function<void(int)>& work);
 [[noreturn]] void ExitWithTestResult();
 
 // Leaves no violation unclaimed, no lease alive and nothing leaked.
-class ContractTest : public testing::Test {
+class ContractTest : public ::testing::Test {
  protected:
   ContractTest();
   ~ContractTest() override;

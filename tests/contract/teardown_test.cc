@@ -6,7 +6,10 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <memory>
+#include <stdexcept>
 #include <string>
+#include <utility>
 
 #include "tests/contract/fixtures.h"
 
@@ -73,6 +76,92 @@ TEST_F(Teardown, DestroyingALeasedStreamDrainsItAndNamesEveryHolder) {
   EXPECT_TRUE(FailsWith(session_.Replay(0), kMisuse, {"engine"}));
   EXPECT_FALSE(second.token().valid());
   EXPECT_OK(lease_.Release());
+}
+
+TEST_F(Teardown, AnOwnerThatDestroysItsStreamBeforeItsMembersIsDrained) {
+  struct Owner {
+    ~Owner() { EXPECT_CUDA_OK(cudaStreamDestroy(stream)); }
+
+    cudaStream_t stream = MakeStream().release();
+    StreamLease lease = Borrow(stream);
+    Session session = Open(lease, {.name = "member"});
+  };
+  auto owner = std::make_unique<Owner>();
+  EXPECT_OK(
+      owner->session.Capture(0, IncrementThroughScratch, counter_.get(), 64));
+  Gate gate(owner->stream);
+  EXPECT_OK(owner->session.Replay(0));
+  ExpectWaitsFor(gate, [&] { owner.reset(); });
+  EXPECT_EQ(counter_[0], 1);
+  const std::vector<Violation> violations = TakeViolations();
+  ASSERT_EQ(violations.size(), 1);
+  EXPECT_THAT(violations[0].message, HasSubstr("session 'member'"));
+}
+
+TEST_F(Teardown, WhatABodyEndsIsEndedAfterItsWork) {
+  for (const int eager_calls : {1, 0}) {
+    std::string order = "alqs";
+    do {
+      SCOPED_TRACE(order);
+      auto queue = MakeStream();
+      StreamLease lease = Borrow(queue.get());
+      Arena arena = OpenArena(lease);
+      Session session =
+          Open(lease, {.eager_calls = eager_calls, .arena = &arena});
+      counter_[0] = 0;
+      const Frozen body([&](Recorder& recorder) {
+        for (const char step : order) {
+          if (step == 'a') arena = Arena();
+          if (step == 'l') lease = StreamLease();
+          if (step == 'q') queue.reset();
+          if (step == 's') session = Session();
+        }
+        return IncrementThroughScratch(recorder, counter_.get(), 64);
+      });
+      EXPECT_OK(session.Run(0, body));
+      EXPECT_EQ(counter_[0], 1);
+      EXPECT_EQ(TakeViolations().size(),
+                order.find('q') < order.find('l') ? 1 : 0);
+    } while (std::ranges::next_permutation(order).found);
+  }
+}
+
+TEST_F(Teardown, ACachedGraphMayOwnTheLastHandleOfAnotherSession) {
+  auto other = std::make_shared<Session>(Open(lease_));
+  EXPECT_OK(other->Run(0, Increment, counter_.get()));
+  const auto body = [](Recorder& recorder, int* counter,
+                       const std::shared_ptr<Session>& /*owned*/) {
+    return Increment(recorder, counter);
+  };
+  EXPECT_OK(session_.Capture(0, body, counter_.get(), other));
+  const std::weak_ptr<Session> observer = std::exchange(other, nullptr);
+  EXPECT_FALSE(observer.expired());
+  EXPECT_OK(session_.Evict(0));
+  EXPECT_TRUE(observer.expired());
+  EXPECT_EQ(counter_[0], 1);
+}
+
+TEST_F(Teardown, CallbacksThatThrowStopNeitherTheReleaseNorTheDestroy) {
+  const auto fail = [](const auto&...) { throw std::runtime_error("thrown"); };
+  StreamLease lease = Borrow(stream(), {.on_drained = fail});
+  const ViolationHandler earlier = SetViolationHandler(fail);
+  EXPECT_OK(session_.Run(0, Increment, counter_.get()));
+  testing::internal::CaptureStderr();
+  EXPECT_OK(lease.Release());
+  stream_.reset();
+  EXPECT_THAT(testing::internal::GetCapturedStderr(),
+              AllOf(HasSubstr("on_drained"), HasSubstr("violation")));
+  EXPECT_EQ(counter_[0], 1);
+  SetViolationHandler(earlier);
+}
+
+TEST_F(Teardown, ADrainedCallbackMayDestroyTheStreamDuringAViolation) {
+  cudaStream_t handle = stream_.release();
+  const StreamLease lease = Borrow(handle, {.on_drained = [handle] {
+                                     EXPECT_CUDA_OK(cudaStreamDestroy(handle));
+                                   }});
+  EXPECT_CUDA_OK(cudaStreamDestroy(handle));
+  EXPECT_EQ(TakeViolations().size(), 1);
 }
 
 TEST_F(Teardown, NoPolicyStopsTheGuard) {

@@ -5,8 +5,8 @@ graphlease_add_test(plugin_sim_test
   LIBRARIES graphlease_block_cache graphlease_sim_test_main)
 
 graphlease_add_test(plugin_gpu_test
-  SOURCES scaling_session.cc teardown_test.cc
-          ../contract/backend/gpu_backend.cc ../contract/backend/gpu_kernels.cu
-  LIBRARIES graphlease::graphlease graphlease_gpu_test_main OnnxRuntime::Headers ${CMAKE_DL_LIBS}
+  SOURCES cuda_provider_test.cc scaling_session.cc teardown_test.cc
+  LIBRARIES graphlease_contract_gpu_backend graphlease_gpu_test_main
+            OnnxRuntime::Headers ${CMAKE_DL_LIBS}
   LABELS gpu)
 add_dependencies(plugin_gpu_test graphlease_ort_plugin)

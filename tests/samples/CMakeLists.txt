@@ -12,6 +12,9 @@ add_executable(simulated_teardown simulated_teardown.cc)
 graphlease_configure_target(simulated_teardown)
 target_link_libraries(simulated_teardown PRIVATE graphlease_simulated)
 
+add_executable(teardown_order_on_sim ${PROJECT_SOURCE_DIR}/samples/teardown_order/teardown_order.cc)
+target_link_libraries(teardown_order_on_sim PRIVATE graphlease_simulated)
+
 if(GRAPHLEASE_BUILD_PLUGIN)
   # All that demo.py runs, with or without a GPU.
   add_custom_target(graphlease_demo)

@@ -1,59 +1,26 @@
-#include <atomic>
-#include <chrono>
-#include <cstddef>
 #include <memory>
 
+#include "graphlease/testing/gate.h"
 #include "gtest/gtest.h"
 #include "tests/contract/backend/backend.h"
 #include "tests/contract/backend/gpu_kernels.h"
 
 namespace graphlease::test {
-namespace {
 
-constexpr std::chrono::nanoseconds kGateTimeout = std::chrono::seconds(2);
-constexpr size_t kFlagSlots = 1024;
-
-// Never freed, because cudaFreeHost would wait behind a gate.
-GateFlags* FlagSlots() {
-  static GateFlags* const slots = [] {
-    void* memory = nullptr;
-    EXPECT_EQ(cudaMallocHost(&memory, kFlagSlots * sizeof(GateFlags)),
-              cudaSuccess);
-    return static_cast<GateFlags*>(memory);
-  }();
-  return slots;
-}
-
-}  // namespace
-
-void PrepareBackend() {
-  EXPECT_EQ(LoadKernels(), cudaSuccess);
-  FlagSlots();
-}
+void PrepareBackend() { EXPECT_EQ(LoadKernels(), cudaSuccess); }
 
 void FinishBackendWork() { EXPECT_EQ(cudaDeviceSynchronize(), cudaSuccess); }
 
 void ExpectNoLeaks() {}
 
-struct Gate::State {
-  GateFlags* flags;
+struct Gate::State : testing::Gate {
+  using Gate::Gate;
 };
 
-Gate::Gate(cudaStream_t stream) {
-  static std::atomic<size_t> gates = 0;
-  state_ = std::make_unique<State>(State{FlagSlots() + gates++ % kFlagSlots});
-  state_->flags->open = 0;
-  state_->flags->timed_out = 0;
-  EXPECT_EQ(LaunchGate(state_->flags, kGateTimeout.count(), stream),
-            cudaSuccess);
-}
+Gate::Gate(cudaStream_t stream) : state_(std::make_unique<State>(stream)) {}
 
-Gate::~Gate() {
-  Open();
-  EXPECT_TRUE(state_->flags->timed_out == 0)
-      << "something waited behind a closed gate";
-}
+Gate::~Gate() = default;
 
-void Gate::Open() { state_->flags->open = 1; }
+void Gate::Open() { state_->Open(); }
 
 }  // namespace graphlease::test

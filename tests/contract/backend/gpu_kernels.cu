@@ -15,22 +15,6 @@ __device__ void AwaitPredecessor() {
 
 __device__ void Fault() { *reinterpret_cast<volatile int*>(16) = 1; }
 
-__device__ uint64_t Nanoseconds() {
-  uint64_t now;
-  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
-  return now;
-}
-
-__global__ void GateKernel(GateFlags* flags, uint64_t timeout_nanoseconds) {
-  const uint64_t start = Nanoseconds();
-  while (flags->open == 0) {
-    if (Nanoseconds() - start > timeout_nanoseconds) {
-      flags->timed_out = 1;
-      return;
-    }
-  }
-}
-
 }  // namespace
 
 #include "tests/contract/backend/kernels.inc"
@@ -41,14 +25,7 @@ cudaError_t LoadKernels() {
     cudaFuncGetAttributes(&attributes, kernel);
   };
   ForEachKernel(load);
-  load("GateKernel", GateKernel);
   return cudaGetLastError();
-}
-
-cudaError_t LaunchGate(GateFlags* flags, uint64_t timeout_nanoseconds,
-                       cudaStream_t stream) {
-  void* arguments[] = {&flags, &timeout_nanoseconds};
-  return cudaLaunchKernel(GateKernel, 1, 1, arguments, 0, stream);
 }
 
 }  // namespace graphlease::test

@@ -1,0 +1,62 @@
+// The gate's own failures. The contract suite shows it at work on a GPU.
+
+#include "graphlease/testing/gate.h"
+
+#include <chrono>
+
+#include "gtest/gtest-spi.h"
+#include "tests/contract/fixtures.h"
+
+namespace graphlease::test {
+namespace {
+
+using Gates = CudaTest;
+
+TEST_F(Gates, OneThatIsWaitedOnGivesWayAndFailsTheTest) {
+  const auto wait_behind_a_gate = [&] {
+    const testing::Gate gate(stream(), std::chrono::milliseconds(20));
+    EXPECT_CUDA_OK(IncrementOn(stream()));
+    EXPECT_CUDA_OK(cudaStreamSynchronize(stream()));
+  };
+  EXPECT_NONFATAL_FAILURE(wait_behind_a_gate(), "timed out");
+  EXPECT_EQ(counter_[0], 1);
+  // It reuses the memory of the one that timed out.
+  const testing::Gate gate(stream());
+  EXPECT_EQ(cudaStreamQuery(stream()), cudaErrorNotReady);
+}
+
+TEST_F(Gates, OpenInAnyOrder) {
+  const auto other = MakeStream();
+  const testing::Gate first(stream());
+  testing::Gate second(other.get());
+  second.Open();
+  EXPECT_CUDA_OK(cudaStreamSynchronize(other.get()));
+  EXPECT_EQ(cudaStreamQuery(stream()), cudaErrorNotReady);
+}
+
+TEST_F(Gates, ANewOneDoesNotCloseAnOldOneAgain) {
+  const auto other = MakeStream();
+  testing::Gate front(stream());
+  {
+    const testing::Gate behind(stream());
+  }
+  const testing::Gate heir(other.get());
+  front.Open();
+  EXPECT_CUDA_OK(cudaStreamSynchronize(stream()));
+}
+
+TEST_F(Gates, HoldTheDefaultStream) {
+  const testing::Gate gate(nullptr);
+  EXPECT_EQ(cudaStreamQuery(cudaStreamLegacy), cudaErrorNotReady);
+}
+
+TEST_F(Gates, RefuseACapturingStreamAndATimeoutOfZero) {
+  CaptureGraph(stream(), [&] {
+    EXPECT_NONFATAL_FAILURE(testing::Gate{stream()}, "captured");
+  });
+  EXPECT_NONFATAL_FAILURE((testing::Gate{stream(), std::chrono::seconds(0)}),
+                          "positive");
+}
+
+}  // namespace
+}  // namespace graphlease::test
