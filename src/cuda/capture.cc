@@ -76,6 +76,22 @@ absl::StatusOr<std::vector<size_t>> TopologyOf(
   return topology;
 }
 
+absl::StatusOr<std::vector<unsigned>> ClustersOf(cudaGraph_t graph) {
+  GL_ASSIGN_OR_RETURN(const auto nodes, NodesOf(graph));
+  std::vector<unsigned> clusters;
+  for (cudaGraphNode_t node : nodes) {
+    cudaGraphNodeType type = cudaGraphNodeTypeEmpty;
+    GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphNodeGetType, node, &type));
+    if (type != cudaGraphNodeTypeKernel) continue;
+    cudaLaunchAttributeValue value = {};
+    GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphKernelNodeGetAttribute, node,
+                               cudaLaunchAttributeClusterDimension, &value));
+    const auto [x, y, z] = value.clusterDim;
+    clusters.insert(clusters.end(), {x, y, z});
+  }
+  return clusters;
+}
+
 absl::StatusOr<std::string> ToGraphviz(cudaGraph_t graph) {
   // CUDA only writes to a path, so give it one that leads to memory.
   const int file = memfd_create("graphlease-graphviz", MFD_CLOEXEC);

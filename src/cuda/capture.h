@@ -37,6 +37,9 @@ absl::StatusOr<std::vector<cudaGraphNode_t>> NodesOf(cudaGraph_t graph);
 absl::StatusOr<std::vector<size_t>> TopologyOf(
     cudaGraph_t graph, std::span<const cudaGraphNode_t> nodes);
 
+// The three cluster dimensions of each kernel, in the order of the nodes.
+absl::StatusOr<std::vector<unsigned>> ClustersOf(cudaGraph_t graph);
+
 absl::StatusOr<std::string> ToGraphviz(cudaGraph_t graph);
 
 }  // namespace graphlease::cuda

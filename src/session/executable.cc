@@ -89,6 +89,12 @@ absl::StatusOr<bool> Executable::Update(Recording& recording) {
   GL_ASSIGN_OR_RETURN(const std::optional<Nodes> nodes,
                       CounterpartsOfSites(segment));
   if (!nodes.has_value()) return false;
+  // CUDA accepts an update that changes a kernel's cluster, and then runs the
+  // kernel wrongly or not at all.
+  GL_ASSIGN_OR_RETURN(const auto old_clusters, cuda::ClustersOf(original()));
+  GL_ASSIGN_OR_RETURN(const auto new_clusters,
+                      cuda::ClustersOf(segment.graph.get()));
+  if (old_clusters != new_clusters) return false;
   auto claim =
       std::make_unique<ScratchArena::Claim>(arena_, recording.scratch_bytes);
 

@@ -96,6 +96,16 @@ cudaError_t cudaGraphNodeGetType(cudaGraphNode_t node,
   });
 }
 
+// Simulated kernels have no attributes, not even clusters.
+cudaError_t cudaGraphKernelNodeGetAttribute(cudaGraphNode_t node,
+                                            cudaLaunchAttributeID /*attribute*/,
+                                            cudaLaunchAttributeValue* value) {
+  return RuntimeCall(__func__, [&] {
+    ActionOf<KernelAction>(node);
+    *value = {};
+  });
+}
+
 cudaError_t cudaGraphMemcpyNodeGetParams(cudaGraphNode_t node,
                                          cudaMemcpy3DParms* parameters) {
   return RuntimeCall(__func__, [&] {
