@@ -48,7 +48,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"norm_sum", FuseNormSums},
     {"", ApplyPrecision},
     {"product_epilogue", FuseEpilogues},
-    {"approximate_gelu", FuseApproximateGelu},
+    {"approximate_gelu", AllowApproximateGelu},
     {"merged_products", MergeProducts},
     {"elementwise_chains", FuseElementwiseChains},
     {"direct_writes", WriteDirectly},

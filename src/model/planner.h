@@ -26,9 +26,7 @@ enum class Precision : uint8_t {
 
 struct PlannerOptions {
   Precision precision = Precision::kModel;
-  // Whether the executor will round float32 products to TF32. Where products
-  // are that coarse or coarser, an exact GELU after one may become the
-  // product's tanh GELU, which is within 5e-4 of it.
+  // Whether the executor will round float32 products to TF32.
   bool use_tf32 = true;
   // Names from RewriteNames(), or "all".
   std::vector<std::string> disabled_rewrites;

@@ -3,26 +3,21 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "graphlease/internal/binding.h"
 #include "src/base/status_macros.h"
 #include "src/ops/checks.h"
 #include "src/ops/cublas/product.h"
 #include "src/ops/device/matmul_kernel.h"
-#include "src/ops/elementwise.h"
 #include "src/ops/launch_shapes.h"
+#include "src/ops/matmul_paths.h"
+#include "src/ops/matmul_tiling.h"
 #include "src/ops/traversal.h"
+#include "src/session/library_support.h"
 
 namespace graphlease::kernels {
 namespace {
 
 using ops::internal::Product;
 using ops::internal::Storage;
-
-Dims BatchDims(const Layout& layout) {
-  return Leading(layout.dims, layout.dims.size() - 2);
-}
-
-int64_t RowCount(const Layout& layout) { return layout.dims.end()[-2]; }
 
 absl::Status Check(Recorder& recorder, const MatMul& matmul) {
   const Checker checker(recorder, "MatMul");
@@ -47,7 +42,7 @@ absl::Status Check(Recorder& recorder, const MatMul& matmul) {
                        matrices(RowCount(output), n));
 }
 
-// Empty if cuBLASLt cannot describe the layout.
+// Empty if the layout is not a batch of matrices with adjacent elements.
 std::optional<Storage> StorageOf(const Layout& layout, bool may_transpose) {
   Traversal batch(BatchDims(layout));
   batch.Set(0, layout);
@@ -71,86 +66,18 @@ std::optional<Storage> StorageOf(const Layout& layout, bool may_transpose) {
   return std::nullopt;
 }
 
-// All but the addresses. Empty if cuBLASLt cannot take the layouts.
-std::optional<Product> ProductOf(const MatMul& matmul) {
-  const Layout& output = matmul.output.layout;
-  const std::optional<Storage> a = StorageOf(matmul.a.layout, true);
-  const std::optional<Storage> b = StorageOf(matmul.b.layout, true);
-  const std::optional<Storage> out = StorageOf(output, false);
-  const std::optional<Storage> residual =
-      matmul.residual.has_value() ? StorageOf(matmul.residual->layout, false)
-                                  : out;
-  const int64_t n = output.dims.back();
-  const int64_t k = matmul.a.layout.dims.back();
-  const bool dense_bias =
-      !matmul.bias.has_value() || n == 1 || matmul.bias->layout.strides[0] == 1;
-  if (!a || !b || !out || !residual || !dense_bias || k == 0)
-    return std::nullopt;
-  return Product{.type = output.type,
-                 .batch = ElementCount(BatchDims(output)),
-                 .m = RowCount(output),
-                 .n = n,
-                 .k = k,
-                 .a_storage = *a,
-                 .b_storage = *b,
-                 .residual_storage = *residual,
-                 .out_storage = *out,
-                 .alpha = matmul.alpha,
-                 .activation = matmul.activation,
-                 .allow_tf32 = matmul.allow_tf32};
-}
-
-absl::StatusOr<const void*> Stage(Recorder& recorder,
-                                  const std::optional<Input>& input) {
-  if (!input.has_value()) return nullptr;
-  GL_ASSIGN_OR_RETURN(const std::byte* const buffer,
-                      recorder.Stage(input->buffer));
-  return buffer + ByteOffset(input->layout);
-}
-
-absl::Status LaunchOnCublas(Recorder& recorder, const MatMul& matmul,
-                            Product product) {
-  GL_ASSIGN_OR_RETURN(product.a, Stage(recorder, matmul.a));
-  GL_ASSIGN_OR_RETURN(product.b, Stage(recorder, matmul.b));
-  GL_ASSIGN_OR_RETURN(product.bias, Stage(recorder, matmul.bias));
-  GL_ASSIGN_OR_RETURN(product.residual, Stage(recorder, matmul.residual));
-  const Output& output = matmul.output;
-  if (internal::BindingAccess::Of(output.buffer).slot ==
-      internal::Binding::kUnbound) {
-    GL_ASSIGN_OR_RETURN(std::byte* const buffer, recorder.Stage(output.buffer));
-    product.out = buffer + ByteOffset(output.layout);
-    return ops::internal::LaunchProduct(recorder, product);
-  }
-
-  // Staging a bound output would copy its whole buffer back, even the parts
-  // that this view leaves alone.
-  const Layout dense = DenseLayout(product.type, output.layout.dims);
-  const size_t bytes = ElementCount(dense.dims) * SizeOf(dense.type);
-  GL_ASSIGN_OR_RETURN(std::byte* const scratch,
-                      recorder.Scratch<std::byte>(bytes));
-  product.out = scratch;
-  product.out_storage = {.pitch = product.n,
-                         .batch_stride = product.m * product.n};
-  GL_RETURN_IF_ERROR(ops::internal::LaunchProduct(recorder, product));
-  return Copy(recorder, {In<std::byte>(scratch, bytes), dense}, output);
-}
-
-In<std::byte> BufferOf(const std::optional<Input>& input) {
-  return input.has_value() ? input->buffer : In<std::byte>();
-}
+}  // namespace
 
 absl::Status LaunchGeneral(Recorder& recorder, const MatMul& matmul) {
   const Layout& output = matmul.output.layout;
-  MatMulParams params = {
-      .type = output.type,
-      .has_bias = matmul.bias.has_value(),
-      .has_residual = matmul.residual.has_value(),
-      .relu = matmul.activation == Activation::kRelu,
-      .gelu_tanh = matmul.activation == Activation::kGeluTanh,
-      .alpha = matmul.alpha,
-      .m = RowCount(output),
-      .n = output.dims.back(),
-      .k = matmul.a.layout.dims.back()};
+  MatMulParams params = {.type = output.type,
+                         .has_bias = matmul.bias.has_value(),
+                         .has_residual = matmul.residual.has_value(),
+                         .activation = matmul.activation,
+                         .alpha = matmul.alpha,
+                         .m = RowCount(output),
+                         .n = output.dims.back(),
+                         .k = matmul.a.layout.dims.back()};
   Traversal batch(BatchDims(output));
   const auto add = [&](int operand, const Layout& layout) {
     batch.Set(operand, layout);
@@ -178,29 +105,49 @@ absl::Status LaunchGeneral(Recorder& recorder, const MatMul& matmul) {
                          matmul.output.buffer, params);
 }
 
-}  // namespace
+std::optional<Product> ProductOf(const MatMul& matmul) {
+  const Layout& output = matmul.output.layout;
+  const std::optional<Storage> a = StorageOf(matmul.a.layout, true);
+  const std::optional<Storage> b = StorageOf(matmul.b.layout, true);
+  const std::optional<Storage> out = StorageOf(output, false);
+  const std::optional<Storage> residual =
+      matmul.residual.has_value() ? StorageOf(matmul.residual->layout, false)
+                                  : out;
+  const int64_t n = output.dims.back();
+  const int64_t k = matmul.a.layout.dims.back();
+  const bool dense_bias =
+      !matmul.bias.has_value() || n == 1 || matmul.bias->layout.strides[0] == 1;
+  if (!a || !b || !out || !residual || !dense_bias || k == 0)
+    return std::nullopt;
+  return Product{.type = output.type,
+                 .batch = ElementCount(BatchDims(output)),
+                 .m = RowCount(output),
+                 .n = n,
+                 .k = k,
+                 .a_storage = *a,
+                 .b_storage = *b,
+                 .residual_storage = *residual,
+                 .out_storage = *out,
+                 .alpha = matmul.alpha,
+                 .allow_tf32 = matmul.allow_tf32};
+}
 
 absl::Status Launch(Recorder& recorder, const MatMul& matmul) {
   GL_RETURN_IF_ERROR(Check(recorder, matmul));
   if (ElementCount(matmul.output.layout.dims) == 0) return absl::OkStatus();
-  // For fp32, even with TF32, cuBLASLt runs GELU as a second kernel anyway, and
-  // with a coarse tanh.
-  const DataType type = matmul.output.layout.type;
-  if (matmul.activation == Activation::kGeluTanh &&
-      type == DataType::kFloat32) {
-    MatMul linear = matmul;
-    linear.activation = Activation::kNone;
-    GL_RETURN_IF_ERROR(Launch(recorder, linear));
-    return Launch(
-        recorder,
-        Elementwise{{{matmul.output.buffer, matmul.output.layout}},
-                    {{Opcode::kInput, type}, {Opcode::kGeluTanh, type}},
-                    matmul.output});
+  const std::optional<Product> product = ProductOf(matmul);
+  if (!product.has_value()) return LaunchGeneral(recorder, matmul);
+
+  const MatMulProblem problem = ProblemOf(matmul, *product);
+  const internal::DeviceTraits& device = internal::DeviceOf(recorder);
+  if (TilesBeatCublas(problem, device) &&
+      SuitsTiles(recorder, matmul, *product)) {
+    if (const std::optional<MatMulTiling> tiling =
+            ChooseTiling(problem, device))
+      return LaunchTiled(recorder, matmul, *product, *tiling);
   }
-  if (const std::optional<Product> product = ProductOf(matmul)) {
-    absl::Status status = LaunchOnCublas(recorder, matmul, *product);
-    if (!absl::IsUnimplemented(status)) return status;
-  }
+  absl::Status status = LaunchOnCublas(recorder, matmul, *product);
+  if (!absl::IsUnimplemented(status)) return status;
   return LaunchGeneral(recorder, matmul);
 }
 

@@ -6,13 +6,11 @@
 #include <optional>
 
 #include "absl/status/status.h"
-#include "graphlease/ops/matmul.h"
 #include "graphlease/recorder.h"
+#include "src/ops/device/activation.h"
 #include "src/ops/tensor.h"
 
 namespace graphlease::kernels {
-
-using Activation = ops::Activation;
 
 // output = activation(alpha * a x b + bias + residual), accumulated in fp32.
 // All tensors have one type: fp32, fp16 or bf16. Fastest when each matrix has
@@ -31,6 +29,12 @@ struct MatMul {
   std::optional<Input> residual;
   Activation activation = Activation::kNone;
   bool allow_tf32 = true;
+  // Lets a 16-bit product that goes to cuBLASLt use its tanh epilogue for
+  // kGelu, instead of a second kernel. The two differ by up to 5e-4.
+  bool may_approximate_gelu = false;
+  // Promises that no work still queued writes `b`, which may then be read while
+  // earlier kernels run.
+  bool b_is_constant = false;
 };
 
 absl::Status Launch(Recorder& recorder, const MatMul& matmul);

@@ -84,10 +84,10 @@ class Machine {
                     Dot(&a[i / n * k], &b[(i / (m * n) * n + i % n) * k], k) +
                 bias[i % n];
       if (step.activation == Activation::kNone) continue;
-      out[i] = Apply(step.activation == Activation::kRelu ? Opcode::kRelu
-                                                          : Opcode::kGeluTanh,
-                     DataType::kFloat64, {out[i]})
-                   .real;
+      Opcode opcode = Opcode::kGelu;
+      if (step.activation == Activation::kRelu) opcode = Opcode::kRelu;
+      if (step.activation == Activation::kGeluTanh) opcode = Opcode::kGeluTanh;
+      out[i] = Apply(opcode, DataType::kFloat64, {out[i]}).real;
     }
     Write(step.out, out);
     return absl::OkStatus();

@@ -40,7 +40,7 @@ INSTANTIATE_TEST_SUITE_P(Exporters, EncoderTest,
 TEST_P(EncoderTest, SixLayersTakeAtMostFiftySteps) {
   for (const Dims& dims : {Dims{1, 128}, Dims{3, 5}, Dims{1, 1}}) {
     const TestGraph g = Encoder(GetParam(), 6, dims[0], dims[1]);
-    EXPECT_EQ(g.MakePlan({.use_tf32 = false}).value().steps.size(), 50);
+    EXPECT_EQ(g.MakePlan({.use_tf32 = false}).value().steps.size(), 44);
     EXPECT_EQ(g.MakePlan().value().steps.size(), 44);
     EXPECT_EQ(
         g.MakePlan({.precision = Precision::kFloat16}).value().steps.size(),

@@ -178,14 +178,21 @@ TEST_F(RewriteTest, EpiloguesKeepTheirOrder) {
   EXPECT_EQ(Fused(Add(product, product)), "MatMul Elementwise(add)");
 }
 
-TEST_F(RewriteTest, ExactGeluJoinsOnlyACoarseProduct) {
+TEST_F(RewriteTest, ExactGeluJoinsAProductAndMayBeCoarseOnlyIn16Bits) {
   const ValueId y = g_.Op("Gelu", {Linear(x_)});
-  EXPECT_EQ(Fused(y), "MatMul+bias Elementwise(gelu)");
-  g_.Output(y);
-  EXPECT_EQ(Titles(g_), "MatMul+bias+gelu_tanh");
-  EXPECT_LT(ErrorAgainstUnfused(g_), 5e-4);
-  EXPECT_EQ(Titles(g_, {.disabled_rewrites = {"approximate_gelu"}}),
-            "MatMul+bias Elementwise(gelu)");
+  EXPECT_EQ(Fused(y), "MatMul+bias+gelu");
+  g_.Output(Linear(y));
+  const auto may_approximate = [&](const PlannerOptions& options) {
+    const Plan plan = g_.MakePlan(options).value();
+    return std::ranges::any_of(plan.steps, [](const Step& step) {
+      const auto* product = std::get_if<MatMul>(&step.operation);
+      return product != nullptr && product->may_approximate_gelu;
+    });
+  };
+  EXPECT_FALSE(may_approximate({}));
+  EXPECT_TRUE(may_approximate({.precision = Precision::kFloat16}));
+  EXPECT_FALSE(may_approximate({.precision = Precision::kFloat16,
+                                .disabled_rewrites = {"approximate_gelu"}}));
 }
 
 TEST_F(RewriteTest, ProductsMergeOnlyIfTheirReadersCanFollow) {

@@ -1,7 +1,13 @@
 #include "src/ops/matmul.h"
 
 #include <cmath>
+#include <functional>
+#include <limits>
+#include <optional>
+#include <vector>
 
+#include "src/ops/matmul_paths.h"
+#include "src/session/library_support.h"
 #include "tests/ops/kernel_test.h"
 #include "tests/ops/reference.h"
 
@@ -9,7 +15,29 @@ namespace graphlease::test {
 namespace {
 
 using kernels::Activation;
+using kernels::MatMul;
+using kernels::MatMulTiling;
 using MatMulTest = KernelTest;
+
+using Path = std::function<absl::Status(Recorder&, const MatMul&)>;
+
+absl::Status ByTheRule(Recorder& recorder, const MatMul& matmul) {
+  return kernels::Launch(recorder, matmul);
+}
+
+absl::Status OnCublas(Recorder& recorder, const MatMul& matmul) {
+  const absl::Status status =
+      LaunchOnCublas(recorder, matmul, *ProductOf(matmul));
+  return absl::IsUnimplemented(status) ? LaunchGeneral(recorder, matmul)
+                                       : status;
+}
+
+struct Mode {
+  DataType type;
+  bool allow_tf32 = false;
+};
+
+constexpr Mode kModes[] = {{kF16}, {kBF16}, {kF32}, {kF32, true}};
 
 struct Form {
   Layout a;
@@ -19,6 +47,8 @@ struct Form {
   std::optional<Layout> residual;
   Activation activation = Activation::kNone;
   bool allow_tf32 = false;
+  bool may_approximate_gelu = false;
+  Path path = ByTheRule;
 };
 
 Form Dense(DataType type, const ProductShape& shape) {
@@ -27,11 +57,38 @@ Form Dense(DataType type, const ProductShape& shape) {
           DenseLayout(type, {batch, m, n})};
 }
 
+// The rows of a, and the rows or columns of b, start at multiples of 16 bytes.
+Form Padded(const Mode& mode, const ProductShape& shape, bool b_transposed) {
+  const auto [batch, m, n, k] = shape;
+  const int64_t padded_n = (n + 7) / 8 * 8;
+  const int64_t padded_k = (k + 7) / 8 * 8;
+  Form form = Dense(mode.type, shape);
+  form.a.strides = {m * padded_k, padded_k, 1};
+  form.b.strides = b_transposed ? Dims{n * padded_k, 1, padded_k}
+                                : Dims{k * padded_n, padded_n, 1};
+  form.allow_tf32 = mode.allow_tf32;
+  return form;
+}
+
 Form WithEpilogue(Form form, Activation activation) {
   form.bias = DenseLayout(form.output.type, {form.output.dims.back()});
   form.residual = DenseLayout(form.output.type, form.output.dims);
   form.activation = activation;
   return form;
+}
+
+Number Activate(Activation activation, Number x) {
+  switch (activation) {
+    case Activation::kNone:
+      break;
+    case Activation::kRelu:
+      return std::fmax(x, 0);
+    case Activation::kGeluTanh:
+      return GeluTanh(x);
+    case Activation::kGelu:
+      return x / 2 * std::erfc(-x / std::sqrt(Number{2}));
+  }
+  return x;
 }
 
 KernelCase CaseOf(const Form& form) {
@@ -45,20 +102,23 @@ KernelCase CaseOf(const Form& form) {
   if (form.residual.has_value()) product.inputs.push_back({*form.residual});
   product.launch = [=](Recorder& recorder, const Inputs& in,
                        const Outputs& out) {
-    kernels::MatMul matmul = {.a = in[0],
-                              .b = in[1],
-                              .output = out[0],
-                              .alpha = alpha,
-                              .activation = form.activation,
-                              .allow_tf32 = form.allow_tf32};
+    MatMul matmul = {.a = in[0],
+                     .b = in[1],
+                     .output = out[0],
+                     .alpha = alpha,
+                     .activation = form.activation,
+                     .allow_tf32 = form.allow_tf32,
+                     .may_approximate_gelu = form.may_approximate_gelu};
     if (form.bias.has_value()) matmul.bias = in[2];
     if (form.residual.has_value()) matmul.residual = in.back();
-    return kernels::Launch(recorder, matmul);
+    return form.path(recorder, matmul);
   };
   product.reference = [=](const std::vector<Values>& in) {
-    return std::vector<Values>{Multiply(
-        shape, in[0], in[1], alpha, form.bias.has_value() ? in[2] : Values(),
-        form.residual.has_value() ? in.back() : Values(), form.activation)};
+    Values out = Multiply(shape, in[0], in[1], alpha,
+                          form.bias.has_value() ? in[2] : Values(),
+                          form.residual.has_value() ? in.back() : Values());
+    for (Number& value : out) value = Activate(form.activation, value);
+    return std::vector<Values>{out};
   };
   if (form.allow_tf32) product.tolerance = kTf32Tolerance;
   return product;
@@ -85,24 +145,156 @@ TEST_F(MatMulTest, TakesAnySize) {
 TEST_F(MatMulTest, AppliesTheActivationAfterBiasAndResidual) {
   for (const DataType type : kFloatTypes) {
     for (const Activation activation :
-         {Activation::kNone, Activation::kRelu, Activation::kGeluTanh}) {
+         {Activation::kNone, Activation::kRelu, Activation::kGeluTanh,
+          Activation::kGelu}) {
       SCOPED_TRACE(static_cast<int>(activation));
       for (const ProductShape& shape : kShapes) {
-        ExpectMatchesReference(
-            UnboundCaseOf(WithEpilogue(Dense(type, shape), activation)));
+        // A lone value in GELU's tail gives no scale to measure errors by.
+        if (shape.m * shape.n == 1) continue;
+        Form form = WithEpilogue(Dense(type, shape), activation);
+        ExpectMatchesReference(UnboundCaseOf(form));
+        form.path = OnCublas;
+        ExpectMatchesReference(UnboundCaseOf(form));
       }
     }
   }
 }
 
-TEST_F(MatMulTest, AnAligned16BitLayerIsOneNode) {
-  for (const DataType type : {kF16, kBF16}) {
-    Form form =
-        WithEpilogue(Dense(type, {1, 64, 128, 128}), Activation::kGeluTanh);
-    form.residual.reset();
-    ExpectMatchesReference(UnboundCaseOf(form));
-    EXPECT_EQ(graph_.nodes, 1);
+TEST_F(MatMulTest, ASmallLayerIsOneNodeInEveryPrecision) {
+  for (const Mode& mode : kModes) {
+    for (const ProductShape& shape :
+         {ProductShape{1, 64, 128, 128}, ProductShape{1, 1, 64, 4096}}) {
+      ExpectMatchesReference(
+          CaseOf(WithEpilogue(Padded(mode, shape, false), Activation::kGelu)));
+      EXPECT_EQ(graph_.nodes, 1);
+    }
   }
+}
+
+TEST_F(MatMulTest, CublasApproximatesGeluOnlyIn16BitsAndIfAllowed) {
+  for (const Mode& mode : kModes) {
+    for (const bool allowed : {false, true}) {
+      Form form = WithEpilogue(Padded(mode, {1, 64, 128, 128}, false),
+                               Activation::kNone);
+      form.residual.reset();
+      form.may_approximate_gelu = allowed;
+      form.path = OnCublas;
+      ExpectMatchesReference(UnboundCaseOf(form));
+      const size_t plain_nodes = graph_.nodes;
+      form.activation = Activation::kGelu;
+      ExpectMatchesReference(UnboundCaseOf(form));
+      EXPECT_EQ(graph_.nodes - plain_nodes,
+                allowed && mode.type != kF32 ? 0 : 1);
+    }
+  }
+}
+
+class MatMulTilingTest : public KernelTest,
+                         public testing::WithParamInterface<int> {};
+INSTANTIATE_TEST_SUITE_P(Modes, MatMulTilingTest,
+                         testing::Range<int>(0, std::size(kModes)));
+
+// Each tiling writes its own matrix of the output.
+TEST_P(MatMulTilingTest, EveryTilingGivesTheProduct) {
+  // Each extent ends inside a tile, and only some n are whole quads. The
+  // longest k goes round the ring of slots.
+  constexpr ProductShape kRagged[] = {{2, 1, 35, 4099},
+                                      {1, 19, 68, 531},
+                                      {1, 67, 9, 1100},
+                                      {1, 3, 130, 5},
+                                      {1, 33, 66, 40}};
+  const Mode& mode = kModes[GetParam()];
+  for (const ProductShape& shape : kRagged) {
+    for (const bool b_transposed : {false, true}) {
+      Form form =
+          WithEpilogue(Padded(mode, shape, b_transposed), Activation::kGelu);
+      const kernels::MatMulProblem problem = {
+          mode.type,   mode.allow_tf32, b_transposed, false,
+          shape.batch, shape.m,         shape.n,      shape.k};
+      std::vector<MatMulTiling> tilings;
+      ASSERT_OK(session_.RunEagerly([&](Recorder& recorder) {
+        tilings = CandidateTilings(problem, internal::DeviceOf(recorder));
+      }));
+      ASSERT_FALSE(tilings.empty());
+      const int64_t count = ElementCount(form.output.dims);
+      const Layout one = form.output;
+      form.path = [=](Recorder& recorder, MatMul matmul) -> absl::Status {
+        matmul.output.layout = one;
+        const auto product = *ProductOf(matmul);
+        const bool suits = SuitsTiles(recorder, matmul, product);
+        for (const MatMulTiling& tiling : tilings) {
+          GL_RETURN_IF_ERROR(
+              suits ? LaunchTiled(recorder, matmul, product, tiling)
+                    : kernels::LaunchGeneral(recorder, matmul));
+          matmul.output.layout.offset += count;
+          matmul.b_is_constant = !matmul.b_is_constant;
+        }
+        return absl::OkStatus();
+      };
+      KernelCase all = CaseOf(form);
+      all.outputs = {DenseLayout(mode.type, {std::ssize(tilings), count})};
+      all.reference = [&, once = all.reference](const std::vector<Values>& in) {
+        const Values product = once(in)[0];
+        Values out;
+        for (size_t i = 0; i < tilings.size(); ++i)
+          out.insert(out.end(), product.begin(), product.end());
+        return std::vector<Values>{out};
+      };
+      ExpectMatchesReference(all);
+      EXPECT_EQ(graph_.nodes, tilings.size());
+    }
+  }
+}
+
+TEST_F(MatMulTest, Fp32KeepsInfinitiesAndTheLargestFloats) {
+  KernelCase product = CaseOf(Dense(kF32, {1, 2, 4, 4}));
+  product.inputs[0].draw = Cycle(
+      {-INFINITY, 1, 2, 3, std::numeric_limits<float>::lowest(), 1, 2, 3});
+  product.inputs[1].draw = Cycle({0.5, -0.25, 0.3, 0});
+  ExpectMatchesReference(product);
+}
+
+// Each step multiplies the last one's result by a permutation, from the right
+// and then from the left, and overwrites what the last one read.
+TEST_F(MatMulTest, WaitsForEarlierWorkExceptToReadAConstant) {
+  static constexpr int64_t kSide = 128;
+  static constexpr int kRounds = 20;
+  const Layout square = DenseLayout(kF16, {kSide, kSide});
+  const Draw shift = [](std::mt19937_64&, int64_t i) {
+    return (i / kSide + 1) % kSide == i % kSide;
+  };
+  const auto launch = [&](Recorder& recorder, const Inputs& in,
+                          const Outputs& out) -> absl::Status {
+    const size_t bytes = in[0].buffer.size();
+    GL_ASSIGN_OR_RETURN(std::byte* const scratch,
+                        recorder.Scratch<std::byte>(bytes));
+    const Out<std::byte> between(scratch, bytes);
+    kernels::Input from = in[0];
+    for (int round = 0; round < kRounds; ++round) {
+      GL_RETURN_IF_ERROR(ByTheRule(recorder, {.a = from,
+                                              .b = in[1],
+                                              .output = {between, square},
+                                              .b_is_constant = true}));
+      GL_RETURN_IF_ERROR(
+          ByTheRule(recorder, {in[1], {between, square}, out[0]}));
+      from = {out[0].buffer, square};
+    }
+    return absl::OkStatus();
+  };
+  const auto reference = [](const std::vector<Values>& in) {
+    Values out(kSide * kSide);
+    for (int64_t i = 0; i < kSide * kSide; ++i) {
+      out[i] = in[0][(i / kSide + kRounds) % kSide * kSide +
+                     (i + kSide - kRounds) % kSide];
+    }
+    return std::vector<Values>{out};
+  };
+  ExpectMatchesReference({{{square, Integers(-1000, 1000)}, {square, shift}},
+                          {square},
+                          launch,
+                          reference,
+                          0});
+  EXPECT_EQ(graph_.nodes, 2 * kRounds);
 }
 
 TEST_F(MatMulTest, MayRoundToTf32) {

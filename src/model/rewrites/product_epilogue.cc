@@ -1,5 +1,6 @@
 #include <optional>
 #include <utility>
+#include <variant>
 
 #include "src/base/data_type.h"
 #include "src/base/expression.h"
@@ -38,8 +39,7 @@ bool AbsorbScale(double factor, MatMul& product) {
   return true;
 }
 
-bool Absorb(Draft& draft, const PlannerOptions& options,
-            const Follower& follower, MatMul& product) {
+bool Absorb(Draft& draft, const Follower& follower, MatMul& product) {
   if (product.activation != Activation::kNone) return false;
   const auto& [view, constant] = follower.other;
   switch (follower.opcode) {
@@ -53,9 +53,8 @@ bool Absorb(Draft& draft, const PlannerOptions& options,
       product.activation = Activation::kRelu;
       return true;
     case Opcode::kGelu:
-      if (product.a.type == DataType::kFloat32 && !options.use_tf32)
-        return false;
-      [[fallthrough]];
+      product.activation = Activation::kGelu;
+      return true;
     case Opcode::kGeluTanh:
       product.activation = Activation::kGeluTanh;
       return true;
@@ -64,9 +63,9 @@ bool Absorb(Draft& draft, const PlannerOptions& options,
   }
 }
 
-// With `approximate`, fuses only the chains that end in an exact GELU.
-// Without it, stops short of one.
-void FuseChains(Draft& draft, const PlannerOptions& options, bool approximate) {
+}  // namespace
+
+void FuseEpilogues(Draft& draft, const PlannerOptions& /*options*/) {
   Dataflow flow(draft);
   for (int index = 0; index < flow.size(); ++index) {
     const auto* found = flow.Get<MatMul>(index);
@@ -76,11 +75,9 @@ void FuseChains(Draft& draft, const PlannerOptions& options, bool approximate) {
     std::optional<std::pair<int, MatMul>> longest;
     while (const std::optional<Follower> follower =
                SoleFollower(flow, product.out)) {
-      const bool is_exact_gelu = follower->opcode == Opcode::kGelu;
-      if (is_exact_gelu && !approximate) break;
-      if (!Absorb(draft, options, *follower, product)) break;
+      if (!Absorb(draft, *follower, product)) break;
       product.out = follower->out;
-      if (product.out.type == product.a.type && is_exact_gelu == approximate)
+      if (product.out.type == product.a.type)
         longest = {follower->index, product};
     }
     if (!longest.has_value()) continue;
@@ -89,14 +86,14 @@ void FuseChains(Draft& draft, const PlannerOptions& options, bool approximate) {
   }
 }
 
-}  // namespace
-
-void FuseEpilogues(Draft& draft, const PlannerOptions& options) {
-  FuseChains(draft, options, /*approximate=*/false);
-}
-
-void FuseApproximateGelu(Draft& draft, const PlannerOptions& options) {
-  FuseChains(draft, options, /*approximate=*/true);
+void AllowApproximateGelu(Draft& draft, const PlannerOptions& /*options*/) {
+  for (Step& step : draft.steps) {
+    if (auto* product = std::get_if<MatMul>(&step.operation)) {
+      product->may_approximate_gelu =
+          product->activation == Activation::kGelu &&
+          SizeOf(product->out.type) == 2;
+    }
+  }
 }
 
 }  // namespace graphlease::model

@@ -36,10 +36,10 @@ void ApplyPrecision(Draft& draft, const PlannerOptions& options);
 // Moves the scale, bias, residual and activation after a product into it.
 void FuseEpilogues(Draft& draft, const PlannerOptions& options);
 
-// Lets a product's tanh GELU stand in for an exact GELU after it, unless the
-// product is in full float32. The two differ by up to 5e-4, and this is the
+// Lets a 16-bit product use the tanh form of an exact GELU where the exact one
+// would cost a second kernel. The two differ by up to 5e-4, and this is the
 // only rewrite that changes more than rounding.
-void FuseApproximateGelu(Draft& draft, const PlannerOptions& options);
+void AllowApproximateGelu(Draft& draft, const PlannerOptions& options);
 
 // Turns products of one input with several weights, such as a layer's query,
 // key and value, into one.

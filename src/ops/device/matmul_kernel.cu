@@ -72,8 +72,9 @@ __global__ void MultiplyAnyLayout(const std::byte* a, const std::byte* b,
     if (params.has_residual)
       value += LoadFloat(
           residual + offset(MatMulParams::kResidual, row, column), params.type);
-    if (params.relu) value = Relu(value);
-    if (params.gelu_tanh) value = GeluTanh(value);
+    if (params.activation == Activation::kRelu) value = Relu(value);
+    if (params.activation == Activation::kGelu) value = Gelu(value);
+    if (params.activation == Activation::kGeluTanh) value = GeluTanh(value);
     StoreFloat(output + offset(MatMulParams::kOutput, row, column), params.type,
                value);
   }

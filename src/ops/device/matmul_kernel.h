@@ -1,4 +1,4 @@
-// The matrix product for what cuBLASLt cannot take. It uses no tensor cores.
+// The matrix product for any layout. It uses no tensor cores.
 
 #ifndef GRAPHLEASE_SRC_OPS_DEVICE_MATMUL_KERNEL_H_
 #define GRAPHLEASE_SRC_OPS_DEVICE_MATMUL_KERNEL_H_
@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "src/base/data_type.h"
+#include "src/ops/device/activation.h"
 #include "src/ops/device/indexer.h"
 
 namespace graphlease::kernels {
@@ -21,8 +22,7 @@ struct MatMulParams {
   DataType type;
   bool has_bias;
   bool has_residual;
-  bool relu;
-  bool gelu_tanh;
+  Activation activation;
   float alpha;
   int64_t m;
   int64_t n;

@@ -43,6 +43,15 @@ __device__ inline uint32_t Tf32Remainder(uint32_t bits) {
                          __uint_as_float(RoundToTf32(bits)));
 }
 
+// Ignores the bits that TF32 lacks, instead of rounding them.
+__device__ inline void MultiplyTf32(const uint32_t (&a)[4], uint32_t b0,
+                                    uint32_t b1, float (&c)[4]) {
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
 template <MmaMode kMode>
 __device__ void Multiply(const uint32_t (&a)[4], uint32_t b0, uint32_t b1,
                          float (&c)[4]) {
@@ -57,12 +66,9 @@ __device__ void Multiply(const uint32_t (&a)[4], uint32_t b0, uint32_t b1,
         : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
   } else if constexpr (kMode == MmaMode::kTf32) {
-    asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
-        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-        : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-        : "r"(RoundToTf32(a[0])), "r"(RoundToTf32(a[1])),
-          "r"(RoundToTf32(a[2])), "r"(RoundToTf32(a[3])), "r"(RoundToTf32(b0)),
-          "r"(RoundToTf32(b1)));
+    const uint32_t rounded[4] = {RoundToTf32(a[0]), RoundToTf32(a[1]),
+                                 RoundToTf32(a[2]), RoundToTf32(a[3])};
+    MultiplyTf32(rounded, RoundToTf32(b0), RoundToTf32(b1), c);
   } else {
     // Tensor cores truncate as they accumulate, so long sums are kept outside.
     float product[4] = {};
@@ -101,14 +107,31 @@ __device__ inline void LoadTransposedMatrices(const std::byte* row,
       : "memory");
 }
 
-// Starts to copy 16 bytes to shared memory, or zeros if `read` is false, in
-// which case `from` may point anywhere.
-__device__ inline void StartChunkCopy(std::byte* to, const std::byte* from,
-                                      bool read) {
+// Starts to copy the first `bytes` of 16 bytes to shared memory, and zeros for
+// the rest. If `bytes` is zero, `from` may point anywhere.
+__device__ inline void StartPartialChunkCopy(std::byte* to,
+                                             const std::byte* from, int bytes) {
   asm volatile(
       "cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(SharedAddress(to)),
-      "l"(__cvta_generic_to_global(from)), "r"(read ? 16 : 0)
+      "l"(__cvta_generic_to_global(from)), "r"(bytes)
       : "memory");
+}
+
+// All 16 bytes, or zeros if `read` is false.
+__device__ inline void StartChunkCopy(std::byte* to, const std::byte* from,
+                                      bool read) {
+  StartPartialChunkCopy(to, from, read ? 16 : 0);
+}
+
+// Makes one group of this thread's copies since the last call.
+__device__ inline void CloseCopyGroup() {
+  asm volatile("cp.async.commit_group;" ::: "memory");
+}
+
+// Waits for all of this thread's groups but the latest few.
+template <int kLatest>
+__device__ void FinishCopyGroups() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kLatest) : "memory");
 }
 
 // Waits for this thread's copies only.

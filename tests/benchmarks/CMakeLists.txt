@@ -1,0 +1,5 @@
+# Not a test, and not built by default.
+add_executable(matmul_benchmark EXCLUDE_FROM_ALL matmul_benchmark.cc)
+graphlease_configure_target(matmul_benchmark)
+target_link_libraries(matmul_benchmark PRIVATE
+  graphlease_kernels graphlease::graphlease absl::strings)

@@ -1,0 +1,293 @@
+// Times the tiled product beside cuBLASLt: the measurements behind the rules in
+// src/ops/matmul_tiling.cc. As in a model, each product of a graph waits for
+// the last one and has weights of its own.
+//
+//   matmul_benchmark [--sweep] [MODE:[BATCHx]MxNxK[:t][:gelu]...]
+//
+// MODE is fp16, bf16, tf32 or fp32, and `t` transposes b. Each problem gives a
+// line of CSV for cuBLASLt, for the chosen tiling and for what Launch() does;
+// --sweep adds one for every candidate tiling.
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <cuda_runtime_api.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <cstring>
+#include <functional>
+#include <iostream>
+#include <optional>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "graphlease/graphlease.h"
+#include "src/base/status_macros.h"
+#include "src/cuda/errors.h"
+#include "src/ops/matmul_paths.h"
+#include "src/session/library_support.h"
+
+namespace graphlease::kernels {
+namespace {
+
+constexpr int kChainLength = 24;
+constexpr int kReplays = 5;
+constexpr size_t kWeightBytes = size_t{512} << 20;
+constexpr size_t kTensorBytes = size_t{64} << 20;
+
+using Path = std::function<absl::Status(Recorder&, const MatMul&)>;
+
+absl::StatusOr<MatMulProblem> Parse(const std::string& text) {
+  const absl::Status malformed = absl::InvalidArgumentError(absl::StrCat(
+      "'", text, "' is not of the form fp16:128x768x768[:t][:gelu]"));
+  const std::vector<std::string> fields = absl::StrSplit(text, ':');
+  const std::string& mode = fields[0];
+  if (fields.size() < 2 ||
+      (mode != "fp16" && mode != "bf16" && mode != "tf32" && mode != "fp32"))
+    return malformed;
+  MatMulProblem problem = {.allow_tf32 = mode == "tf32"};
+  if (mode == "fp16") problem.type = DataType::kFloat16;
+  if (mode == "bf16") problem.type = DataType::kBFloat16;
+  for (size_t i = 2; i < fields.size(); ++i) {
+    if (fields[i] != "t" && fields[i] != "gelu") return malformed;
+    (fields[i] == "t" ? problem.b_transposed : problem.separate_activation) =
+        true;
+  }
+  std::vector<std::string> extents = absl::StrSplit(fields[1], 'x');
+  if (extents.size() == 3) extents.insert(extents.begin(), "1");
+  if (extents.size() != 4) return malformed;
+  auto extent = extents.begin();
+  for (int64_t* value : {&problem.batch, &problem.m, &problem.n, &problem.k}) {
+    if (!absl::SimpleAtoi(*extent++, value) || *value < 1 || *value > 1 << 20)
+      return malformed;
+  }
+  return problem;
+}
+
+std::vector<std::string> DefaultProblems() {
+  std::vector<std::string> problems;
+  for (const char* mode : {"fp16", "tf32", "fp32"}) {
+    for (const int m : {1, 16, 64, 128, 256, 512, 1024}) {
+      for (const int width : {256, 512, 1024, 2048}) {
+        problems.push_back(absl::StrCat(mode, ":", m, "x", width, "x", width));
+        problems.push_back(
+            absl::StrCat(mode, ":", m, "x", 4 * width, "x", width, ":gelu"));
+        problems.push_back(
+            absl::StrCat(mode, ":", m, "x", width, "x", 4 * width));
+      }
+    }
+  }
+  return problems;
+}
+
+class Benchmark {
+ public:
+  absl::Status Start() {
+    GL_ASSIGN_OR_RETURN(lease_, StreamLease::Create());
+    GL_ASSIGN_OR_RETURN(
+        session_, Session::Create(lease_.token(), {.require_capture = true}));
+    GL_RETURN_IF_ERROR(GL_CUDA(cudaEventCreate, &start_));
+    GL_RETURN_IF_ERROR(GL_CUDA(cudaEventCreate, &stop_));
+    void* memory = nullptr;
+    GL_RETURN_IF_ERROR(
+        GL_CUDA(cudaMalloc, &memory, kWeightBytes + 2 * kTensorBytes));
+    weights_ = static_cast<std::byte*>(memory);
+    input_ = weights_ + kWeightBytes;
+    output_ = input_ + kTensorBytes;
+    return absl::OkStatus();
+  }
+
+  absl::Status Compare(const std::string& name, bool sweep) {
+    GL_ASSIGN_OR_RETURN(problem_, Parse(name));
+    GL_RETURN_IF_ERROR(Fill());
+    std::vector<MatMulTiling> candidates;
+    std::optional<MatMulTiling> chosen;
+    GL_RETURN_IF_ERROR(
+        session_.RunEagerly([&](Recorder& recorder) -> absl::Status {
+          const MatMul matmul = Link(0);
+          // It also checks the extents against the buffers.
+          GL_RETURN_IF_ERROR(Launch(recorder, matmul));
+          if (!SuitsTiles(recorder, matmul, *ProductOf(matmul)))
+            return absl::OkStatus();
+          if (sweep)
+            candidates =
+                CandidateTilings(problem_, internal::DeviceOf(recorder));
+          chosen = ChooseTiling(problem_, internal::DeviceOf(recorder));
+          return absl::OkStatus();
+        }));
+
+    expected_.clear();
+    GL_RETURN_IF_ERROR(
+        Report(name + ",cublas,", [](Recorder& recorder, const MatMul& matmul) {
+          return LaunchOnCublas(recorder, matmul, *ProductOf(matmul));
+        }));
+    if (chosen.has_value())
+      GL_RETURN_IF_ERROR(Report(name + ",chosen,", *chosen));
+    for (const MatMulTiling& tiling : candidates) {
+      GL_RETURN_IF_ERROR(Report(name + ",candidate,", tiling));
+    }
+    return Report(name + ",launch,",
+                  [](Recorder& recorder, const MatMul& matmul) {
+                    return Launch(recorder, matmul);
+                  });
+  }
+
+ private:
+  // Zeros would run faster than real data.
+  absl::Status Fill() {
+    if (filled_with_ == problem_.type) return absl::OkStatus();
+    filled_with_ = problem_.type;
+    std::mt19937 random;
+    std::normal_distribution<float> normal;
+    const size_t size = SizeOf(problem_.type);
+    // A prime count, so that rows differ.
+    std::vector<std::byte> values(size * 65537);
+    for (size_t at = 0; at < values.size(); at += size) {
+      const float wide = normal(random);
+      const __half half = wide;
+      const __nv_bfloat16 brain = wide;
+      const void* value = &wide;
+      if (problem_.type == DataType::kFloat16) value = &half;
+      if (problem_.type == DataType::kBFloat16) value = &brain;
+      std::memcpy(&values[at], value, size);
+    }
+    GL_RETURN_IF_ERROR(Transfer(weights_, values.data(), values.size()));
+    const size_t total = kWeightBytes + kTensorBytes;
+    for (size_t done = values.size(); done < total; done *= 2) {
+      GL_RETURN_IF_ERROR(
+          Transfer(weights_ + done, weights_, std::min(done, total - done)));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Transfer(void* to, const void* from, size_t bytes) const {
+    GL_RETURN_IF_ERROR(GL_CUDA(cudaMemcpyAsync, to, from, bytes,
+                               cudaMemcpyDefault, lease_.stream()));
+    return GL_CUDA(cudaStreamSynchronize, lease_.stream());
+  }
+
+  // One product of the chain.
+  MatMul Link(int index) const {
+    const MatMulProblem& p = problem_;
+    const In<std::byte> input(input_, kTensorBytes);
+    Layout b = DenseLayout(p.type, {p.batch, p.k, p.n});
+    if (p.b_transposed) b.strides = {p.k * p.n, 1, p.k};
+    const int64_t count = ElementCount(b.dims);
+    b.offset = count * (index % std::max<int64_t>(
+                                    1, kWeightBytes / SizeOf(p.type) / count));
+    return {.a = {input, DenseLayout(p.type, {p.batch, p.m, p.k})},
+            .b = {In<std::byte>(weights_, kWeightBytes), b},
+            .output = {Out<std::byte>(output_, kTensorBytes),
+                       DenseLayout(p.type, {p.batch, p.m, p.n})},
+            .alpha = 1 / std::sqrt(static_cast<float>(p.k)),
+            .bias = Input{input, DenseLayout(p.type, {p.n})},
+            .activation =
+                p.separate_activation ? Activation::kGelu : Activation::kNone,
+            .allow_tf32 = p.allow_tf32,
+            .may_approximate_gelu = true,
+            .b_is_constant = true};
+  }
+
+  size_t OutputBytes() const {
+    return problem_.batch * problem_.m * problem_.n * SizeOf(problem_.type);
+  }
+
+  // The largest difference from the first path's output, over its last rows.
+  absl::StatusOr<float> Difference() {
+    std::vector<std::byte> tail(std::min<size_t>(OutputBytes(), 32768));
+    GL_RETURN_IF_ERROR(Transfer(
+        tail.data(), output_ + OutputBytes() - tail.size(), tail.size()));
+    if (expected_.empty()) expected_ = tail;
+    const auto read = [&](const std::byte& at) -> float {
+      if (problem_.type == DataType::kFloat16)
+        return reinterpret_cast<const __half&>(at);
+      if (problem_.type == DataType::kBFloat16)
+        return reinterpret_cast<const __nv_bfloat16&>(at);
+      return reinterpret_cast<const float&>(at);
+    };
+    float largest = 0;
+    for (size_t at = 0; at < tail.size(); at += SizeOf(problem_.type)) {
+      const float difference = std::abs(read(tail[at]) - read(expected_[at]));
+      if (difference > largest || std::isnan(difference)) largest = difference;
+    }
+    return largest;
+  }
+
+  absl::Status Report(const std::string& label, const MatMulTiling& tiling) {
+    return Report(absl::StrCat(label, tiling.warp_rows, " ", tiling.row_warps,
+                               " ", tiling.column_warps, " ", tiling.k_warps,
+                               " ", tiling.k_blocks, " ", tiling.stage_bytes,
+                               " ", tiling.slots),
+                  [&](Recorder& recorder, const MatMul& matmul) {
+                    return LaunchTiled(recorder, matmul, *ProductOf(matmul),
+                                       tiling);
+                  });
+  }
+
+  absl::Status Report(const std::string& label, const Path& path) {
+    GL_RETURN_IF_ERROR(session_.RunEagerly(
+        [&](Recorder& recorder) { return path(recorder, Link(0)); }));
+    GL_RETURN_IF_ERROR(
+        session_.Capture(0, Frozen([&](Recorder& recorder) -> absl::Status {
+                           for (int i = 0; i < kChainLength; ++i)
+                             GL_RETURN_IF_ERROR(path(recorder, Link(i)));
+                           return absl::OkStatus();
+                         })));
+    GL_RETURN_IF_ERROR(GL_CUDA(cudaMemsetAsync, output_, 0xff, OutputBytes(),
+                               lease_.stream()));
+    // The first replay keeps the device busy while the others are queued.
+    GL_RETURN_IF_ERROR(session_.Replay(0));
+    GL_RETURN_IF_ERROR(GL_CUDA(cudaEventRecord, start_, lease_.stream()));
+    for (int i = 0; i < kReplays; ++i) GL_RETURN_IF_ERROR(session_.Replay(0));
+    GL_RETURN_IF_ERROR(GL_CUDA(cudaEventRecord, stop_, lease_.stream()));
+    GL_ASSIGN_OR_RETURN(const float difference, Difference());
+    float milliseconds = 0;
+    GL_RETURN_IF_ERROR(
+        GL_CUDA(cudaEventElapsedTime, &milliseconds, start_, stop_));
+    GL_ASSIGN_OR_RETURN(const GraphInfo graph, session_.Inspect(0));
+    std::cout << label << ',' << 1000 * milliseconds / (kReplays * kChainLength)
+              << ',' << graph.nodes / kChainLength << ',' << difference << '\n'
+              << std::flush;
+    return session_.Evict(0);
+  }
+
+  StreamLease lease_;
+  Session session_;
+  // The events and the memory last until the program ends.
+  cudaEvent_t start_ = nullptr;
+  cudaEvent_t stop_ = nullptr;
+  std::byte* weights_ = nullptr;
+  std::byte* input_ = nullptr;
+  std::byte* output_ = nullptr;
+  std::optional<DataType> filled_with_;
+  MatMulProblem problem_;
+  std::vector<std::byte> expected_;
+};
+
+absl::Status Main(std::vector<std::string> problems) {
+  const bool sweep = std::erase(problems, "--sweep") > 0;
+  if (problems.empty()) problems = DefaultProblems();
+  for (const std::string& problem : problems)
+    GL_RETURN_IF_ERROR(Parse(problem).status());
+  Benchmark benchmark;
+  GL_RETURN_IF_ERROR(benchmark.Start());
+  std::cout << "problem,path,tiling,microseconds,nodes,difference\n";
+  for (const std::string& problem : problems)
+    GL_RETURN_IF_ERROR(benchmark.Compare(problem, sweep));
+  return absl::OkStatus();
+}
+
+}  // namespace
+}  // namespace graphlease::kernels
+
+int main(int argc, char** argv) {
+  const absl::Status status =
+      graphlease::kernels::Main({argv + 1, argv + argc});
+  if (!status.ok()) std::cerr << status << '\n';
+  return status.ok() ? EXIT_SUCCESS : EXIT_FAILURE;
+}
