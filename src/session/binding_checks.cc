@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
+#include "src/cuda/capture.h"
 #include "src/cuda/driver.h"
 #include "src/cuda/errors.h"
 
@@ -21,6 +22,34 @@ bool Overlap(const Binding& a, const Binding& b) {
   const auto b_begin = reinterpret_cast<uintptr_t>(b.address());
   return HasMemory(a) && HasMemory(b) && a_begin < b_begin + b.bytes &&
          b_begin < a_begin + a.bytes;
+}
+
+absl::StatusOr<bool> IsPageable(const void* address) {
+  // The end of a copy that is a CUDA array.
+  if (address == nullptr) return false;
+  cudaPointerAttributes memory = {};
+  GL_RETURN_IF_ERROR(GL_CUDA(cudaPointerGetAttributes, &memory, address));
+  return memory.type == cudaMemoryTypeUnregistered;
+}
+
+absl::Status CheckNoPageableCopy(cudaGraph_t graph) {
+  GL_ASSIGN_OR_RETURN(const auto nodes, cuda::NodesOf(graph));
+  for (cudaGraphNode_t node : nodes) {
+    cudaGraphNodeType type = cudaGraphNodeTypeEmpty;
+    GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphNodeGetType, node, &type));
+    if (type != cudaGraphNodeTypeMemcpy) continue;
+    cudaMemcpy3DParms copy = {};
+    GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphMemcpyNodeGetParams, node, &copy));
+    for (const void* end : {copy.srcPtr.ptr, copy.dstPtr.ptr}) {
+      GL_ASSIGN_OR_RETURN(const bool pageable, IsPageable(end));
+      if (!pageable) continue;
+      return absl::FailedPreconditionError(
+          "the body copies from or to pageable host memory, which a replay "
+          "would touch after Run() has returned. Use pinned memory, a Scalar, "
+          "or an Eager() step");
+    }
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -63,14 +92,21 @@ absl::Status CheckOnDevice(const Binding& binding, int device) {
 
 absl::Status CheckNotPageable(const Binding& binding) {
   if (!HasMemory(binding)) return absl::OkStatus();
-  cudaPointerAttributes memory = {};
-  GL_RETURN_IF_ERROR(
-      GL_CUDA(cudaPointerGetAttributes, &memory, binding.address()));
-  if (memory.type != cudaMemoryTypeUnregistered) return absl::OkStatus();
+  GL_ASSIGN_OR_RETURN(const bool pageable, IsPageable(binding.address()));
+  if (!pageable) return absl::OkStatus();
   return absl::FailedPreconditionError(
       absl::StrCat("binding ", binding.slot,
                    " is pageable host memory, which a graph cannot stage. Pass "
                    "device or pinned memory"));
+}
+
+absl::Status CheckNoPageableCopy(const Recording& recording) {
+  for (const Segment& segment : recording.segments) {
+    for (cudaGraph_t graph : segment.graphs()) {
+      GL_RETURN_IF_ERROR(CheckNoPageableCopy(graph));
+    }
+  }
+  return absl::OkStatus();
 }
 
 absl::Status CheckNoOverlap(Bindings bindings, int staged_slot) {

@@ -147,11 +147,14 @@ void GraphCache::NoteUpdate(Variant& variant, Signature signature, bool pin) {
   std::swap(variant.signature, signature);
   Touch(variant);
   if (!pin) {
-    AppendBounded(variant.entry->displaced, std::move(signature),
-                  max_variants_);
+    NoteDisplaced(*variant.entry, std::move(signature));
   } else if (!std::exchange(variant.pinned, true)) {
     unpinned_.erase(variant.position);
   }
+}
+
+void GraphCache::NoteDisplaced(Entry& entry, Signature signature) const {
+  AppendBounded(entry.displaced, std::move(signature), max_variants_);
 }
 
 GraphCache::Variant& GraphCache::Add(Entry& entry, Signature signature,

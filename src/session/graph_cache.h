@@ -92,6 +92,7 @@ class GraphCache {
   Variant* ChooseForUpdate(Entry& entry, const Call& call, bool pin) const;
   // Notes that `variant` now holds the recording with `signature`.
   void NoteUpdate(Variant& variant, Signature signature, bool pin);
+  void NoteDisplaced(Entry& entry, Signature signature) const;
   // Evicts others as the budgets demand.
   Variant& Add(Entry& entry, Signature signature,
                std::unique_ptr<Executable> executable, bool pin);

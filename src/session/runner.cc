@@ -1,6 +1,7 @@
 #include "src/session/runner.h"
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -8,7 +9,6 @@
 #include "absl/strings/str_join.h"
 #include "src/base/messages.h"
 #include "src/base/status_macros.h"
-
 #include "src/cuda/context.h"
 #include "src/cuda/errors.h"
 #include "src/cuda/nvtx_range.h"
@@ -45,7 +45,6 @@ Runner::Runner(const StreamRecord& record, const SessionOptions& options,
                ScratchArena& arena, DrainMarker& marker,
                SessionCounters& counters, FaultTrail* fault_trail)
     : record_(record),
-
       require_capture_(options.require_capture),
       arena_(arena),
       marker_(marker),
@@ -231,20 +230,21 @@ Runner::Attempt Runner::RecordAndCache(Entry& entry, const Call& call,
     return {.status = result.status, .broken = result.broken};
   const cuda::NvtxRange range("instantiate or update");
   const cuda::CaptureModeScope relaxed;
-  const absl::StatusOr<Variant*> variant = NoThrow(
-      [&] { return Cache(entry, call, std::move(result.recording), pin); });
+  const absl::StatusOr<Variant*> variant =
+      NoThrow([&] { return Cache(entry, call, result.recording, pin); });
   PublishCacheCounters();
   if (!variant.ok()) return {.status = variant.status(), .broken = true};
-  return {.variant = *variant};
+  return {.variant = *variant, .spent = std::move(result.recording)};
 }
 
 absl::StatusOr<Runner::Variant*> Runner::Cache(Entry& entry, const Call& call,
-                                               Recording recording, bool pin) {
+                                               Recording& recording, bool pin) {
   GraphCache::Signature signature = {call.body(), call.Save()};
   std::unique_ptr<Baseline> baseline;
   if (invoker_.validates()) {
     GL_ASSIGN_OR_RETURN(baseline, Baseline::Of(recording));
   }
+  std::optional<GraphCache::Signature> lost;
   if (Variant* const old = cache_.ChooseForUpdate(entry, call, pin)) {
     const absl::StatusOr<bool> updated = old->executable->Update(recording);
     if (updated.value_or(false)) {
@@ -253,6 +253,7 @@ absl::StatusOr<Runner::Variant*> Runner::Cache(Entry& entry, const Call& call,
       counters_.updates.Add();
       return old;
     }
+    if (!updated.ok() && !pin) lost = old->signature;
     if (!updated.ok() || pin) cache_.Discard(*old);
   }
   GL_ASSIGN_OR_RETURN(std::unique_ptr<Executable> executable,
@@ -261,6 +262,9 @@ absl::StatusOr<Runner::Variant*> Runner::Cache(Entry& entry, const Call& call,
       cache_.Add(entry, std::move(signature), std::move(executable), pin);
   variant.baseline = std::move(baseline);
   counters_.captures.Add();
+  // Or two graphs that CUDA cannot update into each other would forever take
+  // each other's place.
+  if (lost.has_value()) cache_.NoteDisplaced(entry, *std::move(lost));
   return &variant;
 }
 

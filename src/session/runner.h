@@ -17,7 +17,6 @@
 #include "src/session/executable.h"
 #include "src/session/fault_trail.h"
 #include "src/session/graph_cache.h"
-
 #include "src/session/recording.h"
 #include "src/session/session_counters.h"
 
@@ -49,6 +48,8 @@ class Runner {
     absl::Status status = {};
     // The fault is not the body's, and none of its work has run.
     bool broken = false;
+    // What an update replaced. Destroying it can wait until the GPU is busy.
+    Recording spent = {};
   };
 
   absl::Status CollectBindings(const Call& call);
@@ -69,13 +70,12 @@ class Runner {
   Attempt RecordAndCache(Entry& entry, const Call& call, bool pin);
 
   absl::StatusOr<Variant*> Cache(Entry& entry, const Call& call,
-                                 Recording recording, bool pin);
+                                 Recording& recording, bool pin);
   absl::StatusOr<Variant*> LatestVariant(const GraphKey& key);
   void Discard(Variant& variant);
   void PublishCacheCounters();
 
   const StreamRecord& record_;
-
   const bool require_capture_;
   ScratchArena& arena_;
   DrainMarker& marker_;
