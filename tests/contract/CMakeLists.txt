@@ -30,13 +30,13 @@ graphlease_add_contract_objects(graphlease_contract_suite
   cuda/capture_test.cc
   cuda/graphs_test.cc
   cuda/streams_test.cc
+  docs_test.cc
   failures_test.cc
   lease_test.cc
   session_test.cc
   sharing_test.cc
   teardown_test.cc
-  validation_test.cc
-  ../docs/sessions_test.cc)
+  validation_test.cc)
 
 graphlease_add_test(contract_sim_test
   LIBRARIES graphlease_contract_suite graphlease_contract_fixtures

@@ -21,7 +21,7 @@ TEST_F(Threads, EachGetsItsOwnAnswerFromOneSession) {
   const PinnedBuffer counters(Ints(kThreads, 0));
   OnThreads(kThreads, [&](int thread) {
     int* counter = &counters[thread];
-    for (int i = 0; i < 100; ++i) {
+    for (int i = 0; i < 500; ++i) {
       EXPECT_OK(session_.Run(0, IncrementBound, InOut(counter, 1)));
       EXPECT_OK(session_.Run(1, IncrementThroughScratch, counter, 64));
       if (i % 25 == thread) {
@@ -30,19 +30,22 @@ TEST_F(Threads, EachGetsItsOwnAnswerFromOneSession) {
     }
   });
   EXPECT_OK(session_.Synchronize());
-  EXPECT_EQ(counters.Read(), Ints(kThreads, 200));
+  EXPECT_EQ(counters.Read(), Ints(kThreads, 1000));
   EXPECT_EQ(session_.stats().fallbacks, 0);
 }
 
 TEST_F(Threads, MayUseTheStreamWhileItRecordsPrivately) {
   Reopen({.record_privately = true});
-  const PinnedBuffer counters(Ints(kThreads, 0));
+  const DeviceBuffer counters(Ints(kThreads, 0));
+  const PinnedBuffer copies(Ints(kThreads, 0));
   OnThreads(kThreads, [&](int thread) {
-    for (int i = 0; i < 30; ++i) {
-      EXPECT_OK(session_.Run({thread, {i / 3}}, Increment, &counters[thread]));
-      EXPECT_CUDA_OK(LaunchOn(stream(), AddOneKernel, &counters[thread], 1));
+    int* counter = counters.get() + thread;
+    for (int i = 0; i < 1000; ++i) {
+      EXPECT_OK(session_.Run({thread, {i / 100}}, Increment, counter));
+      EXPECT_CUDA_OK(cudaMemcpyAsync(&copies[thread], counter, sizeof(int),
+                                     cudaMemcpyDefault, stream()));
       EXPECT_CUDA_OK(cudaStreamSynchronize(stream()));
-      EXPECT_EQ(counters[thread], 2 * (i + 1));
+      ASSERT_EQ(copies[thread], i + 1);
     }
   });
   EXPECT_EQ(session_.stats().captures, 10 * kThreads);
@@ -61,6 +64,25 @@ TEST_F(Threads, APrivateRecordingToleratesTheLegacyStream) {
   EXPECT_OK(lease.Release());
   EXPECT_EQ(counter_[0], kCalls);
   EXPECT_EQ(session.stats().fallbacks, 0);
+}
+
+TEST_F(Threads, OneMayCopyInALoopWhileABlockingStreamRecordsPrivately) {
+  const auto blocking = MakeStream(cudaStreamDefault);
+  const DeviceBuffer unrelated({7});
+  StreamLease lease = Borrow(blocking.get());
+  Session session =
+      Open(lease, {.record_privately = true, .require_capture = true});
+  {
+    const std::jthread copier([&](const std::stop_token& stop) {
+      while (!stop.stop_requested()) EXPECT_EQ(unrelated.Read(), Ints({7}));
+    });
+    for (int i = 0; i < 150; ++i) {
+      EXPECT_OK(session.Run(i / 3, Increment, counter_.get()));
+    }
+  }
+  EXPECT_OK(lease.Release());
+  EXPECT_EQ(counter_[0], 150);
+  EXPECT_EQ(session.stats().captures, 50);
 }
 
 TEST_F(Threads, SessionsComeAndGoWithoutBreakingEachOthersRecordings) {

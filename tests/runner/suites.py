@@ -134,6 +134,9 @@ def _run_googletest(program: Program, settings: Settings, deadline: float) -> Re
     if listing.code != 0 or not listed:
         return Report([listing.failure("(listing the cases)")], listing.output)
     remaining = [name for name in listed if settings.case_text in name]
+    if settings.sanitizer:
+        # A sanitizer holds CUPTI itself, and death tests fault on purpose.
+        remaining = [name for name in remaining if not re.match(r"[^.]*(Cupti|DeathTest)", name)]
     # Tests make CUDA calls fail on purpose.
     launcher = [*settings.sanitizer, "--report-api-errors=no"] if settings.sanitizer else []
 

@@ -11,6 +11,13 @@ from tests.samples import demo
 from tests.support import machine, minilm, provider
 
 QUICKSTARTS = ["bin/quickstart", "bin/quickstart_static_runtime"]
+# What each must print.
+SESSION_SAMPLES = {
+    "buckets": r"64 batch sizes right: 3 graphs, 58 replays.*size 65 .* fits none",
+    "decode": r"8 different texts, all right: 6 replays of 1 launch each",
+    "pipeline": r"12 batches right: 1 graph, 11 replays",
+    "validation": r"1 instead of 2.*stale.*parameter 1 of kernel 'Store.*As an argument: 2",
+}
 
 
 def run_without_gpu(command, stdin=""):
@@ -31,8 +38,15 @@ def test_quickstart_replays_right_results(program):
     assert "5 right results: 1 eager, 1 recorded, 3 replayed" in output
 
 
-@pytest.mark.parametrize("program", QUICKSTARTS)
-def test_quickstart_fails_plainly_without_a_gpu(program):
+@pytest.mark.gpu
+@pytest.mark.parametrize("sample", SESSION_SAMPLES)
+def test_session_sample_checks_itself_and_replays(sample):
+    output = machine.run_on_gpu([machine.built(f"bin/{sample}")])
+    assert re.search(SESSION_SAMPLES[sample], output, re.DOTALL)
+
+
+@pytest.mark.parametrize("program", [*QUICKSTARTS, *(f"bin/{name}" for name in SESSION_SAMPLES)])
+def test_sample_fails_plainly_without_a_gpu(program):
     result = run_without_gpu([machine.built(program)])
     assert result.returncode == 1
     assert "CUDA" in result.stderr

@@ -1,9 +1,10 @@
-// Counts and fails the calling thread's heap allocations. A program that links
-// this has its operator new replaced, in its shared libraries too.
+// Follows and fails operator new, which linking this replaces. The simulator's
+// own allocations are left alone.
 
 #ifndef GRAPHLEASE_TESTS_SUPPORT_HEAP_H_
 #define GRAPHLEASE_TESTS_SUPPORT_HEAP_H_
 
+#include <cstddef>
 #include <cstdint>
 
 namespace graphlease::test {
@@ -15,14 +16,23 @@ struct HeapUse {
 };
 HeapUse HeapUseOfThisThread();
 
-// Makes one later allocation throw std::bad_alloc, after `skip` have succeeded.
+// Makes this thread's allocation after the next `skip` throw std::bad_alloc.
 void FailAllocation(int64_t skip);
-// Returns whether that has happened, and calls it off otherwise.
-bool ClearAllocationFailure();
+// Cancels that. Returns how many were still to be skipped, or a negative number
+// if the failure has happened.
+int64_t StopFailingAllocations();
 
-// Nothing is counted or failed while `predicate` holds. Set it before any
-// thread starts.
-void IgnoreHeapWhile(bool (*predicate)());
+// Follows what this thread allocates during its life. One at a time.
+class BlockTracker {
+ public:
+  BlockTracker();
+  BlockTracker(const BlockTracker&) = delete;
+  BlockTracker& operator=(const BlockTracker&) = delete;
+  ~BlockTracker();
+
+  // Not freed since by any thread, whether or not anything points to them.
+  size_t live_blocks() const;
+};
 
 }  // namespace graphlease::test
 

@@ -36,10 +36,11 @@ struct Matrix {
   std::optional<int64_t> row_stride = {};
   std::optional<int64_t> batch_stride = {};
 
+  // A template, or nvcc warns of a conversion from Matrix<const T> to itself.
+  template <typename Const>
+    requires(!std::is_const_v<T> && std::is_same_v<Const, const T>)
   // NOLINTNEXTLINE(google-explicit-constructor): only adds const.
-  operator Matrix<const T>() const
-    requires(!std::is_const_v<T>)
-  {
+  operator Matrix<Const>() const {
     return {data, rows, columns, batch, row_stride, batch_stride};
   }
 };
