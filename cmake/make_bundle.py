@@ -19,9 +19,9 @@ def copy_binary(source: Path, target: Path, search_path: str) -> None:
     target.chmod(0o755)
 
 
-def abseil_libraries(binaries: list[Path]) -> set[Path]:
+def libraries_a_host_lacks(binaries: list[Path]) -> set[Path]:
     listing = subprocess.run(["ldd", *binaries], capture_output=True, text=True, check=True).stdout
-    return {Path(path) for path in re.findall(r"libabsl_\S+ => (.+) \(0x", listing)}
+    return {Path(path) for path in re.findall(r"lib(?:absl_|benchmark)\S+ => (.+) \(0x", listing)}
 
 
 def add_binaries(build: Path, bundle: Path) -> None:
@@ -36,7 +36,7 @@ def add_binaries(build: Path, bundle: Path) -> None:
             (bundle / "lib" / library.name).symlink_to(library.readlink())
         else:
             copy_binary(library, bundle / "lib" / library.name, "$ORIGIN")
-    for library in abseil_libraries(programs + libraries):
+    for library in libraries_a_host_lacks(programs + libraries):
         copy_binary(library, bundle / "lib" / library.name, "$ORIGIN")
         # The name that a linker looks for.
         (bundle / "lib" / f"{library.name.partition('.')[0]}.so").symlink_to(library.name)

@@ -1,4 +1,4 @@
-"""Times the plugin beside PyTorch. docs/performance.md gives the method."""
+"""Times sessions beside plain CUDA, then models beside PyTorch. See docs/performance.md."""
 
 import argparse
 import importlib.metadata
@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from tests.benchmarks import timing
+from tests.benchmarks import session_program, timing
 from tests.benchmarks.workloads import WORKLOADS
 from tests.support import machine
 
@@ -24,19 +24,7 @@ def _print_table(workload: str, results: dict[str, dict[str, Any]]) -> None:
         )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="bench", description=__doc__)
-    add = parser.add_argument
-    add("--model", action="append", choices=WORKLOADS, help="only this one; may be repeated")
-    add("--no-peers", action="store_true", help="time only graphlease")
-    add("--rounds", type=int, default=20, help=f"of {timing.CALLS_PER_TURN} calls each")
-    add("--json", type=Path, metavar="FILE", help="write the results there too")
-    arguments = parser.parse_args()
-    if arguments.rounds < 1:
-        parser.error("--rounds must be at least 1")
-    if machine.gpu_name() is None:
-        sys.exit("bench: there is no GPU here")
-
+def _time_models(arguments: argparse.Namespace) -> tuple[dict[str, str], dict[str, Any]]:
     # PyTorch comes before the plugin, so that both use the cuBLAS that PyTorch ships.
     from tests.benchmarks import measurement
 
@@ -49,12 +37,35 @@ def main() -> None:
         workload = WORKLOADS[name]()
         results[name] = measurement.measure(workload, arguments.rounds, not arguments.no_peers)
         _print_table(name, results[name])
+    return versions, results
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="bench", description=__doc__)
+    add = parser.add_argument
+    add("--session", action="store_true", help="only the session, unless --model is given too")
+    add("--model", action="append", choices=WORKLOADS, help="only this one; may be repeated")
+    add("--no-peers", action="store_true", help="time only graphlease")
+    add("--rounds", type=int, default=20, help=f"of {timing.CALLS_PER_TURN} calls each")
+    add("--json", type=Path, metavar="FILE", help="write the results there too")
+    arguments = parser.parse_args()
+    if arguments.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    if machine.gpu_name() is None:
+        sys.exit("bench: there is no GPU here")
+
+    session = session_program.run() if arguments.session or not arguments.model else {}
+    versions: dict[str, str] = {}
+    results: dict[str, Any] = {}
+    if arguments.model or not arguments.session:
+        versions, results = _time_models(arguments)
     if arguments.json:
         content = {
             "version": _JSON_VERSION,
             "gpu": machine.gpu_name(),
             "packages": versions,
             "results": results,
+            "session": session,
         }
         arguments.json.write_text(json.dumps(content, indent=2) + "\n")
 

@@ -19,7 +19,7 @@ def _restart_as(module: str, words: list[str], *packages: str) -> int:
 
 
 def bench(words: list[str]) -> int:
-    peers = [] if {"-h", "--help"} & set(words) else ["torch", "transformers"]
+    peers = [] if {"-h", "--help", "--session"} & set(words) else ["torch", "transformers"]
     return _restart_as("tests.benchmarks", words, *peers)
 
 
