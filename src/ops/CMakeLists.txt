@@ -20,9 +20,11 @@ if(GRAPHLEASE_BUILD_PLUGIN)
   add_library(graphlease_kernels STATIC
     attention.cc
     checks.cc
+    convolution_cudnn.cc
     elements.cc
     elementwise.cc
     gather.cc
+    image.cc
     launch_shapes.cc
     matmul.cc
     matmul_cublas.cc
@@ -38,10 +40,14 @@ if(GRAPHLEASE_BUILD_PLUGIN)
     tensor.cc
     top_k.cc
     traversal.cc
+    cudnn/library.cc
+    cudnn/plan.cc
+    cudnn/plan_store.cc
     device/attention_general.cu
     device/attention_tensor_core.cu
     device/expression_float.cu
     device/expression_general.cu
+    device/image_kernels.cu
     device/matmul_kernel.cu
     device/matmul_tiled.cu
     device/move_kernel.cu
@@ -55,5 +61,5 @@ if(GRAPHLEASE_BUILD_PLUGIN)
   graphlease_configure_target(graphlease_kernels)
   target_link_libraries(graphlease_kernels
     PUBLIC graphlease_core absl::inlined_vector
-    PRIVATE CUDA::cublasLt absl::strings)
+    PRIVATE CUDA::cublasLt absl::strings ${CMAKE_DL_LIBS})
 endif()
