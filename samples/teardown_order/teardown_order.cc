@@ -34,7 +34,7 @@ cudaStream_t MakeStream() {
 }
 
 absl::Status ClearScratch(gl::Recorder& r) {
-  constexpr size_t kBytes = 64 << 20;
+  constexpr size_t kBytes = 4096;
   absl::StatusOr<char*> scratch = r.Scratch<char>(kBytes);
   if (scratch.ok()) cudaMemsetAsync(*scratch, 0, kBytes, r.stream());
   return scratch.status();
