@@ -7,7 +7,7 @@ endif()
 
 set(flags -fsanitize=${GRAPHLEASE_SANITIZERS} -fno-sanitize-recover=all -g1)
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${flags}>")
-add_link_options($<HOST_LINK:-fsanitize=${GRAPHLEASE_SANITIZERS}>)
+add_link_options(-fsanitize=${GRAPHLEASE_SANITIZERS})
 
 # Unoptimized, most of the time goes into parsing the same headers.
 function(graphlease_precompile_for_sanitizers)
