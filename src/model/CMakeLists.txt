@@ -5,39 +5,55 @@ add_library(graphlease_model STATIC
   host/arithmetic.cc
   host/evaluate.cc
   host/number.cc
+  image_steps.cc
   legalize.cc
   lower.cc
   operators/activation.cc
+  operators/attention.cc
+  operators/attention_core.cc
+  operators/channel_normalization.cc
+  operators/convolution.cc
   operators/einsum.cc
   operators/elementwise.cc
   operators/gather_scatter.cc
   operators/indexing.cc
+  operators/interpolation.cc
   operators/layout.cc
   operators/lowering.cc
   operators/masks.cc
+  operators/microsoft.cc
+  operators/microsoft_attention.cc
   operators/normalization.cc
   operators/ordering.cc
   operators/padding.cc
+  operators/pooling.cc
   operators/product.cc
   operators/quantization.cc
   operators/reduction.cc
+  operators/resize.cc
   operators/source.cc
   operators/table.cc
   operators/term.cc
+  operators/window.cc
   plan.cc
   planner.cc
   rewrites/attention.cc
+  rewrites/channels_last.cc
   rewrites/common_steps.cc
+  rewrites/convolution.cc
   rewrites/dataflow.cc
   rewrites/dead_steps.cc
   rewrites/direct_writes.cc
   rewrites/elementwise_chains.cc
   rewrites/gelu.cc
+  rewrites/grouped_heads.cc
+  rewrites/joined_halves.cc
   rewrites/layer_norm.cc
   rewrites/match.cc
   rewrites/merged_products.cc
   rewrites/norm_affine.cc
   rewrites/norm_sum.cc
+  rewrites/output_buffers.cc
   rewrites/precision.cc
   rewrites/product_epilogue.cc
   scratch.cc

@@ -81,6 +81,19 @@ std::string Title(const Attention& step) {
                       step.causal ? "+causal" : "");
 }
 
+std::string Title(const Convolution& step) {
+  return absl::StrCat(
+      step.form.transposed ? "ConvTranspose" : "Conv", step.bias ? "+bias" : "",
+      step.residual ? "+residual" : "", step.form.relu ? "+relu" : "");
+}
+
+std::string Title(const Pool& step) {
+  constexpr std::array kNames = {"max", "sum", "mean", "mean_with_padding"};
+  return absl::StrCat("Pool(", kNames[static_cast<int>(step.pooling)], ")");
+}
+
+std::string Title(const Resample& /*step*/) { return "Resample"; }
+
 void AppendView(std::string* text, const View* view) {
   text->append(FormatView(*view));
 }
@@ -93,6 +106,11 @@ std::string DescribePlan(const Plan& plan) {
   std::string text = absl::StrCat(plan.steps.size(), " steps, ", weight_bytes,
                                   " bytes of weights, ", plan.scratch_bytes,
                                   " bytes of scratch\n");
+  if (!plan.in_place_updates.empty()) {
+    text.insert(text.size() - 1,
+                absl::StrCat(", ", plan.in_place_updates.size(),
+                             " inputs updatable in place"));
+  }
   int number = 0;
   for (const Step& step : plan.steps) {
     absl::StrAppend(

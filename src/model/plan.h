@@ -32,13 +32,22 @@ struct TensorType {
   Dims dims;
 };
 
-// Run in order, the steps write every element of every output. They never
-// write an input or read an output. Outputs must not overlap inputs.
+// An output that a Scatter makes from an input which no later step reads. The
+// two may be the same memory, and the Scatter then need not copy.
+struct InPlaceUpdate {
+  int input = -1;
+  int output = -1;
+};
+
+// Run in order, the steps write every element of every output, and never write
+// an input. No library call reads an output. Outputs must not overlap inputs,
+// except as `in_place_updates` allow.
 struct Plan {
   std::vector<TensorType> outputs;  // Dense, in the order of Graph::outputs.
   std::vector<Buffer> buffers;      // Only those that a step uses.
   std::vector<Weight> weights;
   std::vector<Step> steps;
+  std::vector<InPlaceUpdate> in_place_updates;
   size_t scratch_bytes = 0;
 };
 

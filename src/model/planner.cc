@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <ranges>
 #include <span>
 #include <string>
 #include <string_view>
@@ -40,9 +41,13 @@ struct Pass {
 // Types are settled before the epilogues and merges, which depend on them.
 constexpr auto kPasses = std::to_array<Pass>({
     {"dead_steps", RemoveDeadSteps},
+    {"channels_last", KeepChannelsLast},
+    {"patch_products", MakePatchProducts},
     {"gelu", FuseGelu},
     {"layer_norm", FuseNorms},
     {"attention", FuseAttention},
+    {"grouped_heads", ShareGroupedHeads},
+    {"joined_halves", JoinHalves},
     {"common_steps", ShareCommonSteps},
     {"norm_affine", FuseNormAffine},
     {"norm_sum", FuseNormSums},
@@ -50,8 +55,11 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"product_epilogue", FuseEpilogues},
     {"approximate_gelu", AllowApproximateGelu},
     {"merged_products", MergeProducts},
+    {"convolution_epilogue", FuseConvolutionEpilogues},
+    {"", LegalizeConvolutions},
     {"elementwise_chains", FuseElementwiseChains},
     {"direct_writes", WriteDirectly},
+    {"output_buffers", KeepResultsInOutputs},
 });
 
 bool IsEnabled(const Pass& pass, const PlannerOptions& options) {
@@ -144,6 +152,27 @@ void Finish(Draft& draft, Plan& plan) {
   }
 }
 
+std::vector<InPlaceUpdate> FindInPlaceUpdates(const Plan& plan) {
+  std::vector<InPlaceUpdate> updates;
+  std::vector<int> reads_from_here(plan.buffers.size());
+  for (const Step& step : plan.steps | std::views::reverse) {
+    for (const View* view : Reads(step.operation))
+      ++reads_from_here[view->buffer];
+    const auto* scatter = std::get_if<Scatter>(&step.operation);
+    if (scatter == nullptr) continue;
+    const Buffer& from = plan.buffers[scatter->data.buffer];
+    const Buffer& to = plan.buffers[scatter->out.buffer];
+    View unmoved = scatter->data;
+    unmoved.buffer = scatter->out.buffer;
+    if (from.kind == BufferKind::kInput && to.kind == BufferKind::kOutput &&
+        reads_from_here[scatter->data.buffer] == 1 && from.bytes == to.bytes &&
+        std::cmp_equal(unmoved.count() * SizeOf(unmoved.type), to.bytes) &&
+        SameElements(unmoved, scatter->out))
+      updates.push_back({from.index, to.index});
+  }
+  return updates;
+}
+
 }  // namespace
 
 std::vector<std::string_view> RewriteNames() {
@@ -177,6 +206,7 @@ absl::StatusOr<Plan> Planner::MakePlan(
   }
   LegalizeProducts(draft);
   Finish(draft, plan);
+  plan.in_place_updates = FindInPlaceUpdates(plan);
   GL_RETURN_IF_ERROR(PackScratch(plan));
   return plan;
 }

@@ -43,8 +43,18 @@ List ListReads(Op& operation) {
     }
     add_optional(norm->scale);
     add_optional(norm->shift);
+  } else if (auto* convolution = std::get_if<Convolution>(&operation)) {
+    views = {&convolution->in, &convolution->filter};
+    add_optional(convolution->bias);
+    add_optional(convolution->residual);
+  } else if (auto* pool = std::get_if<Pool>(&operation)) {
+    views = {&pool->in};
+  } else if (auto* resample = std::get_if<Resample>(&operation)) {
+    views = {&resample->in};
+    for (auto& taps : resample->axes)
+      views.insert(views.end(), {&taps.sources, &taps.weights});
   } else {
-    static_assert(std::variant_size_v<Operation> == 11,
+    static_assert(std::variant_size_v<Operation> == 14,
                   "List the new step's reads here.");
     auto& attention = std::get<Attention>(operation);
     views = {&attention.q, &attention.k, &attention.v};

@@ -15,6 +15,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "src/base/expression.h"
+#include "src/model/image_steps.h"
 #include "src/model/view.h"
 
 namespace graphlease::model {
@@ -71,7 +72,7 @@ struct GatherElements {
   View out;
 };
 
-// ONNX's ScatterElements, with indices as in Gather. `out` is dense.
+// ONNX's ScatterElements, with indices as in Gather. `out` has any strides.
 struct Scatter {
   View data;
   View indices;
@@ -149,9 +150,9 @@ struct Attention {
   View out;  // As q.
 };
 
-using Operation =
-    std::variant<Elementwise, Gather, Reduce, Scan, TopK, GatherElements,
-                 Scatter, Softmax, MatMul, Norm, Attention>;
+using Operation = std::variant<Elementwise, Gather, Reduce, Scan, TopK,
+                               GatherElements, Scatter, Softmax, MatMul, Norm,
+                               Attention, Convolution, Pool, Resample>;
 
 struct Step {
   std::string name;  // Of the node that it chiefly comes from.

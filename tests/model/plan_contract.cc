@@ -59,7 +59,7 @@ bool Holds(const GatherElements& step) {
 }
 
 bool Holds(const Scatter& step) {
-  return IsDense(step.out) && step.out.type == step.data.type &&
+  return step.out.type == step.data.type &&
          step.out.type == step.updates.type &&
          step.out.dims == step.data.dims &&
          step.updates.dims == step.indices.dims &&
@@ -121,6 +121,36 @@ bool Holds(const Attention& step) {
                           step.mask->type == step.q.type)));
 }
 
+bool AreImages(const View& in, const View& out, size_t spatial_axes) {
+  return in.dims.size() == spatial_axes + 2 && in.rank() == out.rank() &&
+         IsComputeFloat(in.type) && in.type == out.type && IsDense(out);
+}
+
+bool Holds(const Convolution& step) {
+  const auto fits = [&](const std::optional<View>& view) {
+    return !view || (view->type == step.out.type &&
+                     (IsDepthwise(step) || IsDense(*view)));
+  };
+  return AreImages(step.in, step.out, step.form.window.size()) &&
+         fits(step.in) && fits(step.filter) && fits(step.bias) &&
+         fits(step.residual) &&
+         (!step.bias || step.bias->dims == Dims{step.out.dims.back()}) &&
+         (!step.residual || step.residual->dims == step.out.dims);
+}
+
+bool Holds(const Pool& step) {
+  return AreImages(step.in, step.out, step.window.size());
+}
+
+bool Holds(const Resample& step) {
+  return AreImages(step.in, step.out, step.axes.size()) &&
+         std::ranges::all_of(step.axes, [](const Taps& taps) {
+           return taps.sources.type == DataType::kInt32 &&
+                  taps.weights.type == DataType::kFloat32 &&
+                  taps.sources.dims == taps.weights.dims;
+         });
+}
+
 bool StaysInside(const View& view, const Buffer& buffer) {
   int64_t first = view.offset;
   int64_t last = view.offset;
@@ -173,8 +203,11 @@ absl::Status CheckContract(const Plan& plan) {
         [](const auto& operation) { return Holds(operation); }, step.operation);
     for (const View* view : Reads(step.operation)) {
       const Buffer& buffer = plan.buffers[view->buffer];
-      holds &= StaysInside(*view, buffer) && buffer.kind != BufferKind::kOutput;
-      if (buffer.kind == BufferKind::kScratch)
+      holds &= StaysInside(*view, buffer) &&
+               (buffer.kind != BufferKind::kOutput ||
+                !std::holds_alternative<MatMul>(step.operation));
+      if (buffer.kind == BufferKind::kScratch ||
+          buffer.kind == BufferKind::kOutput)
         holds &= bytes_written[view->buffer] == buffer.bytes;
       if (buffer.kind == BufferKind::kWeight)
         holds &= WeightBytes(plan.weights[buffer.index]) == buffer.bytes &&

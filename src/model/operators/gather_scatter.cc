@@ -212,12 +212,16 @@ absl::Status LowerScatterNd(Lowering& op) {
   const Dims picks = Between(tuples.dims, 0, tuples.rank() - 1);
   if (op.Input(2).dims != Joined(picks, slice))
     return Misfit("updates", op.Input(2), data);
-  const Dims rows = {ElementCount(picks), ElementCount(slice)};
-  GL_ASSIGN_OR_RETURN(const View table,
-                      op.Reshaped(data, {ElementCount(extents), rows[1]}));
+  // The slice keeps its axes, so that a transposed cache need not be copied.
+  const Dims rows = Joined({ElementCount(picks)}, slice);
+  GL_ASSIGN_OR_RETURN(
+      const View table,
+      op.Reshaped(data, Joined({ElementCount(extents)}, slice)));
   GL_ASSIGN_OR_RETURN(const View updates, op.Reshaped(op.Input(2), rows));
-  GL_ASSIGN_OR_RETURN(const View indices,
-                      FlatIndices(op, tuples, extents, rows));
+  GL_ASSIGN_OR_RETURN(
+      View indices,
+      FlatIndices(op, tuples, extents, {rows[0], ElementCount(slice)}));
+  GL_ASSIGN_OR_RETURN(indices, op.Reshaped(indices, rows));
   GL_ASSIGN_OR_RETURN(const View out,
                       EmitScatter(op, table, indices, updates, 0));
   return op.SetOutput(op.Reshaped(out, data.dims));

@@ -1,4 +1,4 @@
-// Operators that take tensors apart and put them together.
+#include "src/model/operators/indexing.h"
 
 #include <algorithm>
 #include <cmath>
@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
 #include "src/model/graph.h"
@@ -99,17 +100,24 @@ absl::Status LowerSplit(Lowering& op) {
 absl::Status LowerConcat(Lowering& op) {
   GL_ASSIGN_OR_RETURN(const int axis,
                       ResolveAxis(op.Int("axis", 0), op.Input(0).rank()));
-  // As in ONNX Runtime, an empty input need only agree in rank.
+  std::vector<View> inputs;
+  inputs.reserve(op.input_count());
+  for (int i = 0; i < op.input_count(); ++i) inputs.push_back(op.Input(i));
+  return op.SetOutput(Concatenate(op, inputs, axis));
+}
+
+}  // namespace
+
+absl::StatusOr<View> Concatenate(Lowering& op, const std::vector<View>& tensors,
+                                 int axis) {
+  const int rank = tensors[0].rank();
+  GL_RETURN_IF_ERROR(ResolveAxis(axis, rank).status());
   std::vector<View> parts;
-  for (int i = 0; i < op.input_count(); ++i) {
-    if (op.Input(i).count() > 0 || op.Input(i).rank() != op.Input(0).rank())
-      parts.push_back(op.Input(i));
+  for (const View& tensor : tensors) {
+    if (tensor.count() > 0 || tensor.rank() != rank) parts.push_back(tensor);
   }
-  if (parts.empty() || parts[0].rank() != op.Input(0).rank()) {
-    parts.clear();
-    for (int i = 0; i < op.input_count(); ++i) parts.push_back(op.Input(i));
-  }
-  if (parts.size() == 1) return op.SetOutput(parts[0]);
+  if (parts.empty() || parts[0].rank() != rank) parts = tensors;
+  if (parts.size() == 1) return parts[0];
 
   Dims dims = parts[0].dims;
   dims[axis] = 0;
@@ -134,10 +142,8 @@ absl::Status LowerConcat(Lowering& op) {
     start += part.dims[axis];
   }
   GL_RETURN_IF_ERROR(op.EmitAll(copies));
-  return op.SetOutput(out);
+  return out;
 }
-
-}  // namespace
 
 std::vector<Operator> IndexingOperators() {
   using enum AttributeKind;

@@ -52,6 +52,10 @@ class Lowering : public Emitter {
   bool HasInput(int index) const {
     return index < input_count() && node_.inputs[index] != kNoValue;
   }
+  bool HasOutput(int index) const {
+    return index < std::ssize(node_.outputs) &&
+           node_.outputs[index] != kNoValue;
+  }
   const View& Input(int index) const { return values_[node_.inputs[index]]; }
 
   int64_t Int(std::string_view attribute, int64_t fallback) const {

@@ -14,7 +14,9 @@
 #include "src/model/draft.h"
 #include "src/model/graph.h"
 #include "src/model/operators/lowering.h"
+#include "src/model/operators/reduction.h"
 #include "src/model/operators/table.h"
+#include "src/model/operators/term.h"
 #include "src/model/step.h"
 #include "src/model/tensor.h"
 #include "src/model/view.h"
@@ -59,6 +61,19 @@ absl::Status CheckNorm(const Graph& graph, const Node& node) {
   return CheckSameTypes(graph, node);
 }
 
+// The mean and the inverse of the deviation, which only training reads.
+absl::Status SetStatistics(Lowering& op, int first_axis, float epsilon) {
+  Dims axes(op.Input(0).rank() - first_axis);
+  std::iota(axes.begin(), axes.end(), first_axis);
+  const Term x = Term(op, op.Input(0)).Widened();
+  const Term mean = ReduceAxes(Reduction::kMean, x, axes);
+  if (op.HasOutput(1)) GL_RETURN_IF_ERROR(op.SetOutput(mean.view(), 1));
+  if (!op.HasOutput(2)) return absl::OkStatus();
+  const Term centered = x - mean;
+  const Term variance = ReduceAxes(Reduction::kMean, centered * centered, axes);
+  return op.SetOutput((1 / Map(Opcode::kSqrt, variance + epsilon)).view(), 2);
+}
+
 absl::Status LowerNorm(Lowering& op, bool subtract_mean) {
   const View& x = op.Input(0);
   GL_ASSIGN_OR_RETURN(const int axis,
@@ -68,6 +83,8 @@ absl::Status LowerNorm(Lowering& op, bool subtract_mean) {
             .subtract_mean = subtract_mean,
             .epsilon = AttributeOr(op.node(), "epsilon", 1e-5F),
             .out = op.draft().AddScratch(x.type, rows.dims)};
+  if (op.HasOutput(1) || op.HasOutput(2))
+    GL_RETURN_IF_ERROR(SetStatistics(op, axis, norm.epsilon));
 
   // A scale or shift that varies from row to row becomes a step of its own.
   std::vector<std::pair<Opcode, View>> separate;
@@ -104,11 +121,13 @@ std::vector<Operator> NormalizationOperators() {
       {.name = "LayerNormalization",
        .min_inputs = 2,
        .max_inputs = 3,
+       .max_outputs = 3,
        .types = TypeClass::kComputeFloat,
        .attributes = norm_attributes,
        .runs_on_host = false,
        .check = CheckNorm,
-       .lower = [](Lowering& op) { return LowerNorm(op, true); }},
+       .lower = [](Lowering& op) { return LowerNorm(op, true); },
+       .declines = "a `stash_type` other than f32"},
       {.name = "RMSNormalization",
        .first_opset = 23,
        .min_inputs = 2,
@@ -117,7 +136,18 @@ std::vector<Operator> NormalizationOperators() {
        .attributes = norm_attributes,
        .runs_on_host = false,
        .check = CheckNorm,
-       .lower = [](Lowering& op) { return LowerNorm(op, false); }},
+       .lower = [](Lowering& op) { return LowerNorm(op, false); },
+       .declines = "a `stash_type` other than f32"},
+      // ONNX Runtime's name for it before opset 23.
+      {.name = "SimplifiedLayerNormalization",
+       .min_inputs = 2,
+       .max_inputs = 2,
+       .types = TypeClass::kComputeFloat,
+       .attributes = norm_attributes,
+       .runs_on_host = false,
+       .check = CheckNorm,
+       .lower = [](Lowering& op) { return LowerNorm(op, false); },
+       .declines = "a `stash_type` other than f32"},
       {.name = "Softmax",
        .types = TypeClass::kComputeFloat,
        .attributes = {{"axis"}},

@@ -28,16 +28,7 @@ Dims WithMatrix(Dims batch, int64_t rows, int64_t columns) {
 }
 
 absl::Status LowerMatMul(Lowering& op) {
-  const View& a = op.Input(0);
-  const View& b = op.Input(1);
-  if (a.rank() == 0 || b.rank() == 0)
-    return absl::InvalidArgumentError("it cannot multiply a scalar");
-  GL_ASSIGN_OR_RETURN(View out,
-                      Multiply(op, a.rank() == 1 ? InsertAxis(a, 0) : a,
-                               b.rank() == 1 ? InsertAxis(b, 1) : b, 1));
-  if (a.rank() == 1) out = Select(out, out.rank() - 2, 0);
-  if (b.rank() == 1) out = Select(out, out.rank() - 1, 0);
-  return op.SetOutput(out);
+  return op.SetOutput(MultiplyAnyRank(op, op.Input(0), op.Input(1), 1));
 }
 
 absl::Status LowerGemm(Lowering& op) {
@@ -99,6 +90,18 @@ absl::StatusOr<View> Multiply(Lowering& op, View a, View b, float alpha) {
   }
   GL_RETURN_IF_ERROR(
       op.Emit(MatMul{.a = a, .b = b, .alpha = alpha, .out = product}).status());
+  return out;
+}
+
+absl::StatusOr<View> MultiplyAnyRank(Lowering& op, const View& a, const View& b,
+                                     float alpha) {
+  if (a.rank() == 0 || b.rank() == 0)
+    return absl::InvalidArgumentError("it cannot multiply a scalar");
+  GL_ASSIGN_OR_RETURN(View out,
+                      Multiply(op, a.rank() == 1 ? InsertAxis(a, 0) : a,
+                               b.rank() == 1 ? InsertAxis(b, 1) : b, alpha));
+  if (a.rank() == 1) out = Select(out, out.rank() - 2, 0);
+  if (b.rank() == 1) out = Select(out, out.rank() - 1, 0);
   return out;
 }
 

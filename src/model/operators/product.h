@@ -11,6 +11,9 @@ namespace graphlease::model {
 
 // alpha * a x b. Both have at least two dimensions, and the others broadcast.
 absl::StatusOr<View> Multiply(Lowering& op, View a, View b, float alpha);
+// Also takes vectors, as NumPy's matmul does.
+absl::StatusOr<View> MultiplyAnyRank(Lowering& op, const View& a, const View& b,
+                                     float alpha);
 
 }  // namespace graphlease::model
 

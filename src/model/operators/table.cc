@@ -22,12 +22,27 @@ Name FullName(const Operator& entry) { return {entry.domain, entry.name}; }
 
 std::vector<Operator> BuildTable() {
   std::vector<Operator> table;
-  for (const auto family :
-       {ActivationOperators, EinsumOperators, ElementwiseOperators,
-        GatherScatterOperators, IndexingOperators, LayoutOperators,
-        MaskOperators, NormalizationOperators, OrderingOperators,
-        PaddingOperators, ProductOperators, QuantizationOperators,
-        ReductionOperators, SourceOperators}) {
+  for (const auto family : {ActivationOperators,
+                            AttentionOperators,
+                            ChannelNormalizationOperators,
+                            ConvolutionOperators,
+                            EinsumOperators,
+                            ElementwiseOperators,
+                            GatherScatterOperators,
+                            IndexingOperators,
+                            LayoutOperators,
+                            MaskOperators,
+                            MicrosoftAttentionOperators,
+                            MicrosoftOperators,
+                            NormalizationOperators,
+                            OrderingOperators,
+                            PaddingOperators,
+                            PoolingOperators,
+                            ProductOperators,
+                            QuantizationOperators,
+                            ReductionOperators,
+                            ResizeOperators,
+                            SourceOperators}) {
     for (Operator& entry : family()) table.push_back(std::move(entry));
   }
   std::ranges::sort(table, {}, FullName);

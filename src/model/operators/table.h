@@ -21,6 +21,8 @@ namespace graphlease::model {
 // The newest ONNX opset that the entries have been checked against.
 inline constexpr int kLatestOpset = 28;
 
+inline constexpr std::string_view kMicrosoftDomain = "com.microsoft";
+
 inline constexpr int kVariadic = std::numeric_limits<int>::max();
 
 enum class TypeClass : uint8_t {
@@ -74,18 +76,25 @@ struct Operator {
 };
 
 std::vector<Operator> ActivationOperators();
+std::vector<Operator> AttentionOperators();
+std::vector<Operator> ChannelNormalizationOperators();
+std::vector<Operator> ConvolutionOperators();
 std::vector<Operator> EinsumOperators();
 std::vector<Operator> ElementwiseOperators();
 std::vector<Operator> GatherScatterOperators();
 std::vector<Operator> IndexingOperators();
 std::vector<Operator> LayoutOperators();
 std::vector<Operator> MaskOperators();
+std::vector<Operator> MicrosoftAttentionOperators();
+std::vector<Operator> MicrosoftOperators();
 std::vector<Operator> NormalizationOperators();
 std::vector<Operator> OrderingOperators();
 std::vector<Operator> PaddingOperators();
+std::vector<Operator> PoolingOperators();
 std::vector<Operator> ProductOperators();
 std::vector<Operator> QuantizationOperators();
 std::vector<Operator> ReductionOperators();
+std::vector<Operator> ResizeOperators();
 std::vector<Operator> SourceOperators();
 
 // Ordered by domain and name.

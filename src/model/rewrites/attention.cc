@@ -196,8 +196,15 @@ std::optional<Attention> MatchAttention(const Dataflow& flow, const MatMul& mix,
       TraceSoftmax(flow, mix.a, attention.zero_masked_rows);
   const std::optional<Scores> scores =
       logits.has_value() ? TraceScores(flow, *logits, 0) : std::nullopt;
-  if (!scores.has_value() || scores->product.a.dims.back() != head_size ||
-      scores->product.a.type != mix.b.type)
+  if (!scores.has_value() || scores->product.a.dims.back() != head_size)
+    return std::nullopt;
+  // In a 16-bit model, a float32 mask makes PyTorch's legacy exporter widen all
+  // that follows it, the values included.
+  const DataType type = scores->product.a.type;
+  const std::optional<View> values =
+      mix.b.type == type ? mix.b : TraceCast(flow, mix.b);
+  if (!values.has_value() || values->type != type ||
+      (mix.b.type != type && mix.b.type != DataType::kFloat32))
     return std::nullopt;
 
   const int rank = mix.a.rank();
@@ -221,7 +228,7 @@ std::optional<Attention> MatchAttention(const Dataflow& flow, const MatMul& mix,
   const std::optional<View> q = operand(scores->product.a, queries, &scale);
   const std::optional<View> k =
       operand(TransposeMatrix(scores->product.b), keys, &scale);
-  const std::optional<View> v = operand(mix.b, keys, nullptr);
+  const std::optional<View> v = operand(*values, keys, nullptr);
   if (!q.has_value() || !k.has_value() || !v.has_value()) return std::nullopt;
   if (!scores->maskings.empty()) {
     const std::optional<View> mask = CombineMasks(scores->maskings, emitter);
@@ -251,7 +258,14 @@ void FuseAttention(Draft& draft, const PlannerOptions& /*options*/) {
     std::optional<Attention> attention = MatchAttention(flow, *mix, emitter);
     if (!attention.has_value()) continue;
     for (Step& step : preparation) flow.InsertBefore(index, std::move(step));
-    flow.Replace(index, *std::move(attention));
+    if (attention->out.type == attention->q.type) {
+      flow.Replace(index, *std::move(attention));
+      continue;
+    }
+    const View wide = attention->out;
+    attention->out = draft.AddScratch(attention->q.type, wide.dims);
+    flow.InsertBefore(index, {draft.steps[index].name, *attention});
+    flow.Replace(index, MakeCopy(attention->out, wide));
   }
 }
 

@@ -39,6 +39,9 @@ std::string KeyOf(const Operation& operation) {
     AppendField(gather->axis, key);
   } else if (const auto* reduce = std::get_if<Reduce>(&operation)) {
     AppendField(reduce->reduction, key);
+  } else if (const auto* scatter = std::get_if<Scatter>(&operation)) {
+    AppendField(scatter->axis, key);
+    AppendField(scatter->reduction.value_or(Reduction::kMean), key);
   } else {
     return "";
   }

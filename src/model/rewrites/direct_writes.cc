@@ -1,7 +1,3 @@
-#include <algorithm>
-#include <cstdint>
-#include <functional>
-#include <numeric>
 #include <optional>
 #include <utility>
 #include <variant>
@@ -9,25 +5,13 @@
 #include "src/model/draft.h"
 #include "src/model/planner.h"
 #include "src/model/rewrites/dataflow.h"
+#include "src/model/rewrites/match.h"
 #include "src/model/rewrites/rewrites.h"
 #include "src/model/step.h"
-#include "src/model/tensor.h"
 #include "src/model/view.h"
 
 namespace graphlease::model {
 namespace {
-
-// If `copy` moves each element of the dense `out` exactly once, where they go.
-std::optional<View> Destination(const Elementwise& copy, const View& out) {
-  const View& from = copy.inputs[0];
-  Dims order(from.dims.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, std::greater(),
-                    [&from](int64_t axis) { return from.strides[axis]; });
-  if (from.count() != out.count() || !IsDense(Permute(from, order)))
-    return std::nullopt;
-  return Reshape(Permute(copy.out, order), out.dims);
-}
 
 bool CanWrite(const Operation& operation, const View& to) {
   if (std::holds_alternative<Norm>(operation))
@@ -49,7 +33,8 @@ void WriteDirectly(Draft& draft, const PlannerOptions& /*options*/) {
     if (producer < 0 || flow.SoleReader(copy->inputs[0]) != index) continue;
     Operation operation = draft.steps[producer].operation;
     View& out = *Writes(operation)[0];
-    const std::optional<View> to = Destination(*copy, out);
+    std::optional<View> to = Destination(draft, *copy);
+    if (to.has_value()) to = Reshape(*to, out.dims);
     if (!to.has_value() || !CanWrite(operation, *to)) continue;
     out = *to;
     flow.Replace(producer, std::move(operation));

@@ -12,6 +12,7 @@
 #include "src/model/rewrites/dataflow.h"
 #include "src/model/rewrites/rewrites.h"
 #include "src/model/step.h"
+#include "src/model/tensor.h"
 #include "src/model/view.h"
 
 namespace graphlease::model {
@@ -72,13 +73,32 @@ std::optional<Elementwise> Inline(Elementwise producer,
   return fused;
 }
 
+// The same step with its last axis in rows of `width`, which can make it
+// readable from a producer that has such rows.
+std::optional<Elementwise> SplitRows(Elementwise step, int64_t width) {
+  Dims dims = step.out.dims;
+  if (dims.empty() || dims.size() == kMaxRank || dims.back() <= width ||
+      dims.back() % width != 0)
+    return std::nullopt;
+  dims.back() /= width;
+  dims.push_back(width);
+  for (View& view : step.inputs) view = Reshape(view, dims).value();
+  step.out = Reshape(step.out, dims).value();
+  return step;
+}
+
 bool InlineOneInput(Dataflow& flow, int index) {
   const Elementwise& consumer = *flow.Get<Elementwise>(index);
   for (int input = 0; input < std::ssize(consumer.inputs); ++input) {
     const auto* producer = flow.Producer<Elementwise>(consumer.inputs[input]);
     if (producer == nullptr || flow.SoleReader(consumer.inputs[input]) != index)
       continue;
-    if (std::optional<Elementwise> fused = Inline(*producer, consumer, input)) {
+    std::optional<Elementwise> fused = Inline(*producer, consumer, input);
+    if (!fused.has_value() && producer->out.rank() > 0) {
+      if (const auto split = SplitRows(consumer, producer->out.dims.back()))
+        fused = Inline(*producer, *split, input);
+    }
+    if (fused.has_value()) {
       flow.Replace(index, *std::move(fused));
       return true;
     }

@@ -1,13 +1,19 @@
 #include "src/model/rewrites/match.h"
 
+#include <algorithm>
+#include <cstdint>
+#include <functional>
+#include <numeric>
 #include <optional>
 #include <utility>
 
 #include "src/base/data_type.h"
 #include "src/base/expression.h"
+#include "src/model/draft.h"
 #include "src/model/plan.h"
 #include "src/model/rewrites/dataflow.h"
 #include "src/model/step.h"
+#include "src/model/tensor.h"
 #include "src/model/view.h"
 
 namespace graphlease::model {
@@ -100,6 +106,16 @@ std::optional<Follower> SoleFollower(const Dataflow& flow, const View& out) {
   if (Commutes(formula->opcode) && !is_out(first)) std::swap(first, second);
   if (!is_out(first) || is_out(second)) return std::nullopt;
   return Follower{index, formula->opcode, std::move(second), std::move(result)};
+}
+
+std::optional<View> Destination(const Draft& draft, const Elementwise& copy) {
+  const View& from = copy.inputs[0];
+  Dims order(from.dims.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, std::greater(),
+                    [&from](int64_t axis) { return from.strides[axis]; });
+  if (!draft.IsWhole(Permute(from, order))) return std::nullopt;
+  return Permute(copy.out, order);
 }
 
 }  // namespace graphlease::model

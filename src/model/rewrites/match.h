@@ -7,7 +7,9 @@
 #include <optional>
 
 #include "src/base/expression.h"
+#include "src/model/draft.h"
 #include "src/model/rewrites/dataflow.h"
+#include "src/model/step.h"
 #include "src/model/view.h"
 
 namespace graphlease::model {
@@ -54,6 +56,10 @@ struct Follower {
 
 // Empty unless it is that output's only reader, and fills a scratch buffer.
 std::optional<Follower> SoleFollower(const Dataflow& flow, const View& out);
+
+// If `copy` moves each element of its source's buffer exactly once, where they
+// go, in the order in which they lie in that buffer.
+std::optional<View> Destination(const Draft& draft, const Elementwise& copy);
 
 }  // namespace graphlease::model
 

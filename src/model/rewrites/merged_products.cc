@@ -44,7 +44,8 @@ bool SurvivesMerge(const Operation& reader, const View* view,
                    const View& spread) {
   // A copy could otherwise be saved by writing directly.
   if (const auto* map = std::get_if<Elementwise>(&reader);
-      map != nullptr && IsCopy(*map))
+      map != nullptr && IsCopy(*map) && IsDense(*view) && IsDense(map->out) &&
+      view->count() == spread.count())
     return false;
   if (const auto* product = std::get_if<MatMul>(&reader);
       product != nullptr && view != &product->a && view != &product->b)

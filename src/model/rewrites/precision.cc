@@ -1,5 +1,5 @@
-// Only what a product reads or writes is narrowed. So masks, variances and
-// sums that bypass the products keep the range of float32.
+// Only what a product or a step on images reads or writes is narrowed. So
+// masks, variances and sums that bypass those keep the range of float32.
 
 #include <algorithm>
 #include <cstdint>
@@ -32,7 +32,19 @@ Need NeedOf(const Operation& operation, const View* view) {
                ? Need::kUnchanged
                : Need::kNarrowed;
   }
-  if (std::holds_alternative<MatMul>(operation)) return Need::kNarrowed;
+  if (const auto* resample = std::get_if<Resample>(&operation)) {
+    return view == &resample->in || view == &resample->out ? Need::kNarrowed
+                                                           : Need::kUnchanged;
+  }
+  if (const auto* pool = std::get_if<Pool>(&operation)) {
+    // The others also add up the powers of LpPool and LRN.
+    return pool->pooling == Pooling::kMax || pool->pooling == Pooling::kMean
+               ? Need::kNarrowed
+               : Need::kUnchanged;
+  }
+  if (std::holds_alternative<MatMul>(operation) ||
+      std::holds_alternative<Convolution>(operation))
+    return Need::kNarrowed;
   const bool converts = std::holds_alternative<Elementwise>(operation) ||
                         std::holds_alternative<Norm>(operation);
   return converts ? Need::kEither : Need::kUnchanged;

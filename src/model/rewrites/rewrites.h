@@ -12,6 +12,14 @@ namespace graphlease::model {
 // Drops steps that no output depends on.
 void RemoveDeadSteps(Draft& draft, const PlannerOptions& options);
 
+// Has the elementwise steps between convolutions, pools and resizes keep the
+// channels last in memory, as those do.
+void KeepChannelsLast(Draft& draft, const PlannerOptions& options);
+
+// Turns a convolution whose windows do not overlap, such as a pointwise one or
+// a patch embedding, into a product.
+void MakePatchProducts(Draft& draft, const PlannerOptions& options);
+
 // Finds GELU, exact or by tanh, in its written-out forms.
 void FuseGelu(Draft& draft, const PlannerOptions& options);
 
@@ -20,6 +28,13 @@ void FuseNorms(Draft& draft, const PlannerOptions& options);
 
 // Joins two products and the scaling, masking and softmax between them.
 void FuseAttention(Draft& draft, const PlannerOptions& options);
+
+// Has attention read key and value heads from before they were repeated.
+void ShareGroupedHeads(Draft& draft, const PlannerOptions& options);
+
+// Turns a concatenation of two like slices, either maybe negated, into one
+// elementwise step. This is how a rotary embedding swaps its halves.
+void JoinHalves(Draft& draft, const PlannerOptions& options);
 
 // Computes once what is computed repeatedly, such as each layer's mask.
 void ShareCommonSteps(Draft& draft, const PlannerOptions& options);
@@ -45,12 +60,22 @@ void AllowApproximateGelu(Draft& draft, const PlannerOptions& options);
 // key and value, into one.
 void MergeProducts(Draft& draft, const PlannerOptions& options);
 
+// Moves the bias, residual and ReLU after a convolution into it.
+void FuseConvolutionEpilogues(Draft& draft, const PlannerOptions& options);
+
+// Lays out each convolution's input and filter as its kernel needs them.
+void LegalizeConvolutions(Draft& draft, const PlannerOptions& options);
+
 // Moves an elementwise step into the only elementwise step that reads it.
 void FuseElementwiseChains(Draft& draft, const PlannerOptions& options);
 
 // Has a step write where its result would be copied: into an output, a part of
 // a concatenation or another layout.
 void WriteDirectly(Draft& draft, const PlannerOptions& options);
+
+// Keeps a tensor that is both output and read again, such as a decoder's cache,
+// in the output alone.
+void KeepResultsInOutputs(Draft& draft, const PlannerOptions& options);
 
 }  // namespace graphlease::model
 
