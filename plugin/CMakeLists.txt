@@ -21,10 +21,15 @@ add_library(graphlease_ort_plugin SHARED
   graph/import.cc
   graph/partitioner.cc
   graph/tensor.cc
+  lane.cc
   lanes.cc
   memcpy_kernels.cc
-  options.cc
+  options/options.cc
+  options/run_options.cc
+  options/shape_list.cc
+  options/values.cc
   ort_api.cc
+  preparation.cc
   provider.cc
   report.cc
   subgraph.cc

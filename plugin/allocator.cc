@@ -7,12 +7,16 @@
 
 namespace graphlease::plugin {
 
-Allocator::Allocator(std::shared_ptr<Device> device, const OrtLogger* logger)
+Allocator::Allocator(std::shared_ptr<Device> device,
+                     std::shared_ptr<executor::MemoryBudget> budget,
+                     const OrtLogger* logger)
     : OrtAllocator{},
       device_(std::move(device)),
+      budget_(std::move(budget)),
       logger_(logger),
-      cache_([this](size_t bytes) { return device_->Allocate(bytes); },
+      cache_([this](size_t bytes) { return NewBlock(bytes); },
              &device_->uses()) {
+  if (budget_ != nullptr) budget_->SetReclaimer([this] { cache_.Trim(); });
   version = ORT_API_VERSION;
   Alloc = [](OrtAllocator* self, size_t bytes) noexcept {
     return static_cast<Allocator*>(self)->Allocate(bytes, nullptr);
@@ -34,6 +38,15 @@ Allocator::Allocator(std::shared_ptr<Device> device, const OrtLogger* logger)
       return absl::OkStatus();
     });
   };
+}
+
+Allocator::~Allocator() {
+  if (budget_ != nullptr) budget_->SetReclaimer(nullptr);
+}
+
+absl::StatusOr<std::shared_ptr<std::byte>> Allocator::NewBlock(size_t bytes) {
+  const auto allocate = [&](size_t size) { return device_->Allocate(size); };
+  return budget_ ? budget_->Allocate(bytes, allocate) : allocate(bytes);
 }
 
 void* Allocator::Allocate(size_t bytes, OrtSyncStream* stream) noexcept {

@@ -9,19 +9,27 @@
 #include "plugin/device/block_cache.h"
 #include "plugin/device/device.h"
 #include "plugin/ort_api.h"
+#include "src/executor/memory_budget.h"
 
 namespace graphlease::plugin {
 
 // It knows no session, because an output may outlive the one that made it.
 class Allocator : public OrtAllocator {
  public:
-  Allocator(std::shared_ptr<Device> device, const OrtLogger* logger);
+  // `budget` is null for the allocator that sessions share. `logger` must
+  // outlive the allocator.
+  Allocator(std::shared_ptr<Device> device,
+            std::shared_ptr<executor::MemoryBudget> budget,
+            const OrtLogger* logger);
+  ~Allocator();
 
  private:
   // Logs the reason and gives null on failure.
   void* Allocate(size_t bytes, OrtSyncStream* stream) noexcept;
+  absl::StatusOr<std::shared_ptr<std::byte>> NewBlock(size_t bytes);
 
   const std::shared_ptr<Device> device_;
+  const std::shared_ptr<executor::MemoryBudget> budget_;
   const OrtLogger* const logger_;
   BlockCache cache_;
 };

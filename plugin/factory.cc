@@ -93,7 +93,8 @@ void Factory::SetMemoryCallbacks() {
       GL_ASSIGN_OR_RETURN(auto device,
                           Of(self).DeviceHolding(
                               EpApi().MemoryInfo_GetMemoryDevice(memory_info)));
-      *allocator = new Allocator(std::move(device), Of(self).logger_);
+      *allocator = new Allocator(std::move(device), /*budget=*/nullptr,
+                                 Of(self).logger_);
       return absl::OkStatus();
     });
   };
@@ -184,8 +185,9 @@ absl::Status Factory::MakeProvider(
       continue;
     }
     if (!plan_only_) used_a_gpu_ = true;
-    GL_ASSIGN_OR_RETURN(auto made,
-                        Provider::Create(device, session_options, logger));
+    GL_ASSIGN_OR_RETURN(
+        auto made, Provider::Create(device, session_options,
+                                    {.session = logger, .process = logger_}));
     *provider = made.release();
     return absl::OkStatus();
   }

@@ -1,5 +1,6 @@
 #include "plugin/lanes.h"
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 
@@ -40,36 +41,176 @@ absl::StatusOr<std::shared_ptr<LeasedStream>> LeaseOwnStream(
 
 }  // namespace
 
-absl::Status Lane::Finish() const {
-  GL_RETURN_IF_ERROR(timeline->Wait());
-  return runner->TakeIndexError();
-}
-
-absl::StatusOr<std::unique_ptr<Lanes>> Lanes::Create(Device* device,
-                                                     const Options& options) {
-  GL_ASSIGN_OR_RETURN(std::shared_ptr<LeasedStream> stream,
-                      LeaseOwnStream(*device, options));
-  std::unique_ptr<Lanes> lanes(new Lanes(device, options, stream));
-  GL_ASSIGN_OR_RETURN(lanes->selected_, lanes->AddLane(stream));
+absl::StatusOr<std::unique_ptr<Lanes>> Lanes::Create(
+    Device* device, const Options& options,
+    std::shared_ptr<executor::MemoryBudget> budget) {
+  GL_ASSIGN_OR_RETURN(const auto stream, LeaseOwnStream(*device, options));
+  std::unique_ptr<Lanes> lanes(new Lanes(device, options, std::move(budget)));
+  GL_RETURN_IF_ERROR(lanes->AddToPool(stream));
   return lanes;
 }
 
-Lanes::Lanes(Device* device, const Options& options,
-             std::shared_ptr<LeasedStream> own_stream)
-    : device_(device), options_(options), own_stream_(std::move(own_stream)) {}
+Lanes::Lanes(Device* device, Options options,
+             std::shared_ptr<executor::MemoryBudget> budget)
+    : device_(device),
+      options_(std::move(options)),
+      budget_(std::move(budget)) {}
 
-absl::Status Lanes::BeginRun(bool may_use_graphs) {
-  run_uses_graphs_ = may_use_graphs && options_.enable_cuda_graph;
-  return own_stream_->CheckOpen();
+LeaseKind Lanes::lease() {
+  const std::lock_guard lock(mutex_);
+  return pool_.front().stream->kind();
 }
 
-absl::StatusOr<std::shared_ptr<Lane>> Lanes::Select(void* handle) {
+std::shared_ptr<Lane> Lanes::first() {
   const std::lock_guard lock(mutex_);
-  if (handle == nullptr) return selected_ = lanes_.front();
-  for (const std::shared_ptr<Lane>& lane : lanes_) {
-    if (lane->handle == handle && !lane->stream.expired()) {
-      return selected_ = lane;
+  return lanes_.front();
+}
+
+size_t Lanes::size() {
+  const std::lock_guard lock(mutex_);
+  return lanes_.size();
+}
+
+absl::StatusOr<std::shared_ptr<LeasedStream>> Lanes::LendStream() {
+  const std::lock_guard lock(mutex_);
+  // Control flow asks in the middle of a run, which had best stay on its
+  // stream.
+  Run* run = OwnRun();
+  if (run != nullptr && !run->lanes.empty()) {
+    if (const Pooled* own = FindPooled(*run->lanes.front())) return own->stream;
+  }
+  const Pooled* least = &*std::ranges::min_element(
+      pool_, {}, [](const Pooled& pooled) { return pooled.loans.use_count(); });
+  const bool may_grow = !options_.has_user_compute_stream &&
+                        !options_.use_ep_level_unified_stream &&
+                        pool_.size() < kMaxPooledStreams;
+  if (may_grow && least->loans.use_count() > 1) {
+    GL_ASSIGN_OR_RETURN(const auto stream, device_->streams().Create());
+    GL_RETURN_IF_ERROR(AddToPool(stream));
+    least = &pool_.back();
+  }
+  if (run != nullptr) {
+    GL_ASSIGN_OR_RETURN(auto lane, LaneOf(least->stream->handle()));
+    run->lanes.push_back(std::move(lane));
+  }
+  return std::shared_ptr<LeasedStream>(least->loans, least->stream.get());
+}
+
+absl::Status Lanes::BeginRun(const RunOptions& options) {
+  const std::lock_guard lock(mutex_);
+  GL_RETURN_IF_ERROR(pool_.front().stream->CheckOpen());
+  // After some failures, ONNX Runtime does not end a run that it began.
+  Run* run = OwnRun();
+  if (run == nullptr) run = &runs_.emplace_back();
+  *run = {std::this_thread::get_id(), options};
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Turn> Lanes::Select(void* handle) {
+  std::unique_lock lock(mutex_);
+  Turn turn = {.caller = {std::this_thread::get_id()}, .graph_id = 0};
+  GL_ASSIGN_OR_RETURN(turn.lane, LaneOf(handle));
+  // In parallel execution mode, Compute is on another thread than its run.
+  Run* run = OwnRun();
+  if (run == nullptr && runs_.size() == 1) run = &runs_.front();
+  if (run != nullptr) {
+    turn.caller = {run->thread, run->options.waits};
+    turn.graph_id = run->options.graph_id;
+    if (std::ranges::count(run->lanes, turn.lane) == 0) {
+      run->lanes.push_back(turn.lane);
     }
+  } else if (std::ranges::any_of(
+                 runs_, [](const Run& any) { return !any.options.graph_id; })) {
+    turn.graph_id.reset();
+  }
+  // Where ONNX Runtime gives no stream, it will not wait for one either.
+  turn.finishes = run == nullptr || handle == nullptr;
+  const bool may_overtake = pool_.size() > 1 && FindPooled(*turn.lane);
+  lock.unlock();
+  if (may_overtake) GL_RETURN_IF_ERROR(AwaitAsynchronousRuns(*turn.lane));
+  return turn;
+}
+
+// The caller does not choose among the pool's streams, so a run must follow all
+// that returned before it began, as it would on one stream.
+absl::Status Lanes::AwaitAsynchronousRuns(const Lane& lane) {
+  std::unique_lock lock(mutex_);
+  // NOLINTNEXTLINE(modernize-loop-convert): the pool may grow during a wait.
+  for (size_t i = 0; i < pool_.size(); ++i) {
+    Timeline& timeline = *pool_[i].stream->timeline();
+    if (&timeline == &lane.timeline() ||
+        timeline.Reached(pool_[i].asynchronous_position)) {
+      continue;
+    }
+    lock.unlock();
+    GL_RETURN_IF_ERROR(timeline.Wait());
+    lock.lock();
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Lanes::EndRun() {
+  std::unique_lock lock(mutex_);
+  Run* own = OwnRun();
+  if (own == nullptr) return absl::OkStatus();
+  std::swap(*own, runs_.back());
+  const Run run = std::move(runs_.back());
+  runs_.pop_back();
+  absl::Status status;
+  if (run.options.waits) {
+    lock.unlock();
+    for (const auto& lane : run.lanes) status.Update(lane->Finish(run.thread));
+    return status;
+  }
+  for (const auto& lane : run.lanes) {
+    if (Pooled* pooled = FindPooled(*lane)) {
+      pooled->asynchronous_position = lane->timeline().position();
+    }
+  }
+  return status;
+}
+
+absl::Status Lanes::FinishAll() {
+  std::unique_lock lock(mutex_);
+  const absl::InlinedVector<std::shared_ptr<Lane>, kMaxPooledStreams> lanes(
+      lanes_.begin(), lanes_.end());
+  absl::Status status = std::exchange(error_of_ended_lanes_, absl::OkStatus());
+  lock.unlock();
+  for (const auto& lane : lanes) status.Update(lane->FinishAsynchronous());
+  return status;
+}
+
+SessionStats Lanes::stats() {
+  const std::lock_guard lock(mutex_);
+  SessionStats total = stats_of_ended_lanes_;
+  for (const auto& lane : lanes_) Accumulate(lane->runner().stats(), total);
+  return total;
+}
+
+Lanes::Run* Lanes::OwnRun() {
+  const auto run =
+      std::ranges::find(runs_, std::this_thread::get_id(), &Run::thread);
+  return run == runs_.end() ? nullptr : &*run;
+}
+
+Lanes::Pooled* Lanes::FindPooled(const Lane& lane) {
+  for (Pooled& pooled : pool_) {
+    if (pooled.stream->timeline().get() == &lane.timeline()) return &pooled;
+  }
+  return nullptr;
+}
+
+absl::Status Lanes::AddToPool(const std::shared_ptr<LeasedStream>& stream) {
+  GL_RETURN_IF_ERROR(AddLane(stream).status());
+  pool_.push_back(
+      {stream, std::make_shared<std::shared_ptr<LeasedStream>>(stream)});
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::shared_ptr<Lane>> Lanes::LaneOf(void* handle) {
+  if (handle == nullptr) return lanes_.front();
+  for (const auto& lane : lanes_) {
+    if (lane->handle() == handle && !lane->ended()) return lane;
   }
   const std::shared_ptr<LeasedStream> stream = device_->streams().Find(handle);
   if (stream == nullptr) {
@@ -79,37 +220,12 @@ absl::StatusOr<std::shared_ptr<Lane>> Lanes::Select(void* handle) {
         "for this provider's device");
   }
   std::erase_if(lanes_, [&](const std::shared_ptr<Lane>& lane) {
-    if (!lane->stream.expired()) return false;
-    Accumulate(lane->runner->stats(), stats_of_ended_lanes_);
+    if (!lane->ended()) return false;
+    error_of_ended_lanes_.Update(lane->FinishAsynchronous());
+    Accumulate(lane->runner().stats(), stats_of_ended_lanes_);
     return true;
   });
-  GL_ASSIGN_OR_RETURN(selected_, AddLane(stream));
-  return selected_;
-}
-
-absl::Status Lanes::FinishRun() {
-  std::unique_lock lock(mutex_);
-  const std::shared_ptr<Lane> lane = selected_;
-  lock.unlock();
-  return lane->Finish();
-}
-
-absl::Status Lanes::FinishAll() {
-  std::unique_lock lock(mutex_);
-  const std::vector<std::shared_ptr<Lane>> lanes = lanes_;
-  lock.unlock();
-  absl::Status status;
-  for (const std::shared_ptr<Lane>& lane : lanes) status.Update(lane->Finish());
-  return status;
-}
-
-SessionStats Lanes::stats() {
-  const std::lock_guard lock(mutex_);
-  SessionStats total = stats_of_ended_lanes_;
-  for (const std::shared_ptr<Lane>& lane : lanes_) {
-    Accumulate(lane->runner->stats(), total);
-  }
-  return total;
+  return AddLane(stream);
 }
 
 absl::StatusOr<std::shared_ptr<Lane>> Lanes::AddLane(
@@ -118,13 +234,12 @@ absl::StatusOr<std::shared_ptr<Lane>> Lanes::AddLane(
   GL_ASSIGN_OR_RETURN(
       std::shared_ptr<Session> session,
       stream->OpenSession({.name = "ONNX Runtime model",
-                           .max_cached_graphs = options_.max_cached_graphs}));
-  auto lane = std::make_shared<Lane>(
-      Lane{stream->handle(), stream, stream->timeline(), nullptr});
-  GL_ASSIGN_OR_RETURN(lane->runner,
-                      executor::Runner::Create(std::move(session), *heap));
-  lanes_.push_back(lane);
-  return lane;
+                           .max_cached_graphs = options_.max_cached_graphs,
+                           .validate = options_.validate}));
+  GL_ASSIGN_OR_RETURN(auto runner, executor::Runner::Create(std::move(session),
+                                                            *heap, budget_));
+  return lanes_.emplace_back(
+      std::make_shared<Lane>(stream, std::move(runner), &device_->uses()));
 }
 
 }  // namespace graphlease::plugin

@@ -1,73 +1,109 @@
-// The streams on which one ONNX Runtime session runs: its own, and any that a
-// run's options name.
+// The streams on which one ONNX Runtime session runs, and its runs in progress.
 
 #ifndef GRAPHLEASE_PLUGIN_LANES_H_
 #define GRAPHLEASE_PLUGIN_LANES_H_
 
+#include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <mutex>
+#include <optional>
+#include <thread>
 #include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "graphlease/session.h"
 #include "plugin/device/device.h"
 #include "plugin/device/leased_stream.h"
-#include "plugin/options.h"
-#include "src/executor/runner.h"
+#include "plugin/lane.h"
+#include "plugin/options/options.h"
+#include "plugin/options/run_options.h"
+#include "src/executor/memory_budget.h"
 
 namespace graphlease::plugin {
 
-// A session's work on one stream. Its subgraphs share graph budget and scratch.
-struct Lane {
-  // Waits for the stream's work, and fails if that met an index out of range.
-  absl::Status Finish() const;
-
-  void* handle = nullptr;
-  // A run's own stream ends when its owner says so.
-  std::weak_ptr<LeasedStream> stream;
-  std::shared_ptr<Timeline> timeline;
-  std::unique_ptr<executor::Runner> runner;
+// Where and how one Compute queues its work.
+struct Turn {
+  std::shared_ptr<Lane> lane;
+  Caller caller;
+  std::optional<int64_t> graph_id;
+  // No end of a run will wait for this work, so Compute must.
+  bool finishes = false;
 };
 
-// Thread-safe, but for one run at a time.
+// A session has the caller's stream or a pool of its own, and any streams that
+// runs bring along. Thread-safe.
 class Lanes {
  public:
-  // Leases the session's own stream. `device` must outlive the result.
-  static absl::StatusOr<std::unique_ptr<Lanes>> Create(Device* device,
-                                                       const Options& options);
+  // Each has scratch and graphs of its own, and more would add little overlap.
+  static constexpr size_t kMaxPooledStreams = 4;
 
-  const std::shared_ptr<LeasedStream>& own_stream() const {
-    return own_stream_;
-  }
+  // Leases the first stream. `device` must outlive the result.
+  static absl::StatusOr<std::unique_ptr<Lanes>> Create(
+      Device* device, const Options& options,
+      std::shared_ptr<executor::MemoryBudget> budget);
 
-  absl::Status BeginRun(bool may_use_graphs);
-  bool run_uses_graphs() const { return run_uses_graphs_; }
-  // The lane of the stream with this handle; null stands for the session's own.
-  absl::StatusOr<std::shared_ptr<Lane>> Select(void* handle);
-  // Finishes the lane that the run selected.
-  absl::Status FinishRun();
+  LeaseKind lease();
+  // That of the first runs.
+  std::shared_ptr<Lane> first();
+  size_t size();
 
+  // The pool's least shared stream. ONNX Runtime asks for one for each thread,
+  // or each run at a time, and keeps it for later runs.
+  absl::StatusOr<std::shared_ptr<LeasedStream>> LendStream();
+
+  // A run begins and ends on one thread.
+  absl::Status BeginRun(const RunOptions& options);
+  // `handle` is the stream that Compute was given, or null.
+  absl::StatusOr<Turn> Select(void* handle);
+  absl::Status EndRun();
+
+  // Waits for all work, and reports the index errors of asynchronous runs.
   absl::Status FinishAll();
 
   // Summed over all lanes.
   SessionStats stats();
 
  private:
-  Lanes(Device* device, const Options& options,
-        std::shared_ptr<LeasedStream> own_stream);
+  struct Pooled {
+    std::shared_ptr<LeasedStream> stream;
+    // Each loan shares this pointer, whose count so tells their number.
+    std::shared_ptr<std::shared_ptr<LeasedStream>> loans;
+    // Where the work of asynchronous runs that have returned ends.
+    uint64_t asynchronous_position = 0;
+  };
+  struct Run {
+    std::thread::id thread;
+    RunOptions options;
+    absl::InlinedVector<std::shared_ptr<Lane>, 2> lanes;
+  };
 
+  Lanes(Device* device, Options options,
+        std::shared_ptr<executor::MemoryBudget> budget);
+
+  absl::Status AwaitAsynchronousRuns(const Lane& lane);
+
+  // The rest need `mutex_`.
+  Run* OwnRun();
+  Pooled* FindPooled(const Lane& lane);
+  absl::Status AddToPool(const std::shared_ptr<LeasedStream>& stream);
+  absl::StatusOr<std::shared_ptr<Lane>> LaneOf(void* handle);
   absl::StatusOr<std::shared_ptr<Lane>> AddLane(
       const std::shared_ptr<LeasedStream>& stream);
 
   Device* const device_;
   const Options options_;
-  const std::shared_ptr<LeasedStream> own_stream_;
-  bool run_uses_graphs_ = false;
+  const std::shared_ptr<executor::MemoryBudget> budget_;
+
   std::mutex mutex_;
-  std::vector<std::shared_ptr<Lane>> lanes_;  // The own stream's comes first.
-  std::shared_ptr<Lane> selected_;
+  std::vector<Pooled> pool_;
+  std::vector<std::shared_ptr<Lane>> lanes_;  // The pool's first comes first.
+  // Not thread_local, which would keep the library from being unloaded.
+  std::vector<Run> runs_;
   SessionStats stats_of_ended_lanes_;
+  absl::Status error_of_ended_lanes_;
 };
 
 }  // namespace graphlease::plugin

@@ -5,9 +5,11 @@
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "plugin/allocator.h"
 #include "plugin/memcpy_kernels.h"
+#include "plugin/options/run_options.h"
 #include "plugin/report.h"
 #include "plugin/sync_stream.h"
 #include "src/base/status_macros.h"
@@ -38,25 +40,11 @@ absl::StatusOr<Options> ReadOptions(const OrtSessionOptions* session_options) {
   return ParseOptions(texts);
 }
 
-// Shapes key the graphs, so of the CUDA provider's graph ids only -1 matters.
-absl::StatusOr<bool> MayUseGraphs(const OrtRunOptions* run_options) {
-  const char* text = run_options == nullptr
-                         ? nullptr
-                         : Api().GetRunConfigEntry(run_options, "gpu_graph_id");
-  int64_t id = 0;
-  if (text != nullptr && !absl::SimpleAtoi(text, &id)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("run option 'gpu_graph_id' cannot be '", text,
-                     "': give a whole number, or -1 for no graph"));
-  }
-  return id != -1;
-}
-
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Provider>> Provider::Create(
     std::shared_ptr<Device> device, const OrtSessionOptions* session_options,
-    const OrtLogger* logger) {
+    Loggers loggers) {
   GL_ASSIGN_OR_RETURN(Options options, ReadOptions(session_options));
   const int ordinal = device->info().ordinal;
   if (options.device_id.value_or(ordinal) != ordinal) {
@@ -66,23 +54,33 @@ absl::StatusOr<std::unique_ptr<Provider>> Provider::Create(
         ": select the device whose metadata has that 'device_id'"));
   }
   options.device_id = ordinal;
+  if (!options.ignored.empty()) {
+    Log(loggers.session, ORT_LOGGING_LEVEL_WARNING,
+        absl::StrCat("these options of the CUDA provider have no effect on ",
+                     kProviderName, ": ",
+                     absl::StrJoin(options.ignored, ", ")));
+  }
   GL_ASSIGN_OR_RETURN(auto kernels, MakeMemcpyKernels(device.get()));
   std::unique_ptr<Provider> provider(
-      new Provider(device, options, std::move(kernels), logger));
+      new Provider(device, options, std::move(kernels), loggers));
   if (!device->info().plan_only) {
-    GL_ASSIGN_OR_RETURN(provider->lanes_, Lanes::Create(device.get(), options));
-    provider->SetRunCallbacks();
+    GL_ASSIGN_OR_RETURN(provider->lanes_, Lanes::Create(device.get(), options,
+                                                        provider->budget_));
   }
   return provider;
 }
 
 Provider::Provider(std::shared_ptr<Device> device, Options options,
-                   OrtPtr<OrtKernelRegistry> kernels, const OrtLogger* logger)
+                   OrtPtr<OrtKernelRegistry> kernels, Loggers loggers)
     : OrtEp{},
       device_(std::move(device)),
       options_(std::move(options)),
+      loggers_(loggers),
+      budget_(std::make_shared<executor::MemoryBudget>(
+          options_.gpu_mem_limit.bytes, "option 'gpu_mem_limit'")),
       kernels_(std::move(kernels)),
-      partitioner_(logger) {
+      partitioner_(loggers.session),
+      preparation_(options_.prepare_shapes, loggers.session) {
   ort_version_supported = ORT_API_VERSION;
   GetName = [](const OrtEp*) noexcept { return kProviderName; };
   SetDynamicOptions = [](OrtEp* self, const char* const* keys,
@@ -94,13 +92,26 @@ Provider::Provider(std::shared_ptr<Device> device, Options options,
       return absl::OkStatus();
     });
   };
+  CreateAllocator = [](OrtEp* self, const OrtMemoryInfo*,
+                       OrtAllocator** allocator) noexcept {
+    return Guard([&] {
+      const Provider& provider = Of(self);
+      *allocator = new Allocator(provider.device_, provider.budget_,
+                                 provider.loggers_.process);
+      return absl::OkStatus();
+    });
+  };
   SetBuildCallbacks();
+  SetRunCallbacks();
 }
 
 void Provider::SetBuildCallbacks() {
   GetCapability = [](OrtEp* self, const OrtGraph* graph,
                      OrtEpGraphSupportInfo* claims) noexcept {
-    return Guard([&] { return Of(self).partitioner_.Claim(graph, claims); });
+    return Guard([&] {
+      Of(self).preparation_.NoteGraph(graph);
+      return Of(self).partitioner_.Claim(graph, claims);
+    });
   };
   Compile = [](OrtEp* self, const OrtGraph** graphs,
                const OrtNode** fused_nodes, size_t count,
@@ -111,7 +122,7 @@ void Provider::SetBuildCallbacks() {
         GL_RETURN_IF_ERROR(
             Of(self).AddSubgraph(graphs[i], fused_nodes[i], &compute_infos[i]));
       }
-      return absl::OkStatus();
+      return Of(self).preparation_.Prepare(Of(self).subgraphs_);
     });
   };
   // No wait comes before this call, so subgraphs end with the provider.
@@ -126,28 +137,29 @@ void Provider::SetBuildCallbacks() {
 }
 
 void Provider::SetRunCallbacks() {
-  // Runs share a stream, so they could not overlap anyway. One at a time, each
-  // has its own run options and its own errors.
   IsConcurrentRunSupported = [](OrtEp*, bool* result) noexcept -> OrtStatus* {
-    *result = false;
+    *result = true;
     return nullptr;
-  };
-  CreateSyncStreamForDevice = [](OrtEp* self, const OrtMemoryDevice*,
-                                 OrtSyncStreamImpl** stream) noexcept {
-    return Guard([&] {
-      *stream = NewSyncStream(Of(self).lanes_->own_stream());
-      return absl::OkStatus();
-    });
   };
   OnRunStart = [](OrtEp* self, const OrtRunOptions* run_options) noexcept {
     return Guard([&]() -> absl::Status {
-      GL_ASSIGN_OR_RETURN(const bool may_use_graphs, MayUseGraphs(run_options));
-      return Of(self).lanes_->BeginRun(may_use_graphs);
+      GL_ASSIGN_OR_RETURN(const RunOptions options,
+                          ReadRunOptions(run_options));
+      Lanes* lanes = Of(self).lanes_.get();
+      return lanes == nullptr ? absl::OkStatus() : lanes->BeginRun(options);
     });
   };
-  OnRunEnd = [](OrtEp* self, const OrtRunOptions*, bool wait) noexcept {
-    return Guard(
-        [&] { return wait ? Of(self).lanes_->FinishRun() : absl::OkStatus(); });
+  if (device_->info().plan_only) return;
+  CreateSyncStreamForDevice = [](OrtEp* self, const OrtMemoryDevice*,
+                                 OrtSyncStreamImpl** stream) noexcept {
+    return Guard([&]() -> absl::Status {
+      GL_ASSIGN_OR_RETURN(auto lent, Of(self).lanes_->LendStream());
+      *stream = NewSyncStream(std::move(lent));
+      return absl::OkStatus();
+    });
+  };
+  OnRunEnd = [](OrtEp* self, const OrtRunOptions*, bool /*wait*/) noexcept {
+    return Guard([&] { return Of(self).lanes_->EndRun(); });
   };
   Sync = [](OrtEp* self) noexcept {
     return Guard([&] { return Of(self).lanes_->FinishAll(); });
@@ -159,7 +171,7 @@ absl::Status Provider::AddSubgraph(const OrtGraph* graph,
                                    OrtNodeComputeInfo** compute_info) {
   GL_ASSIGN_OR_RETURN(std::unique_ptr<Subgraph> subgraph,
                       Subgraph::Create(graph, fused_node, options_,
-                                       device_.get(), lanes_.get()));
+                                       device_.get(), budget_, lanes_.get()));
   subgraphs_.push_back(std::move(subgraph));
   *compute_info = subgraphs_.back().get();
   return absl::OkStatus();
@@ -178,9 +190,11 @@ absl::Status Provider::SetDynamicOption(const char* key, const char* value) {
   report.device = device_->info().name;
   report.options = FormatOptions(options_);
   report.device_allocations = device_->allocations();
+  report.device_bytes = budget_->used_bytes();
   report.left_out = partitioner_.left_out();
   if (lanes_ != nullptr) {
-    report.lease = lanes_->own_stream()->kind();
+    report.lease = lanes_->lease();
+    report.streams = lanes_->size();
     report.counters = lanes_->stats();
   }
   for (const std::unique_ptr<Subgraph>& subgraph : subgraphs_) {

@@ -12,11 +12,19 @@
 #include "plugin/device/device.h"
 #include "plugin/graph/partitioner.h"
 #include "plugin/lanes.h"
-#include "plugin/options.h"
+#include "plugin/options/options.h"
 #include "plugin/ort_api.h"
+#include "plugin/preparation.h"
 #include "plugin/subgraph.h"
+#include "src/executor/memory_budget.h"
 
 namespace graphlease::plugin {
+
+struct Loggers {
+  const OrtLogger* session = nullptr;
+  // For what may outlive the session.
+  const OrtLogger* process = nullptr;
+};
 
 // It tells ONNX Runtime that it captures no graphs, and records inside Compute
 // instead, where shapes, addresses and the stream can be seen.
@@ -24,11 +32,11 @@ class Provider : public OrtEp {
  public:
   static absl::StatusOr<std::unique_ptr<Provider>> Create(
       std::shared_ptr<Device> device, const OrtSessionOptions* session_options,
-      const OrtLogger* logger);
+      Loggers loggers);
 
  private:
   Provider(std::shared_ptr<Device> device, Options options,
-           OrtPtr<OrtKernelRegistry> kernels, const OrtLogger* logger);
+           OrtPtr<OrtKernelRegistry> kernels, Loggers loggers);
 
   static Provider& Of(OrtEp* self) { return *static_cast<Provider*>(self); }
   void SetBuildCallbacks();
@@ -40,8 +48,11 @@ class Provider : public OrtEp {
 
   const std::shared_ptr<Device> device_;
   const Options options_;
+  const Loggers loggers_;
+  const std::shared_ptr<executor::MemoryBudget> budget_;
   const OrtPtr<OrtKernelRegistry> kernels_;
   Partitioner partitioner_;
+  Preparation preparation_;
   std::vector<std::unique_ptr<Subgraph>> subgraphs_;
   // Last, so that work drains before any weight is freed. Null on the plan-only
   // device.

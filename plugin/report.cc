@@ -64,7 +64,9 @@ std::string CountersJson(const Report& report) {
                  {"last_fallback_reason", Text(stats.last_fallback_reason)},
                  {"cached_graphs", Number(stats.cached_graphs)},
                  {"scratch_bytes", Number(stats.scratch_bytes)},
-                 {"device_allocations", Number(report.device_allocations)}});
+                 {"device_allocations", Number(report.device_allocations)},
+                 {"device_bytes", Number(report.device_bytes)},
+                 {"streams", Number(report.streams)}});
 }
 
 std::string PlanJson(const model::Plan& plan) {

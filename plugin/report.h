@@ -12,7 +12,7 @@
 #include "graphlease/session.h"
 #include "plugin/device/leased_stream.h"
 #include "plugin/graph/partitioner.h"
-#include "plugin/options.h"
+#include "plugin/options/options.h"
 #include "plugin/subgraph.h"
 
 namespace graphlease::plugin {
@@ -23,6 +23,8 @@ struct Report {
   OptionTexts options;
   SessionStats counters;
   int64_t device_allocations = 0;
+  size_t device_bytes = 0;
+  size_t streams = 0;
   std::vector<LeftOutNode> left_out;
   std::vector<SubgraphReport> subgraphs;
 };

@@ -14,37 +14,77 @@ namespace {
 // Plans are cheap to keep, and serve eager runs too.
 constexpr size_t kMinCachedPlans = 64;
 
+absl::Status MakeOutputs(OrtKernelContext* context, const model::Plan& plan,
+                         executor::Tensors& tensors) {
+  tensors.outputs.reserve(plan.outputs.size());
+  for (size_t i = 0; i < plan.outputs.size(); ++i) {
+    const model::Dims& dims = plan.outputs[i].dims;
+    OrtValue* output = nullptr;
+    GL_RETURN_IF_ERROR(FromOrt(Api().KernelContext_GetOutput(
+        context, i, dims.data(), dims.size(), &output)));
+    GL_ASSIGN_OR_RETURN(const TensorBytes bytes, BytesOf(output));
+    tensors.outputs.emplace_back(bytes.data, bytes.size);
+  }
+  return absl::OkStatus();
+}
+
+// Tensors of zeros that stand in for a run's own.
+class StandIns {
+ public:
+  explicit StandIns(Device* device) : device_(device) {}
+
+  absl::StatusOr<std::span<std::byte>> Add(DataType type,
+                                           const model::Dims& dims) {
+    const size_t bytes = model::ElementCount(dims) * SizeOf(type);
+    if (bytes == 0) return std::span<std::byte>();
+    GL_ASSIGN_OR_RETURN(const auto heap, device_->heap());
+    GL_ASSIGN_OR_RETURN(memory_.emplace_back(), heap->Allocate(bytes));
+    GL_RETURN_IF_ERROR(heap->Clear(memory_.back().get(), bytes));
+    return std::span(memory_.back().get(), bytes);
+  }
+
+ private:
+  Device* const device_;
+  std::vector<std::shared_ptr<std::byte>> memory_;
+};
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Subgraph>> Subgraph::Create(
     const OrtGraph* graph, const OrtNode* fused_node, const Options& options,
-    Device* device, Lanes* lanes) {
+    Device* device, std::shared_ptr<executor::MemoryBudget> budget,
+    Lanes* lanes) {
   const char* name = nullptr;
   GL_RETURN_IF_ERROR(FromOrt(Api().Node_GetName(fused_node, &name)));
+  GL_ASSIGN_OR_RETURN(auto inputs, DeclaredInputs(fused_node));
   GL_ASSIGN_OR_RETURN(model::Graph imported,
                       ImportFusedGraph(graph, fused_node));
   GL_ASSIGN_OR_RETURN(
       model::Planner planner,
       model::Planner::Create(std::move(imported), options.planner));
-  std::shared_ptr<executor::DeviceHeap> heap;
+  std::unique_ptr<executor::WeightStore> weights;
   if (lanes != nullptr) {
-    GL_ASSIGN_OR_RETURN(heap, device->heap());
+    GL_ASSIGN_OR_RETURN(auto heap, device->heap());
+    weights = std::make_unique<executor::WeightStore>(std::move(heap),
+                                                      std::move(budget));
   }
-  return std::unique_ptr<Subgraph>(new Subgraph(
-      name, std::move(planner), std::move(heap),
-      std::max(options.max_cached_graphs, kMinCachedPlans), device, lanes));
+  return std::unique_ptr<Subgraph>(
+      new Subgraph(name, std::move(inputs), std::move(planner), options, device,
+                   std::move(weights), lanes));
 }
 
-Subgraph::Subgraph(std::string name, model::Planner planner,
-                   std::shared_ptr<executor::DeviceHeap> heap,
-                   size_t max_cached_plans, Device* device, Lanes* lanes)
+Subgraph::Subgraph(std::string name, std::vector<DeclaredInput> inputs,
+                   model::Planner planner, const Options& options,
+                   Device* device,
+                   std::unique_ptr<executor::WeightStore> weights, Lanes* lanes)
     : OrtNodeComputeInfo{},
       name_(std::move(name)),
+      inputs_(std::move(inputs)),
+      uses_graphs_(options.enable_cuda_graph && options.max_cached_graphs > 0),
       device_(device),
       lanes_(lanes),
-      plans_(std::move(planner), std::move(heap), max_cached_plans),
-      plan_inputs_(plans_.planner().graph().inputs.size()),
-      host_values_(plan_inputs_.size()) {
+      plans_(std::move(planner), std::move(weights),
+             std::max(options.max_cached_graphs, kMinCachedPlans)) {
   ort_version_supported = ORT_API_VERSION;
   CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*,
                    void** state) noexcept -> OrtStatus* {
@@ -58,93 +98,104 @@ Subgraph::Subgraph(std::string name, model::Planner planner,
   };
 }
 
+absl::Status Subgraph::Prepare(std::span<const model::PlanInput> inputs) {
+  GL_ASSIGN_OR_RETURN(const auto plan, plans_.Pin(inputs));
+  const std::shared_ptr<Lane> lane = lanes_ ? lanes_->first() : nullptr;
+  NoteLatest(plan, lane);
+  if (lane == nullptr || !uses_graphs_) return absl::OkStatus();
+  const model::Graph& graph = plans_.planner().graph();
+  StandIns stand_ins(device_);
+  executor::Tensors tensors;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const std::optional<DataType> type = graph.values[graph.inputs[i]].type;
+    GL_ASSIGN_OR_RETURN(
+        tensors.inputs.emplace_back(),
+        stand_ins.Add(type.value_or(DataType::kUInt8), inputs[i].dims));
+  }
+  for (const model::TensorType& output : plan->plan.outputs) {
+    GL_ASSIGN_OR_RETURN(tensors.outputs.emplace_back(),
+                        stand_ins.Add(output.type, output.dims));
+  }
+  return lane->runner().Prepare(plan, tensors);
+}
+
 SubgraphReport Subgraph::Report() {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(latest_mutex_);
   SubgraphReport report = {name_, plans_.planner().graph().nodes.size(),
                            plans_.stats(), latest_plan_};
   const std::shared_ptr<Lane> lane = latest_lane_.lock();
-  if (lane != nullptr) report.graph = lane->runner->Inspect(*latest_plan_);
+  lock.unlock();
+  if (lane != nullptr) report.graph = lane->runner().Inspect(report.plan);
   return report;
 }
 
 absl::Status Subgraph::Run(OrtKernelContext* context) {
-  const std::lock_guard lock(mutex_);
-  void* stream = nullptr;
-  std::shared_ptr<Lane> lane;
+  Turn turn;
   if (lanes_ != nullptr) {
+    void* stream = nullptr;
     GL_RETURN_IF_ERROR(
         FromOrt(Api().KernelContext_GetGPUComputeStream(context, &stream)));
-    GL_ASSIGN_OR_RETURN(lane, lanes_->Select(stream));
+    GL_ASSIGN_OR_RETURN(turn, lanes_->Select(stream));
   }
-  GL_RETURN_IF_ERROR(ReadInputs(context));
-  GL_RETURN_IF_ERROR(FetchHostInputs(lane.get()));
-  GL_ASSIGN_OR_RETURN(latest_plan_, plans_.Get(plan_inputs_));
-  latest_lane_ = lane;
-  if (lane == nullptr) {
+  Call call;
+  GL_RETURN_IF_ERROR(ReadInputs(context, call));
+  GL_RETURN_IF_ERROR(FetchHostInputs(turn.lane.get(), call));
+  GL_ASSIGN_OR_RETURN(const auto plan, plans_.Get(call.inputs));
+  NoteLatest(plan, turn.lane);
+  if (turn.lane == nullptr) {
     return absl::UnimplementedError(
         "the plan-only device has made its plan and runs nothing: select a GPU "
         "to run the model");
   }
-  GL_RETURN_IF_ERROR(MakeOutputs(context, latest_plan_->plan));
-  const absl::Status queued =
-      lane->runner->Run(latest_plan_, tensors_, lanes_->run_uses_graphs());
-  // Even a failed run may have queued some of its steps.
-  device_->uses().NoteWork(lane->timeline, addresses_);
-  GL_RETURN_IF_ERROR(queued);
-  // Where ONNX Runtime gives no stream, it will not wait for one either.
-  return stream == nullptr ? lane->Finish() : absl::OkStatus();
+  GL_RETURN_IF_ERROR(MakeOutputs(context, plan->plan, call.tensors));
+  absl::Status status =
+      turn.lane->Queue(turn.caller, plan, call.tensors,
+                       uses_graphs_ ? turn.graph_id : std::nullopt);
+  if (turn.finishes) status.Update(turn.lane->Finish(turn.caller.thread));
+  return status;
 }
 
-absl::Status Subgraph::ReadInputs(OrtKernelContext* context) {
-  const model::Graph& graph = plans_.planner().graph();
-  tensors_.inputs.clear();
-  addresses_.clear();
-  for (size_t i = 0; i < plan_inputs_.size(); ++i) {
+absl::Status Subgraph::ReadInputs(OrtKernelContext* context, Call& call) const {
+  call.inputs.resize(inputs_.size());
+  call.tensors.inputs.reserve(inputs_.size());
+  for (size_t i = 0; i < inputs_.size(); ++i) {
     const OrtValue* input = nullptr;
     GL_RETURN_IF_ERROR(
         FromOrt(Api().KernelContext_GetInput(context, i, &input)));
     if (input == nullptr ||
         !device_->Holds(EpApi().Value_GetMemoryDevice(input))) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("input '", graph.values[graph.inputs[i]].name,
-                       "' is not on device ", device_->info().ordinal));
+      return absl::InvalidArgumentError(absl::StrCat("input '", inputs_[i].name,
+                                                     "' is not on device ",
+                                                     device_->info().ordinal));
     }
-    GL_ASSIGN_OR_RETURN(plan_inputs_[i].dims, DimsOf(input));
+    GL_ASSIGN_OR_RETURN(call.inputs[i].dims, DimsOf(input));
     GL_ASSIGN_OR_RETURN(const TensorBytes bytes, BytesOf(input));
-    tensors_.inputs.emplace_back(bytes.data, bytes.size);
-    addresses_.push_back(bytes.data);
+    call.tensors.inputs.emplace_back(bytes.data, bytes.size);
   }
   return absl::OkStatus();
 }
 
-absl::Status Subgraph::FetchHostInputs(const Lane* lane) {
-  const std::vector<int>& positions = plans_.planner().host_inputs();
-  if (positions.empty()) return absl::OkStatus();
+absl::Status Subgraph::FetchHostInputs(const Lane* lane, Call& call) const {
+  if (host_inputs().empty()) return absl::OkStatus();
   const std::shared_ptr<LeasedStream> stream =
-      lane == nullptr ? nullptr : lane->stream.lock();
-  for (const int i : positions) {
-    std::vector<std::byte>& value = host_values_[i];
-    value.resize(tensors_.inputs[i].size());
-    GL_RETURN_IF_ERROR(device_->Copy(value.data(), tensors_.inputs[i].data(),
+      lane == nullptr ? nullptr : lane->stream();
+  call.host_values.resize(inputs_.size());
+  for (const int i : host_inputs()) {
+    std::vector<std::byte>& value = call.host_values[i];
+    value.resize(call.tensors.inputs[i].size());
+    GL_RETURN_IF_ERROR(device_->Copy(value.data(),
+                                     call.tensors.inputs[i].data(),
                                      value.size(), stream.get()));
-    plan_inputs_[i].value = value;
+    call.inputs[i].value = value;
   }
-  return lane == nullptr ? absl::OkStatus() : lane->Finish();
+  return lane == nullptr ? absl::OkStatus() : lane->timeline().Wait();
 }
 
-absl::Status Subgraph::MakeOutputs(OrtKernelContext* context,
-                                   const model::Plan& plan) {
-  tensors_.outputs.clear();
-  for (size_t i = 0; i < plan.outputs.size(); ++i) {
-    const model::Dims& dims = plan.outputs[i].dims;
-    OrtValue* output = nullptr;
-    GL_RETURN_IF_ERROR(FromOrt(Api().KernelContext_GetOutput(
-        context, i, dims.data(), dims.size(), &output)));
-    GL_ASSIGN_OR_RETURN(const TensorBytes bytes, BytesOf(output));
-    tensors_.outputs.emplace_back(bytes.data, bytes.size);
-    addresses_.push_back(bytes.data);
-  }
-  return absl::OkStatus();
+void Subgraph::NoteLatest(std::shared_ptr<const executor::LoadedPlan> plan,
+                          const std::shared_ptr<Lane>& lane) {
+  const std::lock_guard lock(latest_mutex_);
+  latest_plan_.swap(plan);
+  latest_lane_ = lane;
 }
 
 }  // namespace graphlease::plugin

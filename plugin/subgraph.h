@@ -8,6 +8,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -15,9 +16,11 @@
 #include "absl/status/statusor.h"
 #include "graphlease/session.h"
 #include "plugin/device/device.h"
+#include "plugin/graph/import.h"
 #include "plugin/lanes.h"
-#include "plugin/options.h"
+#include "plugin/options/options.h"
 #include "plugin/ort_api.h"
+#include "src/executor/memory_budget.h"
 #include "src/executor/plan_cache.h"
 #include "src/executor/runner.h"
 
@@ -32,40 +35,58 @@ struct SubgraphReport {
   std::optional<GraphInfo> graph;
 };
 
+// Thread-safe.
 class Subgraph : public OrtNodeComputeInfo {
  public:
   // `device` and `lanes` must outlive every run. The plan-only device has no
   // lanes.
   static absl::StatusOr<std::unique_ptr<Subgraph>> Create(
       const OrtGraph* graph, const OrtNode* fused_node, const Options& options,
-      Device* device, Lanes* lanes);
+      Device* device, std::shared_ptr<executor::MemoryBudget> budget,
+      Lanes* lanes);
+
+  const std::string& name() const { return name_; }
+  const std::vector<DeclaredInput>& inputs() const { return inputs_; }
+  // The positions of the inputs whose values shapes depend on.
+  const std::vector<int>& host_inputs() const {
+    return plans_.planner().host_inputs();
+  }
+
+  // Plans for these shapes and records the graph, for good. No run may have
+  // begun.
+  absl::Status Prepare(std::span<const model::PlanInput> inputs);
 
   SubgraphReport Report();
 
  private:
-  Subgraph(std::string name, model::Planner planner,
-           std::shared_ptr<executor::DeviceHeap> heap, size_t max_cached_plans,
-           Device* device, Lanes* lanes);
+  Subgraph(std::string name, std::vector<DeclaredInput> inputs,
+           model::Planner planner, const Options& options, Device* device,
+           std::unique_ptr<executor::WeightStore> weights, Lanes* lanes);
+
+  // The state of one Compute.
+  struct Call {
+    std::vector<model::PlanInput> inputs;
+    std::vector<std::vector<std::byte>> host_values;
+    executor::Tensors tensors;
+  };
 
   absl::Status Run(OrtKernelContext* context);
-  absl::Status ReadInputs(OrtKernelContext* context);
+  absl::Status ReadInputs(OrtKernelContext* context, Call& call) const;
   // Brings to the host the values that shapes depend on.
-  absl::Status FetchHostInputs(const Lane* lane);
-  absl::Status MakeOutputs(OrtKernelContext* context, const model::Plan& plan);
+  absl::Status FetchHostInputs(const Lane* lane, Call& call) const;
+  void NoteLatest(std::shared_ptr<const executor::LoadedPlan> plan,
+                  const std::shared_ptr<Lane>& lane);
 
   const std::string name_;
+  const std::vector<DeclaredInput> inputs_;
+  const bool uses_graphs_;
   Device* const device_;
   Lanes* const lanes_;
-
-  std::mutex mutex_;
   executor::PlanCache plans_;
+
+  std::mutex latest_mutex_;
   std::shared_ptr<const executor::LoadedPlan> latest_plan_;
   std::weak_ptr<Lane> latest_lane_;
-  // Kept from run to run, so that a steady one allocates nothing.
-  std::vector<model::PlanInput> plan_inputs_;
-  std::vector<std::vector<std::byte>> host_values_;
-  executor::Tensors tensors_;
-  std::vector<const void*> addresses_;
 };
 
 }  // namespace graphlease::plugin

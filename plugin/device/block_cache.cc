@@ -12,8 +12,13 @@ namespace graphlease::plugin {
 namespace {
 
 constexpr size_t kSmallestBlock = 512;
-// Freed memory may reach this plus twice the most that was ever in use.
-constexpr size_t kSpareBytes = size_t{256} << 20;
+// A block serves requests down to this fraction of its size.
+constexpr size_t kLoosestFit = 2;
+// Once freed memory passes the most that was ever in use by this much, new
+// blocks replace smaller ones.
+constexpr size_t kSpareBytes = size_t{16} << 20;
+// And once it passes twice that most by this much, all of it goes.
+constexpr size_t kMaxSpareBytes = size_t{256} << 20;
 
 // Eight sizes to each doubling: close shapes share blocks, and at most an
 // eighth is wasted.
@@ -63,15 +68,25 @@ void BlockCache::Trim() {
 
 absl::StatusOr<void*> BlockCache::Reuse(size_t bytes, const Timeline* stream) {
   std::unique_lock lock(mutex_);
-  Blocks& freed = freed_[bytes];
-  auto block = std::ranges::find_if(freed, [&](const auto& entry) {
-    return !uses_->IsBusy(entry.first, stream);
-  });
-  const bool all_busy = block == freed.end();
-  if (all_busy && freed.size() < kMaxBusyBlocks) return nullptr;
-  if (all_busy) block = freed.begin();
+  const auto exact = freed_.try_emplace(bytes).first;
+  auto size = exact;
+  Blocks::iterator block;
+  bool all_busy = true;
+  for (; size != freed_.end() && size->first / kLoosestFit <= bytes; ++size) {
+    block = std::ranges::find_if(size->second, [&](const auto& entry) {
+      return !uses_->IsBusy(entry.first, stream);
+    });
+    all_busy = block == size->second.end();
+    if (!all_busy) break;
+  }
+  if (all_busy) {
+    if (exact->second.size() < kMaxBusyBlocks) return nullptr;
+    size = exact;
+    block = exact->second.begin();
+  }
   void* address = block->first;
-  used_.insert(freed.extract(block));
+  bytes = size->first;
+  used_.insert(size->second.extract(block));
   freed_bytes_ -= bytes;
   used_bytes_ += bytes;
   peak_used_bytes_ = std::max(peak_used_bytes_, used_bytes_);
@@ -86,8 +101,10 @@ absl::StatusOr<void*> BlockCache::Reuse(size_t bytes, const Timeline* stream) {
 
 absl::StatusOr<void*> BlockCache::Grow(size_t bytes) {
   std::unique_lock lock(mutex_);
-  const bool hoarding = freed_bytes_ > 2 * peak_used_bytes_ + kSpareBytes;
+  const bool hoarding = freed_bytes_ > 2 * peak_used_bytes_ + kMaxSpareBytes;
+  Blocks outgrown = TakeOutgrown(bytes);
   lock.unlock();
+  GiveBack(outgrown);
   if (hoarding) Trim();
   absl::StatusOr<std::shared_ptr<std::byte>> memory = source_(bytes);
   if (absl::IsResourceExhausted(memory.status())) {
@@ -102,6 +119,24 @@ absl::StatusOr<void*> BlockCache::Grow(size_t bytes) {
   used_bytes_ += bytes;
   peak_used_bytes_ = std::max(peak_used_bytes_, used_bytes_);
   return address;
+}
+
+// Tensors that grow at every run would otherwise leave blocks of every size
+// behind. Only blocks that a new one of `bytes` can stand in for are taken, so
+// shapes that come back settle on a set of blocks that serves them all.
+BlockCache::Blocks BlockCache::TakeOutgrown(size_t bytes) {
+  Blocks outgrown;
+  for (auto size = freed_.lower_bound(bytes / kLoosestFit); size->first < bytes;
+       ++size) {
+    for (auto next = size->second.begin(); next != size->second.end();) {
+      if (freed_bytes_ <= peak_used_bytes_ + kSpareBytes) return outgrown;
+      const auto block = next++;
+      if (uses_->IsBusy(block->first)) continue;
+      outgrown.insert(size->second.extract(block));
+      freed_bytes_ -= size->first;
+    }
+  }
+  return outgrown;
 }
 
 void BlockCache::GiveBack(Blocks& blocks) {

@@ -52,6 +52,7 @@ class BlockCache {
 
   absl::StatusOr<void*> Reuse(size_t bytes, const Timeline* stream);
   absl::StatusOr<void*> Grow(size_t bytes);
+  Blocks TakeOutgrown(size_t bytes);
   void GiveBack(Blocks& blocks);
 
   const Source source_;

@@ -1,6 +1,5 @@
 #include "plugin/device/device.h"
 
-#include <array>
 #include <cstdlib>
 #include <cstring>
 #include <utility>
@@ -86,8 +85,11 @@ absl::Status Device::Copy(void* to, const void* from, size_t bytes,
     return absl::OkStatus();
   }
   if (stream != nullptr) {
+    const Accesses accesses = {.reads = {&from, 1}, .writes = {&to, 1}};
+    GL_RETURN_IF_ERROR(
+        uses_.WaitForConflicts(stream->timeline().get(), accesses));
     GL_RETURN_IF_ERROR(stream->QueueCopy(to, from, bytes));
-    uses_.NoteWork(stream->timeline(), std::array<const void*, 2>{to, from});
+    uses_.NoteWork(stream->timeline(), accesses);
     return absl::OkStatus();
   }
   GL_RETURN_IF_ERROR(uses_.WaitUntilIdle(to));

@@ -24,11 +24,17 @@ class Timeline {
   // Call after queuing work on one of the sessions. Returns its position.
   uint64_t Advance() { return ++queued_; }
 
+  uint64_t position() const { return queued_; }
+
   // Whether a wait has shown that the work up to `position` is over.
   bool Reached(uint64_t position) const { return position <= finished_; }
 
   // Waits for all that has been queued.
   absl::Status Wait();
+  // The same, unless `position` has been reached.
+  absl::Status WaitFor(uint64_t position) {
+    return Reached(position) ? absl::OkStatus() : Wait();
+  }
 
  private:
   std::atomic<uint64_t> queued_ = 0;

@@ -17,19 +17,42 @@ void UseTracker::RemoveBlock(const std::byte* start) {
 }
 
 void UseTracker::NoteWork(const std::shared_ptr<Timeline>& timeline,
-                          std::span<const void* const> addresses) {
+                          Accesses accesses) {
   const std::lock_guard lock(mutex_);
   const uint64_t position = timeline->Advance();
-  for (const void* address : addresses) {
+  const auto note = [&](const void* address, bool writes) {
     Uses* uses = FindUses(address);
-    if (uses == nullptr) continue;
-    const auto use = std::ranges::find(*uses, timeline, &Use::timeline);
-    if (use == uses->end()) {
-      uses->push_back({timeline, position});
-    } else {
-      use->position = position;
+    if (uses == nullptr) return;
+    Use* use = std::ranges::find(*uses, timeline, &Use::timeline);
+    if (use == uses->end()) use = &uses->emplace_back(Use{timeline});
+    use->position = position;
+    if (writes) use->write_position = position;
+  };
+  for (const void* address : accesses.reads) note(address, false);
+  for (const void* address : accesses.writes) note(address, true);
+}
+
+absl::Status UseTracker::WaitForConflicts(const Timeline* timeline,
+                                          Accesses accesses) {
+  Uses conflicts;
+  const auto collect = [&](const void* address, uint64_t Use::* position) {
+    const Uses* uses = FindUses(address);
+    if (uses == nullptr) return;
+    for (const Use& use : *uses) {
+      if (use.timeline.get() != timeline &&
+          !use.timeline->Reached(use.*position)) {
+        conflicts.push_back({use.timeline, use.*position});
+      }
     }
+  };
+  std::unique_lock lock(mutex_);
+  for (const void* read : accesses.reads) collect(read, &Use::write_position);
+  for (const void* written : accesses.writes) collect(written, &Use::position);
+  lock.unlock();
+  for (const Use& use : conflicts) {
+    GL_RETURN_IF_ERROR(use.timeline->WaitFor(use.position));
   }
+  return absl::OkStatus();
 }
 
 bool UseTracker::IsBusy(const void* address, const Timeline* ignored) {

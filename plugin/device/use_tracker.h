@@ -16,6 +16,12 @@
 
 namespace graphlease::plugin {
 
+// The memory that a piece of work reads and writes.
+struct Accesses {
+  std::span<const void* const> reads;
+  std::span<const void* const> writes;
+};
+
 // An address outside every block is the caller's own memory, and is ignored.
 // Thread-safe.
 class UseTracker {
@@ -24,9 +30,12 @@ class UseTracker {
   void RemoveBlock(const std::byte* start);
 
   // Advances `timeline` past work that has just been queued, and notes that it
-  // uses the blocks which hold `addresses`.
-  void NoteWork(const std::shared_ptr<Timeline>& timeline,
-                std::span<const void* const> addresses);
+  // uses the blocks which hold these addresses.
+  void NoteWork(const std::shared_ptr<Timeline>& timeline, Accesses accesses);
+
+  // Waits for the work on other streams that must come before such accesses on
+  // `timeline`. Readers do not wait for each other.
+  absl::Status WaitForConflicts(const Timeline* timeline, Accesses accesses);
 
   // Whether work may still use the block, other than on `ignored`.
   bool IsBusy(const void* address, const Timeline* ignored = nullptr);
@@ -37,6 +46,7 @@ class UseTracker {
   struct Use {
     std::shared_ptr<Timeline> timeline;
     uint64_t position = 0;
+    uint64_t write_position = 0;
   };
   using Uses = absl::InlinedVector<Use, 2>;
   struct Block {

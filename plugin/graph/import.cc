@@ -83,9 +83,9 @@ absl::StatusOr<model::Attribute> ReadAttribute(const OrtOpAttr* attribute) {
   }
 }
 
-// Fills in what is known of the value's type, rank and extents.
-absl::Status ReadType(const OrtValueInfo* info, model::Value& value,
-                      model::Dims& dims) {
+// Null unless the value is known to be a tensor.
+absl::StatusOr<const OrtTensorTypeAndShapeInfo*> TensorInfoOf(
+    const OrtValueInfo* info) {
   const OrtTypeInfo* type_info = nullptr;
   const OrtTensorTypeAndShapeInfo* tensor_info = nullptr;
   ONNXType kind = ONNX_TYPE_UNKNOWN;
@@ -95,9 +95,18 @@ absl::Status ReadType(const OrtValueInfo* info, model::Value& value,
     GL_RETURN_IF_ERROR(
         FromOrt(Api().GetOnnxTypeFromTypeInfo(type_info, &kind)));
   }
-  if (kind != ONNX_TYPE_TENSOR) return absl::OkStatus();
-  GL_RETURN_IF_ERROR(
-      FromOrt(Api().CastTypeInfoToTensorInfo(type_info, &tensor_info)));
+  if (kind == ONNX_TYPE_TENSOR) {
+    GL_RETURN_IF_ERROR(
+        FromOrt(Api().CastTypeInfoToTensorInfo(type_info, &tensor_info)));
+  }
+  return tensor_info;
+}
+
+// Fills in what is known of the value's type, rank and extents.
+absl::Status ReadType(const OrtValueInfo* info, model::Value& value,
+                      model::Dims& dims) {
+  GL_ASSIGN_OR_RETURN(const auto* tensor_info, TensorInfoOf(info));
+  if (tensor_info == nullptr) return absl::OkStatus();
   ONNXTensorElementDataType type = {};
   GL_RETURN_IF_ERROR(FromOrt(Api().GetTensorElementType(tensor_info, &type)));
   value.type = model::DataTypeFromOnnx(type);
@@ -209,7 +218,36 @@ absl::StatusOr<std::vector<const OrtNode*>> NodesOf(const OrtGraph* graph) {
   return List(graph, Api().Graph_GetNumNodes, Api().Graph_GetNodes);
 }
 
+absl::StatusOr<std::vector<DeclaredInput>> Declare(
+    const absl::StatusOr<std::vector<const OrtValueInfo*>>& infos) {
+  GL_RETURN_IF_ERROR(infos.status());
+  std::vector<DeclaredInput> inputs;
+  for (const OrtValueInfo* info : *infos) {
+    DeclaredInput& input = inputs.emplace_back();
+    GL_ASSIGN_OR_RETURN(input.name, Text(info, Api().GetValueInfoName));
+    model::Value value;
+    GL_RETURN_IF_ERROR(ReadType(info, value, input.dims));
+    input.has_rank = value.rank.has_value();
+    if (input.dims.empty()) continue;
+    GL_ASSIGN_OR_RETURN(const auto* tensor_info, TensorInfoOf(info));
+    std::vector<const char*> symbols(input.dims.size(), "");
+    GL_RETURN_IF_ERROR(FromOrt(Api().GetSymbolicDimensions(
+        tensor_info, symbols.data(), symbols.size())));
+    input.symbols.assign(symbols.begin(), symbols.end());
+  }
+  return inputs;
+}
+
 }  // namespace
+
+absl::StatusOr<std::vector<DeclaredInput>> DeclaredInputs(
+    const OrtGraph* graph) {
+  return Declare(List(graph, Api().Graph_GetNumInputs, Api().Graph_GetInputs));
+}
+
+absl::StatusOr<std::vector<DeclaredInput>> DeclaredInputs(const OrtNode* node) {
+  return Declare(GraphBuilder::InputsOf(node));
+}
 
 absl::StatusOr<OfferedGraph> ImportOfferedGraph(const OrtGraph* graph) {
   OfferedGraph offered;

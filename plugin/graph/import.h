@@ -24,6 +24,18 @@ struct OfferedGraph {
   std::vector<std::string> providers;
 };
 
+// An input's shape as the model declares it.
+struct DeclaredInput {
+  std::string name;
+  bool has_rank = false;
+  model::Dims dims;                  // -1 where free.
+  std::vector<std::string> symbols;  // By axis; empty where there is none.
+};
+
+absl::StatusOr<std::vector<DeclaredInput>> DeclaredInputs(
+    const OrtGraph* graph);
+absl::StatusOr<std::vector<DeclaredInput>> DeclaredInputs(const OrtNode* node);
+
 absl::StatusOr<OfferedGraph> ImportOfferedGraph(const OrtGraph* graph);
 
 // The nodes behind `fused_node`, with its order of inputs and outputs and with

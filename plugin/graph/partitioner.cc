@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <string_view>
 
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
@@ -49,6 +50,22 @@ std::vector<std::vector<const OrtNode*>> GroupNodes(
   return groups;
 }
 
+// ONNX Runtime expands an operator such as SequenceMap after it has offered the
+// operator's body, and cannot copy a body that holds a fused node. It offers
+// the copy again.
+absl::StatusOr<bool> MayBeCopied(const OrtGraph* graph) {
+  const OrtNode* parent = nullptr;
+  GL_RETURN_IF_ERROR(FromOrt(Api().Graph_GetParentNode(graph, &parent)));
+  if (parent == nullptr) return false;
+  const char* name = nullptr;
+  GL_RETURN_IF_ERROR(FromOrt(Api().Node_GetOperatorType(parent, &name)));
+  const char* domain = nullptr;
+  GL_RETURN_IF_ERROR(FromOrt(Api().Node_GetDomain(parent, &domain)));
+  const std::string_view op_type = name;
+  return *domain == '\0' && op_type != "If" && op_type != "Loop" &&
+         op_type != "Scan";
+}
+
 std::string FirstOutputName(const model::Graph& graph,
                             const model::Node& node) {
   for (const ValueId id : node.outputs) {
@@ -61,6 +78,8 @@ std::string FirstOutputName(const model::Graph& graph,
 
 absl::Status Partitioner::Claim(const OrtGraph* graph,
                                 OrtEpGraphSupportInfo* claims) {
+  GL_ASSIGN_OR_RETURN(const bool may_be_copied, MayBeCopied(graph));
+  if (may_be_copied) return absl::OkStatus();
   GL_ASSIGN_OR_RETURN(const OfferedGraph offered, ImportOfferedGraph(graph));
   std::vector<absl::Status> verdicts = model::CheckSupport(offered.graph);
   for (size_t i = 0; i < verdicts.size(); ++i) {

@@ -31,7 +31,8 @@ absl::StatusOr<TensorBytes> BytesOf(const OrtValue* tensor) {
     return absl::ResourceExhaustedError(absl::StrCat(
         "a tensor of ", size,
         " bytes has no memory: it was bound to a null address, or its "
-        "allocation failed for the reason in the log"));
+        "allocation failed for the reason in the log, such as option "
+        "'gpu_mem_limit'"));
   }
   return TensorBytes{static_cast<std::byte*>(const_cast<void*>(data)), size};
 }

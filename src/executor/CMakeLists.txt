@@ -2,6 +2,7 @@ add_library(graphlease_executor STATIC
   device_heap.cc
   index_errors.cc
   launch_plan.cc
+  memory_budget.cc
   plan_cache.cc
   runner.cc
   weight_store.cc)

@@ -81,6 +81,14 @@ absl::Status DeviceHeap::Copy(void* to, const void* from, size_t bytes) {
   });
 }
 
+absl::Status DeviceHeap::Clear(std::byte* memory, size_t bytes) {
+  return InContext([&] {
+    GL_RETURN_IF_ERROR(
+        GL_CUDA(cudaMemsetAsync, memory, 0, bytes, stream_.get()));
+    return GL_CUDA(cudaStreamSynchronize, stream_.get());
+  });
+}
+
 absl::Status DeviceHeap::InContext(
     absl::FunctionRef<absl::Status()> calls) const {
   GL_RETURN_IF_ERROR(internal::StartProcess());

@@ -44,6 +44,9 @@ class DeviceHeap : public std::enable_shared_from_this<DeviceHeap> {
   // Between any two kinds of memory. The copy is over when the call returns.
   absl::Status Copy(void* to, const void* from, size_t bytes);
 
+  // Fills device memory with zeros, and waits for that too.
+  absl::Status Clear(std::byte* memory, size_t bytes);
+
  private:
   explicit DeviceHeap(const cuda::Context& context) : context_(context) {}
 

@@ -18,6 +18,11 @@ int32_t* IndexErrors::FlagFor(const std::string& node) {
   return flags_.get() + position;
 }
 
+bool IndexErrors::in_use() {
+  const std::lock_guard lock(mutex_);
+  return !nodes_.empty();
+}
+
 absl::Status IndexErrors::Take() {
   const std::lock_guard lock(mutex_);
   std::string names;

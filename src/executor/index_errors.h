@@ -25,6 +25,9 @@ class IndexErrors {
   // The same for every call with this name. Past `count` names, they share.
   int32_t* FlagFor(const std::string& node);
 
+  // Whether any node has a flag.
+  bool in_use();
+
   // Lowers the raised flags, and fails with the names of their nodes.
   absl::Status Take();
 

@@ -1,5 +1,6 @@
 #include "src/executor/launch_plan.h"
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <variant>
@@ -10,6 +11,7 @@
 #include "src/ops/elements.h"
 #include "src/ops/elementwise.h"
 #include "src/ops/gather.h"
+#include "src/ops/image.h"
 #include "src/ops/matmul.h"
 #include "src/ops/norm.h"
 #include "src/ops/reduce.h"
@@ -108,6 +110,11 @@ struct StepTranslator {
                                .axis = step.axis,
                                .output = Write(step.out),
                                .index_error = index_errors.FlagFor(name)};
+    const model::Buffer& out = loaded.plan.buffers[step.out.buffer];
+    if (out.kind == BufferKind::kOutput &&
+        std::ranges::count(outputs_in_place, static_cast<size_t>(out.index)) >
+            0)
+      result.data.reset();
     if (step.reduction) result.reduction = Convert(*step.reduction);
     return result;
   }
@@ -156,6 +163,30 @@ struct StepTranslator {
             .allow_tf32 = loaded.allow_tf32};
   }
 
+  kernels::Convolution operator()(const model::Convolution& step) const {
+    return {.form = step.form,
+            .input = Read(step.in),
+            .filter = Read(step.filter),
+            .bias = Read(step.bias),
+            .residual = Read(step.residual),
+            .output = Write(step.out),
+            .allow_tf32 = loaded.allow_tf32,
+            .cudnn_plans = &loaded.cudnn_plans};
+  }
+
+  kernels::Pool operator()(const model::Pool& step) const {
+    return {step.pooling, step.window, Read(step.in), Write(step.out)};
+  }
+
+  kernels::Resample operator()(const model::Resample& step) const {
+    kernels::Resample result = {.input = Read(step.in),
+                                .outside = step.outside,
+                                .output = Write(step.out)};
+    for (const model::Taps& taps : step.axes)
+      result.axes.push_back({Read(taps.sources), Read(taps.weights)});
+    return result;
+  }
+
   kernels::Input Read(const View& view) const {
     const model::Buffer& buffer = loaded.plan.buffers[view.buffer];
     if (buffer.kind == BufferKind::kInput) {
@@ -184,6 +215,7 @@ struct StepTranslator {
   const LoadedPlan& loaded;
   std::span<const In<std::byte>> inputs;
   std::span<const Out<std::byte>> outputs;
+  std::span<const size_t> outputs_in_place;
   std::byte* scratch;
   IndexErrors& index_errors;
   const std::string& name;
@@ -194,12 +226,14 @@ struct StepTranslator {
 absl::Status LaunchPlan(Recorder& recorder, const LoadedPlan& plan,
                         std::span<const In<std::byte>> inputs,
                         std::span<const Out<std::byte>> outputs,
+                        std::span<const size_t> outputs_in_place,
                         IndexErrors& index_errors) {
   GL_ASSIGN_OR_RETURN(std::byte* const scratch,
                       recorder.Scratch<std::byte>(plan.plan.scratch_bytes));
   for (const model::Step& step : plan.plan.steps) {
-    const StepTranslator translate = {plan,    inputs,       outputs,
-                                      scratch, index_errors, step.name};
+    const StepTranslator translate = {
+        plan,    inputs,       outputs,  outputs_in_place,
+        scratch, index_errors, step.name};
     const absl::Status launched = std::visit(
         [&](const auto& operation) {
           return kernels::Launch(recorder, translate(operation));

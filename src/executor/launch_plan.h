@@ -14,10 +14,12 @@
 
 namespace graphlease::executor {
 
-// Queues all of the plan's steps. No output may overlap an input.
+// Queues all of the plan's steps. No output may overlap an input, except that
+// each of `outputs_in_place` is the input that the plan updates it from.
 absl::Status LaunchPlan(Recorder& recorder, const LoadedPlan& plan,
                         std::span<const In<std::byte>> inputs,
                         std::span<const Out<std::byte>> outputs,
+                        std::span<const size_t> outputs_in_place,
                         IndexErrors& index_errors);
 
 }  // namespace graphlease::executor

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "src/model/plan.h"
+#include "src/ops/cudnn/plan_store.h"
 
 namespace graphlease::executor {
 
@@ -20,6 +21,10 @@ struct LoadedPlan {
   // In the order of `plan.weights`. Empty if the plan was made without a heap.
   std::vector<std::shared_ptr<std::byte>> weights;
   bool allow_tf32 = true;
+  // Filled as the convolutions are first launched.
+  mutable kernels::cudnn::PlanStore cudnn_plans;
+  // Asked for ahead of time, and never evicted.
+  std::atomic<bool> pinned = false;
   // Set once its cache has dropped it; runners then let go of it too.
   std::atomic<bool> evicted = false;
 };

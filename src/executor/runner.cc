@@ -14,6 +14,9 @@ namespace {
 
 // Letting go of evicted plans takes a wait, so it is done in batches.
 constexpr size_t kPlansPerSweep = 32;
+// Further ids share the first one's graph, so ids that never repeat still
+// replay.
+constexpr size_t kGraphsPerPlan = 8;
 
 bool Overlap(std::span<const std::byte> a, std::span<const std::byte> b) {
   constexpr std::less<> kBefore;
@@ -35,13 +38,15 @@ absl::StatusOr<Out<std::byte>> ScratchBuffer(Recorder& recorder, size_t bytes) {
 }
 
 // Plans need inputs and outputs apart, and so does staging for cuBLAS, so the
-// plan is given scratch in place of all that overlap.
+// plan is given scratch instead of all that overlap, but for those that it can
+// update in place.
 absl::Status Body(Recorder& recorder, const LoadedPlan* plan,
                   IndexErrors* index_errors,
                   const std::vector<In<std::byte>>& inputs,
                   const std::vector<Out<std::byte>>& outputs,
                   const std::vector<size_t>& overlapping_inputs,
-                  const std::vector<size_t>& overlapping_outputs) {
+                  const std::vector<size_t>& overlapping_outputs,
+                  const std::vector<size_t>& outputs_in_place) {
   std::vector<In<std::byte>> read = inputs;
   std::vector<Out<std::byte>> written = outputs;
   for (const size_t i : overlapping_inputs) {
@@ -53,7 +58,8 @@ absl::Status Body(Recorder& recorder, const LoadedPlan* plan,
   for (const size_t i : overlapping_outputs) {
     GL_ASSIGN_OR_RETURN(written[i], ScratchBuffer(recorder, outputs[i].size()));
   }
-  GL_RETURN_IF_ERROR(LaunchPlan(recorder, *plan, read, written, *index_errors));
+  GL_RETURN_IF_ERROR(LaunchPlan(recorder, *plan, read, written,
+                                outputs_in_place, *index_errors));
   for (const size_t i : overlapping_outputs) {
     GL_RETURN_IF_ERROR(CopyBytes(recorder, written[i], outputs[i]));
   }
@@ -76,38 +82,65 @@ void FindOverlaps(const std::vector<std::span<Byte>>& tensors,
 
 }  // namespace
 
+int64_t Runner::Graphs::NumberFor(int64_t id) {
+  const size_t position = std::ranges::find(ids, id) - ids.begin();
+  if (position == kGraphsPerPlan) return 0;
+  if (position == ids.size()) ids.push_back(id);
+  return static_cast<int64_t>(position);
+}
+
 absl::StatusOr<std::unique_ptr<Runner>> Runner::Create(
-    std::shared_ptr<Session> session, DeviceHeap& heap) {
+    std::shared_ptr<Session> session, DeviceHeap& heap,
+    std::shared_ptr<MemoryBudget> budget) {
   GL_ASSIGN_OR_RETURN(std::shared_ptr<int32_t> flags, heap.AllocateFlags());
-  return std::unique_ptr<Runner>(
-      new Runner(std::move(session), heap.context(), std::move(flags)));
+  return std::unique_ptr<Runner>(new Runner(
+      std::move(session), heap.context(), std::move(flags), std::move(budget)));
 }
 
 Runner::Runner(std::shared_ptr<Session> session, const cuda::Context& context,
-               std::shared_ptr<int32_t> flags)
+               std::shared_ptr<int32_t> flags,
+               std::shared_ptr<MemoryBudget> budget)
     : session_(std::move(session)),
       context_(context),
+      budget_(std::move(budget)),
       index_errors_(std::move(flags), DeviceHeap::kFlagsPerPage) {}
 
 Runner::~Runner() { session_->Close().IgnoreError(); }
 
+template <typename Use>
+absl::Status Runner::WithBody(const LoadedPlan& plan, const Use& use) {
+  return use(&Body, &plan, &index_errors_, inputs_, outputs_,
+             overlapping_inputs_, overlapping_outputs_, outputs_in_place_);
+}
+
 absl::Status Runner::Run(const std::shared_ptr<const LoadedPlan>& plan,
-                         const Tensors& tensors, bool use_graph) {
-  if (plan->weights.size() != plan->plan.weights.size()) {
-    return absl::FailedPreconditionError(
-        "the plan was made without a device, so its weights are not loaded");
-  }
+                         const Tensors& tensors,
+                         std::optional<int64_t> graph_id) {
   if (plan->plan.steps.empty()) return absl::OkStatus();
   const std::lock_guard lock(mutex_);
-  GL_RETURN_IF_ERROR(Hold(plan));
-  Bind(tensors);
-  if (use_graph) {
-    return session_->Run(plan->id, &Body, plan.get(), &index_errors_, inputs_,
-                         outputs_, overlapping_inputs_, overlapping_outputs_);
-  }
-  return session_->RunEagerly(&Body, plan.get(), &index_errors_, inputs_,
-                              outputs_, overlapping_inputs_,
-                              overlapping_outputs_);
+  GL_ASSIGN_OR_RETURN(Graphs* const graphs, Hold(plan));
+  GL_RETURN_IF_ERROR(Bind(*plan, tensors));
+  return WithBody(*plan, [&](const auto&... call) {
+    if (!graph_id) return session_->RunEagerly(call...);
+    graphs->latest = plan->pinned ? 0 : graphs->NumberFor(*graph_id);
+    return session_->Run({plan->id, {graphs->latest}}, call...);
+  });
+}
+
+absl::Status Runner::Prepare(const std::shared_ptr<const LoadedPlan>& plan,
+                             const Tensors& tensors) {
+  if (plan->plan.steps.empty()) return absl::OkStatus();
+  const std::lock_guard lock(mutex_);
+  GL_RETURN_IF_ERROR(Hold(plan).status());
+  GL_RETURN_IF_ERROR(Bind(*plan, tensors));
+  absl::Status status = WithBody(*plan, [&](const auto&... call) {
+    GL_RETURN_IF_ERROR(session_->RunEagerly(call...));
+    return session_->Capture({plan->id, {0}}, call...);
+  });
+  status.Update(session_->Synchronize());
+  // The indices were made up.
+  TakeIndexError().IgnoreError();
+  return status;
 }
 
 absl::Status Runner::TakeIndexError() {
@@ -116,35 +149,65 @@ absl::Status Runner::TakeIndexError() {
   return index_errors_.Take();
 }
 
-std::optional<GraphInfo> Runner::Inspect(const LoadedPlan& plan) const {
-  const absl::StatusOr<GraphInfo> info = session_->Inspect(plan.id);
+std::optional<GraphInfo> Runner::Inspect(
+    const std::shared_ptr<const LoadedPlan>& plan) {
+  const std::lock_guard lock(mutex_);
+  const auto held = plans_.find(plan);
+  if (held == plans_.end()) return std::nullopt;
+  const absl::StatusOr<GraphInfo> info =
+      session_->Inspect({plan->id, {held->second.latest}});
   if (!info.ok()) return std::nullopt;
   return *info;
 }
 
-absl::Status Runner::Hold(const std::shared_ptr<const LoadedPlan>& plan) {
-  if (plans_.contains(plan)) return absl::OkStatus();
+absl::StatusOr<Runner::Graphs*> Runner::Hold(
+    const std::shared_ptr<const LoadedPlan>& plan) {
+  if (const auto held = plans_.find(plan); held != plans_.end()) {
+    return &held->second;
+  }
+  if (plan->weights.size() != plan->plan.weights.size()) {
+    return absl::FailedPreconditionError(
+        "the plan was made without a device, so its weights are not loaded");
+  }
   if (plans_.size() >= plans_before_sweep_) {
-    bool waited = false;
-    for (auto held = plans_.begin(); held != plans_.end();) {
-      if (!(*held)->evicted) {
-        ++held;
-        continue;
-      }
-      if (!std::exchange(waited, true)) {
-        GL_RETURN_IF_ERROR(session_->Synchronize());
-      }
-      // The plan may never have been recorded.
-      session_->Evict((*held)->id).IgnoreError();
-      held = plans_.erase(held);
-    }
+    GL_RETURN_IF_ERROR(DropEvictedPlans());
     plans_before_sweep_ = plans_.size() + kPlansPerSweep;
   }
-  plans_.insert(plan);
+  return &plans_[plan];
+}
+
+absl::Status Runner::DropEvictedPlans() {
+  bool waited = false;
+  for (auto held = plans_.begin(); held != plans_.end();) {
+    const auto& [plan, graphs] = *held;
+    if (!plan->evicted) {
+      ++held;
+      continue;
+    }
+    if (!std::exchange(waited, true)) {
+      GL_RETURN_IF_ERROR(session_->Synchronize());
+    }
+    for (int64_t number = 0; number < std::ssize(graphs.ids); ++number) {
+      // The session may have forgotten the key already.
+      session_->Evict({plan->id, {number}}).IgnoreError();
+    }
+    held = plans_.erase(held);
+  }
   return absl::OkStatus();
 }
 
-void Runner::Bind(const Tensors& tensors) {
+absl::Status Runner::ChargeScratch(size_t bytes) {
+  if (bytes <= scratch_bytes_) return absl::OkStatus();
+  // In steps, so that a need which grows at every run makes few charges.
+  constexpr size_t kStep = size_t{64} << 10;
+  const size_t more = (bytes - scratch_bytes_ + kStep - 1) / kStep * kStep;
+  GL_ASSIGN_OR_RETURN(MemoryBudget::Charge charge, budget_->Take(more));
+  scratch_charges_.push_back(std::move(charge));
+  scratch_bytes_ += more;
+  return absl::OkStatus();
+}
+
+absl::Status Runner::Bind(const LoadedPlan& plan, const Tensors& tensors) {
   inputs_.clear();
   outputs_.clear();
   for (const std::span<const std::byte> input : tensors.inputs) {
@@ -159,6 +222,20 @@ void Runner::Bind(const Tensors& tensors) {
   } else {
     FindOverlaps(tensors.outputs, tensors.inputs, overlapping_outputs_);
   }
+  outputs_in_place_.clear();
+  for (const model::InPlaceUpdate& update : plan.plan.in_place_updates) {
+    if (tensors.inputs[update.input].data() !=
+        tensors.outputs[update.output].data())
+      continue;
+    outputs_in_place_.push_back(update.output);
+    std::erase(overlapping_inputs_, static_cast<size_t>(update.input));
+    std::erase(overlapping_outputs_, outputs_in_place_.back());
+  }
+  size_t scratch_bytes = plan.plan.scratch_bytes;
+  for (const size_t i : overlapping_inputs_) scratch_bytes += inputs_[i].size();
+  for (const size_t i : overlapping_outputs_)
+    scratch_bytes += outputs_[i].size();
+  return ChargeScratch(scratch_bytes);
 }
 
 }  // namespace graphlease::executor

@@ -7,6 +7,7 @@ namespace graphlease::executor {
 absl::StatusOr<std::shared_ptr<std::byte>> WeightStore::Load(
     const model::Weight& weight) {
   if (!weight.shared) return Upload(weight);
+  const std::lock_guard lock(mutex_);
   if (const auto found = shared_.find(weight.key); found != shared_.end()) {
     return found->second;
   }
@@ -20,7 +21,9 @@ absl::StatusOr<std::shared_ptr<std::byte>> WeightStore::Upload(
     const model::Weight& weight) {
   const size_t bytes = model::WeightBytes(weight);
   GL_ASSIGN_OR_RETURN(std::shared_ptr<std::byte> memory,
-                      heap_->Allocate(bytes));
+                      budget_->Allocate(bytes, [&](size_t size) {
+                        return heap_->Allocate(size);
+                      }));
   const std::byte* source = model::WeightBytesInPlace(weight);
   std::unique_ptr<std::byte[]> laid_out;
   if (source == nullptr) {

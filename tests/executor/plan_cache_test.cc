@@ -4,8 +4,11 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <thread>
+#include <vector>
 
 #include "gtest/gtest.h"
+#include "src/executor/memory_budget.h"
 #include "tests/support/status_matchers.h"
 
 namespace graphlease::executor {
@@ -73,6 +76,42 @@ TEST(PlanCacheTest, ValuesThatShapesDependOnArePartOfTheKey) {
     EXPECT_THAT(loaded->plan.outputs[0].dims, ElementsAre(rows, 6 / rows));
   }
   EXPECT_EQ(cache.stats().plans_made, 2);
+}
+
+TEST(PlanCacheTest, APinnedPlanStaysAndTakesNoRoom) {
+  PlanCache cache = Sums(1);
+  const auto used = Get(cache, {1});
+  ASSERT_OK_AND_ASSIGN(const auto pinned,
+                       cache.Pin(std::array<model::PlanInput, 2>{{{{2}}, {}}}));
+  EXPECT_FALSE(used->evicted);
+  for (const int64_t extent : {3, 2, 4}) Get(cache, {extent});
+  EXPECT_EQ(Get(cache, {2}), pinned);
+  EXPECT_EQ(cache.stats().cached_plans, 2);
+}
+
+TEST(PlanCacheTest, ThreadsThatPlanOneShapeTogetherShareThePlan) {
+  PlanCache cache = Sums(200);
+  {
+    std::vector<std::jthread> threads(4);
+    for (std::jthread& thread : threads) {
+      thread = std::jthread([&] {
+        for (int64_t extent = 1; extent <= 200; ++extent) Get(cache, {extent});
+      });
+    }
+  }
+  EXPECT_EQ(cache.stats().plans_made, 200);
+}
+
+TEST(MemoryBudgetTest, CachedMemoryIsReclaimedBeforeAChargeIsRefused) {
+  const auto budget = std::make_shared<MemoryBudget>(100, "the limit");
+  ASSERT_OK_AND_ASSIGN(MemoryBudget::Charge cached, budget->Take(60));
+  budget->SetReclaimer([&] { cached.reset(); });
+  ASSERT_OK_AND_ASSIGN(const MemoryBudget::Charge fits, budget->Take(40));
+  EXPECT_NE(cached, nullptr);
+  ASSERT_OK_AND_ASSIGN(const MemoryBudget::Charge next, budget->Take(50));
+  EXPECT_THAT(budget->Take(11),
+              StatusIs(absl::StatusCode::kResourceExhausted,
+                       testing::HasSubstr("of 90, and the limit is 100")));
 }
 
 TEST(PlanCacheTest, RefusedInputsEvictNothing) {

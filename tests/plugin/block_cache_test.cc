@@ -5,7 +5,6 @@
 
 #include <cuda_runtime_api.h>
 
-#include <array>
 #include <cstddef>
 #include <limits>
 #include <memory>
@@ -52,12 +51,16 @@ class BlockCacheTest : public testing::Test {
     return block.value_or(nullptr);
   }
 
-  void FreeUnderQueuedWork(void* block) {
+  void QueueWork(Accesses accesses) {
     EXPECT_OK(session_->RunEagerly([](Recorder& recorder) {
       cudaMemsetAsync(*recorder.Scratch<char>(1), 0, 1, recorder.stream());
     }));
+    uses_.NoteWork(timeline_, accesses);
+  }
+
+  void FreeUnderQueuedWork(void* block) {
     const void* inside = static_cast<std::byte*>(block) + kBytes / 2;
-    uses_.NoteWork(timeline_, std::array{inside});
+    QueueWork({.writes = {&inside, 1}});
     cache_->Free(block);
   }
 
@@ -135,12 +138,41 @@ TEST_F(BlockCacheTest, FreedBlocksMakeRoomWhenMemoryRunsOut) {
   }
 }
 
+TEST_F(BlockCacheTest, AStreamWaitsForAnothersWritesButNotItsReads) {
+  const void* block = Allocate();
+  const Accesses read = {.reads = {&block, 1}};
+  const Accesses write = {.writes = {&block, 1}};
+  const Timeline other_stream;
+  const auto waits = [&](Accesses first, const Timeline* on, Accesses second) {
+    QueueWork(first);
+    EXPECT_OK(uses_.WaitForConflicts(on, second));
+    const bool waited = sim::PendingWork() == 0;
+    EXPECT_OK(timeline_->Wait());
+    return waited;
+  };
+  EXPECT_TRUE(waits(write, &other_stream, read));
+  EXPECT_TRUE(waits(read, &other_stream, write));
+  EXPECT_FALSE(waits(read, &other_stream, read));
+  EXPECT_FALSE(waits(write, timeline_.get(), write));
+}
+
+TEST_F(BlockCacheTest, SizesThatComeBackStopTakingMemory) {
+  int takes_before = 0;
+  for (int round = 0; round < 4; ++round) {
+    takes_before = takes_;
+    for (size_t megabytes = 1; megabytes <= 64; ++megabytes) {
+      cache_->Free(Allocate(megabytes << 20));
+    }
+  }
+  EXPECT_EQ(takes_, takes_before);
+}
+
 TEST_F(BlockCacheTest, GrowingTensorsDoNotPileUp) {
-  constexpr size_t kLargest = size_t{256} << 20;
+  constexpr size_t kLargest = size_t{64} << 20;
   for (size_t bytes = kLargest / 64; bytes <= kLargest;
        bytes += kLargest / 64) {
     cache_->Free(Allocate(bytes));
-    EXPECT_LE(held_bytes_, 4 * kLargest);
+    EXPECT_LE(held_bytes_, 3 * kLargest);
   }
 }
 

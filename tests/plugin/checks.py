@@ -5,8 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 import onnxruntime as ort
 
-from tests.plugin.models import Array
+from tests.plugin.models import WIDTH, Array
 from tests.support import provider
+
+NVIDIA = 0x10DE
 
 # Bounds on the norm of the difference over the norm of the expected result.
 FP32_ERROR = 1e-4
@@ -35,3 +37,19 @@ def run_options(**entries: object) -> ort.RunOptions:
     for key, value in entries.items():
         options.add_run_config_entry(key, str(value))
     return options
+
+
+def asynchronous() -> ort.RunOptions:
+    return run_options(disable_synchronize_execution_providers=1)
+
+
+def on_device(array: Array) -> ort.OrtValue:
+    provider.register()
+    return ort.OrtValue.ortvalue_from_numpy(array, "gpu", 0, NVIDIA)
+
+
+def bind(session: ort.InferenceSession, x_address: int, y_address: int, rows: int) -> ort.IOBinding:
+    binding = session.io_binding()
+    binding.bind_input("x", "cuda", 0, np.float32, (rows, WIDTH), x_address)
+    binding.bind_output("y", "cuda", 0, np.float32, (rows, WIDTH), y_address)
+    return binding

@@ -12,6 +12,8 @@ Shape = Sequence[int | str]
 VOCABULARY = 50
 WIDTH = 64
 HEADS = 4
+# The domain of classical models, whose operators the provider leaves to the CPU.
+MACHINE_LEARNING = "ai.onnx.ml"
 
 
 class Builder:
@@ -36,10 +38,17 @@ class Builder:
     def scalar(self, value: float) -> Array:
         return np.array(value, self.dtype)
 
-    def op(self, op_type: str, *operands: str | Array, name: str = "", **attributes: object) -> str:
+    def op(
+        self,
+        op_type: str,
+        *operands: str | Array,
+        name: str = "",
+        domain: str = "",
+        **attributes: object,
+    ) -> str:
         name = name or f"{self._prefix}{op_type}_{len(self._nodes)}"
         inputs = [self._name_of(operand) for operand in operands]
-        node = helper.make_node(op_type, inputs, [name], name)
+        node = helper.make_node(op_type, inputs, [name], name, domain=domain)
         node.attribute.extend(helper.make_attribute(key, attributes[key]) for key in attributes)
         self._nodes.append(node)
         return name
@@ -55,7 +64,7 @@ class Builder:
         )
 
     def model(self, *outputs: str) -> bytes:
-        opsets = [helper.make_opsetid("", 17)]
+        opsets = [helper.make_opsetid("", 17), helper.make_opsetid(MACHINE_LEARNING, 1)]
         model = helper.make_model(self.graph(*outputs), opset_imports=opsets, ir_version=8)
         return bytes(model.SerializeToString())
 
@@ -122,7 +131,7 @@ def encoder(dtype: npt.DTypeLike = np.float32) -> bytes:
 
 def on_cpu(b: Builder, x: str, name: str = "") -> str:
     """An operator that the provider does not take, and that keeps the shape."""
-    return b.op("Hardmax", x, name=name)
+    return b.op("Binarizer", x, name=name, domain=MACHINE_LEARNING)
 
 
 def cpu_node_in_the_middle() -> bytes:
@@ -137,6 +146,33 @@ def reshaped_by_input() -> bytes:
     x = b.input("x", ["rows", WIDTH])
     shape = b.input("shape", [2], TensorProto.INT64)
     return b.model(b.op("Softmax", b.op("Reshape", x, shape), axis=-1))
+
+
+def counter() -> bytes:
+    b = Builder()
+    return b.model(b.op("Add", b.input("x", ["rows", WIDTH]), b.scalar(1), name="y"))
+
+
+def growing_cache() -> bytes:
+    """Appends `x` to `past`, and attends to the result."""
+    b = Builder()
+    x = b.input("x", [1, WIDTH])
+    present = b.op("Concat", b.input("past", ["length", WIDTH]), x, axis=0, name="present")
+    weights = b.op("Softmax", b.op("MatMul", x, b.op("Transpose", present)), axis=-1)
+    return b.model(b.op("MatMul", weights, present, name="y"), present)
+
+
+def loop() -> bytes:
+    """Applies a layer `count` times."""
+    b, body = Builder(), Builder(prefix="body_")
+    body.input("round", [], TensorProto.INT64)
+    go_on = body.op("Identity", body.input("go_on", [], TensorProto.BOOL))
+    state = body.input("state", ["rows", WIDTH])
+    graph = body.graph(body.op("Tanh", body.linear(state, WIDTH, WIDTH)))
+    graph.output.insert(0, helper.make_tensor_value_info(go_on, TensorProto.BOOL, []))
+    x = b.op("Neg", b.input("x", ["rows", WIDTH]))
+    count = b.input("count", [], TensorProto.INT64)
+    return b.model(b.op("Exp", b.op("Loop", count, np.array(True), x, body=graph)))
 
 
 def branches() -> bytes:

@@ -2,25 +2,20 @@
 
 #include <cuda_runtime_api.h>
 
+#include <algorithm>
+#include <array>
+#include <atomic>
 #include <chrono>
-#include <cstdint>
-#include <memory>
-#include <optional>
 #include <string>
 #include <thread>
 #include <unordered_map>
-#include <utility>
 #include <vector>
 
 #include "graphlease/graphlease.h"
 #include "gtest/gtest.h"
 #include "tests/contract/backend/backend.h"
-#include "tests/plugin/scaling_session.h"
+#include "tests/plugin/plugin_fixture.h"
 #include "tests/support/status_matchers.h"
-
-// What code that does not link the destroy guard calls.
-// NOLINTNEXTLINE(bugprone-reserved-identifier): the linker's name.
-extern "C" cudaError_t __real_cudaStreamDestroy(cudaStream_t stream);
 
 namespace graphlease::test {
 namespace {
@@ -28,84 +23,6 @@ namespace {
 using ::testing::Contains;
 using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
-
-constexpr Values kInput = {1, 1, 2, 2, 3, 3};
-constexpr Values kOutput = {1, 2, 6, 8, 15, 18};
-constexpr int kReplays = 20;
-
-Ort::RunOptions Asynchronous() {
-  Ort::RunOptions options;
-  options.AddConfigEntry("disable_synchronize_execution_providers", "1");
-  return options;
-}
-
-class PluginTest : public testing::Test {
- protected:
-  void SetUp() override {
-    PrepareBackend();
-    ASSERT_EQ(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking),
-              cudaSuccess);
-    SetViolationHandler(
-        [this](const Violation& found) { violations_.push_back(found); });
-    Write(x_, kInput);
-  }
-
-  void TearDown() override {
-    SetViolationHandler({});
-    FinishBackendWork();
-    EXPECT_EQ(cudaGetLastError(), cudaSuccess);
-  }
-
-  void OpenSession(std::unordered_map<std::string, std::string> options = {}) {
-    options["user_compute_stream"] =
-        std::to_string(reinterpret_cast<uintptr_t>(stream_));
-    session_.emplace(host_, options);
-  }
-
-  // The legacy stream orders nothing on ours, so these show what has run.
-  static void Write(Ort::Value& tensor, const Values& values) {
-    ASSERT_EQ(cudaMemcpy(tensor.GetTensorMutableRawData(), values.data(),
-                         sizeof(values), cudaMemcpyDefault),
-              cudaSuccess);
-    ASSERT_EQ(cudaStreamSynchronize(cudaStreamLegacy), cudaSuccess);
-  }
-  static Values Read(const Ort::Value& tensor) {
-    Values values = {};
-    EXPECT_EQ(cudaMemcpy(values.data(), tensor.GetTensorRawData(),
-                         sizeof(values), cudaMemcpyDefault),
-              cudaSuccess);
-    return values;
-  }
-
-  void HoldReplaysInFlight() {
-    for (int run = 0; run < 2; ++run) session_->Run(x_, y_);
-    Write(y_, {});
-    gate_.emplace(stream_);
-    for (int run = 0; run < kReplays; ++run) {
-      session_->Run(x_, y_, Asynchronous());
-    }
-    EXPECT_THAT(session_->Report(),
-                HasSubstr("\"replays\": " + std::to_string(kReplays) + ","));
-    EXPECT_EQ(Read(y_), Values{});
-  }
-
-  // Opens the gate only once the stream's lease has begun to drain.
-  std::jthread OpenGateWhenDraining() {
-    return std::jthread([this, token = *LeaseToken::Find(stream_)](
-                            const std::stop_token& stop) {
-      while (token.valid() && !stop.stop_requested()) std::this_thread::yield();
-      gate_->Open();
-    });
-  }
-
-  PluginHost host_;
-  Ort::Value x_ = host_.NewTensor();
-  Ort::Value y_ = host_.NewTensor();
-  cudaStream_t stream_ = nullptr;
-  std::vector<Violation> violations_;
-  std::optional<ScalingSession> session_;
-  std::optional<Gate> gate_;
-};
 
 TEST_F(PluginTest, RunsAreOrderedWithTheCallersWork) {
   OpenSession();
@@ -185,6 +102,90 @@ TEST_F(PluginTest, ReleasingTheApplicationsLeaseDrainsAndClosesTheSession) {
               ThrowsMessage<Ort::Exception>(HasSubstr("encoder")));
   session_.reset();
   EXPECT_TRUE(violations_.empty());
+}
+
+TEST_F(PluginTest, StreamLeaseSessionAndTensorsMayEndInAnyOrder) {
+  ASSERT_EQ(cudaStreamDestroy(stream_), cudaSuccess);
+  std::string order = "LMST";
+  do {
+    SCOPED_TRACE(order);
+    violations_.clear();
+    ASSERT_EQ(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking),
+              cudaSuccess);
+    ASSERT_OK_AND_ASSIGN(StreamLease lease, StreamLease::Borrow(stream_));
+    x_ = host_.NewTensor();
+    y_ = host_.NewTensor();
+    Write(x_, kInput);
+    OpenSession();
+    HoldReplaysInFlight();
+    // The shared allocator keeps the block, so it can be read afterwards.
+    const void* output = y_.GetTensorRawData();
+    std::jthread opener([this] {
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+      gate_->Open();
+    });
+    for (const char part : order) {
+      if (part == 'L') lease = StreamLease();
+      if (part == 'M') session_.reset();
+      if (part == 'S') cudaStreamDestroy(stream_);
+      if (part == 'T') x_ = Ort::Value(nullptr), y_ = Ort::Value(nullptr);
+    }
+    Values values = {};
+    cudaMemcpy(values.data(), output, sizeof(values), cudaMemcpyDefault);
+    EXPECT_EQ(values, kOutput);
+    EXPECT_EQ(violations_.size(), order.find('S') < order.find('L') ? 1 : 0);
+    opener.join();
+    gate_.reset();
+  } while (std::ranges::next_permutation(order).found);
+}
+
+TEST_F(PluginTest, TheLeaseMayBeReleasedWhileEightThreadsRun) {
+  ASSERT_OK_AND_ASSIGN(StreamLease lease,
+                       StreamLease::Borrow(stream_, {.name = "encoder"}));
+  OpenSession();
+  std::atomic<int> runs = 0;
+  std::atomic<bool> released = false;
+  const auto run_until_refused = [&] {
+    for (const Ort::Value y = host_.NewTensor();; ++runs) {
+      const bool was_released = released;
+      session_->Run(x_, y);
+      ASSERT_FALSE(was_released);
+    }
+  };
+  std::array<std::jthread, 8> threads;
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
+      EXPECT_THAT(run_until_refused,
+                  ThrowsMessage<Ort::Exception>(HasSubstr("encoder")));
+    });
+  }
+  while (runs < 200 && !HasFailure()) std::this_thread::yield();
+  EXPECT_OK(lease.Release());
+  released = true;
+  EXPECT_EQ(cudaStreamDestroy(stream_), cudaSuccess);
+}
+
+TEST_F(PluginTest, AnotherThreadsRunOvertakesOneThatIsHeldUp) {
+  OpenSession();
+  for (int run = 0; run < 3; ++run) session_->Run(x_, y_);
+  Ort::SyncStream other = host_.device().CreateSyncStream();
+  Ort::RunOptions on_other;
+  on_other.SetSyncStream(other);
+  const Ort::Value z = host_.NewTensor();
+  for (int run = 0; run < 3; ++run) session_->Run(x_, z, on_other);
+  gate_.emplace(stream_);
+  {
+    const std::jthread held([&] { session_->Run(x_, y_); });
+    while (session_->Report().find("\"replays\": 3,") == std::string::npos) {
+      std::this_thread::yield();
+    }
+    session_->Run(x_, z, on_other);
+    EXPECT_EQ(cudaStreamQuery(stream_), cudaErrorNotReady);
+    gate_->Open();
+  }
+  EXPECT_EQ(Read(z), kOutput);
+  session_.reset();
+  EXPECT_EQ(cudaStreamDestroy(stream_), cudaSuccess);
 }
 
 TEST_F(PluginTest, ARequiredLeaseMustExist) {

@@ -1,46 +1,31 @@
 """I/O binding, asynchronous runs and the caller's stream, on the GPU."""
 
-import ctypes
 import gc
 
 import numpy as np
-import onnxruntime as ort
 import pytest
 
-from tests.plugin import models
-from tests.plugin.checks import assert_close, counters, expected, run_options
+from tests.plugin import cuda, models
+from tests.plugin.checks import (
+    assert_close,
+    asynchronous,
+    bind,
+    counters,
+    expected,
+    on_device,
+    run_options,
+)
 from tests.support import provider
 
 pytestmark = pytest.mark.gpu
 
-NVIDIA = 0x10DE
 MODEL = models.perceptron()
-
-
-def on_device(array):
-    provider.register()
-    return ort.OrtValue.ortvalue_from_numpy(array, "gpu", 0, NVIDIA)
-
-
-def asynchronous():
-    return run_options(disable_synchronize_execution_providers=1)
-
-
-def bind(session, x_address, y_address, count):
-    binding = session.io_binding()
-    binding.bind_input("x", "cuda", 0, np.float32, (count, models.WIDTH), x_address)
-    binding.bind_output("y", "cuda", 0, np.float32, (count, models.WIDTH), y_address)
-    return binding
 
 
 @pytest.fixture
 def stream():
-    provider.register()
-    runtime = ctypes.CDLL("libcudart.so.13")
-    handle = ctypes.c_void_p()
-    assert runtime.cudaStreamCreate(ctypes.byref(handle)) == 0
-    yield handle.value
-    assert runtime.cudaStreamDestroy(handle) == 0
+    with cuda.stream() as handle:
+        yield handle
 
 
 def test_new_addresses_need_no_new_recording():
@@ -153,3 +138,82 @@ def test_the_default_stream_replays_too():
 def test_the_per_thread_stream_is_refused():
     with pytest.raises(Exception, match="cudaStreamPerThread"):
         provider.session(MODEL, user_compute_stream=2)
+
+
+def test_each_graph_id_keeps_its_own_addresses():
+    session = provider.session(MODEL, use_tf32=0)
+    pairs = {n: [on_device(models.rows(3, n)["x"]) for _ in "xy"] for n in (1, 2)}
+    for graph_id in (1, 2) * 4:
+        x, y = pairs[graph_id]
+        binding = bind(session, x.data_ptr(), y.data_ptr(), 3)
+        session.run_with_iobinding(binding, run_options(gpu_graph_id=graph_id))
+        assert_close(y.numpy(), expected(MODEL, models.rows(3, graph_id)))
+    assert counters(session, "captures", "replays", "patches") == [2, 4, 0]
+
+
+def test_pinned_input_bound_once_is_read_at_every_run():
+    session = provider.session(models.counter())
+    y = on_device(models.rows(2)["x"])
+    with cuda.pinned_floats(2, models.WIDTH) as x:
+        binding = bind(session, x.ctypes.data, y.data_ptr(), 2)
+        for step in range(100):
+            x[:] = step
+            session.run_with_iobinding(binding)
+            assert (y.numpy() == step + 1).all()
+
+
+def test_work_in_place_happens_once_a_run_and_stays_inside_its_tensor():
+    session = provider.session(models.counter(), max_cached_graphs=2, prepare_shapes="rows=3")
+    want = np.zeros((10, models.WIDTH), np.float32)
+    state = on_device(want)
+    address = state.data_ptr() + want[0].nbytes
+    for step, count in enumerate([count for count in range(1, 9) for _ in range(4)] * 2):
+        options = run_options(gpu_graph_id=-1 if step % 7 == 0 else 0)
+        session.run_with_iobinding(bind(session, address, address, count), options)
+        want[1 : 1 + count] += 1
+    assert (state.numpy() == want).all()
+    assert min(counters(session, "replays", "evictions")) > 0
+
+
+def test_one_sessions_asynchronous_output_may_feed_another():
+    first, second = (provider.session(MODEL, use_tf32=0) for _ in range(2))
+    inputs = models.rows(50_000)
+    x, y, z = (on_device(inputs["x"]) for _ in range(3))
+    want = expected(MODEL, {"x": expected(MODEL, inputs)})
+    for _ in range(4):
+        y.update_inplace(inputs["x"] * 0)
+        for _ in range(20):
+            first.run_with_iobinding(
+                bind(first, x.data_ptr(), z.data_ptr(), 50_000), asynchronous()
+            )
+        first.run_with_iobinding(bind(first, x.data_ptr(), y.data_ptr(), 50_000), asynchronous())
+        second.run_with_iobinding(bind(second, y.data_ptr(), z.data_ptr(), 50_000))
+        assert_close(z.numpy(), want)
+
+
+def test_a_run_may_be_part_of_the_callers_own_graph(stream):
+    session = provider.session(MODEL, user_compute_stream=stream, use_tf32=0)
+    x, y = (on_device(models.rows(3)["x"]) for _ in "xy")
+    binding = bind(session, x.data_ptr(), y.data_ptr(), 3)
+    session.run_with_iobinding(binding)
+    with cuda.graph_of(stream, lambda: session.run_with_iobinding(binding, asynchronous())) as run:
+        for seed in range(1, 4):
+            x.update_inplace(models.rows(3, seed)["x"])
+            run()
+            assert_close(y.numpy(), expected(MODEL, models.rows(3, seed)))
+
+
+def test_ending_a_session_breaks_nobodys_capture(stream):
+    sessions = [provider.session(MODEL)]
+    for _ in range(3):
+        sessions[0].run(None, models.rows(3))
+    x = on_device(models.rows(1)["x"])
+
+    def record():
+        cuda.call("cudaMemsetAsync", x.data_ptr(), 0, 4 * models.WIDTH, stream)
+        sessions.clear()
+        gc.collect()
+
+    with cuda.graph_of(stream, record) as run:
+        run()
+    assert not x.numpy().any()

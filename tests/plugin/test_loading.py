@@ -10,10 +10,13 @@ import pytest
 from tests.support import machine, provider
 
 PRELUDE = """
-import ctypes, gc, pathlib
+import ctypes, gc, os, pathlib
 import onnxruntime as ort
 from tests.plugin import models
 from tests.support import provider
+
+# ONNX Runtime 1.24 keeps a handle to the library.
+NEVER_UNLOADS = ort.__version__.startswith("1.24.")
 
 def is_mapped(name):
     return name in pathlib.Path("/proc/self/maps").read_text()
@@ -52,8 +55,18 @@ def test_only_the_entry_points_are_exported():
 
 def test_no_kernel_is_registered_with_a_runtime_that_outlives_the_library():
     imported = symbols("--undefined-only")
-    assert any(name.startswith("cublasLt") for name in imported)
+    assert any(name.startswith("dlopen") for name in imported)
     assert not [name for name in imported if name.lstrip("_").startswith("cuda")]
+
+
+def test_loading_alone_starts_neither_cuda_nor_a_thread():
+    run("""
+        threads = set(pathlib.Path("/proc/self/task").iterdir())
+        ctypes.CDLL(str(provider.library_path()))
+        assert set(pathlib.Path("/proc/self/task").iterdir()) <= threads
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        assert provider.devices() == []
+    """)
 
 
 def test_without_a_gpu_it_registers_and_says_why_it_has_no_device():
@@ -75,7 +88,7 @@ def test_unregistering_the_plan_only_device_unmaps_the_library():
             del session
             gc.collect()
             ort.unregister_execution_provider_library("x.plan_only")
-            assert not is_mapped("libgraphlease_ort")
+            assert is_mapped("libgraphlease_ort") == NEVER_UNLOADS
     """)
 
 
@@ -110,3 +123,38 @@ def test_exit_with_a_leaked_session_and_runs_in_flight_is_clean():
             session.run_with_iobinding(binding, options)
     """)
     assert "graphlease" not in result.stderr
+
+
+@pytest.mark.gpu
+def test_a_forked_child_gets_a_clear_error_and_the_parent_runs_on():
+    run("""
+        session = provider.session(models.perceptron())
+        outputs = [session.run(None, models.rows(2))[0] for _ in range(3)]
+        if os.fork() == 0:
+            try:
+                session.run(None, models.rows(2))
+            except Exception as error:
+                os._exit(0 if "fork" in str(error) else 2)
+            os._exit(1)
+        assert os.waitstatus_to_exitcode(os.wait()[1]) == 0
+        assert (session.run(None, models.rows(2))[0] == outputs[0]).all()
+    """)
+
+
+@pytest.mark.gpu
+def test_after_a_fault_in_a_replay_every_run_fails_and_the_session_still_ends():
+    run("""
+        import numpy as np, pytest
+        session = provider.session(models.counter())
+        for _ in range(3):
+            session.run(None, models.rows(2))
+        binding = session.io_binding()
+        binding.bind_input("x", "cuda", 0, np.float32, (2, models.WIDTH), 4096)
+        binding.bind_output("y", "cuda")
+        with pytest.raises(Exception, match="illegal"):
+            session.run_with_iobinding(binding)
+        with pytest.raises(Exception, match="graphlease"):
+            session.run(None, models.rows(2))
+        del binding, session
+        gc.collect()
+    """)

@@ -35,7 +35,7 @@ def test_a_node_left_out_splits_the_model_and_has_a_reason(capfd):
     report = partition(models.cpu_node_in_the_middle())
     assert len(report["subgraphs"]) == 2
     (node,) = report["left_out"]
-    assert (node["node"], node["op_type"]) == ("middle", "Hardmax")
+    assert (node["node"], node["op_type"]) == ("middle", "Binarizer")
     assert node["reason"]
     assert node["reason"] in capfd.readouterr().err
 

@@ -1,8 +1,7 @@
 """Plain `session.run` on the GPU, against the CPU provider."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
+import onnx
 import pytest
 
 from tests.plugin import models
@@ -127,19 +126,46 @@ def test_an_index_out_of_range_fails_only_its_own_run(bad_id, disabled):
         check(session, model, models.tokens(2, 8, seed))
 
 
-def test_threads_get_their_own_answers_and_errors():
-    model = models.encoder()
+def test_a_loop_runs_its_body_on_the_gpu():
+    model = models.loop()
+    session = provider.session(model, allow_cpu_nodes=True, use_tf32=0)
+    for seed, count in enumerate([3, 0, 5, 1]):
+        check(session, model, {**models.rows(3, seed), "count": np.array(count)})
+    replays, streams = counters(session, "replays", "streams")
+    assert replays >= 7
+    assert streams == 1
+
+
+def test_an_empty_input_may_give_an_output_that_is_not():
+    model = models.growing_cache()
     session = provider.session(model, use_tf32=0)
+    for seed in range(4):
+        check(session, model, {**models.rows(1, seed), "past": models.rows(0)["x"]})
 
-    def work(thread):
-        inputs = models.tokens(2, 4 + thread % 3, thread)
-        want = expected(model, inputs)
-        bad = {**inputs, "ids": inputs["ids"] + models.VOCABULARY}
-        for _ in range(30):
-            assert_close(session.run(None, inputs)[0], want)
-            if thread == 0:
-                with pytest.raises(Exception, match="out of range"):
-                    session.run(None, bad)
 
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(work, range(8)))
+def test_weights_may_lie_in_an_external_file(tmp_path):
+    model, path = models.perceptron(), tmp_path / "model.onnx"
+    onnx.save(onnx.load_from_string(model), path, save_as_external_data=True, location="weights")
+    session = provider.session(path, use_tf32=0)
+    (tmp_path / "weights").unlink()
+    check(session, model, models.rows(3))
+
+
+def test_a_run_waits_when_told_so_in_words():
+    session = provider.session(models.encoder())
+    bad = models.tokens(2, 8)
+    bad["ids"] += models.VOCABULARY
+    with pytest.raises(Exception, match="out of range"):
+        session.run(None, bad, run_options(disable_synchronize_execution_providers=False))
+
+
+@pytest.mark.parametrize("options", [{"use_tf32": 0}, {}, {"precision": "fp16"}], ids=str)
+@pytest.mark.parametrize("disabled", ["none", "all"])
+def test_validation_finds_no_fault_in_a_right_model(options, disabled):
+    model = models.encoder()
+    session = provider.session(
+        model, validate=1, disable_rewrites=disabled, prepare_shapes="2x130", **options
+    )
+    for seed, shape in enumerate([(1, 1), (3, 17), (2, 130)] * 5):
+        check(session, model, models.tokens(*shape, seed), REDUCED_PRECISION_ERROR)
+    assert counters(session, "captures", "replays") == [3, 11]

@@ -1,0 +1,87 @@
+#include "plugin/lane.h"
+
+#include <utility>
+
+#include "absl/container/inlined_vector.h"
+#include "src/base/status_macros.h"
+
+namespace graphlease::plugin {
+namespace {
+
+template <typename Spans>
+absl::InlinedVector<const void*, 8> AddressesOf(const Spans& tensors) {
+  absl::InlinedVector<const void*, 8> addresses;
+  addresses.reserve(tensors.size());
+  for (const auto& tensor : tensors) addresses.push_back(tensor.data());
+  return addresses;
+}
+
+// Asynchronous runs fail the next wait, whoever made them.
+bool ShareErrors(const Caller& a, const Caller& b) {
+  return a.thread == b.thread || (!a.waits && !b.waits);
+}
+
+}  // namespace
+
+Lane::Lane(const std::shared_ptr<LeasedStream>& stream,
+           std::unique_ptr<executor::Runner> runner, UseTracker* uses)
+    : handle_(stream->handle()),
+      stream_(stream),
+      timeline_(stream->timeline()),
+      runner_(std::move(runner)),
+      uses_(uses) {}
+
+absl::Status Lane::Queue(
+    const Caller& caller,
+    const std::shared_ptr<const executor::LoadedPlan>& plan,
+    const executor::Tensors& tensors, std::optional<int64_t> graph_id) {
+  const auto reads = AddressesOf(tensors.inputs);
+  const auto writes = AddressesOf(tensors.outputs);
+  GL_RETURN_IF_ERROR(uses_->WaitForConflicts(timeline_.get(), {reads, writes}));
+  const std::lock_guard lock(mutex_);
+  if (holder_ && !ShareErrors(*holder_, caller)) GL_RETURN_IF_ERROR(Settle());
+  absl::Status queued = runner_->Run(plan, tensors, graph_id);
+  // Even a failed run may have queued some of its steps.
+  uses_->NoteWork(timeline_, {reads, writes});
+  if (runner_->checks_indices()) {
+    holder_ = caller;
+    holder_position_ = timeline_->position();
+  }
+  return queued;
+}
+
+absl::Status Lane::Finish(std::thread::id thread) {
+  // Outside the lock, so that other threads can queue work meanwhile.
+  absl::Status status = timeline_->Wait();
+  const std::lock_guard lock(mutex_);
+  if (holder_ && holder_->thread == thread) status.Update(Settle());
+  if (const auto own = failures_.extract(thread)) {
+    status.Update(own.mapped().status);
+  }
+  return status;
+}
+
+absl::Status Lane::FinishAsynchronous() {
+  absl::Status status = timeline_->Wait();
+  const std::lock_guard lock(mutex_);
+  if (holder_ && !holder_->waits) status.Update(Settle());
+  std::erase_if(failures_, [&](const auto& entry) {
+    const Failure& failure = entry.second;
+    if (!failure.is_awaited) status.Update(failure.status);
+    return !failure.is_awaited;
+  });
+  return status;
+}
+
+absl::Status Lane::Settle() {
+  if (!holder_) return absl::OkStatus();
+  const Caller holder = *holder_;
+  GL_RETURN_IF_ERROR(timeline_->WaitFor(holder_position_));
+  if (absl::Status error = runner_->TakeIndexError(); !error.ok()) {
+    failures_[holder.thread] = {std::move(error), holder.waits};
+  }
+  holder_.reset();
+  return absl::OkStatus();
+}
+
+}  // namespace graphlease::plugin

@@ -1,0 +1,177 @@
+#include "plugin/preparation.h"
+
+#include <algorithm>
+#include <map>
+#include <string>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "src/base/status_macros.h"
+
+namespace graphlease::plugin {
+namespace {
+
+bool IsFixed(const DeclaredInput& input) {
+  return input.has_rank &&
+         std::ranges::all_of(input.dims, [](int64_t n) { return n >= 0; });
+}
+
+// As "'ids' [batch,128]".
+std::string Describe(const DeclaredInput& input) {
+  std::vector<std::string> axes = input.symbols;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    if (input.dims[i] >= 0) axes[i] = absl::StrCat(input.dims[i]);
+    if (axes[i].empty()) axes[i] = "?";
+  }
+  if (!input.has_rank) return absl::StrCat("'", input.name, "'");
+  return absl::StrCat("'", input.name, "' [", absl::StrJoin(axes, ","), "]");
+}
+
+// What a request says about a model's inputs and its named axes.
+class KnownShapes {
+ public:
+  static absl::StatusOr<KnownShapes> Of(
+      const ShapeRequest& request, const std::vector<DeclaredInput>& inputs) {
+    KnownShapes known;
+    for (const auto& [name, dims] : request) {
+      if (!name.empty()) GL_RETURN_IF_ERROR(known.Set(name, dims, inputs));
+    }
+    const auto others = request.find("");
+    for (const DeclaredInput& input : inputs) {
+      if (others == request.end() || request.contains(input.name)) continue;
+      if (IsFixed(input) && !std::ranges::all_of(inputs, IsFixed)) continue;
+      GL_RETURN_IF_ERROR(known.SetInput(input, others->second));
+    }
+    for (const DeclaredInput& input : inputs) {
+      if (known.Find(input)) continue;
+      return absl::InvalidArgumentError(absl::StrCat(
+          "the shape of input ", Describe(input), " is missing: add it"));
+    }
+    return known;
+  }
+
+  std::optional<model::Dims> Find(const DeclaredInput& value) const {
+    if (const auto input = inputs_.find(value.name); input != inputs_.end()) {
+      return input->second;
+    }
+    if (!value.has_rank) return std::nullopt;
+    model::Dims dims = value.dims;
+    for (size_t i = 0; i < dims.size(); ++i) {
+      if (dims[i] >= 0) continue;
+      const auto axis = axes_.find(value.symbols[i]);
+      if (axis == axes_.end()) return std::nullopt;
+      dims[i] = axis->second;
+    }
+    return dims;
+  }
+
+ private:
+  absl::Status Set(const std::string& name, const model::Dims& dims,
+                   const std::vector<DeclaredInput>& inputs) {
+    const auto named = std::ranges::find(inputs, name, &DeclaredInput::name);
+    if (named != inputs.end()) return SetInput(*named, dims);
+    std::vector<std::string> choices;
+    for (const DeclaredInput& input : inputs) {
+      choices.push_back(Describe(input));
+      if (std::ranges::count(input.symbols, name) == 0) continue;
+      if (dims.size() != 1) {
+        return absl::InvalidArgumentError(
+            absl::StrCat("'", name, "' is an axis: give it one number"));
+      }
+      axes_[name] = dims[0];
+      return absl::OkStatus();
+    }
+    return absl::InvalidArgumentError(
+        absl::StrCat("the model has no input or axis '", name,
+                     "'; its inputs are ", absl::StrJoin(choices, ", ")));
+  }
+
+  absl::Status SetInput(const DeclaredInput& input, const model::Dims& dims) {
+    const auto fits = [](int64_t declared, int64_t given) {
+      return declared < 0 || declared == given;
+    };
+    if (input.has_rank && !std::ranges::equal(input.dims, dims, fits)) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "input ", Describe(input), " cannot be ", model::FormatDims(dims)));
+    }
+    inputs_[input.name] = dims;
+    // Like ONNX Runtime, it lets inputs disagree about an axis.
+    for (size_t i = 0; i < input.symbols.size(); ++i) {
+      if (!input.symbols[i].empty()) axes_.emplace(input.symbols[i], dims[i]);
+    }
+    return absl::OkStatus();
+  }
+
+  std::map<std::string, model::Dims> inputs_;
+  std::map<std::string, int64_t> axes_;
+};
+
+// Fails with the reason why only a run can tell them.
+absl::StatusOr<std::vector<model::PlanInput>> ShapesOf(
+    const Subgraph& subgraph, const KnownShapes& known) {
+  if (!subgraph.host_inputs().empty()) {
+    return absl::NotFoundError(absl::StrCat(
+        "its shapes depend on the values of '",
+        subgraph.inputs()[subgraph.host_inputs().front()].name, "'"));
+  }
+  std::vector<model::PlanInput> inputs;
+  for (const DeclaredInput& input : subgraph.inputs()) {
+    const std::optional<model::Dims> dims = known.Find(input);
+    if (!dims) {
+      return absl::NotFoundError(absl::StrCat(
+          "the model does not declare the shape of ", Describe(input)));
+    }
+    inputs.push_back({*dims});
+  }
+  return inputs;
+}
+
+}  // namespace
+
+void Preparation::NoteGraph(const OrtGraph* graph) {
+  if (requests_.empty()) return;
+  const OrtNode* parent = nullptr;
+  const absl::Status asked = FromOrt(Api().Graph_GetParentNode(graph, &parent));
+  if (!asked.ok()) {
+    model_inputs_.emplace(asked);
+  } else if (parent == nullptr) {
+    model_inputs_ = DeclaredInputs(graph);
+  }
+}
+
+absl::Status Preparation::Prepare(
+    std::span<const std::unique_ptr<Subgraph>> subgraphs) {
+  if (!model_inputs_) return absl::OkStatus();
+  const absl::StatusOr<std::vector<DeclaredInput>>& inputs = *model_inputs_;
+  GL_RETURN_IF_ERROR(inputs.status());
+  subgraphs = subgraphs.subspan(std::exchange(prepared_, subgraphs.size()));
+  for (const ShapeRequest& request : requests_) {
+    const absl::Status status = PrepareAll(request, *inputs, subgraphs);
+    if (status.ok()) continue;
+    return {status.code(),
+            absl::StrCat("option 'prepare_shapes', at '",
+                         FormatShapeList({request}), "': ", status.message())};
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Preparation::PrepareAll(
+    const ShapeRequest& request, const std::vector<DeclaredInput>& model_inputs,
+    std::span<const std::unique_ptr<Subgraph>> subgraphs) {
+  GL_ASSIGN_OR_RETURN(const KnownShapes known,
+                      KnownShapes::Of(request, model_inputs));
+  for (const std::unique_ptr<Subgraph>& subgraph : subgraphs) {
+    const auto inputs = ShapesOf(*subgraph, known);
+    if (inputs.ok()) {
+      GL_RETURN_IF_ERROR(subgraph->Prepare(*inputs));
+    } else if (&request == &requests_.front()) {
+      Log(logger_, ORT_LOGGING_LEVEL_WARNING,
+          absl::StrCat("option 'prepare_shapes' leaves subgraph '",
+                       subgraph->name(),
+                       "' to its first runs: ", inputs.status().message()));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace graphlease::plugin

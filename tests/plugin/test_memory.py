@@ -1,0 +1,87 @@
+"""What a session holds on the GPU and on the host."""
+
+import resource
+
+import numpy as np
+import pytest
+
+from tests.plugin import models
+from tests.plugin.checks import assert_close, counters, expected, on_device
+from tests.support import provider
+
+pytestmark = pytest.mark.gpu
+
+MIB = 2**20
+MODEL = models.perceptron()
+
+
+def peak_host_bytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+
+def test_memory_levels_off_while_a_cache_grows():
+    session = provider.session(models.growing_cache(), use_tf32=0)
+    steps = models.rows(3000)["x"]
+    past = on_device(steps[:1])
+    for length in range(1, len(steps)):
+        if length == 1000:
+            host_bytes = peak_host_bytes()
+        binding = session.io_binding()
+        binding.bind_cpu_input("x", steps[length : length + 1])
+        binding.bind_ortvalue_input("past", past)
+        binding.bind_output("y", "cuda")
+        binding.bind_output("present", "cuda")
+        session.run_with_iobinding(binding)
+        past = binding.get_outputs()[1]
+    assert (past.numpy() == steps).all()
+    assert peak_host_bytes() - host_bytes < 8 * MIB
+    device_bytes, graphs = counters(session, "device_bytes", "cached_graphs")
+    assert device_bytes < 5 * steps.nbytes + 16 * MIB
+    assert graphs == 0
+    assert provider.report(session)["subgraphs"][0]["cached_plans"] == 256
+
+
+def test_shapes_that_come_back_allocate_nothing_and_share_scratch():
+    largest, session = (provider.session(MODEL, use_tf32=0) for _ in range(2))
+    largest.run(None, models.rows(32768))
+    for seed in range(4):
+        allocations = counters(session, "device_allocations")
+        for count in (1, 8192, 16384, 32768):
+            inputs = models.rows(count, seed)
+            assert_close(session.run(None, inputs)[0], expected(MODEL, inputs))
+    assert counters(session, "device_allocations") == allocations
+    assert counters(session, "captures") == [4]
+    assert counters(session, "scratch_bytes")[0] <= 2 * counters(largest, "scratch_bytes")[0]
+
+
+def test_failed_runs_leave_nothing_behind():
+    model = models.reshaped_by_input()
+    session = provider.session(model)
+    held = set()
+    for _ in range(100):
+        with pytest.raises(Exception, match="Reshape_0"):
+            session.run(None, {**models.rows(2), "shape": models.ints(7, 3)})
+        held.update(counters(session, "device_bytes"))
+    assert len(held) == 1
+    inputs = {**models.rows(2), "shape": models.ints(8, 16)}
+    for _ in range(3):
+        assert_close(session.run(None, inputs)[0], expected(model, inputs))
+    assert counters(session, "replays") == [1]
+
+
+def test_weights_count_towards_the_limit():
+    session = provider.session(MODEL, gpu_mem_limit="16KiB")
+    with pytest.raises(Exception, match="'gpu_mem_limit' is 16384"):
+        session.run(None, models.rows(1))
+
+
+def test_intermediates_count_towards_the_limit_and_smaller_inputs_still_run():
+    session = provider.session(MODEL, gpu_mem_limit="1MiB", use_tf32=0)
+    x, y = (on_device(np.zeros((8192, models.WIDTH), np.float32)) for _ in "xy")
+    binding = session.io_binding()
+    binding.bind_ortvalue_input("x", x)
+    binding.bind_ortvalue_output("y", y)
+    with pytest.raises(Exception, match="'gpu_mem_limit' is 1048576"):
+        session.run_with_iobinding(binding)
+    assert_close(session.run(None, models.rows(8))[0], expected(MODEL, models.rows(8)))
+    assert counters(session, "device_bytes")[0] <= MIB
