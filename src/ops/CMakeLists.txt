@@ -13,7 +13,7 @@ if(GRAPHLEASE_BUILD_OPS)
     EXPORT_NAME ops VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
   target_link_libraries(graphlease_ops
     PUBLIC graphlease_core CUDA::cublas
-    PRIVATE CUDA::cublasLt absl::strings)
+    PRIVATE absl::strings ${CMAKE_DL_LIBS})
 endif()
 
 if(GRAPHLEASE_BUILD_PLUGIN)
@@ -61,5 +61,5 @@ if(GRAPHLEASE_BUILD_PLUGIN)
   graphlease_configure_target(graphlease_kernels)
   target_link_libraries(graphlease_kernels
     PUBLIC graphlease_core absl::inlined_vector
-    PRIVATE CUDA::cublasLt absl::strings ${CMAKE_DL_LIBS})
+    PRIVATE absl::strings ${CMAKE_DL_LIBS})
 endif()

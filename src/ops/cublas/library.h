@@ -13,7 +13,26 @@
 #include "graphlease/recorder.h"
 #include "src/session/library_support.h"
 
+#define GRAPHLEASE_CUBLASLT_FUNCTIONS(X)                                   \
+  X(Create)                                                                \
+  X(Destroy) X(GetStatusString) X(Matmul) X(MatmulAlgoGetHeuristic)        \
+      X(MatmulDescInit_internal) X(MatmulDescSetAttribute)                 \
+          X(MatmulPreferenceInit_internal) X(MatmulPreferenceSetAttribute) \
+              X(MatrixLayoutInit_internal) X(MatrixLayoutSetAttribute)
+
 namespace graphlease::ops::internal {
+
+// cuBLASLt is opened on first use and never closed: loading it opens the
+// driver, and each unloading leaks.
+struct CublasLt {
+#define GRAPHLEASE_DECLARE(name) decltype(&cublasLt##name) name = nullptr;
+  GRAPHLEASE_CUBLASLT_FUNCTIONS(GRAPHLEASE_DECLARE)
+#undef GRAPHLEASE_DECLARE
+};
+
+absl::Status LoadCublasLt();
+// Valid once LoadCublasLt() has succeeded.
+const CublasLt& lt();
 
 absl::Status CublasStatus(cublasStatus_t status, std::string_view call);
 

@@ -31,7 +31,7 @@ template <typename T>
 absl::Status Set(cublasLtMatmulDescOpaque_t& operation,
                  cublasLtMatmulDescAttributes_t attribute, T value) {
   return CublasStatus(
-      cublasLtMatmulDescSetAttribute(&operation, attribute, &value, sizeof(T)),
+      lt().MatmulDescSetAttribute(&operation, attribute, &value, sizeof(T)),
       "cublasLtMatmulDescSetAttribute");
 }
 
@@ -39,15 +39,15 @@ template <typename T>
 absl::Status Set(cublasLtMatrixLayoutOpaque_t& layout,
                  cublasLtMatrixLayoutAttribute_t attribute, T value) {
   return CublasStatus(
-      cublasLtMatrixLayoutSetAttribute(&layout, attribute, &value, sizeof(T)),
+      lt().MatrixLayoutSetAttribute(&layout, attribute, &value, sizeof(T)),
       "cublasLtMatrixLayoutSetAttribute");
 }
 
 template <typename T>
 absl::Status Set(cublasLtMatmulPreferenceOpaque_t& preference,
                  cublasLtMatmulPreferenceAttributes_t attribute, T value) {
-  return CublasStatus(cublasLtMatmulPreferenceSetAttribute(
-                          &preference, attribute, &value, sizeof(T)),
+  return CublasStatus(lt().MatmulPreferenceSetAttribute(&preference, attribute,
+                                                        &value, sizeof(T)),
                       "cublasLtMatmulPreferenceSetAttribute");
 }
 
@@ -77,9 +77,9 @@ absl::Status DescribeOperation(const Product& product,
                                cublasLtMatmulDescOpaque_t& operation) {
   const bool tf32 = product.allow_tf32 && product.type == DataType::kFloat32;
   GL_RETURN_IF_ERROR(CublasStatus(
-      cublasLtMatmulDescInit(
-          &operation, tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
-          CUDA_R_32F),
+      lt().MatmulDescInit_internal(
+          &operation, sizeof(operation),
+          tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUDA_R_32F),
       "cublasLtMatmulDescInit"));
   GL_RETURN_IF_ERROR(Set(operation, CUBLASLT_MATMUL_DESC_TRANSA,
                          OperationOn(product.b_storage)));
@@ -95,8 +95,9 @@ absl::Status DescribeMatrix(const Product& product, int64_t rows,
                             cublasLtMatrixLayoutOpaque_t& layout) {
   if (storage.transposed) std::swap(rows, columns);
   GL_RETURN_IF_ERROR(
-      CublasStatus(cublasLtMatrixLayoutInit(&layout, CudaTypeOf(product.type),
-                                            columns, rows, storage.pitch),
+      CublasStatus(lt().MatrixLayoutInit_internal(&layout, sizeof(layout),
+                                                  CudaTypeOf(product.type),
+                                                  columns, rows, storage.pitch),
                    "cublasLtMatrixLayoutInit"));
   if (product.batch == 1) return absl::OkStatus();
   GL_RETURN_IF_ERROR(Set(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
@@ -145,8 +146,9 @@ absl::StatusOr<cublasLtMatmulHeuristicResult_t> ChooseAlgorithm(
           : out_alignment;
 
   cublasLtMatmulPreferenceOpaque_t preference;
-  GL_RETURN_IF_ERROR(CublasStatus(cublasLtMatmulPreferenceInit(&preference),
-                                  "cublasLtMatmulPreferenceInit"));
+  GL_RETURN_IF_ERROR(CublasStatus(
+      lt().MatmulPreferenceInit_internal(&preference, sizeof(preference)),
+      "cublasLtMatmulPreferenceInit"));
   GL_RETURN_IF_ERROR(Set(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
                          workspace_bytes));
   // The other schemes round partial sums to the output's type.
@@ -163,7 +165,7 @@ absl::StatusOr<cublasLtMatmulHeuristicResult_t> ChooseAlgorithm(
 
   cublasLtMatmulHeuristicResult_t best = {};
   int found = 0;
-  const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
+  const cublasStatus_t status = lt().MatmulAlgoGetHeuristic(
       handle, &descriptors.operation, &descriptors.b, &descriptors.a,
       &descriptors.residual, &descriptors.out, &preference, 1, &best, &found);
   if (status != CUBLAS_STATUS_NOT_SUPPORTED) {
@@ -188,9 +190,10 @@ absl::Status LaunchProduct(Recorder& recorder, const Product& product) {
     return absl::UnimplementedError(
         "cuBLASLt takes no extent of 2^31 or more; split the product");
   }
+  GL_RETURN_IF_ERROR(LoadCublasLt());
   GL_ASSIGN_OR_RETURN(
       const cublasLtHandle_t handle,
-      PooledHandle(recorder, "cuBLASLt", cublasLtCreate, cublasLtDestroy));
+      PooledHandle(recorder, "cuBLASLt", lt().Create, lt().Destroy));
   Descriptors descriptors;
   GL_RETURN_IF_ERROR(Describe(product, descriptors));
   GL_ASSIGN_OR_RETURN(const cublasLtMatmulHeuristicResult_t choice,
@@ -206,12 +209,12 @@ absl::Status LaunchProduct(Recorder& recorder, const Product& product) {
   const bool has_residual = product.residual != nullptr;
   const float beta = has_residual ? 1.0F : 0.0F;
   return CublasStatus(
-      cublasLtMatmul(handle, &descriptors.operation, &product.alpha, product.b,
-                     &descriptors.b, product.a, &descriptors.a, &beta,
-                     has_residual ? product.residual : product.out,
-                     &descriptors.residual, product.out, &descriptors.out,
-                     &choice.algo, workspace, choice.workspaceSize,
-                     recorder.stream()),
+      lt().Matmul(handle, &descriptors.operation, &product.alpha, product.b,
+                  &descriptors.b, product.a, &descriptors.a, &beta,
+                  has_residual ? product.residual : product.out,
+                  &descriptors.residual, product.out, &descriptors.out,
+                  &choice.algo, workspace, choice.workspaceSize,
+                  recorder.stream()),
       "cublasLtMatmul");
 }
 
