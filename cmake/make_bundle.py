@@ -42,12 +42,30 @@ def add_binaries(build: Path, bundle: Path) -> None:
         (bundle / "lib" / f"{library.name.partition('.')[0]}.so").symlink_to(library.name)
 
 
+def abseil_headers(include: Path) -> set[str]:
+    """Those of the libraries that the bundle has, status and strings, and all they include."""
+    wanted = [
+        str(path.relative_to(include))
+        for library in ("status", "strings")
+        for path in (include / "absl" / library).glob("*.h")
+    ]
+    headers: set[str] = set()
+    while wanted:
+        name = wanted.pop()
+        if name not in headers and (include / name).exists():
+            headers.add(name)
+            wanted += re.findall(r'"(absl/[\w/.-]+\.(?:h|inc))"', (include / name).read_text())
+    return headers
+
+
 def add_headers(build: Path, bundle: Path) -> None:
     shutil.copytree(machine.ROOT / "include", bundle / "include")
     found = re.search(r"^absl_DIR:\w+=(.+)$", (build / "CMakeCache.txt").read_text(), re.MULTILINE)
     for prefix in Path(found[1]).parents if found else []:
         if (prefix / "include" / "absl").is_dir():
-            shutil.copytree(prefix / "include" / "absl", bundle / "include" / "absl")
+            for name in abseil_headers(prefix / "include"):
+                (bundle / "include" / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(prefix / "include" / name, bundle / "include" / name)
             # Abseil is under the same licence as graphlease.
             shutil.copy(machine.ROOT / "LICENSE", bundle / "include" / "absl")
             return

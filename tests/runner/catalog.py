@@ -74,7 +74,7 @@ def save(programs: list[Program], bundle: Path) -> None:
     """
     content = {"version": _VERSION, "programs": [dataclasses.asdict(each) for each in programs]}
     (bundle / FILE_NAME).write_text(json.dumps(content, indent=1))
-    with tarfile.open(bundle / _ARCHIVE_NAME, "w:xz") as archive:
+    with tarfile.open(bundle / _ARCHIVE_NAME, "w:xz", preset=9) as archive:
         for name in sorted({Path(program.command[0]).name for program in programs}):
             archive.add(bundle / "bin" / name, f"bin/{name}")
             (bundle / "bin" / name).unlink()
