@@ -31,6 +31,9 @@ class ImageTest : public ::testing::Test {
   ValueId Row(const Values& values) {
     return g_.Input(Tensor({1, 1, std::ssize(values)}, values));
   }
+  ValueId Filter(const Values& values) {
+    return g_.Constant(Tensor({1, 1, std::ssize(values)}, values));
+  }
   ValueId Vector(const Values& values) {
     return g_.Constant(Tensor({std::ssize(values)}, values));
   }
@@ -65,20 +68,21 @@ class ImageTest : public ::testing::Test {
 
 TEST_F(ImageTest, ConvSlidesItsFilter) {
   const ValueId x = Row({1, 2, 3, 4});
-  const ValueId w = Row({1, 10});
+  const ValueId w = Filter({1, 10});
   Expect(g_.Op("Conv", {x, w, Vector({100})}), {121, 132, 143});
   Expect(g_.Op("Conv", {x, w}, {{"dilations", Ints{2}}, {"pads", Ints{1, 0}}}),
          {20, 31, 42});
   Expect(g_.Op("Conv", {x, w}, {{"auto_pad", "SAME_UPPER"s}}), {21, 32, 43, 4});
   Expect(g_.Op("Conv", {x, w}, {{"auto_pad", "SAME_LOWER"s}}),
          {10, 21, 32, 43});
-  Expect(g_.Op("Conv", {g_.Input(Iota({1, 4, 1})), g_.Input(Iota({2, 2, 1}))},
-               {{"group", int64_t{2}}}),
-         {1, 13});
+  Expect(
+      g_.Op("Conv", {g_.Input(Iota({1, 4, 1})), g_.Constant(Iota({2, 2, 1}))},
+            {{"group", int64_t{2}}}),
+      {1, 13});
 }
 
 TEST_F(ImageTest, ConvTransposeSpreadsEachPixel) {
-  const std::vector<ValueId> inputs = {Row({1, 2}), Row({1, 10, 100})};
+  const std::vector<ValueId> inputs = {Row({1, 2}), Filter({1, 10, 100})};
   const auto spread = [&](Attributes attributes) {
     attributes["strides"] = Ints{2};
     return g_.Op("ConvTranspose", inputs, attributes);

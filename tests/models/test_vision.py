@@ -1,0 +1,45 @@
+"""Image models at full size, from both exporters, against the CPU provider."""
+
+import importlib.util
+from collections.abc import Iterator
+
+import pytest
+
+from tests.models.model import Export
+from tests.models.vision import Classifier, UNet, VisionTransformer
+from tests.models.zoo import Zoo, serve
+
+RESNET = Classifier("resnet50", gain=1.2)
+MOBILENET = Classifier("mobilenet_v3_large", gain=1.4)
+MODELS = [RESNET, MOBILENET, UNet("unet"), VisionTransformer("vit-base")]
+
+EXPORTS = [
+    Export(model, exporter, opset, precision)
+    for model in MODELS
+    for exporter, opset in (("legacy", 17), ("dynamo", 21))
+    for precision in ("fp32", "fp16")
+]
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.fixture(scope="module")
+def zoo(request) -> Iterator[Zoo]:
+    if importlib.util.find_spec("torchvision") is None:
+        pytest.skip("needs torchvision: pip install -r tests/benchmarks/requirements.txt")
+    yield from serve(request, preload=["torchvision"])
+
+
+@pytest.mark.parametrize("export", [Export(model) for model in MODELS], ids=str)
+def test_an_fp32_model_can_be_computed_in_fp16(zoo, export):
+    zoo.check(export, precision="fp16")
+
+
+@pytest.mark.parametrize("export", [Export(RESNET), Export(MOBILENET)], ids=str)
+def test_agrees_without_rewrites(zoo, export):
+    zoo.check(export, disable_rewrites="all")
+
+
+@pytest.mark.parametrize("export", sorted(EXPORTS, key=lambda x: x.exporter != "legacy"), ids=str)
+def test_agrees_with_the_cpu_provider(zoo, export):
+    zoo.check(export)
