@@ -102,6 +102,7 @@ absl::Status CheckNotPageable(const Binding& binding) {
 
 absl::Status CheckNoPageableCopy(const Recording& recording) {
   for (const Segment& segment : recording.segments) {
+    if (segment.is_known()) continue;
     for (cudaGraph_t graph : segment.graphs()) {
       GL_RETURN_IF_ERROR(CheckNoPageableCopy(graph));
     }

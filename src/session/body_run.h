@@ -32,6 +32,9 @@ class BodyRun {
     bool is_guest = false;
   };
 
+  // Of the outermost If() or While() that is being captured.
+  enum class Rehearsal { kNotBegun, kRunning, kPassed };
+
   explicit BodyRun(const Setting& setting)
       : setting_(setting),
         scratch_(setting.scratch),
@@ -54,12 +57,14 @@ class BodyRun {
   bool is_captured() const { return is_guest() || writer() != nullptr; }
   ScratchCursor& scratch() { return scratch_; }
   BindingTable& bindings() { return bindings_; }
+  Rehearsal& rehearsal() { return rehearsal_; }
 
  private:
   const Setting setting_;
   ScratchCursor scratch_;
   BindingTable bindings_;
   absl::Status failure_;
+  Rehearsal rehearsal_ = Rehearsal::kNotBegun;
 };
 
 }  // namespace graphlease::internal

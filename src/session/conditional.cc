@@ -4,13 +4,17 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
+#include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
 #include "src/cuda/capture.h"
 #include "src/cuda/context.h"
 #include "src/cuda/errors.h"
+#include "src/cuda/handles.h"
 #include "src/session/condition_kernel.h"
 
 namespace graphlease::internal {
@@ -37,7 +41,7 @@ absl::StatusOr<bool> ReadFlag(Lane& lane, const Binding& flag) {
   return bytes != Binding::Value{};
 }
 
-absl::Status InvokeEagerly(Lane& lane, const Branch& branch) {
+absl::Status InvokeInPlace(Lane& lane, const Branch& branch) {
   return lane.InvokeBranch(branch, lane.equipment().conditional_body(),
                            lane.stream());
 }
@@ -107,8 +111,7 @@ absl::Status CaptureBody(Lane& lane, const ConditionalNode& node, size_t index,
     return absl::OkStatus();
   return absl::InvalidArgumentError(
       "a branch of If() or While() put work on the outer stream, where it "
-      "would "
-      "run whatever the flag says. Ask for recorder.stream() inside the "
+      "would run whatever the flag says. Ask for recorder.stream() inside the "
       "branch");
 }
 
@@ -132,15 +135,8 @@ absl::Status CaptureWhile(Lane& lane, const Binding& flag, int64_t max_rounds,
   return CaptureBody(lane, *node, 0, Branch::Of(round));
 }
 
-}  // namespace
-
-absl::Status RunIf(Lane& lane, const Binding& flag, const Branch& then,
-                   const Branch& otherwise) {
-  GL_RETURN_IF_ERROR(CheckFlag(flag));
-  if (!lane.run().is_captured()) {
-    GL_ASSIGN_OR_RETURN(const bool holds, ReadFlag(lane, flag));
-    return InvokeEagerly(lane, holds ? then : otherwise);
-  }
+absl::Status CaptureIf(Lane& lane, const Binding& flag, const Branch& then,
+                       const Branch& otherwise) {
   ConditionParameters parameters = {.flag_bytes = flag.bytes};
   const absl::StatusOr<ConditionalNode> node = AddNode(
       lane, cudaGraphCondTypeIf, otherwise.empty() ? 1 : 2, flag, parameters);
@@ -150,6 +146,69 @@ absl::Status RunIf(Lane& lane, const Binding& flag, const Branch& then,
                            : CaptureBody(lane, *node, 1, otherwise);
 }
 
+// Captures `branches` into a graph that is thrown away.
+absl::Status Rehearse(Lane& lane, const Branch& branches) {
+  BodyRun& run = lane.run();
+  LaneEquipment& equipment = lane.equipment().conditional_body();
+  const absl::StatusOr<cudaStream_t> stream = equipment.stream();
+  GL_RETURN_IF_ERROR(run.NoteBroken(stream.status()));
+  ScratchCursor scratch = run.scratch();
+  RecordingWriter* const writer = run.writer();
+  const size_t sites = writer == nullptr ? 0 : writer->segment().sites.size();
+
+  GL_RETURN_IF_ERROR(run.NoteBroken(GL_CUDA(cudaStreamBeginCapture, *stream,
+                                            cudaStreamCaptureModeThreadLocal)));
+  const absl::Status status = lane.InvokeBranch(branches, equipment, *stream);
+  cudaGraph_t graph = nullptr;
+  const cudaError_t ended = cuda::EndCapture(*stream, graph);
+  const cuda::Graph discarded(run.record().context, graph);
+
+  run.scratch() = std::move(scratch);
+  while (writer != nullptr && writer->segment().sites.size() > sites) {
+    writer->segment().sites.pop_back();
+  }
+  GL_RETURN_IF_ERROR(
+      run.NoteBroken(cuda::Check(ended, "cudaStreamEndCapture")));
+  return status;
+}
+
+// When a capture into a conditional node's body breaks, driver 580 frees that
+// body under its node and then crashes. So the branches, with all that nests in
+// them, must first prove in a plain graph that they can be captured.
+absl::Status CaptureRehearsed(Lane& lane, const Branch& first,
+                              const Branch& second,
+                              absl::FunctionRef<absl::Status()> capture) {
+  using Rehearsal = BodyRun::Rehearsal;
+  auto both = [&](Recorder& recorder) {
+    GL_RETURN_IF_ERROR(first(recorder));
+    return second(recorder);
+  };
+  Rehearsal& rehearsal = lane.run().rehearsal();
+  if (rehearsal == Rehearsal::kPassed) return capture();
+  if (rehearsal == Rehearsal::kRunning) {
+    return InvokeInPlace(lane, Branch::Of(both));
+  }
+  const absl::Cleanup reset = [&] { rehearsal = Rehearsal::kNotBegun; };
+  rehearsal = Rehearsal::kRunning;
+  GL_RETURN_IF_ERROR(Rehearse(lane, Branch::Of(both)));
+  rehearsal = Rehearsal::kPassed;
+  return capture();
+}
+
+}  // namespace
+
+absl::Status RunIf(Lane& lane, const Binding& flag, const Branch& then,
+                   const Branch& otherwise) {
+  GL_RETURN_IF_ERROR(CheckFlag(flag));
+  if (!lane.run().is_captured()) {
+    GL_ASSIGN_OR_RETURN(const bool holds, ReadFlag(lane, flag));
+    return InvokeInPlace(lane, holds ? then : otherwise);
+  }
+  return CaptureRehearsed(lane, then, otherwise, [&] {
+    return CaptureIf(lane, flag, then, otherwise);
+  });
+}
+
 absl::Status RunWhile(Lane& lane, const Binding& flag, int64_t max_rounds,
                       const Branch& body) {
   GL_RETURN_IF_ERROR(CheckFlag(flag));
@@ -157,8 +216,11 @@ absl::Status RunWhile(Lane& lane, const Binding& flag, int64_t max_rounds,
     return absl::InvalidArgumentError(
         absl::StrCat("While() was given a maximum of ", max_rounds, " rounds"));
   }
-  if (lane.run().is_captured())
-    return CaptureWhile(lane, flag, max_rounds, body);
+  if (lane.run().is_captured()) {
+    return CaptureRehearsed(lane, body, {}, [&] {
+      return CaptureWhile(lane, flag, max_rounds, body);
+    });
+  }
 
   const ScratchCursor before = lane.run().scratch();
   for (int64_t round = 0; round < max_rounds; ++round) {
@@ -166,7 +228,7 @@ absl::Status RunWhile(Lane& lane, const Binding& flag, int64_t max_rounds,
     if (!holds) break;
     // As in the graph, every round has the same scratch.
     lane.run().scratch() = before;
-    GL_RETURN_IF_ERROR(InvokeEagerly(lane, body));
+    GL_RETURN_IF_ERROR(InvokeInPlace(lane, body));
   }
   return absl::OkStatus();
 }

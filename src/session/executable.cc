@@ -1,7 +1,6 @@
 #include "src/session/executable.h"
 
 #include <algorithm>
-
 #include <utility>
 
 #include "src/base/status_macros.h"
@@ -26,6 +25,15 @@ absl::Status CountInto(GraphInfo& info, cudaGraph_t graph) {
     if (type == cudaGraphNodeTypeMemAlloc) ++info.allocation_nodes;
   }
   return absl::OkStatus();
+}
+
+// CUDA accepts an update that changes a kernel's cluster, and then runs the
+// kernel wrongly or not at all.
+absl::StatusOr<bool> HaveSameClusters(const Segment& a, const Segment& b) {
+  if (a.is_known() && b.is_known() && a.launches == b.launches) return true;
+  GL_ASSIGN_OR_RETURN(const auto of_a, cuda::ClustersOf(a.graph.get()));
+  GL_ASSIGN_OR_RETURN(const auto of_b, cuda::ClustersOf(b.graph.get()));
+  return of_a == of_b;
 }
 
 }  // namespace
@@ -89,12 +97,9 @@ absl::StatusOr<bool> Executable::Update(Recording& recording) {
   GL_ASSIGN_OR_RETURN(const std::optional<Nodes> nodes,
                       CounterpartsOfSites(segment));
   if (!nodes.has_value()) return false;
-  // CUDA accepts an update that changes a kernel's cluster, and then runs the
-  // kernel wrongly or not at all.
-  GL_ASSIGN_OR_RETURN(const auto old_clusters, cuda::ClustersOf(original()));
-  GL_ASSIGN_OR_RETURN(const auto new_clusters,
-                      cuda::ClustersOf(segment.graph.get()));
-  if (old_clusters != new_clusters) return false;
+  GL_ASSIGN_OR_RETURN(const bool same_clusters,
+                      HaveSameClusters(recording_.segments[0], segment));
+  if (!same_clusters) return false;
   auto claim =
       std::make_unique<ScratchArena::Claim>(arena_, recording.scratch_bytes);
 
@@ -106,7 +111,7 @@ absl::StatusOr<bool> Executable::Update(Recording& recording) {
   if (original_.get() == nullptr) {
     original_ = std::move(recording_.segments[0].graph);
   }
-  recording_ = std::move(recording);
+  std::swap(recording_, recording);
   claim_ = std::move(claim);
   return true;
 }
@@ -126,7 +131,6 @@ absl::Status Executable::CheckBindings(Bindings bindings, int device) const {
   for (const Binding& binding : bindings) {
     if (binding.value == recording_.bindings[binding.slot].value) continue;
     GL_RETURN_IF_ERROR(CheckOnDevice(binding, device));
-
     changed = true;
   }
   if (!changed) return absl::OkStatus();

@@ -26,8 +26,9 @@ class Executable {
   static absl::StatusOr<std::unique_ptr<Executable>> Instantiate(
       Recording recording, ScratchArena& arena);
 
-  // Takes over `recording` if it has the same structure, and otherwise leaves
-  // both as they were and returns false. After an error, only destroy this.
+  // Trades its recording for `recording` if that has the same structure, and
+  // otherwise leaves both as they were and returns false. After an error, only
+  // destroy this.
   absl::StatusOr<bool> Update(Recording& recording);
 
   // Whether `bindings` are aligned as the recording assumed, and in memory that

@@ -2,6 +2,8 @@
 
 #include <cuda.h>
 #include <cxxabi.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -13,6 +15,7 @@
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
 #include "src/cuda/capture.h"
+#include "src/cuda/context.h"
 #include "src/cuda/driver.h"
 #include "src/session/condition_kernel.h"
 
@@ -108,24 +111,46 @@ absl::StatusOr<Node> ReadNode(cudaGraphNode_t handle, const PatchSite* site) {
   return Node{absl::StrCat("a node of type ", type)};
 }
 
-bool SameButForPadding(const Bytes& held, const Bytes& fresh,
-                       const Bytes* again) {
-  constexpr size_t kWord = 8;
-  if (held == fresh) return true;
-  if (again == nullptr || held.size() <= kWord || held.size() != fresh.size() ||
-      held.size() != again->size()) {
-    return false;
+uint64_t WordAt(const Bytes& bytes, size_t at, size_t size) {
+  uint64_t word = 0;
+  std::memcpy(&word, &bytes[at], std::min(size, bytes.size() - at));
+  return word;
+}
+
+// cuBLAS gives kernels the addresses of scalars on the stack, which they never
+// follow. The stack that `held` pointed into may be gone.
+bool AreHostAddresses(uint64_t held, uint64_t fresh) {
+  constexpr uint64_t kLowest = uint64_t{1} << 32;
+  const auto page_bytes = static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
+  unsigned char resident = 0;
+  return held >= kLowest && fresh >= kLowest && !AllocationId(held) &&
+         !AllocationId(fresh) &&
+         mincore(reinterpret_cast<void*>(fresh - fresh % page_bytes), 1,
+                 &resident) == 0;
+}
+
+// Where a parameter first differs in more than padding, in words.
+std::optional<std::string> ChangeOf(const Bytes& held, const Bytes& fresh,
+                                    const Bytes* again) {
+  constexpr size_t kAddress = 8;
+  // Leftovers are mostly addresses, which vary in few of their bytes.
+  constexpr size_t kWord = 4;
+  if (held.size() != fresh.size()) return "its size";
+  const bool may_be_padded = again != nullptr && held.size() > kAddress &&
+                             held.size() == again->size();
+  for (size_t at = 0; at < held.size(); at += kWord) {
+    const uint64_t before = WordAt(held, at, kWord);
+    const uint64_t now = WordAt(fresh, at, kWord);
+    if (before == now) continue;
+    if (may_be_padded && now != WordAt(*again, at, kWord)) continue;
+    const size_t start = at - at % kAddress;
+    const uint64_t old_address = WordAt(held, start, kAddress);
+    const uint64_t new_address = WordAt(fresh, start, kAddress);
+    if (AreHostAddresses(old_address, new_address)) continue;
+    return absl::StrCat("0x", absl::Hex(new_address), " for 0x",
+                        absl::Hex(old_address), " at byte ", start);
   }
-  // Leftovers on the stack are mostly addresses, which vary in few of their
-  // bytes.
-  for (size_t at = 0; at < held.size(); at += kWord / 2) {
-    const size_t size = std::min(kWord / 2, held.size() - at);
-    if (std::memcmp(&held[at], &fresh[at], size) != 0 &&
-        std::memcmp(&fresh[at], &(*again)[at], size) == 0) {
-      return false;
-    }
-  }
-  return true;
+  return std::nullopt;
 }
 
 const Bytes* ParameterOf(const GraphSnapshot* snapshot, size_t node,
@@ -136,6 +161,16 @@ const Bytes* ParameterOf(const GraphSnapshot* snapshot, size_t node,
 }
 
 }  // namespace
+
+std::optional<uint64_t> AllocationId(uint64_t address) {
+  uint64_t id = 0;
+  const CUresult result = cuda::Insist([&] {
+    return cuda::driver().cuPointerGetAttribute_fn(
+        &id, CU_POINTER_ATTRIBUTE_BUFFER_ID, address);
+  });
+  if (result != CUDA_SUCCESS) return std::nullopt;
+  return id;
+}
 
 std::string KernelName(const char* symbol) {
   if (symbol == nullptr) return "a kernel";
@@ -175,11 +210,11 @@ std::optional<std::string> GraphSnapshot::Difference(
       return absl::StrCat("another launch shape for ", held.name);
     }
     for (size_t p = 0; p < held.parameters.size(); ++p) {
-      if (!SameButForPadding(held.parameters[p], now.parameters[p],
-                             ParameterOf(again, i, p))) {
-        return absl::StrCat("another value for parameter ", p, " of ",
-                            held.name);
-      }
+      const std::optional<std::string> change = ChangeOf(
+          held.parameters[p], now.parameters[p], ParameterOf(again, i, p));
+      if (!change.has_value()) continue;
+      return absl::StrCat("another value for parameter ", p, " of ", held.name,
+                          " (", *change, ")");
     }
   }
   if (nodes.size() == fresh.nodes.size()) return std::nullopt;

@@ -29,12 +29,15 @@ struct GraphSnapshot {
 
   // The first difference of `fresh` from this, in words. `again` is null or one
   // more recording. Where it differs from `fresh` inside a struct, that is
-  // taken for padding and ignored.
+  // taken for padding and ignored. So are addresses of pageable host memory.
   std::optional<std::string> Difference(const GraphSnapshot& fresh,
                                         const GraphSnapshot* again) const;
 
   std::vector<Node> nodes;
 };
+
+// Never reused within a process. Nothing if `address` is not CUDA's.
+std::optional<uint64_t> AllocationId(uint64_t address);
 
 // "kernel 'Scale(float*, int)'"
 std::string KernelName(const char* symbol);

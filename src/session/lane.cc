@@ -50,8 +50,12 @@ absl::Status Lane::Launch(std::string_view name, cudaKernel_t kernel,
   if (trail != nullptr) GL_RETURN_IF_ERROR(trail->Mark(name, true, stream_));
   absl::Status status = bound.launch.Launch(stream_, run_.record().device);
   if (RecordingWriter* writer = run_.writer();
-      status.ok() && writer != nullptr && !bound.parameters.empty()) {
-    status = writer->AddSite(stream_, std::move(bound));
+      status.ok() && writer != nullptr) {
+    writer->segment().launches.push_back(
+        {kernel, {shape.cluster.x, shape.cluster.y, shape.cluster.z}});
+    if (!bound.parameters.empty()) {
+      status = writer->AddSite(stream_, std::move(bound));
+    }
   }
   if (trail != nullptr) status.Update(trail->Mark(name, false, stream_));
   return status;

@@ -5,13 +5,13 @@
 
 #include <cuda_runtime_api.h>
 
+#include <array>
 #include <cstddef>
 #include <optional>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "graphlease/internal/binding.h"
-
 #include "src/cuda/handles.h"
 #include "src/lease/stream_record.h"
 #include "src/session/eager_step.h"
@@ -19,16 +19,29 @@
 
 namespace graphlease::internal {
 
+// What Recorder::Launch() knows of a node without asking CUDA, which is slow.
+struct KnownLaunch {
+  cudaKernel_t kernel;
+  std::array<unsigned, 3> cluster;
+
+  friend bool operator==(const KnownLaunch&, const KnownLaunch&) = default;
+};
+
 // A graph, and the step that follows it.
 struct Segment {
   // The graph, then the bodies of its conditional nodes.
   std::vector<cudaGraph_t> graphs() const;
+  // Whether `launches` are all of its nodes.
+  bool is_known() const {
+    return conditional_bodies.empty() && launches.size() == node_count;
+  }
 
   cuda::Graph graph;
   // Top-level nodes only.
   size_t node_count = 0;
   // Owned by `graph`.
   std::vector<cudaGraph_t> conditional_bodies;
+  std::vector<KnownLaunch> launches;
   std::vector<PatchSite> sites;
   // Every segment but the last has one.
   std::optional<EagerStep> step;

@@ -1,7 +1,5 @@
 #include "src/session/validation.h"
 
-#include <cuda.h>
-
 #include <array>
 #include <atomic>
 #include <cstdlib>
@@ -24,23 +22,23 @@ constexpr unsigned char kOtherFiller = 0xa5;
 
 constinit std::atomic<bool> warned_of_missing_watch = false;
 
-// Never reused within a process. Nothing if `address` is not CUDA's.
-std::optional<uint64_t> AllocationId(uint64_t address) {
-  uint64_t id = 0;
-  const CUresult result = cuda::Insist([&] {
-    return cuda::driver().cuPointerGetAttribute_fn(
-        &id, CU_POINTER_ATTRIBUTE_BUFFER_ID, address);
-  });
-  if (result != CUDA_SUCCESS) return std::nullopt;
-  return id;
-}
-
 std::vector<size_t> AlignmentsOf(const Recording& recording) {
   std::vector<size_t> alignments;
   alignments.reserve(recording.binding_uses.size());
   for (const BindingUse& use : recording.binding_uses)
     alignments.push_back(use.alignment);
   return alignments;
+}
+
+// Deeper and differently filled, so that padding holds other leftovers, be they
+// filler or addresses on the stack.
+[[gnu::noinline]] absl::StatusOr<Recording> RecordOnAnotherStack(
+    Baseline::Rerecord record) {
+  std::array<std::byte, 0x2940> depth;
+  absl::StatusOr<Recording> recording = record(kOtherFiller);
+  // Keeps the compiler from dropping the array.
+  asm volatile("" : : "r"(depth.data()) : "memory");
+  return recording;
 }
 
 }  // namespace
@@ -140,7 +138,7 @@ absl::Status Baseline::CheckBody(Rerecord record) const {
   if (!snapshot_.Difference(fresh, nullptr).has_value())
     return absl::OkStatus();
 
-  GL_ASSIGN_OR_RETURN(const Recording second, record(kOtherFiller));
+  GL_ASSIGN_OR_RETURN(const Recording second, RecordOnAnotherStack(record));
   GL_ASSIGN_OR_RETURN(const GraphSnapshot again, GraphSnapshot::Of(second));
   const std::optional<std::string> difference =
       snapshot_.Difference(fresh, &again);

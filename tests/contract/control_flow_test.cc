@@ -1,6 +1,7 @@
 // Parallel(), If(), While() and Eager(), eager and replayed alike.
 
 #include <cstdint>
+#include <optional>
 #include <stdexcept>
 
 #include "src/base/status_macros.h"
@@ -110,27 +111,57 @@ TEST_F(Branches, RefuseByNameWhatCannotBeNested) {
   }
 }
 
+absl::Status StoreIf(Recorder& recorder, In<int> flag, Out<int> y,
+                     Scalar<int> value) {
+  return recorder.If(
+      flag,
+      [&](Recorder& r) {
+        return r.Launch("then", FillKernel, kShape, y, 1, value);
+      },
+      [&](Recorder& r) {
+        return r.Launch("else", FillKernel, kShape, y, 1, -1);
+      });
+}
+
 TEST_F(Conditions, FollowTheFlagAndTheBindingsAtEveryCall) {
-  const auto body = [](Recorder& recorder, In<int> flag, Out<int> y,
-                       Scalar<int> value) {
-    return recorder.If(
-        flag,
-        [&](Recorder& r) {
-          return r.Launch("then", FillKernel, kShape, y, 1, value);
-        },
-        [&](Recorder& r) {
-          return r.Launch("else", FillKernel, kShape, y, 1, -1);
-        });
-  };
   const PinnedBuffer flags({0, 1 << 24});
   const PinnedBuffer y(Ints(8));
   for (int i = 0; i < 8; ++i) {
-    EXPECT_OK(
-        session_.Run(0, body, In(&flags[i % 2], 1), Out(&y[i], 1), Scalar(i)));
+    EXPECT_OK(session_.Run(0, StoreIf, In(&flags[i % 2], 1), Out(&y[i], 1),
+                           Scalar(i)));
+    EXPECT_OK(session_.Synchronize());
   }
-  EXPECT_OK(session_.Synchronize());
   EXPECT_EQ(y.Read(), Ints({-1, 1, -1, 3, -1, 5, -1, 7}));
   EXPECT_EQ(session_.stats().replays, 6);
+}
+
+TEST_F(Conditions, KeepTheBindingsOfEachLaunchInFlight) {
+  const PinnedBuffer flags({0, 1});
+  const PinnedBuffer y(Ints(40));
+  Ints expected(40);
+  std::optional<Gate> gate;
+  for (int i = 0; i < 40; ++i) {
+    if (i == 2) gate.emplace(stream());
+    if (i == 20) gate->Open();
+    EXPECT_OK(session_.Run(0, StoreIf, In(&flags[i % 2], 1), Out(&y[i], 1),
+                           Scalar(i)));
+    expected[i] = i % 2 == 1 ? i : -1;
+  }
+  EXPECT_OK(session_.Synchronize());
+  EXPECT_EQ(y.Read(), expected);
+}
+
+TEST_F(Conditions, ABadLaunchDeepInsideIsNamed) {
+  const auto body = [](Recorder& recorder, int* flag) {
+    return recorder.While(flag, 2, [&](Recorder& round) {
+      return round.If(flag, [&](Recorder& r) {
+        return r.Launch("wide", AddOneKernel, {.block = 2048}, flag, 1);
+      });
+    });
+  };
+  EXPECT_TRUE(FailsWith(session_.Capture(0, body, counter_.get()), kBadArgument,
+                        {"wide"}));
+  WarmUp();
 }
 
 TEST_F(Conditions, ReadOnlyTheFlagsOwnBytesAsEarlierWorkLeftThem) {
@@ -175,7 +206,7 @@ TEST_F(Conditions, ABranchThatCannotBeCapturedRunsEagerly) {
   EXPECT_GT(session_.stats().fallbacks, 0);
 }
 
-TEST_F(Conditions, SurviveADeviceWideWaitFromOutside) {
+TEST_F(Conditions, SurviveADeviceWideWaitWhileABranchIsTriedOut) {
   static bool disturb;
   const auto body = [](Recorder& recorder, const int* flag, int* counter) {
     return recorder.If(flag, [&](Recorder& r) {

@@ -8,15 +8,18 @@ namespace graphlease::bench {
 RawChain::RawChain(cudaStream_t stream, uint32_t* sum, int nodes,
                    bool programmatic)
     : stream_(stream), sum_(sum), nodes_(nodes), programmatic_(programmatic) {
-  cudaGraph_t graph = Record(1);
-  Check(cudaGraphInstantiate(&executable_, graph, 0));
+  graph_ = Record(1);
+  size_t count = nodes;
+  handles_.resize(count);
+  Check(cudaGraphGetNodes(graph_, handles_.data(), &count));
+  Check(cudaGraphInstantiate(&executable_, graph_, 0));
   Check(cudaGraphUpload(executable_, stream_));
-  Check(cudaGraphDestroy(graph));
   Check(cudaEventCreateWithFlags(&marker_, cudaEventDisableTiming));
 }
 
 RawChain::~RawChain() {
   Check(cudaGraphExecDestroy(executable_));
+  Check(cudaGraphDestroy(graph_));
   Check(cudaEventDestroy(marker_));
 }
 
@@ -33,6 +36,22 @@ void RawChain::UpdateAndLaunch(uint32_t amount) const {
   Check(cudaGraphExecUpdate(executable_, graph, &result));
   Launch();
   Check(cudaGraphDestroy(graph));
+}
+
+void RawChain::PatchAndLaunch(uint32_t* sums) const {
+  uint32_t amount = 1;
+  void* arguments[] = {&sums, &amount};
+  const cudaKernelNodeParams parameters = {
+      .func = reinterpret_cast<void*>(AddKernel()),
+      .gridDim = 1,
+      .blockDim = 1,
+      .kernelParams = arguments};
+  for (const int node : {0, 1, nodes_ - 2, nodes_ - 1}) {
+    Check(cudaGraphExecKernelNodeSetParams(executable_, handles_[node],
+                                           &parameters));
+    ++sums;
+  }
+  Launch();
 }
 
 cudaGraph_t RawChain::Record(uint32_t amount) const {

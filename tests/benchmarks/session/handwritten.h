@@ -6,6 +6,7 @@
 #include <cuda_runtime_api.h>
 
 #include <cstdint>
+#include <vector>
 
 namespace graphlease::bench {
 
@@ -23,6 +24,8 @@ class RawChain {
   void LaunchAndMark() const;
   // Records the chain again to add `amount`, updates the graph and launches it.
   void UpdateAndLaunch(uint32_t amount) const;
+  // Points the first two and the last two kernels at `sums`, and launches.
+  void PatchAndLaunch(uint32_t* sums) const;
 
  private:
   cudaGraph_t Record(uint32_t amount) const;
@@ -31,6 +34,8 @@ class RawChain {
   uint32_t* sum_;
   int nodes_;
   bool programmatic_;
+  cudaGraph_t graph_ = nullptr;
+  std::vector<cudaGraphNode_t> handles_;
   cudaGraphExec_t executable_ = nullptr;
   cudaEvent_t marker_ = nullptr;
 };

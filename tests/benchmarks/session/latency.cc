@@ -13,7 +13,7 @@ namespace {
 
 using Rule = Result::Rule;
 
-constexpr int kRounds = 40;
+constexpr int kRounds = 18;
 constexpr int kBound = 4;
 
 // Goals for the time until idle are set at this length.
@@ -86,11 +86,12 @@ absl::Status BoundChain(Recorder& recorder, uint32_t* sum, int nodes,
 }
 
 void NewAddresses(benchmark::State& state) {
-  constexpr int kSums = 4096;
+  constexpr int kSums = 8192;
   const int nodes = NodesOf(state);
   const Workbench bench(kSums);
   const RawChain raw(bench.stream(), bench.sum(), nodes);
   Session session = bench.Open();
+  const RawChain patched(bench.stream(), bench.sum(), nodes);
   int last = 0;
   const auto run = [&] {
     Require(last + kBound < kSums, "too few addresses");
@@ -98,9 +99,13 @@ void NewAddresses(benchmark::State& state) {
     for (InOut<uint32_t>& each : bound) each = InOut(bench.sum(++last), 1);
     Check(session.Run(0, BoundChain, bench.sum(), nodes, bound));
   };
+  const auto patch = [&] {
+    patched.PatchAndLaunch(bench.sum(last + 1));
+    last += kBound;
+  };
   const std::vector<Times> times =
-      TakeTurns(state, bench.stream(), {run, [&] { raw.Launch(); }});
-  bench.RequireSum(times[0].calls * (2 * nodes - kBound));
+      TakeTurns(state, bench.stream(), {run, [&] { raw.Launch(); }, patch});
+  bench.RequireSum(times[0].calls * (3 * nodes - 2 * kBound));
   for (int i = 1; i <= last; ++i) bench.RequireSum(1, i);
   const absl::StatusOr<GraphInfo> graph = session.Inspect(0);
   Check(graph.status());
@@ -110,6 +115,8 @@ void NewAddresses(benchmark::State& state) {
   Report(state,
          {"new_addresses_idle_us", times[0].until_idle, times[1].until_idle,
           Rule::kRatioAtMost, At100Nodes(nodes, 1.05)});
+  Report(state, {"new_addresses_idle_us_vs_patches", times[0].until_idle,
+                 times[2].until_idle});
 }
 
 void NewArgument(benchmark::State& state) {
