@@ -1,6 +1,7 @@
 """The plugin under real ONNX Runtime, 50 times over. It reads free device memory."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -11,7 +12,9 @@ from tests.support import machine
 ROUNDS = 50
 # Caches of Python, the loader and CUDA fill in these.
 WARM_UP = 10
-HOST_BYTES_PER_ROUND = 1024
+HOST_BYTES_PER_ROUND = 16
+# ONNX Runtime's queue of telemetry and malloc's caches would both count as growth.
+QUIET = {"ORT_DISABLE_TELEMETRY": "1", "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
 
 
 @pytest.mark.parametrize("registration", ["x.plan_only", pytest.param("x", marks=pytest.mark.gpu)])
@@ -19,6 +22,7 @@ def test_loading_using_and_unloading_leaves_the_process_level(registration):
     result = subprocess.run(
         [sys.executable, "-m", "tests.lifetimes.unload", registration, str(ROUNDS)],
         cwd=machine.ROOT,
+        env={**os.environ, **QUIET},
         capture_output=True,
         text=True,
     )

@@ -13,6 +13,10 @@ import onnxruntime as ort
 from tests.plugin import models
 from tests.support import provider
 
+# Large enough for cuBLASLt, whose pooled handle must go with the plugin.
+_SIZE = 1024
+_FEED = {"x": np.random.default_rng(0).standard_normal((_SIZE, _SIZE), np.float32)}
+
 
 class _Mallinfo(ctypes.Structure):
     _fields_ = [
@@ -25,8 +29,8 @@ _libc = ctypes.CDLL(None)
 _libc.mallinfo2.restype = _Mallinfo
 
 
-def _is_mapped() -> bool:
-    return "libgraphlease_ort" in Path("/proc/self/maps").read_text()
+def _is_mapped(library: str = "libgraphlease_ort") -> bool:
+    return library in Path("/proc/self/maps").read_text()
 
 
 def _device_bytes() -> int:
@@ -36,7 +40,7 @@ def _device_bytes() -> int:
     return total.value - free.value
 
 
-def _use(model: bytes, expected: object, plan_only: bool) -> None:
+def _use(model: bytes, expected: models.Array, plan_only: bool) -> None:
     settings = ort.SessionOptions()
     settings.intra_op_num_threads = 1
     devices = [device for device in ort.get_ep_devices() if device.ep_name == provider.NAME]
@@ -45,10 +49,11 @@ def _use(model: bytes, expected: object, plan_only: bool) -> None:
     assert _is_mapped()
     for _ in range(3):
         try:
-            np.testing.assert_allclose(session.run(None, models.rows(2)), expected, atol=1e-4)
+            assert np.abs(session.run(None, _FEED)[0] - expected).max() < 1e-3
         except Exception as error:
             if not plan_only or "plan-only device" not in str(error):
                 raise
+    assert _is_mapped("libcublasLt") != plan_only
     report = provider.report(session)
     assert report["subgraphs"][0]["plans_made"] == 1
     assert report["counters"]["replays"] == (0 if plan_only else 1)
@@ -57,8 +62,9 @@ def _use(model: bytes, expected: object, plan_only: bool) -> None:
 def main(registration: str, rounds: int) -> None:
     plan_only = registration.endswith(".plan_only")
     ort.set_default_logger_severity(4)
-    model = models.perceptron()
-    expected = provider.cpu_session(model).run(None, models.rows(2))
+    builder = models.Builder()
+    model = builder.model(builder.linear(builder.input("x", [_SIZE, _SIZE]), _SIZE, _SIZE))
+    expected = provider.cpu_session(model).run(None, _FEED)[0]
     for _ in range(rounds):
         ort.register_execution_provider_library(registration, str(provider.library_path()))
         _use(model, expected, plan_only)
