@@ -96,6 +96,9 @@ bool SuitsTensorCores(Recorder& recorder, const Attention& attention) {
            size * SizeOf(tensor.layout.type) % kChunkBytes == 0 &&
            HasAlignedRows(recorder, tensor.buffer, tensor.layout, kChunkBytes);
   };
+  // So narrow a head would leave most of a tile empty, and the general kernel
+  // does not round the probabilities.
+  if (attention.query.layout.dims.back() < kMinPaddedSize / 2) return false;
   if (attention.mask.has_value() &&
       !std::in_range<int32_t>(ByteStride(attention.mask->layout, -1)))
     return false;

@@ -125,9 +125,27 @@ absl::Status LowerClip(Lowering& op) {
   return op.SetOutput(result);
 }
 
+// Whether a short `condition` is known while planning to be `truth` throughout.
+bool IsAlways(const Lowering& op, const View& condition, bool truth) {
+  constexpr int64_t kMostElements = 4096;
+  const int64_t count = condition.count();
+  if (count > kMostElements || !op.IsOnHost(condition)) return false;
+  for (int64_t i = 0; i < count; ++i) {
+    if ((op.Element(condition, i).integer != 0) != truth) return false;
+  }
+  return true;
+}
+
 absl::Status LowerWhere(Lowering& op) {
-  return op.SetOutput(op.Map(Opcode::kSelect, op.Input(1).type,
+  GL_ASSIGN_OR_RETURN(const View result,
+                      op.Map(Opcode::kSelect, op.Input(1).type,
                              {op.Input(0), op.Input(1), op.Input(2)}));
+  // A guard that never applies would keep the steps around it from fusing.
+  for (const int input : {1, 2}) {
+    if (IsAlways(op, op.Input(0), input == 1))
+      return op.SetOutput(Broadcast(op.Input(input), result.dims).value());
+  }
+  return op.SetOutput(result);
 }
 
 std::optional<DataType> CastTarget(const Node& node) {
