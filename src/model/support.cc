@@ -145,12 +145,4 @@ std::vector<int> HostInputs(const Graph& graph) {
   return positions;
 }
 
-std::vector<OperatorInfo> SupportedOperators() {
-  std::vector<OperatorInfo> list;
-  for (const Operator& entry : AllOperators())
-    list.push_back(
-        {entry.domain, entry.name, entry.first_opset, entry.last_opset});
-  return list;
-}
-
 }  // namespace graphlease::model

@@ -3,7 +3,6 @@
 #ifndef GRAPHLEASE_SRC_MODEL_SUPPORT_H_
 #define GRAPHLEASE_SRC_MODEL_SUPPORT_H_
 
-#include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -20,16 +19,6 @@ std::vector<absl::Status> CheckSupport(const Graph& graph);
 // not only shapes) a plan depends on. They are part of a plan's cache key.
 // Every node of `graph` must be supported.
 std::vector<int> HostInputs(const Graph& graph);
-
-struct OperatorInfo {
-  std::string_view domain;
-  std::string_view name;
-  int first_opset = 0;
-  int last_opset = 0;
-};
-
-// Ordered by domain and name.
-std::vector<OperatorInfo> SupportedOperators();
 
 }  // namespace graphlease::model
 

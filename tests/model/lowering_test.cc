@@ -196,5 +196,125 @@ TEST_F(LoweringTest, BadShapesAreRefusedByNode) {
   ExpectRefusal("Concat", {{1}}, "cannot join");
 }
 
+TEST_F(LoweringTest, IntegerArithmeticFollowsOnnx) {
+  const ValueId a = g_.Input(Tensor({4}, {7, -7, 7, -7}, kInt32));
+  const ValueId b = g_.Input(Tensor({4}, {3, 3, -3, 0}, kInt32));
+  Expect(g_.Op("Mod", {a, b}), {4}, {1, 2, -2, 0});
+  Expect(g_.Op("Mod", {a, b}, {{"fmod", 1}}), {4}, {1, -1, 1, 0});
+  Expect(g_.Op("Pow", {a, b}), {4}, {343, -343, 0, 1});
+  Expect(g_.Op("BitShift", {a, b}, {{"direction", "RIGHT"}}), {4},
+         {0, -1, 0, -7});
+  Expect(g_.Op("BitwiseNot", {a}), {4}, {-8, 6, -8, 6});
+  Expect(g_.Op("Sign", {b}), {4}, {1, 1, -1, 0});
+}
+
+TEST_F(LoweringTest, FormulasSurviveExtremeValues) {
+  const ValueId far = g_.Input(Tensor({2}, {-1000, 1000}));
+  Expect(g_.Op("Softplus", {far}), {2}, {0, 1000});
+  Expect(g_.Op("Elu", {far}), {2}, {-1, 1000});
+  Expect(g_.Op("LogSoftmax", {far}), {2}, {-2000, 0});
+  Expect(g_.Op("ReduceLogSumExp", {far}), {1}, {1000});
+  Expect(g_.Op("ReduceLogSumExp", {g_.Input(Tensor({2}, {0, kInfinity}))}), {1},
+         {kInfinity});
+  // The squares are past float16's range.
+  Expect(g_.Op("ReduceL2", {g_.Input(Tensor({2}, {300, 400}, kFloat16))}), {1},
+         {500});
+  Expect(g_.Op("LpNormalization", {g_.Input(Tensor({2, 2}, {0, 0, 3, 4}))}),
+         {2, 2}, {0, 0, 0.6, 0.8});
+}
+
+TEST_F(LoweringTest, AnActivationFormulaIsOneStep) {
+  for (const char* op_type :
+       {"Celu", "HardSwish", "Mish", "Selu", "Softsign"}) {
+    TestGraph g;
+    g.Output(g.Op(op_type, {g.Input(Tensor({2}, {-1, 1}, kFloat16))}));
+    ASSERT_OK_AND_ASSIGN(const Plan plan, g.MakePlan());
+    EXPECT_EQ(plan.steps.size(), 1) << DescribePlan(plan);
+  }
+}
+
+TEST_F(LoweringTest, AConditionThatIsKnownSelectsNothing) {
+  const ValueId never = g_.Constant(Tensor({2, 1}, {0, 0}, kBool));
+  const ValueId row = g_.Op("Where", {never, x_, g_.Input(Iota({3}))});
+  Expect(row, {2, 3}, {0, 1, 2, 0, 1, 2});
+  g_.Output(row);
+  EXPECT_EQ(Titles(g_), "Elementwise(copy)");
+}
+
+TEST_F(LoweringTest, RankingPrefersTheEarlierOfEquals) {
+  const ValueId x = g_.Input(Tensor({2, 3}, {5, 1, 5, 0, 2, 2}));
+  Expect(g_.Op(kInt64, "ArgMax", {x}, {{"axis", 1}}), {2, 1}, {0, 1});
+  Expect(g_.Op(kInt64, "ArgMax", {x}, {{"axis", 1}, {"select_last_index", 1}}),
+         {2, 1}, {2, 2});
+  Expect(g_.Op("Hardmax", {x}), {2, 3}, {1, 0, 0, 0, 1, 0});
+  Expect(g_.Op("TopK", {x, g_.List({2})}, {{"largest", 0}}), {2, 2},
+         {1, 5, 0, 2});
+  Expect(g_.Op("CumSum", {x, g_.List({1})}, {{"reverse", 1}, {"exclusive", 1}}),
+         {2, 3}, {6, 5, 0, 4, 2, 0});
+  ExpectRefusal("TopK", {{4}}, "cannot pick 4");
+}
+
+TEST_F(LoweringTest, EachIndexOfATupleIsCheckedOnItsOwn) {
+  const auto tuples = [this](const Values& values) {
+    return g_.Input(Tensor({2, 2}, values, kInt64));
+  };
+  const ValueId updates = g_.Input(Tensor({2}, {10, 20}));
+  Expect(g_.Op("GatherND", {x_, tuples({1, -1, -2, 1})}), {2}, {5, 1});
+  Expect(g_.Op("ScatterND", {x_, tuples({1, 0, -1, -3}), updates},
+               {{"reduction", "add"}}),
+         {2, 3}, {0, 1, 2, 33, 4, 5});
+  EXPECT_THAT(g_.Evaluate(g_.Op("GatherND", {x_, tuples({0, 0, 0, 3})})),
+              test::StatusIs(absl::StatusCode::kInvalidArgument,
+                             HasSubstr("out of range")));
+}
+
+TEST_F(LoweringTest, PaddingMayCropOrExceedTheExtent) {
+  const ValueId row = g_.Input(Iota({3}));
+  const auto pad = [&](const char* mode, const Ints& pads) {
+    return g_.Op("Pad", {row, g_.List(pads)}, {{"mode", mode}});
+  };
+  Expect(pad("reflect", {4, 1}), {8}, {0, 1, 2, 1, 0, 1, 2, 1});
+  Expect(pad("wrap", {4, 0}), {7}, {2, 0, 1, 2, 0, 1, 2});
+  Expect(pad("edge", {-1, 1}), {3}, {1, 2, 2});
+  Expect(pad("constant", {1, -1}), {3}, {0, 0, 1});
+  Expect(g_.Op("Pad", {empty_, g_.List({0, 1, 0, 0}), g_.Scalar(7)}), {2, 1},
+         {7, 7});
+  ExpectRefusal("Pad", {{kMax, 0, kMax, 0}}, "amounts");
+  ExpectRefusal("Tile", {{1, -1}}, "amounts");
+}
+
+TEST_F(LoweringTest, TilesATensorOfTheHighestRank) {
+  Expect(g_.Op("Tile", {g_.Input(Iota({2, 1, 1, 1, 1, 1, 1, 2})),
+                        g_.List({2, 1, 1, 1, 1, 1, 1, 2})}),
+         {4, 1, 1, 1, 1, 1, 1, 4},
+         {0, 1, 0, 1, 2, 3, 2, 3, 0, 1, 0, 1, 2, 3, 2, 3});
+}
+
+TEST_F(LoweringTest, EinsumTakesDiagonalsEllipsesAndChains) {
+  const ValueId square = g_.Input(Iota({2, 2}));
+  const auto einsum = [this](const char* equation,
+                             const std::vector<ValueId>& inputs) {
+    return g_.Op("Einsum", inputs, {{"equation", equation}});
+  };
+  Expect(einsum("ii", {square}), {}, {3});
+  Expect(einsum("ba", {x_}), {3, 2}, {0, 3, 1, 4, 2, 5});
+  Expect(einsum("...j, ...j -> ...", {x_, g_.Input(Iota({1, 1, 3}))}), {1, 2},
+         {5, 14});
+  Expect(einsum("ij,jk,kl->i", {square, square, x_}), {2}, {42, 150});
+  Expect(einsum("ij,kj", {empty_, empty_}), {2, 2}, {0, 0, 0, 0});
+}
+
+TEST_F(LoweringTest, EmptyTensorsPassThrough) {
+  const ValueId no_indices = g_.Input(Tensor({2, 0}, {}, kInt64));
+  for (const char* op_type : {"Hardmax", "LogSoftmax", "Mish", "Trilu"})
+    Expect(g_.Op(op_type, {empty_}), {2, 0}, {});
+  Expect(g_.Op("CumSum", {empty_, g_.List({1})}, {{"reverse", 1}}), {2, 0}, {});
+  Expect(g_.Op("TopK", {x_, g_.List({0})}), {2, 0}, {});
+  Expect(g_.Op("GatherElements", {x_, no_indices}), {2, 0}, {});
+  Expect(g_.Op("ScatterElements", {x_, no_indices, empty_}), {2, 3},
+         {0, 1, 2, 3, 4, 5});
+  Expect(g_.Op("Tile", {x_, g_.List({1, 0})}), {2, 0}, {});
+}
+
 }  // namespace
 }  // namespace graphlease::model

@@ -179,7 +179,7 @@ TEST(SupportTest, GivesAReasonForEachNodeThatItDeclines) {
   g.Op("Relu", {x}, {{"leak", 1}});
   g.Op("Softmax", {x}, {{"axis", 1.0F}});
   g.Op("Add", {x});
-  g.Op("LayerNormalization", {x, x});
+  g.Op("Relu", {x});
   g.AnotherResult();
   std::vector<std::string> reasons;
   for (const absl::Status& verdict : CheckSupport(g.graph()))

@@ -70,6 +70,18 @@ TEST_F(ElementwiseTest, ComputesEachFunctionOfFloats) {
       {kSigmoid, [](X x) { return 1 / (1 + std::exp(-x[0])); }},
       {kSin, [](X x) { return std::sin(x[0]); }},
       {kCos, [](X x) { return std::cos(x[0]); }},
+      {kExpm1, [](X x) { return std::expm1(x[0]); }},
+      {kLog1p, [](X x) { return std::log1p(x[0]); }},
+      {kTan, [](X x) { return std::tan(x[0]); }},
+      {kAsin, [](X x) { return std::asin(x[0]); }},
+      {kAcos, [](X x) { return std::acos(x[0]); }},
+      {kAtan, [](X x) { return std::atan(x[0]); }},
+      {kSinh, [](X x) { return std::sinh(x[0]); }},
+      {kCosh, [](X x) { return std::cosh(x[0]); }},
+      {kAsinh, [](X x) { return std::asinh(x[0]); }},
+      {kAcosh, [](X x) { return std::acosh(x[0]); }},
+      {kAtanh, [](X x) { return std::atanh(x[0]); }},
+      {kRound, [](X x) { return std::nearbyint(x[0]); }},
       {kFloor, [](X x) { return std::floor(x[0]); }},
       {kCeil, [](X x) { return std::ceil(x[0]); }},
       {kGelu,
@@ -79,6 +91,8 @@ TEST_F(ElementwiseTest, ComputesEachFunctionOfFloats) {
       {kSub, [](X x) { return x[0] - x[1]; }},
       {kMul, [](X x) { return x[0] * x[1]; }},
       {kDiv, [](X x) { return x[0] / x[1]; }},
+      {kRemainder, [](X x) { return std::fmod(x[0], x[1]); }},
+      {kModulo, [](X x) { return x[0] - std::floor(x[0] / x[1]) * x[1]; }},
       {kPow, [](X x) { return std::pow(x[0], x[1]); }},
       {kMin, [](X x) { return std::fmin(x[0], x[1]); }},
       {kMax, [](X x) { return std::fmax(x[0], x[1]); }}};
@@ -100,6 +114,10 @@ TEST_F(ElementwiseTest, IntegersAreExactAndWrap) {
       {kSub, [](Wide a, Wide b) { return a - b; }},
       {kMul, [](Wide a, Wide b) { return a * static_cast<int64_t>(b); }},
       {kDiv, [](Wide a, Wide b) { return b == 0 ? 0 : a / b; }},
+      {kRemainder, [](Wide a, Wide b) { return b == 0 ? 0 : a % b; }},
+      {kModulo, [](Wide a, Wide b) { return b == 0 ? 0 : (a % b + b) % b; }},
+      {kShiftLeft, [](Wide a, Wide b) { return b < 0 ? 0 : a << b; }},
+      {kShiftRight, [](Wide a, Wide b) { return a >> (b < 0 ? 127 : b); }},
       {kMin, [](Wide a, Wide b) { return std::min(a, b); }},
       {kMax, [](Wide a, Wide b) { return std::max(a, b); }},
       {kXor, [](Wide a, Wide b) { return a ^ b; }}};
@@ -107,9 +125,10 @@ TEST_F(ElementwiseTest, IntegersAreExactAndWrap) {
        {DataType::kInt8, DataType::kUInt16, kI32, kI64, DataType::kUInt64}) {
     for (const auto& entry : functions) {
       SCOPED_TRACE(static_cast<int>(entry.first));
-      const Draw second = entry.first == kDiv
-                              ? Integers(IsUnsigned(type) ? 0 : -3, 3)
-                              : AnyOf(type);
+      const bool small = (entry.first >= kDiv && entry.first <= kModulo) ||
+                         entry.first >= kShiftLeft;
+      const Draw second =
+          small ? Integers(IsUnsigned(type) ? 0 : -3, 3) : AnyOf(type);
       ExpectMatchesReference(BinaryCase(
           entry.first, type, type, AnyOf(type), second, [&](const Values& x) {
             return Wrapped(
