@@ -120,7 +120,8 @@ uint64_t WordAt(const Bytes& bytes, size_t at, size_t size) {
 // cuBLAS gives kernels the addresses of scalars on the stack, which they never
 // follow. The stack that `held` pointed into may be gone.
 bool AreHostAddresses(uint64_t held, uint64_t fresh) {
-  constexpr uint64_t kLowest = uint64_t{1} << 32;
+  // CUDA reserves ranges below this, which two small ints would point into.
+  constexpr uint64_t kLowest = uint64_t{1} << 40;
   const auto page_bytes = static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
   unsigned char resident = 0;
   return held >= kLowest && fresh >= kLowest && !AllocationId(held) &&

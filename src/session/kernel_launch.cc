@@ -2,7 +2,6 @@
 
 #include <array>
 #include <cstring>
-
 #include <mutex>
 
 #include "absl/strings/str_cat.h"
@@ -15,7 +14,50 @@ namespace {
 // A kernel's limit is shared by all threads, and must only ever rise.
 constinit std::mutex shared_memory_limit_mutex;
 
+absl::Status AllowSharedMemory(cudaKernel_t kernel, const LaunchShape& shape) {
+  if (shape.shared_bytes == 0) return absl::OkStatus();
+  const std::lock_guard lock(shared_memory_limit_mutex);
+  cudaFuncAttributes attributes = {};
+  GL_RETURN_IF_ERROR(GL_CUDA(cudaFuncGetAttributes, &attributes, kernel));
+  const int bytes = static_cast<int>(shape.shared_bytes);
+  if (bytes <= attributes.maxDynamicSharedSizeBytes) return absl::OkStatus();
+  return GL_CUDA(cudaFuncSetAttribute, kernel,
+                 cudaFuncAttributeMaxDynamicSharedMemorySize, bytes);
+}
+
 }  // namespace
+
+absl::Status LaunchKernel(cudaKernel_t kernel, const LaunchShape& shape,
+                          void** parameters, cudaStream_t stream,
+                          const DeviceTraits& device) {
+  if (shape.shared_bytes > device.max_shared_bytes_per_block) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("it asks for ", shape.shared_bytes,
+                     " bytes of shared memory, and the device allows ",
+                     device.max_shared_bytes_per_block));
+  }
+  GL_RETURN_IF_ERROR(AllowSharedMemory(kernel, shape));
+
+  std::array<cudaLaunchAttribute, 2> attributes = {};
+  cudaLaunchConfig_t config = {.gridDim = shape.grid,
+                               .blockDim = shape.block,
+                               .dynamicSmemBytes = shape.shared_bytes,
+                               .stream = stream,
+                               .attrs = attributes.data(),
+                               .numAttrs = 0};
+  if (shape.waits_on_predecessor && device.architecture >= 90) {
+    cudaLaunchAttribute& attribute = attributes[config.numAttrs++];
+    attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    attribute.val.programmaticStreamSerializationAllowed = 1;
+  }
+  const dim3& cluster = shape.cluster;
+  if (cluster.x * cluster.y * cluster.z != 1) {
+    cudaLaunchAttribute& attribute = attributes[config.numAttrs++];
+    attribute.id = cudaLaunchAttributeClusterDimension;
+    attribute.val.clusterDim = {cluster.x, cluster.y, cluster.z};
+  }
+  return GL_CUDA(cudaLaunchKernelExC, &config, kernel, parameters);
+}
 
 size_t KernelLaunch::AddParameter(const void* data, size_t size) {
   parameters_.push_back({bytes_.size(), size});
@@ -39,46 +81,9 @@ void** KernelLaunch::PointToParameters() {
   return pointers_.data();
 }
 
-absl::Status KernelLaunch::AllowSharedMemory() const {
-  if (shape_.shared_bytes == 0) return absl::OkStatus();
-  const std::lock_guard lock(shared_memory_limit_mutex);
-  cudaFuncAttributes attributes = {};
-  GL_RETURN_IF_ERROR(GL_CUDA(cudaFuncGetAttributes, &attributes, kernel_));
-  const int bytes = static_cast<int>(shape_.shared_bytes);
-  if (bytes <= attributes.maxDynamicSharedSizeBytes) return absl::OkStatus();
-  return GL_CUDA(cudaFuncSetAttribute, kernel_,
-                 cudaFuncAttributeMaxDynamicSharedMemorySize, bytes);
-}
-
 absl::Status KernelLaunch::Launch(cudaStream_t stream,
                                   const DeviceTraits& device) {
-  if (shape_.shared_bytes > device.max_shared_bytes_per_block) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("it asks for ", shape_.shared_bytes,
-                     " bytes of shared memory, and the device allows ",
-                     device.max_shared_bytes_per_block));
-  }
-  GL_RETURN_IF_ERROR(AllowSharedMemory());
-
-  std::array<cudaLaunchAttribute, 2> attributes = {};
-  cudaLaunchConfig_t config = {.gridDim = shape_.grid,
-                               .blockDim = shape_.block,
-                               .dynamicSmemBytes = shape_.shared_bytes,
-                               .stream = stream,
-                               .attrs = attributes.data(),
-                               .numAttrs = 0};
-  if (shape_.waits_on_predecessor && device.architecture >= 90) {
-    cudaLaunchAttribute& attribute = attributes[config.numAttrs++];
-    attribute.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-    attribute.val.programmaticStreamSerializationAllowed = 1;
-  }
-  const dim3& cluster = shape_.cluster;
-  if (cluster.x * cluster.y * cluster.z != 1) {
-    cudaLaunchAttribute& attribute = attributes[config.numAttrs++];
-    attribute.id = cudaLaunchAttributeClusterDimension;
-    attribute.val.clusterDim = {cluster.x, cluster.y, cluster.z};
-  }
-  return GL_CUDA(cudaLaunchKernelExC, &config, kernel_, PointToParameters());
+  return LaunchKernel(kernel_, shape_, PointToParameters(), stream, device);
 }
 
 absl::Status KernelLaunch::Patch(cudaGraphExec_t executable,

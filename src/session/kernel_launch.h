@@ -13,6 +13,10 @@
 
 namespace graphlease::internal {
 
+absl::Status LaunchKernel(cudaKernel_t kernel, const LaunchShape& shape,
+                          void** parameters, cudaStream_t stream,
+                          const DeviceTraits& device);
+
 // A kernel with its shape and a copy of its parameters.
 class KernelLaunch {
  public:
@@ -33,7 +37,6 @@ class KernelLaunch {
     size_t size;
   };
 
-  absl::Status AllowSharedMemory() const;
   void** PointToParameters();
 
   cudaKernel_t kernel_;

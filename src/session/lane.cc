@@ -1,8 +1,10 @@
 #include "src/session/lane.h"
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 
+#include "absl/container/inlined_vector.h"
 #include "src/base/messages.h"
 #include "src/base/status_macros.h"
 #include "src/session/eager_step.h"
@@ -33,6 +35,32 @@ absl::Status Lane::InvokeBranch(const Branch& branch, LaneEquipment& equipment,
 absl::Status Lane::Launch(std::string_view name, cudaKernel_t kernel,
                           const LaunchShape& shape,
                           std::span<const KernelArgument> arguments) {
+  FaultTrail* const trail = run_.fault_trail();
+  if (trail != nullptr) GL_RETURN_IF_ERROR(trail->Mark(name, true, stream_));
+  absl::Status status = std::ranges::any_of(arguments, &KernelArgument::binding)
+                            ? LaunchBound(kernel, shape, arguments)
+                            : LaunchPlain(kernel, shape, arguments);
+  if (RecordingWriter* writer = run_.writer();
+      status.ok() && writer != nullptr) {
+    writer->segment().launches.push_back(
+        {kernel, {shape.cluster.x, shape.cluster.y, shape.cluster.z}});
+  }
+  if (trail != nullptr) status.Update(trail->Mark(name, false, stream_));
+  return status;
+}
+
+absl::Status Lane::LaunchPlain(cudaKernel_t kernel, const LaunchShape& shape,
+                               std::span<const KernelArgument> arguments) {
+  absl::InlinedVector<void*, 16> parameters;
+  for (const KernelArgument& argument : arguments) {
+    parameters.push_back(const_cast<void*>(argument.data));
+  }
+  return LaunchKernel(kernel, shape, parameters.data(), stream_,
+                      run_.record().device);
+}
+
+absl::Status Lane::LaunchBound(cudaKernel_t kernel, const LaunchShape& shape,
+                               std::span<const KernelArgument> arguments) {
   BoundKernel bound = {KernelLaunch(kernel, shape), {}};
   size_t index = 0;
   for (const KernelArgument& argument : arguments) {
@@ -46,19 +74,10 @@ absl::Status Lane::Launch(std::string_view name, cudaKernel_t kernel,
         argument.size);
     ++index;
   }
-  FaultTrail* const trail = run_.fault_trail();
-  if (trail != nullptr) GL_RETURN_IF_ERROR(trail->Mark(name, true, stream_));
-  absl::Status status = bound.launch.Launch(stream_, run_.record().device);
-  if (RecordingWriter* writer = run_.writer();
-      status.ok() && writer != nullptr) {
-    writer->segment().launches.push_back(
-        {kernel, {shape.cluster.x, shape.cluster.y, shape.cluster.z}});
-    if (!bound.parameters.empty()) {
-      status = writer->AddSite(stream_, std::move(bound));
-    }
-  }
-  if (trail != nullptr) status.Update(trail->Mark(name, false, stream_));
-  return status;
+  GL_RETURN_IF_ERROR(bound.launch.Launch(stream_, run_.record().device));
+  if (run_.writer() == nullptr || bound.parameters.empty())
+    return absl::OkStatus();
+  return run_.writer()->AddSite(stream_, std::move(bound));
 }
 
 absl::StatusOr<void*> Lane::Stage(const Binding& handle) {

@@ -44,6 +44,12 @@ class Lane {
   cudaStream_t stream() const { return stream_; }
 
  private:
+  // Nothing will be patched, so the parameters need no copy.
+  absl::Status LaunchPlain(cudaKernel_t kernel, const LaunchShape& shape,
+                           std::span<const KernelArgument> arguments);
+  absl::Status LaunchBound(cudaKernel_t kernel, const LaunchShape& shape,
+                           std::span<const KernelArgument> arguments);
+
   BodyRun& run_;
   LaneEquipment& equipment_;
   cudaStream_t stream_;

@@ -37,8 +37,9 @@ void Print(const Line& line) {
   const char sign = is_excess ? '+' : 'x';
   const double figure =
       is_excess ? result.session - result.peer : result.session / result.peer;
-  std::printf("%-34s%6d%11.2f%11.2f  %c%-7.3f", result.measure.c_str(),
-              line.nodes, result.session, result.peer, sign, figure);
+  std::printf("%-34s%6d%11.2f%11.2f  ", result.measure.c_str(), line.nodes,
+              result.session, result.peer);
+  std::printf(is_excess ? "%-+8.3f" : "x%-7.3f", figure);
   if (result.reach.has_value()) {
     const double reach = *result.reach;
     std::printf(
