@@ -21,7 +21,7 @@ std::string Describe(const DeclaredInput& input) {
   std::vector<std::string> axes = input.symbols;
   for (size_t i = 0; i < axes.size(); ++i) {
     if (input.dims[i] >= 0) axes[i] = absl::StrCat(input.dims[i]);
-    if (axes[i].empty()) axes[i] = "?";
+    if (axes[i].empty()) axes[i].push_back('?');
   }
   if (!input.has_rank) return absl::StrCat("'", input.name, "'");
   return absl::StrCat("'", input.name, "' [", absl::StrJoin(axes, ","), "]");

@@ -84,7 +84,8 @@ Subgraph::Subgraph(std::string name, std::vector<DeclaredInput> inputs,
       device_(device),
       lanes_(lanes),
       plans_(std::move(planner), std::move(weights),
-             std::max(options.max_cached_graphs, kMinCachedPlans)) {
+             std::max(options.max_cached_graphs, kMinCachedPlans),
+             options.enable_cudnn) {
   ort_version_supported = ORT_API_VERSION;
   CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*,
                    void** state) noexcept -> OrtStatus* {

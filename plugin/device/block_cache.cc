@@ -14,10 +14,9 @@ namespace {
 constexpr size_t kSmallestBlock = 512;
 // A block serves requests down to this fraction of its size.
 constexpr size_t kLoosestFit = 2;
-// Once freed memory passes the most that was ever in use by this much, new
-// blocks replace smaller ones.
+// Once this much memory is free, new blocks replace smaller ones.
 constexpr size_t kSpareBytes = size_t{16} << 20;
-// And once it passes twice that most by this much, all of it goes.
+// Once that is this much more than twice the most ever in use, all of it goes.
 constexpr size_t kMaxSpareBytes = size_t{256} << 20;
 
 // Eight sizes to each doubling: close shapes share blocks, and at most an
@@ -102,13 +101,22 @@ absl::StatusOr<void*> BlockCache::Reuse(size_t bytes, const Timeline* stream) {
 absl::StatusOr<void*> BlockCache::Grow(size_t bytes) {
   std::unique_lock lock(mutex_);
   const bool hoarding = freed_bytes_ > 2 * peak_used_bytes_ + kMaxSpareBytes;
-  Blocks outgrown = TakeOutgrown(bytes);
+  const size_t needed = bytes;
+  Blocks outgrown;
+  if (bytes <= largest_outgrown_) {
+    // Sizes come back after all, and a few blocks can serve them all.
+    bytes = std::bit_ceil(bytes);
+  } else {
+    outgrown = TakeOutgrown(bytes);
+  }
+  freed_.try_emplace(bytes);
   lock.unlock();
   GiveBack(outgrown);
   if (hoarding) Trim();
   absl::StatusOr<std::shared_ptr<std::byte>> memory = source_(bytes);
   if (absl::IsResourceExhausted(memory.status())) {
     Trim();
+    bytes = needed;
     memory = source_(bytes);
   }
   GL_RETURN_IF_ERROR(memory.status());
@@ -122,18 +130,18 @@ absl::StatusOr<void*> BlockCache::Grow(size_t bytes) {
 }
 
 // Tensors that grow at every run would otherwise leave blocks of every size
-// behind. Only blocks that a new one of `bytes` can stand in for are taken, so
-// shapes that come back settle on a set of blocks that serves them all.
+// behind. Only blocks that a new one of `bytes` can stand in for are taken.
 BlockCache::Blocks BlockCache::TakeOutgrown(size_t bytes) {
   Blocks outgrown;
   for (auto size = freed_.lower_bound(bytes / kLoosestFit); size->first < bytes;
        ++size) {
     for (auto next = size->second.begin(); next != size->second.end();) {
-      if (freed_bytes_ <= peak_used_bytes_ + kSpareBytes) return outgrown;
+      if (freed_bytes_ <= kSpareBytes) return outgrown;
       const auto block = next++;
       if (uses_->IsBusy(block->first)) continue;
       outgrown.insert(size->second.extract(block));
       freed_bytes_ -= size->first;
+      largest_outgrown_ = std::max(largest_outgrown_, size->first);
     }
   }
   return outgrown;

@@ -63,6 +63,7 @@ class BlockCache {
   size_t used_bytes_ = 0;
   size_t peak_used_bytes_ = 0;
   size_t freed_bytes_ = 0;
+  size_t largest_outgrown_ = 0;
 };
 
 }  // namespace graphlease::plugin

@@ -137,6 +137,7 @@ constexpr Option kOptions[] = {
     Member<&Options::planner, &PlannerOptions::disabled_rewrites>(
         "disable_rewrites"),
     Member<&Options::enable_cuda_graph>("enable_cuda_graph"),
+    Member<&Options::enable_cudnn>("enable_cudnn"),
     Member<&Options::gpu_mem_limit>("gpu_mem_limit"),
     Member<&Options::has_user_compute_stream>("has_user_compute_stream"),
     Member<&Options::max_cached_graphs>("max_cached_graphs"),
@@ -155,7 +156,6 @@ constexpr Option kOptions[] = {
     {"cudnn_conv_algo_search", CheckConvolutionSearch},
     {"cudnn_conv_use_max_workspace", Check<bool>},
     {"do_copy_in_default_stream", Check<bool>},
-    {"enable_cudnn", Check<bool>},
     {"enable_skip_layer_norm_strict_mode", Check<bool>},
     {"external_data_loader_reading_threads", Check<uint64_t>},
     {"fuse_conv_bias", Check<bool>},

@@ -27,6 +27,7 @@ struct Options {
   bool use_ep_level_unified_stream = false;
   bool enable_cuda_graph = true;
   size_t max_cached_graphs = 256;
+  bool enable_cudnn = true;
   bool require_lease = false;
   bool validate = false;
   ByteCount gpu_mem_limit = {std::numeric_limits<size_t>::max()};

@@ -171,7 +171,7 @@ struct StepTranslator {
             .residual = Read(step.residual),
             .output = Write(step.out),
             .allow_tf32 = loaded.allow_tf32,
-            .cudnn_plans = &loaded.cudnn_plans};
+            .cudnn_plans = loaded.allow_cudnn ? &loaded.cudnn_plans : nullptr};
   }
 
   kernels::Pool operator()(const model::Pool& step) const {

@@ -21,6 +21,7 @@ struct LoadedPlan {
   // In the order of `plan.weights`. Empty if the plan was made without a heap.
   std::vector<std::shared_ptr<std::byte>> weights;
   bool allow_tf32 = true;
+  bool allow_cudnn = true;
   // Filled as the convolutions are first launched.
   mutable kernels::cudnn::PlanStore cudnn_plans;
   // Asked for ahead of time, and never evicted.

@@ -23,9 +23,11 @@ void AppendWithSize(std::span<const std::byte> bytes, std::string& key) {
 }  // namespace
 
 PlanCache::PlanCache(model::Planner planner,
-                     std::unique_ptr<WeightStore> weights, size_t max_plans)
+                     std::unique_ptr<WeightStore> weights, size_t max_plans,
+                     bool allow_cudnn)
     : planner_(std::move(planner)),
       max_plans_(std::max<size_t>(max_plans, 1)),
+      allow_cudnn_(allow_cudnn),
       weights_(std::move(weights)) {}
 
 PlanCache::~PlanCache() {
@@ -106,6 +108,7 @@ absl::StatusOr<std::shared_ptr<LoadedPlan>> PlanCache::Load(
   GL_ASSIGN_OR_RETURN(loaded->plan, planner_.MakePlan(inputs));
   loaded->id = next_plan_id++;
   loaded->allow_tf32 = planner_.options().use_tf32;
+  loaded->allow_cudnn = allow_cudnn_;
   if (!weights_) return loaded;
   for (const model::Weight& weight : loaded->plan.weights) {
     GL_ASSIGN_OR_RETURN(loaded->weights.emplace_back(), weights_->Load(weight));

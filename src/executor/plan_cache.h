@@ -34,7 +34,7 @@ class PlanCache {
   // Without a store it needs no GPU, and its plans cannot be run. It always
   // keeps at least one plan.
   PlanCache(model::Planner planner, std::unique_ptr<WeightStore> weights,
-            size_t max_plans);
+            size_t max_plans, bool allow_cudnn = true);
   ~PlanCache();
 
   const model::Planner& planner() const { return planner_; }
@@ -65,6 +65,7 @@ class PlanCache {
 
   const model::Planner planner_;
   const size_t max_plans_;
+  const bool allow_cudnn_;
   const std::unique_ptr<WeightStore> weights_;
   mutable std::mutex mutex_;
   std::list<Entry> pinned_;

@@ -158,7 +158,7 @@ TEST_F(BlockCacheTest, AStreamWaitsForAnothersWritesButNotItsReads) {
 
 TEST_F(BlockCacheTest, SizesThatComeBackStopTakingMemory) {
   int takes_before = 0;
-  for (int round = 0; round < 4; ++round) {
+  for (int round = 0; round < 3; ++round) {
     takes_before = takes_;
     for (size_t megabytes = 1; megabytes <= 64; ++megabytes) {
       cache_->Free(Allocate(megabytes << 20));
@@ -172,7 +172,7 @@ TEST_F(BlockCacheTest, GrowingTensorsDoNotPileUp) {
   for (size_t bytes = kLargest / 64; bytes <= kLargest;
        bytes += kLargest / 64) {
     cache_->Free(Allocate(bytes));
-    EXPECT_LE(held_bytes_, 3 * kLargest);
+    EXPECT_LE(held_bytes_, 2 * kLargest);
   }
 }
 

@@ -156,7 +156,7 @@ def counter() -> bytes:
 def growing_cache() -> bytes:
     """Appends `x` to `past`, and attends to the result."""
     b = Builder()
-    x = b.input("x", [1, WIDTH])
+    x = b.input("x", ["rows", WIDTH])
     present = b.op("Concat", b.input("past", ["length", WIDTH]), x, axis=0, name="present")
     weights = b.op("Softmax", b.op("MatMul", x, b.op("Transpose", present)), axis=-1)
     return b.model(b.op("MatMul", weights, present, name="y"), present)

@@ -158,3 +158,16 @@ def test_after_a_fault_in_a_replay_every_run_fails_and_the_session_still_ends():
         del binding, session
         gc.collect()
     """)
+
+
+@pytest.mark.gpu
+def test_convolutions_can_do_without_cudnn():
+    run("""
+        from tests.plugin.checks import assert_close, expected
+        b = models.Builder()
+        model = b.model(b.op("Conv", b.input("x", [1, 32, 16, 16]), b.weight(32, 32, 3, 3)))
+        inputs = {"x": b.weight(1, 32, 16, 16)}
+        session = provider.session(model, enable_cudnn=0, use_tf32=0)
+        assert_close(session.run(None, inputs)[0], expected(model, inputs))
+        assert not is_mapped("libcudnn")
+    """)

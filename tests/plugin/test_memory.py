@@ -21,22 +21,23 @@ def peak_host_bytes():
 
 def test_memory_levels_off_while_a_cache_grows():
     session = provider.session(models.growing_cache(), use_tf32=0)
-    steps = models.rows(3000)["x"]
-    past = on_device(steps[:1])
-    for length in range(1, len(steps)):
-        if length == 1000:
+    steps = models.rows(2000 * 16)["x"].reshape(2000, 16, -1)
+    past = on_device(steps[0])
+    for step in range(1, len(steps)):
+        if step == 700:
             host_bytes = peak_host_bytes()
         binding = session.io_binding()
-        binding.bind_cpu_input("x", steps[length : length + 1])
+        binding.bind_cpu_input("x", steps[step])
         binding.bind_ortvalue_input("past", past)
         binding.bind_output("y", "cuda")
         binding.bind_output("present", "cuda")
         session.run_with_iobinding(binding)
         past = binding.get_outputs()[1]
-    assert (past.numpy() == steps).all()
     assert peak_host_bytes() - host_bytes < 8 * MIB
+    assert (past.numpy().reshape(steps.shape) == steps).all()
     device_bytes, graphs = counters(session, "device_bytes", "cached_graphs")
-    assert device_bytes < 5 * steps.nbytes + 16 * MIB
+    # The cache and its predecessor, a block of the size before for each, and intermediates.
+    assert device_bytes < 6 * steps.nbytes + 16 * MIB
     assert graphs == 0
     assert provider.report(session)["subgraphs"][0]["cached_plans"] == 256
 

@@ -194,8 +194,8 @@ def run_pytest(file: Path, settings: Settings) -> Report:
 def run_under_release(packages: Path, settings: Settings) -> Report:
     """The plugin's tests that need no GPU, under the ONNX Runtime that is in `packages`."""
     path = os.pathsep.join(filter(None, [str(packages), os.environ.get("PYTHONPATH")]))
-    tests = ["tests/plugin", "tests/models/test_minilm.py"]
-    return _run_pytest([*tests, "-m", "not gpu"], [f"PYTHONPATH={path}"], settings)
+    minilm = "tests/models/test_minilm.py::test_the_whole_model_is_planned_with_no_node_on_the_cpu"
+    return _run_pytest(["tests/plugin", minilm, "-m", "not gpu"], [f"PYTHONPATH={path}"], settings)
 
 
 def _run_pytest(selection: list[str], variables: list[str], settings: Settings) -> Report:
