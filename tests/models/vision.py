@@ -54,6 +54,7 @@ class VisionTransformer(_ImageModel):
     layers: int = 12
     heads: int = 12
     width: int = 768
+    attention: str = "sdpa"
 
     def module(self) -> Any:
         import torch
@@ -65,6 +66,7 @@ class VisionTransformer(_ImageModel):
             hidden_size=self.width,
             intermediate_size=4 * self.width,
             initializer_range=self.width**-0.5,
+            attn_implementation=self.attention,
         )
         body = transformers.ViTModel(config, add_pooling_layer=False)
 
