@@ -23,6 +23,7 @@
 #include "src/model/tensor.h"
 #include "src/model/view.h"
 #include "src/model/weight.h"
+#include "tests/model/image_reference.h"
 #include "tests/model/plan_contract.h"
 
 namespace graphlease::model {
@@ -135,6 +136,30 @@ class Machine {
     return absl::OkStatus();
   }
 
+  absl::Status Run(const Convolution& step) {
+    Write(
+        step.out,
+        Convolve(step.form, ReadArray(step.in), ReadArray(step.filter),
+                 step.bias ? Read(*step.bias) : Row(),
+                 step.residual ? Read(*step.residual) : Row(), step.out.dims));
+    return absl::OkStatus();
+  }
+
+  absl::Status Run(const Pool& step) {
+    Write(step.out, PoolImage(step.pooling, step.window, ReadArray(step.in),
+                              step.out.dims));
+    return absl::OkStatus();
+  }
+
+  absl::Status Run(const Resample& step) {
+    std::vector<Array> tables;
+    for (const auto& [sources, weights] : step.axes)
+      tables.insert(tables.end(), {ReadArray(sources), ReadArray(weights)});
+    Write(step.out, ResampleImage(ReadArray(step.in), tables, step.outside,
+                                  step.out.dims));
+    return absl::OkStatus();
+  }
+
  private:
   static Row Attend(const Attention& step, const Row& q, const Row& k,
                     const Row& v_transposed, const Row& mask) {
@@ -183,6 +208,8 @@ class Machine {
     }
     return values;
   }
+
+  Array ReadArray(const View& view) const { return {view.dims, Read(view)}; }
 
   void Write(const View& view, const Row& values) {
     for (int64_t i = 0; i < std::ssize(values); ++i)
