@@ -141,6 +141,24 @@ TEST_F(Teardown, ACachedGraphMayOwnTheLastHandleOfAnotherSession) {
   EXPECT_EQ(counter_[0], 1);
 }
 
+TEST_F(Teardown, GraphsCloseWhileTheirArenaIsStillMapped) {
+  const Arena arena = OpenArena(lease_);
+  Reopen({.arena = &arena});
+  const auto body = [](Recorder& recorder, int* counter,
+                       const std::shared_ptr<void>& /*ends_with_the_graph*/) {
+    return IncrementThroughScratch(recorder, counter, 64);
+  };
+  size_t mapped_at_that_time = 0;
+  EXPECT_OK(session_.Capture(0, body, counter_.get(),
+                             std::shared_ptr<void>(counter_.get(), [&](void*) {
+                               mapped_at_that_time = arena.stats().mapped_bytes;
+                             })));
+  EXPECT_EQ(mapped_at_that_time, 0);
+  EXPECT_OK(lease_.Release());
+  EXPECT_GT(mapped_at_that_time, 0);
+  EXPECT_EQ(arena.stats().mapped_bytes, 0);
+}
+
 TEST_F(Teardown, CallbacksThatThrowStopNeitherTheReleaseNorTheDestroy) {
   const auto fail = [](const auto&...) { throw std::runtime_error("thrown"); };
   StreamLease lease = Borrow(stream(), {.on_drained = fail});
