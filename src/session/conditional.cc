@@ -158,7 +158,7 @@ absl::Status Rehearse(Lane& lane, const Branch& branches) {
 
   GL_RETURN_IF_ERROR(run.NoteBroken(GL_CUDA(cudaStreamBeginCapture, *stream,
                                             cudaStreamCaptureModeThreadLocal)));
-  const absl::Status status = lane.InvokeBranch(branches, equipment, *stream);
+  absl::Status status = lane.InvokeBranch(branches, equipment, *stream);
   cudaGraph_t graph = nullptr;
   const cudaError_t ended = cuda::EndCapture(*stream, graph);
   const cuda::Graph discarded(run.record().context, graph);
