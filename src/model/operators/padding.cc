@@ -76,7 +76,7 @@ absl::StatusOr<View> PadWithValue(Lowering& op, const View& x,
       const View value,
       op.Reshaped(given ? op.Input(2) : op.Scalar(x.type, 0), {}));
   if (x.count() == 0) return Broadcast(value, dims).value();
-  const View out = op.draft().AddScratch(x.type, dims);
+  View out = op.draft().AddScratch(x.type, dims);
   std::vector<Operation> copies;
   View inside = out;
   for (int axis = 0; axis < x.rank(); ++axis) {
