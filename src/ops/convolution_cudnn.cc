@@ -27,12 +27,22 @@ bool IsDense(const Layout& layout) {
   return true;
 }
 
+// Given some of these in three dimensions, cuDNN 9.14 divides by zero on the
+// host, hangs, or launches a kernel that kills the context.
+bool IsUnsafeOnCudnn(const ConvolutionForm& form) {
+  const auto above_one = [](int64_t step) { return step > 1; };
+  return form.transposed &&
+         std::ranges::any_of(form.window, above_one, &WindowAxis::stride) &&
+         std::ranges::any_of(form.window, above_one, &WindowAxis::dilation);
+}
+
 bool SuitsCudnn(const Convolution& convolution) {
   const Layout& input = convolution.input.layout;
   const int64_t groups = convolution.form.groups;
   // Too little arithmetic for tensor cores, so our kernel's epilogue decides.
   const bool depthwise = groups > 1 && groups == input.dims.back();
-  return !depthwise && ElementCount(input.dims) > 0 && IsDense(input) &&
+  return !depthwise && !IsUnsafeOnCudnn(convolution.form) &&
+         ElementCount(input.dims) > 0 && IsDense(input) &&
          IsDense(convolution.filter.layout) &&
          IsDense(convolution.output.layout) &&
          (!convolution.bias || IsDense(convolution.bias->layout)) &&

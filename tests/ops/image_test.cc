@@ -62,7 +62,7 @@ std::vector<Shape> Shapes() {
       {{{doubling, doubling}, 1, true}, {2, 4, 5, 16}, {2, 8, 10, 8}},
       // One row and column more than the taps reach without output padding.
       {{{halving, halving}, 2, true, true}, {1, 4, 3, 8}, {1, 8, 6, 6}, 2},
-      {{{{3, 3, 2, 1, 0}}, 1, true}, {1, 5, 3}, {1, 16, 2}, 0},
+      {{{{3, 3, 1, 1, 0}}, 1, true}, {1, 5, 3}, {1, 14, 2}, 0},
   };
 }
 
@@ -122,6 +122,22 @@ TEST_F(ConvolutionTest, CudnnTakesEveryFormIfItIsInstalled) {
           << NameOf(type) << " with " << ElementCount(shape.in) << " inputs";
     }
   }
+}
+
+TEST_F(ConvolutionTest, AStridedAndDilatedTransposeIsKeptFromCudnn) {
+  // The first two crash cuDNN 9.14.
+  const Shape shapes[] = {
+      {{{{1, 2, 1}, {1, 3, 2}, {1, 2, 2}}, 1, true},
+       {2, 9, 5, 9, 3},
+       {2, 17, 14, 17, 1}},
+      {{{{2, 2, 2, 1, 1}, {1, 3, 2}, {2, 2, 2, 1, 1}}, 1, true},
+       {2, 8, 8, 1, 8},
+       {2, 16, 22, 2, 32}},
+      {{{{3, 3, 2, 1, 0}}, 1, true}, {1, 5, 3}, {1, 16, 2}, 0}};
+  PlanStore plans;
+  for (const Shape& shape : shapes)
+    ExpectMatchesReference(CaseOf(shape, kF32, &plans, /*allow_tf32=*/true));
+  EXPECT_EQ(plans.size(), 0);
 }
 
 TEST_F(ConvolutionTest, AReplayFollowsBoundBuffers) {
