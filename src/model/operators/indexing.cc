@@ -132,7 +132,7 @@ absl::StatusOr<View> Concatenate(Lowering& op, const std::vector<View>& tensors,
     dims[axis] += part.dims[axis];
     GL_RETURN_IF_ERROR(CheckDims(dims));
   }
-  GL_ASSIGN_OR_RETURN(const View out, op.Allocate(parts[0].type, dims));
+  GL_ASSIGN_OR_RETURN(View out, op.Allocate(parts[0].type, dims));
   std::vector<Operation> copies;
   copies.reserve(parts.size());
   int64_t start = 0;
