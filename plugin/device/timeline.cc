@@ -22,6 +22,8 @@ absl::Status Timeline::Wait() {
       if (auto session = weak.lock()) sessions.push_back(std::move(session));
     }
   }
+  // The session for copies is the oldest, and cannot name the kernel at fault.
+  std::ranges::reverse(sessions);
   for (const std::shared_ptr<Session>& session : sessions) {
     absl::Status status = session->Synchronize();
     // A closed session was drained when it closed.

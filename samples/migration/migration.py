@@ -36,6 +36,7 @@ def cuda_options(stream: int) -> Options:
 
 def serve_by_the_rules(session: ort.InferenceSession, requests: list[Floats]) -> list[Floats]:
     """For a model from `x` to a `y` of the same shape. It runs on either provider."""
+    slots: dict[tuple[int, ...], tuple[ort.OrtValue, ort.OrtValue, ort.IOBinding, ort.RunOptions]]
     slots = {}
     answers = []
     for request in requests:

@@ -142,17 +142,19 @@ def test_a_forked_child_gets_a_clear_error_and_the_parent_runs_on():
 
 
 @pytest.mark.gpu
-def test_after_a_fault_in_a_replay_every_run_fails_and_the_session_still_ends():
-    run("""
+@pytest.mark.parametrize("validate", [False, True])
+def test_after_a_fault_in_a_replay_every_run_fails_and_the_session_still_ends(validate):
+    run(f"""
         import numpy as np, pytest
-        session = provider.session(models.counter())
+        session = provider.session(models.counter(), validate={validate})
         for _ in range(3):
             session.run(None, models.rows(2))
         binding = session.io_binding()
         binding.bind_input("x", "cuda", 0, np.float32, (2, models.WIDTH), 4096)
         binding.bind_output("y", "cuda")
-        with pytest.raises(Exception, match="illegal"):
+        with pytest.raises(Exception, match="illegal") as fault:
             session.run_with_iobinding(binding)
+        assert ("The fault is in kernel" in str(fault.value)) == {validate}, fault.value
         with pytest.raises(Exception, match="graphlease"):
             session.run(None, models.rows(2))
         del binding, session
