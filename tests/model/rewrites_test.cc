@@ -102,6 +102,27 @@ TEST_F(RewriteTest, LayerAndRmsNorms) {
   EXPECT_THAT(Fused(rms(1)), Not(HasSubstr("Norm")));
 }
 
+TEST_F(RewriteTest, AVarianceInFloat64JoinsOnlyA16BitNorm) {
+  const auto normed = [&](DataType type, int64_t to) {
+    TestGraph g = g_;
+    const auto mean = [&](ValueId a) {
+      return g.Op("ReduceMean", {a, g.List({-1})});
+    };
+    const ValueId x = g.Op(type, "Cast", {x_}, {{"to", to}});
+    const ValueId d =
+        g.Op(kFloat64, "Cast", {g.Op("Sub", {x, mean(x)})}, {{"to", 11}});
+    const ValueId variance = g.Op(
+        "Add",
+        {mean(g.Op("Mul", {d, d})), g.Constant(Tensor({}, {0.1}, kFloat64))});
+    g.Output(g.Op(type, "Cast", {g.Op("Div", {d, g.Op("Sqrt", {variance})})},
+                  {{"to", to}}));
+    EXPECT_LT(ErrorAgainstUnfused(g), 2e-3);
+    return Titles(g);
+  };
+  EXPECT_EQ(normed(kFloat16, 10), "Elementwise(copy) LayerNorm(x)");
+  EXPECT_THAT(normed(kFloat32, 1), Not(HasSubstr("Norm")));
+}
+
 TEST_F(RewriteTest, AScaleThatVariesByRowStaysOutOfTheNorm) {
   EXPECT_EQ(Fused(Mul(Normed(x_), g_.RandomWeight({8, 1}))),
             "LayerNorm(x) Elementwise(mul)");
@@ -165,6 +186,93 @@ TEST_F(RewriteTest, NotAttentionWhereTheMeaningDiffers) {
       Not(HasSubstr("Attention")));
   EXPECT_THAT(Fused(Attend(Times(Add(Scores(), g_.RandomInput({3})), 2))),
               Not(HasSubstr("Attention")));
+}
+
+TEST_F(RewriteTest, AttentionThatAMaskWidensHalfway) {
+  const auto as = [&](DataType type, ValueId a) {
+    return g_.Op(type, "Cast", {a}, {{"to", type == kFloat16 ? 10 : 1}});
+  };
+  const auto half = [&](const Dims& dims) {
+    return as(kFloat16, g_.RandomInput(dims));
+  };
+  const ValueId scores = g_.Op("MatMul", {half({2, 4, 8}), half({2, 8, 3})});
+  const ValueId weights =
+      g_.Op("Softmax", {Add(as(kFloat32, scores), g_.RandomInput({3}))});
+  g_.Output(g_.Op("MatMul", {weights, as(kFloat32, half({2, 3, 8}))}));
+  EXPECT_THAT(Titles(g_), HasSubstr("Attention+mask"));
+  EXPECT_LT(ErrorAgainstUnfused(g_), 2e-3);
+}
+
+TEST_F(RewriteTest, GroupedHeadsAreReadWithoutRepeatingThem) {
+  // The heads come out as a a b b from axis 2, and as a b a b from axis 1.
+  const auto attend = [&](int64_t key_axis, int64_t value_axis) {
+    const auto repeated = [&](int64_t axis) {
+      const ValueId x =
+          g_.Op("Unsqueeze", {g_.RandomInput({2, 2, 5, 8}), g_.List({axis})});
+      return g_.Op("Reshape", {g_.Op("Expand", {x, g_.List({2, 2, 2, 5, 8})}),
+                               g_.List({2, 4, 5, 8})});
+    };
+    const ValueId keys =
+        g_.Op("Transpose", {repeated(key_axis)}, {{"perm", Ints{0, 1, 3, 2}}});
+    const ValueId scores =
+        g_.Op("MatMul", {g_.RandomInput({2, 4, 3, 8}), keys});
+    return g_.Op("MatMul", {g_.Op("Softmax", {scores}), repeated(value_axis)});
+  };
+  EXPECT_EQ(Fused(attend(2, 2)), "Attention");
+  EXPECT_EQ(Fused(attend(2, 1)),
+            "Elementwise(copy) Elementwise(copy) Attention");
+}
+
+TEST_F(RewriteTest, ARotaryEmbeddingIsOneStep) {
+  const auto part = [&](ValueId a, int64_t start, int64_t end) {
+    return g_.Op("Slice", {a, g_.List({start}), g_.List({end}), g_.List({2})});
+  };
+  const auto rotate = [&](ValueId second, ValueId first) {
+    const ValueId swapped =
+        g_.Op("Concat", {g_.Op("Neg", {second}), first}, {{"axis", 2}});
+    return Add(Mul(x_, g_.RandomInput({8, 8})),
+               Mul(swapped, g_.RandomInput({8, 8})));
+  };
+  EXPECT_EQ(Fused(rotate(part(x_, 4, 8), part(x_, 0, 4))),
+            "Elementwise(mul,mul,mul,add)");
+  EXPECT_THAT(Fused(rotate(part(x_, 3, 8), part(x_, 0, 3))), HasSubstr("neg"));
+  EXPECT_THAT(
+      Fused(rotate(part(x_, 4, 8), part(g_.RandomInput({2, 8, 8}), 0, 4))),
+      HasSubstr("neg"));
+}
+
+TEST_F(RewriteTest, AGrownCacheIsReadFromItsOutputButNotByAProduct) {
+  const ValueId cache =
+      g_.Op("Concat", {x_, g_.RandomInput({2, 1, 8})}, {{"axis", 1}});
+  g_.Output(cache);
+  EXPECT_EQ(Fused(g_.Op("Exp", {cache})),
+            "Elementwise(copy) Elementwise(copy) Elementwise(exp)");
+  EXPECT_EQ(
+      Fused(Linear(cache)),
+      "Elementwise(copy) Elementwise(copy) MatMul+bias Elementwise(copy)");
+}
+
+TEST_F(RewriteTest, ACacheIsUpdatableInPlaceOnlyIfItsOldValuesAreDoneWith) {
+  const auto swapped = [&](ValueId a) {
+    return g_.Op("Transpose", {a}, {{"perm", Ints{1, 0, 2}}});
+  };
+  const ValueId scattered =
+      g_.Op("ScatterND", {swapped(x_), g_.Input(Tensor({1, 1}, {5}, kInt64)),
+                          g_.RandomInput({1, 2, 8})});
+  const ValueId cache = swapped(scattered);
+  const ValueId new_reader = g_.Op("Exp", {cache});
+  const ValueId old_reader = Add(cache, x_);
+  const auto updates = [&](ValueId first, ValueId second) {
+    TestGraph g = g_;
+    g.Output(first);
+    g.Output(second);
+    EXPECT_LT(ErrorAgainstUnfused(g), 1e-5);
+    return g.MakePlan().value().in_place_updates.size();
+  };
+  EXPECT_EQ(updates(cache, new_reader), 1);
+  EXPECT_EQ(updates(cache, old_reader), 0);
+  EXPECT_EQ(updates(cache, x_), 0);
+  EXPECT_EQ(updates(scattered, new_reader), 0);
 }
 
 TEST_F(RewriteTest, EpiloguesKeepTheirOrder) {

@@ -96,14 +96,17 @@ ValueId TestGraph::AnotherResult() {
 
 absl::StatusOr<Plan> TestGraph::MakePlan(const PlannerOptions& options) const {
   GL_ASSIGN_OR_RETURN(const Planner planner, Planner::Create(graph_, options));
+  return planner.MakePlan(PlanInputs());
+}
+
+std::vector<PlanInput> TestGraph::PlanInputs() const {
   std::vector<PlanInput> inputs;
-  for (const HostTensor& tensor : inputs_) inputs.push_back({tensor.dims});
-  for (const int i : planner.host_inputs()) {
-    inputs[i].value =
-        std::span(inputs_[i].data.get(),
-                  ElementCount(inputs_[i].dims) * SizeOf(inputs_[i].type));
+  inputs.reserve(inputs_.size());
+  for (const HostTensor& tensor : inputs_) {
+    const size_t bytes = ElementCount(tensor.dims) * SizeOf(tensor.type);
+    inputs.push_back({tensor.dims, {tensor.data.get(), bytes}});
   }
-  return planner.MakePlan(inputs);
+  return inputs;
 }
 
 absl::StatusOr<std::vector<HostTensor>> TestGraph::Run(

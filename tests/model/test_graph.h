@@ -51,6 +51,7 @@ class TestGraph {
   void Output(ValueId id) { graph_.outputs.push_back(id); }
 
   const Graph& graph() const { return graph_; }
+  std::vector<PlanInput> PlanInputs() const;
   absl::StatusOr<Plan> MakePlan(const PlannerOptions& options = {}) const;
   absl::StatusOr<std::vector<HostTensor>> Run(
       const PlannerOptions& options = {}) const;

@@ -13,6 +13,8 @@ from tests.support import provider
 GPT2 = Decoder("gpt2", "GPT2", 12, 12, 12, 768, 3072, 50257)
 # The sizes of SmolLM2-135M.
 LLAMA = Decoder("llama", "Llama", 30, 9, 3, 576, 1536, 49152)
+# The dynamo exporter takes minutes over all thirty layers.
+SHALLOW_LLAMA = dataclasses.replace(LLAMA, label="shallow_llama", layers=4)
 TINY_GPT2 = Decoder("tiny_gpt2", "GPT2", 1, 2, 2, 32, 64, 100)
 TINY_LLAMA = Decoder("tiny_llama", "Llama", 2, 4, 2, 64, 96, 100)
 
@@ -32,13 +34,13 @@ TINY = [
 ]
 FULL_SIZE = [
     Export(GPT2),
-    Export(fixed(GPT2), opset=14, precision="fp16"),
+    Export(fixed(GPT2)),
     Export(LLAMA),
     Export(fixed(LLAMA), opset=14, precision="fp16"),
     Export(GPT2, "dynamo", 18, "fp16"),
     Export(fixed(GPT2), "dynamo", 23),
-    Export(LLAMA, "dynamo", 18, "fp16"),
-    Export(fixed(LLAMA), "dynamo", 23),
+    Export(SHALLOW_LLAMA, "dynamo", 18, "fp16"),
+    Export(fixed(SHALLOW_LLAMA), "dynamo", 23),
 ]
 
 

@@ -7,26 +7,28 @@ import pytest
 
 from tests.models.encoders import Encoder
 from tests.models.model import Export
-from tests.models.zoo import serve
-from tests.support import provider
+from tests.models.zoo import TOLERANCES, relative_error, serve
+from tests.support import minilm, provider
 
 BERT = Encoder("bert")
 ROBERTA = Encoder("roberta", "Roberta", vocabulary=50265)
 MINILM = Encoder("minilm", layers=6, width=384, attention="eager")
 TINY_BERT = Encoder("tiny_bert", layers=1, heads=2, width=32, vocabulary=100)
 TINY_ROBERTA = dataclasses.replace(TINY_BERT, label="tiny_roberta", family="Roberta")
+TINY_EAGER = dataclasses.replace(TINY_ROBERTA, attention="eager")
 
 TINY = [
     Export(TINY_BERT),
-    Export(TINY_BERT, opset=20, precision="bf16"),
+    Export(TINY_EAGER, opset=20, precision="bf16"),
     Export(TINY_BERT, optimize_as_bert=(2, 32)),
-    Export(dataclasses.replace(TINY_ROBERTA, attention="eager"), opset=13),
+    Export(TINY_EAGER, opset=13),
+    Export(TINY_EAGER, opset=13, precision="fp16"),
     Export(TINY_ROBERTA, "dynamo", 23, "fp16"),
 ]
 FULL_SIZE = [
     Export(MINILM, opset=13, precision="fp16"),
     Export(BERT),
-    Export(BERT, opset=20, precision="bf16"),
+    Export(MINILM, opset=20, precision="bf16"),
     Export(BERT, optimize_as_bert=(12, 768)),
     Export(ROBERTA),
     Export(MINILM, "dynamo", 20),
@@ -69,3 +71,29 @@ def test_it_matches_the_cpu_without_rewrites(zoo, export):
 @pytest.mark.parametrize("export", TINY + FULL_SIZE, ids=str)
 def test_it_matches_the_cpu(zoo, export):
     assert_fused(zoo.check(export), export.model)
+
+
+@pytest.fixture(scope="module")
+def optimized_minilm():
+    """The optimizer finds attention only in older exports, such as this published one."""
+    pytest.importorskip("sympy")
+    from onnxruntime.transformers import optimizer
+
+    optimized = optimizer.optimize_model(str(minilm.model_path()), "bert", 12, 384, opt_level=0)
+    fused = {node.op_type for node in optimized.model.graph.node if node.domain == "com.microsoft"}
+    assert fused >= {"Attention", "EmbedLayerNormalization", "SkipLayerNormalization", "BiasGelu"}
+    return optimized.model.SerializeToString()
+
+
+def test_an_optimized_published_model_is_planned_as_seven_steps_a_layer(optimized_minilm):
+    assert_fused(provider.plan(optimized_minilm, minilm.tokenize(["One.", "And two."])), MINILM)
+
+
+@pytest.mark.gpu
+def test_an_optimized_published_model_matches_the_original(optimized_minilm):
+    session = provider.session(optimized_minilm, use_tf32=0)
+    original = provider.cpu_session(minilm.model_path())
+    for sentences in (["Yes."], ["No.", "A longer one, which pads the other."], ["word " * 99] * 3):
+        feed = minilm.tokenize(sentences)
+        error = relative_error(session.run(None, feed)[0], original.run(None, feed)[0])
+        assert error <= TOLERANCES["fp32"]

@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "src/base/data_type.h"
 #include "src/base/expression.h"
 #include "src/model/draft.h"
 #include "src/model/planner.h"
@@ -66,6 +67,18 @@ std::optional<Operand> TraceInverseRoot(const Dataflow& flow,
   return std::nullopt;
 }
 
+// The source of `view`, if that is a cast of one of `bytes` an element.
+std::optional<View> TraceCastFrom(const Dataflow& flow, const View& view,
+                                  int bytes) {
+  const std::optional<Formula> cast = Trace(flow, {view}, Opcode::kCast);
+  const std::optional<View> source =
+      cast.has_value() ? cast->operands[0].view : std::nullopt;
+  return source.has_value() && IsFloat(source->type) &&
+                 SizeOf(source->type) == bytes
+             ? source
+             : std::nullopt;
+}
+
 // Matches numerator / sqrt(radicand).
 std::optional<Norm> MatchQuotient(const Dataflow& flow,
                                   const Operand& numerator,
@@ -79,7 +92,11 @@ std::optional<Norm> MatchQuotient(const Dataflow& flow,
       Trace(flow, {TraceRowMean(flow, sum->operands[0])}, Opcode::kMul);
   if (!epsilon.has_value() || !square.has_value()) return std::nullopt;
 
-  const std::optional<View> x = TraceCentered(flow, *numerator.view);
+  const std::optional<View> d = numerator.view->type == DataType::kFloat64
+                                    ? TraceCastFrom(flow, *numerator.view, 2)
+                                    : numerator.view;
+  if (!d.has_value()) return std::nullopt;
+  const std::optional<View> x = TraceCentered(flow, *d);
   for (const int side : {0, 1}) {
     const std::optional<View>& factor = square->operands[side].view;
     if (!factor.has_value()) return std::nullopt;
@@ -89,18 +106,21 @@ std::optional<Norm> MatchQuotient(const Dataflow& flow,
     if (!x.has_value() || !twin.has_value() || !SameElements(*x, *twin))
       return std::nullopt;
   }
-  return Norm{.addends = {{x.value_or(*numerator.view)}},
+  return Norm{.addends = {{x.value_or(*d)}},
               .subtract_mean = x.has_value(),
               .epsilon = static_cast<float>(*epsilon),
               .out = out};
 }
 
 std::optional<Norm> MatchNorm(const Dataflow& flow, const View& out) {
-  if (const auto quotient = Trace(flow, {out}, Opcode::kDiv)) {
+  // PyTorch's legacy exporter takes a 16-bit variance in float64, for its
+  // range. Float32 has enough.
+  const View value = TraceCastFrom(flow, out, 8).value_or(out);
+  if (const auto quotient = Trace(flow, {value}, Opcode::kDiv)) {
     return MatchQuotient(flow, quotient->operands[0],
                          TraceRoot(flow, quotient->operands[1]), out);
   }
-  if (const auto product = Trace(flow, {out}, Opcode::kMul)) {
+  if (const auto product = Trace(flow, {value}, Opcode::kMul)) {
     for (const int side : {0, 1}) {
       if (auto norm = MatchQuotient(
               flow, product->operands[side],

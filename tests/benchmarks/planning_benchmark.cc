@@ -1,0 +1,86 @@
+// Prints the time and the heap memory that planning takes, for encoders of
+// BERT-base's depth, and ten and forty times that. Needs no GPU.
+
+#include <malloc.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdio>
+#include <cstdlib>
+#include <ctime>
+#include <limits>
+#include <new>
+#include <vector>
+
+#include "src/model/graph.h"
+#include "src/model/plan.h"
+#include "src/model/planner.h"
+#include "tests/model/encoder.h"
+#include "tests/model/test_graph.h"
+
+namespace {
+
+size_t live_bytes = 0;
+size_t peak_bytes = 0;
+
+}  // namespace
+
+void* operator new(size_t bytes) {
+  void* const block = std::malloc(std::max<size_t>(bytes, 1));
+  if (block == nullptr) throw std::bad_alloc();
+  live_bytes += malloc_usable_size(block);
+  peak_bytes = std::max(peak_bytes, live_bytes);
+  return block;
+}
+
+void operator delete(void* block) noexcept {
+  live_bytes -= malloc_usable_size(block);
+  std::free(block);
+}
+
+void operator delete(void* block, size_t /*bytes*/) noexcept {
+  operator delete(block);
+}
+
+namespace graphlease::model {
+namespace {
+
+constexpr int kRepeats = 50;
+constexpr int kLength = 128;
+
+void Measure(const char* name, Exporter exporter, int layers) {
+  const TestGraph encoder = Encoder(exporter, layers, /*batch=*/1, kLength);
+  const Planner planner = Planner::Create(encoder.graph()).value();
+  const std::vector<PlanInput> inputs = encoder.PlanInputs();
+
+  const size_t before = peak_bytes = live_bytes;
+  const Plan plan = planner.MakePlan(inputs).value();
+  const size_t peak = peak_bytes - before;
+  const size_t kept = live_bytes - before;
+
+  double fastest = std::numeric_limits<double>::infinity();
+  for (int i = 0; i < kRepeats; ++i) {
+    // Processor time, which other processes do not add to.
+    const std::clock_t start = std::clock();
+    planner.MakePlan(inputs).IgnoreError();
+    fastest =
+        std::min(fastest, 1e3 * static_cast<double>(std::clock() - start) /
+                              CLOCKS_PER_SEC);
+  }
+  std::printf("| %s | %d | %zu | %zu | %.2f ms | %zu KiB | %zu KiB |\n", name,
+              layers, encoder.graph().nodes.size(), plan.steps.size(), fastest,
+              peak / 1024, kept / 1024);
+}
+
+}  // namespace
+}  // namespace graphlease::model
+
+int main() {
+  using graphlease::model::Exporter;
+  std::puts("| Form | Layers | Nodes | Steps | Time | Peak heap | Plan |");
+  std::puts("|---|---|---|---|---|---|---|");
+  for (const int layers : {12, 120, 480})
+    graphlease::model::Measure("legacy", Exporter::kLegacy, layers);
+  for (const int layers : {12, 120, 480})
+    graphlease::model::Measure("dynamo", Exporter::kModern, layers);
+}
