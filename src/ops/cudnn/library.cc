@@ -10,6 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
+#include "src/cuda/context.h"
 
 namespace graphlease::kernels::cudnn {
 namespace {
@@ -62,6 +63,8 @@ absl::Status OpenParts(const path& folder) {
 }
 
 absl::StatusOr<Api> Load() {
+  // The first use may be inside a recording.
+  const cuda::CaptureModeScope relaxed;
   // A bare name finds a library that is loaded before it searches for one.
   const bool only_parts = !FolderOfLoaded(kLibrary).has_value();
   const path hint =
