@@ -10,6 +10,7 @@ import pytest
 from tests.support import machine
 
 LIBRARIES = ["lib/libgraphlease.so", "lib/libgraphlease_testing.so", "lib/libgraphlease_ort.so"]
+WAYS_TO_END = ["return", "exit", "return-under-a-thread", "exit-from-a-body"]
 ALL_FINISHED = "20 of 20 runs finished"
 
 ONLY_LOAD = """
@@ -81,8 +82,11 @@ def test_a_child_forked_after_use_gets_an_error_and_exits_cleanly(program):
     assert before == after == f"parent: OK, {ALL_FINISHED}"
 
 
-def test_a_hundred_processes_drain_at_exit(program):
-    ways = ["return", "exit"] * 40 + ["return-under-a-thread", "exit-from-a-body"] * 10
+def test_every_process_drains_at_exit(program):
+    # Processes that start on one GPU wait for each other, and hold up every other suite.
+    default = 100 if "sim" in program.name else 8
+    count = int(os.environ.get("GRAPHLEASE_PROCESSES", default))
+    ways = [WAYS_TO_END[index % len(WAYS_TO_END)] for index in range(count)]
     with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), 16)) as pool:
         for way, result in zip(ways, pool.map(lambda way: run(program, way), ways), strict=True):
             outcome = (result.returncode, result.stdout, result.stderr)
