@@ -3,7 +3,9 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <optional>
 #include <string>
+#include <variant>
 
 #include "src/base/status_macros.h"
 #include "tests/contract/fixtures.h"
@@ -115,6 +117,38 @@ TEST_F(Arguments, ContainersCompareByContent) {
   const int64_t replays = session_.stats().replays;
   ExpectEveryCallGives('b' + 6, body, Ints{1, 5}, std::string("b"));
   EXPECT_EQ(session_.stats().replays, replays + kCalls);
+}
+
+struct Table {
+  using value_type = int;
+  auto begin() const { return cells.begin(); }
+  auto end() const { return cells.end(); }
+  bool operator==(const Table&) const = default;
+
+  Ints cells;
+  int rows;
+};
+
+TEST_F(Arguments, ATypeThatIteratesIsStillMoreThanItsElements) {
+  const auto body = [](Recorder& recorder, int* y, const Table& table) {
+    return Store(recorder, y, table.rows);
+  };
+  ExpectEveryCallGives(2, body, Table{Ints(6), 2});
+  ExpectEveryCallGives(3, body, Table{Ints(6), 3});
+}
+
+TEST_F(Arguments, OptionalsAndVariantsCompareByWhatTheyHold) {
+  using Maybe = std::optional<std::variant<float, std::string>>;
+  const auto body = [](Recorder& recorder, int* y, const Maybe& x) {
+    if (!x.has_value()) return Store(recorder, y, 7);
+    if (x->index() == 1) return Store(recorder, y, 8);
+    return Store(recorder, y, std::signbit(std::get<0>(*x)) ? -1 : 1);
+  };
+  ExpectEveryCallGives(7, body, Maybe());
+  ExpectEveryCallGives(1, body, Maybe(0.0F));
+  ExpectEveryCallGives(-1, body, Maybe(-0.0F));
+  ExpectEveryCallGives(8, body, Maybe("text"));
+  EXPECT_EQ(session_.stats().updates, 3);
 }
 
 TEST_F(Arguments, FloatsCompareByTheirBits) {

@@ -4,9 +4,12 @@
 
 #include <functional>
 #include <memory>
+#include <memory_resource>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "graphlease/graphlease.h"
@@ -21,6 +24,8 @@ struct NoEquality {
   std::vector<int> values;
 };
 
+using Either = std::variant<int, std::string_view>;
+
 void MisuseSession(Session& s, int n, const std::string& text) {
   const auto any = [](Recorder&, const auto&...) {};
   const auto captures = [n](Recorder&) { static_cast<void>(n); };
@@ -32,16 +37,19 @@ void MisuseSession(Session& s, int n, const std::string& text) {
   status = s.RunEagerly(captures);
   status = s.Run(0, any, n, text, list, std::span(text), std::pair(n, text));
 #ifdef MUST_NOT_COMPILE
-  status = s.Run(0, captures);                     // error: captures change
-  status = s.Capture(0, [&](Recorder&) { ++n; });  // error: captures change
-  status = s.Run(0, erased);                       // error: captures change
-  status = s.Run(0, any, NoEquality{});            // error: compared by value
-  status = s.Run(0, any, std::unique_ptr<int>());  // error: compared by value
-  status = s.Run(0, any, std::ref(n));             // error: compared by value
-  status = s.Run(0, any, views[0]);                // error: compared by value
-  status = s.Run(0, any, views);                   // error: compared by value
-  status = s.Run(0, any, std::tie(n));             // error: compared by value
-  status = s.Run(0, any, std::span(list));         // error: compared by value
+  status = s.Run(0, captures);                      // error: captures change
+  status = s.Capture(0, [&](Recorder&) { ++n; });   // error: captures change
+  status = s.Run(0, erased);                        // error: captures change
+  status = s.Run(0, any, NoEquality{});             // error: compared by value
+  status = s.Run(0, any, std::unique_ptr<int>());   // error: compared by value
+  status = s.Run(0, any, std::ref(n));              // error: compared by value
+  status = s.Run(0, any, views[0]);                 // error: compared by value
+  status = s.Run(0, any, views);                    // error: compared by value
+  status = s.Run(0, any, std::tie(n));              // error: compared by value
+  status = s.Run(0, any, std::span(list));          // error: compared by value
+  status = s.Run(0, any, std::optional(views[0]));  // error: compared by value
+  status = s.Run(0, any, Either(views[0]));         // error: compared by value
+  status = s.Run(0, any, std::pmr::vector<int>());  // error: compared by value
 #endif
 }
 

@@ -9,11 +9,14 @@
 #include <functional>
 #include <initializer_list>
 #include <iterator>
+#include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <tuple>
 #include <type_traits>
 #include <utility>
+#include <variant>
 
 #include "graphlease/internal/binding.h"
 
@@ -30,11 +33,15 @@ inline constexpr bool kIsHostReference<std::initializer_list<T>> = true;
 template <typename T>
 inline constexpr bool kIsHostReference<std::basic_string_view<T>> = true;
 
-// A span is a pointer and a count: what it points at may be on the device.
 template <typename T>
-inline constexpr bool kIsSpan = false;
-template <typename T, size_t kExtent>
-inline constexpr bool kIsSpan<std::span<T, kExtent>> = true;
+inline constexpr bool kIsOptional = false;
+template <typename T>
+inline constexpr bool kIsOptional<std::optional<T>> = true;
+
+template <typename T>
+inline constexpr bool kIsVariant = false;
+template <typename... T>
+inline constexpr bool kIsVariant<std::variant<T...>> = true;
 
 template <typename T>
 concept IsContainer = requires(const T& container) {
@@ -47,17 +54,44 @@ template <typename T>
 concept IsBindingList = IsContainer<T> && IsBinding<typename T::value_type>;
 
 template <typename T>
-concept IsTuple = !IsContainer<T> && requires { std::tuple_size<T>::value; };
+concept HasAllocator = requires { typename T::allocator_type; };
+
+template <typename T>
+concept HasTupleSize = requires { std::tuple_size<T>::value; };
+
+// A container that is nothing but its elements. Any other type with begin() and
+// end() may be a view, or a tensor whose shape and address matter too.
+template <typename T>
+concept IsPlainContainer =
+    IsContainer<T> && (HasAllocator<T> || HasTupleSize<T>);
+
+template <typename T>
+concept IsTuple = !IsContainer<T> && HasTupleSize<T>;
 
 template <typename T>
 constexpr bool IsComparable() {
-  if constexpr (kIsHostReference<T> || std::is_reference_v<T>) {
+  if constexpr (kIsHostReference<T> || std::is_reference_v<T> ||
+                !std::is_copy_constructible_v<T>) {
     return false;
-  } else if constexpr (kIsSpan<T>) {
-    return !IsBindingList<T>;
-  } else if constexpr (IsContainer<T>) {
-    return std::is_copy_constructible_v<T> &&
-           IsComparable<typename T::value_type>();
+  } else if constexpr (IsPlainContainer<T>) {
+    using Element = typename T::value_type;
+    if constexpr (HasAllocator<T>) {
+      // With another allocator, kernels may use the elements where they are, so
+      // an equal copy is not the same argument.
+      if (!std::is_same_v<typename T::allocator_type,
+                          std::allocator<Element>>) {
+        return false;
+      }
+    }
+    return IsComparable<Element>();
+  } else if constexpr (IsBindingList<T>) {
+    return false;
+  } else if constexpr (kIsOptional<T>) {
+    return IsComparable<typename T::value_type>();
+  } else if constexpr (kIsVariant<T>) {
+    return []<typename... Kinds>(const std::variant<Kinds...>*) {
+      return (IsComparable<Kinds>() && ...);
+    }(static_cast<const T*>(nullptr));
   } else if constexpr (IsTuple<T>) {
     return []<size_t... kIndex>(std::index_sequence<kIndex...>) {
       return (
@@ -65,8 +99,7 @@ constexpr bool IsComparable() {
           ...);
     }(std::make_index_sequence<std::tuple_size_v<T>>());
   } else {
-    return std::is_copy_constructible_v<T> &&
-           (std::is_trivially_copyable_v<T> || std::equality_comparable<T>);
+    return std::is_trivially_copyable_v<T> || std::equality_comparable<T>;
   }
 }
 
@@ -74,9 +107,18 @@ constexpr bool IsComparable() {
 // unequal to itself. Padding can only cause a needless recording.
 template <typename T>
 bool SameValue(const T& a, const T& b) {
-  if constexpr (IsContainer<T> && !std::is_trivially_copyable_v<T>) {
+  if constexpr (IsPlainContainer<T> && !std::is_trivially_copyable_v<T>) {
     return std::equal(a.begin(), a.end(), b.begin(), b.end(),
                       SameValue<typename T::value_type>);
+  } else if constexpr (kIsOptional<T>) {
+    return a.has_value() && b.has_value() ? SameValue(*a, *b)
+                                          : a.has_value() == b.has_value();
+  } else if constexpr (kIsVariant<T>) {
+    return [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
+      return ((a.index() == kIndex && b.index() == kIndex &&
+               SameValue(std::get<kIndex>(a), std::get<kIndex>(b))) ||
+              ...);
+    }(std::make_index_sequence<std::variant_size_v<T>>());
   } else if constexpr (IsTuple<T>) {
     return [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
       using std::get;
