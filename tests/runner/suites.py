@@ -20,6 +20,12 @@ from tests.support import machine
 _SKIPPED_EXIT_CODE = 77
 _PYTEST_FOUND_NOTHING = 5
 _WHOLE_PROGRAM = "(the program)"
+_NOT_SANITIZED = (
+    r"Cupti\w*\."  # The sanitizer holds CUPTI itself.
+    r"|DeathTest\."  # These fault on purpose.
+    r"|^Footprint\."  # These would measure the sanitizer's own memory.
+    r"|DestroyDoesNotWait|AfterAnUnseenDestroy"  # Under it, destroying a held stream blocks.
+)
 
 
 class Outcome(enum.Enum):
@@ -135,8 +141,7 @@ def _run_googletest(program: Program, settings: Settings, deadline: float) -> Re
         return Report([listing.failure("(listing the cases)")], listing.output)
     remaining = [name for name in listed if settings.case_text in name]
     if settings.sanitizer:
-        # A sanitizer holds CUPTI itself, and death tests fault on purpose.
-        remaining = [name for name in remaining if not re.match(r"[^.]*(Cupti|DeathTest)", name)]
+        remaining = [name for name in remaining if not re.search(_NOT_SANITIZED, name)]
     # Tests make CUDA calls fail on purpose.
     launcher = [*settings.sanitizer, "--report-api-errors=no"] if settings.sanitizer else []
 
