@@ -59,6 +59,8 @@ if(GRAPHLEASE_BUILD_PLUGIN)
     device/top_k_kernel.cu
     $<TARGET_OBJECTS:graphlease_cublas_objects>)
   graphlease_configure_target(graphlease_kernels)
+# The kernels are half of the plugin's size, and compress to a third.
+target_compile_options(graphlease_kernels PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--compress-mode=size>)
   target_link_libraries(graphlease_kernels
     PUBLIC graphlease_core absl::inlined_vector
     PRIVATE absl::strings ${CMAKE_DL_LIBS})
