@@ -102,15 +102,14 @@ TEST(Listener, FailsTheTestsThatMisbehaveAndNoOthers) {
   EXPECT_TRUE(WIFEXITED(status) && WEXITSTATUS(status) == 1) << status;
 
   for (const char* expected : {
-           "destroyed before its lease.*'overtaken'.*FAILED  . "
-           "Specimen.Destroys",
+           "destroyed before its lease.*'overtaken'",
+           "FAILED  . Specimen.DestroysALeasedStreamUnderItsOwnHandler",
            "lease 'left' .made at [^ ]*listener_test.cc:[0-9]+. was left open",
            "session 'left' .made at [^ ]* was left open",
            "arena 'left' .made at [^ ]* was left open",
            "FAILED  . Specimen.LeavesThingsOpen",
            "OK . Specimen.IsNotBlamedForEarlierTests",
-           "OK . SpecimenOfASuite.MayUseItsLease.*'shared' .made at [^ ]* was "
-           "left",
+           "OK . SpecimenOfASuite.MayUseItsLease.*'shared' .* was left open",
            "FAILED  . SpecimenOfASuite: SetUpTestSuite or TearDownTestSuite",
            "session 'kept'.*FAILED  . SpecimenOfTheFixture.KeepsASession",
            " 3 FAILED TESTS",
