@@ -36,8 +36,8 @@ _ANSWERS = "answers.npz"
 
 def _folder(export: Export, kind: str) -> Path:
     """Named after all that its content depends on, so that none is ever stale."""
-    sources = [inspect.getfile(type(export.model)), Path(__file__).with_name("exporting.py")]
-    facts = [Path(source).read_text() for source in sources] + [repr(export)]
+    sources = [Path(inspect.getfile(type(export.model))), Path(__file__).with_name("exporting.py")]
+    facts = [source.read_text() for source in sources] + [repr(export)]
     facts += [importlib.metadata.version(name).partition("+")[0] for name in _PACKAGES]
     digest = hashlib.sha256("\0".join(facts).encode()).hexdigest()[:12]
     cache = Path(os.environ.get("GRAPHLEASE_CACHE_DIR", Path.home() / ".cache" / "graphlease"))
@@ -118,7 +118,7 @@ class Zoo:
         with np.load(self._finished(_folder(Export(model), "answers")) / _ANSWERS) as stored:
             return list(stored.values())
 
-    def check(self, export: Export, rounds: int = 3, **options: object) -> dict[str, Any]:
+    def check(self, export: Export, rounds: int = 3, **options: Any) -> dict[str, Any]:
         """Compares every answer, with no node on the CPU, and returns the provider's report.
 
         Three rounds see each shape run eagerly, recorded and replayed.

@@ -42,7 +42,7 @@ absl::StatusOr<View> KeysWithin(Lowering& op, const View& bounds,
     return InsertAxis(Slice(bounds, 0, start, batch), 1);
   };
   GL_ASSIGN_OR_RETURN(const View keys, Positions(op, {scores[3]}, 0).view());
-  GL_ASSIGN_OR_RETURN(const View before_end,
+  GL_ASSIGN_OR_RETURN(View before_end,
                       op.Map(Opcode::kLess, kIndex, {keys, column(0)}));
   if (bounds.dims[0] != 2 * batch) return before_end;
   GL_ASSIGN_OR_RETURN(
