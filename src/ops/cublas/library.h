@@ -13,12 +13,20 @@
 #include "graphlease/recorder.h"
 #include "src/session/library_support.h"
 
-#define GRAPHLEASE_CUBLASLT_FUNCTIONS(X)                                   \
-  X(Create)                                                                \
-  X(Destroy) X(GetStatusString) X(Matmul) X(MatmulAlgoGetHeuristic)        \
-      X(MatmulDescInit_internal) X(MatmulDescSetAttribute)                 \
-          X(MatmulPreferenceInit_internal) X(MatmulPreferenceSetAttribute) \
-              X(MatrixLayoutInit_internal) X(MatrixLayoutSetAttribute)
+// clang-format off
+#define GRAPHLEASE_CUBLASLT_FUNCTIONS(X) \
+  X(Create)                              \
+  X(Destroy)                             \
+  X(GetStatusString)                     \
+  X(Matmul)                              \
+  X(MatmulAlgoGetHeuristic)              \
+  X(MatmulDescInit_internal)             \
+  X(MatmulDescSetAttribute)              \
+  X(MatmulPreferenceInit_internal)       \
+  X(MatmulPreferenceSetAttribute)        \
+  X(MatrixLayoutInit_internal)           \
+  X(MatrixLayoutSetAttribute)
+// clang-format on
 
 namespace graphlease::ops::internal {
 
