@@ -42,14 +42,14 @@ absl::StatusOr<std::shared_ptr<SessionState>> SessionState::Open(
   GL_RETURN_IF_ERROR(CheckOptions(options, *lease));
   GL_ASSIGN_OR_RETURN(cuda::Event event,
                       cuda::CreateEvent(lease->record()->context));
-  const auto session = std::make_shared<SessionState>(
+  auto session = std::make_shared<SessionState>(
       lease, Describe("session", options.name, where), std::move(event));
 
   GL_ASSIGN_OR_RETURN(const bool validate, WantsValidation(options));
   if (validate) session->watch_ = StartWatchOrWarn();
 
   const StreamLock lock(*lease->record(), session.get());
-  const absl::Status status = NoThrow([&] {
+  absl::Status status = NoThrow([&] {
     GL_RETURN_IF_ERROR(lease->Add(session));
     return session->Equip(options, validate);
   });
