@@ -43,7 +43,7 @@ constexpr size_t kTensorBytes = size_t{64} << 20;
 using Path = std::function<absl::Status(Recorder&, const MatMul&)>;
 
 absl::StatusOr<MatMulProblem> Parse(const std::string& text) {
-  const absl::Status malformed = absl::InvalidArgumentError(absl::StrCat(
+  absl::Status malformed = absl::InvalidArgumentError(absl::StrCat(
       "'", text, "' is not of the form fp16:128x768x768[:t][:gelu]"));
   const std::vector<std::string> fields = absl::StrSplit(text, ':');
   const std::string& mode = fields[0];
