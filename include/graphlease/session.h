@@ -48,6 +48,21 @@ struct SessionOptions {
   size_t scratch_limit_bytes = std::numeric_limits<size_t>::max();
 };
 
+// Eager runs by their reason. With SessionStats::fallbacks, they add up to
+// SessionStats::eager_runs.
+struct EagerReasons {
+  // Among a key's first `eager_calls`.
+  int64_t warming_up = 0;
+  // RunEagerly(), or a session that keeps no graphs.
+  int64_t requested = 0;
+  // The key has not yet come often enough to take another's place.
+  int64_t cache_full = 0;
+  // A pause after recordings that broke or were never replayed.
+  int64_t backing_off = 0;
+  // The work went into a graph that the caller was capturing.
+  int64_t caller_capturing = 0;
+};
+
 struct SessionStats {
   // Recordings that became a new executable graph.
   int64_t captures = 0;
@@ -67,6 +82,7 @@ struct SessionStats {
   size_t cached_graphs = 0;
   // Device memory that the session's arena holds.
   size_t scratch_bytes = 0;
+  EagerReasons eager_reasons;
 };
 
 // What one replay consists of.

@@ -98,18 +98,23 @@ GraphCache::History& GraphCache::HistoryOf(Entry& entry,
   return entry.histories.back();
 }
 
-bool GraphCache::ShouldRecord(Entry& entry, const BodyId& body) {
-  if (max_graphs_ == 0) return false;
+std::optional<EagerReason> GraphCache::WhyNotRecord(Entry& entry,
+                                                    const BodyId& body) {
+  if (max_graphs_ == 0) return EagerReason::kRequested;
   History& history = HistoryOf(entry, body);
   if (history.pause > 0) {
     --history.pause;
-    return false;
+    return EagerReason::kBackingOff;
   }
   const bool has_graph = std::ranges::any_of(
       entry.variants,
       [&](const Variant& v) { return v.signature.body == body; });
   const int64_t toll = unpinned_.size() >= max_graphs_ ? admission_toll_ : 0;
-  return has_graph || history.eager_calls >= eager_calls_ + toll;
+  if (has_graph || history.eager_calls >= eager_calls_ + toll) {
+    return std::nullopt;
+  }
+  return history.eager_calls < eager_calls_ ? EagerReason::kWarmingUp
+                                            : EagerReason::kCacheFull;
 }
 
 void GraphCache::NoteEagerCall(Entry& entry, const BodyId& body) {

@@ -12,12 +12,14 @@
 #include <cstdint>
 #include <list>
 #include <memory>
+#include <optional>
 #include <unordered_map>
 #include <vector>
 
 #include "graphlease/graph_key.h"
 #include "graphlease/internal/call.h"
 #include "graphlease/session.h"
+#include "src/session/eager_reason.h"
 #include "src/session/executable.h"
 #include "src/session/patch_site.h"
 #include "src/session/validation.h"
@@ -82,8 +84,8 @@ class GraphCache {
   // Makes `variant` its key's latest graph and the last to be evicted.
   void Touch(Variant& variant);
 
-  // For a call that matched no variant.
-  bool ShouldRecord(Entry& entry, const BodyId& body);
+  // For a call that matched no variant. Empty if it should be recorded.
+  std::optional<EagerReason> WhyNotRecord(Entry& entry, const BodyId& body);
   void NoteEagerCall(Entry& entry, const BodyId& body);
   // Backs off after a recording that came to nothing.
   void NoteSetback(Entry& entry, const BodyId& body);

@@ -81,7 +81,7 @@ absl::Status Runner::RunEagerly(const Call& call) {
   GL_ASSIGN_OR_RETURN(const bool is_guest, CallerIsCapturing());
   if (is_guest) return InvokeAsGuest(call);
   GL_RETURN_IF_ERROR(CheckBindingDevices());
-  return InvokeEagerly(call);
+  return InvokeEagerly(call, EagerReason::kRequested);
 }
 
 absl::Status Runner::Capture(const GraphKey& key, const Call& call) {
@@ -159,7 +159,9 @@ absl::Status Runner::RefuseInCallersCapture(const char* call) const {
 absl::Status Runner::RunUncached(Entry& entry, const Call& call, bool pin) {
   GL_RETURN_IF_ERROR(CheckBindingDevices());
   Retiree::CloseAll();
-  if (pin || cache_.ShouldRecord(entry, call.body())) {
+  const std::optional<EagerReason> unrecorded =
+      pin ? std::nullopt : cache_.WhyNotRecord(entry, call.body());
+  if (!unrecorded.has_value()) {
     const Attempt attempt = RecordAndCache(entry, call, pin);
     if (attempt.status.ok()) return Launch(*attempt.variant);
     if (!attempt.broken) return attempt.status;
@@ -169,20 +171,21 @@ absl::Status Runner::RunUncached(Entry& entry, const Call& call, bool pin) {
     cache_.NoteSetback(entry, call.body());
     counters_.NoteFallback(std::string(attempt.status.message()));
   }
-  GL_RETURN_IF_ERROR(InvokeEagerly(call));
+  GL_RETURN_IF_ERROR(
+      InvokeEagerly(call, unrecorded.value_or(EagerReason::kFallback)));
   cache_.NoteEagerCall(entry, call.body());
   return absl::OkStatus();
 }
 
-absl::Status Runner::InvokeEagerly(const Call& call) {
+absl::Status Runner::InvokeEagerly(const Call& call, EagerReason reason) {
   if (record_.destroyed) return StreamWasDestroyed();
-  counters_.eager_runs.Add();
+  counters_.NoteEagerRun(reason);
   return Covered(invoker_.InvokeEagerly(call, bindings_));
 }
 
 absl::Status Runner::InvokeAsGuest(const Call& call) {
   GL_RETURN_IF_ERROR(CheckBindingDevices());
-  counters_.eager_runs.Add();
+  counters_.NoteEagerRun(EagerReason::kCallerCapturing);
   return invoker_.InvokeAsGuest(call, bindings_);
 }
 

@@ -58,7 +58,7 @@ class Runner {
   absl::Status RefuseInCallersCapture(const char* call) const;
 
   absl::Status RunUncached(Entry& entry, const Call& call, bool pin = false);
-  absl::Status InvokeEagerly(const Call& call);
+  absl::Status InvokeEagerly(const Call& call, EagerReason reason);
   absl::Status InvokeAsGuest(const Call& call);
   // `call` is null for Replay(). Discards a variant that fails.
   absl::Status Validate(Variant& variant, const Call* call);

@@ -1,12 +1,14 @@
 #ifndef GRAPHLEASE_SRC_SESSION_SESSION_COUNTERS_H_
 #define GRAPHLEASE_SRC_SESSION_SESSION_COUNTERS_H_
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <mutex>
 #include <string>
 
 #include "graphlease/session.h"
+#include "src/session/eager_reason.h"
 
 namespace graphlease::internal {
 
@@ -24,35 +26,51 @@ class Counter {
 
 class SessionCounters {
  public:
+  void NoteEagerRun(EagerReason reason) {
+    eager_runs_[static_cast<size_t>(reason)].Add();
+  }
+
   void NoteFallback(std::string reason) {
-    fallbacks_.Add();
     const std::lock_guard lock(mutex_);
     last_fallback_reason_.swap(reason);
   }
 
   SessionStats Read() const {
+    using enum EagerReason;
+    int64_t eager_runs = 0;
+    const auto count = [&](EagerReason reason) {
+      const int64_t runs = eager_runs_[static_cast<size_t>(reason)].get();
+      eager_runs += runs;
+      return runs;
+    };
+    const int64_t fallbacks = count(kFallback);
+    const EagerReasons reasons = {.warming_up = count(kWarmingUp),
+                                  .requested = count(kRequested),
+                                  .cache_full = count(kCacheFull),
+                                  .backing_off = count(kBackingOff),
+                                  .caller_capturing = count(kCallerCapturing)};
     const std::lock_guard lock(mutex_);
     return {.captures = captures.get(),
             .replays = replays.get(),
             .updates = updates.get(),
-            .eager_runs = eager_runs.get(),
+            .eager_runs = eager_runs,
             .evictions = evictions.get(),
             .patches = patches.get(),
-            .fallbacks = fallbacks_.get(),
+            .fallbacks = fallbacks,
             .last_fallback_reason = last_fallback_reason_,
-            .cached_graphs = static_cast<size_t>(cached_graphs.get())};
+            .cached_graphs = static_cast<size_t>(cached_graphs.get()),
+            .eager_reasons = reasons};
   }
 
   Counter captures;
   Counter replays;
   Counter updates;
-  Counter eager_runs;
   Counter evictions;
   Counter patches;
   Counter cached_graphs;
 
  private:
-  Counter fallbacks_;
+  std::array<Counter, kEagerReasonCount> eager_runs_;
   mutable std::mutex mutex_;
   std::string last_fallback_reason_;
 };

@@ -145,6 +145,9 @@ TEST_F(Fallback, ABodyThatCannotBeCapturedRunsEagerlyAndBacksOff) {
   EXPECT_EQ(stats.eager_runs, 100);
   EXPECT_GT(stats.fallbacks, 1);
   EXPECT_LT(stats.fallbacks, 20);
+  EXPECT_EQ(
+      stats.eager_reasons.backing_off,
+      stats.eager_runs - stats.fallbacks - stats.eager_reasons.warming_up);
   EXPECT_NE(stats.last_fallback_reason, "");
 }
 

@@ -46,6 +46,22 @@ TEST_F(Running, TheNumberOfEagerCallsIsAnOption) {
                         kBadArgument, {"eager_calls"}));
 }
 
+TEST_F(Running, EagerRunsAreCountedByReason) {
+  Reopen({.max_cached_graphs = 1});
+  EXPECT_OK(session_.RunEagerly(Increment, counter_.get()));
+  constexpr int kKeys = 3;
+  for (int i = 0; i < 20 * kKeys; ++i) {
+    EXPECT_OK(session_.Run(i % kKeys, Increment, counter_.get()));
+  }
+  const SessionStats stats = session_.stats();
+  const EagerReasons& reasons = stats.eager_reasons;
+  EXPECT_EQ(reasons.requested, 1);
+  EXPECT_GE(reasons.warming_up, kKeys);
+  EXPECT_GT(reasons.cache_full, 0);
+  EXPECT_EQ(stats.eager_runs,
+            1 + reasons.warming_up + reasons.cache_full + reasons.backing_off);
+}
+
 TEST_F(Running, NeverWaitsForTheGpuAndOrdersLaterWork) {
   const PinnedBuffer later({0});
   Gate gate(stream());
