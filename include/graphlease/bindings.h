@@ -1,7 +1,7 @@
 // Arguments whose address or value may change without a new recording.
 //
-//   absl::Status Scale(Recorder& r, In<float> x, Out<float> y, Scalar<float>
-//   a); session.Run(0, Scale, In(x, n), Out(y, n), Scalar(2.0f));
+//   absl::Status Scale(Recorder&, In<float> x, Out<float> y, Scalar<float> a);
+//   session.Run(0, Scale, In(x, n), Out(y, n), Scalar(2.0f));
 //
 // The body cannot read the address or the value. It passes the handle to
 // Recorder::Launch(), or asks Recorder::Stage() for a copy at a fixed address.
@@ -10,7 +10,8 @@
 // pointer or value.
 //
 // Handles are plain values that own nothing: a buffer must stay valid until the
-// work of the call has finished. Do not keep a body's handle after it returns.
+// work of the call has finished. Any thread may copy one. Do not keep a body's
+// handle after it returns.
 
 #ifndef GRAPHLEASE_BINDINGS_H_
 #define GRAPHLEASE_BINDINGS_H_

@@ -12,7 +12,8 @@ namespace graphlease {
 
 // The smallest of `buckets`, in any order, that is at least `size`. Key a graph
 // by its bucket and pass the true size as a Scalar, and a few graphs serve all
-// sizes. kInvalidArgument if `size` is negative or fits none.
+// sizes. kInvalidArgument if `size` is negative or fits none. It keeps nothing
+// of `buckets`, and is thread-safe.
 GRAPHLEASE_EXPORT absl::StatusOr<int64_t> RoundUpToBucket(
     int64_t size, std::span<const int64_t> buckets);
 

@@ -11,6 +11,10 @@ namespace graphlease {
 // session cannot see that state change: a replay uses what it held when the
 // graph was recorded. Pass whatever changes as an argument instead.
 //
+// It owns the callable, which a session calls on the caller's thread and only
+// during the call that it was passed to. Device memory that the callable names
+// must stay valid for as long as its graph is replayed.
+//
 //   session.Run(0, Frozen([&](Recorder& r, int n) { ... weights ... }), n);
 template <typename Callable>
 class Frozen {

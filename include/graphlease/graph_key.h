@@ -12,7 +12,8 @@
 namespace graphlease {
 
 // Names a graph in a session: an id and, optionally, extents such as a batch
-// size. A plain value; up to eight extents need no allocation.
+// size. A plain value, which threads may share while none assigns to it. It
+// owns a copy of its extents; up to eight need no allocation.
 //
 //   session.Run(3, ...);
 //   session.Run({kEncoder, {batch, length}}, ...);

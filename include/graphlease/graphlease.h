@@ -1,5 +1,9 @@
 // The whole core API. Names in graphlease::internal are not part of it.
 //
+// Streams and buffers stay the caller's. A lease must be released before its
+// stream is destroyed, and a buffer must outlive the work queued on it. All
+// else may end in any order, on any thread.
+//
 // Every failure is an absl::Status, and no call throws:
 //   kFailedPrecondition  a lifetime was misused
 //   kInvalidArgument     a bad argument

@@ -15,7 +15,8 @@ namespace graphlease::ops {
 // session's arena, so that a recording gains no allocation nodes. Each call
 // puts its pointer, math and atomics modes back to cuBLAS's defaults.
 //
-// It is valid until the body returns. Do not destroy it or set its stream.
+// The library owns it, and it is valid only on the body's thread until the body
+// returns. Do not destroy it or set its stream.
 // Routines that return a result to the host cannot be recorded, and scalars in
 // host memory keep the value that they had while recording.
 GRAPHLEASE_EXPORT absl::StatusOr<cublasHandle_t> CublasHandle(

@@ -4,8 +4,9 @@
 //   ops::MatMul(r, {x, m, k}, {w, k, n}, {y, m, n},
 //               {.bias = b, .activation = ops::Activation::kRelu});
 //
-// All pointers are to device memory. For a binding, pass what
-// Recorder::Stage() returns.
+// All pointers are to device memory, which stays the caller's and must be valid
+// until the work has finished. For a binding, pass what Recorder::Stage()
+// returns. Call it on the body's thread.
 
 #ifndef GRAPHLEASE_OPS_MATMUL_H_
 #define GRAPHLEASE_OPS_MATMUL_H_

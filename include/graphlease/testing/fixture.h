@@ -19,6 +19,7 @@ namespace graphlease::testing {
 // The lease begins before the members of a derived fixture and ends after them,
 // and SetUp() and TearDown() are free to override. The test fails if a session
 // or arena of the lease is still open by then, or if a kernel has faulted.
+// The fixture owns the stream. Any thread may call stream() and token().
 //
 // Without a GPU the test is skipped, or fails if GRAPHLEASE_REQUIRE_GPU=1. A
 // derived constructor still runs, and then sees a null stream().

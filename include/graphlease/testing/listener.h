@@ -22,7 +22,7 @@ struct ListenerOptions {
 // sets up may stay open until its own teardown, which is checked likewise.
 class LifetimeListener : public ::testing::EmptyTestEventListener {
  public:
-  // Call it once, before RUN_ALL_TESTS().
+  // Call it once, before RUN_ALL_TESTS(). GoogleTest owns the listener.
   static void Install(ListenerOptions options = {}) {
     ::testing::UnitTest::GetInstance()->listeners().Append(
         new LifetimeListener(options));
