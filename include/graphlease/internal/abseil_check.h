@@ -1,0 +1,25 @@
+// absl::Status crosses the library's boundary, so both sides need the same
+// Abseil. The linker cannot tell, since no symbol's name holds a return type.
+
+#ifndef GRAPHLEASE_INTERNAL_ABSEIL_CHECK_H_
+#define GRAPHLEASE_INTERNAL_ABSEIL_CHECK_H_
+
+#include <string_view>
+
+#include "absl/base/config.h"
+
+#define GRAPHLEASE_QUOTE_EXPANDED(name) #name
+#define GRAPHLEASE_QUOTE(name) GRAPHLEASE_QUOTE_EXPANDED(name)
+
+// Each release and each distribution's build has an inline namespace of its
+// own.
+static_assert(
+    std::string_view(GRAPHLEASE_QUOTE(ABSL_OPTION_INLINE_NAMESPACE_NAME)) ==
+        GRAPHLEASE_QUOTE(GRAPHLEASE_ABSEIL_NAMESPACE),
+    "This graphlease was built with another Abseil than the one on the include "
+    "path. Build graphlease from source with yours: see docs/install.md.");
+
+#undef GRAPHLEASE_QUOTE
+#undef GRAPHLEASE_QUOTE_EXPANDED
+
+#endif  // GRAPHLEASE_INTERNAL_ABSEIL_CHECK_H_
