@@ -11,6 +11,15 @@ from tests.runner import catalog
 from tests.support import machine, minilm
 
 SIZE_LIMIT_MIB = 15
+# What only tests run, beside the test programs themselves.
+TEST_HELPERS = (
+    "bin/*sim*",
+    "bin/*_process",
+    "bin/*_static_runtime",
+    "bin/operator_table",
+    "lib/libgraphlease*_sim.so",
+    "lib/libgraphlease_foreign_library.so",
+)
 
 
 def copy_binary(source: Path, target: Path, search_path: str) -> None:
@@ -77,9 +86,10 @@ def add_scripts(bundle: Path) -> None:
         target = bundle / script.relative_to(machine.ROOT)
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(script, target)
-    shutil.copytree(
-        machine.ROOT / "samples", bundle / "samples", ignore=shutil.ignore_patterns("__pycache__")
-    )
+    ignored = shutil.ignore_patterns("__pycache__")
+    for folder in ("samples", "plugin/python/graphlease"):
+        if (machine.ROOT / folder).exists():
+            shutil.copytree(machine.ROOT / folder, bundle / folder, ignore=ignored)
     for name in ("LICENSE", "pyproject.toml"):
         shutil.copy(machine.ROOT / name, bundle)
     shutil.copy(machine.ROOT / "cmake" / "bundle_run.sh", bundle / "run")
@@ -87,7 +97,8 @@ def add_scripts(bundle: Path) -> None:
 
 def archive_test_programs(build: Path, bundle: Path) -> None:
     programs = catalog.from_ctest(build)
-    catalog.save([program for program in programs if program.relocatable], bundle)
+    helpers = [file for pattern in TEST_HELPERS for file in bundle.glob(pattern)]
+    catalog.save([program for program in programs if program.relocatable], bundle, helpers)
     if left_out := [program.name for program in programs if not program.relocatable]:
         print(
             f"bundle: left out, as they are not built or need the build tree: {', '.join(left_out)}"

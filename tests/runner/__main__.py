@@ -4,27 +4,35 @@ import argparse
 import importlib.util
 import os
 import signal
+import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
-from tests.runner import environment, testing
+from tests.runner import archive, environment, testing
 from tests.support import machine
 
 
-def _restart_as(module: str, words: list[str], *packages: str) -> int:
-    """For commands that load the plugin: the loader reads its search path only at start."""
+def _command_for(module: str, words: list[str], *packages: str) -> list[str]:
+    """What loads the plugin needs a new process: the loader reads its search path only at start."""
     needed = ["onnx", "onnxruntime", "tokenizers", *packages]
     if missing := [name for name in needed if importlib.util.find_spec(name) is None]:
         sys.exit(f"error: {sys.executable} lacks the packages {', '.join(missing)}")
-    os.execv(sys.executable, [sys.executable, "-P", "-m", module, *words])
+    return [sys.executable, "-P", "-m", module, *words]
 
 
 def bench(words: list[str]) -> int:
     peers = [] if {"-h", "--help", "--session"} & set(words) else ["torch", "transformers"]
-    return _restart_as("tests.benchmarks", words, *peers)
+    os.execv(sys.executable, _command_for("tests.benchmarks", words, *peers))
 
 
 def demo(words: list[str]) -> int:
-    return _restart_as("tests.samples.demo", words)
+    command = _command_for("tests.samples.demo", words)
+    with tempfile.TemporaryDirectory(prefix="graphlease-") as scratch:
+        # Without a GPU it runs the simulator, which a bundle keeps with its tests.
+        if (machine.build_dir() / archive.FILE_NAME).exists() and machine.gpu_name() is None:
+            archive.unpack(machine.build_dir(), Path(scratch))
+        return subprocess.run(command).returncode
 
 
 def gpu(_: list[str]) -> int:

@@ -4,12 +4,13 @@ import dataclasses
 import json
 import re
 import subprocess
-import tarfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from tests.runner import archive
+
 FILE_NAME = "tests.json"
-_ARCHIVE_NAME = "tests.tar.xz"
 _VERSION = 1
 # Stands for the folder that holds bin/ and lib/.
 _BUILD = "${build}"
@@ -67,17 +68,12 @@ def from_ctest(build: Path) -> list[Program]:
     return [_program(test, build) for test in json.loads(listing.stdout)["tests"]]
 
 
-def save(programs: list[Program], bundle: Path) -> None:
-    """Lists the programs, and moves them from bin/ into an archive.
-
-    They repeat GoogleTest and each other's code, so together they compress to a fraction.
-    """
+def save(programs: list[Program], bundle: Path, helpers: Iterable[Path] = ()) -> None:
+    """Lists the programs, and moves them and their helpers into the bundle's archive."""
     content = {"version": _VERSION, "programs": [dataclasses.asdict(each) for each in programs]}
     (bundle / FILE_NAME).write_text(json.dumps(content, indent=1))
-    with tarfile.open(bundle / _ARCHIVE_NAME, "w:xz", preset=9) as archive:
-        for name in sorted({Path(program.command[0]).name for program in programs}):
-            archive.add(bundle / "bin" / name, f"bin/{name}")
-            (bundle / "bin" / name).unlink()
+    files = [bundle / "bin" / Path(program.command[0]).name for program in programs]
+    archive.pack(bundle, [*files, *helpers])
 
 
 def load(build: Path, scratch: Path) -> list[Program]:
@@ -87,15 +83,5 @@ def load(build: Path, scratch: Path) -> list[Program]:
     content = json.loads((build / FILE_NAME).read_text())
     if content["version"] != _VERSION:
         raise OSError(f"{build / FILE_NAME} is of another version: make the bundle again")
-    with tarfile.open(build / _ARCHIVE_NAME) as archive:
-        (scratch / "bin").mkdir()
-        for member in archive:
-            program = scratch / "bin" / Path(member.name).name
-            if stored := archive.extractfile(member):
-                program.write_bytes(stored.read())
-                program.chmod(0o700)
-    for path in [build / "lib", *build.glob("bin/*")]:
-        link = scratch / path.relative_to(build)
-        if not link.exists():
-            link.symlink_to(path)
+    archive.unpack(build, scratch)
     return [Program(**fields).replacing(_BUILD, str(scratch)) for fields in content["programs"]]

@@ -103,5 +103,24 @@ def test_a_skip_fails_only_when_a_gpu_is_required(
     monkeypatch.setattr(machine, "ROOT", tmp_path)
     monkeypatch.setenv("GRAPHLEASE_BUILD_DIR", str(tmp_path))
     monkeypatch.setenv("GRAPHLEASE_REQUIRE_GPU", required)
+    monkeypatch.setenv(machine.UNPACKED_VARIABLE, "")
     assert testing.main([]) == status
     assert capsys.readouterr().out.splitlines()[-1] == closing_line
+
+
+def test_a_helper_in_the_archive_is_found_beside_the_other_files(tmp_path, monkeypatch):
+    bundle, scratch = tmp_path / "bundle", tmp_path / "scratch"
+    (bundle / "lib").mkdir(parents=True)
+    scratch.mkdir()
+    for name in ("helper.so", "product.so"):
+        (bundle / "lib" / name).write_text(name)
+    monkeypatch.setenv("GRAPHLEASE_BUILD_DIR", str(bundle))
+    monkeypatch.setenv(machine.UNPACKED_VARIABLE, "")
+    catalog.save([], bundle, [bundle / "lib/helper.so"])
+    assert not (bundle / "lib/helper.so").exists()
+
+    catalog.load(bundle, scratch)
+    helper = machine.built("lib/helper.so")
+    assert helper.read_text() == "helper.so"
+    assert helper.with_name("product.so").read_text() == "product.so"
+    assert machine.built("lib/product.so").parent == bundle / "lib"

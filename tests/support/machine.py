@@ -11,6 +11,8 @@ from pathlib import Path
 
 # The checkout or the bundle.
 ROOT = Path(__file__).resolve().parents[2]
+# Names the folder into which the runner has unpacked a bundle's archive.
+UNPACKED_VARIABLE = "GRAPHLEASE_UNPACKED_DIR"
 
 
 def build_dir() -> Path:
@@ -21,6 +23,8 @@ def build_dir() -> Path:
 def built(relative_path: str) -> Path:
     """A product of the build, such as "bin/quickstart"."""
     path = build_dir() / relative_path
+    if not path.exists() and UNPACKED_VARIABLE in os.environ:
+        path = Path(os.environ[UNPACKED_VARIABLE], relative_path)
     if not path.exists():
         raise FileNotFoundError(
             f"{path} is missing: run ./dev build, or set GRAPHLEASE_BUILD_DIR to another build"
