@@ -1,11 +1,18 @@
 # Enables CUDA for the GPU present, or for sm_90 when there is none.
 
+option(GRAPHLEASE_PORTABLE_KERNELS "Also compile for every GPU of compute capability 8.0 or later" OFF)
+
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   execute_process(
     COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
     OUTPUT_VARIABLE capabilities ERROR_QUIET)
   string(REGEX MATCHALL "([89]|[1-9][0-9])\\.[0-9]\n" architectures "${capabilities}")
   string(REGEX REPLACE "[.\n]" "" architectures "${architectures}")
+  if(GRAPHLEASE_PORTABLE_KERNELS)
+    # Code for 8.0 runs on every 8.x, and later GPUs compile the PTX of 9.0.
+    list(FILTER architectures EXCLUDE REGEX "^8.$")
+    list(PREPEND architectures 80-real 90)
+  endif()
   list(REMOVE_DUPLICATES architectures)
   if(NOT architectures)
     set(architectures 90)

@@ -24,6 +24,24 @@ function(graphlease_configure_target target)
     COMPILE_WARNING_AS_ERROR ${GRAPHLEASE_WARNINGS_AS_ERRORS})
 endfunction()
 
+# graphlease_export_symbols(<target> PUBLIC <pattern>... [PRIVATE <pattern>...])
+# A shared library exports only the C++ names that match. The private ones are
+# for our other libraries of this very release, which the loader then checks.
+function(graphlease_export_symbols target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "PUBLIC;PRIVATE")
+  # Of the patterns that match a name, the linker takes the last.
+  set(script "")
+  if(arg_PRIVATE)
+    set(script "GRAPHLEASE_PRIVATE_${PROJECT_VERSION} {\n  global: extern \"C++\" { ${arg_PRIVATE}; };\n};\n")
+  endif()
+  string(APPEND script
+    "GRAPHLEASE_${PROJECT_VERSION_MAJOR} {\n  global: extern \"C++\" { ${arg_PUBLIC}; };\n  local: *;\n};\n")
+  set(path ${CMAKE_CURRENT_BINARY_DIR}/${target}.map)
+  file(CONFIGURE OUTPUT ${path} CONTENT "${script}")
+  target_link_options(${target} PRIVATE LINKER:--version-script=${path})
+  set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${path})
+endfunction()
+
 # graphlease_add_test(<name> SOURCES <file>... LIBRARIES <target>... [LABELS <label>...])
 # A GoogleTest program. One of LIBRARIES supplies main().
 function(graphlease_add_test name)

@@ -48,3 +48,4 @@ target_link_options(graphlease_ort_plugin PRIVATE
 set_target_properties(graphlease_ort_plugin PROPERTIES
   OUTPUT_NAME graphlease_ort EXPORT_NAME ort_plugin
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+graphlease_install_library(graphlease_ort_plugin ort_plugin)

@@ -13,7 +13,6 @@ add_library(graphlease_core_objects OBJECT
   lease/stream_lease.cc
   lease/stream_record.cc
   lease/stream_table.cc
-  lease/watch.cc
   memory/arena.cc
   memory/guest_scratch.cc
   memory/mapped_range.cc
@@ -48,9 +47,15 @@ add_library(graphlease_core_objects OBJECT
 graphlease_configure_target(graphlease_core_objects)
 target_include_directories(graphlease_core_objects SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 # CUPTI is opened at run time, so only its header is needed here.
-find_path(GRAPHLEASE_CUPTI_INCLUDE_DIR cupti.h REQUIRED
+find_path(GRAPHLEASE_CUPTI_INCLUDE_DIR cupti.h
   HINTS ${CUDAToolkit_INCLUDE_DIRS} ${CUDAToolkit_BIN_DIR}/../extras/CUPTI/include)
-target_include_directories(graphlease_core_objects SYSTEM PRIVATE ${GRAPHLEASE_CUPTI_INCLUDE_DIR})
+if(GRAPHLEASE_CUPTI_INCLUDE_DIR)
+  target_sources(graphlease_core_objects PRIVATE lease/watch.cc)
+  target_include_directories(graphlease_core_objects SYSTEM PRIVATE ${GRAPHLEASE_CUPTI_INCLUDE_DIR})
+else()
+  message(STATUS "There is no cupti.h, so graphlease is built without the watch")
+  target_sources(graphlease_core_objects PRIVATE lease/watch_absent.cc)
+endif()
 target_link_libraries(graphlease_core_objects PUBLIC
   absl::status absl::statusor absl::strings absl::cord absl::inlined_vector
   Threads::Threads ${CMAKE_DL_LIBS})
@@ -62,18 +67,25 @@ set_target_properties(graphlease_core PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 target_compile_features(graphlease_core PUBLIC cxx_std_20)
 if(CMAKE_VERSION VERSION_LESS 3.25.2)
-  # Older CMake does not know that nvcc has C++20.
-  target_compile_options(graphlease_core INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>)
+  # Older CMake does not know that nvcc has C++20. The installed package decides
+  # for the CMake that reads it.
+  target_compile_options(graphlease_core INTERFACE
+    $<BUILD_INTERFACE:$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20>>)
 else()
-  target_compile_features(graphlease_core INTERFACE cuda_std_20)
+  target_compile_features(graphlease_core INTERFACE $<BUILD_INTERFACE:cuda_std_20>)
 endif()
 target_include_directories(graphlease_core PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(graphlease_core
-  PUBLIC absl::status absl::statusor CUDA::cudart
+  PUBLIC $<BUILD_INTERFACE:absl::status> $<BUILD_INTERFACE:absl::statusor> CUDA::cudart
   PRIVATE absl::strings absl::cord absl::inlined_vector Threads::Threads ${CMAKE_DL_LIBS})
 # CUDA, CUPTI and libc hold callbacks into the core, so it must stay mapped.
 target_link_options(graphlease_core PRIVATE LINKER:-z,nodelete)
+graphlease_export_symbols(graphlease_core
+  # The guard calls the second from inside the user's program.
+  PUBLIC "graphlease::[A-Z]*" "graphlease::internal::GuardedStreamDestroy*"
+  PRIVATE "graphlease::cuda::*" "graphlease::internal::*")
+graphlease_install_library(graphlease_core core)
 
 add_library(graphlease_guard OBJECT guard/destroy_guard.cc)
 graphlease_configure_target(graphlease_guard)
@@ -87,13 +99,16 @@ add_dependencies(graphlease graphlease_guard)
 target_link_libraries(graphlease INTERFACE
   $<BUILD_INTERFACE:$<TARGET_OBJECTS:graphlease_guard>> graphlease_core)
 target_link_options(graphlease INTERFACE $<HOST_LINK:LINKER:--wrap=cudaStreamDestroy>)
+graphlease_install_guard(graphlease graphlease_guard)
 
-find_package(GTest CONFIG QUIET GLOBAL)
-if(TARGET GTest::gtest)
-  add_subdirectory(testing)
+# What is not installed is built only if something links it.
+set(if_linked "")
+if(SKBUILD OR NOT GRAPHLEASE_INSTALL)
+  set(if_linked EXCLUDE_FROM_ALL)
 endif()
+add_subdirectory(testing ${if_linked})
 if(GRAPHLEASE_BUILD_OPS OR GRAPHLEASE_BUILD_PLUGIN)
-  add_subdirectory(ops)
+  add_subdirectory(ops ${if_linked})
 endif()
 if(GRAPHLEASE_BUILD_PLUGIN)
   add_subdirectory(model)

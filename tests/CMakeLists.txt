@@ -1,4 +1,7 @@
 find_package(GTest CONFIG REQUIRED)
+if(NOT GRAPHLEASE_CUPTI_INCLUDE_DIR)
+  message(FATAL_ERROR "The tests need cupti.h. Install CUPTI, or configure with -DGRAPHLEASE_BUILD_TESTS=OFF.")
+endif()
 
 add_subdirectory(support)
 add_subdirectory(sim)

@@ -14,6 +14,8 @@ if(GRAPHLEASE_BUILD_OPS)
   target_link_libraries(graphlease_ops
     PUBLIC graphlease_core CUDA::cublas
     PRIVATE absl::strings ${CMAKE_DL_LIBS})
+  graphlease_export_symbols(graphlease_ops PUBLIC "graphlease::ops::*")
+  graphlease_install_library(graphlease_ops ops)
 endif()
 
 if(GRAPHLEASE_BUILD_PLUGIN)

@@ -15,3 +15,6 @@ target_link_libraries(graphlease_testing
   PUBLIC graphlease_core
   PRIVATE absl::strings absl::cord
   INTERFACE graphlease GTest::gtest)
+# The public headers call these.
+graphlease_export_symbols(graphlease_testing PUBLIC "graphlease::internal::*")
+graphlease_install_library(graphlease_testing testing)

@@ -44,6 +44,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def _all_suites(scratch: Path) -> Iterator[_Suite]:
     for file in sorted((machine.ROOT / "tests").rglob("*.py")):
+        if file.is_relative_to(machine.ROOT / "tests" / "install"):
+            continue  # They belong to ./dev test-install, which makes their packages.
         if file.match("test_*.py") or file.match("*_test.py"):
             run = functools.partial(suites.run_pytest, file)
             name = str(file.relative_to(machine.ROOT))

@@ -1,0 +1,55 @@
+# Describes and installs the Abseil of this build, for hosts that have none.
+
+# Sets `result` to the shared libraries of Abseil that `targets` link, directly
+# or not. A static Abseil is inside our libraries already.
+function(_graphlease_abseil_libraries targets result)
+  set(seen "")
+  set(libraries "")
+  while(targets)
+    list(POP_FRONT targets target)
+    if(target IN_LIST seen OR NOT TARGET ${target})
+      continue()
+    endif()
+    list(APPEND seen ${target})
+    get_target_property(type ${target} TYPE)
+    if(target MATCHES "^absl::" AND type STREQUAL SHARED_LIBRARY)
+      list(APPEND libraries ${target})
+    endif()
+    get_target_property(own ${target} LINK_LIBRARIES)
+    get_target_property(passed_on ${target} INTERFACE_LINK_LIBRARIES)
+    string(REGEX MATCHALL "(absl::|graphlease_)[a-z0-9_]+" linked "${own};${passed_on}")
+    list(APPEND targets ${linked})
+  endwhile()
+  set(${result} ${libraries} PARENT_SCOPE)
+endfunction()
+
+# Installs the libraries that `targets` need into `destination`, under the names
+# that the loader asks for.
+function(graphlease_install_abseil_libraries targets destination)
+  _graphlease_abseil_libraries("${targets}" libraries)
+  foreach(library IN LISTS libraries)
+    install(CODE "
+      file(REAL_PATH \"$<TARGET_FILE:${library}>\" library)
+      file(INSTALL \"\${library}\" RENAME $<TARGET_SONAME_FILE_NAME:${library}>
+        DESTINATION \"\${CMAKE_INSTALL_PREFIX}/${destination}\")" COMPONENT core)
+  endforeach()
+endfunction()
+
+# Abseil is under the same licence as graphlease.
+function(graphlease_install_abseil_licence destination)
+  install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION ${destination}
+    RENAME LICENSE.abseil COMPONENT core)
+endfunction()
+
+# Sets `folder` to the one that holds absl/, and `namespace` to the inline
+# namespace of that Abseil, which stands for its binary interface.
+function(graphlease_describe_abseil folder namespace)
+  get_target_property(hints absl::status INTERFACE_INCLUDE_DIRECTORIES)
+  string(REGEX REPLACE "\\$<BUILD_INTERFACE:([^>]*)>" "\\1" hints "${hints}")
+  find_path(abseil_headers absl/base/options.h HINTS ${hints} REQUIRED NO_CACHE NO_DEFAULT_PATH)
+  file(STRINGS ${abseil_headers}/absl/base/options.h line
+    REGEX "^#define ABSL_OPTION_INLINE_NAMESPACE_NAME ")
+  string(REGEX MATCH "[^ ]+$" name "${line}")
+  set(${folder} ${abseil_headers} PARENT_SCOPE)
+  set(${namespace} ${name} PARENT_SCOPE)
+endfunction()
