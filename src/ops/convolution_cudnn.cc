@@ -88,14 +88,6 @@ std::optional<cudnn::Problem> ProblemOf(const Convolution& convolution) {
   return problem;
 }
 
-absl::StatusOr<const void*> Stage(Recorder& recorder,
-                                  const std::optional<Input>& input) {
-  if (!input.has_value()) return nullptr;
-  GL_ASSIGN_OR_RETURN(const std::byte* const buffer,
-                      recorder.Stage(input->buffer));
-  return buffer + ByteOffset(input->layout);
-}
-
 // The output itself, or scratch if it is bound: staging it would copy its whole
 // buffer back.
 absl::StatusOr<Output> FixedOutput(Recorder& recorder, const Output& output,

@@ -13,14 +13,6 @@ namespace {
 
 using ops::internal::Product;
 
-absl::StatusOr<const void*> Stage(Recorder& recorder,
-                                  const std::optional<Input>& input) {
-  if (!input.has_value()) return nullptr;
-  GL_ASSIGN_OR_RETURN(const std::byte* const buffer,
-                      recorder.Stage(input->buffer));
-  return buffer + ByteOffset(input->layout);
-}
-
 absl::Status StageAndLaunch(Recorder& recorder, const MatMul& matmul,
                             Product& product) {
   GL_ASSIGN_OR_RETURN(product.a, Stage(recorder, matmul.a));

@@ -1,5 +1,8 @@
 #include "src/ops/tensor.h"
 
+#include "src/base/status_macros.h"
+#include "src/ops/traversal.h"
+
 namespace graphlease::kernels {
 
 Layout DenseLayout(DataType type, const Dims& dims) {
@@ -16,6 +19,14 @@ int64_t ElementCount(const Dims& dims) {
   int64_t count = 1;
   for (const int64_t extent : dims) count *= extent;
   return count;
+}
+
+absl::StatusOr<const void*> Stage(Recorder& recorder,
+                                  const std::optional<Input>& input) {
+  if (!input.has_value()) return nullptr;
+  GL_ASSIGN_OR_RETURN(const std::byte* const buffer,
+                      recorder.Stage(input->buffer));
+  return buffer + ByteOffset(input->layout);
 }
 
 }  // namespace graphlease::kernels

@@ -10,9 +10,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "absl/container/inlined_vector.h"
+#include "absl/status/statusor.h"
 #include "graphlease/bindings.h"
+#include "graphlease/recorder.h"
 #include "src/base/data_type.h"
 
 namespace graphlease::kernels {
@@ -44,6 +47,11 @@ struct Output {
 Layout DenseLayout(DataType type, const Dims& dims);
 
 int64_t ElementCount(const Dims& dims);
+
+// For a library call: the input's first element, in a buffer that never moves.
+// Null without an input.
+absl::StatusOr<const void*> Stage(Recorder& recorder,
+                                  const std::optional<Input>& input);
 
 }  // namespace graphlease::kernels
 
