@@ -17,6 +17,7 @@ class Encoder(Model):
     width: int = 768
     vocabulary: int = 30522
     attention: str = "sdpa"
+    pooler: bool = True
 
     @property
     def name(self) -> str:
@@ -37,7 +38,8 @@ class Encoder(Model):
             initializer_range=self.width**-0.5,
             attn_implementation=self.attention,
         )
-        body = getattr(transformers, f"{self.family}Model")(config)
+        body = getattr(transformers, f"{self.family}Model")(config, add_pooling_layer=self.pooler)
+        names = self.outputs()
 
         class Wrapper(torch.nn.Module):  # type: ignore[misc]
             def __init__(self) -> None:
@@ -46,7 +48,7 @@ class Encoder(Model):
 
             def forward(self, ids: Any, mask: Any, types: Any) -> Any:
                 result = self.body(input_ids=ids, attention_mask=mask, token_type_ids=types)
-                outputs = result.last_hidden_state, result.pooler_output
+                outputs = [result[name] for name in names]
                 # NumPy has no bfloat16.
                 return tuple(x.float() if x.dtype == torch.bfloat16 else x for x in outputs)
 
@@ -57,7 +59,7 @@ class Encoder(Model):
         return {name: {0: "batch", 1: "length"} for name in names}
 
     def outputs(self) -> list[str]:
-        return ["last_hidden_state", "pooler_output"]
+        return ["last_hidden_state", "pooler_output"] if self.pooler else ["last_hidden_state"]
 
     def feeds(self) -> list[Feed]:
         random = np.random.default_rng(0)

@@ -1,4 +1,4 @@
-"""Writes a model as ONNX. Only the zoo's worker processes import this, and PyTorch with it."""
+"""Writes a model as ONNX. Only worker processes import this, and PyTorch with it."""
 
 import warnings
 from pathlib import Path
@@ -11,7 +11,7 @@ from tests.models.model import Export
 _TYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 
-def _seeded_module(export: Export) -> Any:
+def seeded_module(export: Export) -> Any:
     torch.manual_seed(0)
     module = export.model.module().eval().requires_grad_(False)
     # Left at zero or one, these would hide a term that was dropped.
@@ -43,7 +43,7 @@ def write(export: Export, path: Path) -> None:
     example = [torch.from_numpy(feed[name]) for name in inputs]
     example = [x.to(_TYPES[export.precision]) if x.is_floating_point() else x for x in example]
 
-    module = _seeded_module(export)
+    module = seeded_module(export)
     if export.exporter == "dynamo":
         shapes = torch.export.ShapesCollection()
         for tensor, axes in zip(example, inputs.values(), strict=True):

@@ -1,80 +1,27 @@
 """Exports models and takes the CPU provider's answers, on all cores, and compares with them.
 
-Both are kept under ~/.cache/graphlease/zoo, or GRAPHLEASE_CACHE_DIR. A suite makes one `Zoo` in a
-module's fixture; its cases then run on the GPU while later exports are still being written.
+A suite makes one `Zoo` in a module's fixture; its cases then run on the GPU while later exports are
+still being written.
 """
 
-import fcntl
-import hashlib
-import importlib.metadata
 import importlib.util
-import inspect
 import multiprocessing
 import os
-import shutil
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime as ort
 import pytest
 from numpy.typing import NDArray
 
+from tests.models import export_cache
 from tests.models.model import Export, Model
 from tests.support import provider
 
 # For ‖a - b‖ / ‖b‖. bf16 has three bits fewer than fp16.
 TOLERANCES = {"fp32": 1e-4, "fp16": 1e-2, "bf16": 8e-2}
-
-_PACKAGES = ("torch", "transformers", "onnxscript")
-_MODEL = "model.onnx"
-_ANSWERS = "answers.npz"
-
-
-def _folder(export: Export, kind: str) -> Path:
-    """Named after all that its content depends on, so that none is ever stale."""
-    sources = [Path(inspect.getfile(type(export.model))), Path(__file__).with_name("exporting.py")]
-    facts = [source.read_text() for source in sources] + [repr(export)]
-    facts += [importlib.metadata.version(name).partition("+")[0] for name in _PACKAGES]
-    digest = hashlib.sha256("\0".join(facts).encode()).hexdigest()[:12]
-    cache = Path(os.environ.get("GRAPHLEASE_CACHE_DIR", Path.home() / ".cache" / "graphlease"))
-    return cache / "zoo" / f"{export}-{kind}-{digest}"
-
-
-def _fill_once(folder: Path, fill: Callable[[Path], None]) -> Path:
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with open(f"{folder}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not folder.exists():
-            start = time.monotonic()
-            partial = Path(f"{folder}.partial")
-            shutil.rmtree(partial, ignore_errors=True)
-            partial.mkdir()
-            fill(partial)
-            partial.rename(folder)
-            print(f"made {folder.name} in {time.monotonic() - start:.1f} s", flush=True)
-    return folder
-
-
-def _make_model(export: Export) -> Path:
-    from tests.models import exporting
-
-    return _fill_once(_folder(export, "model"), lambda to: exporting.write(export, to / _MODEL))
-
-
-def _make_answers(export: Export) -> Path:
-    def fill(folder: Path) -> None:
-        settings = ort.SessionOptions()
-        settings.intra_op_num_threads = 2
-        settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        path = _make_model(export) / _MODEL
-        session = ort.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
-        np.savez(folder / _ANSWERS, *export.model.answers(session, on_gpu=False))
-
-    return _fill_once(_folder(export, "answers"), fill)
 
 
 def relative_error(actual: NDArray[Any], expected: NDArray[Any]) -> float:
@@ -94,28 +41,26 @@ class Zoo:
         # The slowest first.
         ordered = sorted(exports, key=lambda export: export.exporter != "dynamo")
         for export in ordered:
-            self._start(
-                _folder(Export(export.model), "answers"), _make_answers, Export(export.model)
-            )
+            self._start(export_cache.answers_path(export.model), export_cache.answer, export.model)
         for export in ordered:
-            self._start(_folder(export, "model"), _make_model, export)
+            self._start(export_cache.model_path(export), export_cache.export, export)
 
-    def _start(self, folder: Path, make: Callable[[Export], Path], export: Export) -> None:
-        if not folder.exists() and folder not in self._jobs:
-            self._jobs[folder] = self._pool.submit(make, export)
+    def _start(self, path: Path, make: Callable[[Any], Path], subject: Export | Model) -> None:
+        if not path.exists() and path not in self._jobs:
+            self._jobs[path] = self._pool.submit(make, subject)
 
-    def _finished(self, folder: Path) -> Path:
-        return folder if folder.exists() else self._jobs[folder].result()
+    def _finished(self, path: Path) -> Path:
+        return path if path.exists() else self._jobs[path].result()
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
 
     def path(self, export: Export) -> Path:
-        return self._finished(_folder(export, "model")) / _MODEL
+        return self._finished(export_cache.model_path(export))
 
     def expected(self, model: Model) -> list[NDArray[Any]]:
         """The answers of the CPU provider, in fp32 on the same weights."""
-        with np.load(self._finished(_folder(Export(model), "answers")) / _ANSWERS) as stored:
+        with np.load(self._finished(export_cache.answers_path(model))) as stored:
             return list(stored.values())
 
     def check(self, export: Export, rounds: int = 3, **options: Any) -> dict[str, Any]:
@@ -141,7 +86,7 @@ class Zoo:
 
 def serve(request: pytest.FixtureRequest, preload: Sequence[str] = ()) -> Iterator[Zoo]:
     """The body of a module's fixture: a zoo of the `export` parameters of its selected cases."""
-    for name in _PACKAGES:
+    for name in export_cache.PACKAGES:
         if importlib.util.find_spec(name) is None:
             pytest.skip(f"needs {name}: pip install -r tests/benchmarks/requirements.txt")
     zoo = Zoo(

@@ -32,6 +32,12 @@ def built(relative_path: str) -> Path:
     return path
 
 
+def cache_dir() -> Path:
+    """Where what is slow to make is kept between runs."""
+    shared = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("GRAPHLEASE_CACHE_DIR") or shared / "graphlease")
+
+
 def onnxruntime_library() -> Path:
     """The Python package's libonnxruntime, which C++ programs open at run time."""
     package = importlib.util.find_spec("onnxruntime")

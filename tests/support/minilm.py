@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import json
-import os
 import shutil
 import tempfile
 import zipfile
@@ -22,7 +21,6 @@ REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 MODEL = "onnx/model.onnx"
 TOKENIZER = "tokenizer.json"
-CONFIG = "config.json"
 
 # Where a bundle keeps the pack.
 PACK_PATH = Path("models/all-MiniLM-L6-v2.zip")
@@ -46,8 +44,7 @@ def pack(source: Path, archive_path: Path) -> None:
     with zipfile.ZipFile(archive_path, "w") as archive:
         archive.writestr("manifest.json", json.dumps(manifest))
         archive.writestr(MODEL, model)
-        for name in (TOKENIZER, CONFIG):
-            archive.write(source / name, name, zipfile.ZIP_DEFLATED)
+        archive.write(source / TOKENIZER, TOKENIZER, zipfile.ZIP_DEFLATED)
 
 
 def unpack(archive_path: Path, cache: Path) -> Path:
@@ -61,7 +58,7 @@ def unpack(archive_path: Path, cache: Path) -> Path:
             return folder
         cache.mkdir(parents=True, exist_ok=True)
         partial = Path(tempfile.mkdtemp(dir=cache))
-        archive.extractall(partial, [TOKENIZER, CONFIG])
+        archive.extract(TOKENIZER, partial)
         (partial / MODEL).parent.mkdir()
         (partial / MODEL).write_bytes(
             _convert_weights(archive.read(MODEL), onnx.TensorProto.FLOAT16, np.float32)
@@ -80,7 +77,7 @@ def _download() -> Path:
     try:
         paths = [
             huggingface_hub.hf_hub_download(REPOSITORY, name, revision=REVISION)
-            for name in (CONFIG, TOKENIZER, MODEL)
+            for name in (TOKENIZER, MODEL)
         ]
     except Exception as error:
         raise OSError(
@@ -92,10 +89,9 @@ def _download() -> Path:
 
 @functools.cache
 def directory() -> Path:
-    """A folder with MODEL, TOKENIZER and CONFIG."""
+    """A folder with MODEL and TOKENIZER."""
     if (machine.ROOT / PACK_PATH).exists():
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        return unpack(machine.ROOT / PACK_PATH, cache / "graphlease")
+        return unpack(machine.ROOT / PACK_PATH, machine.cache_dir())
     return _download()
 
 
