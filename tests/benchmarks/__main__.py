@@ -2,76 +2,94 @@
 
 import argparse
 import importlib.metadata
-import json
+import signal
 import sys
 from pathlib import Path
-from typing import Any
 
-from tests.benchmarks import session_program, timing
+import onnxruntime
+
+from tests.benchmarks import chart, session_program, tables, timing
+from tests.benchmarks.results import Results
+from tests.benchmarks.scenarios import SCENARIOS
+from tests.benchmarks.schedule import Schedule
 from tests.benchmarks.workloads import WORKLOADS
 from tests.support import machine
 
-_JSON_VERSION = 1
 
-
-def _print_table(workload: str, results: dict[str, dict[str, Any]]) -> None:
-    print(f"{workload:28}{'median us':>10}{'p99 us':>10}{'cosine':>10}{'kernels':>9}")
-    for name, result in results.items():
-        kernels = sum(graph["kernels"] for graph in result.get("graphs", [])) or ""
-        print(
-            f"  {name:26}{result['median_us']:10.1f}{result['p99_us']:10.1f}"
-            f"{result['cosine']:10.5f}{kernels:>9}"
-        )
-
-
-def _time_models(arguments: argparse.Namespace) -> tuple[dict[str, str], dict[str, Any]]:
-    # PyTorch comes before the plugin, so that both use the cuBLAS that PyTorch ships.
-    from tests.benchmarks import measurement
-
-    versions = {name: importlib.metadata.version(name) for name in ("torch", "transformers")}
-    versions["onnxruntime"] = importlib.import_module("onnxruntime").__version__
-    print(f"{machine.gpu_name()}; " + ", ".join(" ".join(pair) for pair in versions.items()))
-    results = {}
-    for name in arguments.model or WORKLOADS:
-        print(f"preparing {name}", file=sys.stderr)
-        workload = WORKLOADS[name]()
-        results[name] = measurement.measure(workload, arguments.rounds, not arguments.no_peers)
-        _print_table(name, results[name])
-    return versions, results
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="bench", description=__doc__)
+def _parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="bench",
+        description=__doc__,
+        epilog="Without --session, --model or --scenario, it runs all of the three.",
+    )
     add = parser.add_argument
-    add("--session", action="store_true", help="only the session, unless --model is given too")
-    add("--model", action="append", choices=WORKLOADS, help="only this one; may be repeated")
+    add("--session", action="store_true", help="the session beside plain CUDA")
+    add("--model", action="append", choices=WORKLOADS, default=[], help="may be repeated")
+    add("--scenario", action="append", choices=SCENARIOS, default=[], help="may be repeated")
     add("--no-peers", action="store_true", help="time only graphlease")
+    add("--profile", action="store_true", help="show each model's time by kernel")
     add("--rounds", type=int, default=20, help=f"of {timing.CALLS_PER_TURN} calls each")
-    add("--json", type=Path, metavar="FILE", help="write the results there too")
+    add(
+        "--prepare-timeout",
+        type=float,
+        default=1800,
+        metavar="SECONDS",
+        help="go on without the contenders that take longer to export or compile",
+    )
+    add("--json", type=Path, metavar="FILE", help="write the results there too, as they come")
+    add("--chart", type=Path, metavar="FILE", help="draw the models' times there, as SVG")
     arguments = parser.parse_args()
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
+    if not 0 < arguments.prepare_timeout < 1e6:
+        parser.error("--prepare-timeout must be between 0 and a million seconds")
+    if not (arguments.session or arguments.model or arguments.scenario):
+        arguments.session, arguments.model, arguments.scenario = True, WORKLOADS, SCENARIOS
+    return arguments
+
+
+def main() -> None:
+    arguments = _parse()
     if machine.gpu_name() is None:
         sys.exit("bench: there is no GPU here")
+    results = Results(gpu=machine.gpu_name())
 
-    session = session_program.run() if arguments.session or not arguments.model else {}
-    versions: dict[str, str] = {}
-    results: dict[str, Any] = {}
-    if arguments.model or not arguments.session:
-        versions, results = _time_models(arguments)
-    if arguments.json:
-        content = {
-            "version": _JSON_VERSION,
-            "gpu": machine.gpu_name(),
-            "packages": versions,
-            "results": results,
-            "session": session,
-        }
-        arguments.json.write_text(json.dumps(content, indent=2) + "\n")
+    def save() -> None:
+        if arguments.json:
+            results.save(arguments.json)
+        if arguments.chart:
+            arguments.chart.write_text(chart.draw(results))
+
+    # A path that cannot be written should fail now.
+    save()
+    if arguments.session:
+        try:
+            results.session = session_program.run()
+        except OSError as error:
+            results.failures["session"] = str(error)
+        save()
+    if arguments.model or arguments.scenario:
+        results.packages = {n: importlib.metadata.version(n) for n in ("torch", "transformers")}
+        results.packages["onnxruntime"] = onnxruntime.__version__
+        Schedule(
+            {name: WORKLOADS[name] for name in arguments.model},
+            {name: SCENARIOS[name] for name in arguments.scenario},
+            with_peers=not arguments.no_peers,
+            with_profile=arguments.profile,
+            rounds=arguments.rounds,
+            prepare_timeout_seconds=arguments.prepare_timeout,
+        ).run(results, save)
+        print(tables.everything(results))
+    if results.failures:
+        sys.exit("\n".join(f"bench: {what}: {why}" for what, why in results.failures.items()))
 
 
 if __name__ == "__main__":
+    # Ends the workers too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         main()
     except OSError as error:
         sys.exit(f"bench: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,93 +1,124 @@
-"""The ways to run a workload, all on one stream, with inputs and output on the device."""
+"""The ways to run a workload, with inputs and output on the device. Each lives in a worker."""
 
-import dataclasses
-import functools
+import time
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
-from tests.benchmarks.workloads import Forward, Workload
+from tests.benchmarks import gpu, kernel_profile, timing, workloads
+from tests.benchmarks.torch_models import TorchModel
+from tests.benchmarks.workloads import Compilation, Workload
+from tests.models import export_cache
 from tests.support import provider
 
-_WARM_UP_CALLS = 5
+_PROFILED_CALLS = 11
 
 
-@dataclasses.dataclass(frozen=True)
 class Contender:
-    # Queues one run, and returns the tensor that it writes.
-    run: Callable[[], torch.Tensor]
-    # What it can tell of how it ran.
-    details: Callable[[], dict[str, Any]] = dict
+    # Queues one run, which writes `_output`.
+    _run: Callable[[], object]
+    _output: Any
+
+    def __init__(self) -> None:
+        self._stream = gpu.use_new_stream()
+
+    def turn(self) -> list[int]:
+        with gpu.exclusive(), torch.inference_mode():
+            return timing.turn(self._run, self._stream.synchronize)
+
+    def answer(self) -> NDArray[Any]:
+        with torch.inference_mode():
+            # So that a run that writes nothing cannot pass.
+            self._output.zero_()
+            self._run()
+            return np.asarray(self._output.cpu())
+
+    def details(self) -> dict[str, Any]:
+        """What it can tell of how it ran."""
+        return {}
+
+    def profile(self) -> list[dict[str, Any]]:
+        return kernel_profile.summarize(gpu.kernels(self._run, _PROFILED_CALLS), _PROFILED_CALLS)
 
 
-class Track:
-    """What the contenders of one workload share. Its stream must be PyTorch's current one."""
+class _TorchContender(Contender):
+    def __init__(self, workload: Workload, attention: str = "sdpa") -> None:
+        self._model = TorchModel(workloads.with_attention(workload.network, attention))
+        super().__init__()
+        torch.backends.cudnn.benchmark = True
+        self._model.move_to_gpu()
+        self._inputs = self._model.upload(workload.feed())
 
-    def __init__(self, workload: Workload, stream: torch.cuda.Stream) -> None:
-        self.workload = workload
-        self.stream = stream
-        self.inputs = {
-            name: torch.from_numpy(values).to(stream.device)
-            for name, values in workload.inputs.items()
+    def _capture(self, forward: Callable[[Any], Any]) -> None:
+        with gpu.exclusive(), torch.no_grad():
+            self._run, self._output = gpu.capture(lambda: forward(self._inputs), self._stream)
+
+
+class TorchEager(_TorchContender):
+    def __init__(self, workload: Workload) -> None:
+        super().__init__(workload)
+        self._run = self._forward
+        with gpu.exclusive():
+            self._forward()
+
+    def _forward(self) -> None:
+        self._output = self._model.forward(self._inputs)
+
+    def work(self) -> dict[str, int]:
+        return self._model.work(self._inputs)
+
+    def peaks(self) -> dict[str, float]:
+        with gpu.exclusive():
+            return gpu.peaks()
+
+
+class TorchGraph(_TorchContender):
+    def __init__(self, workload: Workload) -> None:
+        super().__init__(workload)
+        self._capture(self._model.forward)
+
+
+class TorchCompiled(_TorchContender):
+    def __init__(self, workload: Workload, compilation: Compilation) -> None:
+        from tests.benchmarks import compiling
+
+        super().__init__(workload, compilation.attention)
+        # It owns the frozen weights that the graph reads.
+        self._compiled = compiling.compile_as(compilation, self._model.forward)
+        start = time.monotonic()
+        with torch.no_grad():
+            self._compiled(self._inputs)
+        self._details = {
+            "first_call_s": time.monotonic() - start,
+            "from_cache": compiling.came_from_cache(),
         }
-        self.forward: Forward = workload.torch_model(str(stream.device))
-        self.expected = self.forward(self.inputs)
+        self._capture(self._compiled)
+
+    def details(self) -> dict[str, Any]:
+        return self._details
 
 
-def _torch_eager(track: Track) -> Contender:
-    return Contender(lambda: track.forward(track.inputs))
+class GraphLease(Contender):
+    def __init__(self, workload: Workload, use_graphs: bool) -> None:
+        path = export_cache.export(workloads.export_of(workload.network))
+        super().__init__()
+        self._session = session = provider.session(
+            path, user_compute_stream=self._stream.cuda_stream, enable_cuda_graph=int(use_graphs)
+        )
+        feed = workload.feed()
+        first, *caches = (each.name for each in session.get_outputs())
+        self._inputs = gpu.upload(feed)
+        outputs = gpu.upload({first: session.run([first], feed)[0]})
+        self._output = outputs[first]
+        for name in caches:
+            outputs[name] = self._inputs[name.replace("present", "past_key_values")]
+        binding = gpu.bind(session, self._inputs, outputs)
+        self._run = lambda: session.run_with_iobinding(binding)
 
-
-def _torch_graph(track: Track) -> Contender:
-    for _ in range(_WARM_UP_CALLS):
-        track.forward(track.inputs)
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, stream=track.stream):
-        output = track.forward(track.inputs)
-
-    def run() -> torch.Tensor:
-        graph.replay()
-        return output
-
-    return Contender(run)
-
-
-def _bound(tensor: torch.Tensor) -> tuple[str, int, np.dtype[Any], list[int], int]:
-    element_type = np.dtype(str(tensor.dtype).removeprefix("torch."))
-    return "cuda", tensor.device.index, element_type, list(tensor.shape), tensor.data_ptr()
-
-
-def _graphlease(track: Track, use_graphs: bool) -> Contender:
-    session = provider.session(
-        track.workload.onnx_model,
-        user_compute_stream=track.stream.cuda_stream,
-        enable_cuda_graph=int(use_graphs),
-    )
-    output = track.expected.new_zeros(track.expected.shape)
-    binding = session.io_binding()
-    for name, tensor in track.inputs.items():
-        binding.bind_input(name, *_bound(tensor))
-    binding.bind_output(session.get_outputs()[0].name, *_bound(output))
-
-    def run() -> torch.Tensor:
-        session.run_with_iobinding(binding)
-        return output
-
-    def details() -> dict[str, Any]:
-        report = provider.report(session)
+    def details(self) -> dict[str, Any]:
+        report = provider.report(self._session)
         graphs = [subgraph["graph"] for subgraph in report["subgraphs"] if subgraph["graph"]]
         return {"counters": report["counters"], "graphs": graphs}
-
-    return Contender(run, details)
-
-
-PEERS: dict[str, Callable[[Track], Contender]] = {
-    "PyTorch eager": _torch_eager,
-    "PyTorch CUDA graph": _torch_graph,
-}
-OURS: dict[str, Callable[[Track], Contender]] = {
-    "graphlease, no graphs": functools.partial(_graphlease, use_graphs=False),
-    "graphlease": functools.partial(_graphlease, use_graphs=True),
-}

@@ -1,45 +1,98 @@
 """Checks and times the contenders of one workload."""
 
 import dataclasses
-import sys
+import functools
+from collections.abc import Callable
 from typing import Any
 
-import torch
-
-from tests.benchmarks import contenders, timing
+from tests.benchmarks import agreement, timing
+from tests.benchmarks.results import COMPILED, EAGER, GRAPH, NO_GRAPHS, OURS
+from tests.benchmarks.workers import Worker
 from tests.benchmarks.workloads import Workload
 
-_LEAST_COSINE = 0.999
+Cells = dict[str, dict[str, Any]]
 
 
-def _checked_cosine(name: str, contender: contenders.Contender, track: contenders.Track) -> float:
-    """The worst cosine with PyTorch's eager output, over vectors along the last axis."""
-    # Cleared, so that a run that writes nothing cannot pass.
-    contender.run().zero_()
-    actual, expected = contender.run().float(), track.expected.float()
-    cosine = float(torch.nn.functional.cosine_similarity(actual, expected, dim=-1).min())
-    if not cosine >= _LEAST_COSINE:
-        sys.exit(f"bench: the output of '{name}' is wrong: cosine {cosine} with PyTorch's")
-    return cosine
+class Race:
+    def __init__(
+        self,
+        name: str,
+        workload: Workload,
+        with_peers: bool,
+        on_failure: Callable[[str, str], None],
+        contenders: str = "tests.benchmarks.contenders",
+    ) -> None:
+        """Starts a worker for each contender, and for each way to compile."""
+        self._workload = workload
+        self._with_peers = with_peers
+        self.workers: dict[str, Worker] = {}
 
+        def enter(contender: str, kind: str, *arguments: object) -> None:
+            self.workers[contender] = Worker(
+                f"{name}: {contender}", on_failure, f"{contenders}:{kind}", workload, *arguments
+            )
 
-def measure(workload: Workload, rounds: int, with_peers: bool) -> dict[str, dict[str, Any]]:
-    makers = {**(contenders.PEERS if with_peers else {}), **contenders.OURS}
-    stream = torch.cuda.Stream()
-    with torch.cuda.stream(stream), torch.inference_mode():
-        track = contenders.Track(workload, stream)
-        ready = {}
-        for name, make in makers.items():
-            print(f"  preparing {name}", file=sys.stderr)
-            ready[name] = make(track)
-        print(f"  timing {rounds} rounds", file=sys.stderr)
-        runs = {name: contender.run for name, contender in ready.items()}
-        times = timing.interleave(runs, stream.synchronize, rounds)
-        return {
-            name: {
-                **dataclasses.asdict(times[name]),
-                "cosine": _checked_cosine(name, contender, track),
-                **contender.details(),
-            }
-            for name, contender in ready.items()
+        # It gives the expected output, and so is needed without peers too.
+        enter(EAGER, "TorchEager")
+        if with_peers:
+            enter(GRAPH, "TorchGraph")
+            for compilation in workload.compilations:
+                enter(f"{COMPILED} ({compilation})", "TorchCompiled", compilation)
+        enter(NO_GRAPHS, "GraphLease", False)
+        enter(OURS, "GraphLease", True)
+
+    def run(self, rounds: int) -> Cells:
+        """The figures of those that finish with the right output."""
+        expected = self.workers[EAGER].call("answer")
+        if expected is None:
+            return {}
+        turns = {
+            contender: functools.partial(worker.call, "turn")
+            for contender, worker in self.workers.items()
+            if self._with_peers or contender != EAGER
         }
+        cells = {}
+        for contender, summary in timing.interleave(turns, rounds).items():
+            worker = self.workers[contender]
+            answer, details = worker.call("answer"), worker.call("details")
+            if not worker.alive:
+                continue
+            try:
+                cosine = agreement.checked_cosine(answer, expected)
+                cells[contender] = {**dataclasses.asdict(summary), "cosine": cosine, **details}
+            except ValueError as error:
+                worker.fail(str(error))
+        return self._keep_best_compilation(cells)
+
+    def _keep_best_compilation(self, cells: Cells) -> Cells:
+        tried = {
+            str(compilation): cells.pop(contender)
+            for compilation in self._workload.compilations
+            if (contender := f"{COMPILED} ({compilation})") in cells
+        }
+        if tried:
+            best = min(tried, key=lambda way: tried[way]["median_us"])
+            cells[COMPILED] = {**tried[best], "compilation": best, "compilations": tried}
+        return cells
+
+    def verdict(self, cells: Cells, peaks: dict[str, float]) -> dict[str, Any]:
+        """How graphlease stands to its goal and to the card's limits."""
+        verdict: dict[str, Any] = {"title": self._workload.title, "goal": self._workload.goal}
+        if OURS in cells and COMPILED in cells:
+            speedup = cells[COMPILED]["median_us"] / cells[OURS]["median_us"]
+            verdict |= {"speedup": speedup, "met": speedup >= self._workload.goal}
+        if peaks and (work := self.workers[EAGER].call("work")):
+            floors = {
+                "bandwidth": work["bytes"] / peaks["bytes_per_second"] * 1e6,
+                "arithmetic": work["flops"] / peaks["flops_per_second"] * 1e6,
+            }
+            limit = max(floors, key=floors.__getitem__)
+            verdict |= {**work, "floor_us": floors[limit], "limited_by": limit}
+        return verdict
+
+    def to_profile(self, cells: Cells) -> list[tuple[Worker, dict[str, Any]]]:
+        """The workers of graphlease and of its strongest peer, each with its cell."""
+        pairs = [(self.workers[OURS], cells[OURS])] if OURS in cells else []
+        if peer := cells.get(COMPILED):
+            pairs.append((self.workers[f"{COMPILED} ({peer['compilation']})"], peer))
+        return pairs

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 CALLS_PER_TURN = 50
-# A turn starts with the caches as its predecessor left them.
+# A turn starts with the GPU and its caches as its predecessor left them.
 UNTIMED_CALLS_PER_TURN = 5
 
 
@@ -24,28 +24,36 @@ def summarize(nanoseconds: Sequence[int]) -> Summary:
     return Summary(float(median), float(p99), len(nanoseconds))
 
 
-def _turn(run: Callable[[], object], wait: Callable[[], None]) -> list[int]:
-    times = []
-    for _ in range(UNTIMED_CALLS_PER_TURN + CALLS_PER_TURN):
-        start = time.perf_counter_ns()
-        run()
-        wait()
-        times.append(time.perf_counter_ns() - start)
+def nanoseconds_of(run: Callable[[], object], wait: Callable[[], object] = tuple) -> int:
+    """Wall clock from the call until `wait` returns."""
+    start = time.perf_counter_ns()
+    run()
+    wait()
+    return time.perf_counter_ns() - start
+
+
+def turn(run: Callable[[], object], wait: Callable[[], object]) -> list[int]:
+    gc.disable()
+    try:
+        times = [nanoseconds_of(run, wait) for _ in range(UNTIMED_CALLS_PER_TURN + CALLS_PER_TURN)]
+    finally:
+        gc.enable()
     return times[UNTIMED_CALLS_PER_TURN:]
 
 
 def interleave(
-    runs: Mapping[str, Callable[[], object]], wait: Callable[[], None], rounds: int
+    turns: Mapping[str, Callable[[], list[int] | None]], rounds: int
 ) -> dict[str, Summary]:
-    """Wall clock from each call until `wait` returns. Turns spread clock drift over all alike."""
-    names = list(runs)
+    """Turns in rotating order spread clock drift over all alike. One that gives None drops out."""
+    names = list(turns)
     times: dict[str, list[int]] = {name: [] for name in names}
-    gc.disable()
-    try:
-        for first in range(rounds):
-            for offset in range(len(names)):
-                name = names[(first + offset) % len(names)]
-                times[name] += _turn(runs[name], wait)
-    finally:
-        gc.enable()
-    return {name: summarize(times[name]) for name in names}
+    for first in range(rounds):
+        for offset in range(len(names)):
+            name = names[(first + offset) % len(names)]
+            if name not in times:
+                continue
+            if taken := turns[name]():
+                times[name] += taken
+            else:
+                del times[name]
+    return {name: summarize(taken) for name, taken in times.items()}

@@ -1,62 +1,109 @@
-"""The models that are timed: each as ONNX and as PyTorch, with the same weights and inputs."""
+"""What is timed: the models, their sizes and inputs, and the goal for each."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
-from typing import Any
 
-import onnx
-from numpy.typing import NDArray
-from onnx import numpy_helper
+import numpy as np
 
-from tests.support import minilm
+from tests.models.decoders import Decoder
+from tests.models.encoders import Encoder
+from tests.models.model import Export, Feed
+from tests.models.vision import Classifier
 
-# Takes and returns PyTorch tensors. Only the code that needs PyTorch imports it.
-Forward = Callable[[Mapping[str, Any]], Any]
+Network = Encoder | Decoder | Classifier
+
+MINILM = Encoder("minilm", layers=6, width=384, pooler=False)
+BERT = Encoder("bert", pooler=False)
+RESNET = Classifier("resnet50", gain=1.2)
+# The sizes of SmolLM2-135M.
+GROWING_LLAMA = Decoder("llama", "Llama", 30, 9, 3, 576, 1536, 49152)
+FIXED_LLAMA = dataclasses.replace(GROWING_LLAMA, capacity=256)
+
+
+@dataclasses.dataclass(frozen=True)
+class Compilation:
+    """One way to call torch.compile."""
+
+    mode: str
+    frozen_weights: bool = True
+    coordinate_descent: bool = False
+    # With "eager", the compiler sees attention's products and may make its own kernels of them.
+    attention: str = "sdpa"
+
+    def __str__(self) -> str:
+        return self.mode if self.attention == "sdpa" else f"{self.mode}, {self.attention} attention"
+
+
+_MODES = ("default", "max-autotune-no-cudagraphs")
 
 
 @dataclasses.dataclass(frozen=True)
 class Workload:
-    onnx_model: bytes
-    inputs: dict[str, NDArray[Any]]
-    # Builds the PyTorch model on the named device.
-    torch_model: Callable[[str], Forward]
+    title: str
+    network: Network
+    batch: int
+    # An encoder's tokens, an image's side, or the tokens already in a decoder's cache.
+    size: int
+    # How many times as fast as the best compilation graphlease should be.
+    goal: float
+    compilations: tuple[Compilation, ...] = tuple(Compilation(mode) for mode in _MODES)
+
+    def feed(self) -> Feed:
+        return feed(self.network, self.batch, self.size)
 
 
-def _bert_weights(model: onnx.ModelProto) -> dict[str, NDArray[Any]]:
-    """By their PyTorch names, which the exporter kept for matrices only in the node's name."""
-    weights = {each.name: numpy_helper.to_array(each) for each in model.graph.initializer}
-    del weights["embeddings.position_ids"]
-    for node in model.graph.node:
-        if node.op_type == "MatMul" and node.input[1] in weights:
-            module = node.name.removesuffix("/MatMul").strip("/").replace("/", ".")
-            weights[f"{module}.weight"] = weights.pop(node.input[1]).T
-    return weights
+def with_attention(network: Network, attention: str) -> Network:
+    if isinstance(network, Classifier):
+        return network
+    return dataclasses.replace(network, attention=attention)
 
 
-def _torch_minilm(device: str) -> Forward:
-    import torch
-    import transformers
-
-    config = transformers.BertConfig.from_json_file(minilm.directory() / minilm.CONFIG)
-    model = transformers.BertModel(config, add_pooling_layer=False)
-    weights = _bert_weights(onnx.load(minilm.model_path()))
-    model.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
-    model.to(device, torch.float16).eval().requires_grad_(False)
-
-    # No token is padding, so PyTorch gets no mask, which lets it use its fastest attention.
-    # BertModel.forward would build one while a stream captures.
-    def forward(inputs: Mapping[str, Any]) -> Any:
-        hidden = model.embeddings(inputs["input_ids"], inputs["token_type_ids"])
-        return model.encoder(hidden).last_hidden_state
-
-    return forward
+def export_of(network: Network) -> Export:
+    # The legacy exporter would widen "sdpa" attention, and the product after it, to fp32.
+    return Export(with_attention(network, "eager"), precision="fp16")
 
 
-def _minilm(batch: int, length: int) -> Workload:
-    text = "A graph is recorded once, and then replayed for every request that follows. " * length
-    return Workload(minilm.fp16_model(), minilm.tokenize([text] * batch, length), _torch_minilm)
+def feed(network: Network, batch: int, size: int) -> Feed:
+    """Seeded inputs without padding. A decoder's are one token, and a cache of noise."""
+    random = np.random.default_rng([batch, size])
+
+    def noise(*shape: int) -> np.typing.NDArray[np.float16]:
+        return random.standard_normal(shape, np.float32).astype(np.float16)
+
+    if isinstance(network, Classifier):
+        return {"pixels": noise(batch, 3, size, size)}
+    if isinstance(network, Encoder):
+        ids = random.integers(0, network.vocabulary, (batch, size))
+        return {
+            "input_ids": ids,
+            "attention_mask": np.ones_like(ids),
+            "token_type_ids": np.zeros_like(ids),
+        }
+    attended = np.arange(network.capacity or size + 1) <= size
+    return {
+        "input_ids": random.integers(0, network.vocabulary, (batch, 1)),
+        "attention_mask": np.tile(attended, (batch, 1)).astype(np.int64),
+        "cache_position": np.array([size]),
+    } | {name: noise(*empty.shape) for name, empty in network.cache(batch, size).items()}
 
 
-WORKLOADS: dict[str, Callable[[], Workload]] = {
-    "minilm-fp16-1x128": lambda: _minilm(batch=1, length=128),
+WORKLOADS = {
+    "minilm-fp16-1x128": Workload("MiniLM-L6, 1 x 128 tokens", MINILM, 1, 128, goal=1.2),
+    "bert-fp16-1x128": Workload("BERT-base, 1 x 128 tokens", BERT, 1, 128, goal=1.3),
+    "bert-fp16-8x128": Workload("BERT-base, 8 x 128 tokens", BERT, 8, 128, goal=1.1),
+    # Autotuning its convolutions takes over five minutes.
+    "resnet50-fp16-1x224": Workload(
+        "ResNet-50, 1 image", RESNET, 1, 224, goal=1.1, compilations=(Compilation("default"),)
+    ),
+    "llama-fp16-decode": Workload(
+        "SmolLM2-135M sizes, 1 decode step",
+        FIXED_LLAMA,
+        batch=1,
+        size=128,
+        goal=1.5,
+        compilations=tuple(
+            Compilation(mode, frozen_weights=False, coordinate_descent=True, attention=attention)
+            for mode in _MODES
+            for attention in ("sdpa", "eager")
+        ),
+    ),
 }

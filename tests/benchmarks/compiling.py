@@ -1,0 +1,35 @@
+"""Sets up torch.compile in a worker, beside others that compile and autotune too."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch._dynamo.utils import counters
+from torch._inductor import config, select_algorithm
+from torch._inductor.kernel import conv  # noqa: F401 (registers extern_kernels.convolution)
+from torch._inductor.runtime.benchmarking import benchmarker
+
+from tests.benchmarks import gpu
+from tests.benchmarks.workloads import Compilation
+
+
+def compile_as(compilation: Compilation, function: Callable[..., Any]) -> Callable[..., Any]:
+    """Changes PyTorch's settings for the whole process."""
+    config.freezing = compilation.frozen_weights
+    config.coordinate_descent_tuning = compilation.coordinate_descent
+    config.compile_threads = max(2, len(os.sched_getaffinity(0)) // 2)
+    config.max_autotune_report_choices_stats = False
+    select_algorithm.PRINT_AUTOTUNE = False
+    # Candidates are timed in these two, by Inductor and by cuDNN.
+    benchmarker.benchmark_gpu = gpu.exclusive()(benchmarker.benchmark_gpu)
+    kernels = select_algorithm.extern_kernels
+    kernels.convolution = gpu.exclusive()(kernels.convolution)
+    compiled: Callable[..., Any] = torch.compile(
+        function, mode=compilation.mode, dynamic=False, fullgraph=True
+    )
+    return compiled
+
+
+def came_from_cache() -> bool:
+    return bool(counters["inductor"]["fxgraph_cache_hit"])

@@ -1,0 +1,61 @@
+"""Contenders without PyTorch or a GPU. A compiled one does what its mode says."""
+
+import os
+import time
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tests.benchmarks.workloads import Compilation, Workload
+
+
+class TorchEager:
+    microseconds = 1000
+    scale = 1.0
+
+    def __init__(self, workload: Workload) -> None:
+        pass
+
+    def turn(self) -> list[int]:
+        return [1000 * self.microseconds] * 2
+
+    def answer(self) -> NDArray[Any]:
+        return self.scale * np.arange(1.0, 9.0).reshape(2, 4)
+
+    def details(self) -> dict[str, Any]:
+        return {}
+
+    def work(self) -> dict[str, int]:
+        return {"bytes": 20_000_000, "flops": 1_000_000_000}
+
+
+class TorchGraph(TorchEager):
+    microseconds = 400
+
+
+class TorchCompiled(TorchEager):
+    def __init__(self, workload: Workload, compilation: Compilation) -> None:
+        self._mode = compilation.mode
+        if self._mode == "refuses":
+            raise RuntimeError("no such backend")
+        if self._mode == "hangs":
+            time.sleep(600)
+        self.microseconds = {"fast": 150, "slow": 200}.get(self._mode, 1)
+        self.scale = 2.0 if self._mode == "miscomputes" else 1.0
+
+    def turn(self) -> list[int]:
+        if self._mode == "crashes":
+            os._exit(3)
+        return super().turn()
+
+    def details(self) -> dict[str, Any]:
+        return {"first_call_s": 16.0, "from_cache": False}
+
+
+class GraphLease(TorchEager):
+    def __init__(self, workload: Workload, use_graphs: bool) -> None:
+        self.microseconds = 100 if use_graphs else 500
+
+    def details(self) -> dict[str, Any]:
+        return {"graphs": [{"kernels": 44}]}

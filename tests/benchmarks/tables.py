@@ -1,0 +1,128 @@
+"""Results as Markdown tables, aligned so that a terminal shows them well too."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tests.benchmarks.results import COMPILED, CONTENDERS, OURS, Results
+
+_PROFILE_LINES = 12
+
+
+def _table(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    if not rows:
+        return ""
+    widths = [max(map(len, column)) for column in zip(heads, *rows, strict=True)]
+    lines = [heads, ["-" * width for width in widths], *rows]
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+
+
+def number(value: float) -> str:
+    """With three digits or more."""
+    decimals = 0 if abs(value) >= 100 or value == round(value) else 1 if abs(value) >= 10 else 2
+    return f"{value:,.{decimals}f}"
+
+
+def _verdict(met: bool) -> str:
+    return "met" if met else "**missed**"
+
+
+def _title(results: Results, workload: str) -> str:
+    return str(results.workloads.get(workload, {}).get("title", workload))
+
+
+def setting(results: Results) -> str:
+    packages = ", ".join(f"{name} {version}" for name, version in results.packages.items())
+    return f"Measured on an {results.gpu}" + (f" with {packages}." if packages else ".")
+
+
+def latency(results: Results) -> str:
+    """Each cell is the median and the 99th percentile, in µs."""
+    present = [c for c in CONTENDERS if any(c in cells for cells in results.results.values())]
+    rows = []
+    for name, cells in results.results.items():
+        times = [
+            f"{cells[c]['median_us']:,.0f} / {cells[c]['p99_us']:,.0f}" if c in cells else ""
+            for c in present
+        ]
+        verdict = results.workloads.get(name, {})
+        standing = ["", ""]
+        if "speedup" in verdict:
+            goal = f"{verdict['goal']} x: {_verdict(verdict['met'])}"
+            standing = [f"{verdict['speedup']:.2f} x", goal]
+        rows.append([_title(results, name), *times, *standing])
+    return _table(["Median / p99 in µs", *present, "Over compiled", "Goal"], rows)
+
+
+def compilations(results: Results) -> str:
+    rows = [
+        [
+            _title(results, name),
+            way,
+            f"{cell['median_us']:,.0f}",
+            f"{cell['first_call_s']:.0f} s" + (", from its cache" if cell["from_cache"] else ""),
+        ]
+        for name, cells in results.results.items()
+        for way, cell in cells.get(COMPILED, {}).get("compilations", {}).items()
+    ]
+    return _table(["Compiled peer", "Mode", "Median µs", "First call"], rows)
+
+
+def floors(results: Results) -> str:
+    rows = [
+        [
+            verdict["title"],
+            f"{verdict['bytes'] / 1e6:,.0f}",
+            number(verdict["flops"] / 1e9),
+            f"{number(verdict['floor_us'])} ({verdict['limited_by']})",
+            f"{ours['median_us'] / verdict['floor_us']:.1f} x",
+            str(sum(graph["kernels"] for graph in ours["graphs"])),
+        ]
+        for name, verdict in results.workloads.items()
+        if "floor_us" in verdict and (ours := results.results[name].get(OURS))
+    ]
+    if not rows:
+        return ""
+    heads = ["Model", "MB moved", "GFLOP", "Floor in µs", "graphlease over floor", "Its kernels"]
+    return (
+        f"{_table(heads, rows)}\n\nThe card copied {results.peaks['bytes_per_second'] / 1e12:.2f}"
+        f" TB/s and multiplied at {results.peaks['flops_per_second'] / 1e12:.0f} TFLOP/s."
+    )
+
+
+def _goal(figure: dict[str, Any]) -> str:
+    for key, sign in (("at_most", "≤"), ("at_least", "≥")):
+        if key in figure:
+            return f"{sign} {number(figure[key])}: {_verdict(figure['met'])}"
+    return ""
+
+
+def scenarios(results: Results) -> str:
+    rows = [
+        [
+            "" if index else f"`{name}`",
+            figure["measure"],
+            f"{number(figure['value'])} {figure['unit']}",
+            figure["beside"],
+            _goal(figure),
+        ]
+        for name, figures in results.scenarios.items()
+        for index, figure in enumerate(figures)
+    ]
+    return _table(["Scenario", "Measure", "Result", "Beside", "Goal"], rows)
+
+
+def profiles(results: Results) -> str:
+    tables = []
+    for name, cells in results.results.items():
+        for contender, cell in cells.items():
+            rows = [
+                [line["kernel"], *(number(line[k]) for k in ("count", "added_us", "duration_us"))]
+                for line in cell.get("profile", [])[:_PROFILE_LINES]
+            ]
+            tables.append(_table([f"{name}: {contender}", "Count", "Adds µs", "Runs µs"], rows))
+    return "\n\n".join(filter(None, tables))
+
+
+def everything(results: Results) -> str:
+    parts = (setting, profiles, compilations, floors, scenarios, latency)
+    return "\n\n".join(filter(None, (part(results) for part in parts)))

@@ -1,0 +1,131 @@
+"""The benchmark's own machinery, with real worker processes and fake contenders."""
+
+import dataclasses
+import xml.etree.ElementTree as ElementTree
+
+import numpy as np
+import pytest
+
+from tests.benchmarks import agreement, chart, publish, tables, workers, workloads
+from tests.benchmarks.measurement import Race
+from tests.benchmarks.results import COMPILED, CONTENDERS, NO_GRAPHS, OURS, Results, figure
+
+PEAKS = {"bytes_per_second": 2e12, "flops_per_second": 5e14}
+PAGE = "".join(
+    f"Prose.\n\n<!-- {part} -->\n<!-- end -->\n"
+    for part in ("setting", "latency", "compilations", "floors", "scenarios")
+)
+
+
+def run(modes, goal=1.2, with_peers=True):
+    workload = workloads.Workload(
+        "A <tiny> model", workloads.MINILM, 1, 8, goal, tuple(map(workloads.Compilation, modes))
+    )
+    results = Results(gpu="NVIDIA H100", peaks=PEAKS)
+    on_failure = results.failures.__setitem__
+    race = Race("tiny", workload, with_peers, on_failure, "tests.benchmarks.fake_contenders")
+    everyone = list(race.workers.values())
+    try:
+        workers.await_all([each for each in everyone if "hangs" not in each.label], timeout=120)
+        workers.await_all([each for each in everyone if "hangs" in each.label], timeout=0.01)
+        results.results["tiny"] = race.run(rounds=3)
+        results.workloads["tiny"] = race.verdict(results.results["tiny"], PEAKS)
+    finally:
+        workers.close_all(everyone)
+    return results
+
+
+@pytest.fixture(scope="module")
+def results():
+    workers.preload(["tests.benchmarks.fake_contenders"])
+    return run(["slow", "refuses", "fast", "hangs", "crashes", "miscomputes"])
+
+
+def test_the_best_compilation_that_is_right_is_the_peer(results):
+    cells = results.results["tiny"]
+
+    assert [cells[name]["median_us"] for name in CONTENDERS] == [1000, 400, 150, 500, 100]
+    assert cells[COMPILED]["compilation"] == "fast"
+    assert list(cells[COMPILED]["compilations"]) == ["slow", "fast"]
+    assert cells[OURS]["samples"] == 6
+
+
+def test_each_failure_is_named_with_its_reason(results):
+    reasons = {label.rpartition("(")[2][:-1]: why for label, why in results.failures.items()}
+
+    assert reasons == {
+        "refuses": "RuntimeError: no such backend",
+        "hangs": "ran out of time",
+        "crashes": "its process ended with status 3",
+        "miscomputes": "the output is not PyTorch's: cosine 1.00000, error 1.0e+00",
+    }
+
+
+def test_the_verdict_has_the_goal_and_the_higher_floor(results):
+    verdict = results.workloads["tiny"]
+
+    assert (verdict["speedup"], verdict["met"]) == (1.5, True)
+    assert (verdict["floor_us"], verdict["limited_by"]) == (pytest.approx(10), "bandwidth")
+    assert "1.6 x: **missed**" in tables.latency(run(["fast"], goal=1.6))
+
+
+def test_without_peers_only_graphlease_is_timed_and_no_goal_is_judged(results):
+    alone = run(["fast"], with_peers=False)
+
+    assert list(alone.results["tiny"]) == [NO_GRAPHS, OURS]
+    assert "met" not in alone.workloads["tiny"]
+    assert "PyTorch" not in tables.latency(alone)
+
+
+@pytest.mark.parametrize(
+    "actual", [[[1, 2], [4, -3]], [[0, 0], [0, 0]], [[1, 2], [3, np.nan]], [[1, 2]]], ids=str
+)
+def test_a_wrong_output_is_refused(actual):
+    with pytest.raises(ValueError, match="PyTorch's"):
+        agreement.checked_cosine(np.array(actual), np.array([[1, 2], [3, 4]]))
+
+
+def test_a_scenario_shows_each_goal_as_met_or_missed():
+    figures = [
+        figure("Start", 2.5, "s", at_most=2),
+        figure("Speed", 5.25, "x", "a peer", at_least=5),
+        figure("p99", 1234.5, "µs"),
+    ]
+    lines = tables.scenarios(Results(scenarios={"some": figures})).splitlines()[2:]
+
+    assert [[cell.strip() for cell in line.split("|")[2:-1]] for line in lines] == [
+        ["Start", "2.50 s", "", "≤ 2: **missed**"],
+        ["Speed", "5.25 x", "a peer", "≥ 5: met"],
+        ["p99", "1,234 µs", "", ""],
+    ]
+
+
+def test_the_chart_is_to_scale_and_marks_the_bars_that_it_cuts(results):
+    drawing = ElementTree.fromstring(chart.draw(results))
+    _, eager, graph, compiled, no_graphs, ours = (
+        bar.get("width") for bar in drawing.findall("{*}rect")
+    )
+
+    assert float(graph) / float(ours) == pytest.approx(4, rel=0.01)
+    assert float(compiled) / float(ours) == pytest.approx(1.5, rel=0.01)
+    assert eager == no_graphs
+    assert len(drawing.findall("{*}path")) == 2
+
+
+def test_publishing_rewrites_only_the_marked_parts(results, tmp_path):
+    page = tmp_path / publish.PAGE
+    page.write_text(publish.filled(PAGE, Results(gpu="older card")))
+    publish.publish(results, tmp_path)
+
+    assert Results.load(tmp_path / publish.JSON) == results
+    assert tables.latency(results) in page.read_text()
+    assert "older card" not in page.read_text()
+    assert page.read_text().count("Prose.") == PAGE.count("Prose.")
+    with pytest.raises(ValueError, match="lacks <!-- floors -->"):
+        publish.filled(PAGE.replace("floors", "other"), results)
+
+
+def test_results_of_another_version_are_refused(results, tmp_path):
+    dataclasses.replace(results, version=2).save(tmp_path / "results.json")
+    with pytest.raises(ValueError, match="version 1"):
+        Results.load(tmp_path / "results.json")
