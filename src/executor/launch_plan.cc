@@ -164,14 +164,17 @@ struct StepTranslator {
   }
 
   kernels::Convolution operator()(const model::Convolution& step) const {
-    return {.form = step.form,
-            .input = Read(step.in),
-            .filter = Read(step.filter),
-            .bias = Read(step.bias),
-            .residual = Read(step.residual),
-            .output = Write(step.out),
-            .allow_tf32 = loaded.allow_tf32,
-            .cudnn_plans = loaded.allow_cudnn ? &loaded.cudnn_plans : nullptr};
+    return {
+        .form = step.form,
+        .input = Read(step.in),
+        .filter = Read(step.filter),
+        .bias = Read(step.bias),
+        .residual = Read(step.residual),
+        .output = Write(step.out),
+        .allow_tf32 = loaded.allow_tf32,
+        .cudnn_plans = loaded.allow_cudnn ? &loaded.cudnn_plans : nullptr,
+        .filter_is_constant = loaded.plan.buffers[step.filter.buffer].kind ==
+                              BufferKind::kWeight};
   }
 
   kernels::Pool operator()(const model::Pool& step) const {

@@ -23,6 +23,7 @@ if(GRAPHLEASE_BUILD_PLUGIN)
     attention.cc
     checks.cc
     convolution_cudnn.cc
+    convolution_tiled.cc
     elements.cc
     elementwise.cc
     gather.cc
@@ -47,6 +48,7 @@ if(GRAPHLEASE_BUILD_PLUGIN)
     cudnn/plan_store.cc
     device/attention_general.cu
     device/attention_tensor_core.cu
+    device/convolution_tiled.cu
     device/expression_float.cu
     device/expression_general.cu
     device/image_kernels.cu

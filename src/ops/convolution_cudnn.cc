@@ -1,5 +1,3 @@
-#include "src/ops/convolution_cudnn.h"
-
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
@@ -9,6 +7,7 @@
 #include "graphlease/internal/binding.h"
 #include "src/base/expression.h"
 #include "src/base/status_macros.h"
+#include "src/ops/convolution_paths.h"
 #include "src/ops/cudnn/library.h"
 #include "src/ops/cudnn/plan_store.h"
 #include "src/ops/cudnn/problem.h"
@@ -17,15 +16,6 @@
 
 namespace graphlease::kernels {
 namespace {
-
-bool IsDense(const Layout& layout) {
-  const Dims dense = DenseLayout(layout.type, layout.dims).strides;
-  for (size_t axis = 0; axis < dense.size(); ++axis) {
-    if (layout.dims[axis] != 1 && layout.strides[axis] != dense[axis])
-      return false;
-  }
-  return true;
-}
 
 // Given some of these in three dimensions, cuDNN 9.14 divides by zero on the
 // host, hangs, or launches a kernel that kills the context.
@@ -43,10 +33,7 @@ bool SuitsCudnn(const Convolution& convolution) {
   const bool depthwise = groups > 1 && groups == input.dims.back();
   return !depthwise && !IsUnsafeOnCudnn(convolution.form) &&
          ElementCount(input.dims) > 0 && IsDense(input) &&
-         IsDense(convolution.filter.layout) &&
-         IsDense(convolution.output.layout) &&
-         (!convolution.bias || IsDense(convolution.bias->layout)) &&
-         (!convolution.residual || IsDense(convolution.residual->layout));
+         IsDense(convolution.filter.layout) && HasDenseResults(convolution);
 }
 
 // Without the epilogue. Empty if cuDNN's rule for the number of

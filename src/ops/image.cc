@@ -9,10 +9,11 @@
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
 #include "src/ops/checks.h"
-#include "src/ops/convolution_cudnn.h"
+#include "src/ops/convolution_paths.h"
 #include "src/ops/device/image_kernels.h"
 #include "src/ops/launch_shapes.h"
 #include "src/ops/traversal.h"
+#include "src/session/library_support.h"
 
 namespace graphlease::kernels {
 namespace {
@@ -128,14 +129,63 @@ absl::Status LaunchGeneral(Recorder& recorder, const Convolution& convolution) {
       convolution.output.buffer, params);
 }
 
+// Makes each four channels one element.
+void GroupInQuads(ImageLayout& image) {
+  image.extents[kImageAxes - 1] /= 4;
+  image.strides[kImageAxes - 1] *= 4;
+}
+
 }  // namespace
+
+bool IsDense(const Layout& layout) {
+  const Dims dense = DenseLayout(layout.type, layout.dims).strides;
+  for (size_t axis = 0; axis < dense.size(); ++axis) {
+    if (layout.dims[axis] != 1 && layout.strides[axis] != dense[axis])
+      return false;
+  }
+  return true;
+}
+
+bool HasDenseResults(const Convolution& convolution) {
+  return IsDense(convolution.output.layout) &&
+         (!convolution.bias || IsDense(convolution.bias->layout)) &&
+         (!convolution.residual || IsDense(convolution.residual->layout));
+}
+
+absl::StatusOr<Input> PadChannels(Recorder& recorder, const Input& image,
+                                  int64_t channels) {
+  Dims dims = image.layout.dims;
+  dims.back() = channels;
+  const Layout padded = DenseLayout(image.layout.type, dims);
+  const size_t bytes = ElementCount(dims) * SizeOf(padded.type);
+  GL_ASSIGN_OR_RETURN(std::byte* const scratch,
+                      recorder.Scratch<std::byte>(bytes));
+  const PaddingParams params = {
+      .count = static_cast<int64_t>(bytes / PaddingParams::kChunkBytes),
+      .chunks_per_pixel =
+          channels * SizeOf(padded.type) / PaddingParams::kChunkBytes,
+      .input = ImageLayoutOf(image.layout)};
+  GL_ASSIGN_OR_RETURN(const LaunchShape shape, FlatShape(params.count));
+  GL_RETURN_IF_ERROR(
+      recorder.Launch("pad channels", PaddingKernelFor(padded.type), shape,
+                      image.buffer, Out<std::byte>(scratch, bytes), params));
+  return Input{{scratch, bytes}, padded};
+}
 
 absl::Status Launch(Recorder& recorder, const Convolution& convolution) {
   GL_RETURN_IF_ERROR(Check(recorder, convolution));
   if (ElementCount(convolution.output.layout.dims) == 0)
     return absl::OkStatus();
-  GL_ASSIGN_OR_RETURN(const bool launched, TryOnCudnn(recorder, convolution));
-  return launched ? absl::OkStatus() : LaunchGeneral(recorder, convolution);
+  const internal::DeviceTraits& device = internal::DeviceOf(recorder);
+  const std::optional<MatMulProblem> problem = TiledProblemOf(convolution);
+  if (!problem.has_value() || !TilesBeatCudnn(*problem, device)) {
+    GL_ASSIGN_OR_RETURN(const bool launched, TryOnCudnn(recorder, convolution));
+    if (launched) return absl::OkStatus();
+  }
+  const std::optional<MatMulTiling> tiling =
+      problem.has_value() ? ChooseTiling(*problem, device) : std::nullopt;
+  return tiling.has_value() ? LaunchTiled(recorder, convolution, *tiling)
+                            : LaunchGeneral(recorder, convolution);
 }
 
 absl::Status Launch(Recorder& recorder, const Pool& pool) {
@@ -151,8 +201,19 @@ absl::Status Launch(Recorder& recorder, const Pool& pool) {
                        .output = ImageLayoutOf(output)};
   if (params.count == 0) return absl::OkStatus();
   SetWindow(pool.window, params.window);
+  const int quad_bytes = 4 * SizeOf(output.type);
+  const bool in_quads =
+      output.dims.back() % 4 == 0 &&
+      HasAlignedRows(recorder, pool.input.buffer, pool.input.layout,
+                     quad_bytes) &&
+      HasAlignedRows(recorder, pool.output.buffer, output, quad_bytes);
+  if (in_quads) {
+    params.count /= 4;
+    GroupInQuads(params.input);
+    GroupInQuads(params.output);
+  }
   GL_ASSIGN_OR_RETURN(const LaunchShape shape, FlatShape(params.count));
-  return recorder.Launch("pool", PoolKernelFor(output.type), shape,
+  return recorder.Launch("pool", PoolKernelFor(output.type, in_quads), shape,
                          pool.input.buffer, pool.output.buffer, params);
 }
 

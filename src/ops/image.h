@@ -17,8 +17,8 @@
 namespace graphlease::kernels {
 
 // output = convolution(input, filter) + bias + residual, then the form's ReLU.
-// It runs on cuDNN if that is installed, all tensors are dense and aligned, and
-// it is not depthwise. Otherwise it runs on a general kernel.
+// Small ones run as a tiled product, and others on cuDNN if that is installed.
+// A general kernel takes what neither does. docs/images.md has the rules.
 struct Convolution {
   ConvolutionForm form;
   Input input;
@@ -31,6 +31,8 @@ struct Convolution {
   bool allow_tf32 = false;
   // Must outlive the work and its graphs. Null keeps cuDNN out.
   cudnn::PlanStore* cudnn_plans = nullptr;
+  // As MatMul::b_is_constant.
+  bool filter_is_constant = false;
 };
 
 struct Pool {

@@ -48,7 +48,15 @@ MatMulProblem ProblemOf(const MatMul& matmul,
 bool SuitsTiles(Recorder& recorder, const MatMul& matmul,
                 const ops::internal::Product& product);
 
+struct TiledLaunch {
+  LaunchShape shape;
+  TiledMatMulParams params;
+};
+
 // `tiling` is one of the problem's candidates.
+TiledLaunch TiledLaunchOf(Recorder& recorder, const MatMul& matmul,
+                          const ops::internal::Product& product,
+                          const MatMulTiling& tiling);
 absl::Status LaunchTiled(Recorder& recorder, const MatMul& matmul,
                          const ops::internal::Product& product,
                          const MatMulTiling& tiling);

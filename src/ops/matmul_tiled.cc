@@ -68,8 +68,8 @@ bool SuitsTiles(Recorder& recorder, const MatMul& matmul,
                         kChunkBytes);
 }
 
-absl::Status LaunchTiled(Recorder& recorder, const MatMul& matmul,
-                         const Product& product, const MatMulTiling& tiling) {
+TiledLaunch TiledLaunchOf(Recorder& recorder, const MatMul& matmul,
+                          const Product& product, const MatMulTiling& tiling) {
   const MatMulProblem problem = ProblemOf(matmul, product);
   TiledMatMulParams params = {
       .a = MatrixOf(matmul.a.layout, product.a_storage),
@@ -101,10 +101,16 @@ absl::Status LaunchTiled(Recorder& recorder, const MatMul& matmul,
       .shared_bytes = static_cast<size_t>(params.shared.bytes),
       .waits_on_predecessor = true,
       .cluster = dim3(tiling.k_blocks)};
+  return {shape, params};
+}
+
+absl::Status LaunchTiled(Recorder& recorder, const MatMul& matmul,
+                         const Product& product, const MatMulTiling& tiling) {
+  const auto [shape, params] = TiledLaunchOf(recorder, matmul, product, tiling);
   return recorder.Launch(
       "matmul",
       TiledMatMulKernelFor(product.type, product.allow_tf32,
-                           problem.b_transposed, tiling.warp_rows),
+                           product.b_storage.transposed, tiling.warp_rows),
       shape, matmul.a.buffer, matmul.b.buffer, BufferOf(matmul.bias),
       BufferOf(matmul.residual), matmul.output.buffer, params);
 }

@@ -1,10 +1,14 @@
 #include "src/ops/image.h"
 
 #include <algorithm>
+#include <functional>
 #include <limits>
 #include <vector>
 
+#include "src/base/status_macros.h"
+#include "src/ops/convolution_paths.h"
 #include "src/ops/cudnn/library.h"
+#include "src/session/library_support.h"
 #include "tests/model/image_reference.h"
 #include "tests/ops/kernel_test.h"
 
@@ -66,10 +70,25 @@ std::vector<Shape> Shapes() {
   };
 }
 
+using Path = std::function<absl::Status(Recorder&, kernels::Convolution)>;
+
+absl::Status AsChosen(Recorder& recorder,
+                      const kernels::Convolution& convolution) {
+  return kernels::Launch(recorder, convolution);
+}
+
+// Whatever its size.
+absl::Status OnCudnnIfPossible(Recorder& recorder,
+                               const kernels::Convolution& convolution) {
+  GL_ASSIGN_OR_RETURN(const bool launched, TryOnCudnn(recorder, convolution));
+  return launched ? absl::OkStatus() : AsChosen(recorder, convolution);
+}
+
 class ConvolutionTest : public KernelTest {
  protected:
   KernelCase CaseOf(const Shape& shape, DataType type, PlanStore* plans,
-                    bool allow_tf32 = false) {
+                    bool allow_tf32 = false,
+                    const Path& path = OnCudnnIfPossible) {
     const ConvolutionForm& form = shape.form;
     const int64_t from = shape.in.back();
     const int64_t to = shape.out.back();
@@ -92,7 +111,7 @@ class ConvolutionTest : public KernelTest {
                                                   .cudnn_plans = plans};
               if (in.size() > 2) convolution.bias = in[2];
               if (in.size() > 3) convolution.residual = in[3];
-              return kernels::Launch(recorder, convolution);
+              return path(recorder, convolution);
             },
             [=](std::vector<Values> in) {
               in.resize(4);
@@ -105,9 +124,69 @@ class ConvolutionTest : public KernelTest {
 
 TEST_F(ConvolutionTest, TheGeneralKernelTakesEveryForm) {
   for (const DataType type : kFloatTypes) {
-    for (const Shape& shape : Shapes())
-      ExpectMatchesReference(CaseOf(shape, type, nullptr));
+    for (const Shape& shape : Shapes()) {
+      // The tiled kernel wants a dense output.
+      KernelCase kernel_case = CaseOf(shape, type, nullptr);
+      kernel_case.outputs[0] = ChannelsFirst(type, shape.out);
+      ExpectMatchesReference(kernel_case);
+    }
   }
+}
+
+TEST_F(ConvolutionTest, SmallOnesNeedNoCudnnWhateverTheirChannelsAndStrides) {
+  std::vector<Shape> shapes = {
+      {{{{1, 2}, {1, 2}}}, {3, 7, 5, 16}, {3, 4, 3, 1}},
+      // Most windows lie wholly in the padding.
+      {{{{2, 3, 5, 9, 9}, {1, 1, 1, 2, 0}}}, {40, 1, 1, 9}, {40, 5, 3, 4}, 2}};
+  for (const int shape : {0, 1, 2, 3, 4, 6}) shapes.push_back(Shapes()[shape]);
+  PlanStore plans;
+  for (const DataType type : kFloatTypes) {
+    for (const Shape& shape : shapes) {
+      KernelCase kernel_case = CaseOf(shape, type, &plans, true, AsChosen);
+      if (type == kF32) kernel_case.tolerance = kTf32Tolerance;
+      ExpectMatchesReference(kernel_case);
+      const bool is_padded = shape.in.back() * SizeOf(type) % 16 != 0;
+      EXPECT_EQ(graph_.kernel_nodes, is_padded ? 3 : 1);
+      kernel_case.inputs[0].layout = ChannelsFirst(type, shape.in);
+      ExpectMatchesReference(kernel_case);
+    }
+  }
+  EXPECT_EQ(plans.size(), 0);
+}
+
+TEST_F(ConvolutionTest, EveryTilingGivesTheSameImage) {
+  const Shape shape = {{{kThree, {3, 2, 2, 2, 1}}, 1, false, true},
+                       {3, 5, 12, 136},
+                       {3, 5, 6, 44},
+                       2};
+  std::vector<kernels::MatMulTiling> tilings;
+  ASSERT_OK(session_.RunEagerly([&](Recorder& recorder) {
+    tilings = kernels::CandidateTilings(
+        {.type = kF16, .b_transposed = true, .m = 90, .n = 44, .k = 1224},
+        internal::DeviceOf(recorder));
+  }));
+  ASSERT_FALSE(tilings.empty());
+  const int64_t count = ElementCount(shape.out);
+  const auto with_each = [&](Recorder& recorder,
+                             kernels::Convolution convolution) -> absl::Status {
+    convolution.output.layout = DenseLayout(kF16, shape.out);
+    for (const kernels::MatMulTiling& tiling : tilings) {
+      GL_RETURN_IF_ERROR(LaunchTiled(recorder, convolution, tiling));
+      convolution.output.layout.offset += count;
+      convolution.filter_is_constant = !convolution.filter_is_constant;
+    }
+    return absl::OkStatus();
+  };
+  KernelCase all = CaseOf(shape, kF16, nullptr, false, with_each);
+  all.outputs = {DenseLayout(kF16, {std::ssize(tilings), count})};
+  all.reference = [&, once = all.reference](const std::vector<Values>& in) {
+    const Values image = once(in)[0];
+    Values out;
+    while (out.size() < tilings.size() * image.size())
+      out.insert(out.end(), image.begin(), image.end());
+    return std::vector<Values>{out};
+  };
+  ExpectMatchesReference(all);
 }
 
 TEST_F(ConvolutionTest, CudnnTakesEveryFormIfItIsInstalled) {
@@ -202,10 +281,15 @@ TEST_F(PoolTest, CountsOnlyTheTapsThatItShould) {
   const WindowAxis dilated = {3, 3, 2, 1, 0};
   for (const Pooling pooling : {kMax, kSum, kMean, kMeanWithPadding}) {
     for (const DataType type : kFloatTypes) {
-      ExpectMatchesReference(PoolCase(pooling, {halving, dilated},
-                                      {DenseLayout(type, {2, 8, 9, 5})},
-                                      {2, 5, 3, 5}));
+      for (const int64_t channels : {5, 12}) {
+        ExpectMatchesReference(PoolCase(
+            pooling, {halving, dilated},
+            {DenseLayout(type, {2, 8, 9, channels})}, {2, 5, 3, channels}));
+      }
     }
+    ExpectMatchesReference(PoolCase(pooling, {{9, 2, 1, 4, 4}},
+                                    {DenseLayout(kF16, {2, 15, 8})},
+                                    {2, 8, 8}));
     ExpectMatchesReference(PoolCase(pooling, {dilated, kThree, halving},
                                     {ChannelsFirst(kF32, {1, 9, 2, 8, 3})},
                                     {1, 3, 2, 5, 3}));
@@ -218,6 +302,10 @@ TEST_F(PoolTest, TheLargestOfNanAndANumberIsNan) {
       PoolCase(Pooling::kMax, {{.taps = 2, .stride = 2}},
                {DenseLayout(kF32, {1, 6, 1}), Cycle({nan, 1, 2, nan, -3, -4})},
                {1, 3, 1}));
+  ExpectMatchesReference(PoolCase(
+      Pooling::kMax, {{.taps = 2}},
+      {DenseLayout(kF16, {1, 2, 4}), Cycle({nan, 1, 2, -3, 4, nan, 1, -4})},
+      {1, 1, 4}));
 }
 
 using ResampleTest = KernelTest;

@@ -158,7 +158,7 @@ __global__ void Convolve(const std::byte* input, const std::byte* filter,
              params.relu && sum < 0 ? 0 : sum);
 }
 
-template <DataType kType>
+template <DataType kType, int kLanes>
 __global__ void PoolWindows(const std::byte* input, std::byte* output,
                             const __grid_constant__ PoolParams params) {
   const int64_t position = GlobalThreadIndex();
@@ -186,22 +186,70 @@ __global__ void PoolWindows(const std::byte* input, std::byte* output,
   AwaitPredecessor();
   if (position >= params.count) return;
 
-  float largest = -INFINITY;
-  float sum = 0;
+  const bool maximum = params.pooling == Pooling::kMax;
+  const float identity = maximum ? -INFINITY : 0;
+  Quad result = {identity, identity, identity, identity};
+  constexpr int kLoadsInFlight = 4;
   for (int depth = 0; depth < counts[0]; ++depth) {
     for (int row = 0; row < counts[1]; ++row) {
-#pragma unroll 4
-      for (int column = 0; column < counts[2]; ++column) {
-        const float value =
-            LoadFloat(x.Row(depth, row) + column * x.steps[2], kType);
-        if (value > largest || isnan(value)) largest = value;
-        sum += value;
+      for (int first = 0; first < counts[2]; first += kLoadsInFlight) {
+        uint4 bits[kLoadsInFlight];
+#pragma unroll
+        for (int i = 0; i < kLoadsInFlight; ++i) {
+          const int column = min(first + i, counts[2] - 1);
+          const std::byte* const pixel =
+              x.Row(depth, row) + column * x.steps[2];
+          bits[i] = kLanes == 4 ? LoadQuadBits(pixel, kType, true)
+                                : uint4{LoadFloatBits(pixel, kType)};
+        }
+#pragma unroll
+        for (int i = 0; i < kLoadsInFlight; ++i) {
+          const Quad values = QuadFromBits(bits[i], kType);
+#pragma unroll
+          for (int lane = 0; lane < kLanes; ++lane) {
+            const float value = values[lane];
+            if (maximum) {
+              if (value > result[lane] || isnan(value)) result[lane] = value;
+            } else if (first + i < counts[2]) {
+              result[lane] += value;
+            }
+          }
+        }
       }
     }
   }
-  StoreFloat(
-      output + OffsetOf(index, params.output), kType,
-      params.pooling == Pooling::kMax ? largest : sum / fmaxf(divisor, 1));
+  if (divisor > 1) {
+#pragma unroll
+    for (int lane = 0; lane < kLanes; ++lane) result[lane] /= divisor;
+  }
+  output += OffsetOf(index, params.output);
+  if constexpr (kLanes == 4) {
+    StoreQuad(output, kType, result);
+  } else {
+    StoreFloat(output, kType, result[0]);
+  }
+}
+
+template <typename Word>
+__global__ void PadPixels(const std::byte* input, std::byte* output,
+                          const __grid_constant__ PaddingParams params) {
+  constexpr int kWords = PaddingParams::kChunkBytes / sizeof(Word);
+  const int64_t position = GlobalThreadIndex();
+  const int64_t channels = params.input.extents[kChannel];
+  int64_t pixel = position;
+  const int64_t first = TakeRemainder(pixel, params.chunks_per_pixel) * kWords;
+  input +=
+      OffsetOf(IndexOf(pixel * channels + first, params.input), params.input);
+  AwaitPredecessor();
+  if (position >= params.count) return;
+
+  Lanes<Word, kWords> chunk = {};
+#pragma unroll
+  for (int i = 0; i < kWords; ++i) {
+    if (first + i < channels)
+      chunk[i] = At<Word>(input + i * params.input.strides[kChannel]);
+  }
+  At<Lanes<Word, kWords>>(output + position * sizeof(chunk)) = chunk;
 }
 
 struct Tap {
@@ -262,6 +310,11 @@ ConvolutionKernel ConvolutionKernelOf(bool transposed) {
   return transposed ? Convolve<kType, true> : Convolve<kType, false>;
 }
 
+template <DataType kType>
+PoolKernel PoolKernelOf(bool in_quads) {
+  return in_quads ? PoolWindows<kType, 4> : PoolWindows<kType, 1>;
+}
+
 }  // namespace
 
 ConvolutionKernel ConvolutionKernelFor(DataType type, bool transposed) {
@@ -272,10 +325,16 @@ ConvolutionKernel ConvolutionKernelFor(DataType type, bool transposed) {
   return ConvolutionKernelOf<DataType::kFloat32>(transposed);
 }
 
-PoolKernel PoolKernelFor(DataType type) {
-  if (type == DataType::kFloat16) return PoolWindows<DataType::kFloat16>;
-  if (type == DataType::kBFloat16) return PoolWindows<DataType::kBFloat16>;
-  return PoolWindows<DataType::kFloat32>;
+PoolKernel PoolKernelFor(DataType type, bool in_quads) {
+  if (type == DataType::kFloat16)
+    return PoolKernelOf<DataType::kFloat16>(in_quads);
+  if (type == DataType::kBFloat16)
+    return PoolKernelOf<DataType::kBFloat16>(in_quads);
+  return PoolKernelOf<DataType::kFloat32>(in_quads);
+}
+
+PaddingKernel PaddingKernelFor(DataType type) {
+  return SizeOf(type) == 4 ? PadPixels<uint32_t> : PadPixels<uint16_t>;
 }
 
 ResampleKernel ResampleKernelFor(DataType type) {
