@@ -106,7 +106,7 @@ def peaks() -> dict[str, float]:
 def kernels(run: Callable[[], object], calls: int) -> list[tuple[float, float, str]]:
     """The start, the end and the name of all that these calls run on the GPU, in µs."""
     activities = [torch.profiler.ProfilerActivity.CUDA]
-    with torch.profiler.profile(activities=activities) as profiler, exclusive():
+    with torch.profiler.profile(activities=activities, acc_events=True) as profiler, exclusive():
         for _ in range(calls):
             run()
             synchronize()
