@@ -16,11 +16,14 @@ add_library(graphlease_ort_plugin SHARED
   device/discovery.cc
   device/leased_stream.cc
   device/stream_registry.cc
+  dry_run.cc
   entry_points.cc
+  explanation.cc
   factory.cc
   graph/import.cc
   graph/partitioner.cc
   graph/tensor.cc
+  json.cc
   lane.cc
   lanes.cc
   memcpy_kernels.cc
@@ -31,6 +34,7 @@ add_library(graphlease_ort_plugin SHARED
   ort_api.cc
   preparation.cc
   provider.cc
+  python/lease_interface.cc
   report.cc
   subgraph.cc
   sync_stream.cc)

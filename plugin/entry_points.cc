@@ -1,4 +1,4 @@
-// All that libgraphlease_ort.so exports.
+// What ONNX Runtime looks up in libgraphlease_ort.so.
 
 #include <cstddef>
 #include <memory>

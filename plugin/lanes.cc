@@ -9,11 +9,20 @@
 namespace graphlease::plugin {
 namespace {
 
+void Accumulate(const EagerReasons& reasons, EagerReasons& total) {
+  total.warming_up += reasons.warming_up;
+  total.requested += reasons.requested;
+  total.cache_full += reasons.cache_full;
+  total.backing_off += reasons.backing_off;
+  total.caller_capturing += reasons.caller_capturing;
+}
+
 void Accumulate(const SessionStats& stats, SessionStats& total) {
   total.captures += stats.captures;
   total.replays += stats.replays;
   total.updates += stats.updates;
   total.eager_runs += stats.eager_runs;
+  Accumulate(stats.eager_reasons, total.eager_reasons);
   total.evictions += stats.evictions;
   total.patches += stats.patches;
   total.fallbacks += stats.fallbacks;

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "plugin/allocator.h"
+#include "plugin/explanation.h"
 #include "plugin/memcpy_kernels.h"
 #include "plugin/options/run_options.h"
 #include "plugin/report.h"
@@ -19,6 +20,9 @@ namespace {
 
 constexpr char kDynamicOptionPrefix[] = "ep.graphlease.";
 constexpr char kWriteReport[] = "ep.graphlease.write_report";
+// For `graphlease explain` alone.
+constexpr char kWriteExplanation[] = "ep.graphlease.internal.explanation";
+constexpr char kDryRunFolder[] = "ep.graphlease.internal.dry_run";
 
 // ONNX Runtime hands provider options over as entries of the session.
 absl::StatusOr<Options> ReadOptions(const OrtSessionOptions* session_options) {
@@ -180,6 +184,15 @@ absl::Status Provider::AddSubgraph(const OrtGraph* graph,
 absl::Status Provider::SetDynamicOption(const char* key, const char* value) {
   // Every provider of the session is given every key.
   if (!std::string_view(key).starts_with(kDynamicOptionPrefix)) {
+    return absl::OkStatus();
+  }
+  if (std::string_view(key) == kWriteExplanation) {
+    return WriteExplanation(subgraphs_, partitioner_.left_out(), value);
+  }
+  if (std::string_view(key) == kDryRunFolder) {
+    for (size_t i = 0; i < subgraphs_.size(); ++i) {
+      subgraphs_[i]->AllowDryRuns(absl::StrCat(value, "/", i, "."));
+    }
     return absl::OkStatus();
   }
   if (std::string_view(key) != kWriteReport) {

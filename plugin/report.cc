@@ -1,55 +1,32 @@
 #include "plugin/report.h"
 
-#include <cerrno>
-#include <cstdio>
-#include <system_error>
-#include <utility>
-
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
+#include "plugin/json.h"
 #include "src/model/plan.h"
 
 namespace graphlease::plugin {
 namespace {
 
+using json::Array;
+using json::Members;
+using json::Number;
+using json::Object;
+using json::Text;
+
 // Fields may be added under one version, but none removed or changed.
 constexpr int kFormatVersion = 1;
-
-// Each function gives JSON text.
-
-std::string Text(const std::string& text) {
-  std::string json = "\"";
-  for (const char c : text) {
-    if (static_cast<unsigned char>(c) < ' ') {
-      absl::StrAppend(&json, "\\u", absl::Hex(c, absl::kZeroPad4));
-      continue;
-    }
-    if (c == '"' || c == '\\') json += '\\';
-    json += c;
-  }
-  return json + '"';
-}
-
-std::string Number(uint64_t number) { return absl::StrCat(number); }
-
-using Members = std::vector<std::pair<std::string, std::string>>;
-
-std::string Object(const Members& members) {
-  std::vector<std::string> parts;
-  for (const auto& [name, value] : members) {
-    parts.push_back(absl::StrCat(Text(name), ": ", value));
-  }
-  return absl::StrCat("{", absl::StrJoin(parts, ", "), "}");
-}
-
-std::string Array(const std::vector<std::string>& items) {
-  return absl::StrCat("[", absl::StrJoin(items, ", "), "]");
-}
 
 std::string LeaseJson(std::optional<LeaseKind> kind) {
   if (!kind) return Text("none");
   if (kind == LeaseKind::kApplication) return Text("application");
   return Text(kind == LeaseKind::kBorrowed ? "borrowed" : "owned");
+}
+
+std::string ReasonsJson(const EagerReasons& reasons) {
+  return Object({{"warming_up", Number(reasons.warming_up)},
+                 {"requested", Number(reasons.requested)},
+                 {"cache_full", Number(reasons.cache_full)},
+                 {"backing_off", Number(reasons.backing_off)},
+                 {"caller_capturing", Number(reasons.caller_capturing)}});
 }
 
 std::string CountersJson(const Report& report) {
@@ -58,6 +35,7 @@ std::string CountersJson(const Report& report) {
                  {"replays", Number(stats.replays)},
                  {"updates", Number(stats.updates)},
                  {"eager_runs", Number(stats.eager_runs)},
+                 {"eager_reasons", ReasonsJson(stats.eager_reasons)},
                  {"evictions", Number(stats.evictions)},
                  {"patches", Number(stats.patches)},
                  {"fallbacks", Number(stats.fallbacks)},
@@ -120,15 +98,7 @@ std::string ReportJson(const Report& report) {
 }  // namespace
 
 absl::Status WriteReport(const Report& report, const std::string& path) {
-  const std::string json = ReportJson(report) + '\n';
-  std::FILE* file = std::fopen(path.c_str(), "we");
-  if (file != nullptr) {
-    const bool written = std::fputs(json.c_str(), file) != EOF;
-    if (std::fclose(file) == 0 && written) return absl::OkStatus();
-  }
-  const std::string reason = std::generic_category().message(errno);
-  return absl::InvalidArgumentError(
-      absl::StrCat("cannot write the report to '", path, "': ", reason));
+  return json::WriteFile(ReportJson(report), path);
 }
 
 }  // namespace graphlease::plugin

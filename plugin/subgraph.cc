@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "plugin/dry_run.h"
 #include "plugin/graph/import.h"
 #include "plugin/graph/tensor.h"
 #include "src/base/status_macros.h"
@@ -143,11 +144,7 @@ absl::Status Subgraph::Run(OrtKernelContext* context) {
   GL_RETURN_IF_ERROR(FetchHostInputs(turn.lane.get(), call));
   GL_ASSIGN_OR_RETURN(const auto plan, plans_.Get(call.inputs));
   NoteLatest(plan, turn.lane);
-  if (turn.lane == nullptr) {
-    return absl::UnimplementedError(
-        "the plan-only device has made its plan and runs nothing: select a GPU "
-        "to run the model");
-  }
+  if (turn.lane == nullptr) return RunDry(context, plan->plan);
   GL_RETURN_IF_ERROR(MakeOutputs(context, plan->plan, call.tensors));
   absl::Status status =
       turn.lane->Queue(turn.caller, plan, call.tensors,
@@ -190,6 +187,25 @@ absl::Status Subgraph::FetchHostInputs(const Lane* lane, Call& call) const {
     call.inputs[i].value = value;
   }
   return lane == nullptr ? absl::OkStatus() : lane->timeline().Wait();
+}
+
+void Subgraph::AllowDryRuns(std::string prefix) {
+  const std::lock_guard lock(latest_mutex_);
+  stand_in_prefix_ = std::move(prefix);
+}
+
+absl::Status Subgraph::RunDry(OrtKernelContext* context,
+                              const model::Plan& plan) {
+  const std::lock_guard lock(latest_mutex_);
+  if (stand_in_prefix_.empty()) {
+    return absl::UnimplementedError(
+        "the plan-only device has made its plan and runs nothing: select a GPU "
+        "to run the model");
+  }
+  executor::Tensors tensors;
+  GL_RETURN_IF_ERROR(MakeOutputs(context, plan, tensors));
+  ReadStandInOutputs(stand_in_prefix_, tensors.outputs);
+  return absl::OkStatus();
 }
 
 void Subgraph::NoteLatest(std::shared_ptr<const executor::LoadedPlan> plan,

@@ -46,6 +46,7 @@ class Subgraph : public OrtNodeComputeInfo {
       Lanes* lanes);
 
   const std::string& name() const { return name_; }
+  const model::Graph& graph() const { return plans_.planner().graph(); }
   const std::vector<DeclaredInput>& inputs() const { return inputs_; }
   // The positions of the inputs whose values shapes depend on.
   const std::vector<int>& host_inputs() const {
@@ -57,6 +58,10 @@ class Subgraph : public OrtNodeComputeInfo {
   absl::Status Prepare(std::span<const model::PlanInput> inputs);
 
   SubgraphReport Report();
+
+  // On the plan-only device, later runs succeed, with the outputs that
+  // ReadStandInOutputs() finds under `prefix`.
+  void AllowDryRuns(std::string prefix);
 
  private:
   Subgraph(std::string name, std::vector<DeclaredInput> inputs,
@@ -74,6 +79,7 @@ class Subgraph : public OrtNodeComputeInfo {
   absl::Status ReadInputs(OrtKernelContext* context, Call& call) const;
   // Brings to the host the values that shapes depend on.
   absl::Status FetchHostInputs(const Lane* lane, Call& call) const;
+  absl::Status RunDry(OrtKernelContext* context, const model::Plan& plan);
   void NoteLatest(std::shared_ptr<const executor::LoadedPlan> plan,
                   const std::shared_ptr<Lane>& lane);
 
@@ -87,6 +93,7 @@ class Subgraph : public OrtNodeComputeInfo {
   std::mutex latest_mutex_;
   std::shared_ptr<const executor::LoadedPlan> latest_plan_;
   std::weak_ptr<Lane> latest_lane_;
+  std::string stand_in_prefix_;
 };
 
 }  // namespace graphlease::plugin

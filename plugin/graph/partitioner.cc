@@ -74,6 +74,22 @@ std::string FirstOutputName(const model::Graph& graph,
   return node.name;
 }
 
+LeftOutNode LeftOut(const OfferedGraph& offered, size_t index,
+                    const absl::Status& verdict) {
+  const model::Node& node = offered.graph.nodes[index];
+  LeftOutNode left = {node.name, node.op_type, std::string(verdict.message())};
+  const auto add = [&](const std::vector<ValueId>& ids,
+                       std::vector<std::string>& names) {
+    for (const ValueId id : ids) {
+      if (id != model::kNoValue) names.push_back(offered.graph.values[id].name);
+    }
+  };
+  add(node.inputs, left.inputs);
+  add(offered.implicit_inputs[index], left.inputs);
+  add(node.outputs, left.outputs);
+  return left;
+}
+
 }  // namespace
 
 absl::Status Partitioner::Claim(const OrtGraph* graph,
@@ -121,9 +137,8 @@ void Partitioner::RecordVerdicts(const OfferedGraph& offered,
       left_out_.erase(key);
       continue;
     }
-    const auto [entry, is_new] = left_out_.insert_or_assign(
-        key, LeftOutNode{node.name, node.op_type,
-                         std::string(verdicts[i].message())});
+    const auto [entry, is_new] =
+        left_out_.insert_or_assign(key, LeftOut(offered, i, verdicts[i]));
     if (!is_new) continue;
     const std::string line =
         absl::StrCat(model::DescribeNode(node), ": ", entry->second.reason);

@@ -18,6 +18,9 @@ struct LeftOutNode {
   std::string name;
   std::string op_type;
   std::string reason;
+  // The names of values. Inputs include what the node's subgraphs read.
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
 };
 
 // One for each ONNX Runtime session, which may offer a graph more than once.

@@ -19,8 +19,6 @@
 namespace graphlease::internal {
 namespace {
 
-using Leases = std::vector<std::shared_ptr<Lease>>;
-
 constinit std::atomic<int64_t> violation_count = 0;
 constinit std::mutex handler_mutex;
 // Null for the default. A pointer, so that no destructor runs at exit.
@@ -62,14 +60,6 @@ void Report(const Violation& violation) {
   } else {
     Warn(violation.message);
   }
-}
-
-// Needs the stream's lock.
-Leases LeasesOf(const StreamRecord& record) {
-  Leases leases;
-  for (Lease* lease : record.leases)
-    leases.push_back(lease->shared_from_this());
-  return leases;
 }
 
 void EndInViolation(cudaStream_t stream, const Leases& leases) {

@@ -133,4 +133,30 @@ absl::StatusOr<std::shared_ptr<Lease>> OpenLease(cudaStream_t stream,
   }
 }
 
+Leases LeasesOf(const StreamRecord& record) {
+  Leases leases;
+  for (Lease* lease : record.leases)
+    leases.push_back(lease->shared_from_this());
+  return leases;
+}
+
+absl::Status DrainLeasesOn(cudaStream_t stream, const cuda::Context& context,
+                           Deadline deadline) {
+  GL_RETURN_IF_ERROR(StreamLock::CheckAvailable());
+  const std::shared_ptr<StreamRecord> record = FindRecord(stream, &context);
+  if (record == nullptr) return absl::OkStatus();
+  Leases leases;
+  {
+    const StreamLock lock(*record, nullptr, deadline);
+    if (!lock.held()) {
+      return absl::DeadlineExceededError(
+          "a session on the stream is still in a call");
+    }
+    leases = LeasesOf(*record);
+  }
+  absl::Status status;
+  for (const auto& lease : leases) status.Update(lease->DrainHolders(deadline));
+  return status;
+}
+
 }  // namespace graphlease::internal

@@ -9,6 +9,7 @@
 
 #include <memory>
 #include <source_location>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
@@ -33,6 +34,17 @@ absl::StatusOr<std::shared_ptr<Lease>> OpenLease(cudaStream_t stream,
                                                  cuda::Stream owned,
                                                  LeaseOptions options,
                                                  std::source_location where);
+
+using Leases = std::vector<std::shared_ptr<Lease>>;
+
+// Needs the stream's lock.
+Leases LeasesOf(const StreamRecord& record);
+
+// Waits for the work of every lease on the stream, and leaves them open. It
+// makes no call on the stream.
+GRAPHLEASE_EXPORT absl::Status DrainLeasesOn(cudaStream_t stream,
+                                             const cuda::Context& context,
+                                             Deadline deadline);
 
 }  // namespace graphlease::internal
 

@@ -10,6 +10,7 @@
 #include "absl/strings/str_join.h"
 #include "src/base/expression.h"
 #include "src/model/step.h"
+#include "src/model/step_title.h"
 #include "src/model/view.h"
 #include "src/model/weight.h"
 
@@ -100,6 +101,10 @@ void AppendView(std::string* text, const View* view) {
 
 }  // namespace
 
+std::string TitleOf(const Operation& operation) {
+  return std::visit([](const auto& step) { return Title(step); }, operation);
+}
+
 std::string DescribePlan(const Plan& plan) {
   size_t weight_bytes = 0;
   for (const Weight& weight : plan.weights) weight_bytes += WeightBytes(weight);
@@ -113,13 +118,12 @@ std::string DescribePlan(const Plan& plan) {
   }
   int number = 0;
   for (const Step& step : plan.steps) {
-    absl::StrAppend(
-        &text, absl::Dec(++number, absl::kSpacePad4), " ",
-        std::visit([](const auto& operation) { return Title(operation); },
-                   step.operation),
-        " ", absl::StrJoin(Writes(step.operation), " ", AppendView), " <- ",
-        absl::StrJoin(Reads(step.operation), " ", AppendView), "  # ",
-        step.name, "\n");
+    absl::StrAppend(&text, absl::Dec(++number, absl::kSpacePad4), " ",
+                    TitleOf(step.operation), " ",
+                    absl::StrJoin(Writes(step.operation), " ", AppendView),
+                    " <- ",
+                    absl::StrJoin(Reads(step.operation), " ", AppendView),
+                    "  # ", step.name, "\n");
   }
   return text;
 }

@@ -50,7 +50,8 @@ def symbols(which):
 
 
 def test_only_the_entry_points_are_exported():
-    assert symbols("--defined-only") == {"CreateEpFactories", "ReleaseEpFactory"}
+    for_python = {f"GraphLease{name}" for name in ("FindDevice", "Borrow", "Release", "Free")}
+    assert symbols("--defined-only") - for_python == {"CreateEpFactories", "ReleaseEpFactory"}
 
 
 def test_no_kernel_is_registered_with_a_runtime_that_outlives_the_library():
