@@ -41,7 +41,7 @@ def test_a_node_left_out_splits_the_model_and_has_a_reason(capfd):
 
 
 def test_a_node_left_out_fails_a_session_that_allows_none():
-    with pytest.raises(Exception, match="fallback to CPU EP has been explicitly disabled"):
+    with pytest.raises(Exception, match="would run on the CPU"):
         provider.session(models.cpu_node_in_the_middle(), plan_only=True)
 
 

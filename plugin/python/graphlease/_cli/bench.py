@@ -1,0 +1,86 @@
+"""`graphlease bench`."""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+import graphlease
+from graphlease._cli.made_up import Array
+from graphlease._cli.request import Request
+from graphlease._cli.text import printable, table
+
+if TYPE_CHECKING:
+    import onnxruntime as ort
+
+_NVIDIA = 0x10DE
+_WARM_UP_RUNS = 5
+# The run option `gpu_graph_id` of each way to run.
+_GRAPH_IDS = {"eager": "-1", "replay": "0"}
+
+
+def _on_device(
+    request: Request, session: ort.InferenceSession, device_id: int, answers: list[Array]
+) -> ort.IOBinding:
+    def upload(array: Array) -> ort.OrtValue:
+        return request.runtime.OrtValue.ortvalue_from_numpy(array, "gpu", device_id, _NVIDIA)
+
+    binding = session.io_binding()
+    for name, array in request.arrays().items():
+        binding.bind_ortvalue_input(name, upload(array))
+    for output, answer in zip(session.get_outputs(), answers, strict=True):
+        binding.bind_ortvalue_output(output.name, upload(answer))
+    return binding
+
+
+def _time(request: Request, call: Callable[[ort.RunOptions], object], runs: int) -> list[str]:
+    """Eager runs and replays take turns, so that both meet the same clocks and caches."""
+    samples: dict[str, list[float]] = {way: [] for way in _GRAPH_IDS}
+    options = {way: request.runtime.RunOptions() for way in _GRAPH_IDS}
+    for way, graph_id in _GRAPH_IDS.items():
+        options[way].add_run_config_entry("gpu_graph_id", graph_id)
+    for _ in range(_WARM_UP_RUNS + runs):
+        for way in _GRAPH_IDS:
+            start = time.perf_counter()
+            call(options[way])
+            samples[way].append(1e6 * (time.perf_counter() - start))
+    eager, replay = (np.percentile(samples[way][_WARM_UP_RUNS:], [50, 90]) for way in _GRAPH_IDS)
+    times = ["{:.1f} ({:.1f})".format(*each) for each in (eager, replay)]
+    return [*times, f"{eager[0] / replay[0]:.2f}x"]
+
+
+def run(arguments: argparse.Namespace) -> int:
+    request = Request(arguments)
+    session, report = request.open_on_gpu()
+    feeds = request.feeds()
+    rows = [["tensors", *_GRAPH_IDS, "speed-up"]]
+    with request.blaming_inputs("run the model"):
+        start = time.perf_counter()
+        answers = session.run(None, feeds)
+        first_run = time.perf_counter() - start
+        # The inputs and outputs of CPU nodes belong on the host.
+        if not report["left_out"] and all(isinstance(feed, np.ndarray) for feed in feeds.values()):
+            binding = _on_device(request, session, int(report["options"]["device_id"]), answers)
+            bound = functools.partial(session.run_with_iobinding, binding)
+            rows.append(["on the GPU", *_time(request, bound, arguments.runs)])
+        plain = functools.partial(session.run, None, feeds)
+        rows.append(["NumPy arrays", *_time(request, plain, arguments.runs)])
+
+    print(*request.heading(report), sep="\n")
+    print(f"Microseconds for a call from Python, median (90th percentile) of {arguments.runs}:")
+    print(*table(rows), sep="\n")
+    print(f"The first run, which plans and uploads the weights, took {1e3 * first_run:.0f} ms.")
+    stats = graphlease.stats(session)
+    if stats.replays < arguments.runs:
+        reasons = ", ".join(f"{name} {n}" for name, n in stats.eager_reasons.items() if n)
+        print(
+            printable(
+                f"Not every run replayed. Eager runs: {reasons}. {stats.last_fallback_reason}"
+            )
+        )
+    return 0

@@ -1,0 +1,62 @@
+"""An explanation for a terminal."""
+
+import collections
+import textwrap
+from collections.abc import Iterator
+from typing import Any
+
+from graphlease._cli.request import input_lines
+from graphlease._cli.text import counted, printable, shape_text, size_text, table
+
+_WIDTH = 100
+
+
+def result_of(kernel: dict[str, Any]) -> str:
+    written = kernel["writes"][0]
+    return f"{written['type']}{shape_text(written['shape'])}"
+
+
+def _subgraph_lines(number: int, subgraph: dict[str, Any]) -> Iterator[str]:
+    kernels = subgraph["kernels"]
+    outcome = (
+        "not reached with these inputs" if kernels is None else counted(len(kernels), "kernel")
+    )
+    yield f"GPU subgraph {number}: {counted(len(subgraph['nodes']), 'node')}, {outcome}"
+    kinds = collections.Counter(node["op_type"] for node in subgraph["nodes"])
+    listing = ", ".join(f"{printable(kind)}:{count}" for kind, count in kinds.most_common())
+    yield textwrap.fill(listing, _WIDTH, initial_indent="  ", subsequent_indent="  ")
+    if names := subgraph["shape_inputs"]:
+        yield printable(f"  Each run waits for these, which decide shapes: {', '.join(names)}")
+    if kernels:
+        yield ""
+        yield from table(
+            (f"{position:4}", kernel["name"], result_of(kernel), kernel["node"])
+            for position, kernel in enumerate(kernels, 1)
+        )
+
+
+def lines(explanation: dict[str, Any]) -> Iterator[str]:
+    subgraphs, cpu_nodes = explanation["subgraphs"], explanation["cpu_nodes"]
+    yield printable(explanation["model"])
+    yield from input_lines(explanation["inputs"])
+    for number, subgraph in enumerate(subgraphs, 1):
+        yield ""
+        yield from _subgraph_lines(number, subgraph)
+    if cpu_nodes:
+        yield ""
+        yield "Left to the CPU"
+        yield from table((node["op_type"], node["name"], node["reason"]) for node in cpu_nodes)
+
+    nodes = sum(len(subgraph["nodes"]) for subgraph in subgraphs)
+    kernels = sum(len(subgraph["kernels"] or ()) for subgraph in subgraphs)
+    memory = {name: size_text(size) for name, size in explanation["memory"].items()}
+    yield ""
+    yield (
+        f"GPU: {counted(nodes, 'node')} as {counted(kernels, 'kernel')} in "
+        f"{counted(len(subgraphs), 'subgraph')}. CPU: {counted(len(cpu_nodes), 'node')}."
+    )
+    yield (
+        "Memory: {total_bytes} = weights {weight_bytes} + scratch {scratch_bytes} + "
+        "inputs and outputs {tensor_bytes}".format(**memory)
+    )
+    yield from map(printable, explanation["notes"])

@@ -1,0 +1,199 @@
+"""What `explain`, `check` and `bench` share: a model, its inputs and the provider's options."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import math
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import onnx
+
+from graphlease import _provider, _session, _stats
+from graphlease._cli import made_up, model_file
+from graphlease._cli.made_up import Array
+from graphlease._cli.model_file import Input
+from graphlease._cli.shapes import Shapes, unbracketed
+from graphlease._cli.text import InputError, counted, shape_text, summary_of, table
+
+if TYPE_CHECKING:
+    import onnxruntime as ort
+
+
+class Request:
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self.model = model_file.read(arguments.model)
+        self.options = _options(arguments.option)
+        self.given = self._read_arrays(arguments.inputs) if arguments.inputs else {}
+        self._shapes = Shapes(self.model.inputs)
+        for name, array in self.given.items():
+            self._shapes.give(name, array.shape)
+        self._shapes.give_arguments(arguments.shape)
+        values = dict(self._parse_value(argument) for argument in arguments.value)
+        for name, array in values.items():
+            self._shapes.offer(name, array.shape)
+        self.shapes, self.guessed = self._shapes.settle()
+        for name, array in values.items():
+            self.given[name] = self._fill(name, array)
+        self._table_sizes = made_up.table_sizes(self.model.proto.graph)
+        self.runtime = _provider.onnxruntime()
+        # The commands say what matters, and a failure is one line.
+        self.runtime.set_default_logger_severity(_session.FATAL_ONLY)
+
+    def arrays(self, seed: int = 0) -> dict[str, Array]:
+        """All inputs. The seed changes those that are made up."""
+        return {
+            name: self.given[name]
+            if name in self.given
+            else made_up.make(
+                declared, self.shapes[name], self._shapes, self._table_sizes.get(name), seed
+            )
+            for name, declared in self.model.inputs.items()
+        }
+
+    def feeds(self, seed: int = 0) -> dict[str, object]:
+        """The same, as ONNX Runtime takes them: it refuses arrays of types such as bfloat16."""
+        return {
+            name: array
+            if array.dtype.isbuiltin == 1
+            else self.runtime.OrtValue.ortvalue_from_numpy_with_onnx_type(
+                array, onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+            )
+            for name, array in self.arrays(seed).items()
+        }
+
+    def describe_inputs(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "name": name,
+                "type": "string" if declared.dtype.kind == "O" else declared.dtype.name,
+                "shape": list(self.shapes[name]),
+                "shape_guessed": name in self.guessed,
+                "values_made_up": name not in self.given,
+            }
+            for name, declared in self.model.inputs.items()
+        ]
+
+    def open_on(self, device: ort.OrtEpDevice) -> ort.InferenceSession:
+        try:
+            return _session.open_on(device, self.model.path, self.options, allow_cpu_nodes=True)
+        except Exception as error:
+            raise InputError(f"cannot open {self.model.path}: {summary_of(error)}") from None
+
+    def open_on_gpu(self) -> tuple[ort.InferenceSession, dict[str, Any]]:
+        """The session, and its report."""
+        opened = self.open_on(_provider.gpu(_session.device_id_in(self.options)))
+        report = _stats.report(opened)
+        if not report["subgraphs"]:
+            raise InputError("no node of this model runs on the GPU: see `graphlease explain`")
+        return opened, report
+
+    def heading(self, report: Mapping[str, Any]) -> list[str]:
+        lines = [f"On {report['device']}, with these inputs:", *input_lines(self.describe_inputs())]
+        if left_out := report["left_out"]:
+            lines.append(
+                f"The CPU runs {counted(len(left_out), 'node')}; see `graphlease explain`."
+            )
+        return lines
+
+    @contextlib.contextmanager
+    def blaming_inputs(self, doing: str, deciding_shapes: Sequence[str] = ()) -> Iterator[None]:
+        """Says which of the inputs behind a failure were not the user's."""
+        try:
+            yield
+        except InputError:
+            raise
+        except Exception as error:
+            message = f"cannot {doing}: {summary_of(error)}"
+            if names := [name for name in deciding_shapes if name not in self.given]:
+                message += (
+                    f" (shapes depend on the values of '{names[0]}': pass --value or --inputs)"
+                )
+            elif names := [name for name in self.shapes if name in self.guessed]:
+                guess = shape_text(self.shapes[names[0]])
+                message += f" (the shape of '{names[0]}' was guessed as {guess}: pass --shape)"
+            raise InputError(message) from None
+
+    def _input(self, name: str, source: object) -> Input:
+        if name not in self.model.inputs:
+            known = ", ".join(self.model.inputs) or "none"
+            raise InputError(f"{source} names '{name}', and the model's inputs are {known}")
+        return self.model.inputs[name]
+
+    def _read_arrays(self, path: Path) -> dict[str, Array]:
+        try:
+            with path.open("rb") as file:
+                if not zipfile.is_zipfile(file):
+                    raise InputError(f"{path} is not an .npz file, or is truncated")
+            with np.load(path, allow_pickle=False) as stored:
+                arrays = {name: np.asarray(stored[name]) for name in stored.files}
+        except (OSError, ValueError, zipfile.BadZipFile) as error:
+            raise InputError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
+        return {name: _converted(arrays[name], self._input(name, path)) for name in arrays}
+
+    def _parse_value(self, argument: str) -> tuple[str, Array]:
+        name, equals, text = argument.rpartition("=")
+        words = unbracketed(text.lower()).replace(",", " ").split()
+        try:
+            numbers = [_number(word) for word in words]
+        except ValueError:
+            numbers = []
+        if not equals or not numbers:
+            raise InputError(f"'{argument}' is not a value: write it as NAME=8,16")
+        return name, _converted(np.array(numbers), self._input(name, "--value"))
+
+    def _fill(self, name: str, numbers: Array) -> Array:
+        shape = self.shapes[name]
+        if numbers.size not in (1, math.prod(shape)):
+            raise InputError(
+                f"input '{name}' of shape {shape_text(shape)} was given {numbers.size} numbers"
+            )
+        return np.resize(numbers, shape)
+
+
+def input_lines(inputs: Sequence[Mapping[str, Any]]) -> list[str]:
+    return table(
+        (
+            each["name"],
+            each["type"],
+            shape_text(each["shape"]),
+            "(guessed; set it with --shape)" if each["shape_guessed"] else "",
+        )
+        for each in inputs
+    )
+
+
+def _number(word: str) -> float:
+    if word in ("true", "false"):
+        return word == "true"
+    return int(word) if word.lstrip("+-").isdecimal() else float(word)
+
+
+def _converted(array: Array, declared: Input) -> Array:
+    """Floats may be rounded. Nothing else may change."""
+    wanted = declared.dtype
+    if (array.dtype.kind in "OSU") == (wanted.kind == "O") and array.dtype.kind not in "cVmM":
+        with np.errstate(invalid="ignore", over="ignore"):
+            converted = array.astype(wanted, order="C")
+        if wanted.kind not in "biu" or np.array_equal(converted, array):
+            return converted
+    raise InputError(
+        f"input '{declared.name}' is of type {wanted.name}, which cannot hold the "
+        f"{array.dtype.name} values given"
+    )
+
+
+def _options(arguments: Sequence[str]) -> dict[str, str]:
+    options = {}
+    for argument in arguments:
+        name, equals, value = argument.partition("=")
+        if not name or not equals:
+            raise InputError(f"'{argument}' is not an option: write it as NAME=VALUE")
+        if name == "user_compute_stream":
+            raise InputError(f"option '{name}' is an address, and means nothing to this process")
+        options[name] = value
+    return options

@@ -1,0 +1,160 @@
+"""Settles a shape for each input, from what the user gave and what the model declares."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from graphlease._cli.model_file import Input
+from graphlease._cli.text import InputError, shape_text
+
+Shape = tuple[int, ...]
+
+_UNNAMED = "?"
+_DEFAULT_LENGTH = 32
+_DEFAULT_SIDE = 224
+_DEFAULT_CHANNELS = 3
+
+
+def unbracketed(text: str) -> str:
+    text = text.strip()
+    return text[1:-1].strip() if text[:1] + text[-1:] in ("[]", "()") else text
+
+
+def parse_shape(text: str) -> Shape:
+    """1x128, 1,128, [1, 128] or (1, 128); [] for a scalar."""
+    inner = unbracketed(text).removesuffix(",")
+    words = re.split(r"\s*[xX\u00d7*,]\s*|\s+", inner) if inner else []
+    if not text.strip() or not all(word.isdecimal() for word in words):
+        raise InputError(f"'{text}' is not a shape: write it as 1x128, 1,128 or [1, 128]")
+    return tuple(map(int, words))
+
+
+class Shapes:
+    """Inputs that share a named axis share its extent."""
+
+    def __init__(self, inputs: Mapping[str, Input]) -> None:
+        self._inputs = inputs
+        self._given: dict[str, Shape] = {}
+        self._extents: dict[str, int] = {}
+
+    def give(self, name: str, shape: Shape) -> None:
+        axes = self._inputs[name].axes
+        if self._given.setdefault(name, shape) != shape:
+            both = f"{shape_text(self._given[name])} and {shape_text(shape)}"
+            raise InputError(f"input '{name}' was given two shapes, {both}")
+        if axes is None:
+            return
+        if not _fits(shape, axes):
+            raise InputError(
+                f"input '{name}' has shape {shape_text(axes)}, not {shape_text(shape)}"
+            )
+        for axis, extent in zip(axes, shape, strict=True):
+            if isinstance(axis, str) and axis != _UNNAMED:
+                self._extents.setdefault(axis, extent)
+
+    def offer(self, name: str, shape: Shape) -> None:
+        """Gives the shape if the input has none yet, and can take it."""
+        axes = self._inputs[name].axes
+        if self._is_open(name) and (axes is None or _fits(shape, axes)):
+            self.give(name, shape)
+
+    def give_arguments(self, arguments: Sequence[str]) -> None:
+        """Those of --shape. A shape without a name serves what the others leave open."""
+        split = [argument.rpartition("=") for argument in arguments]
+        # Inputs, then axes, then the rest.
+        split.sort(key=lambda parts: (parts[0] not in self._inputs, not parts[0]))
+        for name, _, text in split:
+            shape = parse_shape(text)
+            if name in self._inputs:
+                self.give(name, shape)
+            elif name:
+                self._give_axis(name, shape)
+            else:
+                self._give_to_all(shape)
+
+    def settle(self) -> tuple[dict[str, Shape], set[str]]:
+        """All shapes, and the inputs with an extent that had to be guessed."""
+        guessed = {name for name in self._inputs if self._is_open(name)}
+        # The mask of a decoder covers its cache and its new tokens, so those come first.
+        for name in sorted(self._inputs, key=lambda name: "mask" in name.lower()):
+            if name not in self._given:
+                self.give(name, self._complete(self._inputs[name]))
+        return {name: self._given[name] for name in self._inputs}, guessed
+
+    def past_length(self) -> int:
+        """Of a decoder's cache, or zero."""
+        return next((n for axis, n in self._extents.items() if _is_past(axis)), 0)
+
+    def token_count(self) -> int:
+        """The length of the first input that looks like [batch, tokens]."""
+        for name, declared in self._inputs.items():
+            shape = self._given.get(name, ())
+            if len(shape) == 2 and declared.dtype.kind == "i":
+                return shape[1]
+        return _DEFAULT_LENGTH
+
+    def _is_open(self, name: str) -> bool:
+        axes = self._inputs[name].axes
+        return name not in self._given and (
+            axes is None or any(isinstance(a, str) and a not in self._extents for a in axes)
+        )
+
+    def _give_axis(self, name: str, shape: Shape) -> None:
+        axes = {a for each in self._inputs.values() for a in each.axes or () if isinstance(a, str)}
+        axes.discard(_UNNAMED)
+        if name not in axes:
+            known = ", ".join([*self._inputs, *sorted(axes)]) or "none"
+            raise InputError(f"the model has no input or axis '{name}'; it has {known}")
+        if len(shape) != 1:
+            raise InputError(f"'{name}' is an axis, and takes one number, not {shape_text(shape)}")
+        if (earlier := self._extents.setdefault(name, shape[0])) != shape[0]:
+            raise InputError(f"axis '{name}' was given two extents, {earlier} and {shape[0]}")
+
+    def _give_to_all(self, shape: Shape) -> None:
+        left = [each for name, each in self._inputs.items() if name not in self._given]
+        fitting = [each.name for each in left if each.axes is None or _fits(shape, each.axes)]
+        if not fitting:
+            declared = ", ".join(f"{each.name} {shape_text(each.axes or ())}" for each in left)
+            raise InputError(
+                f"{shape_text(shape)} fits no input that is left: {declared or 'none'}"
+            )
+        for name in fitting:
+            self.give(name, shape)
+
+    def _complete(self, declared: Input) -> Shape:
+        if declared.axes is None:
+            raise InputError(f"the model gives input '{declared.name}' no shape: pass --shape")
+        shape = []
+        for position, axis in enumerate(declared.axes):
+            if isinstance(axis, int):
+                shape.append(axis)
+            elif axis in self._extents:
+                shape.append(self._extents[axis])
+            else:
+                shape.append(self._guess(declared, position, axis.lower()))
+        return tuple(shape)
+
+    def _guess(self, declared: Input, position: int, axis: str) -> int:
+        rank = len(declared.axes or ())
+        if "+" in axis or "total" in axis:
+            return self.past_length() + self.token_count()
+        for name, shape in self._given.items():
+            axes = self._inputs[name].axes or ()
+            is_alike = len(axes) == rank and self._inputs[name].dtype == declared.dtype
+            if is_alike and isinstance(axes[position], str):
+                return shape[position]
+        if position == 0 or "batch" in axis:
+            return 1
+        is_image = rank == 4 and not re.search("past|cache|key|mask", declared.name.lower())
+        if is_image:
+            return _DEFAULT_CHANNELS if "channel" in axis else _DEFAULT_SIDE
+        return _DEFAULT_LENGTH
+
+
+def _is_past(axis: str) -> bool:
+    return "past" in axis.lower() and "+" not in axis
+
+
+def _fits(shape: Shape, axes: Sequence[int | str]) -> bool:
+    return len(shape) == len(axes) and all(
+        isinstance(axis, str) or axis == extent for axis, extent in zip(axes, shape, strict=True)
+    )

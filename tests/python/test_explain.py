@@ -1,0 +1,195 @@
+"""`graphlease explain`, which needs no GPU."""
+
+import json
+import re
+import shlex
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto
+
+from tests.plugin import models
+from tests.python import helpers
+from tests.support import provider
+
+
+def explain(cli, *words):
+    return json.loads(cli.output("explain", *words, "--format", "json"))
+
+
+def result_shapes(explanation):
+    return [subgraph["kernels"][-1]["writes"][0]["shape"] for subgraph in explanation["subgraphs"]]
+
+
+@pytest.mark.parametrize(
+    ("command", "sign"),
+    [
+        ("graphlease explain model.onnx --shape input_ids=1x128", "f32[1, 128, 16]"),
+        ("graphlease explain model.onnx --shape 8x64 --option precision=fp16 --format json", "f16"),
+        ("graphlease explain model.onnx --shape sequence_length=16 --format dot", "digraph"),
+    ],
+)
+def test_the_commands_of_the_docs(cli, monkeypatch, command, sign):
+    monkeypatch.chdir(cli.save(helpers.bert_like()).parent)
+    assert sign in cli.output(*shlex.split(command)[1:])
+
+
+def test_it_runs_as_a_module_on_any_path_and_locale_without_a_gpu(cli):
+    path = cli.save(models.perceptron(), "mes modèles/été 1.onnx")
+    for locale in ({}, {"LC_ALL": "C"}, {"PYTHONIOENCODING": "ascii"}):
+        done = helpers.python(
+            "-m", "graphlease", "explain", path, CUDA_VISIBLE_DEVICES="", **locale
+        )
+        assert done.status == 0, done.err
+        assert "CPU: 0 nodes" in done.out
+    assert helpers.python("-m", "graphlease", "explain", path.parent / "none").status == 2
+
+
+def test_it_shows_the_providers_own_plan(cli):
+    explanation = explain(cli, models.encoder(), "--shape", "ids=2x16")
+    (reported,) = provider.plan(models.encoder(), models.tokens(2, 16))["subgraphs"]
+    (subgraph,) = explanation["subgraphs"]
+    assert (explanation["version"], explanation["cpu_nodes"], explanation["notes"]) == (1, [], [])
+    assert len(subgraph["nodes"]) == reported["nodes"]
+    assert len(subgraph["kernels"]) == reported["plan"]["steps"] < reported["nodes"]
+    assert any(kernel["name"].startswith("Attention") for kernel in subgraph["kernels"])
+    assert explanation["memory"]["scratch_bytes"] == reported["plan"]["scratch_bytes"]
+
+
+def test_memory_adds_up(cli):
+    b = models.Builder()
+    model = b.model(b.op("Add", b.input("x", ["rows", 64]), b.weight(64)))
+    assert explain(cli, model, "--shape", "10x64")["memory"] == {
+        "weight_bytes": 256,
+        "scratch_bytes": 0,
+        "tensor_bytes": 2 * 2560,
+        "total_bytes": 256 + 2 * 2560,
+    }
+
+
+def test_subgraphs_behind_a_cpu_node_are_planned(cli):
+    model = models.cpu_node_in_the_middle()
+    explanation = explain(cli, model, "--shape", "rows=5")
+    assert [np.prod(shape) for shape in result_shapes(explanation)] == [5 * models.WIDTH] * 2
+    (node,) = explanation["cpu_nodes"]
+    assert (node["name"], node["op_type"]) == ("middle", "Binarizer")
+    assert explanation["notes"] == []
+    assert node["reason"] in cli.output("explain", model)
+
+
+def test_shapes_may_follow_values_that_the_gpu_would_compute(cli, tmp_path):
+    b = models.Builder()
+    above = b.op("Greater", b.linear(b.input("x", ["rows", 4]), 4, 4), b.scalar(0), name="above")
+    found = b.op("Cast", b.op("NonZero", above), to=b.onnx_type)
+    proto = onnx.load_from_string(b.model(b.op("Sqrt", found)))
+    x = np.random.default_rng(1).standard_normal((9, 4), np.float32)
+    (answer,) = provider.cpu_session(proto.SerializeToString()).run(None, {"x": x})
+    np.savez(tmp_path / "x.npz", x=x)
+    onnx.save(proto, tmp_path / "é.onnx", save_as_external_data=True, size_threshold=0)
+    explanation = explain(cli, tmp_path / "é.onnx", "--inputs", tmp_path / "x.npz")
+    assert np.prod(result_shapes(explanation)[-1]) == answer.size > 0
+    assert explanation["notes"] == []
+
+
+@pytest.mark.parametrize(("flag", "kernel"), [("true", "MatMul"), ("false", "neg")])
+def test_only_the_branch_taken_is_planned(cli, flag, kernel):
+    explanation = explain(cli, models.branches(), "--value", f"flag={flag}")
+    planned = [each["kernels"] for each in explanation["subgraphs"] if each["kernels"] is not None]
+    assert (len(explanation["subgraphs"]), len(planned)) == (4, 3)
+    assert any(kernel in kernels[0]["name"] for kernels in planned)
+    assert "not reached" in cli.output("explain", models.branches(), "--value", f"flag={flag}")
+
+
+def test_the_body_of_a_loop_is_planned(cli):
+    explanation = explain(cli, models.loop())
+    assert len(explanation["subgraphs"]) == 3
+    assert all(subgraph["kernels"] for subgraph in explanation["subgraphs"])
+
+
+def test_a_model_wholly_on_the_cpu(cli):
+    b = models.Builder()
+    model = b.model(models.on_cpu(b, b.input("x", [2])))
+    assert "GPU: 0 nodes as 0 kernels in 0 subgraphs. CPU: 1 node." in cli.output("explain", model)
+
+
+def test_a_shape_may_follow_the_values_of_an_input(cli):
+    words = [models.reshaped_by_input(), "--shape", "x=2x64"]
+    assert re.search("Reshape_0.*values of 'shape'.*--value", cli.error("explain", *words))
+    explanation = explain(cli, *words, "--value", "shape=[-1,", "16]")
+    assert result_shapes(explanation) == [[8, 16]]
+    assert explanation["subgraphs"][0]["shape_inputs"] == ["shape"]
+
+
+def test_made_up_values_that_decide_shapes_are_pointed_out(cli):
+    b = models.Builder()
+    model = b.model(b.op("Tile", b.input("x", [3]), b.input("repeats", [1], TensorProto.INT64)))
+    (note,) = explain(cli, model)["notes"]
+    assert "'repeats'" in note
+
+
+def test_bfloat16_inputs(cli):
+    b = models.Builder()
+    model = b.model(b.op("Cast", b.input("x", [2, 3], TensorProto.BFLOAT16), to=b.onnx_type))
+    assert explain(cli, model)["subgraphs"][0]["kernels"][0]["reads"][0]["type"] == "bf16"
+
+
+NAMES = [
+    'say "hi"',
+    "ends in \\",
+    '\\"]; evil [label="x',
+    "\\N \\G {a|b}",
+    "two\nlines\r",
+    "\x1b[2J\x9b31m\x07",
+    "<script>alert(1)</script> &lt;",
+    "été \u202e \u2028",
+    "%s {0} a=b",
+]
+
+
+def named(name):
+    b = models.Builder()
+    before = b.op("Tanh", b.input(f"in {name}", ["rows", 4]), name=f"gpu {name}")
+    return b.model(b.op("Exp", models.on_cpu(b, before, f"cpu {name}"), name=f"out {name}"))
+
+
+def visible(name):
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in name)
+
+
+@pytest.mark.parametrize("name", NAMES)
+class TestNamesStayText:
+    def test_in_json(self, cli, name):
+        explanation = explain(cli, named(name), "--shape", f"in {name}=3x4")
+        assert explanation["inputs"][0]["name"] == f"in {name}"
+        assert explanation["cpu_nodes"][0]["name"] == f"cpu {name}"
+        assert explanation["subgraphs"][0]["kernels"][0]["node"] == f"gpu {name}"
+
+    def test_in_text(self, cli, name):
+        lines = cli.output("explain", named(name)).split("\n")
+        assert len(lines) == len(cli.output("explain", named("plain")).split("\n"))
+        assert all(line.isprintable() for line in lines)
+        for place in ("in", "gpu", "cpu"):
+            assert any(f"{place} {visible(name)}" in line for line in lines)
+
+    def test_in_graphviz(self, cli, name):
+        string = re.compile(r'"((?:[^"\\\n]|\\[\\"n])*)"')
+        drawing, plain = (cli.output("explain", named(n), "--format=dot") for n in (name, "plain"))
+        assert string.sub("", drawing) == string.sub("", plain)
+        meanings = {"\\n": "\n", "\\\\": "\\", '\\"': '"', "&amp;": "&", "&lt;": "<"}
+        shown = [
+            re.sub(r"\\.|&\w+;", lambda found: meanings[found[0]], label).split("\n")
+            for label in string.findall(drawing)
+        ]
+        for place in ("in", "gpu", "cpu", "out"):
+            assert any(f"{place} {visible(name)}" in lines for lines in shown)
+
+    def test_in_an_error(self, cli, name):
+        assert visible(name) in cli.error("explain", named(name), "--shape", "other=1")
+
+
+def test_the_drawing_follows_the_data(cli):
+    drawing = cli.output("explain", named("x"), "--format", "dot")
+    names = dict(re.findall(r'(n\d+) \[label="(?:.*\\n)?(\w+) x', drawing))
+    arrows = {(names[a], names[b]) for a, b in re.findall(r"(n\d+) -> (n\d+)", drawing)}
+    assert arrows == {("in", "gpu"), ("gpu", "cpu"), ("cpu", "out"), ("out", "out")}
