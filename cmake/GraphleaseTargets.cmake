@@ -34,8 +34,10 @@ function(graphlease_export_symbols target)
   if(arg_PRIVATE)
     set(script "GRAPHLEASE_PRIVATE_${PROJECT_VERSION} {\n  global: extern \"C++\" { ${arg_PRIVATE}; };\n};\n")
   endif()
+  # A minor release may grow a struct, which a program built before would overrun.
+  set(public GRAPHLEASE_${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
   string(APPEND script
-    "GRAPHLEASE_${PROJECT_VERSION_MAJOR} {\n  global: extern \"C++\" { ${arg_PUBLIC}; };\n  local: *;\n};\n")
+    "${public} {\n  global: extern \"C++\" { ${arg_PUBLIC}; };\n  local: *;\n};\n")
   set(path ${CMAKE_CURRENT_BINARY_DIR}/${target}.map)
   file(CONFIGURE OUTPUT ${path} CONTENT "${script}")
   target_link_options(${target} PRIVATE LINKER:--version-script=${path})

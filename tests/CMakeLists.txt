@@ -12,6 +12,8 @@ add_subdirectory(memory)
 add_subdirectory(benchmarks/session)
 add_test(NAME docs_code_blocks
   COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/docs/check_code_blocks.py)
+add_test(NAME layers_of_includes
+  COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/layers/check_includes.py)
 if(GRAPHLEASE_BUILD_OPS)
   add_subdirectory(ops)
 endif()
