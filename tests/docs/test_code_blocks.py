@@ -2,24 +2,43 @@
 
 import pytest
 
-from tests.docs.check_code_blocks import stray_blocks
+from tests.docs.check_code_blocks import untested_examples
+
+PROJECT = {
+    "CMakeLists.txt": "add_executable(program built.cc)",
+    "built.cc": "  Open(1);\n  Run(2);\n  Close(3);\n",
+    "other.cc": "Unbuilt();\n",
+    "test_it.py": 'import used\nshell("tool --fast model")\n',
+    "used.py": "start()\nwork()\nstop()\n",
+    "unused.py": 'shell("tool --unused")\n',
+}
 
 
 @pytest.mark.parametrize(
-    ("block", "is_stray"),
+    ("language", "block", "is_tested"),
     [
-        ("Open(1);\nRun(2);", False),
-        ("Open(1);\n// ...\nClose(3);", False),
-        ("Open(1);\nRun(5);", True),
-        ("Open(1);\nClose(3);", True),
-        ("Close(3);\n// ...\nOpen(1);", True),
-        ("Unbuilt();", True),
+        ("cpp", "Open(1);\nRun(2);", True),
+        ("cpp", "Open(1);\n// ...\nClose(3);", True),
+        ("cpp", "Open(1);\nRun(5);", False),
+        ("cpp", "Open(1);\nClose(3);", False),
+        ("cpp", "Close(3);\n// ...\nOpen(1);", False),
+        ("cpp", "Unbuilt();", False),
+        ("python", "start()\n# ...\nstop()", True),
+        ("python", "start()\nstop()", False),
+        ("python", 'shell("tool --unused")', False),
+        ("cmake", "add_executable(program built.cc)", True),
+        ("cmake", "add_executable(program other.cc)", False),
+        ("sh", "# Both work.\ntool --fast \\\n  model  # quickly\nA=1 ./dev test", True),
+        ("sh", "tool --fast", False),
+        ("sh", "tool --unused", False),
+        ("text", "Any output.", True),
+        ("rust", "open();", False),
     ],
 )
-def test_only_excerpts_of_built_files_pass(tmp_path, block, is_stray):
+def test_only_tested_examples_pass(tmp_path, language, block, is_tested):
     (tmp_path / "tests").mkdir()
-    (tmp_path / "tests/CMakeLists.txt").write_text("add_executable(program built.cc)")
-    (tmp_path / "tests/built.cc").write_text("  Open(1);\n  Run(2);\n  Close(3);\n")
-    (tmp_path / "tests/other.cc").write_text("Unbuilt();\n")
-    (tmp_path / "README.md").write_text(f"Text\n```cpp\n{block}\n```\n")
-    assert stray_blocks(tmp_path) == (["README.md:2"] if is_stray else [])
+    for name, text in PROJECT.items():
+        (tmp_path / "tests" / name).write_text(text)
+    (tmp_path / "README.md").write_text(f"Text\n```{language}\n{block}\n```\n")
+    places = [finding.split(": ")[0] for finding in untested_examples(tmp_path)]
+    assert places == ([] if is_tested else ["README.md:2"])
