@@ -11,6 +11,7 @@ from tests.runner import catalog
 from tests.support import machine, minilm
 
 SIZE_LIMIT_MIB = 15
+TESTS_OF_THE_CHECKOUT = ("tests/install/*", "tests/docs/test_commands.py")
 # What only tests run, beside the test programs themselves.
 TEST_HELPERS = (
     "bin/*sim*",
@@ -83,13 +84,14 @@ def add_headers(build: Path, bundle: Path) -> None:
 
 def add_scripts(bundle: Path) -> None:
     for script in (machine.ROOT / "tests").rglob("*.py"):
+        if any(script.match(pattern) for pattern in TESTS_OF_THE_CHECKOUT):
+            continue
         target = bundle / script.relative_to(machine.ROOT)
         target.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(script, target)
     ignored = shutil.ignore_patterns("__pycache__")
     for folder in ("samples", "plugin/python/graphlease"):
-        if (machine.ROOT / folder).exists():
-            shutil.copytree(machine.ROOT / folder, bundle / folder, ignore=ignored)
+        shutil.copytree(machine.ROOT / folder, bundle / folder, ignore=ignored)
     for name in ("LICENSE", "pyproject.toml"):
         shutil.copy(machine.ROOT / name, bundle)
     shutil.copy(machine.ROOT / "cmake" / "bundle_run.sh", bundle / "run")
