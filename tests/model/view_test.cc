@@ -1,15 +1,20 @@
+#include <cstddef>
 #include <cstdint>
 #include <numeric>
 #include <optional>
 #include <random>
 #include <utility>
+#include <vector>
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "src/base/data_type.h"
 #include "src/model/host/evaluate.h"
+#include "src/model/host/number.h"
 #include "src/model/tensor.h"
 #include "src/model/view.h"
+#include "src/model/weight.h"
+#include "tests/model/test_graph.h"
 
 namespace graphlease::model {
 namespace {
@@ -75,6 +80,36 @@ TEST(ViewTest, ReshapeSplitsStridedDimensionsButCannotMergeAcrossAGap) {
   EXPECT_EQ(heads.offset, 8);
   EXPECT_TRUE(SameElements(heads, columns));
   EXPECT_FALSE(Reshape(columns, {48}).has_value());
+}
+
+TEST(WeightTest, AnyViewIsLaidOutInRowMajorOrder) {
+  // Longer than the strips in which matrices are transposed.
+  const Dims dims = {3, 131, 5};
+  for (const DataType from :
+       {DataType::kInt8, DataType::kFloat16, DataType::kFloat32}) {
+    Values values(ElementCount(dims));
+    for (size_t i = 0; i < values.size(); ++i)
+      values[i] = static_cast<double>(i % 127);
+    const HostTensor tensor = Tensor(dims, values, from);
+    const View whole = DenseView(0, from, dims);
+    for (const View& view :
+         {whole, Permute(whole, {0, 2, 1}), Permute(whole, {2, 0, 1}),
+          Slice(TransposeMatrix(whole), 2, 129, 65, -2),
+          Select(Select(Select(whole, 0, 1), 0, 1), 0, 1)}) {
+      for (const DataType to : {from, DataType::kFloat16}) {
+        const Weight weight = {
+            .type = to, .parts = {{tensor.data, view}, {tensor.data, view}}};
+        std::vector<std::byte> bytes(WeightBytes(weight));
+        MaterializeWeight(weight, bytes);
+        for (int64_t i = 0; i < 2 * view.count(); ++i) {
+          ASSERT_EQ(
+              Convert(Load(to, bytes.data(), i), to, DataType::kFloat64).real,
+              values[PositionOf(view, i % view.count())])
+              << FormatView(view);
+        }
+      }
+    }
+  }
 }
 
 }  // namespace
