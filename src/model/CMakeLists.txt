@@ -6,6 +6,10 @@ add_library(graphlease_model STATIC
   host/evaluate.cc
   host/number.cc
   image_steps.cc
+  layers/cuts.cc
+  layers/draft_by_layers.cc
+  layers/layers.cc
+  layers/stencil.cc
   legalize.cc
   lower.cc
   operators/activation.cc

@@ -40,7 +40,7 @@ std::optional<View> Draft::StackWeights(std::span<const View> views,
   for (const View& view : views) {
     const DraftBuffer& buffer = buffers[view.buffer];
     std::optional<View> part;
-    if (buffer.host != nullptr) {
+    if (buffer.kind == BufferKind::kWeight && buffer.parts.empty()) {
       part = view;
     } else if (buffer.parts.size() == 1) {
       part = Compose(buffer.parts[0], view);

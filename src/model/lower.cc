@@ -47,20 +47,6 @@ absl::StatusOr<View> BindInput(const Value& value, const PlanInput& input,
   return draft.AddHostTensor(tensor);
 }
 
-absl::Status LowerNode(const Graph& graph, const Node& node, bool host_only,
-                       std::vector<View>& values, Draft& draft) {
-  Lowering lowering(draft, node, values, host_only);
-  GL_RETURN_IF_ERROR(FindOperator(node)->lower(lowering));
-  for (const ValueId id : node.outputs) {
-    if (id != kNoValue && values[id].type != graph.values[id].type) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          "it gives '", graph.values[id].name, "' type ",
-          NameOf(values[id].type), ", which is not the type declared"));
-    }
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace
 
 std::vector<bool> ValuesNeededOnHost(const Graph& graph) {
@@ -77,46 +63,80 @@ std::vector<bool> ValuesNeededOnHost(const Graph& graph) {
   return needed;
 }
 
-absl::StatusOr<std::vector<TensorType>> Lower(
-    const Graph& graph, const std::vector<bool>& needed_on_host,
-    std::span<const PlanInput> inputs, Draft& draft) {
-  if (inputs.size() != graph.inputs.size()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("the graph takes ", graph.inputs.size(), " inputs, not ",
-                     inputs.size()));
+View CopyToOutput(const View& view, int index, const std::string& name,
+                  Draft& draft) {
+  View output =
+      draft.AddBuffer(BufferKind::kOutput, view.type, view.dims, index);
+  if (view.count() > 0) draft.steps.push_back({name, MakeCopy(view, output)});
+  return output;
+}
+
+Lowerer::Lowerer(Graph graph)
+    : graph_(std::move(graph)), needed_on_host_(ValuesNeededOnHost(graph_)) {
+  for (const Node& node : graph_.nodes) {
+    rules_.push_back(
+        {FindOperator(node)->lower, AnyNeeded(node.outputs, needed_on_host_)});
   }
-  std::vector<View> values(graph.values.size());
-  draft.buffers.reserve(graph.values.size());
-  draft.steps.reserve(graph.nodes.size() + graph.outputs.size());
-  for (ValueId id = 0; id < std::ssize(graph.values); ++id) {
-    if (const auto& constant = graph.values[id].constant)
+}
+
+absl::StatusOr<std::vector<TensorType>> Lowerer::LowerGraph(
+    std::span<const PlanInput> inputs, Draft& draft) const {
+  std::vector<View> values(graph_.values.size());
+  draft.buffers.reserve(graph_.values.size());
+  draft.steps.reserve(graph_.nodes.size() + graph_.outputs.size());
+  for (ValueId id = 0; id < std::ssize(graph_.values); ++id) {
+    if (const auto& constant = graph_.values[id].constant)
       values[id] = draft.AddHostTensor(*constant, id);
   }
-  for (int i = 0; i < std::ssize(inputs); ++i) {
-    const ValueId id = graph.inputs[i];
-    absl::StatusOr<View> view =
-        BindInput(graph.values[id], inputs[i], i, needed_on_host[id], draft);
-    if (!view.ok())
-      return Blame(absl::StrCat("input '", graph.values[id].name, "'"),
-                   view.status());
-    values[id] = *std::move(view);
-  }
-  for (const Node& node : graph.nodes) {
-    const absl::Status status = LowerNode(
-        graph, node, AnyNeeded(node.outputs, needed_on_host), values, draft);
-    if (!status.ok()) return Blame(DescribeNode(node), status);
-  }
+  GL_ASSIGN_OR_RETURN(std::vector<View> bound, BindInputs(inputs, draft));
+  for (int i = 0; i < std::ssize(bound); ++i)
+    values[graph_.inputs[i]] = std::move(bound[i]);
+  for (int node = 0; node < std::ssize(graph_.nodes); ++node)
+    GL_RETURN_IF_ERROR(LowerNode(node, values, draft));
   std::vector<TensorType> outputs;
-  for (int i = 0; i < std::ssize(graph.outputs); ++i) {
-    const View& view = values[graph.outputs[i]];
-    outputs.push_back({view.type, view.dims});
-    if (view.count() == 0) continue;
-    draft.steps.push_back(
-        {graph.values[graph.outputs[i]].name,
-         MakeCopy(view, draft.AddBuffer(BufferKind::kOutput, view.type,
-                                        view.dims, i))});
+  for (int i = 0; i < std::ssize(graph_.outputs); ++i) {
+    const ValueId id = graph_.outputs[i];
+    outputs.push_back({values[id].type, values[id].dims});
+    CopyToOutput(values[id], i, graph_.values[id].name, draft);
   }
   return outputs;
+}
+
+absl::StatusOr<std::vector<View>> Lowerer::BindInputs(
+    std::span<const PlanInput> inputs, Draft& draft) const {
+  if (inputs.size() != graph_.inputs.size()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the graph takes ", graph_.inputs.size(), " inputs, not ",
+                     inputs.size()));
+  }
+  std::vector<View> views;
+  views.reserve(inputs.size());
+  for (int i = 0; i < std::ssize(inputs); ++i) {
+    const ValueId id = graph_.inputs[i];
+    absl::StatusOr<View> view =
+        BindInput(graph_.values[id], inputs[i], i, needed_on_host_[id], draft);
+    if (!view.ok())
+      return Blame(absl::StrCat("input '", graph_.values[id].name, "'"),
+                   view.status());
+    views.push_back(*std::move(view));
+  }
+  return views;
+}
+
+absl::Status Lowerer::LowerNode(int index, std::vector<View>& values,
+                                Draft& draft) const {
+  const Node& node = graph_.nodes[index];
+  Lowering lowering(draft, node, values, rules_[index].host_only);
+  if (const absl::Status status = rules_[index].lower(lowering); !status.ok())
+    return Blame(DescribeNode(node), status);
+  for (const ValueId id : node.outputs) {
+    if (id != kNoValue && values[id].type != graph_.values[id].type) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          DescribeNode(node), ": it gives '", graph_.values[id].name, "' type ",
+          NameOf(values[id].type), ", which is not the type declared"));
+    }
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace graphlease::model

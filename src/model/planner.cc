@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <memory>
+#include <optional>
 #include <ranges>
 #include <span>
 #include <string>
@@ -18,6 +20,8 @@
 #include "src/base/status_macros.h"
 #include "src/model/draft.h"
 #include "src/model/graph.h"
+#include "src/model/layers/draft_by_layers.h"
+#include "src/model/layers/layers.h"
 #include "src/model/legalize.h"
 #include "src/model/lower.h"
 #include "src/model/plan.h"
@@ -62,11 +66,14 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"output_buffers", KeepResultsInOutputs},
 });
 
-bool IsEnabled(const Pass& pass, const PlannerOptions& options) {
-  return pass.name.empty() ||
+// No pass, but a way to apply them; see DraftByLayers().
+constexpr std::string_view kRepeatedLayers = "repeated_layers";
+
+bool IsEnabled(std::string_view rewrite, const PlannerOptions& options) {
+  return rewrite.empty() ||
          std::ranges::none_of(options.disabled_rewrites,
-                              [&pass](const std::string& name) {
-                                return name == pass.name || name == "all";
+                              [rewrite](const std::string& name) {
+                                return name == rewrite || name == "all";
                               });
 }
 
@@ -176,7 +183,7 @@ std::vector<InPlaceUpdate> FindInPlaceUpdates(const Plan& plan) {
 }  // namespace
 
 std::vector<std::string_view> RewriteNames() {
-  std::vector<std::string_view> names;
+  std::vector<std::string_view> names = {kRepeatedLayers};
   for (const Pass& pass : kPasses) {
     if (!pass.name.empty()) names.push_back(pass.name);
   }
@@ -190,21 +197,33 @@ absl::StatusOr<Planner> Planner::Create(Graph graph, PlannerOptions options) {
 }
 
 Planner::Planner(Graph graph, PlannerOptions options)
-    : graph_(std::move(graph)),
+    : lowerer_(std::make_shared<Lowerer>(std::move(graph))),
       options_(std::move(options)),
-      host_inputs_(HostInputs(graph_)),
-      needed_on_host_(ValuesNeededOnHost(graph_)) {}
+      host_inputs_(HostInputs(lowerer_->graph())),
+      layers_(std::make_shared<std::vector<Layer>>(
+          IsEnabled(kRepeatedLayers, options_) ? FindRepeatedLayers(*lowerer_)
+                                               : std::vector<Layer>())) {}
+
+const Graph& Planner::graph() const { return lowerer_->graph(); }
 
 absl::StatusOr<Plan> Planner::MakePlan(
     std::span<const PlanInput> inputs) const {
+  const auto rewrite = [this](Draft& draft) {
+    for (const Pass& pass : kPasses) {
+      if (IsEnabled(pass.name, options_)) pass.apply(draft, options_);
+    }
+    LegalizeProducts(draft);
+  };
   Draft draft;
-  Plan plan;
-  GL_ASSIGN_OR_RETURN(plan.outputs,
-                      Lower(graph_, needed_on_host_, inputs, draft));
-  for (const Pass& pass : kPasses) {
-    if (IsEnabled(pass, options_)) pass.apply(draft, options_);
+  std::optional<std::vector<TensorType>> outputs;
+  if (!layers_->empty())
+    outputs = DraftByLayers(*lowerer_, *layers_, inputs, rewrite, draft);
+  if (!outputs.has_value()) {
+    draft = {};
+    GL_ASSIGN_OR_RETURN(outputs, lowerer_->LowerGraph(inputs, draft));
+    rewrite(draft);
   }
-  LegalizeProducts(draft);
+  Plan plan = {.outputs = *std::move(outputs)};
   Finish(draft, plan);
   plan.in_place_updates = FindInPlaceUpdates(plan);
   GL_RETURN_IF_ERROR(PackScratch(plan));

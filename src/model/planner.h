@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -42,6 +43,9 @@ struct PlanInput {
 // In the order in which they are applied.
 std::vector<std::string_view> RewriteNames();
 
+class Lowerer;
+struct Layer;
+
 // Does once what no shape affects. Immutable, so safe to share among threads.
 class Planner {
  public:
@@ -50,7 +54,7 @@ class Planner {
   static absl::StatusOr<Planner> Create(Graph graph,
                                         PlannerOptions options = {});
 
-  const Graph& graph() const { return graph_; }
+  const Graph& graph() const;
   const PlannerOptions& options() const { return options_; }
   // HostInputs(graph()).
   const std::vector<int>& host_inputs() const { return host_inputs_; }
@@ -63,10 +67,11 @@ class Planner {
  private:
   Planner(Graph graph, PlannerOptions options);
 
-  Graph graph_;
+  std::shared_ptr<const Lowerer> lowerer_;
   PlannerOptions options_;
   std::vector<int> host_inputs_;
-  std::vector<bool> needed_on_host_;  // By ValueId.
+  // Empty unless the graph may be planned layer by layer.
+  std::shared_ptr<const std::vector<Layer>> layers_;
 };
 
 }  // namespace graphlease::model

@@ -5,7 +5,8 @@ target_link_libraries(matmul_benchmark PRIVATE
   graphlease_kernels graphlease::graphlease absl::strings)
 
 add_executable(planning_benchmark EXCLUDE_FROM_ALL
-  planning_benchmark.cc ../model/encoder.cc ../model/test_graph.cc)
+  planning_benchmark.cc ../model/encoder.cc ../model/growing_decoder.cc
+  ../model/test_graph.cc)
 graphlease_configure_target(planning_benchmark)
 target_link_libraries(planning_benchmark PRIVATE
   graphlease_plan_interpreter absl::strings GTest::gtest)

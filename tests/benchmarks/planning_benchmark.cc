@@ -1,5 +1,6 @@
 // Prints the time and the heap memory that planning takes, for encoders of
-// BERT-base's depth, and ten and forty times that. Needs no GPU.
+// BERT-base's depth, and ten and forty times that, and for a decoder with a
+// growing cache. Needs no GPU.
 
 #include <malloc.h>
 
@@ -10,12 +11,14 @@
 #include <ctime>
 #include <limits>
 #include <new>
+#include <utility>
 #include <vector>
 
 #include "src/model/graph.h"
 #include "src/model/plan.h"
 #include "src/model/planner.h"
 #include "tests/model/encoder.h"
+#include "tests/model/growing_decoder.h"
 #include "tests/model/test_graph.h"
 
 namespace {
@@ -48,10 +51,10 @@ namespace {
 constexpr int kRepeats = 50;
 constexpr int kLength = 128;
 
-void Measure(const char* name, Exporter exporter, int layers) {
-  const TestGraph encoder = Encoder(exporter, layers, /*batch=*/1, kLength);
-  const Planner planner = Planner::Create(encoder.graph()).value();
-  const std::vector<PlanInput> inputs = encoder.PlanInputs();
+void Measure(const char* name, int layers, const TestGraph& model,
+             const PlannerOptions& options = {}) {
+  const Planner planner = Planner::Create(model.graph(), options).value();
+  const std::vector<PlanInput> inputs = model.PlanInputs();
 
   const size_t before = peak_bytes = live_bytes;
   const Plan plan = planner.MakePlan(inputs).value();
@@ -68,19 +71,28 @@ void Measure(const char* name, Exporter exporter, int layers) {
                               CLOCKS_PER_SEC);
   }
   std::printf("| %s | %d | %zu | %zu | %.2f ms | %zu KiB | %zu KiB |\n", name,
-              layers, encoder.graph().nodes.size(), plan.steps.size(), fastest,
+              layers, model.graph().nodes.size(), plan.steps.size(), fastest,
               peak / 1024, kept / 1024);
+}
+
+void MeasureAll() {
+  std::puts("| Form | Layers | Nodes | Steps | Time | Peak heap | Plan |");
+  std::puts("|---|---|---|---|---|---|---|");
+  for (const auto& [name, exporter] :
+       {std::pair("legacy", Exporter::kLegacy),
+        std::pair("dynamo", Exporter::kModern)}) {
+    for (const int layers : {12, 120, 480})
+      Measure(name, layers, Encoder(exporter, layers, /*batch=*/1, kLength));
+  }
+  constexpr int kLayers = 30;
+  const TestGraph decoder = GrowingDecoder(
+      {.layers = kLayers, .batch = 1, .past = [](int) { return kLength; }});
+  Measure("decoder, whole", kLayers, decoder,
+          {.disabled_rewrites = {"repeated_layers"}});
+  Measure("decoder, by layers", kLayers, decoder);
 }
 
 }  // namespace
 }  // namespace graphlease::model
 
-int main() {
-  using graphlease::model::Exporter;
-  std::puts("| Form | Layers | Nodes | Steps | Time | Peak heap | Plan |");
-  std::puts("|---|---|---|---|---|---|---|");
-  for (const int layers : {12, 120, 480})
-    graphlease::model::Measure("legacy", Exporter::kLegacy, layers);
-  for (const int layers : {12, 120, 480})
-    graphlease::model::Measure("dynamo", Exporter::kModern, layers);
-}
+int main() { graphlease::model::MeasureAll(); }

@@ -5,7 +5,9 @@ target_link_libraries(graphlease_plan_interpreter PUBLIC graphlease_model PRIVAT
 graphlease_add_test(model_test
   SOURCES
     encoder.cc
+    growing_decoder.cc
     image_test.cc
+    layers_test.cc
     lowering_test.cc
     number_test.cc
     planner_test.cc

@@ -1,5 +1,6 @@
 // Rewrites meet each other, and odd views, in graphs that nobody would write.
 
+#include <array>
 #include <cstdint>
 #include <random>
 #include <string_view>
@@ -7,6 +8,8 @@
 
 #include "gtest/gtest.h"
 #include "src/model/graph.h"
+#include "src/model/layers/layers.h"
+#include "src/model/lower.h"
 #include "src/model/planner.h"
 #include "tests/model/encoder.h"
 #include "tests/model/test_graph.h"
@@ -73,6 +76,44 @@ TEST(RandomGraphTest, FusedPlansAgreeWithUnfusedOnes) {
     }
     options.precision = Precision::kFloat16;
     EXPECT_LT(ErrorAgainstUnfused(g, options), 2e-2) << "seed " << seed;
+  }
+}
+
+// Every layer has the same random nodes, weights of its own, and a growing
+// cache. Any of them may read what was computed once before the first.
+TEST(RandomGraphTest, PlansMadeLayerByLayerAgreeWithUnfusedOnes) {
+  for (uint32_t seed = 0; seed < 60; ++seed) {
+    TestGraph g;
+    ValueId x =
+        g.Op("MatMul", {g.RandomInput({2, 8, 8}), g.RandomWeight({8, 8})});
+    const ValueId given = g.RandomInput({2, 8, 8});
+    // None of the kinds that have weights, which would make it an activation.
+    constexpr std::array kKinds = {0, 1, 6, 7, 8, 13, 14};
+    const ValueId shared = AddRandomNode(g, kKinds[seed % kKinds.size()],
+                                         g.Op("Tanh", {given}), given);
+    x = g.Op("Add", {x, shared});
+    for (int layer = 0; layer < 5; ++layer) {
+      std::mt19937 random(seed);
+      const ValueId cache =
+          g.Op("Concat", {g.RandomInput({2, 3, 8}), x}, {{"axis", 1}});
+      g.Output(cache);
+      std::vector<ValueId> pool = {
+          shared,
+          g.Op("Slice", {cache, g.List({1}), g.List({9}), g.List({1})})};
+      ValueId sum = pool.back();
+      for (int i = 0; i < 5; ++i) {
+        const ValueId a = pool[random() % pool.size()];
+        const ValueId b = pool[random() % pool.size()];
+        pool.push_back(AddRandomNode(g, random(), a, b));
+        sum = g.Op("Add", {sum, pool.back()});
+      }
+      x = g.Op("Tanh", {g.Op("Add", {x, g.Op("Mul", {sum, g.Scalar(0.1)})})});
+    }
+    g.Output(x);
+    EXPECT_FALSE(FindRepeatedLayers(Lowerer(g.graph())).empty()) << seed;
+    EXPECT_LT(ErrorAgainstUnfused(g, {.use_tf32 = false}), 1e-4) << seed;
+    EXPECT_LT(ErrorAgainstUnfused(g, {.precision = Precision::kFloat16}), 2e-2)
+        << seed;
   }
 }
 

@@ -1,7 +1,9 @@
 #include "src/model/rewrites/dataflow.h"
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <utility>
 #include <vector>
 
@@ -19,22 +21,30 @@ Dataflow::Dataflow(Draft& draft)
   for (int index = 0; index < size_; ++index) Count(index, 1);
 }
 
+// In place, since a second copy of a deep model's steps would not fit the
+// cache.
 Dataflow::~Dataflow() {
-  if (inserted_before_.empty() && std::ranges::count(removed_, true) == 0)
-    return;
-  std::vector<Step> ordered;
-  ordered.reserve(draft_.steps.size());
-  const auto keep = [&](int index) {
-    if (!removed_[index]) ordered.push_back(std::move(draft_.steps[index]));
-  };
-  auto inserted = inserted_before_.begin();
-  for (int index = 0; index < size_; ++index) {
-    for (; inserted != inserted_before_.end() && inserted->first == index;
-         ++inserted)
-      keep(inserted->second);
-    keep(index);
+  std::vector<Step>& steps = draft_.steps;
+  std::vector<Step> added(std::make_move_iterator(steps.begin() + size_),
+                          std::make_move_iterator(steps.end()));
+  // First all steps make room for those inserted before them.
+  std::vector<bool> removed(steps.size());
+  int from = size_;
+  size_t to = steps.size();
+  for (auto inserted = inserted_before_.rbegin();
+       inserted != inserted_before_.rend(); ++inserted) {
+    const auto [before, index] = *inserted;
+    while (from > before) {
+      steps[--to] = std::move(steps[--from]);
+      removed[to] = removed_[from];
+    }
+    steps[--to] = std::move(added[index - size_]);
+    removed[to] = removed_[index];
   }
-  draft_.steps = std::move(ordered);
+  std::copy_n(removed_.begin(), from, removed.begin());
+  std::erase_if(steps, [&](const Step& step) -> bool {
+    return removed[&step - steps.data()];
+  });
 }
 
 int Dataflow::ProducerIndex(const View& view) const {
