@@ -1,9 +1,9 @@
 #include "src/executor/plan_cache.h"
 
-#include <algorithm>
 #include <atomic>
-#include <iterator>
+#include <optional>
 #include <utility>
+#include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
@@ -14,25 +14,20 @@ namespace {
 // Shared by all caches, because one runner serves several.
 std::atomic<int64_t> next_plan_id = 0;
 
-void AppendWithSize(std::span<const std::byte> bytes, std::string& key) {
-  const size_t size = bytes.size();
-  key.append(reinterpret_cast<const char*>(&size), sizeof(size));
-  if (size > 0) key.append(reinterpret_cast<const char*>(bytes.data()), size);
-}
+// A plan takes a few times as long to make as to run, so several must be under
+// way at once.
+constexpr int kPlansAhead = 10;
 
 }  // namespace
 
 PlanCache::PlanCache(model::Planner planner,
                      std::unique_ptr<WeightStore> weights, size_t max_plans,
-                     bool allow_cudnn)
+                     bool allow_cudnn, size_t max_threads)
     : planner_(std::move(planner)),
-      max_plans_(std::max<size_t>(max_plans, 1)),
       allow_cudnn_(allow_cudnn),
-      weights_(std::move(weights)) {}
-
-PlanCache::~PlanCache() {
-  for (const auto& [key, entry] : by_key_) entry->plan->evicted = true;
-}
+      weights_(std::move(weights)),
+      background_(planner_, max_threads),
+      table_(max_plans) {}
 
 absl::StatusOr<std::shared_ptr<const LoadedPlan>> PlanCache::Get(
     std::span<const model::PlanInput> inputs) {
@@ -46,7 +41,8 @@ absl::StatusOr<std::shared_ptr<const LoadedPlan>> PlanCache::Pin(
 
 PlanCacheStats PlanCache::stats() const {
   const std::lock_guard lock(mutex_);
-  return {plans_made_, by_key_.size(), weights_ ? weights_->bytes() : 0};
+  return {plans_made_, plans_made_ahead_, table_.size(),
+          weights_ ? weights_->bytes() : 0};
 }
 
 absl::StatusOr<std::shared_ptr<const LoadedPlan>> PlanCache::FindOrLoad(
@@ -56,64 +52,57 @@ absl::StatusOr<std::shared_ptr<const LoadedPlan>> PlanCache::FindOrLoad(
         absl::StrCat("the graph takes ", planner_.graph().inputs.size(),
                      " inputs, and was given ", inputs.size()));
   }
-  std::string key = KeyOf(inputs);
-  std::list<Entry> evicted;  // Freed once the lock is gone.
-  std::unique_lock lock(mutex_);
-  auto found = by_key_.find(key);
-  if (found != by_key_.end()) return Use(found->second, pin);
-  lock.unlock();
-  GL_ASSIGN_OR_RETURN(const std::shared_ptr<LoadedPlan> plan, Load(inputs));
-  lock.lock();
+  const PlanKeyBuffer key = KeyOf(inputs, planner_.host_inputs());
+  {
+    const std::lock_guard lock(mutex_);
+    if (PlanTable::Plan found = table_.Use(key, pin)) return found;
+  }
+  std::optional<model::Plan> plan = background_.Take(key);
+  const bool made_ahead = plan.has_value();
+  if (!made_ahead) {
+    GL_ASSIGN_OR_RETURN(plan, planner_.MakePlan(inputs));
+  }
+  std::optional<Growth> growth;
+  if (!pin) {
+    const std::lock_guard lock(growth_mutex_);
+    growth = growth_.Note(key, plan->outputs);
+  }
+  if (growth) OrderNext(key, *growth);
+  GL_ASSIGN_OR_RETURN(const PlanTable::Plan loaded, Load(*std::move(plan)));
+
+  // Freed once the lock is gone.
+  PlanTable::Plan outgrown;
+  PlanTable::Plan evicted;
+  const std::lock_guard lock(mutex_);
   // Another thread may have been quicker.
-  found = by_key_.find(key);
-  if (found != by_key_.end()) return Use(found->second, pin);
+  if (PlanTable::Plan found = table_.Use(key, pin)) return found;
   ++plans_made_;
-  if (!pin && entries_.size() == max_plans_) {
-    evicted.splice(evicted.end(), entries_, std::prev(entries_.end()));
-    evicted.back().plan->evicted = true;
-    by_key_.erase(evicted.back().key);
-  }
-  entries_.push_front({std::move(key), plan});
-  by_key_.emplace(entries_.front().key, entries_.begin());
-  return Use(entries_.begin(), pin);
+  if (made_ahead) ++plans_made_ahead_;
+  if (growth) outgrown = table_.DropIfOnTrial(growth->outgrown);
+  evicted = table_.Add(key, loaded, pin);
+  return loaded;
 }
 
-std::string PlanCache::KeyOf(std::span<const model::PlanInput> inputs) const {
-  constexpr size_t kUsualBytesPerInput = 5 * sizeof(int64_t);
-  std::string key;
-  key.reserve(inputs.size() * kUsualBytesPerInput);
-  for (const model::PlanInput& input : inputs) {
-    AppendWithSize(
-        std::as_bytes(std::span(input.dims.data(), input.dims.size())), key);
-  }
-  for (const int position : planner_.host_inputs()) {
-    AppendWithSize(inputs[position].value, key);
-  }
-  return key;
-}
-
-std::shared_ptr<const LoadedPlan> PlanCache::Use(
-    std::list<Entry>::iterator entry, bool pin) {
-  if (!entry->plan->pinned) {
-    std::list<Entry>& home = pin ? pinned_ : entries_;
-    home.splice(home.begin(), entries_, entry);
-    entry->plan->pinned = pin;
-  }
-  return entry->plan;
-}
-
-absl::StatusOr<std::shared_ptr<LoadedPlan>> PlanCache::Load(
-    std::span<const model::PlanInput> inputs) {
+absl::StatusOr<std::shared_ptr<LoadedPlan>> PlanCache::Load(model::Plan plan) {
   auto loaded = std::make_shared<LoadedPlan>();
-  GL_ASSIGN_OR_RETURN(loaded->plan, planner_.MakePlan(inputs));
+  loaded->plan = std::move(plan);
   loaded->id = next_plan_id++;
   loaded->allow_tf32 = planner_.options().use_tf32;
   loaded->allow_cudnn = allow_cudnn_;
-  if (!weights_) return loaded;
-  for (const model::Weight& weight : loaded->plan.weights) {
-    GL_ASSIGN_OR_RETURN(loaded->weights.emplace_back(), weights_->Load(weight));
+  if (weights_) {
+    GL_ASSIGN_OR_RETURN(loaded->weights, weights_->Load(loaded->plan.weights));
   }
   return loaded;
+}
+
+void PlanCache::OrderNext(PlanKeyView key, const Growth& growth) {
+  std::vector<PlanKey> keys;
+  PlanKey next(key.begin(), key.end());
+  for (int i = 0; i < kPlansAhead; ++i) {
+    growth.Advance(next);
+    keys.push_back(next);
+  }
+  background_.Order(keys);
 }
 
 }  // namespace graphlease::executor

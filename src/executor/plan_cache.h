@@ -5,16 +5,16 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <list>
 #include <memory>
 #include <mutex>
 #include <span>
-#include <string>
-#include <string_view>
-#include <unordered_map>
 
 #include "absl/status/statusor.h"
+#include "src/executor/background_planner.h"
+#include "src/executor/growth_tracker.h"
 #include "src/executor/loaded_plan.h"
+#include "src/executor/plan_key.h"
+#include "src/executor/plan_table.h"
 #include "src/executor/weight_store.h"
 #include "src/model/planner.h"
 
@@ -22,24 +22,27 @@ namespace graphlease::executor {
 
 struct PlanCacheStats {
   int64_t plans_made = 0;
+  // Those among them that another thread made ahead of the call.
+  int64_t plans_made_ahead = 0;
   size_t cached_plans = 0;
   // Device memory of the weights that plans share.
   size_t weight_bytes = 0;
 };
 
-// Keeps the plans used most recently. Thread-safe, and threads plan side by
-// side.
+// Keeps the plans most likely to be used again. Where runs grow their own
+// inputs, each plan replaces the one before, and the next few are made in the
+// background. Thread-safe, and threads plan side by side.
 class PlanCache {
  public:
   // Without a store it needs no GPU, and its plans cannot be run. It always
   // keeps at least one plan.
   PlanCache(model::Planner planner, std::unique_ptr<WeightStore> weights,
-            size_t max_plans, bool allow_cudnn = true);
-  ~PlanCache();
+            size_t max_plans, bool allow_cudnn = true,
+            size_t max_threads = BackgroundPlanner::DefaultThreads());
 
   const model::Planner& planner() const { return planner_; }
 
-  // Takes what Planner::MakePlan() does.
+  // Takes what Planner::MakePlan() does. Finding a plan allocates nothing.
   absl::StatusOr<std::shared_ptr<const LoadedPlan>> Get(
       std::span<const model::PlanInput> inputs);
 
@@ -50,28 +53,23 @@ class PlanCache {
   PlanCacheStats stats() const;
 
  private:
-  struct Entry {
-    std::string key;
-    std::shared_ptr<LoadedPlan> plan;
-  };
-
   absl::StatusOr<std::shared_ptr<const LoadedPlan>> FindOrLoad(
       std::span<const model::PlanInput> inputs, bool pin);
-  std::string KeyOf(std::span<const model::PlanInput> inputs) const;
-  std::shared_ptr<const LoadedPlan> Use(std::list<Entry>::iterator entry,
-                                        bool pin);
-  absl::StatusOr<std::shared_ptr<LoadedPlan>> Load(
-      std::span<const model::PlanInput> inputs);
+  absl::StatusOr<std::shared_ptr<LoadedPlan>> Load(model::Plan plan);
+  void OrderNext(PlanKeyView key, const Growth& growth);
 
   const model::Planner planner_;
-  const size_t max_plans_;
   const bool allow_cudnn_;
   const std::unique_ptr<WeightStore> weights_;
+  BackgroundPlanner background_;
+
   mutable std::mutex mutex_;
-  std::list<Entry> pinned_;
-  std::list<Entry> entries_;  // The most recently used comes first.
-  std::unordered_map<std::string_view, std::list<Entry>::iterator> by_key_;
+  PlanTable table_;
   int64_t plans_made_ = 0;
+  int64_t plans_made_ahead_ = 0;
+
+  std::mutex growth_mutex_;
+  GrowthTracker growth_;
 };
 
 }  // namespace graphlease::executor

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <functional>
 #include <utility>
 
 #include "src/base/status_macros.h"
@@ -13,16 +12,10 @@ namespace graphlease::executor {
 namespace {
 
 // Letting go of evicted plans takes a wait, so it is done in batches.
-constexpr size_t kPlansPerSweep = 32;
+constexpr size_t kPlansPerSweep = 16;
 // Further ids share the first one's graph, so ids that never repeat still
 // replay.
 constexpr size_t kGraphsPerPlan = 8;
-
-bool Overlap(std::span<const std::byte> a, std::span<const std::byte> b) {
-  constexpr std::less<> kBefore;
-  return !a.empty() && !b.empty() && kBefore(a.data(), b.data() + b.size()) &&
-         kBefore(b.data(), a.data() + a.size());
-}
 
 absl::Status CopyBytes(Recorder& recorder, const In<std::byte>& from,
                        const Out<std::byte>& to) {
@@ -66,20 +59,6 @@ absl::Status Body(Recorder& recorder, const LoadedPlan* plan,
   return absl::OkStatus();
 }
 
-// The positions of those among `tensors` that overlap any of `others`.
-template <typename Byte, typename OtherByte>
-void FindOverlaps(const std::vector<std::span<Byte>>& tensors,
-                  const std::vector<std::span<OtherByte>>& others,
-                  std::vector<size_t>& positions) {
-  positions.clear();
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    if (std::ranges::any_of(
-            others, [&](auto other) { return Overlap(tensors[i], other); })) {
-      positions.push_back(i);
-    }
-  }
-}
-
 }  // namespace
 
 int64_t Runner::Graphs::NumberFor(int64_t id) {
@@ -109,8 +88,9 @@ Runner::~Runner() { session_->Close().IgnoreError(); }
 
 template <typename Use>
 absl::Status Runner::WithBody(const LoadedPlan& plan, const Use& use) {
-  return use(&Body, &plan, &index_errors_, inputs_, outputs_,
-             overlapping_inputs_, overlapping_outputs_, outputs_in_place_);
+  return use(&Body, &plan, &index_errors_, bound_.inputs(), bound_.outputs(),
+             bound_.overlapping_inputs(), bound_.overlapping_outputs(),
+             bound_.outputs_in_place());
 }
 
 absl::Status Runner::Run(const std::shared_ptr<const LoadedPlan>& plan,
@@ -118,13 +98,16 @@ absl::Status Runner::Run(const std::shared_ptr<const LoadedPlan>& plan,
                          std::optional<int64_t> graph_id) {
   if (plan->plan.steps.empty()) return absl::OkStatus();
   const std::lock_guard lock(mutex_);
+  const bool is_new = !plans_.contains(plan);
   GL_ASSIGN_OR_RETURN(Graphs* const graphs, Hold(plan));
   GL_RETURN_IF_ERROR(Bind(*plan, tensors));
-  return WithBody(*plan, [&](const auto&... call) {
+  absl::Status status = WithBody(*plan, [&](const auto&... call) {
     if (!graph_id) return session_->RunEagerly(call...);
     graphs->latest = plan->pinned ? 0 : graphs->NumberFor(*graph_id);
     return session_->Run({plan->id, {graphs->latest}}, call...);
   });
+  if (is_new && !retired_.empty()) retired_.pop_back();
+  return status;
 }
 
 absl::Status Runner::Prepare(const std::shared_ptr<const LoadedPlan>& plan,
@@ -170,13 +153,14 @@ absl::StatusOr<Runner::Graphs*> Runner::Hold(
         "the plan was made without a device, so its weights are not loaded");
   }
   if (plans_.size() >= plans_before_sweep_) {
-    GL_RETURN_IF_ERROR(DropEvictedPlans());
+    GL_RETURN_IF_ERROR(RetireEvictedPlans());
     plans_before_sweep_ = plans_.size() + kPlansPerSweep;
   }
   return &plans_[plan];
 }
 
-absl::Status Runner::DropEvictedPlans() {
+absl::Status Runner::RetireEvictedPlans() {
+  retired_.clear();
   bool waited = false;
   for (auto held = plans_.begin(); held != plans_.end();) {
     const auto& [plan, graphs] = *held;
@@ -191,6 +175,7 @@ absl::Status Runner::DropEvictedPlans() {
       // The session may have forgotten the key already.
       session_->Evict({plan->id, {number}}).IgnoreError();
     }
+    retired_.push_back(plan);
     held = plans_.erase(held);
   }
   return absl::OkStatus();
@@ -208,34 +193,8 @@ absl::Status Runner::ChargeScratch(size_t bytes) {
 }
 
 absl::Status Runner::Bind(const LoadedPlan& plan, const Tensors& tensors) {
-  inputs_.clear();
-  outputs_.clear();
-  for (const std::span<const std::byte> input : tensors.inputs) {
-    inputs_.emplace_back(input.data(), input.size());
-  }
-  for (const std::span<std::byte> output : tensors.outputs) {
-    outputs_.emplace_back(output.data(), output.size());
-  }
-  FindOverlaps(tensors.inputs, tensors.outputs, overlapping_inputs_);
-  if (overlapping_inputs_.empty()) {
-    overlapping_outputs_.clear();
-  } else {
-    FindOverlaps(tensors.outputs, tensors.inputs, overlapping_outputs_);
-  }
-  outputs_in_place_.clear();
-  for (const model::InPlaceUpdate& update : plan.plan.in_place_updates) {
-    if (tensors.inputs[update.input].data() !=
-        tensors.outputs[update.output].data())
-      continue;
-    outputs_in_place_.push_back(update.output);
-    std::erase(overlapping_inputs_, static_cast<size_t>(update.input));
-    std::erase(overlapping_outputs_, outputs_in_place_.back());
-  }
-  size_t scratch_bytes = plan.plan.scratch_bytes;
-  for (const size_t i : overlapping_inputs_) scratch_bytes += inputs_[i].size();
-  for (const size_t i : overlapping_outputs_)
-    scratch_bytes += outputs_[i].size();
-  return ChargeScratch(scratch_bytes);
+  bound_.Bind(plan, tensors);
+  return ChargeScratch(plan.plan.scratch_bytes + bound_.overlapping_bytes());
 }
 
 }  // namespace graphlease::executor

@@ -8,27 +8,19 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <span>
 #include <unordered_map>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "graphlease/bindings.h"
 #include "graphlease/session.h"
+#include "src/executor/bound_tensors.h"
 #include "src/executor/device_heap.h"
 #include "src/executor/index_errors.h"
 #include "src/executor/loaded_plan.h"
 #include "src/executor/memory_budget.h"
 
 namespace graphlease::executor {
-
-// Dense tensors in device memory, in the order of the graph's inputs and
-// outputs. An output may overlap inputs, but no other output.
-struct Tensors {
-  std::vector<std::span<const std::byte>> inputs;
-  std::vector<std::span<std::byte>> outputs;
-};
 
 // Plans of several graphs may share a runner, and so its scratch. Thread-safe.
 class Runner {
@@ -77,7 +69,7 @@ class Runner {
          std::shared_ptr<int32_t> flags, std::shared_ptr<MemoryBudget> budget);
 
   absl::StatusOr<Graphs*> Hold(const std::shared_ptr<const LoadedPlan>& plan);
-  absl::Status DropEvictedPlans();
+  absl::Status RetireEvictedPlans();
   absl::Status Bind(const LoadedPlan& plan, const Tensors& tensors);
   absl::Status ChargeScratch(size_t bytes);
   // Calls `use` with the body and its bound arguments.
@@ -93,15 +85,13 @@ class Runner {
   // All that queued work or a graph may use.
   std::unordered_map<std::shared_ptr<const LoadedPlan>, Graphs> plans_;
   size_t plans_before_sweep_ = 0;
+  // Evicted plans that nothing uses. Freeing one takes a while, so each run of
+  // a new plan frees one while the GPU works.
+  std::vector<std::shared_ptr<const LoadedPlan>> retired_;
   // The most scratch that a plan has needed, which the arena keeps.
   size_t scratch_bytes_ = 0;
   std::vector<MemoryBudget::Charge> scratch_charges_;
-  // The body's arguments, kept so that a steady run allocates nothing.
-  std::vector<In<std::byte>> inputs_;
-  std::vector<Out<std::byte>> outputs_;
-  std::vector<size_t> overlapping_inputs_;
-  std::vector<size_t> overlapping_outputs_;
-  std::vector<size_t> outputs_in_place_;
+  BoundTensors bound_;
 };
 
 }  // namespace graphlease::executor

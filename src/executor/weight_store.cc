@@ -1,37 +1,83 @@
 #include "src/executor/weight_store.h"
 
+#include <algorithm>
+
 #include "src/base/status_macros.h"
 
 namespace graphlease::executor {
+namespace {
 
-absl::StatusOr<std::shared_ptr<std::byte>> WeightStore::Load(
-    const model::Weight& weight) {
-  if (!weight.shared) return Upload(weight);
-  const std::lock_guard lock(mutex_);
-  if (const auto found = shared_.find(weight.key); found != shared_.end()) {
-    return found->second;
-  }
-  GL_ASSIGN_OR_RETURN(std::shared_ptr<std::byte> memory, Upload(weight));
-  shared_.emplace(weight.key, memory);
-  bytes_ += model::WeightBytes(weight);
-  return memory;
+// As the heap aligns a block of its own.
+size_t Padded(size_t bytes) {
+  constexpr size_t kAlignment = 256;
+  return (std::max<size_t>(bytes, 1) + kAlignment - 1) / kAlignment *
+         kAlignment;
 }
 
-absl::StatusOr<std::shared_ptr<std::byte>> WeightStore::Upload(
-    const model::Weight& weight) {
-  const size_t bytes = model::WeightBytes(weight);
-  GL_ASSIGN_OR_RETURN(std::shared_ptr<std::byte> memory,
-                      budget_->Allocate(bytes, [&](size_t size) {
+}  // namespace
+
+absl::StatusOr<std::vector<std::shared_ptr<std::byte>>> WeightStore::Load(
+    std::span<const model::Weight> weights) {
+  std::vector<Memory> loaded(weights.size());
+  GL_RETURN_IF_ERROR(LoadShared(weights, loaded));
+  GL_RETURN_IF_ERROR(LoadUnshared(weights, loaded));
+  return loaded;
+}
+
+absl::Status WeightStore::LoadShared(std::span<const model::Weight> weights,
+                                     std::span<Memory> loaded) {
+  // Serves one weight after another, since fresh pages cost more than a copy.
+  std::vector<std::byte> laid_out;
+  const std::lock_guard lock(mutex_);
+  for (size_t i = 0; i < weights.size(); ++i) {
+    const model::Weight& weight = weights[i];
+    if (!weight.shared) continue;
+    if (const auto found = shared_.find(weight.key); found != shared_.end()) {
+      loaded[i] = found->second;
+      continue;
+    }
+    const size_t bytes = model::WeightBytes(weight);
+    const std::byte* source = model::WeightBytesInPlace(weight);
+    if (source == nullptr) {
+      if (laid_out.size() < bytes) laid_out.assign(bytes, {});
+      model::MaterializeWeight(weight, {laid_out.data(), bytes});
+      source = laid_out.data();
+    }
+    GL_ASSIGN_OR_RETURN(loaded[i], Upload({source, bytes}));
+    shared_.emplace(weight.key, loaded[i]);
+    bytes_ += bytes;
+  }
+  return absl::OkStatus();
+}
+
+// Every new shape pays for these, so they take one block and one copy.
+absl::Status WeightStore::LoadUnshared(std::span<const model::Weight> weights,
+                                       std::span<Memory> loaded) {
+  std::vector<std::byte> laid_out;
+  std::vector<std::pair<size_t, size_t>> positions_and_offsets;
+  for (size_t i = 0; i < weights.size(); ++i) {
+    if (weights[i].shared) continue;
+    const size_t offset = laid_out.size();
+    const size_t bytes = model::WeightBytes(weights[i]);
+    laid_out.resize(offset + Padded(bytes));
+    model::MaterializeWeight(weights[i], {laid_out.data() + offset, bytes});
+    positions_and_offsets.emplace_back(i, offset);
+  }
+  if (laid_out.empty()) return absl::OkStatus();
+  GL_ASSIGN_OR_RETURN(const Memory block, Upload(laid_out));
+  for (const auto& [position, offset] : positions_and_offsets) {
+    loaded[position] = Memory(block, block.get() + offset);
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<WeightStore::Memory> WeightStore::Upload(
+    std::span<const std::byte> bytes) {
+  GL_ASSIGN_OR_RETURN(Memory memory,
+                      budget_->Allocate(bytes.size(), [&](size_t size) {
                         return heap_->Allocate(size);
                       }));
-  const std::byte* source = model::WeightBytesInPlace(weight);
-  std::unique_ptr<std::byte[]> laid_out;
-  if (source == nullptr) {
-    laid_out = std::make_unique_for_overwrite<std::byte[]>(bytes);
-    model::MaterializeWeight(weight, {laid_out.get(), bytes});
-    source = laid_out.get();
-  }
-  GL_RETURN_IF_ERROR(heap_->Copy(memory.get(), source, bytes));
+  GL_RETURN_IF_ERROR(heap_->Copy(memory.get(), bytes.data(), bytes.size()));
   return memory;
 }
 

@@ -7,10 +7,13 @@
 #include <cstddef>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <string>
 #include <unordered_map>
 #include <utility>
+#include <vector>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "src/executor/device_heap.h"
 #include "src/executor/memory_budget.h"
@@ -26,20 +29,28 @@ class WeightStore {
               std::shared_ptr<MemoryBudget> budget)
       : heap_(std::move(heap)), budget_(std::move(budget)) {}
 
-  // The store keeps a shared weight; any other lives only through the result.
-  absl::StatusOr<std::shared_ptr<std::byte>> Load(const model::Weight& weight);
+  // The device memory of each of one plan's weights. The store keeps the shared
+  // ones; the others live only through the result.
+  absl::StatusOr<std::vector<std::shared_ptr<std::byte>>> Load(
+      std::span<const model::Weight> weights);
 
   // Of the weights that the store keeps.
   size_t bytes() const { return bytes_; }
 
  private:
-  absl::StatusOr<std::shared_ptr<std::byte>> Upload(
-      const model::Weight& weight);
+  using Memory = std::shared_ptr<std::byte>;
+
+  // Each fills in the elements of `loaded` for its kind of weight.
+  absl::Status LoadShared(std::span<const model::Weight> weights,
+                          std::span<Memory> loaded);
+  absl::Status LoadUnshared(std::span<const model::Weight> weights,
+                            std::span<Memory> loaded);
+  absl::StatusOr<Memory> Upload(std::span<const std::byte> bytes);
 
   const std::shared_ptr<DeviceHeap> heap_;
   const std::shared_ptr<MemoryBudget> budget_;
   std::mutex mutex_;
-  std::unordered_map<std::string, std::shared_ptr<std::byte>> shared_;
+  std::unordered_map<std::string, Memory> shared_;
   std::atomic<size_t> bytes_ = 0;
 };
 

@@ -1,14 +1,25 @@
 #include "src/executor/plan_cache.h"
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <array>
 #include <cstdint>
+#include <cstdlib>
+#include <filesystem>
+#include <iterator>
 #include <memory>
 #include <span>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "gtest/gtest.h"
+#include "src/executor/background_planner.h"
+#include "src/executor/growth_tracker.h"
 #include "src/executor/memory_budget.h"
+#include "src/executor/plan_key.h"
+#include "tests/support/heap.h"
 #include "tests/support/status_matchers.h"
 
 namespace graphlease::executor {
@@ -19,12 +30,16 @@ using ::testing::_;
 using ::testing::ElementsAre;
 
 // z = op_type(x, y)
-model::Planner PlannerFor(const char* op_type, DataType y_type) {
+model::Planner PlannerFor(const char* op_type, DataType y_type,
+                          decltype(model::Node::attributes) attributes = {}) {
   model::Graph graph;
   graph.values = {
       {"x", DataType::kFloat32}, {"y", y_type}, {"z", DataType::kFloat32}};
-  graph.nodes = {
-      {.op_type = op_type, .opset = 14, .inputs = {0, 1}, .outputs = {2}}};
+  graph.nodes = {{.op_type = op_type,
+                  .opset = 14,
+                  .inputs = {0, 1},
+                  .outputs = {2},
+                  .attributes = std::move(attributes)}};
   graph.inputs = {0, 1};
   graph.outputs = {2};
   return model::Planner::Create(graph).value();
@@ -122,6 +137,171 @@ TEST(PlanCacheTest, RefusedInputsEvictNothing) {
               refused);
   EXPECT_THAT(cache.Get({}), refused);
   EXPECT_EQ(Get(cache, {2}), good);
+}
+
+TEST(PlanCacheTest, FindingAPlanAllocatesNothing) {
+  PlanCache cache = Sums(8);
+  Get(cache, {2, 3});
+  const int64_t before = test::HeapUseOfThisThread().allocations;
+  for (int i = 0; i < 3; ++i) Get(cache, {2, 3});
+  EXPECT_EQ(test::HeapUseOfThisThread().allocations, before);
+}
+
+TEST(PlanCacheTest, ShapesThatNeverRepeatLeaveThoseThatDoAlone) {
+  PlanCache cache = Sums(16);
+  std::vector<std::shared_ptr<const LoadedPlan>> useful;
+  for (int64_t extent = 1; extent <= 12; ++extent) {
+    Get(cache, {extent});
+    useful.push_back(Get(cache, {extent}));
+  }
+  for (int64_t extent = 100; extent < 300; ++extent) Get(cache, {extent});
+  for (const auto& plan : useful) EXPECT_FALSE(plan->evicted);
+  EXPECT_EQ(cache.stats().cached_plans, 16);
+}
+
+TEST(PlanCacheTest, NewShapesThatRepeatTakeOverFromOldOnes) {
+  PlanCache cache = Sums(16);
+  const auto cycle = [&](int64_t first) {
+    const int64_t before = cache.stats().plans_made;
+    for (int64_t i = 0; i < 14; ++i) Get(cache, {first + i});
+    return cache.stats().plans_made - before;
+  };
+  for (const int64_t first : {1, 1, 100, 100, 100}) cycle(first);
+  EXPECT_EQ(cycle(100), 0);
+}
+
+// Its output can be its next first input.
+model::Planner Appender() {
+  return PlannerFor("Concat", DataType::kFloat32, {{"axis", int64_t{0}}});
+}
+
+int64_t Threads() {
+  return std::distance(std::filesystem::directory_iterator("/proc/self/task"),
+                       {});
+}
+
+// A thread that has been joined may stay listed for a moment.
+bool ThreadsFallTo(int64_t count) {
+  for (int i = 0; i < 100'000 && Threads() > count; ++i)
+    std::this_thread::yield();
+  return Threads() == count;
+}
+
+TEST(GrowthTest, EachPlanIsForItsOwnShapeAndReplacesTheOneBefore) {
+  PlanCache cache(Appender(), nullptr, 64, true, /*max_threads=*/3);
+  int64_t past = 0;
+  // Each change of step makes the plans on order wrong.
+  for (const int64_t step : {1, 3, 1, 2}) {
+    for (int i = 0; i < 200; ++i) {
+      const auto plan = Get(cache, {past}, {step});
+      past += step;
+      ASSERT_THAT(plan->plan.outputs[0].dims, ElementsAre(past));
+    }
+  }
+  EXPECT_LE(cache.stats().cached_plans, 12);
+}
+
+TEST(GrowthTest, PlansComeFromThreadsThatStartLateAndEndWithTheCache) {
+  const int64_t threads = Threads();
+  int64_t running = 0;
+  {
+    PlanCache cache(Appender(), nullptr, 64, true, /*max_threads=*/2);
+    for (int64_t extent = 1; extent < 20; ++extent) Get(cache, {extent}, {50});
+    EXPECT_EQ(Threads(), threads) << "no output came back as an input";
+    for (int64_t past = 100; cache.stats().plans_made_ahead < 3; ++past) {
+      ASSERT_LT(past, 1'000'000);
+      Get(cache, {past}, {1});
+      std::this_thread::yield();
+    }
+    running = Threads();
+  }
+  EXPECT_TRUE(ThreadsFallTo(running - 2));
+}
+
+TEST(GrowthTest, ASequenceThatRepeatsIsKept) {
+  PlanCache cache(Appender(), nullptr, 64);
+  for (int round = 0; round < 3; ++round) {
+    const int64_t before = cache.stats().plans_made;
+    for (int64_t past = 0; past < 40; ++past) Get(cache, {past}, {1});
+    EXPECT_EQ(cache.stats().plans_made == before, round == 2);
+  }
+}
+
+TEST(GrowthTest, AForkedChildPlansAndEndsWithoutTheThreads) {
+  auto cache = std::make_unique<PlanCache>(Appender(), nullptr, 64, true, 2);
+  for (int64_t past = 0; past < 10; ++past) Get(*cache, {past}, {1});
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(30);
+    for (int64_t past = 10; past < 20; ++past) Get(*cache, {past}, {1});
+    cache.reset();
+    _exit(0);
+  }
+  int status = -1;
+  ASSERT_EQ(waitpid(child, &status, 0), child);
+  EXPECT_EQ(status, 0);
+}
+
+TEST(GrowthDeathTest, ThreadsOfACacheThatIsLeftOpenEndAtExit) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto leave_open = [] {
+    // Made first, so it ends after the library's own globals.
+    static struct Witness {
+      ~Witness() {
+        for (int64_t past = 10; past < 20; ++past) Get(*cache, {past}, {1});
+        _exit(ThreadsFallTo(running - 2) ? 0 : 1);
+      }
+      PlanCache* cache = nullptr;
+      int64_t running = 0;
+    } witness;
+    witness.cache = new PlanCache(Appender(), nullptr, 64, true, 2);
+    for (int64_t past = 0; past < 10; ++past) Get(*witness.cache, {past}, {1});
+    witness.running = Threads();
+    std::exit(2);
+  };
+  EXPECT_EXIT(leave_open(), testing::ExitedWithCode(0), "");
+}
+
+PlanKey KeyFor(int64_t past, const int32_t& position) {
+  const std::array<model::PlanInput, 2> inputs = {
+      {{{2, past}}, {{}, std::as_bytes(std::span(&position, 1))}}};
+  const PlanKeyBuffer key = KeyOf(inputs, std::array{1});
+  return {key.begin(), key.end()};
+}
+
+TEST(GrowthTest, SequencesAreFollowedSideBySideWithTheirHostValues) {
+  GrowthTracker tracker;
+  for (int i = 0; i < 5; ++i) {
+    for (const auto& [first, step] : {std::pair(10, 1), std::pair(500, 4)}) {
+      const int past = first + i * step;
+      PlanKey key = KeyFor(past, -past);
+      const auto growth = tracker.Note(
+          key, std::array{model::TensorType{.dims = {2, past + step}}});
+      ASSERT_EQ(growth.has_value(), i >= 2);
+      if (!growth) continue;
+      EXPECT_EQ(growth->outgrown, KeyFor(past - step, step - past));
+      growth->Advance(key);
+      EXPECT_EQ(key, KeyFor(past + step, -past - step));
+    }
+  }
+}
+
+TEST(GrowthTest, AFailureAheadIsMetOnlyByARunThatComesToIt) {
+  const model::Planner planner = PlannerFor("Add", DataType::kFloat32);
+  BackgroundPlanner background(planner, 1);
+  const PlanKeyBuffer bad =
+      KeyOf(std::array<model::PlanInput, 2>{{{{2}}, {{3}}}}, {});
+  const PlanKeyBuffer good =
+      KeyOf(std::array<model::PlanInput, 2>{{{{3}}, {{3}}}}, {});
+  const std::array keys = {PlanKey(bad.begin(), bad.end()),
+                           PlanKey(good.begin(), good.end())};
+  // Its one thread works in order, so it has met the failure by then.
+  for (int i = 0; !background.Take(good); ++i) {
+    ASSERT_LT(i, 1'000'000);
+    background.Order(keys);
+    std::this_thread::yield();
+  }
+  EXPECT_FALSE(background.Take(bad).has_value());
 }
 
 }  // namespace

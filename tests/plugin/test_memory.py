@@ -39,7 +39,7 @@ def test_memory_levels_off_while_a_cache_grows():
     # The cache and its predecessor, a block of the size before for each, and intermediates.
     assert device_bytes < 6 * steps.nbytes + 16 * MIB
     assert graphs == 0
-    assert provider.report(session)["subgraphs"][0]["cached_plans"] == 256
+    assert provider.report(session)["subgraphs"][0]["cached_plans"] <= 3
 
 
 def test_shapes_that_come_back_allocate_nothing_and_share_scratch():
