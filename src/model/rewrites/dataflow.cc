@@ -1,9 +1,9 @@
 #include "src/model/rewrites/dataflow.h"
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
+#include <map>
 #include <utility>
 #include <vector>
 
@@ -21,30 +21,32 @@ Dataflow::Dataflow(Draft& draft)
   for (int index = 0; index < size_; ++index) Count(index, 1);
 }
 
-// In place, since a second copy of a deep model's steps would not fit the
-// cache.
+// In place: a destructor must not fail, and a second copy of a deep model's
+// steps would not fit the cache.
 Dataflow::~Dataflow() {
   std::vector<Step>& steps = draft_.steps;
-  std::vector<Step> added(std::make_move_iterator(steps.begin() + size_),
-                          std::make_move_iterator(steps.end()));
-  // First all steps make room for those inserted before them.
-  std::vector<bool> removed(steps.size());
-  int from = size_;
-  size_t to = steps.size();
-  for (auto inserted = inserted_before_.rbegin();
-       inserted != inserted_before_.rend(); ++inserted) {
-    const auto [before, index] = *inserted;
-    while (from > before) {
-      steps[--to] = std::move(steps[--from]);
-      removed[to] = removed_[from];
-    }
-    steps[--to] = std::move(added[index - size_]);
-    removed[to] = removed_[index];
+  int kept = 0;
+  for (int index = 0; index < size_; ++index) {
+    if (!removed_[index] && kept++ != index)
+      steps[kept - 1] = std::move(steps[index]);
   }
-  std::copy_n(removed_.begin(), from, removed.begin());
-  std::erase_if(steps, [&](const Step& step) -> bool {
-    return removed[&step - steps.data()];
+  std::erase_if(inserted_before_, [this](const auto& entry) -> bool {
+    return removed_[entry.second];
   });
+  const int count = kept + static_cast<int>(inserted_before_.size());
+  // Inserted steps wait in the spare capacity, while the others make room.
+  for (const auto& [before, index] : inserted_before_)
+    steps.push_back(std::move(steps[index]));
+  size_t waiting = steps.size();
+  int to = count;
+  int index = size_;
+  for (auto entry = inserted_before_.rbegin(); to > kept; ++entry) {
+    for (; index > entry->first; --index) {
+      if (!removed_[index - 1]) steps[--to] = std::move(steps[--kept]);
+    }
+    steps[--to] = std::move(steps[--waiting]);
+  }
+  steps.erase(steps.begin() + count, steps.end());
 }
 
 int Dataflow::ProducerIndex(const View& view) const {
@@ -77,6 +79,8 @@ void Dataflow::Remove(int index) {
 
 void Dataflow::InsertBefore(int index, Step step) {
   const int added = static_cast<int>(draft_.steps.size());
+  const size_t needed = size_ + 2 * (inserted_before_.size() + 1);
+  if (draft_.steps.capacity() < needed) draft_.steps.reserve(2 * needed);
   draft_.steps.push_back(std::move(step));
   removed_.push_back(false);
   inserted_before_.emplace(index, added);
