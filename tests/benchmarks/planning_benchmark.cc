@@ -28,7 +28,8 @@ size_t peak_bytes = 0;
 
 }  // namespace
 
-void* operator new(size_t bytes) {
+// Once they are inlined, GCC takes malloc() and delete for a mismatch.
+[[gnu::noinline]] void* operator new(size_t bytes) {
   void* const block = std::malloc(std::max<size_t>(bytes, 1));
   if (block == nullptr) throw std::bad_alloc();
   live_bytes += malloc_usable_size(block);
@@ -36,7 +37,7 @@ void* operator new(size_t bytes) {
   return block;
 }
 
-void operator delete(void* block) noexcept {
+[[gnu::noinline]] void operator delete(void* block) noexcept {
   live_bytes -= malloc_usable_size(block);
   std::free(block);
 }
