@@ -7,7 +7,9 @@ add_library(graphlease_core_objects OBJECT
   cuda/errors.cc
   cuda/handles.cc
   cuda/nvtx_range.cc
+  cuda/pointers.cc
   cuda/process_phase.cc
+  cuda/ptx_kernel.cc
   lease/enforcement.cc
   lease/lease.cc
   lease/stream_lease.cc
@@ -26,6 +28,8 @@ add_library(graphlease_core_objects OBJECT
   session/buckets.cc
   session/condition_kernel.cc
   session/conditional.cc
+  session/copied_buffers.cc
+  session/copy_kernel.cc
   session/drain_marker.cc
   session/eager_step.cc
   session/executable.cc
@@ -33,8 +37,10 @@ add_library(graphlease_core_objects OBJECT
   session/graph_cache.cc
   session/graph_snapshot.cc
   session/kernel_launch.cc
+  session/kernel_launcher.cc
   session/lane.cc
   session/lane_equipment.cc
+  session/overlap_check.cc
   session/parallel.cc
   session/patch_site.cc
   session/recorder.cc

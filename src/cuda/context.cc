@@ -79,6 +79,12 @@ CUresult Context::Probe() const {
 
 bool Context::alive() const { return Probe() == CUDA_SUCCESS; }
 
+bool Context::is_current() const {
+  decltype(id_) id = 0;
+  return handle_ != nullptr && MayCallCuda() &&
+         driver().cuCtxGetId_fn(nullptr, &id) == CUDA_SUCCESS && id == id_;
+}
+
 bool Context::exists() const {
   return Probe() != CUDA_ERROR_CONTEXT_IS_DESTROYED;
 }

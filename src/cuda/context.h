@@ -28,6 +28,8 @@ class GRAPHLEASE_EXPORT Context {
   // Using a dead context's objects crashes or hangs, so check this first.
   bool alive() const;
   absl::Status CheckAlive() const;
+  // Whether it is alive and this thread's, in one call of the driver.
+  bool is_current() const;
   // Also true after a kernel fault, which leaves host memory of the context
   // readable.
   bool exists() const;

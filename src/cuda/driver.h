@@ -1,5 +1,6 @@
-// The driver calls that the runtime lacks. They are looked up, never linked, so
-// the library loads on a machine without a driver.
+// The driver calls that the runtime lacks, or that it slows on the way of a
+// launch. They are looked up, never linked, so the library loads on a machine
+// without a driver.
 
 #ifndef GRAPHLEASE_SRC_CUDA_DRIVER_H_
 #define GRAPHLEASE_SRC_CUDA_DRIVER_H_
@@ -30,6 +31,14 @@
   X(cuMemUnmap)                        \
   X(cuMemSetAccess)                    \
   X(cuMemsetD32Async)                  \
+  X(cuPointerGetAttributes)            \
+  X(cuKernelGetFunction)               \
+  X(cuFuncGetAttribute)                \
+  X(cuLaunchKernelEx)                  \
+  X(cuGraphLaunch)                     \
+  X(cuGraphExecKernelNodeSetParams)    \
+  X(cuEventRecord)                     \
+  X(cuStreamIsCapturing)               \
   X(cuPointerGetAttribute)             \
   X(cuGraphKernelNodeGetParams)        \
   X(cuFuncGetName)                     \

@@ -3,30 +3,40 @@
 #ifndef GRAPHLEASE_SRC_SESSION_BINDING_CHECKS_H_
 #define GRAPHLEASE_SRC_SESSION_BINDING_CHECKS_H_
 
+#include <cstddef>
 #include <span>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "graphlease/internal/binding.h"
 #include "src/session/patch_site.h"
-#include "src/session/recording.h"
 
 namespace graphlease::internal {
+
+inline bool HasMemory(const Binding& binding) {
+  return binding.kind != BindingKind::kScalar && binding.bytes > 0;
+}
 
 // Checks sizes and null addresses, and moves each slice's offset into its
 // address.
 absl::Status Normalize(std::span<Binding> bindings);
 
-// Refuses memory of another device. Costs nothing on a machine with one GPU.
-absl::Status CheckOnDevice(const Binding& binding, int device);
+// Refuses memory of another device. Asks CUDA only about addresses that the
+// call before did not have, and nothing on a machine with one GPU.
+class DeviceCheck {
+ public:
+  absl::Status Check(Bindings bindings, int device);
 
-// A graph cannot stage pageable memory: it would read it later than an eager
-// run does, and CUDA accepts a copy patched to it and then faults.
+ private:
+  // By slot.
+  std::vector<const std::byte*> passed_;
+};
+
+// For a buffer that the copy kernel cannot stage.
+absl::Status WhyOutOfReach(const Binding& buffer);
+
+// A graph would read pageable memory later than an eager run does.
 absl::Status CheckNotPageable(const Binding& binding);
-// The same for the body's own copies, whose host end is often a local variable.
-absl::Status CheckNoPageableCopy(const Recording& recording);
-
-// A staged copy would not see, or would undo, writes through another binding.
-absl::Status CheckNoOverlap(Bindings bindings, int staged_slot);
 
 }  // namespace graphlease::internal
 

@@ -1,10 +1,13 @@
 #include "src/session/binding_table.h"
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 
 #include "src/base/status_macros.h"
+#include "src/cuda/errors.h"
 #include "src/session/binding_checks.h"
+#include "src/session/copy_kernel.h"
 
 namespace graphlease::internal {
 
@@ -22,8 +25,9 @@ absl::Status BindingTable::CheckHandle(const Binding& handle) const {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Binding::Value> BindingTable::Use(
-    const Binding& handle, size_t index, std::vector<BoundParameter>& bound) {
+absl::StatusOr<Binding::Value> BindingTable::Use(const Binding& handle,
+                                                 size_t index,
+                                                 BoundParameters& bound) {
   GL_RETURN_IF_ERROR(CheckHandle(handle));
   if (handle.slot == Binding::kUnbound)
     return ParameterValue(handle, handle.offset);
@@ -75,12 +79,8 @@ absl::StatusOr<void*> BindingTable::Stage(const Binding& handle,
   BindingUse& use = uses_[handle.slot];
   if (use.staged == nullptr) {
     const Binding& binding = values_[handle.slot];
-    GL_RETURN_IF_ERROR(CheckNoOverlap(values_, handle.slot));
-    if (is_captured_) {
-      const absl::Status status = CheckNotPageable(binding);
-      GL_RETURN_IF_ERROR(writer_ == nullptr ? status
-                                            : writer_->NoteBroken(status));
-    }
+    GL_RETURN_IF_ERROR(overlaps_.Check(handle.slot));
+    GL_RETURN_IF_ERROR(ChooseCopy(binding));
     GL_ASSIGN_OR_RETURN(
         std::byte* const staged,
         scratch_.Take(std::max(binding.bytes, sizeof(binding.value)), 1));
@@ -93,11 +93,19 @@ absl::StatusOr<void*> BindingTable::Stage(const Binding& handle,
   return use.staged + handle.offset;
 }
 
+absl::Status BindingTable::ChooseCopy(const Binding& binding) {
+  if (!HasMemory(binding)) return absl::OkStatus();
+  cuda::Reach& reach = uses_[binding.slot].reach;
+  GL_ASSIGN_OR_RETURN(reach, cuda::ReachOf(binding.address(), binding.bytes));
+  if (reach != cuda::Reach::kNowhere) return absl::OkStatus();
+  if (writer_ != nullptr) return writer_->NoteBroken(WhyOutOfReach(binding));
+  return is_guest_ ? CheckNotPageable(binding) : absl::OkStatus();
+}
+
 absl::Status BindingTable::Fill(const Binding& binding, std::byte* staged,
                                 cudaStream_t stream) {
   if (binding.kind != BindingKind::kScalar) {
-    return Copy({binding.slot, staged, BoundCopy::Direction::kToStaged},
-                stream);
+    return Copy(binding, staged, Direction::kToStaged, stream);
   }
   for (size_t offset = 0; offset < binding.bytes; offset += sizeof(uint32_t)) {
     const BoundWord word = {binding.slot, staged, offset};
@@ -109,11 +117,30 @@ absl::Status BindingTable::Fill(const Binding& binding, std::byte* staged,
   return absl::OkStatus();
 }
 
-absl::Status BindingTable::Copy(const BoundCopy& copy, cudaStream_t stream) {
-  const Binding& buffer = values_[copy.slot];
+absl::Status BindingTable::Copy(const Binding& buffer, std::byte* staged,
+                                Direction direction, cudaStream_t stream) {
   if (buffer.bytes == 0) return absl::OkStatus();
-  GL_RETURN_IF_ERROR(copy.Enqueue(buffer, stream));
-  return writer_ == nullptr ? absl::OkStatus() : writer_->AddSite(stream, copy);
+  const bool inwards = direction == Direction::kToStaged;
+  void* const to = inwards ? staged : buffer.address();
+  const void* const from = inwards ? buffer.address() : staged;
+  const cuda::Reach reach = uses_[buffer.slot].reach;
+  if (reach == cuda::Reach::kNowhere) {
+    return GL_CUDA(cudaMemcpyAsync, to, from, buffer.bytes, cudaMemcpyDefault,
+                   stream);
+  }
+  const DeviceTraits& device = launcher_.device();
+  GL_ASSIGN_OR_RETURN(cudaKernel_t kernel, CopyKernel(device));
+  const std::array<KernelArgument, 3> arguments = {
+      {{static_cast<const void*>(&to), sizeof(to)},
+       {static_cast<const void*>(&from), sizeof(from)},
+       {&buffer.bytes, sizeof(buffer.bytes)}}};
+  const BoundParameter bound = {
+      .index = inwards ? 1U : 0U, .slot = buffer.slot, .offset = 0};
+  GL_RETURN_IF_ERROR(launcher_.Launch(kernel,
+                                      CopyShape(buffer.bytes, reach, device),
+                                      arguments, {bound}, stream));
+  if (writer_ != nullptr) ++writer_->recording().copy_kernels;
+  return absl::OkStatus();
 }
 
 absl::Status BindingTable::CopyBack(cudaStream_t stream) {
@@ -122,8 +149,7 @@ absl::Status BindingTable::CopyBack(cudaStream_t stream) {
     const bool written = binding.kind == BindingKind::kOut ||
                          binding.kind == BindingKind::kInOut;
     if (staged == nullptr || !written) continue;
-    GL_RETURN_IF_ERROR(Copy(
-        {binding.slot, staged, BoundCopy::Direction::kFromStaged}, stream));
+    GL_RETURN_IF_ERROR(Copy(binding, staged, Direction::kFromStaged, stream));
   }
   return absl::OkStatus();
 }

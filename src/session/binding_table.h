@@ -9,6 +9,8 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "graphlease/internal/binding.h"
+#include "src/session/kernel_launcher.h"
+#include "src/session/overlap_check.h"
 #include "src/session/patch_site.h"
 #include "src/session/recording.h"
 #include "src/session/scratch_cursor.h"
@@ -20,18 +22,21 @@ namespace graphlease::internal {
 class BindingTable {
  public:
   // `writer` is null unless the call is being recorded.
-  BindingTable(Bindings values, ScratchCursor& scratch, RecordingWriter* writer,
-               bool is_captured)
+  BindingTable(Bindings values, ScratchCursor& scratch,
+               KernelLauncher& launcher, RecordingWriter* writer, bool is_guest)
       : values_(values),
         scratch_(scratch),
+        launcher_(launcher),
         writer_(writer),
-        is_captured_(is_captured),
-        uses_(values.size()) {}
+        is_guest_(is_guest),
+        uses_(values.size()) {
+    overlaps_.Begin(values);
+  }
 
   // The address or value to pass for `handle` as parameter `index`. Appends to
   // `bound` if that must follow the binding.
   absl::StatusOr<Binding::Value> Use(const Binding& handle, size_t index,
-                                     std::vector<BoundParameter>& bound);
+                                     BoundParameters& bound);
   bool IsAligned(const Binding& handle, size_t bytes);
 
   // Whether Stage() would make the copy that the rest of the body then uses.
@@ -43,15 +48,21 @@ class BindingTable {
   const std::vector<BindingUse>& uses() const { return uses_; }
 
  private:
+  enum class Direction : bool { kToStaged, kFromStaged };
+
   absl::Status CheckHandle(const Binding& handle) const;
+  absl::Status ChooseCopy(const Binding& binding);
   absl::Status Fill(const Binding& binding, std::byte* staged,
                     cudaStream_t stream);
-  absl::Status Copy(const BoundCopy& copy, cudaStream_t stream);
+  absl::Status Copy(const Binding& buffer, std::byte* staged,
+                    Direction direction, cudaStream_t stream);
 
   const Bindings values_;
   ScratchCursor& scratch_;
+  KernelLauncher& launcher_;
   RecordingWriter* const writer_;
-  const bool is_captured_;
+  const bool is_guest_;
+  OverlapCheck overlaps_;
   std::vector<BindingUse> uses_;
 };
 

@@ -7,7 +7,6 @@
 #include "src/cuda/context.h"
 #include "src/cuda/nvtx_range.h"
 #include "src/memory/guest_scratch.h"
-#include "src/session/binding_checks.h"
 #include "src/session/body_run.h"
 
 namespace graphlease::internal {
@@ -69,7 +68,7 @@ RecordResult BodyInvoker::Record(const Call& call, Bindings bindings,
                 "the body recorded nothing, so a replay would do nothing. Put "
                 "its work on recorder.stream()")};
   }
-  status = CheckNoPageableCopy(writer.recording());
+  status = writer.recording().FindCopiedBuffers();
   if (!status.ok()) return {.status = status, .broken = true};
   return {.recording = std::move(writer.recording())};
 }

@@ -9,6 +9,7 @@
 #include "src/memory/scratch_source.h"
 #include "src/session/binding_table.h"
 #include "src/session/fault_trail.h"
+#include "src/session/kernel_launcher.h"
 #include "src/session/lane_equipment.h"
 #include "src/session/patch_site.h"
 #include "src/session/recording.h"
@@ -38,7 +39,9 @@ class BodyRun {
   explicit BodyRun(const Setting& setting)
       : setting_(setting),
         scratch_(setting.scratch),
-        bindings_(setting.bindings, scratch_, setting.writer, is_captured()) {}
+        launcher_(setting.record.device, setting.writer),
+        bindings_(setting.bindings, scratch_, launcher_, setting.writer,
+                  setting.is_guest) {}
 
   // Calls the body, then copies staged bindings back. Throws nothing.
   absl::Status Invoke(const Call& call, LaneEquipment& equipment,
@@ -56,12 +59,14 @@ class BodyRun {
   bool is_guest() const { return setting_.is_guest; }
   bool is_captured() const { return is_guest() || writer() != nullptr; }
   ScratchCursor& scratch() { return scratch_; }
+  KernelLauncher& launcher() { return launcher_; }
   BindingTable& bindings() { return bindings_; }
   Rehearsal& rehearsal() { return rehearsal_; }
 
  private:
   const Setting setting_;
   ScratchCursor scratch_;
+  KernelLauncher launcher_;
   BindingTable bindings_;
   absl::Status failure_;
   Rehearsal rehearsal_ = Rehearsal::kNotBegun;

@@ -1,10 +1,6 @@
 #include "src/session/condition_kernel.h"
 
-#include <mutex>
-
-#include "src/base/status_macros.h"
-#include "src/cuda/context.h"
-#include "src/cuda/errors.h"
+#include "src/cuda/ptx_kernel.h"
 
 namespace graphlease::internal {
 namespace {
@@ -63,23 +59,10 @@ SET:
 }
 )";
 
-constinit std::mutex load_mutex;
-constinit cudaLibrary_t library = nullptr;
-constinit cudaKernel_t kernel = nullptr;
+constinit cuda::PtxKernel kernel(kConditionKernelName, kPtx);
 
 }  // namespace
 
-absl::StatusOr<cudaKernel_t> ConditionKernel() {
-  const std::lock_guard lock(load_mutex);
-  if (kernel != nullptr) return kernel;
-  const cuda::CaptureModeScope relaxed;
-  if (library == nullptr) {
-    GL_RETURN_IF_ERROR(GL_CUDA(cudaLibraryLoadData, &library, kPtx, nullptr,
-                               nullptr, 0, nullptr, nullptr, 0));
-  }
-  GL_RETURN_IF_ERROR(
-      GL_CUDA(cudaLibraryGetKernel, &kernel, library, kConditionKernelName));
-  return kernel;
-}
+absl::StatusOr<cudaKernel_t> ConditionKernel() { return kernel.Get(); }
 
 }  // namespace graphlease::internal

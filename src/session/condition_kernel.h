@@ -1,5 +1,4 @@
-// The one kernel of the core. It is PTX, which the driver compiles, so that the
-// core needs no CUDA compiler and registers nothing at load.
+// The kernel that decides an If() or a While().
 
 #ifndef GRAPHLEASE_SRC_SESSION_CONDITION_KERNEL_H_
 #define GRAPHLEASE_SRC_SESSION_CONDITION_KERNEL_H_
@@ -27,8 +26,7 @@ struct ConditionParameters {
   uint64_t restart = 0;
 };
 
-// Loaded on first use and, like any kernel of a library, never unloaded: a
-// caller's own graph may hold it. Thread-safe.
+// Thread-safe.
 absl::StatusOr<cudaKernel_t> ConditionKernel();
 
 }  // namespace graphlease::internal

@@ -29,7 +29,7 @@ absl::Status CheckFlag(const Binding& flag) {
 }
 
 absl::StatusOr<bool> ReadFlag(Lane& lane, const Binding& flag) {
-  std::vector<BoundParameter> unused;
+  BoundParameters unused;
   Binding place;
   GL_ASSIGN_OR_RETURN(place.value, lane.run().bindings().Use(flag, 0, unused));
   const cuda::CaptureModeScope relaxed;

@@ -1,14 +1,15 @@
 #include "src/session/drain_marker.h"
 
 #include "src/cuda/context.h"
+#include "src/cuda/driver.h"
 #include "src/cuda/errors.h"
 
 namespace graphlease::internal {
 
 absl::Status DrainMarker::Advance(cudaStream_t stream) {
-  const cudaError_t error = cudaEventRecord(event_->get(), stream);
-  if (error == cudaSuccess) return absl::OkStatus();
-  cuda::ClearLastError(error);
+  if (cuda::driver().cuEventRecord_fn(event_->get(), stream) == CUDA_SUCCESS) {
+    return absl::OkStatus();
+  }
   // No later drain would cover this work, so it must end now.
   const cuda::CaptureModeScope relaxed;
   return GL_CUDA(cudaStreamSynchronize, stream);

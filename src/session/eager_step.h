@@ -22,7 +22,7 @@ struct EagerStep {
   LastError last_error;
   // By argument. Those named in `bound` follow their binding.
   std::vector<Binding::Value> values = {};
-  std::vector<BoundParameter> bound = {};
+  BoundParameters bound = {};
 };
 
 }  // namespace graphlease::internal

@@ -6,6 +6,7 @@
 #include "src/base/status_macros.h"
 #include "src/cuda/capture.h"
 #include "src/cuda/context.h"
+#include "src/cuda/driver.h"
 #include "src/cuda/errors.h"
 #include "src/session/binding_checks.h"
 
@@ -42,7 +43,9 @@ Executable::Executable(Recording recording, ScratchArena& arena)
     : arena_(arena),
       recording_(std::move(recording)),
       claim_(std::make_unique<ScratchArena::Claim>(arena,
-                                                   recording_.scratch_bytes)) {}
+                                                   recording_.scratch_bytes)) {
+  overlaps_.Reserve(recording_.bindings.size());
+}
 
 absl::StatusOr<std::unique_ptr<Executable>> Executable::Instantiate(
     Recording recording, ScratchArena& arena) {
@@ -102,6 +105,7 @@ absl::StatusOr<bool> Executable::Update(Recording& recording) {
   if (!same_clusters) return false;
   auto claim =
       std::make_unique<ScratchArena::Claim>(arena_, recording.scratch_bytes);
+  overlaps_.Reserve(recording.bindings.size());
 
   cudaGraphExecUpdateResultInfo result = {};
   GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphExecUpdate, graphs_[0].get(),
@@ -118,34 +122,30 @@ absl::StatusOr<bool> Executable::Update(Recording& recording) {
 
 bool Executable::Suits(Bindings bindings) const {
   return std::ranges::all_of(bindings, [&](const Binding& binding) {
-    if (binding.value == recording_.bindings[binding.slot].value) return true;
     const BindingUse& use = recording_.binding_uses[binding.slot];
-    return reinterpret_cast<uintptr_t>(binding.address()) % use.alignment ==
-               0 &&
-           (use.staged == nullptr || CheckNotPageable(binding).ok());
+    const auto address = reinterpret_cast<uintptr_t>(binding.address());
+    if ((address & (use.alignment - 1)) != 0) return false;
+    if (use.reach == cuda::Reach::kNowhere) return true;
+    // Asked even of the same address, which may have been unpinned since.
+    const auto reach = cuda::ReachOf(binding.address(), binding.bytes);
+    return reach.ok() && *reach == use.reach;
   });
 }
 
-absl::Status Executable::CheckBindings(Bindings bindings, int device) const {
-  bool changed = false;
-  for (const Binding& binding : bindings) {
-    if (binding.value == recording_.bindings[binding.slot].value) continue;
-    GL_RETURN_IF_ERROR(CheckOnDevice(binding, device));
-    changed = true;
-  }
-  if (!changed) return absl::OkStatus();
+bool Executable::Holds(Bindings bindings) const {
+  return std::ranges::equal(bindings, recording_.bindings, SameBytes);
+}
+
+absl::Status Executable::CheckOverlaps(Bindings bindings) {
+  overlaps_.Begin(bindings);
   for (const Binding& binding : bindings) {
     if (recording_.binding_uses[binding.slot].staged == nullptr) continue;
-    GL_RETURN_IF_ERROR(CheckNoOverlap(bindings, binding.slot));
+    GL_RETURN_IF_ERROR(overlaps_.Check(binding.slot));
   }
   return absl::OkStatus();
 }
 
 absl::StatusOr<int64_t> Executable::Rebind(Bindings bindings) {
-  if (std::ranges::equal(bindings, recording_.bindings, {}, &Binding::value,
-                         &Binding::value)) {
-    return 0;
-  }
   int64_t patches = 0;
   for (size_t i = 0; i < graphs_.size(); ++i) {
     for (PatchSite& site : recording_.segments[i].sites) {
@@ -169,7 +169,7 @@ absl::Status Executable::Upload(cudaStream_t stream) {
 absl::Status Executable::Launch(cudaStream_t stream) {
   for (size_t i = 0; i < graphs_.size(); ++i) {
     if (graphs_[i].get() != nullptr) {
-      GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphLaunch, graphs_[i].get(), stream));
+      GL_RETURN_IF_ERROR(GL_DRIVER(cuGraphLaunch, graphs_[i].get(), stream));
     }
     if (std::optional<EagerStep>& step = recording_.segments[i].step) {
       GL_RETURN_IF_ERROR(step->Run(stream, recording_.bindings));
@@ -185,6 +185,8 @@ absl::StatusOr<GraphInfo> Executable::Inspect() const {
     for (cudaGraph_t graph : segment.graphs())
       GL_RETURN_IF_ERROR(CountInto(info, graph));
   }
+  info.kernel_nodes -= recording_.copy_kernels;
+  info.copy_nodes += recording_.copy_kernels;
   return info;
 }
 

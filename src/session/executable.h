@@ -14,6 +14,7 @@
 #include "graphlease/session.h"
 #include "src/cuda/handles.h"
 #include "src/memory/scratch_arena.h"
+#include "src/session/overlap_check.h"
 #include "src/session/patch_site.h"
 #include "src/session/recording.h"
 
@@ -31,10 +32,15 @@ class Executable {
   // destroy this.
   absl::StatusOr<bool> Update(Recording& recording);
 
-  // Whether `bindings` are aligned as the recording assumed, and in memory that
-  // it can stage.
+  // Whether `bindings` are aligned as the recording assumed, and in the kinds
+  // of memory that it stages.
   bool Suits(Bindings bindings) const;
-  absl::Status CheckBindings(Bindings bindings, int device) const;
+  // Whether it copies memory that has been freed. It may then only be updated
+  // or destroyed.
+  bool is_outdated() const { return recording_.copied_buffers.AnyWasFreed(); }
+  // Whether its nodes have these addresses and values already.
+  bool Holds(Bindings bindings) const;
+  absl::Status CheckOverlaps(Bindings bindings);
   // Returns how many nodes it patched. After an error, only destroy this.
   absl::StatusOr<int64_t> Rebind(Bindings bindings);
 
@@ -62,6 +68,7 @@ class Executable {
   // By segment. Empty for a segment without nodes.
   std::vector<cuda::GraphExec> graphs_;
   std::unique_ptr<ScratchArena::Claim> claim_;
+  OverlapCheck overlaps_;
 };
 
 }  // namespace graphlease::internal

@@ -135,6 +135,12 @@ GraphCache::Variant* GraphCache::ChooseForUpdate(Entry& entry, const Call& call,
         [&](const Variant& v) { return v.signature.Matches(call); });
     return same == entry.variants.end() ? nullptr : &*same;
   }
+  for (Variant& variant : entry.variants) {
+    if (!variant.pinned && variant.signature.Matches(call) &&
+        variant.executable->is_outdated()) {
+      return &variant;
+    }
+  }
   const bool has_room =
       CountVariants(entry, false) < std::min(max_variants_, max_graphs_) &&
       (unpinned_.size() < max_graphs_ || admission_toll_ == 0);

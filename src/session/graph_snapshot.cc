@@ -15,8 +15,8 @@
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
 #include "src/cuda/capture.h"
-#include "src/cuda/context.h"
 #include "src/cuda/driver.h"
+#include "src/cuda/pointers.h"
 #include "src/session/condition_kernel.h"
 
 namespace graphlease::internal {
@@ -93,7 +93,7 @@ absl::StatusOr<Node> ReadNode(cudaGraphNode_t handle, const PatchSite* site) {
     }
     return node;
   }
-  if (site != nullptr) return Node{"a staging copy"};
+  if (site != nullptr) return Node{"the staging of a scalar"};
   if (type == cudaGraphNodeTypeMemcpy) {
     cudaMemcpy3DParms copy = {};
     GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphMemcpyNodeGetParams, handle, &copy));
@@ -124,8 +124,8 @@ bool AreHostAddresses(uint64_t held, uint64_t fresh) {
   constexpr uint64_t kLowest = uint64_t{1} << 40;
   const auto page_bytes = static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
   unsigned char resident = 0;
-  return held >= kLowest && fresh >= kLowest && !AllocationId(held) &&
-         !AllocationId(fresh) &&
+  return held >= kLowest && fresh >= kLowest && !cuda::AllocationId(held) &&
+         !cuda::AllocationId(fresh) &&
          mincore(reinterpret_cast<void*>(fresh - fresh % page_bytes), 1,
                  &resident) == 0;
 }
@@ -162,16 +162,6 @@ const Bytes* ParameterOf(const GraphSnapshot* snapshot, size_t node,
 }
 
 }  // namespace
-
-std::optional<uint64_t> AllocationId(uint64_t address) {
-  uint64_t id = 0;
-  const CUresult result = cuda::Insist([&] {
-    return cuda::driver().cuPointerGetAttribute_fn(
-        &id, CU_POINTER_ATTRIBUTE_BUFFER_ID, address);
-  });
-  if (result != CUDA_SUCCESS) return std::nullopt;
-  return id;
-}
 
 std::string KernelName(const char* symbol) {
   if (symbol == nullptr) return "a kernel";

@@ -36,9 +36,6 @@ struct GraphSnapshot {
   std::vector<Node> nodes;
 };
 
-// Never reused within a process. Nothing if `address` is not CUDA's.
-std::optional<uint64_t> AllocationId(uint64_t address);
-
 // "kernel 'Scale(float*, int)'"
 std::string KernelName(const char* symbol);
 

@@ -1,6 +1,7 @@
 #ifndef GRAPHLEASE_SRC_SESSION_KERNEL_LAUNCH_H_
 #define GRAPHLEASE_SRC_SESSION_KERNEL_LAUNCH_H_
 
+#include <cuda.h>
 #include <cuda_runtime_api.h>
 
 #include <cstddef>
@@ -9,25 +10,17 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
 #include "graphlease/recorder.h"
-#include "src/cuda/device_traits.h"
 
 namespace graphlease::internal {
 
-absl::Status LaunchKernel(cudaKernel_t kernel, const LaunchShape& shape,
-                          void** parameters, cudaStream_t stream,
-                          const DeviceTraits& device);
-
-// A kernel with its shape and a copy of its parameters.
+// A recorded launch, with a copy of its parameters.
 class KernelLaunch {
  public:
-  KernelLaunch(cudaKernel_t kernel, const LaunchShape& shape)
-      : kernel_(kernel), shape_(shape) {}
+  KernelLaunch(CUfunction function, const LaunchShape& shape,
+               std::span<const KernelArgument> arguments);
 
-  // Returns the parameter's index.
-  size_t AddParameter(const void* data, size_t size);
   void SetParameter(size_t index, const void* data);
 
-  absl::Status Launch(cudaStream_t stream, const DeviceTraits& device);
   // Gives the current parameters to the node that recorded this launch.
   absl::Status Patch(cudaGraphExec_t executable, cudaGraphNode_t node);
 
@@ -37,9 +30,7 @@ class KernelLaunch {
     size_t size;
   };
 
-  void** PointToParameters();
-
-  cudaKernel_t kernel_;
+  CUfunction function_;
   LaunchShape shape_;
   absl::InlinedVector<std::byte, 256> bytes_;
   absl::InlinedVector<Parameter, 12> parameters_;

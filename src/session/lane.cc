@@ -1,14 +1,12 @@
 #include "src/session/lane.h"
 
 #include <algorithm>
-#include <optional>
 #include <utility>
 
 #include "absl/container/inlined_vector.h"
 #include "src/base/messages.h"
 #include "src/base/status_macros.h"
 #include "src/session/eager_step.h"
-#include "src/session/kernel_launch.h"
 #include "src/session/patch_site.h"
 
 namespace graphlease::internal {
@@ -37,47 +35,28 @@ absl::Status Lane::Launch(std::string_view name, cudaKernel_t kernel,
                           std::span<const KernelArgument> arguments) {
   FaultTrail* const trail = run_.fault_trail();
   if (trail != nullptr) GL_RETURN_IF_ERROR(trail->Mark(name, true, stream_));
-  absl::Status status = std::ranges::any_of(arguments, &KernelArgument::binding)
-                            ? LaunchBound(kernel, shape, arguments)
-                            : LaunchPlain(kernel, shape, arguments);
-  if (RecordingWriter* writer = run_.writer();
-      status.ok() && writer != nullptr) {
-    writer->segment().launches.push_back(
-        {kernel, {shape.cluster.x, shape.cluster.y, shape.cluster.z}});
-  }
+  absl::Status status =
+      std::ranges::any_of(arguments, &KernelArgument::binding)
+          ? LaunchBound(kernel, shape, arguments)
+          : run_.launcher().Launch(kernel, shape, arguments, {}, stream_);
   if (trail != nullptr) status.Update(trail->Mark(name, false, stream_));
   return status;
 }
 
-absl::Status Lane::LaunchPlain(cudaKernel_t kernel, const LaunchShape& shape,
-                               std::span<const KernelArgument> arguments) {
-  absl::InlinedVector<void*, 16> parameters;
-  for (const KernelArgument& argument : arguments) {
-    parameters.push_back(const_cast<void*>(argument.data));
-  }
-  return LaunchKernel(kernel, shape, parameters.data(), stream_,
-                      run_.record().device);
-}
-
 absl::Status Lane::LaunchBound(cudaKernel_t kernel, const LaunchShape& shape,
                                std::span<const KernelArgument> arguments) {
-  BoundKernel bound = {KernelLaunch(kernel, shape), {}};
-  size_t index = 0;
-  for (const KernelArgument& argument : arguments) {
-    Binding::Value value = {};
-    if (argument.binding != nullptr) {
-      GL_ASSIGN_OR_RETURN(value, run_.bindings().Use(*argument.binding, index,
-                                                     bound.parameters));
-    }
-    bound.launch.AddParameter(
-        argument.binding != nullptr ? value.data() : argument.data,
-        argument.size);
-    ++index;
+  constexpr size_t kUsualCount = 24;
+  absl::InlinedVector<KernelArgument, kUsualCount> resolved(arguments.begin(),
+                                                            arguments.end());
+  absl::InlinedVector<Binding::Value, kUsualCount> values(arguments.size());
+  BoundParameters bound;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (arguments[i].binding == nullptr) continue;
+    GL_ASSIGN_OR_RETURN(values[i],
+                        run_.bindings().Use(*arguments[i].binding, i, bound));
+    resolved[i].data = values[i].data();
   }
-  GL_RETURN_IF_ERROR(bound.launch.Launch(stream_, run_.record().device));
-  if (run_.writer() == nullptr || bound.parameters.empty())
-    return absl::OkStatus();
-  return run_.writer()->AddSite(stream_, std::move(bound));
+  return run_.launcher().Launch(kernel, shape, resolved, bound, stream_);
 }
 
 absl::StatusOr<void*> Lane::Stage(const Binding& handle) {

@@ -44,9 +44,7 @@ class Lane {
   cudaStream_t stream() const { return stream_; }
 
  private:
-  // Nothing will be patched, so the parameters need no copy.
-  absl::Status LaunchPlain(cudaKernel_t kernel, const LaunchShape& shape,
-                           std::span<const KernelArgument> arguments);
+  // Puts each binding's address or value in its place, and launches.
   absl::Status LaunchBound(cudaKernel_t kernel, const LaunchShape& shape,
                            std::span<const KernelArgument> arguments);
 

@@ -3,22 +3,12 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
-#include <utility>
 
 #include "src/cuda/driver.h"
 #include "src/cuda/errors.h"
 
 namespace graphlease::internal {
 namespace {
-
-// Destination, then source.
-std::pair<void*, const void*> EndsOf(const BoundCopy& copy,
-                                     const Binding& buffer) {
-  if (copy.direction == BoundCopy::Direction::kToStaged) {
-    return {copy.staged, buffer.address()};
-  }
-  return {buffer.address(), copy.staged};
-}
 
 uint32_t ValueOf(const BoundWord& word, const Binding& scalar) {
   uint32_t value = 0;
@@ -27,13 +17,6 @@ uint32_t ValueOf(const BoundWord& word, const Binding& scalar) {
 }
 
 }  // namespace
-
-absl::Status BoundCopy::Enqueue(const Binding& buffer,
-                                cudaStream_t stream) const {
-  const auto [to, from] = EndsOf(*this, buffer);
-  return GL_CUDA(cudaMemcpyAsync, to, from, buffer.bytes, cudaMemcpyDefault,
-                 stream);
-}
 
 absl::Status BoundWord::Enqueue(const Binding& scalar,
                                 cudaStream_t stream) const {
@@ -51,12 +34,11 @@ Binding::Value ParameterValue(const Binding& binding, size_t offset) {
 
 bool PatchSite::Changes(Bindings from, Bindings to) const {
   const auto differs = [&](const auto& bound) {
-    return from[bound.slot].value != to[bound.slot].value;
+    return !SameBytes(from[bound.slot], to[bound.slot]);
   };
   if (const auto* kernel = std::get_if<BoundKernel>(&use)) {
     return std::ranges::any_of(kernel->parameters, differs);
   }
-  if (const auto* copy = std::get_if<BoundCopy>(&use)) return differs(*copy);
   return differs(std::get<BoundWord>(use));
 }
 
@@ -68,12 +50,6 @@ absl::Status PatchSite::Patch(cudaGraphExec_t executable, Bindings bindings) {
           ParameterValue(bindings[bound.slot], bound.offset).data());
     }
     return kernel->launch.Patch(executable, node);
-  }
-  if (const auto* copy = std::get_if<BoundCopy>(&use)) {
-    const Binding& buffer = bindings[copy->slot];
-    const auto [to, from] = EndsOf(*copy, buffer);
-    return GL_CUDA(cudaGraphExecMemcpyNodeSetParams1D, executable, node, to,
-                   from, buffer.bytes, cudaMemcpyDefault);
   }
   const BoundWord& word = std::get<BoundWord>(use);
   const cudaMemsetParams fill = {.dst = word.staged + word.offset,

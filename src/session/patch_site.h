@@ -6,10 +6,11 @@
 #include <cuda_runtime_api.h>
 
 #include <cstddef>
+#include <cstring>
 #include <span>
 #include <variant>
-#include <vector>
 
+#include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
 #include "graphlease/internal/binding.h"
 #include "src/session/kernel_launch.h"
@@ -18,6 +19,12 @@ namespace graphlease::internal {
 
 using Bindings = std::span<const Binding>;
 
+// Of the same address, or the same scalar. A std::array's == would go byte by
+// byte.
+inline bool SameBytes(const Binding& a, const Binding& b) {
+  return std::memcmp(a.value.data(), b.value.data(), sizeof(a.value)) == 0;
+}
+
 // A binding, or a slice of one, as a parameter of a kernel.
 struct BoundParameter {
   size_t index;
@@ -25,20 +32,11 @@ struct BoundParameter {
   size_t offset;
 };
 
+using BoundParameters = absl::InlinedVector<BoundParameter, 8>;
+
 struct BoundKernel {
   KernelLaunch launch;
-  std::vector<BoundParameter> parameters;
-};
-
-// The copy between a bound buffer and its staged twin.
-struct BoundCopy {
-  enum class Direction : bool { kToStaged, kFromStaged };
-
-  int slot;
-  std::byte* staged;
-  Direction direction;
-
-  absl::Status Enqueue(const Binding& buffer, cudaStream_t stream) const;
+  BoundParameters parameters;
 };
 
 // Writes four bytes of a scalar to its staged twin.
@@ -54,7 +52,7 @@ struct BoundWord {
 Binding::Value ParameterValue(const Binding& binding, size_t offset);
 
 struct PatchSite {
-  using Use = std::variant<BoundKernel, BoundCopy, BoundWord>;
+  using Use = std::variant<BoundKernel, BoundWord>;
 
   // Whether the node differs between the two sets of bindings.
   bool Changes(Bindings from, Bindings to) const;

@@ -15,6 +15,16 @@ std::vector<cudaGraph_t> Segment::graphs() const {
   return all;
 }
 
+absl::Status Recording::FindCopiedBuffers() {
+  for (const Segment& segment : segments) {
+    if (segment.is_known()) continue;
+    for (cudaGraph_t graph : segment.graphs()) {
+      GL_RETURN_IF_ERROR(copied_buffers.AddThoseOf(graph));
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::Status RecordingWriter::NoteBroken(absl::Status status) {
   broken_.Update(status);
   return status;

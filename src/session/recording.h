@@ -13,7 +13,9 @@
 #include "absl/status/status.h"
 #include "graphlease/internal/binding.h"
 #include "src/cuda/handles.h"
+#include "src/cuda/pointers.h"
 #include "src/lease/stream_record.h"
+#include "src/session/copied_buffers.h"
 #include "src/session/eager_step.h"
 #include "src/session/patch_site.h"
 
@@ -54,6 +56,8 @@ struct BindingUse {
   size_t alignment = 1;
   // A kernel was given its own address.
   bool direct = false;
+  // Where the copy kernel finds it, if that stages it.
+  cuda::Reach reach = cuda::Reach::kNowhere;
 };
 
 struct Recording {
@@ -63,6 +67,8 @@ struct Recording {
   bool updatable() const {
     return segments.size() == 1 && segments[0].conditional_bodies.empty();
   }
+  // Call once it is complete.
+  absl::Status FindCopiedBuffers();
 
   // Launched in order.
   std::vector<Segment> segments;
@@ -70,6 +76,9 @@ struct Recording {
   std::vector<Binding> bindings;
   std::vector<BindingUse> binding_uses;
   size_t scratch_bytes = 0;
+  // Kernels that stage a buffer.
+  size_t copy_kernels = 0;
+  CopiedBuffers copied_buffers;
 };
 
 // Captures a stream into the segments of a Recording. The stream is never left

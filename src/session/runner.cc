@@ -10,7 +10,7 @@
 #include "src/base/messages.h"
 #include "src/base/status_macros.h"
 #include "src/cuda/context.h"
-#include "src/cuda/errors.h"
+#include "src/cuda/driver.h"
 #include "src/cuda/nvtx_range.h"
 #include "src/runtime/process.h"
 #include "src/session/binding_checks.h"
@@ -23,6 +23,13 @@ std::string NameOf(const GraphKey& key) {
   if (key.extents().empty()) return absl::StrCat("key ", key.id());
   return absl::StrCat("key ", key.id(), " [",
                       absl::StrJoin(key.extents(), ", "), "]");
+}
+
+absl::Status Outdated(const GraphKey& key) {
+  return absl::FailedPreconditionError(absl::StrCat(
+      "the graph of ", NameOf(key),
+      " copies from or to memory that has been freed since it was recorded. "
+      "Run() or Capture() it again"));
 }
 
 // Only a body that destroys the stream past the guard causes this.
@@ -61,13 +68,19 @@ absl::Status Runner::Run(const GraphKey& key, const Call& call) {
   Variant* const variant = GraphCache::Match(entry, call, bindings_);
   if (variant == nullptr) return RunUncached(entry, call);
 
-  GL_RETURN_IF_ERROR(
-      variant->executable->CheckBindings(bindings_, record_.device.ordinal));
+  Executable& executable = *variant->executable;
+  const bool rebinds = !executable.Holds(bindings_);
+  if (rebinds) {
+    GL_RETURN_IF_ERROR(CheckBindingDevices());
+    GL_RETURN_IF_ERROR(executable.CheckOverlaps(bindings_));
+  }
   if (invoker_.validates()) GL_RETURN_IF_ERROR(Validate(*variant, &call));
-  const absl::StatusOr<int64_t> patches =
-      variant->executable->Rebind(bindings_);
+  if (executable.is_outdated())
+    return RunUncached(entry, call, variant->pinned);
+  if (!rebinds) return ReplayVariant(*variant);
+  const absl::StatusOr<int64_t> patches = executable.Rebind(bindings_);
   if (!patches.ok()) {
-    // CUDA cannot patch every change, such as a copy to another kind of memory.
+    // Some nodes may be patched and others not.
     const bool pinned = variant->pinned;
     Discard(*variant);
     return RunUncached(entry, call, pinned);
@@ -99,6 +112,7 @@ absl::Status Runner::Replay(const GraphKey& key) {
   GL_RETURN_IF_ERROR(RefuseInCallersCapture("Replay()"));
   GL_ASSIGN_OR_RETURN(Variant* const variant, LatestVariant(key));
   if (invoker_.validates()) GL_RETURN_IF_ERROR(Validate(*variant, nullptr));
+  if (variant->executable->is_outdated()) return Outdated(key);
   return ReplayVariant(*variant);
 }
 
@@ -115,6 +129,7 @@ absl::Status Runner::Evict(const GraphKey& key) {
 
 absl::StatusOr<const Executable*> Runner::Latest(const GraphKey& key) {
   GL_ASSIGN_OR_RETURN(const Variant* const variant, LatestVariant(key));
+  if (variant->executable->is_outdated()) return Outdated(key);
   return variant->executable.get();
 }
 
@@ -135,17 +150,14 @@ absl::Status Runner::CollectBindings(const Call& call) {
   return Normalize(bindings_);
 }
 
-absl::Status Runner::CheckBindingDevices() const {
-  for (const Binding& binding : bindings_) {
-    GL_RETURN_IF_ERROR(CheckOnDevice(binding, record_.device.ordinal));
-  }
-  return absl::OkStatus();
+absl::Status Runner::CheckBindingDevices() {
+  return device_check_.Check(bindings_, record_.device.ordinal);
 }
 
 absl::StatusOr<bool> Runner::CallerIsCapturing() const {
-  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
-  GL_RETURN_IF_ERROR(GL_CUDA(cudaStreamIsCapturing, record_.stream, &status));
-  return status != cudaStreamCaptureStatusNone;
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  GL_RETURN_IF_ERROR(GL_DRIVER(cuStreamIsCapturing, record_.stream, &status));
+  return status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
 absl::Status Runner::RefuseInCallersCapture(const char* call) const {
@@ -257,7 +269,9 @@ absl::StatusOr<Runner::Variant*> Runner::Cache(Entry& entry, const Call& call,
       return old;
     }
     if (!updated.ok() && !pin) lost = old->signature;
-    if (!updated.ok() || pin) cache_.Discard(*old);
+    if (!updated.ok() || pin || old->executable->is_outdated()) {
+      cache_.Discard(*old);
+    }
   }
   GL_ASSIGN_OR_RETURN(std::unique_ptr<Executable> executable,
                       Executable::Instantiate(std::move(recording), arena_));

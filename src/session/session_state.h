@@ -46,6 +46,7 @@ class SessionState final : public Holder {
     if (!lease_->is_open()) return WhyNotOpen();
     const StreamLock lock(record, this);
     if (!lease_->is_open() || closing_) return WhyNotOpen();
+    if (record.context.is_current()) return use(*runner_);
     GL_RETURN_IF_ERROR(record.context.CheckAlive());
     const cuda::ContextScope scope(record.context);
     GL_RETURN_IF_ERROR(scope.status());

@@ -12,8 +12,8 @@
 #include "absl/strings/str_cat.h"
 #include "src/base/messages.h"
 #include "src/base/status_macros.h"
-#include "src/cuda/driver.h"
 #include "src/cuda/errors.h"
+#include "src/cuda/pointers.h"
 
 namespace graphlease::internal {
 namespace {
@@ -107,7 +107,7 @@ absl::StatusOr<std::unique_ptr<Baseline>> Baseline::Of(
            at += sizeof(word)) {
         std::memcpy(&word, &parameter[at], sizeof(word));
         if (!seen.insert(word).second) continue;
-        if (const std::optional<uint64_t> id = AllocationId(word)) {
+        if (const std::optional<uint64_t> id = cuda::AllocationId(word)) {
           baseline.buffers_.push_back({word, *id, node});
         }
       }
@@ -118,7 +118,7 @@ absl::StatusOr<std::unique_ptr<Baseline>> Baseline::Of(
 
 absl::Status Baseline::CheckBuffers() const {
   for (const Buffer& buffer : buffers_) {
-    const std::optional<uint64_t> id = AllocationId(buffer.address);
+    const std::optional<uint64_t> id = cuda::AllocationId(buffer.address);
     if (id == buffer.id) continue;
     return absl::FailedPreconditionError(absl::StrCat(
         "validation: the buffer at 0x", absl::Hex(buffer.address), ", which ",

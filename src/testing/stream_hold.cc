@@ -12,6 +12,7 @@
 #include "src/base/status_macros.h"
 #include "src/cuda/context.h"
 #include "src/cuda/errors.h"
+#include "src/cuda/ptx_kernel.h"
 #include "src/runtime/process.h"
 
 namespace graphlease::internal {
@@ -60,21 +61,10 @@ LOOK:
 }
 )";
 
+constinit cuda::PtxKernel gate_kernel("graphlease_gate", kPtx);
 constinit std::mutex hold_mutex;
-constinit cudaKernel_t gate_kernel = nullptr;
 constinit HoldSlot* slots = nullptr;
 constinit std::atomic<uint64_t> last_ticket = 0;
-
-absl::StatusOr<cudaKernel_t> GateKernel() {
-  const std::lock_guard lock(hold_mutex);
-  if (gate_kernel != nullptr) return gate_kernel;
-  cudaLibrary_t library = nullptr;
-  GL_RETURN_IF_ERROR(GL_CUDA(cudaLibraryLoadData, &library, kPtx, nullptr,
-                             nullptr, 0, nullptr, nullptr, 0));
-  GL_RETURN_IF_ERROR(
-      GL_CUDA(cudaLibraryGetKernel, &gate_kernel, library, "graphlease_gate"));
-  return gate_kernel;
-}
 
 absl::StatusOr<HoldSlot*> TakeSlot(const cuda::Context& context) {
   const std::lock_guard lock(hold_mutex);
@@ -119,7 +109,7 @@ absl::Status StreamHold::Begin(cudaStream_t stream,
   GL_RETURN_IF_ERROR(scope.status());
   const cuda::CaptureModeScope relaxed;
   GL_RETURN_IF_ERROR(CheckNotCapturing(stream));
-  GL_ASSIGN_OR_RETURN(cudaKernel_t kernel, GateKernel());
+  GL_ASSIGN_OR_RETURN(cudaKernel_t kernel, gate_kernel.Get());
   GL_ASSIGN_OR_RETURN(slot_, TakeSlot(context));
   ticket_ = ++last_ticket;
   HoldFlags* flags = slot_->flags;

@@ -1,7 +1,9 @@
 // Bindings: patched in place for launches, and staged for everything else.
 
+#include <algorithm>
 #include <cstdint>
-#include <limits>
+#include <cstring>
+#include <random>
 #include <vector>
 
 #include "src/base/status_macros.h"
@@ -174,6 +176,56 @@ TEST_F(Staging, CopiesInAndBackForNewBuffersEvenInFlight) {
   EXPECT_EQ(session_.stats().replays, 4);
 }
 
+TEST_F(Staging, CopiesExactlyItsBytesAtAnyAlignmentAndLength) {
+  const auto body = [](Recorder& recorder, In<char> x, Out<char> y) {
+    GL_ASSIGN_OR_RETURN(const char* from, recorder.Stage(x));
+    GL_ASSIGN_OR_RETURN(char* to, recorder.Stage(y));
+    EXPECT_CUDA_OK(cudaMemcpyAsync(to, from, x.size(), cudaMemcpyDefault,
+                                   recorder.stream()));
+    return absl::OkStatus();
+  };
+  const auto bytes_of = [](int* ints) { return reinterpret_cast<char*>(ints); };
+  // The last is more than a grid copies in one step.
+  for (const int bytes : {1, 3, 16, 4097 + 16 + 4, 5'000'003}) {
+    const Ints guards(bytes / sizeof(int) + 8, -1);
+    Ints input(guards.size());
+    std::ranges::generate(input, std::mt19937());
+    const DeviceBuffer x(input);
+    const DeviceBuffer y(guards);
+    for (const auto& [from, to] : {std::pair{0, 16}, {4, 1}, {2, 8}, {16, 0}}) {
+      y.Write(guards);
+      EXPECT_OK(session_.Run({0, {bytes}}, body,
+                             In(bytes_of(x.get()) + from, bytes),
+                             Out(bytes_of(y.get()) + to, bytes)));
+      EXPECT_OK(session_.Synchronize());
+      Ints expected = guards;
+      std::memcpy(bytes_of(expected.data()) + to, bytes_of(input.data()) + from,
+                  bytes);
+      ASSERT_TRUE(y.Read() == expected) << bytes << " bytes from " << from;
+    }
+    ASSERT_OK_AND_ASSIGN(const GraphInfo info, session_.Inspect({0, {bytes}}));
+    EXPECT_EQ(info.copy_nodes, 3);
+    EXPECT_EQ(info.kernel_nodes, 0);
+  }
+  EXPECT_EQ(session_.stats().replays, 10);
+}
+
+TEST_F(Staging, ABufferLongerThanItsAllocationIsRefusedAndKillsNothing) {
+  constexpr int kCount = 1 << 20;
+  const DeviceBuffer x((Ints(kCount, 1)));
+  const DeviceBuffer y((Ints(kCount, 0)));
+  const auto run = [&](int first) {
+    return session_.Run(0, StagedDouble, In(x.get() + first, kCount),
+                        Out(y.get(), kCount));
+  };
+  for (int i = 0; i < kCalls; ++i) {
+    EXPECT_TRUE(FailsWith(run(kCount - 1), kBadArgument));
+    EXPECT_OK(run(0));
+  }
+  EXPECT_OK(session_.Synchronize());
+  EXPECT_EQ(y.Read().back(), 2);
+}
+
 TEST_F(Staging, FollowsABufferBetweenDeviceAndPinnedMemory) {
   const DeviceBuffer on_device({1});
   const PinnedBuffer pinned({2});
@@ -265,6 +317,41 @@ TEST_F(Staging, OverlappingBuffersAreRefusedWhetherOrNotAGraphExists) {
   }
   EXPECT_OK(session_.Synchronize());
   EXPECT_EQ(x.Read(), Ints({1, 2, 2, 4}));
+}
+
+TEST_F(Staging, AnOverlapIsFoundAmongManyBuffersAndOnlyThen) {
+  const auto body = [](Recorder& recorder, const std::vector<In<int>>& inputs,
+                       const std::vector<InOut<int>>& others) {
+    for (const In<int>& x : inputs) {
+      GL_RETURN_IF_ERROR(recorder.Stage(x).status());
+    }
+    return recorder.Stage(others.back()).status();
+  };
+  constexpr int kInputs = 12;
+  constexpr int kSpan = 400;
+  const DeviceBuffer memory((Ints(kSpan + kInputs)));
+  std::mt19937 random;
+  int refused = 0;
+  for (int round = 0; round < 200; ++round) {
+    std::vector<int> reads(kSpan + kInputs);
+    std::vector<In<int>> inputs;
+    for (int count = 1; count <= kInputs; ++count) {
+      const size_t first = random() % kSpan;
+      inputs.emplace_back(memory.get() + first, count);
+      std::fill_n(&reads[first], count, 1);
+    }
+    const size_t a = random() % kSpan;
+    const size_t b = random() % kSpan;
+    const bool overlaps = reads[a] + reads[a + 1] + reads[b] > 0 || b - a < 2;
+    const absl::Status status = session_.Run(
+        0, body, inputs,
+        std::vector{InOut(memory.get() + a, 2), InOut(memory.get() + b, 1)});
+    ASSERT_EQ(status.ok(), !overlaps) << "in round " << round << ": " << status;
+    refused += overlaps ? 1 : 0;
+  }
+  EXPECT_OK(session_.Synchronize());
+  EXPECT_GT(refused, 20);
+  EXPECT_GT(session_.stats().replays, 20);
 }
 
 }  // namespace

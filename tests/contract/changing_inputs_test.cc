@@ -259,6 +259,59 @@ TEST_F(OwnCopies, ToPageableMemoryHaveEndedWhenRunReturns) {
                         {"pageable"}));
 }
 
+template <typename Buffer>
+void ExpectCopiedFromNewBuffers(Session& session, const GraphKey& key) {
+  const auto body = [](Recorder& recorder, int* y, int* x, bool splits) {
+    CopyOne(recorder, y, x);
+    EXPECT_CUDA_OK(cudaMemsetAsync(x, 0, sizeof(int), recorder.stream()));
+    return splits ? recorder.Eager([](cudaStream_t) {}) : absl::OkStatus();
+  };
+  const DeviceBuffer y({0});
+  for (int i = 1; i <= 4 * kCalls; ++i) {
+    const Buffer x({i});
+    // A split graph cannot be updated.
+    EXPECT_OK(session.Run(key, body, y.get(), x.get(), i > 2 * kCalls));
+    EXPECT_OK(session.Synchronize());
+    EXPECT_EQ(y.Read(), Ints({i}));
+    EXPECT_EQ(x.Read(), Ints({0}));
+  }
+}
+
+TEST_F(OwnCopies, OfANewBufferAtAFreedOnesAddressAreRecordedAgain) {
+  ExpectCopiedFromNewBuffers<DeviceBuffer>(session_, 0);
+  ExpectCopiedFromNewBuffers<PinnedBuffer>(session_, 1);
+  const SessionStats stats = session_.stats();
+  EXPECT_EQ(stats.replays, 0);
+  EXPECT_EQ(stats.fallbacks, 0);
+  EXPECT_EQ(stats.cached_graphs, 2);
+}
+
+TEST_F(OwnCopies, OfAFreedBufferAreNotReplayed) {
+  {
+    const PinnedBuffer x({1});
+    EXPECT_OK(session_.Capture(0, CopyOne, counter_.get(), x.get()));
+  }
+  const PinnedBuffer x({2});
+  EXPECT_TRUE(FailsWith(session_.Replay(0), kMisuse, {"key 0", "freed"}));
+  EXPECT_TRUE(FailsWith(session_.DumpGraphviz(0), kMisuse, {"freed"}));
+  EXPECT_EQ(Count(), 0);
+  EXPECT_OK(session_.Run(0, CopyOne, counter_.get(), x.get()));
+  EXPECT_OK(session_.Replay(0));
+  EXPECT_EQ(Count(), 2);
+}
+
+TEST_F(NewBuffers, AreFilledAtTheAddressesOfFreedOnes) {
+  const auto body = [](Recorder& recorder, int* x) {
+    EXPECT_CUDA_OK(cudaMemsetAsync(x, 0, sizeof(int), recorder.stream()));
+  };
+  for (int i = 1; i <= 2 * kCalls; ++i) {
+    const PinnedBuffer x({i});
+    EXPECT_OK(session_.Run(0, body, x.get()));
+    EXPECT_OK(session_.Synchronize());
+    EXPECT_EQ(x[0], 0);
+  }
+}
+
 TEST_F(OwnCopies, OfPinnedMemoryAreRecorded) {
   const DeviceBuffer x({3});
   EXPECT_OK(session_.Capture(0, CopyOne, counter_.get(), x.get()));

@@ -11,6 +11,7 @@
 #include <string>
 #include <utility>
 
+#include "tests/contract/backend/sanitizer.h"
 #include "tests/contract/fixtures.h"
 
 namespace graphlease::test {
@@ -23,6 +24,7 @@ using testing::HasSubstr;
 
 using Teardown = SessionTest;
 using TeardownDeathTest = SessionTest;
+using TeardownThatFaultsDeathTest = SessionTest;
 
 TEST_F(Teardown, AnyOrderIsSafeWithReplaysInFlight) {
   // Arena, lease, session, and the queue: the stream.
@@ -216,8 +218,14 @@ TEST_F(Teardown, ClosingAfterAnUnseenDestroyStillDrains) {
   EXPECT_OK(session_.Capture(0, IncrementThroughScratch, counter_.get(), 64));
   Gate gate(stream());
   EXPECT_OK(session_.Replay(0));
-  EXPECT_CUDA_OK(UnguardedDestroy(stream_.release()));
-  ExpectWaitsFor(gate, [&] { EXPECT_OK(session_.Synchronize()); });
+  const auto destroy = [&] {
+    EXPECT_CUDA_OK(UnguardedDestroy(stream_.release()));
+  };
+  if (!UnderComputeSanitizer()) destroy();
+  ExpectWaitsFor(gate, [&] {
+    if (UnderComputeSanitizer()) destroy();
+    EXPECT_OK(session_.Synchronize());
+  });
   EXPECT_EQ(counter_[0], 1);
   EXPECT_OK(session_.Evict(0));
   EXPECT_OK(lease_.Release());
@@ -276,7 +284,7 @@ TEST_F(TeardownDeathTest, ExitDrainsLeasesInGlobals) {
   EXPECT_EXIT(child(), ExitedWithCode(0), "the work finished");
 }
 
-TEST_F(TeardownDeathTest, AKernelFaultIsFatalButNothingHangs) {
+TEST_F(TeardownThatFaultsDeathTest, AKernelFaultIsFatalButNothingHangs) {
   const auto child = [this] {
     const auto body = [](Recorder& recorder, int* flag) {
       return recorder.Launch("fault", FaultIfKernel, kShape, flag);

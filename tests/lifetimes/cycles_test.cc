@@ -7,6 +7,7 @@
 #include <iostream>
 
 #include "graphlease/testing/listener.h"
+#include "tests/contract/backend/sanitizer.h"
 #include "tests/contract/fixtures.h"
 
 namespace graphlease::test {
@@ -42,6 +43,8 @@ TEST(Cycles, OfLeaseCaptureReplayAndReleaseLeaveMemoryLevel) {
     }
   };
   cycle(kWarmUpCycles);
+  EXPECT_EQ(counter[0], kWarmUpCycles);
+  if (UnderComputeSanitizer()) return;
   const int64_t device_before = DeviceBytes();
   const int64_t host_before = HostBytes();
   cycle(kCycles);

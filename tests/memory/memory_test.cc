@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "src/base/status_macros.h"
+#include "tests/contract/backend/sanitizer.h"
 #include "tests/contract/fixtures.h"
 #include "tests/memory/probes.h"
 #include "tests/support/heap.h"
@@ -26,6 +27,7 @@ class Memory : public SessionTest {
     round();
     EXPECT_OK(session_.Synchronize());
     EXPECT_LE(HeapUseOfThisThread().live_bytes - heap, kHeapNoise);
+    if (UnderComputeSanitizer()) return;
     EXPECT_LE(DriverBytes() - driver, DriverBytesNoise());
   }
 
@@ -38,7 +40,6 @@ class Memory : public SessionTest {
     return after - before;
   }
 };
-// These measure the driver's memory, which a sanitizer's own would swamp.
 using Footprint = Memory;
 
 absl::Status Accumulate(Recorder& recorder, In<int> x, Scalar<int> scale,

@@ -20,12 +20,8 @@ from tests.support import machine
 _SKIPPED_EXIT_CODE = 77
 _PYTEST_FOUND_NOTHING = 5
 _WHOLE_PROGRAM = "(the program)"
-_NOT_SANITIZED = (
-    r"Cupti\w*\."  # The sanitizer holds CUPTI itself.
-    r"|DeathTest\."  # These fault on purpose.
-    r"|^Footprint\."  # These would measure the sanitizer's own memory.
-    r"|DestroyDoesNotWait|AfterAnUnseenDestroy"  # Under it, destroying a held stream blocks.
-)
+# The sanitizer holds CUPTI itself, and would report a fault that is made on purpose.
+_NOT_SANITIZED = r"(Cupti|ThatFaults)\w*\."
 
 
 class Outcome(enum.Enum):

@@ -1,9 +1,11 @@
 # Stands in for the CUDA runtime, and so exports its symbols.
 add_library(graphlease_sim_driver OBJECT
   api/conditionals.cc
+  api/core_kernels.cc
   api/cupti.cc
   api/devices.cc
   api/driver.cc
+  api/driver_twins.cc
   api/errors.cc
   api/events.cc
   api/executables.cc

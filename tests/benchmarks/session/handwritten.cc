@@ -54,7 +54,7 @@ void RawChain::PatchAndLaunch(uint32_t* sums) const {
   Launch();
 }
 
-cudaGraph_t RawChain::Record(uint32_t amount) const {
+void RawChain::Enqueue(uint32_t amount) const {
   cudaLaunchAttribute edge = {
       cudaLaunchAttributeProgrammaticStreamSerialization};
   edge.val.programmaticStreamSerializationAllowed = 1;
@@ -66,10 +66,14 @@ cudaGraph_t RawChain::Record(uint32_t amount) const {
   const auto* kernel = reinterpret_cast<const void*>(AddKernel(programmatic_));
   uint32_t* sum = sum_;
   void* arguments[] = {&sum, &amount};
-  Check(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeThreadLocal));
   for (int i = 0; i < nodes_; ++i) {
     Check(cudaLaunchKernelExC(&config, kernel, arguments));
   }
+}
+
+cudaGraph_t RawChain::Record(uint32_t amount) const {
+  Check(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeThreadLocal));
+  Enqueue(amount);
   cudaGraph_t graph = nullptr;
   Check(cudaStreamEndCapture(stream_, &graph));
   return graph;

@@ -22,6 +22,8 @@ class RawChain {
   void Launch() const;
   // Also records an event, the least that a drain could wait on.
   void LaunchAndMark() const;
+  // Launches the kernels one by one.
+  void Enqueue(uint32_t amount = 1) const;
   // Records the chain again to add `amount`, updates the graph and launches it.
   void UpdateAndLaunch(uint32_t amount) const;
   // Points the first two and the last two kernels at `sums`, and launches.

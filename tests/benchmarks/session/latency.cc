@@ -1,6 +1,8 @@
-// What one call costs: replayed, with new addresses, and with a new argument.
+// What one call costs: replayed, with new addresses, with a new argument, and
+// run eagerly.
 
 #include <array>
+#include <vector>
 
 #include "src/base/status_macros.h"
 #include "tests/benchmarks/session/handwritten.h"
@@ -142,6 +144,35 @@ void NewArgument(benchmark::State& state) {
                  Rule::kRatioAtMost, At100Nodes(nodes, 1.15)});
 }
 
+absl::Status AddToEach(Recorder& recorder,
+                       const std::vector<InOut<uint32_t>>& sums) {
+  for (const InOut<uint32_t>& sum : sums) {
+    GL_RETURN_IF_ERROR(recorder.Launch("add", AddKernel(), {}, sum, 1U));
+  }
+  return absl::OkStatus();
+}
+
+// Like a decoder, which has about as many bound tensors as kernels.
+void ABindingForEachKernel(benchmark::State& state) {
+  const int nodes = NodesOf(state);
+  const Workbench bench(1 + nodes);
+  const RawChain raw(bench.stream(), bench.sum(), nodes);
+  Session session = bench.Open();
+  std::vector<InOut<uint32_t>> sums;
+  for (int i = 1; i <= nodes; ++i) sums.emplace_back(bench.sum(i), 1);
+  const std::vector<Times> times = TakeTurns(
+      state, bench.stream(),
+      {[&] { Check(session.RunEagerly(AddToEach, sums)); },
+       [&] { raw.Enqueue(); }, [&] { Check(session.Run(0, AddToEach, sums)); },
+       [&] { raw.Launch(); }});
+  bench.RequireSum(2 * times[0].calls * nodes);
+  for (int i = 1; i <= nodes; ++i) bench.RequireSum(2 * times[0].calls, i);
+
+  Report(state, {"all_bound_eager_host_us", times[0].host, times[1].host});
+  Report(state, {"all_bound_replay_host_us", times[2].host, times[3].host,
+                 Rule::kExcessAtMost});
+}
+
 void AllLengths(benchmark::internal::Benchmark* benchmark) {
   ForLengths(benchmark, {1, 10, 100, 1000}, kRounds);
 }
@@ -152,6 +183,10 @@ BENCHMARK(NewAddresses)->Apply([](benchmark::internal::Benchmark* benchmark) {
   ForLengths(benchmark, {kBound, 10, 100, 1000}, kRounds);
 });
 BENCHMARK(NewArgument)->Apply(AllLengths);
+BENCHMARK(ABindingForEachKernel)
+    ->Apply([](benchmark::internal::Benchmark* benchmark) {
+      ForLengths(benchmark, {1, 10, 100}, kRounds);
+    });
 
 }  // namespace
 }  // namespace graphlease::bench

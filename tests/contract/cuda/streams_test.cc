@@ -2,6 +2,7 @@
 
 #include <cuda.h>
 
+#include "tests/contract/backend/sanitizer.h"
 #include "tests/contract/fixtures.h"
 
 namespace graphlease::test {
@@ -56,10 +57,12 @@ TEST_F(CudaStreams, DestroyDoesNotWaitAndAnEventOutlivesIt) {
   Gate gate(stream());
   EXPECT_CUDA_OK(IncrementOn(stream()));
   EXPECT_CUDA_OK(cudaEventRecord(event.get(), stream()));
-  stream_.reset();
+  if (!UnderComputeSanitizer()) stream_.reset();
   EXPECT_EQ(counter_[0], 0);
-  ExpectWaitsFor(gate,
-                 [&] { EXPECT_CUDA_OK(cudaEventSynchronize(event.get())); });
+  ExpectWaitsFor(gate, [&] {
+    stream_.reset();
+    EXPECT_CUDA_OK(cudaEventSynchronize(event.get()));
+  });
   EXPECT_EQ(counter_[0], 1);
 }
 
@@ -87,7 +90,8 @@ TEST_F(CudaStreams, AnEventOrdersAnotherStream) {
 
 TEST_F(CudaStreams, TheLegacyStreamWaitsOnlyForBlockingStreams) {
   const auto blocking = MakeStream(cudaStreamDefault);
-  const Gate unrelated(stream());
+  Gate unrelated(stream());
+  if (UnderComputeSanitizer()) unrelated.Open();
   Gate gate(blocking.get());
   EXPECT_CUDA_OK(IncrementOn(cudaStreamLegacy));
   ExpectWaitsFor(
@@ -199,8 +203,9 @@ TEST_F(CudaMemory, AMappingOutlivesItsHandleAndUnmapsWithoutWaiting) {
 }
 
 using CudaContextDeathTest = CudaTest;
+using CudaContextThatFaultsDeathTest = CudaTest;
 
-TEST_F(CudaContextDeathTest, AKernelFaultFailsAllLaterWork) {
+TEST_F(CudaContextThatFaultsDeathTest, AKernelFaultFailsAllLaterWork) {
   const auto child = [this] {
     const auto event = MakeEvent();
     const auto other = MakeStream();

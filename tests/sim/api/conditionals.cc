@@ -1,53 +1,17 @@
-// Conditional nodes, and the core's kernel that decides them.
+// Conditional nodes.
 
 #include <cuda_runtime_api.h>
 
-#include <algorithm>
 #include <span>
-#include <string_view>
 
-#include "src/session/condition_kernel.h"
-#include "tests/sim/kernel.h"
 #include "tests/sim/machine/call.h"
 #include "tests/sim/machine/capture.h"
 #include "tests/sim/machine/handles.h"
 #include "tests/sim/machine/machine.h"
 
 namespace graphlease::sim {
-namespace {
-
-// What the core's PTX does.
-void SetCondition(internal::ConditionParameters parameters, const char* flag) {
-  bool holds = std::any_of(flag, flag + parameters.flag_bytes,
-                           [](char byte) { return byte != 0; });
-  if (parameters.rounds != nullptr) {
-    const uint64_t begun = parameters.restart != 0 ? 0 : *parameters.rounds;
-    holds = holds && begun < parameters.max_rounds;
-    *parameters.rounds = begun + 1;
-  }
-  machine().condition_values[parameters.handle] = holds;
-}
-
-}  // namespace
 
 extern "C" {
-
-cudaError_t cudaLibraryLoadData(cudaLibrary_t* library, const void* /*code*/,
-                                cudaJitOption*, void**, unsigned int,
-                                cudaLibraryOption*, void**, unsigned int) {
-  RegisterKernel(internal::kConditionKernelName, SetCondition);
-  return RuntimeCall(__func__, [&] { *library = NewHandle<cudaLibrary_t>(); });
-}
-
-cudaError_t cudaLibraryGetKernel(cudaKernel_t* kernel,
-                                 cudaLibrary_t /*library*/, const char* name) {
-  return RuntimeCall(__func__, [&] {
-    Require(std::string_view(name) == internal::kConditionKernelName,
-            cudaErrorSymbolNotFound);
-    *kernel = reinterpret_cast<cudaKernel_t>(
-        &FindKernel(reinterpret_cast<const void*>(SetCondition)));
-  });
-}
 
 cudaError_t cudaGraphConditionalHandleCreate(cudaGraphConditionalHandle* handle,
                                              cudaGraph_t graph,

@@ -4,11 +4,13 @@
 #include <cuda_runtime_api.h>
 
 #include <array>
+#include <cstring>
 #include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 
+#include "tests/sim/api/driver_twins.h"
 #include "tests/sim/machine/call.h"
 #include "tests/sim/machine/handles.h"
 #include "tests/sim/machine/queue.h"
@@ -188,6 +190,32 @@ CUresult PointerGetAttribute(void* value, CUpointer_attribute attribute,
   });
 }
 
+uint64_t AttributeOf(CUdeviceptr address, CUpointer_attribute attribute) {
+  const Region* region = machine().memory.Find(address);
+  if (region == nullptr) return 0;
+  if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_POINTER) return address;
+  if (attribute == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR) return region->begin;
+  if (attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE) {
+    return region->backing->device == Backing::kPinned ? CU_MEMORYTYPE_HOST
+                                                       : CU_MEMORYTYPE_DEVICE;
+  }
+  Require(attribute == CU_POINTER_ATTRIBUTE_RANGE_SIZE, cudaErrorNotSupported);
+  return region->bytes;
+}
+
+CUresult PointerGetAttributes(unsigned int count,
+                              const CUpointer_attribute* attributes,
+                              void* const* values, CUdeviceptr address) {
+  return DriverCall("cuPointerGetAttributes", [&] {
+    for (unsigned int i = 0; i < count; ++i) {
+      const uint64_t value = AttributeOf(address, attributes[i]);
+      const bool is_type = attributes[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+      std::memcpy(values[i], &value,
+                  is_type ? sizeof(unsigned) : sizeof(value));
+    }
+  });
+}
+
 const KernelDefinition& DefinitionOf(CUfunction function) {
   return *reinterpret_cast<const KernelDefinition*>(function);
 }
@@ -259,6 +287,15 @@ void* FindEntryPoint(std::string_view name, unsigned int version) {
       EntryPoint("cuMemUnmap", MemUnmap),
       EntryPoint("cuMemsetD32Async", MemsetD32Async),
       EntryPoint("cuPointerGetAttribute", PointerGetAttribute),
+      EntryPoint("cuPointerGetAttributes", PointerGetAttributes),
+      EntryPoint("cuEventRecord", EventRecord),
+      EntryPoint("cuFuncGetAttribute", FuncGetAttribute),
+      EntryPoint("cuGraphExecKernelNodeSetParams",
+                 GraphExecKernelNodeSetParams),
+      EntryPoint("cuGraphLaunch", GraphLaunch),
+      EntryPoint("cuKernelGetFunction", KernelGetFunction),
+      EntryPoint("cuLaunchKernelEx", LaunchKernelEx),
+      EntryPoint("cuStreamIsCapturing", StreamIsCapturing),
       EntryPoint("cuGraphKernelNodeGetParams", GraphKernelNodeGetParams),
       EntryPoint("cuFuncGetName", FuncGetName, 12030),
       EntryPoint("cuFuncGetParamInfo", FuncGetParamInfo, 12040),

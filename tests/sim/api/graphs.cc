@@ -106,6 +106,12 @@ cudaError_t cudaGraphKernelNodeGetAttribute(cudaGraphNode_t node,
   });
 }
 
+// No simulated node is a child graph.
+cudaError_t cudaGraphChildGraphNodeGetGraph(cudaGraphNode_t /*node*/,
+                                            cudaGraph_t* /*graph*/) {
+  return RuntimeCall(__func__, [] { Require(false); });
+}
+
 cudaError_t cudaGraphMemcpyNodeGetParams(cudaGraphNode_t node,
                                          cudaMemcpy3DParms* parameters) {
   return RuntimeCall(__func__, [&] {

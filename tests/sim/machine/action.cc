@@ -41,6 +41,11 @@ std::optional<int> HomeOf(const void* pointer) {
   return region->backing->device;
 }
 
+uint64_t AllocationOf(const void* pointer) {
+  const Region* region = machine().memory.Find(AddressOf(pointer));
+  return region == nullptr ? 0 : region->backing->id;
+}
+
 bool Unreachable(const std::string& what) {
   ReportFault(what + " used an address that is freed, unmapped or not " +
               "reachable from its device");
@@ -68,7 +73,9 @@ bool Run(const KernelAction& action, int device) {
 
 bool Run(const CopyAction& copy) {
   const void* from = copy.staged.empty() ? copy.from : copy.staged.data();
-  if (!CanCopy(copy.to, copy.bytes) || !CanCopy(from, copy.bytes)) {
+  if (!CanCopy(copy.to, copy.bytes) || !CanCopy(from, copy.bytes) ||
+      copy.allocations[0] != AllocationOf(copy.to) ||
+      (copy.staged.empty() && copy.allocations[1] != AllocationOf(from))) {
     return Unreachable("a copy");
   }
   std::memmove(copy.to, from, copy.bytes);
@@ -141,7 +148,8 @@ CopyAction MakeCopyAction(void* to, const void* from, size_t bytes) {
   return {.to = to,
           .from = from,
           .bytes = bytes,
-          .homes = {HomeOf(to), HomeOf(from)}};
+          .homes = {HomeOf(to), HomeOf(from)},
+          .allocations = {AllocationOf(to), AllocationOf(from)}};
 }
 
 FillAction MakeFillAction(void* to, uint32_t value, size_t element_bytes,

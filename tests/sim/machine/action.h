@@ -39,6 +39,8 @@ struct CopyAction {
   // The kinds of memory at both ends, which an update may not change.
   // CUDA documents that rule, though some drivers are more lenient.
   std::array<std::optional<int>, 2> homes;
+  // The allocations at both ends, or zero. A graph refers to these too.
+  std::array<uint64_t, 2> allocations = {};
   // Stands in for `from` when pageable memory was read during the call.
   std::vector<std::byte> staged;
 };
