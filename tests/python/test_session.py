@@ -100,7 +100,7 @@ def test_runs_are_counted_and_eager_ones_have_reasons():
 def test_a_failed_run_does_not_move_the_session_to_the_cpu():
     session = graphlease.session(models.encoder())
     inputs = models.tokens(1, 4)
-    with pytest.raises(Exception, match="embedding"):
+    with pytest.raises(Exception, match="index is out of range"):
         session.run(None, inputs | {"ids": np.full((1, 4), models.VOCABULARY)})
     assert session.get_providers()[0] == graphlease.get_ep_name()
 
