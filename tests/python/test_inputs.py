@@ -47,9 +47,21 @@ def test_the_ways_to_type_a_shape(cli, words):
 
 def test_axes_left_open_are_guessed_and_marked(cli):
     assert shapes(cli, models.encoder(), "--shape", "length=9")["ids"] == ([1, 9], True)
+
+
+@pytest.mark.parametrize(
+    ("name", "axes", "guess"),
+    [
+        ("pixels", ["n", "num_channels", "height", "width"], [1, 3, 224, 224]),
+        ("pixels", ["n", "c", "h", "w"], [1, 3, 224, 224]),
+        ("pixels", ["n", "h", "w", 3], [1, 224, 224, 3]),
+        ("pixels", ["n", "h", "w", "channels"], [1, 224, 224, 3]),
+        ("input_values", ["batch", "sequence_length"], [1, 16000]),
+    ],
+)
+def test_images_and_sounds_get_usual_sizes(cli, name, axes, guess):
     b = models.Builder()
-    model = b.model(b.op("Relu", b.input("pixels", ["n", "num_channels", "height", "width"])))
-    assert shapes(cli, model) == {"pixels": ([1, 3, 224, 224], True)}
+    assert shapes(cli, b.model(b.op("Relu", b.input(name, axes)))) == {name: (guess, True)}
 
 
 @pytest.mark.parametrize(
@@ -156,7 +168,9 @@ def test_made_up_tokens_are_valid_and_differ_by_seed(cli):
     made = arrays(cli, models.encoder(), "8x200")
     assert set(made["ids"].flat) == set(range(models.VOCABULARY))
     assert (made["mask"] == 1).all()
-    assert not np.array_equal(made["ids"], arrays(cli, models.encoder(), "8x200", seed=1)["ids"])
+    later = arrays(cli, models.encoder(), "8x200", seed=2)
+    assert not np.array_equal(made["ids"], later["ids"])
+    assert np.argwhere(later["mask"] == 0).tolist() == [[7, 198], [7, 199]]
     assert not arrays(cli, helpers.bert_like())["token_type_ids"].any()
 
 

@@ -51,8 +51,11 @@ def make(declared: Input, shape: Shape, shapes: Shapes, entries: int | None, see
     if dtype.kind == "O":
         return np.full(shape, "0", object)
     if dtype.kind == "b" or "mask" in name:
-        return np.ones(shape, dtype)
-    if dtype.kind not in "iu":
+        values = np.ones(shape, dtype)
+        if "mask" in name and len(shape) == 2 and shape[1] > 2 * seed:
+            # Padding, so that a mask that is ignored or stale would show.
+            values[-1:, shape[1] - seed :] = 0
+    elif dtype.kind not in "iu":
         values = random.standard_normal(shape, np.float32)
     elif "type" in name or "segment" in name:
         values = np.zeros(shape, dtype)

@@ -12,6 +12,8 @@ _UNNAMED = "?"
 _DEFAULT_LENGTH = 32
 _DEFAULT_SIDE = 224
 _DEFAULT_CHANNELS = 3
+# One second of speech.
+_DEFAULT_SAMPLES = 16000
 
 
 def unbracketed(text: str) -> str:
@@ -137,16 +139,21 @@ class Shapes:
         rank = len(declared.axes or ())
         if "+" in axis or "total" in axis:
             return self.past_length() + self.token_count()
-        for name, shape in self._given.items():
-            axes = self._inputs[name].axes or ()
-            is_alike = len(axes) == rank and self._inputs[name].dtype == declared.dtype
+        for other, shape in self._given.items():
+            axes = self._inputs[other].axes or ()
+            is_alike = len(axes) == rank and self._inputs[other].dtype == declared.dtype
             if is_alike and isinstance(axes[position], str):
                 return shape[position]
         if position == 0 or "batch" in axis:
             return 1
-        is_image = rank == 4 and not re.search("past|cache|key|mask", declared.name.lower())
-        if is_image:
-            return _DEFAULT_CHANNELS if "channel" in axis else _DEFAULT_SIDE
+        name = declared.name.lower()
+        if rank == 4 and not re.search("past|cache|key|mask", name):
+            last = (declared.axes or ())[-1]
+            channels_are_last = last in (1, 3, 4) or "channel" in str(last).lower()
+            is_channels = position == (3 if channels_are_last else 1)
+            return _DEFAULT_CHANNELS if is_channels else _DEFAULT_SIDE
+        if rank == 2 and declared.dtype.kind == "f" and re.search("input_values|wav|audio", name):
+            return _DEFAULT_SAMPLES
         return _DEFAULT_LENGTH
 
 
