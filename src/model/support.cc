@@ -86,8 +86,13 @@ absl::Status CheckAttributes(const Operator& entry, const Node& node) {
 absl::Status CheckNode(const Graph& graph, const Node& node,
                        const Operator* entry,
                        const std::vector<bool>& device_only) {
-  if (entry == nullptr)
-    return absl::UnimplementedError("the operator is not supported");
+  if (entry == nullptr) {
+    const bool has_bodies = node.op_type == "If" || node.op_type == "Loop" ||
+                            node.op_type == "Scan";
+    return absl::UnimplementedError(
+        has_bodies ? "control flow is not supported, but nodes inside it may be"
+                   : "the operator is not supported");
+  }
   if (node.opset < entry->first_opset || node.opset > entry->last_opset) {
     return absl::UnimplementedError(
         absl::StrCat("opset ", node.opset, " is outside the supported ",

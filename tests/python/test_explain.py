@@ -105,6 +105,7 @@ def test_the_body_of_a_loop_is_planned(cli):
     explanation = explain(cli, models.loop())
     assert len(explanation["subgraphs"]) == 3
     assert all(subgraph["kernels"] for subgraph in explanation["subgraphs"])
+    assert "control flow" in explanation["cpu_nodes"][0]["reason"]
 
 
 def test_a_model_wholly_on_the_cpu(cli):
