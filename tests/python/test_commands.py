@@ -7,6 +7,7 @@ import shlex
 
 import numpy as np
 import pytest
+from onnx import TensorProto
 
 from graphlease import _driver, _libraries
 from graphlease._cli.check import error_of
@@ -74,6 +75,16 @@ def test_cpu_nodes_are_mentioned_and_a_model_of_no_others_is_refused(cli, comman
     assert "The CPU runs 1 node" in cli.output(command, models.branches())
     b = models.Builder()
     assert "no node" in cli.error(command, b.model(models.on_cpu(b, b.input("x", [2]))))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("rows", [0, 3])
+def test_bench_takes_empty_tensors_and_types_that_numpy_lacks(cli, rows):
+    b = models.Builder()
+    x = b.input("x", ["rows", 4], TensorProto.BFLOAT16)
+    model = b.model(b.op("Concat", x, b.input("more", [1, 4], TensorProto.BFLOAT16), axis=0))
+    output = cli.output("bench", model, "--runs=3", "--shape", f"rows={rows}")
+    assert "on the GPU" in output and "on the host" in output and "Not every" not in output
 
 
 @pytest.mark.gpu

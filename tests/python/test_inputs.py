@@ -174,13 +174,24 @@ def test_made_up_tokens_are_valid_and_differ_by_seed(cli):
     assert not arrays(cli, helpers.bert_like())["token_type_ids"].any()
 
 
-def test_a_decoders_mask_and_positions_follow_its_cache(cli):
+@pytest.mark.parametrize(
+    ("mask_axis", "cache_axis", "mask_length", "positions"),
+    [
+        ("past_length + length", "past_length", 8, [5, 6, 7]),
+        ("s1", "s2", 8, [5, 6, 7]),
+        ("capacity", "capacity", 5, [0, 1, 2]),
+    ],
+)
+def test_a_decoders_mask_and_positions_follow_its_cache(
+    cli, mask_axis, cache_axis, mask_length, positions
+):
     b = models.Builder()
-    mask = b.input("attention_mask", ["batch", "past_length + length"], TensorProto.INT64)
+    mask = b.input("attention_mask", ["batch", mask_axis], TensorProto.INT64)
     b.input("input_ids", ["batch", "length"], TensorProto.INT64)
     b.input("position_ids", ["batch", "length"], TensorProto.INT64)
-    b.input("past_key", ["batch", 2, "past_length", 8])
+    b.input("past_key", ["batch", 2, cache_axis, 8])
     model = b.model(b.op("Cast", mask, to=b.onnx_type))
-    made = arrays(cli, model, "input_ids=2x3", "past_length=5")
-    assert (made["attention_mask"].shape, made["past_key"].shape) == ((2, 8), (2, 2, 5, 8))
-    assert made["position_ids"].tolist() == [[5, 6, 7]] * 2
+    made = arrays(cli, model, "input_ids=2x3", f"{cache_axis}=5")
+    assert made["attention_mask"].shape == (2, mask_length)
+    assert made["past_key"].shape == (2, 2, 5, 8)
+    assert made["position_ids"].tolist() == [positions] * 2

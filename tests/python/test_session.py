@@ -1,6 +1,7 @@
 """`graphlease.session` and `graphlease.stats`."""
 
 import numpy as np
+import onnx
 import onnxruntime as ort
 import pytest
 
@@ -50,6 +51,15 @@ class TestOpening:
             graphlease.session(model)
         session = graphlease.session(model, allow_cpu_nodes=True)
         assert len(provider.report(session)["subgraphs"]) == 2
+
+    def test_a_model_that_needs_its_session_options_gets_the_same_advice(self, tmp_path):
+        proto = onnx.load_from_string(models.cpu_node_in_the_middle())
+        onnx.save(proto, tmp_path / "m.onnx", save_as_external_data=True)
+        settings = ort.SessionOptions()
+        key = "session.model_external_initializers_file_folder_path"
+        settings.add_session_config_entry(key, str(tmp_path))
+        with pytest.raises(RuntimeError, match=r"on the CPU\.\nPass allow_cpu_nodes"):
+            graphlease.session((tmp_path / "m.onnx").read_bytes(), settings)
 
     def test_a_model_wholly_on_the_cpu_gets_a_warning(self):
         b = models.Builder()

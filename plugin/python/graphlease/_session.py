@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import warnings
 from collections.abc import Mapping
@@ -76,12 +77,6 @@ def open_on(
     raise RuntimeError(_describe_cpu_nodes(device, model))
 
 
-def quiet_settings() -> ort.SessionOptions:
-    settings = _provider.onnxruntime().SessionOptions()
-    settings.log_severity_level = FATAL_ONLY
-    return settings
-
-
 def device_id_in(options: Mapping[str, object]) -> int | None:
     if "device_id" not in options:
         return None
@@ -128,11 +123,18 @@ def _set_up(
 
 def _describe_cpu_nodes(device: ort.OrtEpDevice, model: Model) -> str:
     """ONNX Runtime's error names no node, so this opens the model once more."""
-    nodes = _stats.report(open_on(device, model, {}, True, quiet_settings()))["left_out"]
+    settings = _provider.onnxruntime().SessionOptions()
+    settings.log_severity_level = FATAL_ONLY
+    nodes = []
+    # It may need the caller's own SessionOptions, as for a custom operator.
+    with contextlib.suppress(Exception):
+        opened = open_on(device, model, {}, allow_cpu_nodes=True, settings=settings)
+        nodes = _stats.report(opened)["left_out"]
     lines = [f"\n  {node['op_type']} node {node['node']!r}: {node['reason']}" for node in nodes]
     if len(lines) > _NODES_IN_ERROR:
         lines[_NODES_IN_ERROR:] = [f"\n  and {len(lines) - _NODES_IN_ERROR} more"]
+    listing = f":{''.join(lines)}" if lines else "."
     return (
-        f"part of this model would run on the CPU:{''.join(lines)}\n"
+        f"part of this model would run on the CPU{listing}\n"
         "Pass allow_cpu_nodes=True to accept that. `graphlease explain` shows what runs where."
     )

@@ -6,17 +6,18 @@ import argparse
 import functools
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 import graphlease
-from graphlease._cli.made_up import Array
-from graphlease._cli.request import Request
+from graphlease._cli.request import Request, is_numpy_type
 from graphlease._cli.text import printable, table
 
 if TYPE_CHECKING:
     import onnxruntime as ort
+
+_Call: TypeAlias = Callable[["ort.RunOptions | None"], object]
 
 _NVIDIA = 0x10DE
 _WARM_UP_RUNS = 5
@@ -24,21 +25,38 @@ _WARM_UP_RUNS = 5
 _GRAPH_IDS = {"eager": "-1", "replay": "0"}
 
 
-def _on_device(
-    request: Request, session: ort.InferenceSession, device_id: int, answers: list[Array]
-) -> ort.IOBinding:
-    def upload(array: Array) -> ort.OrtValue:
-        return request.runtime.OrtValue.ortvalue_from_numpy(array, "gpu", device_id, _NVIDIA)
+def _as_values(request: Request, feeds: dict[str, object]) -> dict[str, ort.OrtValue]:
+    wrap = request.runtime.OrtValue.ortvalue_from_numpy
+    return {name: wrap(x) if isinstance(x, np.ndarray) else x for name, x in feeds.items()}
 
+
+def _from_host(request: Request, session: ort.InferenceSession, feeds: dict[str, object]) -> _Call:
+    if all(is_numpy_type(output.type) for output in session.get_outputs()):
+        return functools.partial(session.run, None, feeds)
+    return functools.partial(session.run_with_ort_values, None, _as_values(request, feeds))
+
+
+def _on_device(
+    request: Request, session: ort.InferenceSession, feeds: dict[str, object], device_id: int
+) -> _Call:
+    def upload(value: ort.OrtValue) -> ort.OrtValue:
+        copy = request.runtime.OrtValue.ortvalue_from_shape_and_type(
+            value.shape(), value.element_type(), "gpu", device_id, _NVIDIA
+        )
+        request.runtime.copy_tensors([value], [copy])
+        return copy
+
+    inputs = _as_values(request, feeds)
+    answers = session.run_with_ort_values(None, inputs)
     binding = session.io_binding()
-    for name, array in request.arrays().items():
-        binding.bind_ortvalue_input(name, upload(array))
+    for name, value in inputs.items():
+        binding.bind_ortvalue_input(name, upload(value))
     for output, answer in zip(session.get_outputs(), answers, strict=True):
         binding.bind_ortvalue_output(output.name, upload(answer))
-    return binding
+    return functools.partial(session.run_with_iobinding, binding)
 
 
-def _time(request: Request, call: Callable[[ort.RunOptions], object], runs: int) -> list[str]:
+def _time(request: Request, call: _Call, runs: int) -> list[str]:
     """Eager runs and replays take turns, so that both meet the same clocks and caches."""
     samples: dict[str, list[float]] = {way: [] for way in _GRAPH_IDS}
     options = {way: request.runtime.RunOptions() for way in _GRAPH_IDS}
@@ -60,16 +78,15 @@ def run(arguments: argparse.Namespace) -> int:
     feeds = request.feeds()
     rows = [["tensors", *_GRAPH_IDS, "speed-up"]]
     with request.blaming_inputs("run the model"):
+        from_host = _from_host(request, session, feeds)
         start = time.perf_counter()
-        answers = session.run(None, feeds)
+        from_host(None)
         first_run = time.perf_counter() - start
         # The inputs and outputs of CPU nodes belong on the host.
-        if not report["left_out"] and all(isinstance(feed, np.ndarray) for feed in feeds.values()):
-            binding = _on_device(request, session, int(report["options"]["device_id"]), answers)
-            bound = functools.partial(session.run_with_iobinding, binding)
+        if not report["left_out"]:
+            bound = _on_device(request, session, feeds, int(report["options"]["device_id"]))
             rows.append(["on the GPU", *_time(request, bound, arguments.runs)])
-        plain = functools.partial(session.run, None, feeds)
-        rows.append(["NumPy arrays", *_time(request, plain, arguments.runs)])
+        rows.append(["on the host", *_time(request, from_host, arguments.runs)])
 
     print(*request.heading(report), sep="\n")
     print(f"Microseconds for a call from Python, median (90th percentile) of {arguments.runs}:")

@@ -11,7 +11,7 @@ import onnx
 
 from graphlease import _provider, _stats
 from graphlease._cli.made_up import Array
-from graphlease._cli.request import Request
+from graphlease._cli.request import Request, is_numpy_type
 from graphlease._cli.text import summary_of
 
 if TYPE_CHECKING:
@@ -97,8 +97,7 @@ def _values_on_cpu(
         )
     except Exception:
         return {}
-    # NumPy has no type for these.
-    unreadable = {each.name for each in session.get_outputs() if "bfloat16" in each.type}
+    unreadable = {each.name for each in session.get_outputs() if not is_numpy_type(each.type)}
     names = [name for name in names if name not in unreadable]
     if not names:
         return {}

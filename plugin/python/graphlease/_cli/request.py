@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import contextlib
 import math
+import re
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -153,6 +154,11 @@ class Request:
                 f"input '{name}' of shape {shape_text(shape)} was given {numbers.size} numbers"
             )
         return np.resize(numbers, shape)
+
+
+def is_numpy_type(onnx_type: str) -> bool:
+    """Whether `session.run` can return a value of a type such as "tensor(float)"."""
+    return re.search(r"bfloat16|float[48]|int[24]\b", onnx_type) is None
 
 
 def input_lines(inputs: Sequence[Mapping[str, Any]]) -> list[str]:

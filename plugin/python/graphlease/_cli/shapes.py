@@ -77,14 +77,20 @@ class Shapes:
         """All shapes, and the inputs with an extent that had to be guessed."""
         guessed = {name for name in self._inputs if self._is_open(name)}
         # The mask of a decoder covers its cache and its new tokens, so those come first.
-        for name in sorted(self._inputs, key=lambda name: "mask" in name.lower()):
+        for name in sorted(self._inputs, key=lambda name: _is_mask(self._inputs[name])):
             if name not in self._given:
                 self.give(name, self._complete(self._inputs[name]))
         return {name: self._given[name] for name in self._inputs}, guessed
 
     def past_length(self) -> int:
-        """Of a decoder's cache, or zero."""
-        return next((n for axis, n in self._extents.items() if _is_past(axis)), 0)
+        """Of a decoder's cache that grows, or zero."""
+        inputs = self._inputs.values()
+        lengths = {axis for each in inputs if _is_cache(each) for axis in (each.axes or ())[2:3]}
+        # A cache that is as long as its mask has room for the new tokens already.
+        lengths -= {axis for each in inputs if _is_mask(each) for axis in each.axes or ()}
+        return next(
+            (n for axis, n in self._extents.items() if _is_past(axis) or axis in lengths), 0
+        )
 
     def token_count(self) -> int:
         """The length of the first input that looks like [batch, tokens]."""
@@ -137,7 +143,8 @@ class Shapes:
 
     def _guess(self, declared: Input, position: int, axis: str) -> int:
         rank = len(declared.axes or ())
-        if "+" in axis or "total" in axis:
+        covers_cache = _is_mask(declared) and 0 < position == rank - 1 and self.past_length() > 0
+        if covers_cache or "+" in axis or "total" in axis:
             return self.past_length() + self.token_count()
         for other, shape in self._given.items():
             axes = self._inputs[other].axes or ()
@@ -147,7 +154,7 @@ class Shapes:
         if position == 0 or "batch" in axis:
             return 1
         name = declared.name.lower()
-        if rank == 4 and not re.search("past|cache|key|mask", name):
+        if rank == 4 and not _is_cache(declared) and not _is_mask(declared):
             last = (declared.axes or ())[-1]
             channels_are_last = last in (1, 3, 4) or "channel" in str(last).lower()
             is_channels = position == (3 if channels_are_last else 1)
@@ -155,6 +162,14 @@ class Shapes:
         if rank == 2 and declared.dtype.kind == "f" and re.search("input_values|wav|audio", name):
             return _DEFAULT_SAMPLES
         return _DEFAULT_LENGTH
+
+
+def _is_mask(declared: Input) -> bool:
+    return "mask" in declared.name.lower()
+
+
+def _is_cache(declared: Input) -> bool:
+    return re.search("past|cache|key", declared.name.lower()) is not None
 
 
 def _is_past(axis: str) -> bool:
