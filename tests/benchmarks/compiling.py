@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch._dynamo.utils import counters
 from torch._inductor import config, select_algorithm
-from torch._inductor.kernel import conv  # noqa: F401 (registers extern_kernels.convolution)
 from torch._inductor.runtime.benchmarking import benchmarker
 
 from tests.benchmarks import gpu
@@ -21,10 +20,8 @@ def compile_as(compilation: Compilation, function: Callable[..., Any]) -> Callab
     config.compile_threads = max(2, len(os.sched_getaffinity(0)) // 2)
     config.max_autotune_report_choices_stats = False
     select_algorithm.PRINT_AUTOTUNE = False
-    # Candidates are timed in these two, by Inductor and by cuDNN.
-    benchmarker.benchmark_gpu = gpu.exclusive()(benchmarker.benchmark_gpu)
-    kernels = select_algorithm.extern_kernels
-    kernels.convolution = gpu.exclusive()(kernels.convolution)
+    # On a busy host, Inductor's own timer measures the host, and so picks candidates by chance.
+    benchmarker.benchmark_gpu = lambda run, **_: gpu.least_milliseconds(run)
     compiled: Callable[..., Any] = torch.compile(
         function, mode=compilation.mode, dynamic=False, fullgraph=True
     )

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,9 @@ class Contender:
 
     def __init__(self) -> None:
         self._stream = gpu.use_new_stream()
+
+    def settle(self) -> None:
+        """Does the part of preparing that needs a quiet machine."""
 
     def turn(self) -> list[int]:
         with gpu.exclusive(), torch.inference_mode():
@@ -48,21 +52,16 @@ class _TorchContender(Contender):
     def __init__(self, workload: Workload, attention: str = "sdpa") -> None:
         self._model = TorchModel(workloads.with_attention(workload.network, attention))
         super().__init__()
-        torch.backends.cudnn.benchmark = True
         self._model.move_to_gpu()
         self._inputs = self._model.upload(workload.feed())
-
-    def _capture(self, forward: Callable[[Any], Any]) -> None:
-        with gpu.exclusive(), torch.no_grad():
-            self._run, self._output = gpu.capture(lambda: forward(self._inputs), self._stream)
 
 
 class TorchEager(_TorchContender):
     def __init__(self, workload: Workload) -> None:
         super().__init__(workload)
+        torch.backends.cudnn.benchmark = True
         self._run = self._forward
-        with gpu.exclusive():
-            self._forward()
+        self._forward()
 
     def _forward(self) -> None:
         self._output = self._model.forward(self._inputs)
@@ -75,27 +74,37 @@ class TorchEager(_TorchContender):
             return gpu.peaks()
 
 
-class TorchGraph(_TorchContender):
+class _CapturedContender(_TorchContender):
+    def _call_first(self, forward: Callable[[Any], Any]) -> None:
+        """PyTorch keeps its choices among cuDNN's engines by thread, so none made here lasts."""
+        self._forward = torch.no_grad()(lambda: forward(self._inputs))
+        with ThreadPoolExecutor(1, initializer=gpu.synchronize) as thread:
+            thread.submit(self._forward).result()
+        gpu.synchronize()
+
+    def settle(self) -> None:
+        torch.backends.cudnn.benchmark = True
+        with gpu.exclusive():
+            self._run, self._output = gpu.capture(self._forward, self._stream)
+
+
+class TorchGraph(_CapturedContender):
     def __init__(self, workload: Workload) -> None:
         super().__init__(workload)
-        self._capture(self._model.forward)
+        self._call_first(self._model.forward)
 
 
-class TorchCompiled(_TorchContender):
+class TorchCompiled(_CapturedContender):
     def __init__(self, workload: Workload, compilation: Compilation) -> None:
         from tests.benchmarks import compiling
 
         super().__init__(workload, compilation.attention)
-        # It owns the frozen weights that the graph reads.
-        self._compiled = compiling.compile_as(compilation, self._model.forward)
         start = time.monotonic()
-        with torch.no_grad():
-            self._compiled(self._inputs)
+        self._call_first(compiling.compile_as(compilation, self._model.forward))
         self._details = {
             "first_call_s": time.monotonic() - start,
             "from_cache": compiling.came_from_cache(),
         }
-        self._capture(self._compiled)
 
     def details(self) -> dict[str, Any]:
         return self._details

@@ -17,8 +17,11 @@ class TorchEager:
     def __init__(self, workload: Workload) -> None:
         pass
 
+    def settle(self) -> None:
+        self._times = [1000 * self.microseconds] * 2
+
     def turn(self) -> list[int]:
-        return [1000 * self.microseconds] * 2
+        return self._times
 
     def answer(self) -> NDArray[Any]:
         return self.scale * np.arange(1.0, 9.0).reshape(2, 4)

@@ -18,6 +18,9 @@ from tests.support import machine
 DEVICE = "cuda"
 
 _WARM_UP_CALLS = 5
+_CANDIDATE_CALLS = 25
+# About 4 ms, in which the host queues those calls.
+_HEAD_START_CLOCKS = 8_000_000
 _holder = threading.local()
 
 
@@ -72,6 +75,26 @@ def capture(run: Callable[[], Any], stream: Any) -> tuple[Callable[[], None], An
     with torch.cuda.graph(graph, stream=stream):
         output = run()
     return graph.replay, output
+
+
+def least_milliseconds(run: Callable[[], object]) -> float:
+    """The GPU's own time for `run` from a cold L2 cache, however slowly the host launches it."""
+    # This call may compile, which should not hold up other processes.
+    run()
+    synchronize()
+    cache_bytes = torch.cuda.get_device_properties().L2_cache_size
+    filler = torch.empty(cache_bytes // 4, dtype=torch.int32, device=DEVICE)
+    event = functools.partial(torch.cuda.Event, enable_timing=True)
+    spans = [(event(), event()) for _ in range(_CANDIDATE_CALLS)]
+    with exclusive():
+        torch.cuda._sleep(_HEAD_START_CLOCKS)
+        for start, end in spans:
+            filler.zero_()
+            start.record()
+            run()
+            end.record()
+        synchronize()
+    return float(min(start.elapsed_time(end) for start, end in spans))
 
 
 def used_bytes() -> int:

@@ -46,6 +46,8 @@ class Race:
         expected = self.workers[EAGER].call("answer")
         if expected is None:
             return {}
+        for worker in self.workers.values():
+            worker.call("settle")
         turns = {
             contender: functools.partial(worker.call, "turn")
             for contender, worker in self.workers.items()
