@@ -13,7 +13,7 @@ from tests.support import machine
 
 WAYS = {
     "wheel": "pip install onnxruntime build/dist/graphlease-*.whl",
-    "git": 'pip install onnxruntime "graphlease @ git+$URL"',
+    "git": 'pip install onnxruntime "git+$URL"',
 }
 
 
