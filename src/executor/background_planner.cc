@@ -22,10 +22,10 @@ namespace graphlease::executor {
 namespace {
 
 // A failure is left for the caller to meet, should it come to this key.
-std::optional<model::Plan> TryToPlan(const model::Planner& planner,
-                                     PlanKeyView key) {
+std::optional<PlanAhead> TryToPlan(const BackgroundPlanner::Make& make,
+                                   PlanKeyView key) {
   try {
-    absl::StatusOr<model::Plan> plan = planner.MakePlan(InputsOf(key));
+    absl::StatusOr<PlanAhead> plan = make(key);
     if (!plan.ok()) return std::nullopt;
     return *std::move(plan);
   } catch (const std::exception&) {
@@ -38,8 +38,8 @@ std::optional<model::Plan> TryToPlan(const model::Planner& planner,
 // All that the threads share, which a forked child must not touch.
 class BackgroundPlanner::Workshop {
  public:
-  Workshop(const model::Planner& planner, size_t max_threads)
-      : planner_(planner), max_threads_(max_threads) {}
+  Workshop(Make make, size_t max_threads)
+      : make_(std::move(make)), max_threads_(max_threads) {}
 
   ~Workshop() { Close(); }
 
@@ -56,7 +56,7 @@ class BackgroundPlanner::Workshop {
     ordered_.notify_one();
   }
 
-  std::optional<model::Plan> Take(PlanKeyView key) {
+  std::optional<PlanAhead> Take(PlanKeyView key) {
     Jobs removed;  // Freed once the lock is gone.
     std::unique_lock lock(mutex_);
     for (auto next = jobs_.begin(); next != jobs_.end();) {
@@ -84,7 +84,7 @@ class BackgroundPlanner::Workshop {
     PlanKey key;
     Stage stage = Stage::kWaiting;
     int passed_over = 0;
-    std::optional<model::Plan> plan;
+    std::optional<PlanAhead> plan;
   };
   using Jobs = std::list<Job>;
 
@@ -130,7 +130,7 @@ class BackgroundPlanner::Workshop {
       }
       job->stage = Stage::kRunning;
       lock.unlock();
-      std::optional<model::Plan> plan = TryToPlan(planner_, job->key);
+      std::optional<PlanAhead> plan = TryToPlan(make_, job->key);
       lock.lock();
       job->plan = std::move(plan);
       job->stage = Stage::kDone;
@@ -138,7 +138,7 @@ class BackgroundPlanner::Workshop {
     }
   }
 
-  const model::Planner& planner_;
+  const Make make_;
   std::mutex join_mutex_;
   std::mutex mutex_;
   std::condition_variable ordered_;
@@ -159,10 +159,9 @@ size_t BackgroundPlanner::DefaultThreads() {
   return std::min(CPU_COUNT(&usable) / 2, kMaxThreads);
 }
 
-BackgroundPlanner::BackgroundPlanner(const model::Planner& planner,
-                                     size_t max_threads)
+BackgroundPlanner::BackgroundPlanner(Make make, size_t max_threads)
     : process_(getpid()),
-      workshop_(std::make_unique<Workshop>(planner, max_threads)) {}
+      workshop_(std::make_unique<Workshop>(std::move(make), max_threads)) {}
 
 BackgroundPlanner::~BackgroundPlanner() {
   if (IsForked()) std::ignore = workshop_.release();
@@ -173,7 +172,7 @@ void BackgroundPlanner::Order(std::span<const PlanKey> keys) {
   for (const PlanKey& key : keys) workshop_->Add(key);
 }
 
-std::optional<model::Plan> BackgroundPlanner::Take(PlanKeyView key) {
+std::optional<PlanAhead> BackgroundPlanner::Take(PlanKeyView key) {
   if (IsForked()) return std::nullopt;
   return workshop_->Take(key);
 }

@@ -6,21 +6,32 @@
 #include <sys/types.h>
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
+#include <vector>
 
+#include "absl/status/statusor.h"
 #include "src/executor/plan_key.h"
 #include "src/model/plan.h"
-#include "src/model/planner.h"
 
 namespace graphlease::executor {
+
+// All of a LoadedPlan that can be made without CUDA.
+struct PlanAhead {
+  model::Plan plan;
+  // In the order of `plan.weights`, and null for those yet to be uploaded.
+  std::vector<std::shared_ptr<std::byte>> weights;
+};
 
 // Threads start with the first orders. They call no CUDA, and end with the
 // object, at exit or at unloading, whichever comes first. In a forked child,
 // which has none of them, it does nothing. Thread-safe.
 class BackgroundPlanner {
  public:
+  using Make = std::function<absl::StatusOr<PlanAhead>(PlanKeyView)>;
+
   // The most orders that are kept, finished or not.
   static constexpr size_t kMaxOrders = 16;
   // An order lapses after this many calls of Take() for other keys.
@@ -29,8 +40,8 @@ class BackgroundPlanner {
   // Half of the processors that the process may use, within a small limit.
   static size_t DefaultThreads();
 
-  // `planner` must outlive it.
-  BackgroundPlanner(const model::Planner& planner, size_t max_threads);
+  // `make` is called on several threads at once.
+  BackgroundPlanner(Make make, size_t max_threads);
   ~BackgroundPlanner();
 
   // Passes over keys that are on order already, or for which there is no room.
@@ -38,7 +49,7 @@ class BackgroundPlanner {
 
   // The plan for exactly this key, after a wait if it is being made. Empty if
   // no thread has begun on it, or planning failed.
-  std::optional<model::Plan> Take(PlanKeyView key);
+  std::optional<PlanAhead> Take(PlanKeyView key);
 
  private:
   class Workshop;

@@ -11,6 +11,16 @@ namespace {
 
 constexpr size_t kMaxSequences = 16;
 
+bool IsStepAfter(PlanKeyView before, PlanKeyView step, PlanKeyView after) {
+  if (step.size() != after.size()) return false;
+  for (size_t i = 0; i < after.size(); ++i) {
+    if (std::minus<uint64_t>()(after[i], before[i]) !=
+        static_cast<uint64_t>(step[i]))
+      return false;
+  }
+  return true;
+}
+
 // Whether nothing shrank from `before` to `after`, and some input grew into the
 // shape of one of the earlier `outputs`.
 bool Continues(const std::vector<model::PlanInput>& before,
@@ -44,10 +54,15 @@ std::optional<Growth> GrowthTracker::Note(
       run.outputs.push_back(output.dims);
     }
   }
-  const std::vector<model::PlanInput> inputs = InputsOf(key);
-  const auto before = std::ranges::find_if(latest_runs_, [&](const Run& other) {
-    return Continues(InputsOf(other.key), other.outputs, inputs);
+  auto before = std::ranges::find_if(latest_runs_, [key](const Run& other) {
+    return IsStepAfter(other.key, other.step, key);
   });
+  if (before == latest_runs_.end()) {
+    const std::vector<model::PlanInput> inputs = InputsOf(key);
+    before = std::ranges::find_if(latest_runs_, [&](const Run& other) {
+      return Continues(InputsOf(other.key), other.outputs, inputs);
+    });
+  }
   std::optional<Growth> growth;
   if (before != latest_runs_.end()) {
     run.step.resize(key.size());

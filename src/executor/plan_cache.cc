@@ -14,8 +14,8 @@ namespace {
 // Shared by all caches, because one runner serves several.
 std::atomic<int64_t> next_plan_id = 0;
 
-// A plan takes a few times as long to make as to run, so several must be under
-// way at once.
+// A plan may take several times as long to make as to run, so several must be
+// under way at once.
 constexpr int kPlansAhead = 10;
 
 }  // namespace
@@ -26,7 +26,8 @@ PlanCache::PlanCache(model::Planner planner,
     : planner_(std::move(planner)),
       allow_cudnn_(allow_cudnn),
       weights_(std::move(weights)),
-      background_(planner_, max_threads),
+      background_([this](PlanKeyView key) { return MakeAhead(key); },
+                  max_threads),
       table_(max_plans) {}
 
 absl::StatusOr<std::shared_ptr<const LoadedPlan>> PlanCache::Get(
@@ -57,18 +58,18 @@ absl::StatusOr<std::shared_ptr<const LoadedPlan>> PlanCache::FindOrLoad(
     const std::lock_guard lock(mutex_);
     if (PlanTable::Plan found = table_.Use(key, pin)) return found;
   }
-  std::optional<model::Plan> plan = background_.Take(key);
-  const bool made_ahead = plan.has_value();
+  std::optional<PlanAhead> made = background_.Take(key);
+  const bool made_ahead = made.has_value();
   if (!made_ahead) {
-    GL_ASSIGN_OR_RETURN(plan, planner_.MakePlan(inputs));
+    GL_ASSIGN_OR_RETURN(made.emplace().plan, planner_.MakePlan(inputs));
   }
   std::optional<Growth> growth;
   if (!pin) {
     const std::lock_guard lock(growth_mutex_);
-    growth = growth_.Note(key, plan->outputs);
+    growth = growth_.Note(key, made->plan.outputs);
   }
   if (growth) OrderNext(key, *growth);
-  GL_ASSIGN_OR_RETURN(const PlanTable::Plan loaded, Load(*std::move(plan)));
+  GL_ASSIGN_OR_RETURN(const PlanTable::Plan loaded, Load(*std::move(made)));
 
   // Freed once the lock is gone.
   PlanTable::Plan outgrown;
@@ -83,16 +84,25 @@ absl::StatusOr<std::shared_ptr<const LoadedPlan>> PlanCache::FindOrLoad(
   return loaded;
 }
 
-absl::StatusOr<std::shared_ptr<LoadedPlan>> PlanCache::Load(model::Plan plan) {
+absl::StatusOr<std::shared_ptr<LoadedPlan>> PlanCache::Load(PlanAhead made) {
   auto loaded = std::make_shared<LoadedPlan>();
-  loaded->plan = std::move(plan);
+  loaded->plan = std::move(made.plan);
+  loaded->weights = std::move(made.weights);
   loaded->id = next_plan_id++;
   loaded->allow_tf32 = planner_.options().use_tf32;
   loaded->allow_cudnn = allow_cudnn_;
   if (weights_) {
-    GL_ASSIGN_OR_RETURN(loaded->weights, weights_->Load(loaded->plan.weights));
+    loaded->weights.resize(loaded->plan.weights.size());
+    GL_RETURN_IF_ERROR(weights_->Load(loaded->plan.weights, loaded->weights));
   }
   return loaded;
+}
+
+absl::StatusOr<PlanAhead> PlanCache::MakeAhead(PlanKeyView key) const {
+  PlanAhead made;
+  GL_ASSIGN_OR_RETURN(made.plan, planner_.MakePlan(InputsOf(key)));
+  if (weights_) made.weights = weights_->Find(made.plan.weights);
+  return made;
 }
 
 void PlanCache::OrderNext(PlanKeyView key, const Growth& growth) {

@@ -55,7 +55,8 @@ class PlanCache {
  private:
   absl::StatusOr<std::shared_ptr<const LoadedPlan>> FindOrLoad(
       std::span<const model::PlanInput> inputs, bool pin);
-  absl::StatusOr<std::shared_ptr<LoadedPlan>> Load(model::Plan plan);
+  absl::StatusOr<std::shared_ptr<LoadedPlan>> Load(PlanAhead made);
+  absl::StatusOr<PlanAhead> MakeAhead(PlanKeyView key) const;
   void OrderNext(PlanKeyView key, const Growth& growth);
 
   const model::Planner planner_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "src/base/status_macros.h"
+#include "src/runtime/process.h"
 
 namespace graphlease::executor {
 namespace {
@@ -16,12 +17,24 @@ size_t Padded(size_t bytes) {
 
 }  // namespace
 
-absl::StatusOr<std::vector<std::shared_ptr<std::byte>>> WeightStore::Load(
+std::vector<WeightStore::Memory> WeightStore::Find(
     std::span<const model::Weight> weights) {
   std::vector<Memory> loaded(weights.size());
-  GL_RETURN_IF_ERROR(LoadShared(weights, loaded));
-  GL_RETURN_IF_ERROR(LoadUnshared(weights, loaded));
+  const std::lock_guard lock(mutex_);
+  for (size_t i = 0; i < weights.size(); ++i) {
+    if (!weights[i].shared) continue;
+    if (const auto found = shared_.find(weights[i].key); found != shared_.end())
+      loaded[i] = found->second;
+  }
   return loaded;
+}
+
+absl::Status WeightStore::Load(std::span<const model::Weight> weights,
+                               std::span<Memory> loaded) {
+  // A forked child must fail before the lock, which a lost thread may hold.
+  GL_RETURN_IF_ERROR(internal::StartProcess());
+  GL_RETURN_IF_ERROR(LoadShared(weights, loaded));
+  return LoadUnshared(weights, loaded);
 }
 
 absl::Status WeightStore::LoadShared(std::span<const model::Weight> weights,
@@ -31,7 +44,7 @@ absl::Status WeightStore::LoadShared(std::span<const model::Weight> weights,
   const std::lock_guard lock(mutex_);
   for (size_t i = 0; i < weights.size(); ++i) {
     const model::Weight& weight = weights[i];
-    if (!weight.shared) continue;
+    if (loaded[i] != nullptr || !weight.shared) continue;
     if (const auto found = shared_.find(weight.key); found != shared_.end()) {
       loaded[i] = found->second;
       continue;
@@ -56,7 +69,7 @@ absl::Status WeightStore::LoadUnshared(std::span<const model::Weight> weights,
   std::vector<std::byte> laid_out;
   std::vector<std::pair<size_t, size_t>> positions_and_offsets;
   for (size_t i = 0; i < weights.size(); ++i) {
-    if (weights[i].shared) continue;
+    if (loaded[i] != nullptr) continue;
     const size_t offset = laid_out.size();
     const size_t bytes = model::WeightBytes(weights[i]);
     laid_out.resize(offset + Padded(bytes));

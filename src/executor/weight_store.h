@@ -25,22 +25,27 @@ namespace graphlease::executor {
 // Thread-safe.
 class WeightStore {
  public:
+  using Memory = std::shared_ptr<std::byte>;
+
   WeightStore(std::shared_ptr<DeviceHeap> heap,
               std::shared_ptr<MemoryBudget> budget)
       : heap_(std::move(heap)), budget_(std::move(budget)) {}
 
-  // The device memory of each of one plan's weights. The store keeps the shared
-  // ones; the others live only through the result.
-  absl::StatusOr<std::vector<std::shared_ptr<std::byte>>> Load(
-      std::span<const model::Weight> weights);
+  // The device memory of those that the store has, and null for the others.
+  // Calls no CUDA.
+  std::vector<Memory> Find(std::span<const model::Weight> weights);
+
+  // Fills in what is null in `loaded`, which has an element for each of one
+  // plan's weights. The store keeps the shared ones; the others live only
+  // through `loaded`.
+  absl::Status Load(std::span<const model::Weight> weights,
+                    std::span<Memory> loaded);
 
   // Of the weights that the store keeps.
   size_t bytes() const { return bytes_; }
 
  private:
-  using Memory = std::shared_ptr<std::byte>;
-
-  // Each fills in the elements of `loaded` for its kind of weight.
+  // The two halves of Load(), in their order.
   absl::Status LoadShared(std::span<const model::Weight> weights,
                           std::span<Memory> loaded);
   absl::Status LoadUnshared(std::span<const model::Weight> weights,

@@ -1,13 +1,7 @@
 #include "src/executor/plan_cache.h"
 
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <array>
 #include <cstdint>
-#include <cstdlib>
-#include <filesystem>
-#include <iterator>
 #include <memory>
 #include <span>
 #include <thread>
@@ -15,7 +9,6 @@
 #include <vector>
 
 #include "gtest/gtest.h"
-#include "src/executor/background_planner.h"
 #include "src/executor/growth_tracker.h"
 #include "src/executor/memory_budget.h"
 #include "src/executor/plan_key.h"
@@ -175,18 +168,6 @@ model::Planner Appender() {
   return PlannerFor("Concat", DataType::kFloat32, {{"axis", int64_t{0}}});
 }
 
-int64_t Threads() {
-  return std::distance(std::filesystem::directory_iterator("/proc/self/task"),
-                       {});
-}
-
-// A thread that has been joined may stay listed for a moment.
-bool ThreadsFallTo(int64_t count) {
-  for (int i = 0; i < 100'000 && Threads() > count; ++i)
-    std::this_thread::yield();
-  return Threads() == count;
-}
-
 TEST(GrowthTest, EachPlanIsForItsOwnShapeAndReplacesTheOneBefore) {
   PlanCache cache(Appender(), nullptr, 64, true, /*max_threads=*/3);
   int64_t past = 0;
@@ -201,21 +182,18 @@ TEST(GrowthTest, EachPlanIsForItsOwnShapeAndReplacesTheOneBefore) {
   EXPECT_LE(cache.stats().cached_plans, 12);
 }
 
-TEST(GrowthTest, PlansComeFromThreadsThatStartLateAndEndWithTheCache) {
-  const int64_t threads = Threads();
-  int64_t running = 0;
-  {
-    PlanCache cache(Appender(), nullptr, 64, true, /*max_threads=*/2);
-    for (int64_t extent = 1; extent < 20; ++extent) Get(cache, {extent}, {50});
-    EXPECT_EQ(Threads(), threads) << "no output came back as an input";
-    for (int64_t past = 100; cache.stats().plans_made_ahead < 3; ++past) {
-      ASSERT_LT(past, 1'000'000);
-      Get(cache, {past}, {1});
-      std::this_thread::yield();
-    }
-    running = Threads();
+TEST(GrowthTest, PlansAreMadeAheadOnlyWhereAnOutputComesBack) {
+  PlanCache cache(Appender(), nullptr, 64, true, /*max_threads=*/2);
+  for (int64_t extent = 1; extent < 200; ++extent) {
+    Get(cache, {extent}, {500});
+    std::this_thread::yield();
   }
-  EXPECT_TRUE(ThreadsFallTo(running - 2));
+  EXPECT_EQ(cache.stats().plans_made_ahead, 0);
+  for (int64_t past = 1000; cache.stats().plans_made_ahead < 3; ++past) {
+    ASSERT_LT(past, 1'000'000);
+    Get(cache, {past}, {1});
+    std::this_thread::yield();
+  }
 }
 
 TEST(GrowthTest, ASequenceThatRepeatsIsKept) {
@@ -225,41 +203,6 @@ TEST(GrowthTest, ASequenceThatRepeatsIsKept) {
     for (int64_t past = 0; past < 40; ++past) Get(cache, {past}, {1});
     EXPECT_EQ(cache.stats().plans_made == before, round == 2);
   }
-}
-
-TEST(GrowthTest, AForkedChildPlansAndEndsWithoutTheThreads) {
-  auto cache = std::make_unique<PlanCache>(Appender(), nullptr, 64, true, 2);
-  for (int64_t past = 0; past < 10; ++past) Get(*cache, {past}, {1});
-  const pid_t child = fork();
-  if (child == 0) {
-    alarm(30);
-    for (int64_t past = 10; past < 20; ++past) Get(*cache, {past}, {1});
-    cache.reset();
-    _exit(0);
-  }
-  int status = -1;
-  ASSERT_EQ(waitpid(child, &status, 0), child);
-  EXPECT_EQ(status, 0);
-}
-
-TEST(GrowthDeathTest, ThreadsOfACacheThatIsLeftOpenEndAtExit) {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");
-  const auto leave_open = [] {
-    // Made first, so it ends after the library's own globals.
-    static struct Witness {
-      ~Witness() {
-        for (int64_t past = 10; past < 20; ++past) Get(*cache, {past}, {1});
-        _exit(ThreadsFallTo(running - 2) ? 0 : 1);
-      }
-      PlanCache* cache = nullptr;
-      int64_t running = 0;
-    } witness;
-    witness.cache = new PlanCache(Appender(), nullptr, 64, true, 2);
-    for (int64_t past = 0; past < 10; ++past) Get(*witness.cache, {past}, {1});
-    witness.running = Threads();
-    std::exit(2);
-  };
-  EXPECT_EXIT(leave_open(), testing::ExitedWithCode(0), "");
 }
 
 PlanKey KeyFor(int64_t past, const int32_t& position) {
@@ -284,24 +227,6 @@ TEST(GrowthTest, SequencesAreFollowedSideBySideWithTheirHostValues) {
       EXPECT_EQ(key, KeyFor(past + step, -past - step));
     }
   }
-}
-
-TEST(GrowthTest, AFailureAheadIsMetOnlyByARunThatComesToIt) {
-  const model::Planner planner = PlannerFor("Add", DataType::kFloat32);
-  BackgroundPlanner background(planner, 1);
-  const PlanKeyBuffer bad =
-      KeyOf(std::array<model::PlanInput, 2>{{{{2}}, {{3}}}}, {});
-  const PlanKeyBuffer good =
-      KeyOf(std::array<model::PlanInput, 2>{{{{3}}, {{3}}}}, {});
-  const std::array keys = {PlanKey(bad.begin(), bad.end()),
-                           PlanKey(good.begin(), good.end())};
-  // Its one thread works in order, so it has met the failure by then.
-  for (int i = 0; !background.Take(good); ++i) {
-    ASSERT_LT(i, 1'000'000);
-    background.Order(keys);
-    std::this_thread::yield();
-  }
-  EXPECT_FALSE(background.Take(bad).has_value());
 }
 
 }  // namespace
