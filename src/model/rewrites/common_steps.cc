@@ -1,9 +1,9 @@
 #include <string>
+#include <unordered_map>
 #include <utility>
 #include <variant>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "src/base/expression.h"
 #include "src/model/draft.h"
 #include "src/model/graph.h"
@@ -57,8 +57,8 @@ std::string KeyOf(const Operation& operation) {
 void ShareCommonSteps(Draft& draft, const PlannerOptions& /*options*/) {
   // For each buffer seen, the first that holds the same elements.
   std::vector<BufferId> original(draft.buffers.size(), -1);
-  absl::flat_hash_map<std::string, BufferId> computed_weights;
-  absl::flat_hash_map<std::string, BufferId> results;
+  std::unordered_map<std::string, BufferId> computed_weights;
+  std::unordered_map<std::string, BufferId> results;
   std::vector<Step> kept;
   kept.reserve(draft.steps.size());
   for (Step& step : draft.steps) {

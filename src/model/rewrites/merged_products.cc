@@ -6,11 +6,11 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <utility>
 #include <variant>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "src/model/draft.h"
 #include "src/model/plan.h"
@@ -56,7 +56,7 @@ bool SurvivesMerge(const Operation& reader, const View* view,
 // The indices of the products that can be merged, grouped by what they share.
 std::vector<std::vector<int>> FindGroups(Draft& draft) {
   // Each candidate's output as it would lie among other columns.
-  absl::flat_hash_map<BufferId, View> spread;
+  std::unordered_map<BufferId, View> spread;
   for (const Step& step : draft.steps) {
     for (const View* view : Reads(step.operation)) {
       const auto found = spread.find(view->buffer);
@@ -71,7 +71,7 @@ std::vector<std::vector<int>> FindGroups(Draft& draft) {
     }
   }
   std::vector<std::vector<int>> groups;
-  absl::flat_hash_map<std::string, size_t> group_numbers;
+  std::unordered_map<std::string, size_t> group_numbers;
   for (int index = 0; index < std::ssize(draft.steps); ++index) {
     const auto* product = std::get_if<MatMul>(&draft.steps[index].operation);
     if (product == nullptr || !spread.contains(product->out.buffer)) continue;
@@ -112,7 +112,7 @@ std::optional<MatMul> Merge(Draft& draft, const std::vector<int>& group) {
 }  // namespace
 
 void MergeProducts(Draft& draft, const PlannerOptions& /*options*/) {
-  absl::flat_hash_map<BufferId, View> moved;
+  std::unordered_map<BufferId, View> moved;
   for (const std::vector<int>& group : FindGroups(draft)) {
     const std::optional<MatMul> merged =
         group.size() > 1 ? Merge(draft, group) : std::nullopt;

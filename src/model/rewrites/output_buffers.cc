@@ -2,11 +2,11 @@
 // into that output, and the copy goes.
 
 #include <optional>
+#include <unordered_map>
 #include <utility>
 #include <variant>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "src/model/draft.h"
 #include "src/model/plan.h"
 #include "src/model/planner.h"
@@ -19,7 +19,7 @@ namespace graphlease::model {
 namespace {
 
 // Where each scratch buffer's elements are to lie.
-using Homes = absl::flat_hash_map<BufferId, View>;
+using Homes = std::unordered_map<BufferId, View>;
 
 Homes FindHomes(const Draft& draft) {
   Homes homes;
