@@ -7,27 +7,20 @@ import pytest
 
 from tests.models.model import Export
 from tests.models.vision import Classifier, UNet, VisionTransformer
-from tests.models.zoo import Zoo, serve
+from tests.models.zoo import Zoo, every_way, serve
 
 RESNET = Classifier("resnet50", gain=1.2)
 # At a gain of 1.2 the image hardly shows in the result. At 1.4 the activations grow so much that
 # merely rounding them to fp16 moves PyTorch's own result by 3e-2.
 MOBILENET = Classifier("mobilenet_v3_large", gain=1.3)
 VIT = VisionTransformer("vit-base")
-# In fp16, the legacy exporter turns the other kind of attention into an invalid model.
 EAGER_VIT = VisionTransformer("vit-base-eager", attention="eager")
 MODELS = [RESNET, MOBILENET, UNet("unet"), VIT]
 
 EXPORTS = [
-    Export(
-        EAGER_VIT if (model, exporter, precision) == (VIT, "legacy", "fp16") else model,
-        exporter,
-        opset,
-        precision,
-    )
+    export
     for model in MODELS
-    for exporter, opset in (("legacy", 17), ("dynamo", 21))
-    for precision in ("fp32", "fp16")
+    for export in every_way(model, 17, 21, EAGER_VIT if model == VIT else None)
 ]
 
 pytestmark = pytest.mark.gpu

@@ -7,13 +7,13 @@ import pytest
 from tests.models import model
 from tests.models.decoders import Decoder
 from tests.models.model import Export
-from tests.models.zoo import serve
+from tests.models.zoo import every_way, serve
 from tests.support import provider
 
 GPT2 = Decoder("gpt2", "GPT2", 12, 12, 12, 768, 3072, 50257)
 # The sizes of SmolLM2-135M.
 LLAMA = Decoder("llama", "Llama", 30, 9, 3, 576, 1536, 49152)
-# The dynamo exporter takes minutes over all thirty layers.
+# The dynamo exporter takes minutes over all thirty layers, so they have a suite of their own.
 SHALLOW_LLAMA = dataclasses.replace(LLAMA, label="shallow_llama", layers=4)
 TINY_GPT2 = Decoder("tiny_gpt2", "GPT2", 1, 2, 2, 32, 64, 100)
 TINY_LLAMA = Decoder("tiny_llama", "Llama", 2, 4, 2, 64, 96, 100)
@@ -32,13 +32,12 @@ TINY = [
     Export(TINY_LLAMA, "dynamo", 23),
     Export(fixed(TINY_LLAMA, 80), "dynamo", 18, "fp16"),
 ]
+EAGER_GPT2 = dataclasses.replace(GPT2, attention="eager")
+LLAMAS = [*every_way(LLAMA, 17, 18), *every_way(fixed(LLAMA), 14, 23)]
 FULL_SIZE = [
-    Export(GPT2),
-    Export(fixed(GPT2)),
-    Export(LLAMA),
-    Export(fixed(LLAMA), opset=14, precision="fp16"),
-    Export(GPT2, "dynamo", 18, "fp16"),
-    Export(fixed(GPT2), "dynamo", 23),
+    *every_way(GPT2, 17, 18, EAGER_GPT2),
+    *every_way(fixed(GPT2), 17, 23, fixed(EAGER_GPT2)),
+    *(export for export in LLAMAS if export.exporter == "legacy"),
     Export(SHALLOW_LLAMA, "dynamo", 18, "fp16"),
     Export(fixed(SHALLOW_LLAMA), "dynamo", 23),
 ]
@@ -78,11 +77,21 @@ def test_it_matches_the_cpu_without_rewrites(zoo, export):
     zoo.check(export, rounds=1, disable_rewrites="all")
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("export", TINY + FULL_SIZE, ids=str)
-def test_it_matches_the_cpu(zoo, export):
+def assert_decodes(zoo, export):
     # A fixed cache repeats its shapes, and so replays, within one round.
     report = zoo.check(export, rounds=3 if export in TINY else 1)
     assert_fused(report, export.model)
     if export.model.capacity:
         assert report["counters"]["replays"] > 0
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("export", TINY + FULL_SIZE, ids=str)
+def test_it_matches_the_cpu(zoo, export):
+    assert_decodes(zoo, export)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("export", [each for each in TINY if each.exporter == "legacy"], ids=str)
+def test_validation_finds_no_fault(zoo, export):
+    zoo.check(export, rounds=1, validate=1)

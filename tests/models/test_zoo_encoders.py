@@ -7,7 +7,7 @@ import pytest
 
 from tests.models.encoders import Encoder
 from tests.models.model import Export
-from tests.models.zoo import TOLERANCES, relative_error, serve
+from tests.models.zoo import TOLERANCES, every_way, relative_error, serve
 from tests.support import minilm, provider
 
 BERT = Encoder("bert")
@@ -26,14 +26,11 @@ TINY = [
     Export(TINY_ROBERTA, "dynamo", 23, "fp16"),
 ]
 FULL_SIZE = [
-    Export(MINILM, opset=13, precision="fp16"),
-    Export(BERT),
+    *every_way(MINILM, 13, 20),
+    *every_way(BERT, 17, 18, dataclasses.replace(BERT, attention="eager")),
+    *every_way(ROBERTA, 17, 23, dataclasses.replace(ROBERTA, attention="eager")),
     Export(MINILM, opset=20, precision="bf16"),
     Export(BERT, optimize_as_bert=(12, 768)),
-    Export(ROBERTA),
-    Export(MINILM, "dynamo", 20),
-    Export(BERT, "dynamo", 18, "fp16"),
-    Export(ROBERTA, "dynamo", 23, "fp16"),
 ]
 
 # Four products, attention and two norms.

@@ -30,6 +30,20 @@ def relative_error(actual: NDArray[Any], expected: NDArray[Any]) -> float:
     return float(np.linalg.norm(actual.astype(np.float32) - expected) / np.linalg.norm(expected))
 
 
+def every_way(model: Model, legacy: int, dynamo: int, eager: Model | None = None) -> list[Export]:
+    """From both exporters, at these opsets, in fp32 and fp16.
+
+    In fp16, the legacy exporter turns most models' `sdpa` attention into a graph whose types
+    disagree. `eager` is the same model with the other kind, for that one export.
+    """
+    return [
+        Export(model, "legacy", legacy),
+        Export(eager or model, "legacy", legacy, "fp16"),
+        Export(model, "dynamo", dynamo),
+        Export(model, "dynamo", dynamo, "fp16"),
+    ]
+
+
 class Zoo:
     def __init__(self, exports: Iterable[Export], preload: Sequence[str] = ()) -> None:
         """Starts on what is not cached. `preload` names slow imports that the models need."""
