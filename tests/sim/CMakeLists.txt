@@ -12,6 +12,7 @@ add_library(graphlease_sim_driver OBJECT
   api/graphs.cc
   api/launches.cc
   api/memory.cc
+  api/modules.cc
   api/streams.cc
   machine/action.cc
   machine/address_space.cc

@@ -8,6 +8,7 @@
 #define GRAPHLEASE_TESTS_SIM_KERNEL_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <string>
 #include <type_traits>
@@ -22,6 +23,9 @@ size_t ThreadCount();
 
 // Inside a kernel: kills the context, as an illegal address does.
 void RaiseIllegalAddress();
+
+// How often kernels compiled by nvcc have run. They do nothing else here.
+int64_t CompiledKernelRuns();
 
 struct KernelDefinition {
   struct Parameter {

@@ -60,6 +60,15 @@ cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attr,
   });
 }
 
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int device) {
+  return RuntimeCall(__func__, [&] {
+    RequireDevice(device);
+    *prop = {.name = "simulated GPU"};
+    prop->major = ValueOf(cudaDevAttrComputeCapabilityMajor);
+    prop->pciBusID = device;
+  });
+}
+
 cudaError_t cudaDeviceSynchronize() {
   return RuntimeCall(__func__, [] {
     RequireNoCaptureIn(*CurrentContext());

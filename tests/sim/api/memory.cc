@@ -19,11 +19,7 @@ void* Allocate(size_t bytes, bool pinned) {
       *context, pinned ? Backing::kPinned : context->device, bytes);
 }
 
-void Free(void* pointer, bool pinned) {
-  const std::shared_ptr<Context> context = CurrentContext();
-  if (pointer == nullptr) return;
-  RequireUnsafeCallAllowed();
-  WaitForContext(context);
+void FreeNow(void* pointer, bool pinned) {
   const Region* region = machine().memory.Find(AddressOf(pointer));
   if (region != nullptr) {
     if (const auto user = PendingUserOf(region->begin, region->end())) {
@@ -31,6 +27,14 @@ void Free(void* pointer, bool pinned) {
     }
   }
   machine().memory.Free(pointer, pinned);
+}
+
+void Free(void* pointer, bool pinned) {
+  const std::shared_ptr<Context> context = CurrentContext();
+  if (pointer == nullptr) return;
+  RequireUnsafeCallAllowed();
+  WaitForContext(context);
+  FreeNow(pointer, pinned);
 }
 
 // Outside a capture, pageable memory is read or written before this returns.
@@ -76,6 +80,33 @@ cudaError_t cudaFree(void* pointer) {
 
 cudaError_t cudaFreeHost(void* pointer) {
   return RuntimeCall(__func__, [&] { Free(pointer, /*pinned=*/true); });
+}
+
+// A pool keeps nothing here: its memory is that of the stream's context.
+cudaError_t cudaMemPoolCreate(cudaMemPool_t* pool,
+                              const cudaMemPoolProps* /*properties*/) {
+  return RuntimeCall(
+      __func__, [&] { *pool = reinterpret_cast<cudaMemPool_t>(&machine()); });
+}
+
+cudaError_t cudaMemPoolDestroy(cudaMemPool_t /*pool*/) {
+  return RuntimeCall(__func__, [] {});
+}
+
+cudaError_t cudaMallocFromPoolAsync(void** pointer, size_t bytes,
+                                    cudaMemPool_t /*pool*/,
+                                    cudaStream_t stream) {
+  return RuntimeCall(__func__, [&] {
+    const Context& context = *FindStream(stream)->context;
+    *pointer = machine().memory.Allocate(context, context.device, bytes);
+  });
+}
+
+cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream) {
+  return DestroyCall(__func__, [&] {
+    WaitFor(TailOf(FindStream(stream)));
+    FreeNow(pointer, /*pinned=*/false);
+  });
 }
 
 cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes,
