@@ -10,6 +10,7 @@ add_library(graphlease_core_objects OBJECT
   cuda/pointers.cc
   cuda/process_phase.cc
   cuda/ptx_kernel.cc
+  lease/callers_graph.cc
   lease/enforcement.cc
   lease/lease.cc
   lease/stream_lease.cc

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "src/base/status_macros.h"
-#include "src/cuda/errors.h"
+#include "src/lease/callers_graph.h"
 #include "src/memory/mapped_range.h"
 #include "src/runtime/process.h"
 
@@ -21,10 +21,6 @@ class GuestBlock : public Retiree {
  private:
   std::unique_ptr<MappedRange> range_;
 };
-
-void RetireBlock(void* block) {
-  Retiree::Retire(static_cast<GuestBlock*>(block));
-}
 
 }  // namespace
 
@@ -45,18 +41,8 @@ absl::Status GuestScratch::AddBlock(size_t offset, size_t bytes) {
   std::byte* const base = range->base();
   const size_t mapped_bytes = range->mapped_bytes();
 
-  auto block = std::make_unique<GuestBlock>(std::move(range));
-  cudaUserObject_t owner = nullptr;
-  GL_RETURN_IF_ERROR(GL_CUDA(cudaUserObjectCreate, &owner, block.get(),
-                             RetireBlock, 1, cudaUserObjectNoDestructorSync));
-  block.release();  // NOLINT(bugprone-unused-return-value): `owner` has it.
-  const cudaError_t retained = cudaGraphRetainUserObject(
-      callers_graph_, owner, 1, cudaGraphUserObjectMove);
-  if (retained != cudaSuccess) {
-    cuda::ClearLastError(retained);
-    GL_CUDA(cudaUserObjectRelease, owner, 1).IgnoreError();
-    return cuda::ToStatus(retained, "cudaGraphRetainUserObject");
-  }
+  GL_RETURN_IF_ERROR(GiveToGraph(
+      callers_graph_, std::make_unique<GuestBlock>(std::move(range))));
   block_ = base;
   block_begin_ = offset;
   block_end_ = offset + mapped_bytes;

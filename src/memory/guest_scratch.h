@@ -11,9 +11,8 @@
 
 namespace graphlease::internal {
 
-// Scratch for a body that runs inside its caller's capture. We cannot know when
-// that graph runs, so the memory belongs to the graph: once CUDA says that the
-// graph and its launches are gone, a later call of this library frees it.
+// Scratch for a body that runs inside its caller's capture. The memory belongs
+// to that graph.
 class GuestScratch final : public ScratchSource {
  public:
   // `arena` gives only the device and the limit.
