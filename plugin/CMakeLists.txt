@@ -9,12 +9,14 @@ graphlease_configure_target(graphlease_block_cache)
 target_link_libraries(graphlease_block_cache PRIVATE absl::statusor absl::strings)
 target_include_directories(graphlease_block_cache SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 
-add_library(graphlease_ort_plugin SHARED
+# The objects stand alone so that the simulator can relink them.
+add_library(graphlease_ort_objects OBJECT
   allocator.cc
   data_transfer.cc
   device/device.cc
   device/discovery.cc
   device/leased_stream.cc
+  device/staging.cc
   device/stream_registry.cc
   dry_run.cc
   entry_points.cc
@@ -38,15 +40,18 @@ add_library(graphlease_ort_plugin SHARED
   report.cc
   subgraph.cc
   sync_stream.cc)
+graphlease_configure_target(graphlease_ort_objects)
+target_compile_definitions(graphlease_ort_objects PRIVATE GRAPHLEASE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(graphlease_ort_objects PRIVATE graphlease_core OnnxRuntime::Headers)
+
+add_library(graphlease_ort_plugin SHARED $<TARGET_OBJECTS:graphlease_ort_objects>)
 add_library(graphlease::ort_plugin ALIAS graphlease_ort_plugin)
-graphlease_configure_target(graphlease_ort_plugin)
-target_compile_definitions(graphlease_ort_plugin PRIVATE GRAPHLEASE_VERSION="${PROJECT_VERSION}")
 # The kernels get a CUDA runtime that unloads with them. The shared one (13.0)
 # remembers an unloaded library's kernels, and cannot find them when it is loaded
 # again at the same address, as ONNX Runtime 1.30 does when registering it.
 target_link_libraries(graphlease_ort_plugin PRIVATE
   $<LINK_LIBRARY:WHOLE_ARCHIVE,CUDA::cudart_static>
-  graphlease_block_cache graphlease_executor OnnxRuntime::Headers absl::strings)
+  graphlease_block_cache graphlease_executor absl::strings)
 target_link_options(graphlease_ort_plugin PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:--no-undefined)
 set_target_properties(graphlease_ort_plugin PROPERTIES

@@ -49,11 +49,19 @@ absl::StatusOr<std::shared_ptr<std::byte>> Allocator::NewBlock(size_t bytes) {
   return budget_ ? budget_->Allocate(bytes, allocate) : allocate(bytes);
 }
 
+absl::Status Allocator::AbandonBlocksOfADeadContext() {
+  const std::lock_guard lock(generation_mutex_);
+  GL_ASSIGN_OR_RETURN(const int64_t generation, device_->HeapGeneration());
+  if (std::exchange(generation_, generation) != generation) cache_.Abandon();
+  return absl::OkStatus();
+}
+
 void* Allocator::Allocate(size_t bytes, OrtSyncStream* stream) noexcept {
   if (bytes == 0) return nullptr;
   void* address = nullptr;
   const OrtPtr<OrtStatus> failure(
       Guard([&]() -> absl::Status {
+        GL_RETURN_IF_ERROR(AbandonBlocksOfADeadContext());
         const std::shared_ptr<LeasedStream> leased =
             stream == nullptr
                 ? nullptr

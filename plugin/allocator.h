@@ -4,7 +4,9 @@
 #define GRAPHLEASE_PLUGIN_ALLOCATOR_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
+#include <mutex>
 
 #include "plugin/device/block_cache.h"
 #include "plugin/device/device.h"
@@ -27,10 +29,14 @@ class Allocator : public OrtAllocator {
   // Logs the reason and gives null on failure.
   void* Allocate(size_t bytes, OrtSyncStream* stream) noexcept;
   absl::StatusOr<std::shared_ptr<std::byte>> NewBlock(size_t bytes);
+  absl::Status AbandonBlocksOfADeadContext();
 
   const std::shared_ptr<Device> device_;
   const std::shared_ptr<executor::MemoryBudget> budget_;
   const OrtLogger* const logger_;
+  // Of the heap from which the cache has its blocks.
+  std::mutex generation_mutex_;
+  int64_t generation_ = 0;
   BlockCache cache_;
 };
 

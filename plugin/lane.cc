@@ -2,19 +2,17 @@
 
 #include <utility>
 
-#include "absl/container/inlined_vector.h"
 #include "src/base/status_macros.h"
 
 namespace graphlease::plugin {
 namespace {
 
-template <typename Spans>
-absl::InlinedVector<const void*, 8> AddressesOf(const Spans& tensors) {
-  absl::InlinedVector<const void*, 8> addresses;
-  addresses.reserve(tensors.size());
-  for (const auto& tensor : tensors) addresses.push_back(tensor.data());
-  return addresses;
-}
+// What a run's kernels use, besides scratch and the caller's own memory.
+struct CapturedRun {
+  std::shared_ptr<const executor::LoadedPlan> plan;
+  std::shared_ptr<executor::Runner> runner;
+  UseTracker::Shares tensors;
+};
 
 // Asynchronous runs fail the next wait, whoever made them.
 bool ShareErrors(const Caller& a, const Caller& b) {
@@ -24,25 +22,29 @@ bool ShareErrors(const Caller& a, const Caller& b) {
 }  // namespace
 
 Lane::Lane(const std::shared_ptr<LeasedStream>& stream,
+           std::shared_ptr<Session> session,
            std::unique_ptr<executor::Runner> runner, UseTracker* uses)
     : handle_(stream->handle()),
       stream_(stream),
       timeline_(stream->timeline()),
+      session_(std::move(session)),
       runner_(std::move(runner)),
       uses_(uses) {}
+
+Lane::~Lane() { session_->Close().IgnoreError(); }
 
 absl::Status Lane::Queue(
     const Caller& caller,
     const std::shared_ptr<const executor::LoadedPlan>& plan,
     const executor::Tensors& tensors, std::optional<int64_t> graph_id) {
-  const auto reads = AddressesOf(tensors.inputs);
-  const auto writes = AddressesOf(tensors.outputs);
-  GL_RETURN_IF_ERROR(uses_->WaitForConflicts(timeline_.get(), {reads, writes}));
+  const Accesses accesses = {tensors.inputs, tensors.outputs};
+  GL_RETURN_IF_ERROR(KeepWithCallersGraph(plan, accesses));
+  GL_RETURN_IF_ERROR(uses_->WaitForConflicts(timeline_.get(), accesses));
   const std::lock_guard lock(mutex_);
   if (holder_ && !ShareErrors(*holder_, caller)) GL_RETURN_IF_ERROR(Settle());
   absl::Status queued = runner_->Run(plan, tensors, graph_id);
   // Even a failed run may have queued some of its steps.
-  uses_->NoteWork(timeline_, {reads, writes});
+  uses_->NoteWork(timeline_, accesses);
   if (runner_->checks_indices()) {
     holder_ = caller;
     holder_position_ = timeline_->position();
@@ -71,6 +73,17 @@ absl::Status Lane::FinishAsynchronous() {
     return !failure.is_awaited;
   });
   return status;
+}
+
+absl::Status Lane::KeepWithCallersGraph(
+    const std::shared_ptr<const executor::LoadedPlan>& plan,
+    Accesses accesses) {
+  const std::shared_ptr<LeasedStream> stream = stream_.lock();
+  if (stream == nullptr) return absl::OkStatus();
+  return stream->KeepWithCallersGraph([&] {
+    return std::make_shared<CapturedRun>(
+        CapturedRun{plan, runner_, uses_->Share(accesses)});
+  });
 }
 
 absl::Status Lane::Settle() {

@@ -31,9 +31,13 @@ struct Caller {
 // Thread-safe.
 class Lane {
  public:
-  // `uses` must outlive the lane.
+  // `runner` works in `session`. `uses` must outlive the lane.
   Lane(const std::shared_ptr<LeasedStream>& stream,
+       std::shared_ptr<Session> session,
        std::unique_ptr<executor::Runner> runner, UseTracker* uses);
+  Lane(const Lane&) = delete;
+  Lane& operator=(const Lane&) = delete;
+  ~Lane();
 
   void* handle() const { return handle_; }
   // Null once its owner has ended a stream that a run brought along.
@@ -59,13 +63,18 @@ class Lane {
     bool is_awaited = false;
   };
 
+  absl::Status KeepWithCallersGraph(
+      const std::shared_ptr<const executor::LoadedPlan>& plan,
+      Accesses accesses);
   // Waits for the holder's work and files its error.
   absl::Status Settle();
 
   void* const handle_;
   const std::weak_ptr<LeasedStream> stream_;
   const std::shared_ptr<Timeline> timeline_;
-  const std::unique_ptr<executor::Runner> runner_;
+  const std::shared_ptr<Session> session_;
+  // A graph of the application that captured a run shares it.
+  const std::shared_ptr<executor::Runner> runner_;
   UseTracker* const uses_;
 
   std::mutex mutex_;

@@ -245,10 +245,10 @@ absl::StatusOr<std::shared_ptr<Lane>> Lanes::AddLane(
       stream->OpenSession({.name = "ONNX Runtime model",
                            .max_cached_graphs = options_.max_cached_graphs,
                            .validate = options_.validate}));
-  GL_ASSIGN_OR_RETURN(auto runner, executor::Runner::Create(std::move(session),
-                                                            *heap, budget_));
-  return lanes_.emplace_back(
-      std::make_shared<Lane>(stream, std::move(runner), &device_->uses()));
+  GL_ASSIGN_OR_RETURN(auto runner,
+                      executor::Runner::Create(session, *heap, budget_));
+  return lanes_.emplace_back(std::make_shared<Lane>(
+      stream, std::move(session), std::move(runner), &device_->uses()));
 }
 
 }  // namespace graphlease::plugin

@@ -14,6 +14,7 @@
 #include "plugin/report.h"
 #include "plugin/sync_stream.h"
 #include "src/base/status_macros.h"
+#include "src/ops/cudnn/library.h"
 
 namespace graphlease::plugin {
 namespace {
@@ -42,6 +43,16 @@ absl::StatusOr<Options> ReadOptions(const OrtSessionOptions* session_options) {
     if (key.starts_with(prefix)) texts[key.substr(prefix.size())] = values[i];
   }
   return ParseOptions(texts);
+}
+
+void WarnIfCudnnIsMissing(const OrtLogger* logger) {
+  const absl::Status failure = kernels::cudnn::TakeLoadFailure();
+  if (failure.ok()) return;
+  Log(logger, ORT_LOGGING_LEVEL_WARNING,
+      absl::StrCat(failure.message(),
+                   ". Convolutions run on graphlease's own kernels, which can "
+                   "be slower: install cuDNN 9, or set option 'enable_cudnn' "
+                   "to 0"));
 }
 
 }  // namespace
@@ -163,7 +174,10 @@ void Provider::SetRunCallbacks() {
     });
   };
   OnRunEnd = [](OrtEp* self, const OrtRunOptions*, bool /*wait*/) noexcept {
-    return Guard([&] { return Of(self).lanes_->EndRun(); });
+    return Guard([&] {
+      WarnIfCudnnIsMissing(Of(self).loggers_.session);
+      return Of(self).lanes_->EndRun();
+    });
   };
   Sync = [](OrtEp* self) noexcept {
     return Guard([&] { return Of(self).lanes_->FinishAll(); });

@@ -17,7 +17,7 @@ constexpr size_t kMinCachedPlans = 64;
 
 absl::Status MakeOutputs(OrtKernelContext* context, const model::Plan& plan,
                          executor::Tensors& tensors) {
-  tensors.outputs.reserve(plan.outputs.size());
+  tensors.outputs.clear();
   for (size_t i = 0; i < plan.outputs.size(); ++i) {
     const model::Dims& dims = plan.outputs[i].dims;
     OrtValue* output = nullptr;
@@ -132,6 +132,18 @@ SubgraphReport Subgraph::Report() {
 }
 
 absl::Status Subgraph::Run(OrtKernelContext* context) {
+  std::list<Call> own;
+  std::unique_lock lock(spare_calls_mutex_);
+  if (spare_calls_.empty()) spare_calls_.emplace_back();
+  own.splice(own.end(), spare_calls_, spare_calls_.begin());
+  lock.unlock();
+  absl::Status status = Run(context, own.front());
+  lock.lock();
+  spare_calls_.splice(spare_calls_.begin(), own);
+  return status;
+}
+
+absl::Status Subgraph::Run(OrtKernelContext* context, Call& call) {
   Turn turn;
   if (lanes_ != nullptr) {
     void* stream = nullptr;
@@ -139,7 +151,6 @@ absl::Status Subgraph::Run(OrtKernelContext* context) {
         FromOrt(Api().KernelContext_GetGPUComputeStream(context, &stream)));
     GL_ASSIGN_OR_RETURN(turn, lanes_->Select(stream));
   }
-  Call call;
   GL_RETURN_IF_ERROR(ReadInputs(context, call));
   GL_RETURN_IF_ERROR(FetchHostInputs(turn.lane.get(), call));
   GL_ASSIGN_OR_RETURN(const auto plan, plans_.Get(call.inputs));
@@ -155,7 +166,7 @@ absl::Status Subgraph::Run(OrtKernelContext* context) {
 
 absl::Status Subgraph::ReadInputs(OrtKernelContext* context, Call& call) const {
   call.inputs.resize(inputs_.size());
-  call.tensors.inputs.reserve(inputs_.size());
+  call.tensors.inputs.clear();
   for (size_t i = 0; i < inputs_.size(); ++i) {
     const OrtValue* input = nullptr;
     GL_RETURN_IF_ERROR(

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -68,7 +69,7 @@ class Subgraph : public OrtNodeComputeInfo {
            model::Planner planner, const Options& options, Device* device,
            std::unique_ptr<executor::WeightStore> weights, Lanes* lanes);
 
-  // The state of one Compute.
+  // The state of one Compute. Later ones reuse its memory.
   struct Call {
     std::vector<model::PlanInput> inputs;
     std::vector<std::vector<std::byte>> host_values;
@@ -76,6 +77,7 @@ class Subgraph : public OrtNodeComputeInfo {
   };
 
   absl::Status Run(OrtKernelContext* context);
+  absl::Status Run(OrtKernelContext* context, Call& call);
   absl::Status ReadInputs(OrtKernelContext* context, Call& call) const;
   // Brings to the host the values that shapes depend on.
   absl::Status FetchHostInputs(const Lane* lane, Call& call) const;
@@ -89,6 +91,9 @@ class Subgraph : public OrtNodeComputeInfo {
   Device* const device_;
   Lanes* const lanes_;
   executor::PlanCache plans_;
+
+  std::mutex spare_calls_mutex_;
+  std::list<Call> spare_calls_;
 
   std::mutex latest_mutex_;
   std::shared_ptr<const executor::LoadedPlan> latest_plan_;

@@ -47,6 +47,8 @@ absl::StatusOr<void*> BlockCache::Allocate(size_t bytes,
 
 void BlockCache::Free(void* address) noexcept {
   const std::lock_guard lock(mutex_);
+  // Of two tensors at one address, the later to end frees the live block.
+  if (abandoned_.extract(address)) return;
   Blocks::node_type node = used_.extract(address);
   if (node.empty()) return;
   const size_t bytes = node.mapped().bytes;
@@ -65,6 +67,13 @@ void BlockCache::Trim() {
   GiveBack(blocks);
 }
 
+void BlockCache::Abandon() {
+  Trim();
+  const std::lock_guard lock(mutex_);
+  abandoned_.merge(used_);
+  used_bytes_ = 0;
+}
+
 absl::StatusOr<void*> BlockCache::Reuse(size_t bytes, const Timeline* stream) {
   std::unique_lock lock(mutex_);
   const auto exact = freed_.try_emplace(bytes).first;
@@ -73,15 +82,20 @@ absl::StatusOr<void*> BlockCache::Reuse(size_t bytes, const Timeline* stream) {
   bool all_busy = true;
   for (; size != freed_.end() && size->first / kLoosestFit <= bytes; ++size) {
     block = std::ranges::find_if(size->second, [&](const auto& entry) {
-      return !uses_->IsBusy(entry.first, stream);
+      return !entry.second.is_shared() && !uses_->IsBusy(entry.first, stream);
     });
     all_busy = block == size->second.end();
     if (!all_busy) break;
   }
   if (all_busy) {
-    if (exact->second.size() < kMaxBusyBlocks) return nullptr;
+    const auto is_ours = [](const auto& entry) {
+      return !entry.second.is_shared();
+    };
     size = exact;
-    block = exact->second.begin();
+    if (std::ranges::count_if(size->second, is_ours) < kMaxBusyBlocks) {
+      return nullptr;
+    }
+    block = std::ranges::find_if(size->second, is_ours);
   }
   void* address = block->first;
   bytes = size->first;
@@ -121,7 +135,7 @@ absl::StatusOr<void*> BlockCache::Grow(size_t bytes) {
   }
   GL_RETURN_IF_ERROR(memory.status());
   std::byte* address = memory->get();
-  uses_->AddBlock(address, bytes);
+  uses_->AddBlock(*memory, bytes);
   lock.lock();
   used_[address] = {*std::move(memory), bytes};
   used_bytes_ += bytes;
@@ -151,7 +165,7 @@ void BlockCache::GiveBack(Blocks& blocks) {
   for (const auto& [address, block] : blocks) {
     // A wait fails only when the context is dead, and then nothing runs.
     uses_->WaitUntilIdle(address).IgnoreError();
-    uses_->RemoveBlock(block.memory.get());
+    uses_->RemoveBlock(block.memory);
   }
   blocks.clear();
 }

@@ -18,7 +18,8 @@
 namespace graphlease::plugin {
 
 // A block may be freed while queued work still uses it. It is then handed out
-// again only for later work on the same stream, or once that work is over.
+// again only for later work on the same stream, or once that work is over. One
+// that UseTracker::Share() gave away is not handed out while that owner lives.
 // Thread-safe.
 class BlockCache {
  public:
@@ -40,11 +41,15 @@ class BlockCache {
 
   // Gives back all freed blocks, after waiting for the work on them.
   void Trim();
+  // For when the memory of all blocks is gone. Those in use are still freed.
+  void Abandon();
 
  private:
   struct Block {
     std::shared_ptr<std::byte> memory;
     size_t bytes = 0;
+
+    bool is_shared() const { return memory.use_count() > 1; }
   };
   // Ordered by address, so that each run gets the blocks of the one before and
   // its graph needs no patching. Free() only moves a node, so it cannot fail.
@@ -59,6 +64,8 @@ class BlockCache {
   UseTracker* const uses_;
   std::mutex mutex_;
   Blocks used_;
+  // New blocks may have these addresses again.
+  std::multimap<void*, Block> abandoned_;
   std::map<size_t, Blocks> freed_;  // By size.
   size_t used_bytes_ = 0;
   size_t peak_used_bytes_ = 0;

@@ -2,10 +2,12 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <span>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
+#include "src/cuda/errors.h"
 
 namespace graphlease::plugin {
 namespace {
@@ -20,6 +22,23 @@ absl::StatusOr<std::shared_ptr<std::byte>> AllocateOnHost(size_t bytes) {
         absl::StrCat("the host has no room for a tensor of ", bytes, " bytes"));
   }
   return std::shared_ptr<std::byte>(memory, std::free);
+}
+
+absl::StatusOr<bool> IsPageable(const void* address) {
+  cudaPointerAttributes memory = {};
+  GL_RETURN_IF_ERROR(GL_CUDA(cudaPointerGetAttributes, &memory, address));
+  return memory.type == cudaMemoryTypeUnregistered;
+}
+
+// A captured copy happens at each launch of the graph, and not during the run.
+absl::Status CheckCapturable(const void* address) {
+  GL_ASSIGN_OR_RETURN(const bool pageable, IsPageable(address));
+  if (!pageable) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      "the application is capturing the stream, and this run needs a copy to "
+      "or from the host. A captured run must have all inputs and outputs bound "
+      "to device memory, no node on the CPU, and no shape that depends on an "
+      "input's values");
 }
 
 }  // namespace
@@ -45,7 +64,8 @@ Device::Device(DeviceInfo info, OrtMemoryInfo* memory_info)
 bool Device::Holds(const OrtMemoryDevice* memory) const {
   const OrtEpApi& api = EpApi();
   const OrtMemoryDevice* own = api.MemoryInfo_GetMemoryDevice(memory_info());
-  // Not MemoryDevice_AreEqual(), which also compares alignments.
+  if (api.MemoryDevice_AreEqual(memory, own)) return true;
+  // They may differ in their alignments alone.
   return api.MemoryDevice_GetDeviceType(memory) ==
              OrtMemoryInfoDeviceType_GPU &&
          api.MemoryDevice_GetMemoryType(memory) ==
@@ -60,9 +80,18 @@ absl::StatusOr<std::shared_ptr<executor::DeviceHeap>> Device::heap() {
   const std::lock_guard lock(heap_mutex_);
   // After cudaDeviceReset(), new sessions start afresh.
   if (heap_ == nullptr || !heap_->context().alive()) {
-    GL_ASSIGN_OR_RETURN(heap_, executor::DeviceHeap::Create(info_.ordinal));
+    GL_ASSIGN_OR_RETURN(auto made, executor::DeviceHeap::Create(info_.ordinal));
+    staging_ = std::make_shared<Staging>(made->context());
+    heap_ = std::move(made);
+    uses_.RemoveAllBlocks();
+    ++heap_generation_;
   }
   return heap_;
+}
+
+absl::StatusOr<int64_t> Device::HeapGeneration() {
+  if (!info_.plan_only) GL_RETURN_IF_ERROR(heap().status());
+  return heap_generation_.load();
 }
 
 absl::StatusOr<std::shared_ptr<std::byte>> Device::Allocate(size_t bytes) {
@@ -85,17 +114,46 @@ absl::Status Device::Copy(void* to, const void* from, size_t bytes,
     return absl::OkStatus();
   }
   if (stream != nullptr) {
-    const Accesses accesses = {.reads = {&from, 1}, .writes = {&to, 1}};
-    GL_RETURN_IF_ERROR(
-        uses_.WaitForConflicts(stream->timeline().get(), accesses));
-    GL_RETURN_IF_ERROR(stream->QueueCopy(to, from, bytes));
-    uses_.NoteWork(stream->timeline(), accesses);
-    return absl::OkStatus();
+    return CopyOnStream({static_cast<std::byte*>(to), bytes},
+                        static_cast<const std::byte*>(from), *stream);
   }
   GL_RETURN_IF_ERROR(uses_.WaitUntilIdle(to));
   GL_RETURN_IF_ERROR(uses_.WaitUntilIdle(from));
   GL_ASSIGN_OR_RETURN(const auto device_heap, heap());
   return device_heap->Copy(to, from, bytes);
+}
+
+absl::Status Device::CopyOnStream(std::span<std::byte> to,
+                                  const std::byte* from, LeasedStream& stream) {
+  const std::span read(from, to.size());
+  const Accesses accesses = {.reads = {&read, 1}, .writes = {&to, 1}};
+  GL_RETURN_IF_ERROR(
+      stream.KeepWithCallersGraph([&]() -> absl::StatusOr<internal::Keepsake> {
+        GL_RETURN_IF_ERROR(CheckCapturable(from));
+        GL_RETURN_IF_ERROR(CheckCapturable(to.data()));
+        return std::make_shared<UseTracker::Shares>(uses_.Share(accesses));
+      }));
+  GL_RETURN_IF_ERROR(uses_.WaitForConflicts(stream.timeline().get(), accesses));
+  if (const std::shared_ptr<Staging> staging = StagingFor(to)) {
+    GL_ASSIGN_OR_RETURN(const bool copied,
+                        staging->TryCopy(to.data(), from, to.size(), stream));
+    if (copied) return absl::OkStatus();
+  }
+  absl::Status queued = stream.QueueCopy(to.data(), from, to.size());
+  // Even a failed call may have queued the copy.
+  uses_.NoteWork(stream.timeline(), accesses);
+  return queued;
+}
+
+std::shared_ptr<Staging> Device::StagingFor(std::span<std::byte> to) {
+  // A thread that is alone holds up nobody, and CUDA's own copy is quicker.
+  const std::thread::id thread = std::this_thread::get_id();
+  const std::thread::id last = last_downloader_;
+  if (last == thread || !IsPageable(to.data()).value_or(false)) return nullptr;
+  last_downloader_ = thread;
+  if (last == std::thread::id()) return nullptr;
+  const std::lock_guard lock(heap_mutex_);
+  return staging_;
 }
 
 }  // namespace graphlease::plugin

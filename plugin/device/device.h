@@ -8,11 +8,14 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <string>
+#include <thread>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "plugin/device/leased_stream.h"
+#include "plugin/device/staging.h"
 #include "plugin/device/stream_registry.h"
 #include "plugin/device/use_tracker.h"
 #include "plugin/ort_api.h"
@@ -42,6 +45,9 @@ class Device {
   StreamRegistry& streams() { return streams_; }
   UseTracker& uses() { return uses_; }
   absl::StatusOr<std::shared_ptr<executor::DeviceHeap>> heap();
+  // Counts up whenever the heap is made anew, as after cudaDeviceReset(). The
+  // memory of earlier ones is gone.
+  absl::StatusOr<int64_t> HeapGeneration();
 
   absl::StatusOr<std::shared_ptr<std::byte>> Allocate(size_t bytes);
   // How often Allocate() has succeeded.
@@ -55,13 +61,21 @@ class Device {
  private:
   Device(DeviceInfo info, OrtMemoryInfo* memory_info);
 
+  absl::Status CopyOnStream(std::span<std::byte> to, const std::byte* from,
+                            LeasedStream& stream);
+  // Null where CUDA's own copy is the better.
+  std::shared_ptr<Staging> StagingFor(std::span<std::byte> to);
+
   const DeviceInfo info_;
   const OrtPtr<OrtMemoryInfo> memory_info_;
   StreamRegistry streams_;
   UseTracker uses_;
   std::atomic<int64_t> allocations_ = 0;
+  std::atomic<std::thread::id> last_downloader_;
+  std::atomic<int64_t> heap_generation_ = 0;
   std::mutex heap_mutex_;
   std::shared_ptr<executor::DeviceHeap> heap_;
+  std::shared_ptr<Staging> staging_;
 };
 
 }  // namespace graphlease::plugin

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
 #include "src/cuda/errors.h"
+#include "src/runtime/process.h"
 
 namespace graphlease::plugin {
 namespace {
@@ -34,7 +35,9 @@ absl::StatusOr<DeviceInfo> Describe(int ordinal) {
 
 std::vector<DeviceInfo> DiscoverGpus(const OrtLogger* logger) {
   int count = 0;
-  const absl::Status counted = GL_CUDA(cudaGetDeviceCount, &count);
+  absl::Status counted = GL_CUDA(cudaGetDeviceCount, &count);
+  // Counting has started CUDA, so a child forked from now on must be refused.
+  if (counted.ok()) counted = internal::StartProcess();
   if (!counted.ok()) {
     Log(logger, ORT_LOGGING_LEVEL_WARNING,
         absl::StrCat(kProviderName, " has no device: ", counted.message()));

@@ -41,6 +41,11 @@ absl::StatusOr<std::shared_ptr<LeasedStream>> LeasedStream::Join(
     return Open(stream, LeaseKind::kApplication, {}, *std::move(found));
   }
   if (!absl::IsNotFound(found.status())) return found.status();
+  return Borrow(device, stream);
+}
+
+absl::StatusOr<std::shared_ptr<LeasedStream>> LeasedStream::Borrow(
+    int device, cudaStream_t stream) {
   GL_ASSIGN_OR_RETURN(
       StreamLease lease,
       StreamLease::Borrow(stream, {.name = kLeaseName, .device = device}));
@@ -83,6 +88,12 @@ absl::StatusOr<std::shared_ptr<Session>> LeasedStream::OpenSession(
   auto session = std::make_shared<Session>(std::move(opened));
   timeline_->AddSession(session);
   return session;
+}
+
+absl::Status LeasedStream::KeepWithCallersGraph(
+    absl::FunctionRef<absl::StatusOr<internal::Keepsake>()> make) {
+  return internal::KeepWithCallersGraph(
+      token_, reinterpret_cast<const void*>(&CheckStreamDevice), make);
 }
 
 absl::Status LeasedStream::QueueCopy(void* to, const void* from, size_t bytes) {

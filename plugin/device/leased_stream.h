@@ -9,11 +9,13 @@
 #include <cstdint>
 #include <memory>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "graphlease/session.h"
 #include "graphlease/stream_lease.h"
 #include "plugin/device/timeline.h"
+#include "src/lease/callers_graph.h"
 
 namespace graphlease::plugin {
 
@@ -31,11 +33,15 @@ class LeasedStream {
   // Joins the lease on `stream`, or borrows the stream if it has none.
   static absl::StatusOr<std::shared_ptr<LeasedStream>> Join(
       int device, cudaStream_t stream);
+  static absl::StatusOr<std::shared_ptr<LeasedStream>> Borrow(
+      int device, cudaStream_t stream);
 
   ~LeasedStream();
 
   cudaStream_t handle() const { return handle_; }
   LeaseKind kind() const { return kind_; }
+  // Not valid under the application's lease.
+  LeaseToken own_lease() const { return lease_.token(); }
   const std::shared_ptr<Timeline>& timeline() const { return timeline_; }
 
   // Once the lease has been released, says where.
@@ -43,6 +49,11 @@ class LeasedStream {
 
   // A session that the timeline waits for.
   absl::StatusOr<std::shared_ptr<Session>> OpenSession(SessionOptions options);
+
+  // If the application is capturing the stream, its graph keeps what `make`
+  // returns, and the plugin's code, for as long as it lives.
+  absl::Status KeepWithCallersGraph(
+      absl::FunctionRef<absl::StatusOr<internal::Keepsake>()> make);
 
   // Leaves it to the caller to advance the timeline.
   absl::Status QueueCopy(void* to, const void* from, size_t bytes);

@@ -1,5 +1,7 @@
 #include "plugin/device/stream_registry.h"
 
+#include <algorithm>
+
 #include "graphlease/stream_lease.h"
 #include "src/base/status_macros.h"
 #include "src/cuda/context.h"
@@ -30,7 +32,8 @@ absl::StatusOr<std::shared_ptr<LeasedStream>> StreamRegistry::Join(
     if (shared != nullptr && shared->CheckOpen().ok()) return shared;
   }
   GL_ASSIGN_OR_RETURN(std::shared_ptr<LeasedStream> joined,
-                      LeasedStream::Join(device_, stream));
+                      IsEnding(stream) ? LeasedStream::Borrow(device_, stream)
+                                       : LeasedStream::Join(device_, stream));
   Add(joined);
   return joined;
 }
@@ -44,11 +47,20 @@ std::shared_ptr<LeasedStream> StreamRegistry::Find(const void* handle) {
   return nullptr;
 }
 
+bool StreamRegistry::IsEnding(cudaStream_t stream) {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(entries_, [&](const Entry& entry) {
+    return entry.handle == stream && entry.stream.expired() &&
+           entry.own_lease.valid();
+  });
+}
+
 void StreamRegistry::Add(const std::shared_ptr<LeasedStream>& stream) {
   const std::lock_guard lock(mutex_);
-  std::erase_if(entries_,
-                [](const Entry& entry) { return entry.stream.expired(); });
-  entries_.push_back({stream->handle(), stream});
+  std::erase_if(entries_, [](const Entry& entry) {
+    return entry.stream.expired() && !entry.own_lease.valid();
+  });
+  entries_.push_back({stream->handle(), stream, stream->own_lease()});
 }
 
 }  // namespace graphlease::plugin

@@ -32,8 +32,12 @@ class StreamRegistry {
   struct Entry {
     cudaStream_t handle = nullptr;
     std::weak_ptr<LeasedStream> stream;
+    // It outlasts `stream` for as long as that takes to drain.
+    LeaseToken own_lease;
   };
 
+  // Whether the stream is under a lease that the plugin is about to release.
+  bool IsEnding(cudaStream_t stream);
   void Add(const std::shared_ptr<LeasedStream>& stream);
 
   const int device_;

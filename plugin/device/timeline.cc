@@ -1,6 +1,7 @@
 #include "plugin/device/timeline.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "absl/container/inlined_vector.h"
 
@@ -22,13 +23,17 @@ absl::Status Timeline::Wait() {
       if (auto session = weak.lock()) sessions.push_back(std::move(session));
     }
   }
-  // The session for copies is the oldest, and cannot name the kernel at fault.
-  std::ranges::reverse(sessions);
+  // Oldest first, so that the wait for a run's copies passes while its kernels
+  // run. Only a later session can name the kernel at fault.
+  absl::Status failure;
   for (const std::shared_ptr<Session>& session : sessions) {
     absl::Status status = session->Synchronize();
     // A closed session was drained when it closed.
-    if (!status.ok() && !absl::IsFailedPrecondition(status)) return status;
+    if (!status.ok() && !absl::IsFailedPrecondition(status)) {
+      failure = std::move(status);
+    }
   }
+  if (!failure.ok()) return failure;
   const std::lock_guard lock(mutex_);
   finished_ = std::max<uint64_t>(finished_, target);
   return absl::OkStatus();

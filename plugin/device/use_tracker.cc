@@ -6,30 +6,42 @@
 
 namespace graphlease::plugin {
 
-void UseTracker::AddBlock(const std::byte* start, size_t bytes) {
+void UseTracker::AddBlock(const std::shared_ptr<std::byte>& memory,
+                          size_t bytes) {
   const std::lock_guard lock(mutex_);
-  blocks_[reinterpret_cast<uintptr_t>(start)] = {.bytes = bytes};
+  blocks_[reinterpret_cast<uintptr_t>(memory.get())] = {memory, bytes};
 }
 
-void UseTracker::RemoveBlock(const std::byte* start) {
+void UseTracker::RemoveBlock(const std::shared_ptr<std::byte>& memory) {
   const std::lock_guard lock(mutex_);
-  blocks_.erase(reinterpret_cast<uintptr_t>(start));
+  const auto entry = blocks_.find(reinterpret_cast<uintptr_t>(memory.get()));
+  if (entry == blocks_.end()) return;
+  // After RemoveAllBlocks(), another block may have the address.
+  const std::weak_ptr<std::byte>& known = entry->second.memory;
+  if (!known.owner_before(memory) && !memory.owner_before(known)) {
+    blocks_.erase(entry);
+  }
+}
+
+void UseTracker::RemoveAllBlocks() {
+  const std::lock_guard lock(mutex_);
+  blocks_.clear();
 }
 
 void UseTracker::NoteWork(const std::shared_ptr<Timeline>& timeline,
                           Accesses accesses) {
   const std::lock_guard lock(mutex_);
   const uint64_t position = timeline->Advance();
-  const auto note = [&](const void* address, bool writes) {
-    Uses* uses = FindUses(address);
+  const auto note = [&](Uses* uses, bool writes) {
     if (uses == nullptr) return;
     Use* use = std::ranges::find(*uses, timeline, &Use::timeline);
     if (use == uses->end()) use = &uses->emplace_back(Use{timeline});
     use->position = position;
     if (writes) use->write_position = position;
   };
-  for (const void* address : accesses.reads) note(address, false);
-  for (const void* address : accesses.writes) note(address, true);
+  note(&latest_, false);
+  for (const auto read : accesses.reads) note(FindUses(read.data()), false);
+  for (const auto write : accesses.writes) note(FindUses(write.data()), true);
 }
 
 absl::Status UseTracker::WaitForConflicts(const Timeline* timeline,
@@ -46,13 +58,30 @@ absl::Status UseTracker::WaitForConflicts(const Timeline* timeline,
     }
   };
   std::unique_lock lock(mutex_);
-  for (const void* read : accesses.reads) collect(read, &Use::write_position);
-  for (const void* written : accesses.writes) collect(written, &Use::position);
+  if (OthersAreIdle(timeline)) return absl::OkStatus();
+  for (const auto read : accesses.reads) {
+    collect(read.data(), &Use::write_position);
+  }
+  for (const auto write : accesses.writes)
+    collect(write.data(), &Use::position);
   lock.unlock();
   for (const Use& use : conflicts) {
     GL_RETURN_IF_ERROR(use.timeline->WaitFor(use.position));
   }
   return absl::OkStatus();
+}
+
+UseTracker::Shares UseTracker::Share(Accesses accesses) {
+  Shares shared;
+  const std::lock_guard lock(mutex_);
+  const auto share = [&](const void* address) {
+    if (const Block* block = FindBlock(address)) {
+      shared.push_back(block->memory.lock());
+    }
+  };
+  for (const auto read : accesses.reads) share(read.data());
+  for (const auto write : accesses.writes) share(write.data());
+  return shared;
 }
 
 bool UseTracker::IsBusy(const void* address, const Timeline* ignored) {
@@ -73,19 +102,33 @@ absl::Status UseTracker::WaitUntilIdle(const void* address) {
   return absl::OkStatus();
 }
 
-UseTracker::Uses* UseTracker::FindUses(const void* address) {
+UseTracker::Block* UseTracker::FindBlock(const void* address) {
   const auto key = reinterpret_cast<uintptr_t>(address);
   auto entry = blocks_.upper_bound(key);
   if (entry == blocks_.begin()) return nullptr;
   --entry;
-  if (key - entry->first >= entry->second.bytes) return nullptr;
-  Uses& uses = entry->second.uses;
+  return key - entry->first < entry->second.bytes ? &entry->second : nullptr;
+}
+
+UseTracker::Uses* UseTracker::FindUses(const void* address) {
+  Block* block = FindBlock(address);
+  if (block == nullptr) return nullptr;
+  DropFinished(block->uses);
+  return &block->uses;
+}
+
+bool UseTracker::OthersAreIdle(const Timeline* timeline) {
+  DropFinished(latest_);
+  return std::ranges::all_of(
+      latest_, [&](const Use& use) { return use.timeline.get() == timeline; });
+}
+
+void UseTracker::DropFinished(Uses& uses) {
   uses.erase(std::remove_if(uses.begin(), uses.end(),
                             [](const Use& use) {
                               return use.timeline->Reached(use.position);
                             }),
              uses.end());
-  return &uses;
 }
 
 }  // namespace graphlease::plugin

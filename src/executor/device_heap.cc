@@ -26,7 +26,9 @@ absl::StatusOr<std::shared_ptr<DeviceHeap>> DeviceHeap::Create(int device) {
 DeviceHeap::~DeviceHeap() {
   const cuda::TeardownScope scope(context_);
   if (!scope.usable()) return;
-  for (int32_t* page : spare_pages_) GL_CUDA(cudaFreeHost, page).IgnoreError();
+  for (int32_t* page : spare_pages_) {
+    cuda::Insist([&] { return GL_CUDA(cudaFreeHost, page); }).IgnoreError();
+  }
   if (pool_ != nullptr) GL_CUDA(cudaMemPoolDestroy, pool_).IgnoreError();
 }
 

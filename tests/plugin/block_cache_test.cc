@@ -9,6 +9,7 @@
 #include <limits>
 #include <memory>
 #include <set>
+#include <span>
 #include <vector>
 
 #include "graphlease/graphlease.h"
@@ -59,7 +60,7 @@ class BlockCacheTest : public testing::Test {
   }
 
   void FreeUnderQueuedWork(void* block) {
-    const void* inside = static_cast<std::byte*>(block) + kBytes / 2;
+    const std::span inside(static_cast<std::byte*>(block) + kBytes / 2, 1);
     QueueWork({.writes = {&inside, 1}});
     cache_->Free(block);
   }
@@ -139,8 +140,9 @@ TEST_F(BlockCacheTest, FreedBlocksMakeRoomWhenMemoryRunsOut) {
 }
 
 TEST_F(BlockCacheTest, AStreamWaitsForAnothersWritesButNotItsReads) {
-  const void* block = Allocate();
-  const Accesses read = {.reads = {&block, 1}};
+  const std::span block(static_cast<std::byte*>(Allocate()), kBytes);
+  const std::span<const std::byte> constant = block;
+  const Accesses read = {.reads = {&constant, 1}};
   const Accesses write = {.writes = {&block, 1}};
   const Timeline other_stream;
   const auto waits = [&](Accesses first, const Timeline* on, Accesses second) {
@@ -154,6 +156,23 @@ TEST_F(BlockCacheTest, AStreamWaitsForAnothersWritesButNotItsReads) {
   EXPECT_TRUE(waits(read, &other_stream, write));
   EXPECT_FALSE(waits(read, &other_stream, read));
   EXPECT_FALSE(waits(write, timeline_.get(), write));
+}
+
+TEST_F(BlockCacheTest, ASharedBlockServesNobodyElseWhileItsOwnerLives) {
+  std::vector<std::span<std::byte>> blocks;
+  for (int i = 0; i <= BlockCache::kMaxBusyBlocks; ++i) {
+    blocks.emplace_back(static_cast<std::byte*>(Allocate()), kBytes);
+  }
+  UseTracker::Shares shares = uses_.Share({.writes = blocks});
+  for (const auto block : blocks) cache_->Free(block.data());
+  Allocate();
+  EXPECT_EQ(takes_, blocks.size() + 1);
+  shares.pop_back();
+  EXPECT_EQ(Allocate(), blocks.back().data());
+  cache_.reset();
+  EXPECT_GE(held_bytes_, shares.size() * kBytes);
+  shares.clear();
+  EXPECT_EQ(held_bytes_, 0);
 }
 
 TEST_F(BlockCacheTest, SizesThatComeBackStopTakingMemory) {

@@ -53,3 +53,14 @@ def bind(session: ort.InferenceSession, x_address: int, y_address: int, rows: in
     binding.bind_input("x", "cuda", 0, np.float32, (rows, WIDTH), x_address)
     binding.bind_output("y", "cuda", 0, np.float32, (rows, WIDTH), y_address)
     return binding
+
+
+def bind_all(
+    session: ort.InferenceSession, inputs: Mapping[str, ort.OrtValue], *outputs: ort.OrtValue
+) -> ort.IOBinding:
+    binding = session.io_binding()
+    for name, value in inputs.items():
+        binding.bind_ortvalue_input(name, value)
+    for declared, value in zip(session.get_outputs(), outputs, strict=True):
+        binding.bind_ortvalue_output(declared.name, value)
+    return binding

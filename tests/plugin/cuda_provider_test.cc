@@ -6,7 +6,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
-#include <unordered_map>
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
@@ -74,10 +73,9 @@ TEST_P(CudaProviderTest, AnExternalAllocatorIsRefused) {
 }
 
 TEST_P(CudaProviderTest, StreamZeroRunsWithoutGraphs) {
-  session_.emplace(host_, std::unordered_map<std::string, std::string>{
-                              {"has_user_compute_stream", "1"},
-                              {"user_compute_stream", "0"},
-                              {"enable_cuda_graph", "0"}});
+  session_.emplace(host_, OptionTexts{{"has_user_compute_stream", "1"},
+                                      {"user_compute_stream", "0"},
+                                      {"enable_cuda_graph", "0"}});
   for (const float first : {1.0F, 2.0F, 3.0F, 4.0F}) {
     UploadRunAndCheck(first, nullptr);
   }

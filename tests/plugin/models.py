@@ -12,6 +12,7 @@ Shape = Sequence[int | str]
 VOCABULARY = 50
 WIDTH = 64
 HEADS = 4
+CAPACITY = 16
 # The domain of classical models, whose operators the provider leaves to the CPU.
 MACHINE_LEARNING = "ai.onnx.ml"
 
@@ -95,6 +96,20 @@ def tokens(batch: int, length: int, seed: int = 0) -> dict[str, Array]:
     }
 
 
+def images(seed: int = 0) -> dict[str, Array]:
+    """Input for convolutions()."""
+    return {"x": np.random.default_rng(seed).standard_normal((2, 32, 20, 20)).astype(np.float32)}
+
+
+def convolutions() -> bytes:
+    b = Builder()
+    x = b.input("x", ["batch", 32, 20, 20])
+    wide = b.op("Conv", x, b.weight(64, 32, 3, 3, scale=0.1), b.weight(64), pads=[1] * 4)
+    narrow = b.op("Conv", b.op("Relu", wide), b.weight(32, 64, 1, 1, scale=0.1))
+    mixed = b.op("Add", narrow, x)
+    return b.model(b.op("ConvTranspose", mixed, b.weight(32, 16, 2, 2), strides=[2, 2], name="y"))
+
+
 def perceptron() -> bytes:
     b = Builder()
     hidden = b.op("Relu", b.linear(b.input("x", ["rows", WIDTH]), WIDTH, 96))
@@ -160,6 +175,26 @@ def growing_cache() -> bytes:
     present = b.op("Concat", b.input("past", ["length", WIDTH]), x, axis=0, name="present")
     weights = b.op("Softmax", b.op("MatMul", x, b.op("Transpose", present)), axis=-1)
     return b.model(b.op("MatMul", weights, present, name="y"), present)
+
+
+def fixed_cache() -> bytes:
+    """Writes one token's keys and values into the cache at `position`, and attends to it."""
+    b = Builder()
+    x = b.input("x", [1, WIDTH])
+    position = b.op("Unsqueeze", b.input("position", [1], TensorProto.INT64), ints(0))
+    keys, values = (
+        b.op(
+            "ScatterND",
+            b.input(name, [CAPACITY, WIDTH]),
+            position,
+            b.linear(x, WIDTH, WIDTH),
+            name=f"new_{name}",
+        )
+        for name in ("keys", "values")
+    )
+    scores = b.op("MatMul", b.linear(x, WIDTH, WIDTH), b.op("Transpose", keys))
+    mixed = b.op("MatMul", b.op("Softmax", scores, axis=-1), values)
+    return b.model(b.op("Add", b.linear(mixed, WIDTH, WIDTH), x, name="y"), keys, values)
 
 
 def loop() -> bytes:

@@ -5,11 +5,9 @@
 
 #include <cuda_runtime_api.h>
 
-#include <cstdint>
 #include <optional>
 #include <string>
 #include <thread>
-#include <unordered_map>
 #include <vector>
 
 #include "gmock/gmock.h"
@@ -28,12 +26,6 @@ inline constexpr Values kInput = {1, 1, 2, 2, 3, 3};
 inline constexpr Values kOutput = {1, 2, 6, 8, 15, 18};
 inline constexpr int kReplays = 20;
 
-inline Ort::RunOptions Asynchronous() {
-  Ort::RunOptions options;
-  options.AddConfigEntry("disable_synchronize_execution_providers", "1");
-  return options;
-}
-
 class PluginTest : public testing::Test {
  protected:
   void SetUp() override {
@@ -51,9 +43,8 @@ class PluginTest : public testing::Test {
     EXPECT_EQ(cudaGetLastError(), cudaSuccess);
   }
 
-  void OpenSession(std::unordered_map<std::string, std::string> options = {}) {
-    options["user_compute_stream"] =
-        std::to_string(reinterpret_cast<uintptr_t>(stream_));
+  void OpenSession(OptionTexts options = {}) {
+    options.merge(OnStream(stream_));
     session_.emplace(host_, options);
   }
 

@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <fstream>
 #include <iterator>
+#include <new>
 #include <stdexcept>
 #include <string_view>
 #include <vector>
@@ -46,18 +47,31 @@ std::vector<Ort::ValueInfo> Declare(const char* name) {
   return values;
 }
 
-Ort::Model ScalingModel() {
+void AddLookUp(Ort::Graph& graph) {
+  const int64_t one = 1;
+  const int64_t zero = 0;
+  std::vector<Ort::OpAttr> attributes;
+  attributes.emplace_back("axis", &one, 1, ORT_OP_ATTR_INT);
+  attributes.emplace_back("keepdims", &zero, 1, ORT_OP_ATTR_INT);
+  Ort::Node choose("ArgMax", "", "choose", {"scaled"}, {"rows"}, attributes);
+  Ort::Node pick("Gather", "", "pick", {"scaled", "rows"}, {"y"});
+  graph.AddNode(choose);
+  graph.AddNode(pick);
+}
+
+Ort::Model ScalingModel(Network network) {
   Ort::Graph graph;
   std::vector<Ort::ValueInfo> inputs = Declare("x");
   std::vector<Ort::ValueInfo> outputs = Declare("y");
   graph.SetInputs(inputs);
   graph.SetOutputs(outputs);
-  Ort::Value factors = Ort::Value::CreateTensor<float>(
-      Ort::AllocatorWithDefaultOptions(), kShape.data(), kShape.size());
+  Ort::Value factors = NewHostTensor();
   std::ranges::copy(kFactors, factors.GetTensorMutableData<float>());
   graph.AddInitializer("factors", factors, /*data_is_external=*/false);
-  Ort::Node node("Mul", "", "scale", {"x", "factors"}, {"y"});
+  Ort::Node node("Mul", "", "scale", {"x", "factors"},
+                 {network == Network::kLookUp ? "scaled" : "y"});
   graph.AddNode(node);
+  if (network == Network::kLookUp) AddLookUp(graph);
   Ort::Model model({{"", 17}});
   model.AddGraph(graph);
   return model;
@@ -65,43 +79,70 @@ Ort::Model ScalingModel() {
 
 }  // namespace
 
-PluginHost::PluginHost() {
+OptionTexts OnStream(const void* stream) {
+  return {{"user_compute_stream",
+           std::to_string(reinterpret_cast<uintptr_t>(stream))}};
+}
+
+Ort::RunOptions Asynchronous() {
+  Ort::RunOptions options;
+  options.AddConfigEntry("disable_synchronize_execution_providers", "1");
+  return options;
+}
+
+Ort::Value NewHostTensor() {
   LoadOnnxRuntime();
-  env_ = Ort::Env(ORT_LOGGING_LEVEL_WARNING);
+  return Ort::Value::CreateTensor<float>(Ort::AllocatorWithDefaultOptions(),
+                                         kShape.data(), kShape.size());
+}
+
+PluginHost::PluginHost(const char* library, OrtLoggingLevel log_level) {
+  LoadOnnxRuntime();
+  env_ = Ort::Env(log_level);
   const fs::path build =
       fs::read_symlink("/proc/self/exe").parent_path().parent_path();
-  env_.RegisterExecutionProviderLibrary(kRegistration,
-                                        build / "lib" / "libgraphlease_ort.so");
+  env_.RegisterExecutionProviderLibrary(kRegistration, build / "lib" / library);
 }
 
 PluginHost::~PluginHost() {
   env_.UnregisterExecutionProviderLibrary(kRegistration);
 }
 
-Ort::ConstEpDevice PluginHost::device() const {
+Ort::ConstEpDevice PluginHost::device(int ordinal) const {
   for (const Ort::ConstEpDevice& device : env_.GetEpDevices()) {
-    if (std::string_view(device.EpName()) == "GraphLeaseExecutionProvider") {
+    if (std::string_view(device.EpName()) == "GraphLeaseExecutionProvider" &&
+        device.EpMetadata().GetValue("device_id") == std::to_string(ordinal)) {
       return device;
     }
   }
   throw std::runtime_error("the plugin offers no device");
 }
 
-Ort::Value PluginHost::NewTensor() {
-  return Ort::Value::CreateTensor<float>(
+Ort::Value PluginHost::NewTensor(int ordinal) {
+  Ort::Value tensor = Ort::Value::CreateTensor<float>(
       env_.GetSharedAllocator(
-          device().GetMemoryInfo(OrtDeviceMemoryType_DEFAULT)),
+          device(ordinal).GetMemoryInfo(OrtDeviceMemoryType_DEFAULT)),
       kShape.data(), kShape.size());
+  // ONNX Runtime does not check.
+  if (tensor.GetTensorRawData() == nullptr) throw std::bad_alloc();
+  return tensor;
 }
 
-ScalingSession::ScalingSession(
-    PluginHost& host,
-    const std::unordered_map<std::string, std::string>& options) {
+Ort::Value PluginHost::Wrap(void* memory) const {
+  return Ort::Value::CreateTensor<float>(
+      device().GetMemoryInfo(OrtDeviceMemoryType_DEFAULT),
+      static_cast<float*>(memory), kFactors.size(), kShape.data(),
+      kShape.size());
+}
+
+ScalingSession::ScalingSession(PluginHost& host, const OptionTexts& options,
+                               int ordinal, Network network) {
   Ort::SessionOptions settings;
   settings.SetIntraOpNumThreads(1);
   settings.AddConfigEntry("session.disable_cpu_ep_fallback", "1");
-  settings.AppendExecutionProvider_V2(host.env(), {host.device()}, options);
-  session_ = Ort::Session(host.env(), ScalingModel(), settings);
+  settings.AppendExecutionProvider_V2(host.env(), {host.device(ordinal)},
+                                      options);
+  session_ = Ort::Session(host.env(), ScalingModel(network), settings);
 }
 
 void ScalingSession::Run(const Ort::Value& x, const Ort::Value& y,

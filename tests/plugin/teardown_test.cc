@@ -8,7 +8,6 @@
 #include <chrono>
 #include <string>
 #include <thread>
-#include <unordered_map>
 #include <vector>
 
 #include "graphlease/graphlease.h"
@@ -197,7 +196,7 @@ TEST_F(PluginTest, ARequiredLeaseMustExist) {
 }
 
 TEST_F(PluginTest, ASessionEndsWithoutWaitingForUnrelatedWork) {
-  session_.emplace(host_, std::unordered_map<std::string, std::string>());
+  session_.emplace(host_, OptionTexts());
   for (int run = 0; run < 3; ++run) session_->Run(x_, y_);
   gate_.emplace(stream_);
   session_.reset();

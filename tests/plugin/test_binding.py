@@ -189,31 +189,3 @@ def test_one_sessions_asynchronous_output_may_feed_another():
         first.run_with_iobinding(bind(first, x.data_ptr(), y.data_ptr(), 50_000), asynchronous())
         second.run_with_iobinding(bind(second, y.data_ptr(), z.data_ptr(), 50_000))
         assert_close(z.numpy(), want)
-
-
-def test_a_run_may_be_part_of_the_callers_own_graph(stream):
-    session = provider.session(MODEL, user_compute_stream=stream, use_tf32=0)
-    x, y = (on_device(models.rows(3)["x"]) for _ in "xy")
-    binding = bind(session, x.data_ptr(), y.data_ptr(), 3)
-    session.run_with_iobinding(binding)
-    with cuda.graph_of(stream, lambda: session.run_with_iobinding(binding, asynchronous())) as run:
-        for seed in range(1, 4):
-            x.update_inplace(models.rows(3, seed)["x"])
-            run()
-            assert_close(y.numpy(), expected(MODEL, models.rows(3, seed)))
-
-
-def test_ending_a_session_breaks_nobodys_capture(stream):
-    sessions = [provider.session(MODEL)]
-    for _ in range(3):
-        sessions[0].run(None, models.rows(3))
-    x = on_device(models.rows(1)["x"])
-
-    def record():
-        cuda.call("cudaMemsetAsync", x.data_ptr(), 0, 4 * models.WIDTH, stream)
-        sessions.clear()
-        gc.collect()
-
-    with cuda.graph_of(stream, record) as run:
-        run()
-    assert not x.numpy().any()

@@ -2,44 +2,11 @@
 
 import os
 import subprocess
-import sys
-import textwrap
 
 import pytest
 
-from tests.support import machine, provider
-
-PRELUDE = """
-import ctypes, gc, os, pathlib
-import onnxruntime as ort
-from tests.plugin import models
+from tests.plugin.process import run
 from tests.support import provider
-
-# ONNX Runtime 1.24 keeps a handle to the library.
-NEVER_UNLOADS = ort.__version__.startswith("1.24.")
-
-def is_mapped(name):
-    return name in pathlib.Path("/proc/self/maps").read_text()
-
-def open_session():
-    settings = ort.SessionOptions()
-    devices = [d for d in ort.get_ep_devices() if d.ep_name == provider.NAME]
-    settings.add_provider_for_devices(devices[:1], {})
-    return ort.InferenceSession(models.perceptron(), settings, enable_fallback=0)
-"""
-
-
-def run(script, **environment):
-    result = subprocess.run(
-        [sys.executable, "-c", PRELUDE + textwrap.dedent(script)],
-        cwd=machine.ROOT,
-        env={**os.environ, **environment},
-        capture_output=True,
-        text=True,
-        timeout=120,
-    )
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result
 
 
 def symbols(which):
@@ -94,13 +61,15 @@ def test_unregistering_the_plan_only_device_unmaps_the_library():
 
 
 @pytest.mark.gpu
-def test_unregistering_after_use_unmaps_the_library():
-    run("""
+@pytest.mark.parametrize("case", ["perceptron(), models.rows(2)", "convolutions(), models.images()"])
+def test_unregistering_after_use_unmaps_the_library(case):
+    run(f"""
+        model, inputs = models.{case}
         outputs = []
         for _ in range(3):
             ort.register_execution_provider_library("x", str(provider.library_path()))
-            session = open_session()
-            outputs += [session.run(None, models.rows(2))[0] for _ in range(3)]
+            session = open_session(model)
+            outputs += [session.run(None, inputs)[0] for _ in range(3)]
             assert provider.report(session)["counters"]["replays"] == 1
             del session
             gc.collect()
@@ -124,6 +93,28 @@ def test_exit_with_a_leaked_session_and_runs_in_flight_is_clean():
             session.run_with_iobinding(binding, options)
     """)
     assert "graphlease" not in result.stderr
+
+
+@pytest.mark.gpu
+def test_a_child_forked_before_registering_runs_and_one_forked_after_is_told_why_not():
+    run("""
+        import pytest
+
+        def in_child(work):
+            if os.fork() == 0:
+                work()
+                os._exit(0)
+            assert os.waitstatus_to_exitcode(os.wait()[1]) == 0
+
+        def use():
+            provider.session(models.perceptron()).run(None, models.rows(2))
+
+        ctypes.CDLL(str(provider.library_path()))
+        in_child(use)
+        provider.register()
+        in_child(lambda: pytest.raises(Exception, use).match("forked"))
+        use()
+    """)
 
 
 @pytest.mark.gpu
@@ -163,14 +154,28 @@ def test_after_a_fault_in_a_replay_every_run_fails_and_the_session_still_ends(va
     """)
 
 
+CONVOLVE = """
+    from tests.plugin.checks import assert_close, counters, expected
+    model = models.convolutions()
+    session = provider.session(model, use_tf32=0, **options)
+    for seed in range(3):
+        inputs = models.images(seed)
+        assert_close(session.run(None, inputs)[0], expected(model, inputs))
+    assert counters(session, "replays") == [1]
+    assert not is_mapped("libcudnn")
+"""
+
+
 @pytest.mark.gpu
 def test_convolutions_can_do_without_cudnn():
-    run("""
-        from tests.plugin.checks import assert_close, expected
-        b = models.Builder()
-        model = b.model(b.op("Conv", b.input("x", [1, 32, 16, 16]), b.weight(32, 32, 3, 3)))
-        inputs = {"x": b.weight(1, 32, 16, 16)}
-        session = provider.session(model, enable_cudnn=0, use_tf32=0)
-        assert_close(session.run(None, inputs)[0], expected(model, inputs))
-        assert not is_mapped("libcudnn")
-    """)
+    assert "cuDNN" not in run('    options = {"enable_cudnn": 0}' + CONVOLVE).stderr
+
+
+@pytest.mark.gpu
+def test_a_cudnn_that_cannot_be_loaded_is_mentioned_once_and_only_for_convolutions(tmp_path):
+    (tmp_path / "libcudnn.so.9").touch()
+    path = os.pathsep.join([str(tmp_path), os.environ.get("LD_LIBRARY_PATH", "")])
+    encode = "provider.session(models.encoder()).run(None, models.tokens(2, 8))"
+    assert "cuDNN" not in run(encode, LD_LIBRARY_PATH=path).stderr
+    log = run("    options = {}" + CONVOLVE * 2, LD_LIBRARY_PATH=path).stderr
+    assert log.count("cannot open cuDNN") == 1, log

@@ -4,9 +4,10 @@ import resource
 
 import numpy as np
 import pytest
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail, RuntimeException
 
 from tests.plugin import models
-from tests.plugin.checks import assert_close, counters, expected, on_device
+from tests.plugin.checks import assert_close, counters, expected, on_device, run_options
 from tests.support import provider
 
 pytestmark = pytest.mark.gpu
@@ -86,3 +87,37 @@ def test_intermediates_count_towards_the_limit_and_smaller_inputs_still_run():
         session.run_with_iobinding(binding)
     assert_close(session.run(None, models.rows(8))[0], expected(MODEL, models.rows(8)))
     assert counters(session, "device_bytes")[0] <= MIB
+
+
+def test_under_any_limit_a_run_is_right_or_names_the_limit(capfd):
+    model, inputs = models.encoder(), models.tokens(8, 64)
+    want = expected(model, inputs)
+    quiet = run_options(gpu_graph_id=0)
+    quiet.log_severity_level = 4
+    outcomes = set()
+    for limit in np.geomspace(256, 8 * MIB, 60).astype(int):
+        session = provider.session(model, gpu_mem_limit=limit, use_tf32=0)
+        for _ in range(3):
+            try:
+                assert_close(session.run(None, inputs, quiet)[0], want)
+                outcomes.add("right")
+            except (Fail, RuntimeException) as error:
+                # ONNX Runtime takes no reason from an allocator, which logs it instead.
+                said = str(error) + capfd.readouterr().err
+                outcomes.add("refused" if "'gpu_mem_limit' is" in said else said)
+            assert counters(session, "device_bytes")[0] <= limit
+    assert outcomes == {"right", "refused"}
+
+
+def test_a_hundred_graphs_of_large_products_share_one_workspace():
+    b = models.Builder()
+    model = b.model(b.linear(b.linear(b.input("x", ["rows", models.WIDTH]), 64, 1024), 1024, 512))
+    session = provider.session(model, use_tf32=0)
+    held = []
+    for count in range(1124, 1024, -1):
+        inputs = models.rows(count)
+        outputs = [session.run(None, inputs)[0] for _ in range(2)]
+        held += counters(session, "scratch_bytes")
+    assert_close(outputs[1], expected(model, inputs))
+    assert counters(session, "cached_graphs") == [100]
+    assert held[-1] <= 2 * held[0]

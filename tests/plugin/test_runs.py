@@ -9,8 +9,10 @@ from tests.plugin.checks import (
     FP32_ERROR,
     REDUCED_PRECISION_ERROR,
     assert_close,
+    bind_all,
     counters,
     expected,
+    on_device,
     run_options,
 )
 from tests.support import provider
@@ -169,3 +171,36 @@ def test_validation_finds_no_fault_in_a_right_model(options, disabled):
     for seed, shape in enumerate([(1, 1), (3, 17), (2, 130)] * 5):
         check(session, model, models.tokens(*shape, seed), REDUCED_PRECISION_ERROR)
     assert counters(session, "captures", "replays") == [3, 11]
+
+
+def test_validation_finds_no_fault_in_convolutions():
+    model = models.convolutions()
+    session = provider.session(model, validate=1, use_tf32=0)
+    for seed in range(4):
+        inputs = models.images(seed)
+        assert_close(session.run(None, inputs)[0], expected(model, inputs))
+    assert counters(session, "replays") == [2]
+
+
+def test_validation_finds_no_fault_in_a_cache_that_is_updated_in_place():
+    model = models.fixed_cache()
+    session, cpu = provider.session(model, validate=1, use_tf32=0), provider.cpu_session(model)
+    cache = dict.fromkeys(("keys", "values"), models.rows(models.CAPACITY)["x"])
+    bound = {name: on_device(array) for name, array in cache.items()}
+    y = on_device(models.rows(1)["x"])
+    for position in range(6):
+        token = {**models.rows(1, position), "position": models.ints(position)}
+        inputs = {name: on_device(array) for name, array in token.items()}
+        session.run_with_iobinding(bind_all(session, inputs | bound, y, *bound.values()))
+        want, cache["keys"], cache["values"] = cpu.run(None, token | cache)
+        assert_close(y.numpy(), want)
+    assert counters(session, "replays") == [4]
+
+
+def test_validation_finds_no_fault_in_a_cache_that_grows():
+    model = models.growing_cache()
+    session = provider.session(model, validate=1, use_tf32=0)
+    for seed, length in enumerate([1, 2, 3, 4] * 3):
+        inputs = {**models.rows(1, seed), "past": models.rows(length, seed)["x"]}
+        assert_close(session.run(None, inputs)[0], expected(model, inputs))
+    assert counters(session, "replays")[0] > 0

@@ -4,6 +4,7 @@
 #include <link.h>
 
 #include <array>
+#include <atomic>
 #include <filesystem>
 #include <optional>
 #include <system_error>
@@ -25,6 +26,8 @@ constexpr std::array kParts = {
     "libcudnn_engines_runtime_compiled.so.9", "libcudnn_heuristic.so.9"};
 
 constexpr int kKeepLoaded = RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE;
+
+constinit std::atomic<bool> failure_is_news = false;
 
 // Empty if no library of that name is loaded.
 std::optional<path> FolderOfLoaded(const char* name) {
@@ -97,9 +100,19 @@ absl::StatusOr<Api> Load() {
 }  // namespace
 
 absl::StatusOr<const Api*> Library() {
-  static const absl::StatusOr<Api> api = Load();
+  static const absl::StatusOr<Api> api = [] {
+    absl::StatusOr<Api> loaded = Load();
+    failure_is_news = !loaded.ok();
+    return loaded;
+  }();
   GL_RETURN_IF_ERROR(api.status());
   return &*api;
+}
+
+absl::Status TakeLoadFailure() {
+  if (!failure_is_news || !failure_is_news.exchange(false))
+    return absl::OkStatus();
+  return Library().status();
 }
 
 absl::Status ToStatus(const Api& api, int status, const char* call) {

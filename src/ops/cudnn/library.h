@@ -14,6 +14,9 @@ namespace graphlease::kernels::cudnn {
 // stays loaded for good, as pooled handles may outlive this code.
 absl::StatusOr<const Api*> Library();
 
+// That error, for the first caller after Library() has failed. Loads nothing.
+absl::Status TakeLoadFailure();
+
 // For what a function of `api` returned.
 absl::Status ToStatus(const Api& api, int status, const char* call);
 
