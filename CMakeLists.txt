@@ -46,6 +46,7 @@ endif()
 if(GRAPHLEASE_BUILD_SAMPLES)
   add_subdirectory(samples)
 endif()
+include(GraphleasePrecompiledHeaders)
 
 if(SKBUILD)
   graphlease_install_wheel()
