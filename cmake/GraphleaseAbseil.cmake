@@ -39,6 +39,43 @@ function(_absl_fetch work)
   endif()
 endfunction()
 
+# Sets `result` to Abseil's targets of that TYPE which `targets` link, directly
+# or not.
+function(graphlease_abseil_libraries targets wanted_type result)
+  set(seen "")
+  set(libraries "")
+  while(targets)
+    list(POP_FRONT targets target)
+    if(target IN_LIST seen OR NOT TARGET ${target})
+      continue()
+    endif()
+    list(APPEND seen ${target})
+    get_target_property(type ${target} TYPE)
+    if(target MATCHES "^absl::" AND type STREQUAL wanted_type)
+      list(APPEND libraries ${target})
+    endif()
+    get_target_property(own ${target} LINK_LIBRARIES)
+    get_target_property(passed_on ${target} INTERFACE_LINK_LIBRARIES)
+    string(REGEX MATCHALL "(absl::|graphlease_)[a-z0-9_]+" linked "${own};${passed_on}")
+    list(APPEND targets ${linked})
+  endwhile()
+  set(${result} ${libraries} PARENT_SCOPE)
+endfunction()
+
+# An Abseil that the including project builds is static by default, and goes into
+# our shared libraries.
+function(_absl_make_position_independent)
+  graphlease_abseil_libraries(
+    "graphlease_core;graphlease_ops;graphlease_testing;graphlease_ort_plugin" STATIC_LIBRARY libraries)
+  foreach(library IN LISTS libraries)
+    get_target_property(built ${library} ALIASED_TARGET)
+    if(built)
+      set_property(TARGET ${built} PROPERTY POSITION_INDEPENDENT_CODE ON)
+    endif()
+  endforeach()
+endfunction()
+cmake_language(DEFER CALL _absl_make_position_independent)
+
 if(NOT TARGET absl::status)
   find_package(absl CONFIG QUIET)
 endif()

@@ -1,32 +1,9 @@
 # Describes and installs the Abseil of this build, for hosts that have none.
 
-# Sets `result` to the shared libraries of Abseil that `targets` link, directly
-# or not. A static Abseil is inside our libraries already.
-function(_graphlease_abseil_libraries targets result)
-  set(seen "")
-  set(libraries "")
-  while(targets)
-    list(POP_FRONT targets target)
-    if(target IN_LIST seen OR NOT TARGET ${target})
-      continue()
-    endif()
-    list(APPEND seen ${target})
-    get_target_property(type ${target} TYPE)
-    if(target MATCHES "^absl::" AND type STREQUAL SHARED_LIBRARY)
-      list(APPEND libraries ${target})
-    endif()
-    get_target_property(own ${target} LINK_LIBRARIES)
-    get_target_property(passed_on ${target} INTERFACE_LINK_LIBRARIES)
-    string(REGEX MATCHALL "(absl::|graphlease_)[a-z0-9_]+" linked "${own};${passed_on}")
-    list(APPEND targets ${linked})
-  endwhile()
-  set(${result} ${libraries} PARENT_SCOPE)
-endfunction()
-
 # Installs the libraries that `targets` need into `destination`, under the names
-# that the loader asks for.
+# that the loader asks for. A static Abseil is inside our libraries already.
 function(graphlease_install_abseil_libraries targets destination)
-  _graphlease_abseil_libraries("${targets}" libraries)
+  graphlease_abseil_libraries("${targets}" SHARED_LIBRARY libraries)
   foreach(library IN LISTS libraries)
     install(CODE "
       file(REAL_PATH \"$<TARGET_FILE:${library}>\" library)

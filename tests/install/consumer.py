@@ -20,10 +20,10 @@ def packaged(pattern: str) -> Path:
     return found[0]
 
 
-def abseil_config_dir() -> Path:
-    """That of the Abseil which the packages were built with."""
-    cache = (machine.ROOT / "build/package/CMakeCache.txt").read_text()
-    return Path(re.findall(r"^absl_DIR:\w+=(.+)$", cache, re.MULTILINE)[0])
+def setting_of(build: str, name: str) -> str:
+    """A CMake cache variable of the "package" or the "wheel" build."""
+    cache = (machine.ROOT / "build" / build / "CMakeCache.txt").read_text()
+    return str(re.findall(rf"^{name}:\w+=(.+)$", cache, re.MULTILINE)[0])
 
 
 def attempt(script: str, folder: Path, **variables: object) -> subprocess.CompletedProcess[str]:

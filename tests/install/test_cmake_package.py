@@ -1,6 +1,8 @@
 """find_package(graphlease), on an archive that has been unpacked and then moved."""
 
+import os
 import re
+import shlex
 from pathlib import Path
 
 import pytest
@@ -97,6 +99,13 @@ def test_the_package_holds_no_path_of_the_checkout(prefix):
             assert str(machine.ROOT) not in shell('readelf -d "$FILE"', prefix, FILE=path)
 
 
+@pytest.mark.skipif("CUDAARCHS" in os.environ, reason="CUDAARCHS chose the GPUs")
+@pytest.mark.parametrize("build", ["package", "wheel"])
+def test_kernels_are_compiled_for_every_supported_gpu(build):
+    architectures = consumer.setting_of(build, "CMAKE_CUDA_ARCHITECTURES").split(";")
+    assert {"80-real", "90"} <= set(architectures)
+
+
 def test_cmake_install_gives_what_the_archive_holds(prefix, tmp_path):
     shell('cmake --install build/package --prefix "$PREFIX"', machine.ROOT, PREFIX=tmp_path)
     assert files_in(tmp_path) == files_in(prefix)
@@ -117,7 +126,7 @@ def test_the_core_installs_alone_and_serves_a_project_with_its_own_abseil(tmp_pa
         target_link_libraries(probe PRIVATE graphlease::graphlease absl::str_format)
         message(STATUS "ops: <${graphlease_ops_FOUND}>")
         """,
-        f"-Dabsl_DIR='{consumer.abseil_config_dir()}'",
+        shlex.quote(f"-Dabsl_DIR={consumer.setting_of('package', 'absl_DIR')}"),
     )
     assert result.returncode == 0 and "ops: <>" in result.stdout, result.stdout
     consumer.check_probe(shell("build/probe", tmp_path / "app"))

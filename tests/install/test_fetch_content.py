@@ -1,5 +1,6 @@
 """FetchContent on a git URL, for the core alone, as on a machine without Abseil or CUPTI."""
 
+import json
 from pathlib import Path
 
 import pytest
@@ -20,7 +21,7 @@ def installed_abseils():
 
 @pytest.fixture(scope="module")
 def built(git_url, tmp_path_factory):
-    project = consumer.make_project("source_consumer", tmp_path_factory.mktemp("app"))
+    project = consumer.make_project("source_consumer", tmp_path_factory.mktemp("my app"))
     shell(
         """
         cmake -S . -B build -DGRAPHLEASE_URL="$URL" \\
@@ -30,6 +31,9 @@ def built(git_url, tmp_path_factory):
         project,
         URL=git_url,
         HIDDEN=installed_abseils(),
+        # CMake's defaults, which no other build of ours has.
+        CMAKE_GENERATOR="Unix Makefiles",
+        CMAKE_CXX_COMPILER_LAUNCHER="",
     )
     return project / "build"
 
@@ -61,3 +65,23 @@ def test_nothing_else_is_looked_for(built):
 def test_the_projects_install_gets_nothing_of_ours(built, tmp_path):
     shell('cmake --install . --prefix "$PREFIX"', built, PREFIX=tmp_path)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_static_abseil_of_the_project_is_compiled_fit_for_a_shared_library(git_url, tmp_path):
+    lists = consumer.make_project("source_consumer", tmp_path) / "CMakeLists.txt"
+    stand_in = """
+        foreach(name status statusor strings cord inlined_vector indirect unused)
+          add_library(absl_${name} STATIC probe.cc)
+          add_library(absl::${name} ALIAS absl_${name})
+        endforeach()
+        target_link_libraries(absl_cord PRIVATE absl::indirect)
+        include(FetchContent)
+        """
+    lists.write_text(lists.read_text().replace("include(FetchContent)", stand_in))
+    script = 'cmake -B build -DGRAPHLEASE_URL="$URL" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON'
+    shell(script, tmp_path, URL=git_url)
+    entries = json.loads((tmp_path / "build/compile_commands.json").read_text())
+    commands = [entry["command"] for entry in entries]
+    for name, is_linked in [("status", True), ("indirect", True), ("unused", False)]:
+        [command] = [command for command in commands if f"/absl_{name}.dir/" in command]
+        assert ("-fPIC" in command) == is_linked
