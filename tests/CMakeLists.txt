@@ -26,3 +26,7 @@ endif()
 if(GRAPHLEASE_BUILD_SAMPLES)
   add_subdirectory(samples)
 endif()
+
+# ./dev test-install compiles it elsewhere. This gives clang-tidy its flags.
+add_library(graphlease_install_probe OBJECT EXCLUDE_FROM_ALL install/probe.cc)
+target_link_libraries(graphlease_install_probe PRIVATE graphlease::core)
