@@ -43,6 +43,7 @@ graphlease_add_test(contract_sim_test
             graphlease_contract_sim_backend graphlease_sim_test_main)
 
 graphlease_add_test(contract_gpu_test
+  SOURCES gpu_only_test.cc
   LIBRARIES graphlease_contract_suite graphlease_contract_fixtures
             graphlease_contract_gpu_backend graphlease_gpu_test_main
   LABELS gpu)

@@ -62,6 +62,13 @@ cudaStreamCaptureStatus CaptureStatusOf(cudaStream_t stream) {
   return status;
 }
 
+int ArchitectureMajor() {
+  int major = 0;
+  EXPECT_CUDA_OK(
+      cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0));
+  return major;
+}
+
 DeviceBuffer::DeviceBuffer(const Ints& values)
     : count_(values.size()),
       memory_(Own<cudaFree>(Allocate<cudaMalloc>(count_))) {

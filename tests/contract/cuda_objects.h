@@ -41,6 +41,9 @@ Owned<cudaGraphExec_t> Instantiate(cudaGraph_t graph);
 cudaError_t DiscardCapture(cudaStream_t stream);
 cudaStreamCaptureStatus CaptureStatusOf(cudaStream_t stream);
 
+// The first digit of device 0's compute capability.
+int ArchitectureMajor();
+
 // Neither kind of buffer waits for a non-blocking stream before it is read.
 class DeviceBuffer {
  public:

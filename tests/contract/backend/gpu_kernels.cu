@@ -19,6 +19,12 @@ __device__ void Fault() { *reinterpret_cast<volatile int*>(16) = 1; }
 
 #include "tests/contract/backend/kernels.inc"
 
+__global__ void StoreClusterSizeKernel(int* y) {
+#if __CUDA_ARCH__ >= 900
+  *y = __clusterSizeInBlocks();
+#endif
+}
+
 cudaError_t LoadKernels() {
   const auto load = [](const char* /*name*/, auto kernel) {
     cudaFuncAttributes attributes;

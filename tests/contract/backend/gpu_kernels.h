@@ -3,9 +3,14 @@
 
 #include <cuda_runtime_api.h>
 
+#include "tests/contract/backend/kernels.h"
+
 namespace graphlease::test {
 
 cudaError_t LoadKernels();
+
+// Stores how many blocks its cluster has.
+GRAPHLEASE_TEST_KERNEL void StoreClusterSizeKernel(int* y);
 
 }  // namespace graphlease::test
 

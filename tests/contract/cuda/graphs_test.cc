@@ -97,6 +97,31 @@ TEST_F(CudaGraphs, AnUpdateMayChangeAKernelButNotTheTopology) {
   EXPECT_EQ(counter_[0], 8);
 }
 
+TEST_F(CudaGraphs, AnUpdateMayNotChangeTheKindOfAnEdge) {
+  const auto capture = [&](bool programmatic) {
+    cudaLaunchAttribute edge = {
+        cudaLaunchAttributeProgrammaticStreamSerialization};
+    edge.val.programmaticStreamSerializationAllowed = programmatic ? 1 : 0;
+    const cudaLaunchConfig_t config = {1, 1, 0, stream(), &edge, 1};
+    int* x = counter_.get();
+    int n = 1;
+    void* arguments[] = {static_cast<void*>(&x), &n};
+    return CaptureGraph(stream(), [&] {
+      EXPECT_CUDA_OK(IncrementOn(stream()));
+      EXPECT_CUDA_OK(cudaLaunchKernelExC(
+          &config, reinterpret_cast<void*>(DependentAddOneKernel), arguments));
+    });
+  };
+  if (ArchitectureMajor() < 9) GTEST_SKIP() << "needs compute capability 9.0";
+  for (const bool programmatic : {true, false}) {
+    const auto executable = Instantiate(capture(programmatic).get());
+    cudaGraphExecUpdateResultInfo info;
+    EXPECT_EQ(cudaGraphExecUpdate(executable.get(),
+                                  capture(!programmatic).get(), &info),
+              cudaErrorGraphExecUpdateFailure);
+  }
+}
+
 TEST_F(CudaGraphs, ACopyCanBePatchedButPerhapsNotToAnotherKindOfMemory) {
   const DeviceBuffer first({1});
   const DeviceBuffer second({2});
