@@ -15,6 +15,7 @@
 #include <cmath>
 #include <cstdint>
 #include <cstdio>
+#include <filesystem>
 #include <iostream>
 #include <iterator>
 #include <numeric>
@@ -154,7 +155,9 @@ void Check(cudaError_t error) {
 
 void Embed(const char* plugin, const char* model, Batch batch) {
   Ort::Env env;
-  env.RegisterExecutionProviderLibrary("graphlease", plugin);
+  // ONNX Runtime would take a relative path from its own folder.
+  env.RegisterExecutionProviderLibrary("graphlease",
+                                       std::filesystem::absolute(plugin));
 
   cudaStream_t stream = nullptr;
   Check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));

@@ -63,7 +63,7 @@ def serve_plainly(session: ort.InferenceSession, requests: list[Floats]) -> list
 
 def main(model: Path, plugin: Path | None) -> None:
     if plugin is not None:
-        ort.register_execution_provider_library("graphlease", str(plugin))
+        ort.register_execution_provider_library("graphlease", str(plugin.absolute()))
     runtime = ctypes.CDLL("libcudart.so.13")
     stream = ctypes.c_uint64()
     if error := runtime.cudaStreamCreate(ctypes.byref(stream)):

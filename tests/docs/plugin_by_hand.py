@@ -1,8 +1,12 @@
 """The examples of docs/onnxruntime.md that use the plugin without the Python package."""
 
+import os
+
 import onnxruntime as ort
 
-ort.register_execution_provider_library("graphlease", "build/release/lib/libgraphlease_ort.so")
+# ONNX Runtime would take a relative path from its own folder.
+plugin = os.path.abspath("build/release/lib/libgraphlease_ort.so")
+ort.register_execution_provider_library("graphlease", plugin)
 devices = [d for d in ort.get_ep_devices() if d.ep_name == "GraphLeaseExecutionProvider"]
 
 settings = ort.SessionOptions()

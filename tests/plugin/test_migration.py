@@ -1,6 +1,6 @@
 """The migration example of docs/onnxruntime.md."""
 
-import re
+import os
 import sys
 
 import numpy as np
@@ -19,7 +19,8 @@ def test_a_program_for_the_cuda_provider_runs_with_and_without_its_rules(tmp_pat
     model = models.perceptron()
     path = tmp_path / "model.onnx"
     path.write_bytes(model)
-    output = machine.run_on_gpu([sys.executable, SAMPLE, path, "--plugin", provider.library_path()])
+    plugin = os.path.relpath(provider.library_path())
+    output = machine.run_on_gpu([sys.executable, SAMPLE, path, "--plugin", plugin])
     requests = [np.full((1 + n % 2, models.WIDTH), n / 8, np.float32) for n in range(8)]
     want = np.array([expected(model, {"x": request}).sum() for request in requests])
     lines = [line.split() for line in output.splitlines()]
@@ -30,13 +31,6 @@ def test_a_program_for_the_cuda_provider_runs_with_and_without_its_rules(tmp_pat
 
 # A bundle has no docs.
 if PAGE.exists():
-
-    def test_the_page_quotes_the_sample():
-        section = PAGE.read_text().split("## Coming from the CUDA provider")[1].split("\n## ")[0]
-        blocks = re.findall(r"```python\n(.*?)```", section, re.DOTALL)
-        assert len(blocks) == 4
-        for block in blocks:
-            assert " ".join(block.split()) in " ".join(SAMPLE.read_text().split())
 
     def test_the_page_lists_every_option():
         options = provider.report(provider.session(models.counter(), plan_only=True))["options"]

@@ -87,6 +87,14 @@ def test_embeddings_says_what_is_wrong(tokens, message):
     assert message in result.stderr
 
 
+def test_embeddings_finds_the_plugin_by_a_relative_path():
+    program, runtime, plugin, model = embeddings_command()
+    relative = os.path.relpath(plugin, machine.ROOT)
+    result = run_without_gpu([program, runtime, relative, model], "101 102\n")
+    # It fails only later, when it makes its stream.
+    assert "CUDA" in result.stderr and "Failed to load" not in result.stderr
+
+
 def test_demo_without_a_gpu_shows_the_plan_and_a_caught_teardown():
     result = run_without_gpu([sys.executable, "-m", "tests.samples.demo"])
     assert result.returncode == 0, result.stderr
