@@ -6,13 +6,15 @@ import re
 import shlex
 
 import numpy as np
+import onnx.parser
 import pytest
-from onnx import TensorProto
 
 from graphlease import _driver, _libraries
 from graphlease._cli.check import error_of
+from graphlease._cli.values import answers
 from tests.plugin import models
 from tests.python import helpers
+from tests.support import provider
 
 INF, NAN = math.inf, math.nan
 
@@ -79,12 +81,33 @@ def test_cpu_nodes_are_mentioned_and_a_model_of_no_others_is_refused(cli, comman
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("rows", [0, 3])
-def test_bench_takes_empty_tensors_and_types_that_numpy_lacks(cli, rows):
-    b = models.Builder()
-    x = b.input("x", ["rows", 4], TensorProto.BFLOAT16)
-    model = b.model(b.op("Concat", x, b.input("more", [1, 4], TensorProto.BFLOAT16), axis=0))
+def test_empty_tensors_and_types_that_numpy_lacks(cli, rows):
+    model = onnx.parser.parse_model(
+        """
+        <ir_version: 8, opset_import: ["" : 17]>
+        grow (bfloat16[rows, 4] past, bfloat16[1, 4] new) => (bfloat16[total, 4] present) {
+            present = Concat<axis = 0>(past, new)
+        }
+        """
+    ).SerializeToString()
     output = cli.output("bench", model, "--runs=3", "--shape", f"rows={rows}")
     assert "on the GPU" in output and "on the host" in output and "Not every" not in output
+    assert "within the tolerance" in cli.output("check", model, "--shape", f"rows={rows}")
+
+
+def test_bfloat16_answers_are_read_as_numbers():
+    model = onnx.parser.parse_model(
+        """
+        <ir_version: 8, opset_import: ["" : 17]>
+        round (float[1, 2] x) => (bfloat16[1, 2] y, float[1, 2] z) {
+            y = Cast<to = 16>(x)
+            z = Neg(x)
+        }
+        """
+    )
+    feeds = {"x": np.array([[-1.5, 1.001]], np.float32)}
+    y, z = answers(provider.cpu_session(model.SerializeToString()), feeds)
+    assert y.tolist() == [[-1.5, 1.0]] and np.array_equal(z, -feeds["x"])
 
 
 @pytest.mark.gpu

@@ -5,19 +5,17 @@ from __future__ import annotations
 import argparse
 import functools
 import time
-from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 import graphlease
-from graphlease._cli.request import Request, is_numpy_type
+from graphlease._cli import values
+from graphlease._cli.request import Request
 from graphlease._cli.text import printable, table
 
 if TYPE_CHECKING:
     import onnxruntime as ort
-
-_Call: TypeAlias = Callable[["ort.RunOptions | None"], object]
 
 _NVIDIA = 0x10DE
 _WARM_UP_RUNS = 5
@@ -25,20 +23,9 @@ _WARM_UP_RUNS = 5
 _GRAPH_IDS = {"eager": "-1", "replay": "0"}
 
 
-def _as_values(request: Request, feeds: dict[str, object]) -> dict[str, ort.OrtValue]:
-    wrap = request.runtime.OrtValue.ortvalue_from_numpy
-    return {name: wrap(x) if isinstance(x, np.ndarray) else x for name, x in feeds.items()}
-
-
-def _from_host(request: Request, session: ort.InferenceSession, feeds: dict[str, object]) -> _Call:
-    if all(is_numpy_type(output.type) for output in session.get_outputs()):
-        return functools.partial(session.run, None, feeds)
-    return functools.partial(session.run_with_ort_values, None, _as_values(request, feeds))
-
-
 def _on_device(
     request: Request, session: ort.InferenceSession, feeds: dict[str, object], device_id: int
-) -> _Call:
+) -> values.Call:
     def upload(value: ort.OrtValue) -> ort.OrtValue:
         copy = request.runtime.OrtValue.ortvalue_from_shape_and_type(
             value.shape(), value.element_type(), "gpu", device_id, _NVIDIA
@@ -46,7 +33,7 @@ def _on_device(
         request.runtime.copy_tensors([value], [copy])
         return copy
 
-    inputs = _as_values(request, feeds)
+    inputs = values.as_values(feeds)
     answers = session.run_with_ort_values(None, inputs)
     binding = session.io_binding()
     for name, value in inputs.items():
@@ -56,7 +43,7 @@ def _on_device(
     return functools.partial(session.run_with_iobinding, binding)
 
 
-def _time(request: Request, call: _Call, runs: int) -> list[str]:
+def _time(request: Request, call: values.Call, runs: int) -> list[str]:
     """Eager runs and replays take turns, so that both meet the same clocks and caches."""
     samples: dict[str, list[float]] = {way: [] for way in _GRAPH_IDS}
     options = {way: request.runtime.RunOptions() for way in _GRAPH_IDS}
@@ -78,7 +65,7 @@ def run(arguments: argparse.Namespace) -> int:
     feeds = request.feeds()
     rows = [["tensors", *_GRAPH_IDS, "speed-up"]]
     with request.blaming_inputs("run the model"):
-        from_host = _from_host(request, session, feeds)
+        from_host = values.call_on_host(session, feeds)
         start = time.perf_counter()
         from_host(None)
         first_run = time.perf_counter() - start

@@ -10,6 +10,7 @@ import onnx
 from graphlease._cli.model_file import stored_tensors
 from graphlease._cli.request import Request
 from graphlease._cli.text import counted, table
+from graphlease._cli.values import answers
 
 # A shape's first run is eager, its second is recorded, and its third is a replay.
 _RUNS = 3
@@ -63,9 +64,9 @@ def run(arguments: argparse.Namespace) -> int:
     for seed in range(_RUNS):
         feeds = request.feeds(seed)
         with request.blaming_inputs("run the model on the CPU"):
-            expected = cpu.run(None, feeds)
+            expected = answers(cpu, feeds)
         with request.blaming_inputs("run the model on the GPU"):
-            errors.append(list(map(error_of, session.run(None, feeds), expected)))
+            errors.append(list(map(error_of, answers(session, feeds), expected)))
 
     tolerance = arguments.tolerance
     if tolerance is None:

@@ -11,8 +11,9 @@ import onnx
 
 from graphlease import _provider, _stats
 from graphlease._cli.made_up import Array
-from graphlease._cli.request import Request, is_numpy_type
+from graphlease._cli.request import Request
 from graphlease._cli.text import summary_of
+from graphlease._cli.values import call_on_host, is_numpy_type
 
 if TYPE_CHECKING:
     import onnxruntime as ort
@@ -67,7 +68,7 @@ def _run_dry(
                     values[name].tofile(Path(folder) / f"{number}.{position}")
         session.set_ep_dynamic_options({"ep.graphlease.internal.dry_run": folder})
         try:
-            session.run(None, feeds)
+            call_on_host(session, feeds)(None)
         except Exception as error:
             if wanted <= values.keys():
                 raise

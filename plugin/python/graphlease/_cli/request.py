@@ -5,14 +5,12 @@ from __future__ import annotations
 import argparse
 import contextlib
 import math
-import re
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import onnx
 
 from graphlease import _provider, _session, _stats
 from graphlease._cli import made_up, model_file
@@ -20,6 +18,7 @@ from graphlease._cli.made_up import Array
 from graphlease._cli.model_file import Input
 from graphlease._cli.shapes import Shapes, unbracketed
 from graphlease._cli.text import InputError, counted, shape_text, summary_of, table
+from graphlease._cli.values import as_feed
 
 if TYPE_CHECKING:
     import onnxruntime as ort
@@ -57,15 +56,8 @@ class Request:
         }
 
     def feeds(self, seed: int = 0) -> dict[str, object]:
-        """The same, as ONNX Runtime takes them: it refuses arrays of types such as bfloat16."""
-        return {
-            name: array
-            if array.dtype.isbuiltin == 1
-            else self.runtime.OrtValue.ortvalue_from_numpy_with_onnx_type(
-                array, onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
-            )
-            for name, array in self.arrays(seed).items()
-        }
+        """The same, as ONNX Runtime takes them."""
+        return {name: as_feed(array) for name, array in self.arrays(seed).items()}
 
     def describe_inputs(self) -> list[dict[str, Any]]:
         return [
@@ -154,11 +146,6 @@ class Request:
                 f"input '{name}' of shape {shape_text(shape)} was given {numbers.size} numbers"
             )
         return np.resize(numbers, shape)
-
-
-def is_numpy_type(onnx_type: str) -> bool:
-    """Whether `session.run` can return a value of a type such as "tensor(float)"."""
-    return re.search(r"bfloat16|float[48]|int[24]\b", onnx_type) is None
 
 
 def input_lines(inputs: Sequence[Mapping[str, Any]]) -> list[str]:
