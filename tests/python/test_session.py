@@ -24,7 +24,7 @@ def test_without_a_gpu_there_is_an_error_and_no_cpu_session(tmp_path):
     (path := tmp_path / "model.onnx").write_bytes(models.counter())
     code = f"import graphlease; graphlease.session({str(path)!r}, allow_cpu_nodes=True)"
     outcome = python("-c", code, CUDA_VISIBLE_DEVICES="")
-    assert "RuntimeError: graphlease has no GPU to run on" in outcome.err
+    assert "RuntimeError: there is no GPU to run on" in outcome.err
     assert "libcuda.so.1 was not found" in outcome.err or "CUDA_VISIBLE_DEVICES" in outcome.err
 
 

@@ -91,8 +91,8 @@ def gpu(device_id: int | None = None) -> ort.OrtEpDevice:
         try:
             _driver.usable_gpus()
         except OSError as error:
-            raise RuntimeError(f"graphlease has no GPU to run on: {error}") from None
-        raise RuntimeError("graphlease has no GPU to run on: see `graphlease doctor`")
+            raise RuntimeError(f"there is no GPU to run on: {error}") from None
+        raise RuntimeError("there is no GPU to run on: see `graphlease doctor`")
     if device_id is not None and device_id not in by_id:
         raise ValueError(f"graphlease has no device {device_id}, only {sorted(by_id)}")
     return by_id[min(by_id) if device_id is None else device_id]
