@@ -109,12 +109,6 @@ absl::Status LowerInstanceNorm(Lowering& op) {
   return NormalizeGroups(op, channels, /*scale_groups=*/false);
 }
 
-absl::Status CheckGroupNorm(const Graph& graph, const Node& node) {
-  if (AttributeOr<int64_t>(node, "stash_type", 1) != 1)
-    return absl::UnimplementedError("its stash_type is not float32");
-  return CheckSameTypes(graph, node);
-}
-
 absl::Status LowerGroupNorm(Lowering& op) {
   return NormalizeGroups(op, op.Int("num_groups", 0),
                          /*scale_groups=*/op.node().opset < 21);
@@ -143,7 +137,7 @@ std::vector<Operator> ChannelNormalizationOperators() {
        .types = TypeClass::kComputeFloat,
        .attributes = {epsilon, {"num_groups"}, {"stash_type"}},
        .runs_on_host = false,
-       .check = CheckGroupNorm,
+       .check = CheckNorm,
        .lower = LowerGroupNorm,
        .declines = "a `stash_type` other than float32"},
       {.name = "InstanceNormalization",

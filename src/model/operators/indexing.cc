@@ -5,7 +5,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
-#include <numeric>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -47,10 +46,7 @@ absl::Status LowerSlice(Lowering& op) {
   if (op.HasInput(4)) {
     GL_ASSIGN_OR_RETURN(steps, op.Ints(4));
   }
-  if (axes.empty()) {
-    axes.resize(starts.size());
-    std::iota(axes.begin(), axes.end(), 0);
-  }
+  if (axes.empty()) axes = AxesFrom(0, static_cast<int>(starts.size()));
   if (ends.size() != starts.size() || axes.size() != starts.size() ||
       steps.size() != starts.size()) {
     return absl::InvalidArgumentError(

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <numeric>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -36,6 +37,18 @@ absl::StatusOr<Dims> ResolveAxes(const Dims& axes, int rank) {
     resolved.push_back(axis);
   }
   return resolved;
+}
+
+Dims AxesFrom(int first, int rank) {
+  Dims axes(rank - first);
+  std::iota(axes.begin(), axes.end(), first);
+  return axes;
+}
+
+View SwapWithLast(const View& view, int axis) {
+  Dims order = AxesFrom(0, view.rank());
+  std::swap(order[axis], order.back());
+  return Permute(view, order);
 }
 
 absl::StatusOr<Dims> Lowering::Ints(int input) const {

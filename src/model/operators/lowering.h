@@ -38,6 +38,12 @@ absl::StatusOr<int> ResolveAxis(int64_t axis, int rank);
 // Also refuses an axis that is named twice.
 absl::StatusOr<Dims> ResolveAxes(const Dims& axes, int rank);
 
+// first, first + 1, ... rank - 1.
+Dims AxesFrom(int first, int rank);
+
+// Its own inverse.
+View SwapWithLast(const View& view, int axis);
+
 class Lowering : public Emitter {
  public:
   // `values` has a view for each ValueId defined so far.

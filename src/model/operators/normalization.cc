@@ -1,7 +1,6 @@
 // Softmax, and layer and RMS normalization.
 
 #include <cstdint>
-#include <numeric>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -47,24 +46,13 @@ absl::Status LowerSoftmax(Lowering& op) {
     GL_ASSIGN_OR_RETURN(const View out, SoftmaxOfRows(op, rows));
     return op.SetOutput(op.Reshaped(out, x.dims));
   }
-  Dims exchange(x.dims.size());
-  std::iota(exchange.begin(), exchange.end(), 0);
-  std::swap(exchange[axis], exchange.back());
-  GL_ASSIGN_OR_RETURN(const View out, SoftmaxOfRows(op, Permute(x, exchange)));
-  return op.SetOutput(Permute(out, exchange));
-}
-
-absl::Status CheckNorm(const Graph& graph, const Node& node) {
-  if (AttributeOr<int64_t>(node, "stash_type", 1) != 1) {
-    return absl::UnimplementedError("its stash_type is not float32");
-  }
-  return CheckSameTypes(graph, node);
+  GL_ASSIGN_OR_RETURN(const View out, SoftmaxOfRows(op, SwapWithLast(x, axis)));
+  return op.SetOutput(SwapWithLast(out, axis));
 }
 
 // The mean and the inverse of the deviation, which only training reads.
 absl::Status SetStatistics(Lowering& op, int first_axis, float epsilon) {
-  Dims axes(op.Input(0).rank() - first_axis);
-  std::iota(axes.begin(), axes.end(), first_axis);
+  const Dims axes = AxesFrom(first_axis, op.Input(0).rank());
   const Term x = Term(op, op.Input(0)).Widened();
   const Term mean = ReduceAxes(Reduction::kMean, x, axes);
   if (op.HasOutput(1)) GL_RETURN_IF_ERROR(op.SetOutput(mean.view(), 1));

@@ -1,7 +1,6 @@
 // Operators that rank or accumulate the elements along one axis.
 
 #include <cstdint>
-#include <numeric>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -20,14 +19,6 @@
 
 namespace graphlease::model {
 namespace {
-
-// Its own inverse.
-View SwapWithLast(const View& view, int axis) {
-  Dims order(view.dims.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::swap(order[axis], order.back());
-  return Permute(view, order);
-}
 
 View Reversed(const View& view, int axis) {
   return Slice(view, axis, view.dims[axis] - 1, view.dims[axis], -1);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <numeric>
 #include <string_view>
 #include <vector>
 
@@ -98,8 +97,7 @@ absl::Status CheckPad(const Graph& /*graph*/, const Node& node) {
 
 absl::Status LowerPad(Lowering& op) {
   View x = op.Input(0);
-  Dims axes(x.dims.size());
-  std::iota(axes.begin(), axes.end(), 0);
+  Dims axes = AxesFrom(0, x.rank());
   if (op.HasInput(3)) {
     GL_ASSIGN_OR_RETURN(const Dims given, op.Ints(3));
     GL_ASSIGN_OR_RETURN(axes, ResolveAxes(given, x.rank()));

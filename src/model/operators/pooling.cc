@@ -1,7 +1,6 @@
 // Pools over windows and over whole images, and LRN, which pools channels.
 
 #include <cstdint>
-#include <numeric>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -64,9 +63,7 @@ absl::StatusOr<View> MergePixels(Lowering& op, const View& x) {
 absl::StatusOr<View> PoolImages(Lowering& op, const View& x,
                                 Reduction reduction) {
   GL_RETURN_IF_ERROR(CheckHasPixels(x));
-  Dims spatial(x.rank() - 2);
-  std::iota(spatial.begin(), spatial.end(), 2);
-  return ReduceAxes(op, reduction, x, spatial);
+  return ReduceAxes(op, reduction, x, AxesFrom(2, x.rank()));
 }
 
 absl::StatusOr<View> Power(Lowering& op, const View& x, double exponent) {

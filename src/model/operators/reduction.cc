@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <limits>
-#include <numeric>
 #include <string_view>
 #include <vector>
 
@@ -63,12 +62,6 @@ Term LogSumExp(const Term& x, const Dims& axes) {
       largest, 0);
   return shift + Map(Opcode::kLog,
                      ReduceAxes(kSum, Map(Opcode::kExp, real - shift), axes));
-}
-
-Dims AxesFrom(int first, int rank) {
-  Dims axes(rank - first);
-  std::iota(axes.begin(), axes.end(), first);
-  return axes;
 }
 
 absl::Status LowerReduction(Lowering& op, Formula formula) {

@@ -1,6 +1,7 @@
 #include "src/model/operators/table.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <initializer_list>
 #include <span>
 #include <string>
@@ -73,6 +74,12 @@ absl::Status CheckSameTypes(const Graph& graph, const Node& node) {
     }
   }
   return absl::OkStatus();
+}
+
+absl::Status CheckNorm(const Graph& graph, const Node& node) {
+  if (AttributeOr<int64_t>(node, "stash_type", 1) != 1)
+    return absl::UnimplementedError("its stash_type is not float32");
+  return CheckSameTypes(graph, node);
 }
 
 absl::Status CheckChoice(const Node& node, std::string_view attribute,

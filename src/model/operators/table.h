@@ -106,6 +106,9 @@ const Operator* FindOperator(const Node& node);
 // An Operator::check that all inputs have one type.
 absl::Status CheckSameTypes(const Graph& graph, const Node& node);
 
+// The same, and that the statistics are to be taken in float32.
+absl::Status CheckNorm(const Graph& graph, const Node& node);
+
 // Declines a string attribute that is present and none of `choices`.
 absl::Status CheckChoice(const Node& node, std::string_view attribute,
                          std::initializer_list<std::string_view> choices);
