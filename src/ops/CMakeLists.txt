@@ -21,6 +21,7 @@ endif()
 if(GRAPHLEASE_BUILD_PLUGIN)
   add_library(graphlease_kernels STATIC
     attention.cc
+    cached_attention.cc
     checks.cc
     convolution_cudnn.cc
     convolution_tiled.cc
@@ -37,6 +38,7 @@ if(GRAPHLEASE_BUILD_PLUGIN)
     norm.cc
     program.cc
     reduce.cc
+    row_product.cc
     rows.cc
     scan.cc
     softmax.cc
@@ -48,6 +50,7 @@ if(GRAPHLEASE_BUILD_PLUGIN)
     cudnn/plan_store.cc
     device/attention_general.cu
     device/attention_tensor_core.cu
+    device/cached_attention_kernel.cu
     device/convolution_tiled.cu
     device/expression_float.cu
     device/expression_general.cu
@@ -57,6 +60,7 @@ if(GRAPHLEASE_BUILD_PLUGIN)
     device/move_kernel.cu
     device/norm_kernel.cu
     device/reduce_kernel.cu
+    device/row_product_kernel.cu
     device/scan_kernel.cu
     device/scatter_kernel.cu
     device/softmax_kernel.cu

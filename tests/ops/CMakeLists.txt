@@ -18,6 +18,7 @@ graphlease_add_test(ops_gpu_test
   SOURCES
     attention_test.cc
     chain_test.cc
+    decoding_test.cc
     elementwise_test.cc
     gather_test.cc
     image_test.cc

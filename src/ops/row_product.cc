@@ -1,0 +1,195 @@
+#include "src/ops/row_product.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "src/base/status_macros.h"
+#include "src/ops/checks.h"
+#include "src/ops/device/indexer.h"
+#include "src/ops/device/row_product_kernel.h"
+#include "src/ops/launch_shapes.h"
+#include "src/ops/matmul_paths.h"
+#include "src/ops/traversal.h"
+#include "src/session/library_support.h"
+
+namespace graphlease::kernels {
+namespace {
+
+using Params = RowProductParams;
+
+constexpr int kChunkBytes = 16;
+
+absl::Status CheckOperands(const Checker& checker, const RowProduct& product,
+                           const RowProduct::Norm& norm) {
+  constexpr auto kFloat = Expected::Kind::kFloat;
+  GL_RETURN_IF_ERROR(
+      checker.Check("a", product.a, {.kind = kFloat, .rank = 2}));
+  GL_RETURN_IF_ERROR(
+      checker.Check("b", product.b, {.kind = kFloat, .rank = 2}));
+  const int64_t m = product.a.layout.dims[0];
+  const int64_t k = product.b.layout.dims[0];
+  const int64_t n = product.b.layout.dims[1];
+  const int64_t parts = product.gating == Gating::kNone ? 1 : 2;
+  if (m > kMaxProductRows || k == 0 || std::max(k, n) > kMaxRowProductExtent ||
+      n % parts != 0) {
+    return checker.Refuse(
+        "it takes up to 8 rows, 1 to 2^28 terms, up to 2^28 columns, and an "
+        "even number of those for gating");
+  }
+  const DataType type = product.b.layout.type;
+  if (product.norm.has_value() && !NormalizedRowsFit(m, k, SizeOf(type)))
+    return checker.Refuse("the rows are too long to be normalized in it");
+
+  bool has_gaps = false;
+  const auto check = [&](const char* name, const auto& tensor, const Dims& dims,
+                         std::optional<DataType> exact = std::nullopt) {
+    GL_RETURN_IF_ERROR(checker.Check(
+        name, tensor, {.kind = kFloat, .type = exact, .dims = dims}));
+    has_gaps |= dims.back() > 1 && tensor.layout.strides.back() != 1;
+    return absl::OkStatus();
+  };
+  GL_RETURN_IF_ERROR(check("a", product.a, {m, k},
+                           product.norm ? product.a.layout.type : type));
+  if (norm.scale) GL_RETURN_IF_ERROR(check("scale", *norm.scale, {k}));
+  if (norm.shift) GL_RETURN_IF_ERROR(check("shift", *norm.shift, {k}));
+  if (product.bias) GL_RETURN_IF_ERROR(check("bias", *product.bias, {n}));
+  if (product.residual)
+    GL_RETURN_IF_ERROR(check("residual", *product.residual, {m, n}));
+  GL_RETURN_IF_ERROR(check("output", product.output, {m, n / parts}));
+  return has_gaps ? checker.Refuse("all but `b` need a last stride of one")
+                  : absl::OkStatus();
+}
+
+Params::Operand OperandOf(const Layout& layout) {
+  return {ByteOffset(layout),
+          layout.dims.size() == 2 ? ByteStride(layout, 0) : 0, layout.type,
+          true};
+}
+
+Params::Operand OperandOf(const std::optional<Input>& input) {
+  return input.has_value() ? OperandOf(input->layout) : Params::Operand{};
+}
+
+WeightAccess ChooseAccess(Recorder& recorder, const RowProduct& product,
+                          const RowProduct::Norm& norm) {
+  const auto is_aligned = [&](const std::optional<Input>& input) {
+    return !input.has_value() ||
+           HasAlignedRows(recorder, input->buffer, input->layout, kChunkBytes);
+  };
+  const Layout& b = product.b.layout;
+  const int size = SizeOf(b.type);
+  if (b.dims[0] * size % kChunkBytes != 0 || !is_aligned(product.a) ||
+      !is_aligned(norm.scale) || !is_aligned(norm.shift))
+    return WeightAccess::kElements;
+  const Layout columns = {
+      b.type, b.offset, {b.dims[1], b.dims[0]}, {b.strides[1], b.strides[0]}};
+  if (HasAlignedRows(recorder, product.b.buffer, columns, kChunkBytes))
+    return WeightAccess::kDownColumns;
+  return product.gating == Gating::kNone && b.dims[1] % 2 == 0 &&
+                 HasAlignedRows(recorder, product.b.buffer, b, 2 * size)
+             ? WeightAccess::kAlongRows
+             : WeightAccess::kElements;
+}
+
+void PairColumns(Gating gating, Params& params) {
+  params.gated = gating != Gating::kNone;
+  params.pairs = (params.columns + 1) / 2;
+  params.pair_step = params.gated ? 1 : 2;
+  params.pair_starts[gating == Gating::kSecondHalf ? 0 : 1] =
+      params.gated ? params.pairs : 1;
+}
+
+int64_t ShareCount(const Params& params) {
+  return DivideRoundingUp(int64_t{params.k} * SizeOf(params.b.type),
+                          Params::kShareBytes);
+}
+
+// The warps that it takes to hold all rows while they are normalized.
+int64_t NormWarps(const Params& params) {
+  return params.normalizes
+             ? params.m * DivideRoundingUp(params.k, int64_t{kWarpSize} *
+                                                         Params::kHeldElements)
+             : 0;
+}
+
+// As few as hold a tile in one round, or else in equal rounds.
+int WarpCount(const Params& params) {
+  const int64_t shares = ShareCount(params);
+  const int64_t rounds = DivideRoundingUp(shares, Params::kMaxWarps);
+  return static_cast<int>(std::max<int64_t>(
+      {DivideRoundingUp(shares, rounds), (params.m + 1) / 2,
+       std::min<int64_t>(NormWarps(params), Params::kMaxWarps)}));
+}
+
+// Returns its size.
+int LayOutSharedMemory(bool loops, Params& params) {
+  // A warp finishes two rows, even if the second is not there.
+  params.sums_bytes =
+      (params.m + 1) / 2 * 2 * 2 * Params::kTilePairs * Params::kSumsBytes;
+  const int sums = (loops ? 2 : 1) * params.sums_bytes;
+  if (!params.normalizes) return sums;
+  // An odd number of steps spreads the rows over the banks.
+  const int steps = static_cast<int>(DivideRoundingUp(
+      params.k * SizeOf(params.b.type) + kChunkBytes, Params::kStepBytes));
+  const int vector = loops ? (params.k + 3) / 4 * 4 * int{sizeof(float)} : 0;
+  params.scale_start = sums;
+  params.shift_start = sums + vector;
+  params.rows_start = sums + 2 * vector;
+  params.rows_pitch = (steps | 1) * Params::kStepBytes;
+  return params.rows_start + params.m * params.rows_pitch;
+}
+
+}  // namespace
+
+absl::Status Launch(Recorder& recorder, const RowProduct& product) {
+  const RowProduct::Norm norm = product.norm.value_or(RowProduct::Norm());
+  GL_RETURN_IF_ERROR(
+      CheckOperands(Checker(recorder, "row product"), product, norm));
+  if (ElementCount(product.output.layout.dims) == 0) return absl::OkStatus();
+
+  const Layout& b = product.b.layout;
+  Params params = {.a = OperandOf(product.a.layout),
+                   .scale = OperandOf(norm.scale),
+                   .shift = OperandOf(norm.shift),
+                   .b = OperandOf(b),
+                   .bias = OperandOf(product.bias),
+                   .residual = OperandOf(product.residual),
+                   .output = OperandOf(product.output.layout),
+                   .b_column_stride = ByteStride(b, 1),
+                   .m = static_cast<int>(product.a.layout.dims[0]),
+                   .k = static_cast<int>(b.dims[0]),
+                   .columns = static_cast<int>(b.dims[1]),
+                   .alpha = product.alpha,
+                   .activation = product.activation,
+                   .normalizes = product.norm.has_value(),
+                   .subtract_mean = norm.subtract_mean,
+                   .epsilon = norm.epsilon,
+                   .inverse_k = 1 / static_cast<float>(b.dims[0])};
+  PairColumns(product.gating, params);
+  const int warps = WarpCount(params);
+  params.warps_per_row = std::max(warps / params.m, 1);
+  // No more than run at once, so that few repeat the norm.
+  constexpr int kResidentWarps = 16;
+  const int64_t resident =
+      int64_t{internal::DeviceOf(recorder).multiprocessors} *
+      (kResidentWarps / warps);
+  const int64_t tiles = DivideRoundingUp(params.pairs, Params::kTilePairs);
+  const WeightAccess access = ChooseAccess(recorder, product, norm);
+  const bool loops = access == WeightAccess::kElements ||
+                     std::max(ShareCount(params), NormWarps(params)) > warps ||
+                     tiles > 2 * resident;
+  const LaunchShape shape = {
+      .grid = dim3(loops ? std::min(tiles, resident) : tiles),
+      .block = dim3(warps * kWarpSize),
+      .shared_bytes = static_cast<size_t>(LayOutSharedMemory(loops, params)),
+      .waits_on_predecessor = true};
+  return recorder.Launch(
+      "row_product", RowProductKernelFor(b.type, access, loops), shape,
+      product.a.buffer, BufferOf(norm.scale), BufferOf(norm.shift),
+      product.b.buffer, BufferOf(product.bias), BufferOf(product.residual),
+      product.output.buffer, params);
+}
+
+}  // namespace graphlease::kernels
