@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
 #include "src/ops/attention.h"
+#include "src/ops/cached_attention.h"
 #include "src/ops/elements.h"
 #include "src/ops/elementwise.h"
 #include "src/ops/gather.h"
@@ -15,6 +16,7 @@
 #include "src/ops/matmul.h"
 #include "src/ops/norm.h"
 #include "src/ops/reduce.h"
+#include "src/ops/row_product.h"
 #include "src/ops/scan.h"
 #include "src/ops/softmax.h"
 #include "src/ops/top_k.h"
@@ -110,11 +112,7 @@ struct StepTranslator {
                                .axis = step.axis,
                                .output = Write(step.out),
                                .index_error = index_errors.FlagFor(name)};
-    const model::Buffer& out = loaded.plan.buffers[step.out.buffer];
-    if (out.kind == BufferKind::kOutput &&
-        std::ranges::count(outputs_in_place, static_cast<size_t>(out.index)) >
-            0)
-      result.data.reset();
+    if (IsInPlace(step.out)) result.data.reset();
     if (step.reduction) result.reduction = Convert(*step.reduction);
     return result;
   }
@@ -163,6 +161,42 @@ struct StepTranslator {
             .allow_tf32 = loaded.allow_tf32};
   }
 
+  kernels::RowProduct operator()(const model::RowProduct& step) const {
+    kernels::RowProduct result = {.a = Read(step.a),
+                                  .b = Read(step.b),
+                                  .alpha = step.alpha,
+                                  .bias = Read(step.bias),
+                                  .residual = Read(step.residual),
+                                  .activation = step.activation,
+                                  .gating = step.gating,
+                                  .output = Write(step.out)};
+    if (const auto& norm = step.norm) {
+      result.norm = {norm->subtract_mean, norm->epsilon, Read(norm->scale),
+                     Read(norm->shift)};
+    }
+    return result;
+  }
+
+  kernels::CachedAttention operator()(
+      const model::CachedAttention& step) const {
+    kernels::CachedAttention result = {
+        .query = Read(step.q),
+        .keys = CacheOf(step.keys),
+        .values = CacheOf(step.values),
+        .position = Read(step.position),
+        .index_error = step.position ? index_errors.FlagFor(name) : nullptr,
+        .mask = Read(step.mask),
+        .scale = step.scale,
+        .zero_masked_rows = step.zero_masked_rows,
+        .caches_are_idle = step.caches_are_idle,
+        .output = Write(step.out)};
+    if (const auto& rotation = step.rotation) {
+      result.rotation = {Read(rotation->cos), Read(rotation->sin),
+                         rotation->pairing};
+    }
+    return result;
+  }
+
   kernels::Convolution operator()(const model::Convolution& step) const {
     return {
         .form = step.form,
@@ -188,6 +222,22 @@ struct StepTranslator {
     for (const model::Taps& taps : step.axes)
       result.axes.push_back({Read(taps.sources), Read(taps.weights)});
     return result;
+  }
+
+  kernels::CachedAttention::Cache CacheOf(
+      const model::CacheUpdate& update) const {
+    kernels::CachedAttention::Cache cache = {.entry = Read(update.entry),
+                                             .present = Write(update.present)};
+    if (!IsInPlace(update.present)) cache.past = Read(update.past);
+    return cache;
+  }
+
+  // Whether this run has the output at the address of the input it updates.
+  bool IsInPlace(const View& view) const {
+    const model::Buffer& buffer = loaded.plan.buffers[view.buffer];
+    return buffer.kind == BufferKind::kOutput &&
+           std::ranges::count(outputs_in_place,
+                              static_cast<size_t>(buffer.index)) > 0;
   }
 
   kernels::Input Read(const View& view) const {

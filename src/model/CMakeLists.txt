@@ -42,6 +42,8 @@ add_library(graphlease_model STATIC
   plan.cc
   planner.cc
   rewrites/attention.cc
+  rewrites/buffer_uses.cc
+  rewrites/cached_attention.cc
   rewrites/channels_last.cc
   rewrites/common_steps.cc
   rewrites/convolution.cc
@@ -57,9 +59,17 @@ add_library(graphlease_model STATIC
   rewrites/merged_products.cc
   rewrites/norm_affine.cc
   rewrites/norm_sum.cc
+  rewrites/outer_products.cc
   rewrites/output_buffers.cc
   rewrites/precision.cc
   rewrites/product_epilogue.cc
+  rewrites/regular_gathers.cc
+  rewrites/rotary_attention.cc
+  rewrites/row_gates.cc
+  rewrites/row_norms.cc
+  rewrites/row_products.cc
+  rewrites/row_sums.cc
+  rewrites/terms.cc
   scratch.cc
   step.cc
   support.cc

@@ -82,6 +82,24 @@ std::string Title(const Attention& step) {
                       step.causal ? "+causal" : "");
 }
 
+std::string Title(const RowProduct& step) {
+  constexpr std::array kActivations = {"", "+relu", "+silu", "+gelu_tanh",
+                                       "+gelu"};
+  const char* norm = "";
+  if (step.norm) norm = step.norm->subtract_mean ? "+layer_norm" : "+rms_norm";
+  return absl::StrCat("RowMatMul", norm, step.alpha != 1 ? "+scale" : "",
+                      step.bias ? "+bias" : "",
+                      step.residual ? "+residual" : "",
+                      kActivations[static_cast<int>(step.activation)],
+                      step.gating == Gating::kNone ? "" : "+gate");
+}
+
+std::string Title(const CachedAttention& step) {
+  return absl::StrCat("CachedAttention(", step.position ? "fixed" : "growing",
+                      ")", step.rotation ? "+rotary" : "",
+                      step.mask ? "+mask" : "");
+}
+
 std::string Title(const Convolution& step) {
   return absl::StrCat(
       step.form.transposed ? "ConvTranspose" : "Conv", step.bias ? "+bias" : "",

@@ -32,8 +32,8 @@ struct TensorType {
   Dims dims;
 };
 
-// An output that a Scatter makes from an input which no later step reads. The
-// two may be the same memory, and the Scatter then need not copy.
+// An output that a Scatter or a CachedAttention makes from an input which no
+// later step reads. The two may be the same memory, which saves the copy.
 struct InPlaceUpdate {
   int input = -1;
   int output = -1;

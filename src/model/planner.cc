@@ -42,7 +42,8 @@ struct Pass {
 };
 
 // Patterns are matched while each elementwise step is still a single opcode.
-// Types are settled before the epilogues and merges, which depend on them.
+// Types are settled before the epilogues and merges, which depend on them. The
+// passes for a few rows come last, so that all shapes share their weights.
 constexpr auto kPasses = std::to_array<Pass>({
     {"dead_steps", RemoveDeadSteps},
     {"channels_last", KeepChannelsLast},
@@ -51,6 +52,8 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"layer_norm", FuseNorms},
     {"attention", FuseAttention},
     {"grouped_heads", ShareGroupedHeads},
+    {"outer_products", MultiplyOuterProducts},
+    {"regular_gathers", SliceRegularGathers},
     {"joined_halves", JoinHalves},
     {"common_steps", ShareCommonSteps},
     {"norm_affine", FuseNormAffine},
@@ -64,6 +67,12 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"elementwise_chains", FuseElementwiseChains},
     {"direct_writes", WriteDirectly},
     {"output_buffers", KeepResultsInOutputs},
+    {"row_products", MakeRowProducts},
+    {"row_sums", FuseRowSums},
+    {"row_norms", FuseRowNorms},
+    {"row_gates", FuseRowGates},
+    {"cached_attention", FuseCacheUpdates},
+    {"rotary_attention", FuseRotations},
 });
 
 // No pass, but a way to apply them; see DraftByLayers().
@@ -162,22 +171,43 @@ void Finish(Draft& draft, Plan& plan) {
 std::vector<InPlaceUpdate> FindInPlaceUpdates(const Plan& plan) {
   std::vector<InPlaceUpdate> updates;
   std::vector<int> reads_from_here(plan.buffers.size());
+  const auto consider = [&](View data, const View& out) {
+    const Buffer& from = plan.buffers[data.buffer];
+    const Buffer& to = plan.buffers[out.buffer];
+    const bool is_last_read = reads_from_here[data.buffer] == 1;
+    data.buffer = out.buffer;
+    if (from.kind == BufferKind::kInput && to.kind == BufferKind::kOutput &&
+        is_last_read && from.bytes == to.bytes &&
+        std::cmp_equal(data.count() * SizeOf(data.type), to.bytes) &&
+        SameElements(data, out))
+      updates.push_back({from.index, to.index});
+  };
   for (const Step& step : plan.steps | std::views::reverse) {
     for (const View* view : Reads(step.operation))
       ++reads_from_here[view->buffer];
-    const auto* scatter = std::get_if<Scatter>(&step.operation);
-    if (scatter == nullptr) continue;
-    const Buffer& from = plan.buffers[scatter->data.buffer];
-    const Buffer& to = plan.buffers[scatter->out.buffer];
-    View unmoved = scatter->data;
-    unmoved.buffer = scatter->out.buffer;
-    if (from.kind == BufferKind::kInput && to.kind == BufferKind::kOutput &&
-        reads_from_here[scatter->data.buffer] == 1 && from.bytes == to.bytes &&
-        std::cmp_equal(unmoved.count() * SizeOf(unmoved.type), to.bytes) &&
-        SameElements(unmoved, scatter->out))
-      updates.push_back({from.index, to.index});
+    if (const auto* scatter = std::get_if<Scatter>(&step.operation))
+      consider(scatter->data, scatter->out);
+    if (const auto* cached = std::get_if<CachedAttention>(&step.operation)) {
+      consider(cached->keys.past, cached->keys.present);
+      consider(cached->values.past, cached->values.present);
+    }
   }
   return updates;
+}
+
+void MarkIdleCaches(Plan& plan) {
+  const auto is_bound = [&plan](const CacheUpdate& cache) {
+    return plan.buffers[cache.past.buffer].kind == BufferKind::kInput &&
+           plan.buffers[cache.present.buffer].kind == BufferKind::kOutput;
+  };
+  bool has_waited = false;
+  for (Step& step : plan.steps) {
+    auto* cached = std::get_if<CachedAttention>(&step.operation);
+    if (cached == nullptr) continue;
+    cached->caches_are_idle =
+        has_waited && is_bound(cached->keys) && is_bound(cached->values);
+    has_waited = true;
+  }
 }
 
 }  // namespace
@@ -226,6 +256,7 @@ absl::StatusOr<Plan> Planner::MakePlan(
   Plan plan = {.outputs = *std::move(outputs)};
   Finish(draft, plan);
   plan.in_place_updates = FindInPlaceUpdates(plan);
+  MarkIdleCaches(plan);
   GL_RETURN_IF_ERROR(PackScratch(plan));
   return plan;
 }

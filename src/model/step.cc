@@ -53,8 +53,24 @@ List ListReads(Op& operation) {
     views = {&resample->in};
     for (auto& taps : resample->axes)
       views.insert(views.end(), {&taps.sources, &taps.weights});
+  } else if (auto* rows = std::get_if<RowProduct>(&operation)) {
+    views = {&rows->a, &rows->b};
+    if (rows->norm.has_value()) {
+      add_optional(rows->norm->scale);
+      add_optional(rows->norm->shift);
+    }
+    add_optional(rows->bias);
+    add_optional(rows->residual);
+  } else if (auto* cached = std::get_if<CachedAttention>(&operation)) {
+    views = {&cached->q, &cached->keys.entry, &cached->values.entry,
+             &cached->keys.past, &cached->values.past};
+    if (cached->rotation.has_value())
+      views.insert(views.end(),
+                   {&cached->rotation->cos, &cached->rotation->sin});
+    add_optional(cached->position);
+    add_optional(cached->mask);
   } else {
-    static_assert(std::variant_size_v<Operation> == 14,
+    static_assert(std::variant_size_v<Operation> == 16,
                   "List the new step's reads here.");
     auto& attention = std::get<Attention>(operation);
     views = {&attention.q, &attention.k, &attention.v};
@@ -68,6 +84,8 @@ List ListWrites(Op& operation) {
   List views = {std::visit([](auto& step) { return &step.out; }, operation)};
   auto* norm = std::get_if<Norm>(&operation);
   if (norm != nullptr && norm->sum.has_value()) views.push_back(&*norm->sum);
+  if (auto* cached = std::get_if<CachedAttention>(&operation))
+    views.insert(views.end(), {&cached->keys.present, &cached->values.present});
   return views;
 }
 

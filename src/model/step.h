@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
+#include "src/base/decoding.h"
 #include "src/base/expression.h"
 #include "src/model/image_steps.h"
 #include "src/model/view.h"
@@ -150,9 +151,69 @@ struct Attention {
   View out;  // As q.
 };
 
-using Operation = std::variant<Elementwise, Gather, Reduce, Scan, TopK,
-                               GatherElements, Scatter, Softmax, MatMul, Norm,
-                               Attention, Convolution, Pool, Resample>;
+// The normalization of a RowProduct's rows, rounded to the type of its `b`.
+struct RowNorm {
+  bool subtract_mean = true;
+  float epsilon = 0;
+  std::optional<View> scale;  // [k]
+  std::optional<View> shift;  // [k]
+};
+
+// out = activation(alpha * norm(a) x b + bias + residual), for kMaxProductRows
+// rows or fewer. `b`, `bias`, and the norm's scale and shift are weights. Each
+// view has its own type among float16, bfloat16 and float32, and all but `b` a
+// last stride of one.
+struct RowProduct {
+  View a;                       // [m, k]. Of b's type, unless it is normalized.
+  std::optional<RowNorm> norm;  // Only if NormalizedRowsFit.
+  View b;                       // [k, n]
+  float alpha = 1;
+  std::optional<View> bias;      // [n]
+  std::optional<View> residual;  // [m, n]
+  RowActivation activation = RowActivation::kNone;
+  Gating gating = Gating::kNone;
+  View out;  // [m, n], or [m, n / 2] with gating.
+};
+
+// A pair (x, y) becomes (x cos[0] - y sin[0], y cos[1] + x sin[1]). Elements
+// after the last pair stay as they are.
+struct Rotation {
+  View cos;  // [batch, 2, pairs], maybe broadcast.
+  View sin;
+  Pairing pairing = Pairing::kHalves;
+};
+
+struct CacheUpdate {
+  View entry;    // [batch, kv_heads, head_size]
+  View past;     // As `present`, or one key shorter in a cache that grows.
+  View present;  // [batch, kv_heads, keys, head_size]
+};
+
+// Rotates the query and the key of one token, writes the caches with that key
+// and its value in them, and attends over those as Attention does. The head
+// size is a multiple of 8. `out`, the mask and the angles have their own types.
+struct CachedAttention {
+  View q;  // [batch, heads, head_size]
+  CacheUpdate keys;
+  CacheUpdate values;
+  std::optional<Rotation> rotation;
+  // [batch]: the key that the entries replace, as an index of Gather. Without
+  // it, the caches grow.
+  std::optional<View> position;
+  std::optional<View> mask;  // [batch, heads, keys], maybe broadcast.
+  float scale = 1;
+  bool zero_masked_rows = false;
+  // Both pasts are inputs, both presents are outputs, and an earlier step of
+  // this kind, without this flag, has waited for all that preceded the run. So
+  // the caches can be read while the steps before this one still run.
+  bool caches_are_idle = false;
+  View out;  // As q.
+};
+
+using Operation =
+    std::variant<Elementwise, Gather, Reduce, Scan, TopK, GatherElements,
+                 Scatter, Softmax, MatMul, Norm, Attention, Convolution, Pool,
+                 Resample, RowProduct, CachedAttention>;
 
 struct Step {
   std::string name;  // Of the node that it chiefly comes from.

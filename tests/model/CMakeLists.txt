@@ -4,6 +4,7 @@ target_link_libraries(graphlease_plan_interpreter PUBLIC graphlease_model PRIVAT
 
 graphlease_add_test(model_test
   SOURCES
+    decoding_test.cc
     encoder.cc
     growing_decoder.cc
     image_test.cc

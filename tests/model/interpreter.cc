@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <span>
 #include <utility>
 #include <variant>
@@ -14,6 +15,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "src/base/data_type.h"
+#include "src/base/decoding.h"
 #include "src/base/expression.h"
 #include "src/base/status_macros.h"
 #include "src/model/host/evaluate.h"
@@ -48,6 +50,17 @@ void SoftmaxInPlace(std::span<double> row) {
   double sum = 0;
   for (double& x : row) sum += x = std::exp(x - largest);
   for (double& x : row) x /= sum;
+}
+
+double Activate(RowActivation activation, double x) {
+  const auto apply = [x](Opcode opcode) {
+    return Apply(opcode, DataType::kFloat64, {x}).real;
+  };
+  if (activation == RowActivation::kNone) return x;
+  if (activation == RowActivation::kSilu) return x * apply(Opcode::kSigmoid);
+  if (activation == RowActivation::kRelu) return apply(Opcode::kRelu);
+  return apply(activation == RowActivation::kGelu ? Opcode::kGelu
+                                                  : Opcode::kGeluTanh);
 }
 
 // Computes in double, and rounds once on storing.
@@ -102,18 +115,7 @@ class Machine {
       for (size_t i = 0; i < x.size(); ++i) x[i] += term[i];
     }
     if (step.sum) Write(*step.sum, x);
-    const Row ones(width, 1);
-    const Row scale = step.scale ? Read(*step.scale) : ones;
-    const Row shift = step.shift ? Read(*step.shift) : Row(width);
-    for (double* row = x.data(); row != x.data() + x.size(); row += width) {
-      const double mean =
-          step.subtract_mean ? Dot(row, ones.data(), width) / width : 0;
-      for (int64_t i = 0; i < width; ++i) row[i] -= mean;
-      const double deviation =
-          std::sqrt(Dot(row, row, width) / width + step.epsilon);
-      for (int64_t i = 0; i < width; ++i)
-        row[i] = row[i] / deviation * scale[i] + shift[i];
-    }
+    Normalize(step, width, x);
     Write(step.out, x);
     return absl::OkStatus();
   }
@@ -134,6 +136,53 @@ class Machine {
       }
     }
     return absl::OkStatus();
+  }
+
+  absl::Status Run(const RowProduct& step) {
+    const int64_t k = step.b.dims[0];
+    const int64_t n = step.b.dims[1];
+    Row a = Read(step.a);
+    if (step.norm) {
+      Normalize(*step.norm, k, a);
+      for (double& x : a)
+        x = Convert({x}, DataType::kFloat64, step.b.type).real;
+    }
+    const Row b = Read(TransposeMatrix(step.b));
+    const Row bias = step.bias ? Read(*step.bias) : Row(n);
+    Row sums = step.residual ? Read(*step.residual) : Row(step.a.dims[0] * n);
+    for (int64_t i = 0; i < std::ssize(sums); ++i)
+      sums[i] +=
+          step.alpha * Dot(&a[i / n * k], &b[i % n * k], k) + bias[i % n];
+
+    const int64_t width = step.out.dims[1];
+    const int64_t gate = step.gating == Gating::kSecondHalf ? width : 0;
+    Row out(step.out.count());
+    for (int64_t i = 0; i < std::ssize(out); ++i) {
+      const double* column = &sums[i / width * n + i % width];
+      out[i] = Activate(step.activation, column[gate]) *
+               (step.gating == Gating::kNone ? 1 : column[width - gate]);
+    }
+    Write(step.out, out);
+    return absl::OkStatus();
+  }
+
+  absl::Status Run(const CachedAttention& step) {
+    // The rotated query is kept in a buffer of its own.
+    std::vector<std::byte> query(step.q.count() * SizeOf(step.q.type));
+    buffers_.push_back(query.data());
+    const View q = DenseView(static_cast<BufferId>(buffers_.size()) - 1,
+                             step.q.type, step.q.dims);
+    Write(q, ReadRotated(step.q, step.rotation));
+    GL_RETURN_IF_ERROR(Update(step.keys, step.rotation, step.position));
+    GL_RETURN_IF_ERROR(Update(step.values, std::nullopt, step.position));
+    Attention attention = {.q = InsertAxis(q, 2),
+                           .k = step.keys.present,
+                           .v = step.values.present,
+                           .scale = step.scale,
+                           .zero_masked_rows = step.zero_masked_rows,
+                           .out = InsertAxis(step.out, 2)};
+    if (step.mask) attention.mask = InsertAxis(*step.mask, 2);
+    return Run(attention);
   }
 
   absl::Status Run(const Convolution& step) {
@@ -161,6 +210,62 @@ class Machine {
   }
 
  private:
+  template <typename AnyNorm>
+  void Normalize(const AnyNorm& norm, int64_t width, Row& x) const {
+    const Row ones(width, 1);
+    const Row scale = norm.scale ? Read(*norm.scale) : ones;
+    const Row shift = norm.shift ? Read(*norm.shift) : Row(width);
+    for (double* row = x.data(); row != x.data() + x.size(); row += width) {
+      const double mean =
+          norm.subtract_mean ? Dot(row, ones.data(), width) / width : 0;
+      for (int64_t i = 0; i < width; ++i) row[i] -= mean;
+      const double deviation =
+          std::sqrt(Dot(row, row, width) / width + norm.epsilon);
+      for (int64_t i = 0; i < width; ++i)
+        row[i] = row[i] / deviation * scale[i] + shift[i];
+    }
+  }
+
+  Row ReadRotated(const View& heads,
+                  const std::optional<Rotation>& rotation) const {
+    Row values = Read(heads);
+    if (!rotation) return values;
+    const Row cos = Read(rotation->cos);
+    const Row sin = Read(rotation->sin);
+    const int64_t pairs = rotation->cos.dims[2];
+    const bool halves = rotation->pairing == Pairing::kHalves;
+    for (int64_t head = 0; head < heads.dims[0] * heads.dims[1]; ++head) {
+      double* row = &values[head * heads.dims[2]];
+      for (int64_t i = 0; i < pairs; ++i) {
+        double& x = row[halves ? i : 2 * i];
+        double& y = row[halves ? i + pairs : 2 * i + 1];
+        const int64_t at = head / heads.dims[1] * 2 * pairs + i;
+        y = y * cos[at + pairs] +
+            std::exchange(x, x * cos[at] - y * sin[at]) * sin[at + pairs];
+      }
+    }
+    return values;
+  }
+
+  absl::Status Update(const CacheUpdate& cache,
+                      const std::optional<Rotation>& rotation,
+                      const std::optional<View>& position) {
+    Write(Slice(cache.present, 2, 0, cache.past.dims[2]), Read(cache.past));
+    const Row entries = ReadRotated(cache.entry, rotation);
+    const int64_t batches = cache.entry.dims[0];
+    const int64_t size = cache.entry.count() / batches;
+    const Row indices = position ? Read(*position) : Row(batches, -1);
+    for (int64_t batch = 0; batch < batches; ++batch) {
+      GL_ASSIGN_OR_RETURN(const int64_t key,
+                          ResolveIndex(static_cast<int64_t>(indices[batch]),
+                                       cache.present.dims[2]));
+      const auto entry = entries.begin() + batch * size;
+      Write(Select(Select(cache.present, 2, key), 0, batch),
+            {entry, entry + size});
+    }
+    return absl::OkStatus();
+  }
+
   static Row Attend(const Attention& step, const Row& q, const Row& k,
                     const Row& v_transposed, const Row& mask) {
     constexpr double kHidden = -std::numeric_limits<double>::infinity();

@@ -9,6 +9,7 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
+#include "src/base/decoding.h"
 #include "src/base/expression.h"
 #include "src/model/draft.h"
 #include "src/model/plan.h"
@@ -121,6 +122,72 @@ bool Holds(const Attention& step) {
                           step.mask->type == step.q.type)));
 }
 
+bool HasRows(const std::optional<View>& view, const Dims& dims) {
+  return !view || (IsComputeFloat(view->type) && view->dims == dims &&
+                   (dims.back() == 1 || view->strides.back() == 1));
+}
+
+bool Holds(const RowProduct& step) {
+  const int64_t m = step.a.dims[0];
+  const int64_t k = step.b.dims[0];
+  const int64_t n = step.b.dims[1];
+  const bool norm_holds = step.norm
+                              ? HasRows(step.norm->scale, {k}) &&
+                                    HasRows(step.norm->shift, {k}) &&
+                                    NormalizedRowsFit(m, k, SizeOf(step.b.type))
+                              : step.a.type == step.b.type;
+  return norm_holds && m <= kMaxProductRows && HasRows(step.a, {m, k}) &&
+         HasRows(step.bias, {n}) && HasRows(step.residual, {m, n}) &&
+         HasRows(step.out, {m, step.gating == Gating::kNone ? n : n / 2});
+}
+
+bool Holds(const CachedAttention& step) {
+  const Dims& dims = step.keys.present.dims;
+  for (const CacheUpdate* cache : {&step.keys, &step.values}) {
+    const int64_t past_keys = step.position ? dims[2] : dims[2] - 1;
+    if (!HasRows(cache->entry, {dims[0], dims[1], dims[3]}) ||
+        !HasRows(cache->past, {dims[0], dims[1], past_keys, dims[3]}) ||
+        !HasRows(cache->present, dims))
+      return false;
+    for (const View* view : {&cache->entry, &cache->past, &cache->present}) {
+      if (view->type != step.q.type) return false;
+    }
+  }
+  if (const auto& rotation = step.rotation) {
+    const Dims angles = {dims[0], 2,
+                         std::min(rotation->cos.dims.back(), dims[3] / 2)};
+    if (rotation->cos.dims != angles || rotation->sin.dims != angles)
+      return false;
+  }
+  const int64_t heads = step.q.dims[1];
+  return dims[3] % 8 == 0 && HasRows(step.q, {dims[0], heads, dims[3]}) &&
+         HasRows(step.out, step.q.dims) &&
+         (!step.position || step.position->dims == Dims{dims[0]}) &&
+         (!step.mask || step.mask->dims == Dims{dims[0], heads, dims[2]});
+}
+
+// Whether all that a step may touch while earlier ones run is safe to.
+bool StartsSafely(const Plan& plan, const Operation& operation,
+                  bool& has_waited) {
+  const auto is = [&plan](BufferKind kind, const std::optional<View>& view) {
+    return !view || plan.buffers[view->buffer].kind == kind;
+  };
+  using enum BufferKind;
+  if (const auto* rows = std::get_if<RowProduct>(&operation)) {
+    const RowNorm norm = rows->norm.value_or(RowNorm());
+    return is(kWeight, rows->b) && is(kWeight, rows->bias) &&
+           is(kWeight, norm.scale) && is(kWeight, norm.shift);
+  }
+  const auto* cached = std::get_if<CachedAttention>(&operation);
+  if (cached == nullptr) return true;
+  has_waited |= !cached->caches_are_idle;
+  return !cached->caches_are_idle ||
+         (has_waited && is(kInput, cached->keys.past) &&
+          is(kInput, cached->values.past) &&
+          is(kOutput, cached->keys.present) &&
+          is(kOutput, cached->values.present));
+}
+
 bool AreImages(const View& in, const View& out, size_t spatial_axes) {
   return in.dims.size() == spatial_axes + 2 && in.rank() == out.rank() &&
          IsComputeFloat(in.type) && in.type == out.type && IsDense(out);
@@ -198,9 +265,11 @@ absl::Status CheckScratch(const Plan& plan) {
 
 absl::Status CheckContract(const Plan& plan) {
   std::vector<size_t> bytes_written(plan.buffers.size());
+  bool has_waited = false;
   for (const Step& step : plan.steps) {
     bool holds = std::visit(
         [](const auto& operation) { return Holds(operation); }, step.operation);
+    holds &= StartsSafely(plan, step.operation, has_waited);
     for (const View* view : Reads(step.operation)) {
       const Buffer& buffer = plan.buffers[view->buffer];
       holds &= StaysInside(*view, buffer) &&

@@ -128,8 +128,8 @@ TEST(PlannerTest, AWeightComputedFromShapesIsNotShared) {
 
 TEST(PlannerTest, HalfPrecisionSaturatesLargeWeights) {
   TestGraph g;
-  g.Output(g.Op("MatMul", {g.Input(Tensor({1, 1}, {1})),
-                           g.Constant(Tensor({1, 2}, {-3e38, 0.5}))}));
+  g.Output(g.Op("MatMul", {g.Input(Tensor({1, 2}, {1, 0})),
+                           g.Constant(Tensor({2, 2}, {-3e38, 0.5, 0, 0}))}));
   ASSERT_OK_AND_ASSIGN(const auto outputs,
                        g.Run({.precision = Precision::kFloat16}));
   EXPECT_EQ(outputs[0].type, DataType::kFloat32);

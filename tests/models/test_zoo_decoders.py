@@ -1,6 +1,7 @@
 """GPT-2 and Llama from both of PyTorch's exporters, against the CPU provider at every token."""
 
 import dataclasses
+import re
 
 import pytest
 
@@ -48,12 +49,16 @@ def zoo(request):
     yield from serve(request, preload=["transformers.models.llama.modeling_llama"])
 
 
-def assert_fused(report, decoder):
+def steps_of(report):
     text = report["subgraphs"][0]["plan"]["text"]
-    steps = [line.split()[1] for line in text.splitlines()[1:]]
+    return text, [line.split()[1] for line in text.splitlines()[1:]]
+
+
+def assert_fused(report, decoder):
+    text, steps = steps_of(report)
 
     def count(kind):
-        return sum(kind in step for step in steps)
+        return sum(kind.lower() in step.lower() for step in steps)
 
     assert count("Attention") == decoder.layers, text
     assert count("Norm") == 2 * decoder.layers + 1, text
@@ -69,6 +74,18 @@ def test_prefill_and_decoding_are_planned_fused(zoo, export, sizes):
     unplanned = provider.session(zoo.path(export), plan_only=True)
     feed = model.typed(unplanned, export.model.feed(*sizes))
     assert_fused(provider.plan(zoo.path(export), feed), export.model)
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+@pytest.mark.parametrize("export", TINY, ids=str)
+def test_a_layer_of_one_token_is_five_steps(zoo, export, batch):
+    unplanned = provider.session(zoo.path(export), plan_only=True)
+    feed = model.typed(unplanned, export.model.feed(batch, 7, 1))
+    text, steps = steps_of(provider.plan(zoo.path(export), feed))
+    first = next(i for i, step in enumerate(steps) if "Attention" in step)
+    kinds = [re.match(r"\w+", step)[0] for step in steps[first:]]
+    # A layer's first product comes before its attention, and the logits' after the last.
+    assert kinds == (["CachedAttention"] + ["RowMatMul"] * 4) * export.model.layers, text
 
 
 @pytest.mark.gpu

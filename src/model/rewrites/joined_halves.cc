@@ -2,6 +2,7 @@
 // another axis of extent two.
 
 #include <cstdint>
+#include <numeric>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -55,10 +56,13 @@ std::optional<Elementwise> Join(const Dataflow& flow, const Elementwise& first,
   const Scaled b = StripNegation(flow, second.inputs[0]);
   const std::optional<View> from = Pair(a.view, b.view);
   const std::optional<View> to = Pair(first.out, second.out);
-  if (!from.has_value() || !to.has_value() || !draft.IsWhole(*to))
-    return std::nullopt;
+  if (!from.has_value() || !to.has_value()) return std::nullopt;
+  Dims order(to->dims.size());
+  std::iota(order.begin(), order.end(), 0);
+  if (!IsDense(*to)) order = MemoryOrder(*to);
+  if (!draft.IsWhole(Permute(*to, order))) return std::nullopt;
 
-  Elementwise joined = MakeCopy(*from, *to);
+  Elementwise joined = MakeCopy(Permute(*from, order), Permute(*to, order));
   if (a.factor == 1 && b.factor == 1) return joined;
   std::vector<Step> none;
   const View signs =
@@ -66,8 +70,8 @@ std::optional<Elementwise> Join(const Dataflow& flow, const Elementwise& first,
           .Generate(type, {2, 1},
                     [&](int64_t i) { return Number{(i == 0 ? a : b).factor}; })
           .value();
-  const uint8_t sign =
-      AppendInput(joined, Broadcast(signs, to->dims).value(), type);
+  const uint8_t sign = AppendInput(
+      joined, Permute(Broadcast(signs, to->dims).value(), order), type);
   joined.expression.push_back({Opcode::kMul, type, {0, sign}});
   return joined;
 }

@@ -108,12 +108,25 @@ std::optional<Follower> SoleFollower(const Dataflow& flow, const View& out) {
   return Follower{index, formula->opcode, std::move(second), std::move(result)};
 }
 
-std::optional<View> Destination(const Draft& draft, const Elementwise& copy) {
-  const View& from = copy.inputs[0];
-  Dims order(from.dims.size());
+std::optional<View> AsRows(const View& view, const Dims& dims) {
+  if (view.count() != ElementCount(dims)) return std::nullopt;
+  std::optional<View> rows = Reshape(view, dims);
+  if (!rows.has_value()) return std::nullopt;
+  if (dims.back() == 1) rows->strides.back() = 1;
+  return rows->strides.back() == 1 ? rows : std::nullopt;
+}
+
+Dims MemoryOrder(const View& view) {
+  Dims order(view.dims.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, std::greater(),
-                    [&from](int64_t axis) { return from.strides[axis]; });
+                    [&view](int64_t axis) { return view.strides[axis]; });
+  return order;
+}
+
+std::optional<View> Destination(const Draft& draft, const Elementwise& copy) {
+  const View& from = copy.inputs[0];
+  const Dims order = MemoryOrder(from);
   if (!draft.IsWhole(Permute(from, order))) return std::nullopt;
   return Permute(copy.out, order);
 }

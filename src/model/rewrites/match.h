@@ -3,8 +3,10 @@
 #ifndef GRAPHLEASE_SRC_MODEL_REWRITES_MATCH_H_
 #define GRAPHLEASE_SRC_MODEL_REWRITES_MATCH_H_
 
+#include <algorithm>
 #include <array>
 #include <optional>
+#include <variant>
 
 #include "src/base/expression.h"
 #include "src/model/draft.h"
@@ -56,6 +58,20 @@ struct Follower {
 
 // Empty unless it is that output's only reader, and fills a scratch buffer.
 std::optional<Follower> SoleFollower(const Dataflow& flow, const View& out);
+
+// Lets a pass with nothing to match return before it builds anything.
+template <typename T>
+bool HasStep(const Draft& draft) {
+  return std::ranges::any_of(draft.steps, [](const Step& step) {
+    return std::holds_alternative<T>(step.operation);
+  });
+}
+
+// `view` in `dims`, if strides can express that with a last one of one.
+std::optional<View> AsRows(const View& view, const Dims& dims);
+
+// The order of its axes in which `view` goes through memory, for Permute.
+Dims MemoryOrder(const View& view);
 
 // If `copy` moves each element of its source's buffer exactly once, where they
 // go, in the order in which they lie in that buffer.

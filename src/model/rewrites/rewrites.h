@@ -32,6 +32,14 @@ void FuseAttention(Draft& draft, const PlannerOptions& options);
 // Has attention read key and value heads from before they were repeated.
 void ShareGroupedHeads(Draft& draft, const PlannerOptions& options);
 
+// Turns a product whose sums have one term, such as that of a rotary
+// embedding's positions and frequencies, into an elementwise step.
+void MultiplyOuterProducts(Draft& draft, const PlannerOptions& options);
+
+// Turns a gather whose indices are known and evenly spaced into a slice. This
+// is how exporters read a padding mask.
+void SliceRegularGathers(Draft& draft, const PlannerOptions& options);
+
 // Turns a concatenation of two like slices, either maybe negated, into one
 // elementwise step. This is how a rotary embedding swaps its halves.
 void JoinHalves(Draft& draft, const PlannerOptions& options);
@@ -76,6 +84,25 @@ void WriteDirectly(Draft& draft, const PlannerOptions& options);
 // Keeps a tensor that is both output and read again, such as a decoder's cache,
 // in the output alone.
 void KeepResultsInOutputs(Draft& draft, const PlannerOptions& options);
+
+// Turns a product of a few rows with a weight into a RowProduct.
+void MakeRowProducts(Draft& draft, const PlannerOptions& options);
+
+// Moves the residual and bias that a norm adds to a RowProduct into the latter.
+void FuseRowSums(Draft& draft, const PlannerOptions& options);
+
+// Moves the norm before a RowProduct into it.
+void FuseRowNorms(Draft& draft, const PlannerOptions& options);
+
+// Moves SiLU, or a gated activation of merged columns, into a RowProduct.
+void FuseRowGates(Draft& draft, const PlannerOptions& options);
+
+// Joins the attention of one token with the updates of its two caches, fixed or
+// growing.
+void FuseCacheUpdates(Draft& draft, const PlannerOptions& options);
+
+// Moves the rotary embedding of a query and a key into their CachedAttention.
+void FuseRotations(Draft& draft, const PlannerOptions& options);
 
 }  // namespace graphlease::model
 

@@ -1,0 +1,116 @@
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <utility>
+
+#include "src/base/decoding.h"
+#include "src/base/expression.h"
+#include "src/model/draft.h"
+#include "src/model/plan.h"
+#include "src/model/planner.h"
+#include "src/model/rewrites/buffer_uses.h"
+#include "src/model/rewrites/dataflow.h"
+#include "src/model/rewrites/match.h"
+#include "src/model/rewrites/rewrites.h"
+#include "src/model/rewrites/terms.h"
+#include "src/model/step.h"
+#include "src/model/view.h"
+
+namespace graphlease::model {
+namespace {
+
+// activation(one input), maybe times another.
+struct Gated {
+  RowActivation activation = RowActivation::kNone;
+  int gate = 0;
+  std::optional<int> other;
+};
+
+std::optional<Gated> AsGated(const Elementwise& step) {
+  std::optional<Polynomial> sum = AsPolynomial(step);
+  if (!sum.has_value() || sum->size() != 1 || sum->front().coefficient != 1)
+    return std::nullopt;
+  auto& factors = sum->front().factors;
+  const auto take = [&factors](const auto& wanted) -> std::optional<Factor> {
+    const auto found = std::ranges::find_if(factors, wanted);
+    if (found == factors.end()) return std::nullopt;
+    const Factor factor = *found;
+    factors.erase(found);
+    return factor;
+  };
+  const std::optional<Factor> function =
+      take([](Factor factor) { return factor.opcode != Opcode::kInput; });
+  if (!function.has_value()) return std::nullopt;
+  Gated gated = {.gate = function->input};
+  const auto is_gate = [&gated](Factor factor) {
+    return factor == Factor{Opcode::kInput, gated.gate};
+  };
+  if (function->opcode == Opcode::kRelu) {
+    gated.activation = RowActivation::kRelu;
+  } else if (function->opcode == Opcode::kGelu) {
+    gated.activation = RowActivation::kGelu;
+  } else if (function->opcode == Opcode::kGeluTanh) {
+    gated.activation = RowActivation::kGeluTanh;
+  } else if (function->opcode == Opcode::kSigmoid && take(is_gate)) {
+    gated.activation = RowActivation::kSilu;
+  } else {
+    return std::nullopt;
+  }
+  if (factors.empty()) return gated;
+  if (factors.size() > 1 || factors[0].opcode != Opcode::kInput)
+    return std::nullopt;
+  gated.other = factors[0].input;
+  return gated;
+}
+
+std::optional<RowProduct> WithActivation(const Elementwise& step,
+                                         RowProduct product) {
+  const std::optional<Gated> gated = AsGated(step);
+  if (!gated.has_value() || product.activation != RowActivation::kNone)
+    return std::nullopt;
+  const View& gate = step.inputs[gated->gate];
+  Dims dims = product.out.dims;
+  if (gated->other.has_value()) {
+    if (dims[1] % 2 != 0) return std::nullopt;
+    dims[1] /= 2;
+    View activated = Slice(product.out, 1, 0, dims[1]);
+    View other = Slice(product.out, 1, dims[1], dims[1]);
+    product.gating = gate.offset == activated.offset ? Gating::kFirstHalf
+                                                     : Gating::kSecondHalf;
+    if (product.gating == Gating::kSecondHalf) std::swap(activated, other);
+    if (!SameElements(gate, activated) ||
+        !SameElements(step.inputs[*gated->other], other))
+      return std::nullopt;
+  } else if (!SameElements(gate, product.out)) {
+    return std::nullopt;
+  }
+  std::optional<View> out = AsRows(step.out, dims);
+  if (!out.has_value()) return std::nullopt;
+  product.activation = gated->activation;
+  product.out = *std::move(out);
+  return product;
+}
+
+}  // namespace
+
+void FuseRowGates(Draft& draft, const PlannerOptions& /*options*/) {
+  if (!HasStep<RowProduct>(draft)) return;
+  const BufferUses uses(draft);
+  Dataflow flow(draft);
+  for (int index = 0; index < flow.size(); ++index) {
+    const auto* step = flow.Get<Elementwise>(index);
+    if (step == nullptr || step->inputs.empty()) continue;
+    const View& first = step->inputs[0];
+    const int producer = flow.ProducerIndex(first);
+    const auto* product = flow.Get<RowProduct>(producer);
+    if (product == nullptr || !uses.IsReadOnlyBy(first, index) ||
+        !draft.Is(BufferKind::kScratch, first))
+      continue;
+    if (std::optional<RowProduct> fused = WithActivation(*step, *product)) {
+      draft.steps[index].name = draft.steps[producer].name;
+      flow.Replace(index, *std::move(fused));
+    }
+  }
+}
+
+}  // namespace graphlease::model

@@ -1,0 +1,73 @@
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <variant>
+
+#include "src/base/decoding.h"
+#include "src/model/draft.h"
+#include "src/model/plan.h"
+#include "src/model/planner.h"
+#include "src/model/rewrites/rewrites.h"
+#include "src/model/step.h"
+#include "src/model/view.h"
+
+namespace graphlease::model {
+namespace {
+
+// A shorter sum would leave most of the kernel's lanes without a term.
+constexpr int64_t kMinTerms = 32;
+
+RowActivation ForRows(Activation activation) {
+  switch (activation) {
+    case Activation::kNone:
+      break;
+    case Activation::kRelu:
+      return RowActivation::kRelu;
+    case Activation::kGeluTanh:
+      return RowActivation::kGeluTanh;
+    case Activation::kGelu:
+      return RowActivation::kGelu;
+  }
+  return RowActivation::kNone;
+}
+
+std::optional<RowProduct> ForRows(const Draft& draft, const MatMul& product) {
+  if (product.b.rank() != 2 || product.out.rank() != 2) return std::nullopt;
+  const int64_t k = product.b.dims[0];
+  const int64_t n = product.b.dims[1];
+  if (product.out.dims[0] > kMaxProductRows || k < kMinTerms ||
+      k > kMaxRowProductExtent || n > kMaxRowProductExtent ||
+      product.a.strides[1] != 1 || !draft.Is(BufferKind::kWeight, product.b))
+    return std::nullopt;
+  RowProduct rows = {.a = product.a,
+                     .b = product.b,
+                     .alpha = product.alpha,
+                     .bias = product.bias,
+                     .residual = product.residual,
+                     .activation = ForRows(product.activation),
+                     .out = product.out};
+  // In a single row, a residual looks like a bias.
+  if (rows.bias.has_value() && !draft.Is(BufferKind::kWeight, *rows.bias)) {
+    if (rows.residual.has_value() &&
+        !(rows.out.dims[0] == 1 &&
+          draft.Is(BufferKind::kWeight, *rows.residual)))
+      return std::nullopt;
+    rows.bias.reset();
+    if (rows.residual.has_value()) rows.bias = Select(*rows.residual, 0, 0);
+    rows.residual = Broadcast(*product.bias, rows.out.dims);
+  }
+  return rows;
+}
+
+}  // namespace
+
+void MakeRowProducts(Draft& draft, const PlannerOptions& /*options*/) {
+  for (Step& step : draft.steps) {
+    const auto* product = std::get_if<MatMul>(&step.operation);
+    if (product == nullptr) continue;
+    if (std::optional<RowProduct> rows = ForRows(draft, *product))
+      step.operation = *std::move(rows);
+  }
+}
+
+}  // namespace graphlease::model

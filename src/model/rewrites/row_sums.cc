@@ -1,0 +1,84 @@
+// This frees the norm of all but one input, so that it can join the product
+// after it.
+
+#include <optional>
+#include <utility>
+
+#include "src/base/data_type.h"
+#include "src/base/decoding.h"
+#include "src/model/draft.h"
+#include "src/model/plan.h"
+#include "src/model/planner.h"
+#include "src/model/rewrites/dataflow.h"
+#include "src/model/rewrites/match.h"
+#include "src/model/rewrites/rewrites.h"
+#include "src/model/step.h"
+#include "src/model/view.h"
+
+namespace graphlease::model {
+namespace {
+
+bool AbsorbAddend(const Draft& draft, const Addend& addend,
+                  RowProduct& product) {
+  if (addend.indices.has_value()) return false;
+  const std::optional<View> rows = AsRows(addend.values, product.out.dims);
+  if (!rows.has_value()) return false;
+  const std::optional<View> row = CommonRow(*rows);
+  if (row.has_value() && draft.Is(BufferKind::kWeight, *row) &&
+      !product.bias.has_value()) {
+    product.bias = row;
+    return true;
+  }
+  return !std::exchange(product.residual, rows).has_value();
+}
+
+// The product behind `own`, with all the norm's other addends in it.
+std::optional<RowProduct> WithOtherAddends(const Dataflow& flow,
+                                           const Norm& norm,
+                                           const Addend& own) {
+  const auto* found = flow.Producer<RowProduct>(own.values);
+  if (found == nullptr || own.indices.has_value() ||
+      flow.SoleReader(own.values) < 0 ||
+      found->activation != RowActivation::kNone ||
+      found->gating != Gating::kNone || !SameElements(own.values, found->out))
+    return std::nullopt;
+  RowProduct product = *found;
+  for (const Addend& addend : norm.addends) {
+    if (&addend != &own && !AbsorbAddend(flow.draft(), addend, product))
+      return std::nullopt;
+  }
+  return product;
+}
+
+void MoveSum(Dataflow& flow, int index) {
+  Draft& draft = flow.draft();
+  Norm norm = *flow.Get<Norm>(index);
+  for (const Addend& addend : norm.addends) {
+    std::optional<RowProduct> product = WithOtherAddends(flow, norm, addend);
+    if (!product.has_value()) continue;
+    const View sum = norm.sum.has_value()
+                         ? *norm.sum
+                         : draft.AddScratch(DataType::kFloat32, norm.out.dims);
+    product->out = Reshape(sum, product->out.dims).value();
+    flow.InsertBefore(index,
+                      {draft.steps[flow.ProducerIndex(addend.values)].name,
+                       *std::move(product)});
+    norm.addends = {{sum}};
+    norm.sum.reset();
+    flow.Replace(index, std::move(norm));
+    return;
+  }
+}
+
+}  // namespace
+
+void FuseRowSums(Draft& draft, const PlannerOptions& /*options*/) {
+  if (!HasStep<RowProduct>(draft)) return;
+  Dataflow flow(draft);
+  for (int index = 0; index < flow.size(); ++index) {
+    const auto* norm = flow.Get<Norm>(index);
+    if (norm != nullptr && norm->addends.size() > 1) MoveSum(flow, index);
+  }
+}
+
+}  // namespace graphlease::model
