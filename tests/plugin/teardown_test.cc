@@ -13,6 +13,7 @@
 #include "graphlease/graphlease.h"
 #include "gtest/gtest.h"
 #include "tests/contract/backend/backend.h"
+#include "tests/contract/backend/sanitizer.h"
 #include "tests/plugin/plugin_fixture.h"
 #include "tests/support/status_matchers.h"
 
@@ -48,12 +49,12 @@ TEST_F(PluginTest, RunsAreOrderedWithTheCallersWork) {
 TEST_F(PluginTest, AStreamDestroyedUnseenLeavesTheSessionSafeToEnd) {
   OpenSession();
   HoldReplaysInFlight();
-  ASSERT_EQ(__real_cudaStreamDestroy(stream_), cudaSuccess);
   {
     const std::jthread opener([this] {
       std::this_thread::sleep_for(std::chrono::milliseconds(100));
       gate_->Open();
     });
+    ASSERT_EQ(__real_cudaStreamDestroy(stream_), cudaSuccess);
     session_.reset();
     EXPECT_EQ(Read(y_), kOutput);
   }
@@ -198,9 +199,11 @@ TEST_F(PluginTest, ARequiredLeaseMustExist) {
 TEST_F(PluginTest, ASessionEndsWithoutWaitingForUnrelatedWork) {
   session_.emplace(host_, OptionTexts());
   for (int run = 0; run < 3; ++run) session_->Run(x_, y_);
-  gate_.emplace(stream_);
+  if (!UnderComputeSanitizer()) gate_.emplace(stream_);
   session_.reset();
-  EXPECT_EQ(cudaStreamQuery(stream_), cudaErrorNotReady);
+  if (gate_.has_value()) {
+    EXPECT_EQ(cudaStreamQuery(stream_), cudaErrorNotReady);
+  }
   gate_.reset();
   EXPECT_EQ(cudaStreamDestroy(stream_), cudaSuccess);
 }

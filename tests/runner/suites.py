@@ -145,6 +145,9 @@ def _run_googletest(program: Program, settings: Settings, deadline: float) -> Re
     while remaining:
         with tempfile.NamedTemporaryFile("w") as flags:
             flags.write(f"--gtest_color=no\n--gtest_filter={':'.join(remaining)}\n")
+            if settings.sanitizer:
+                # It hangs on the clone() with which a death test starts by default.
+                flags.write("--gtest_death_test_use_fork\n")
             flags.flush()
             command = [*launcher, *program.command, f"--gtest_flagfile={flags.name}"]
             result = _execute(command, program.environment, deadline)
