@@ -177,7 +177,13 @@ void AllLengths(benchmark::internal::Benchmark* benchmark) {
   ForLengths(benchmark, {1, 10, 100, 1000}, kRounds);
 }
 
-BENCHMARK(Replay)->Apply(AllLengths);
+// A difference of tenths of a microsecond needs more calls than a ratio does.
+BENCHMARK(Replay)->Apply([](benchmark::internal::Benchmark* benchmark) {
+  ForLengths(benchmark, {1, 10, 100}, 10 * kRounds);
+});
+BENCHMARK(Replay)->Apply([](benchmark::internal::Benchmark* benchmark) {
+  ForLengths(benchmark, {1000}, 2 * kRounds);
+});
 BENCHMARK(ProgrammaticEdges)->Apply(AllLengths);
 BENCHMARK(NewAddresses)->Apply([](benchmark::internal::Benchmark* benchmark) {
   ForLengths(benchmark, {kBound, 10, 100, 1000}, kRounds);
