@@ -113,22 +113,6 @@ TEST_F(Simulator, ReportsAKernelOnFreedMemory) {
   EXPECT_CUDA_OK(cudaSetDevice(0));
 }
 
-TEST_F(Simulator, ReportsACopyPatchedToPageableMemory) {
-  const DeviceBuffer x({0});
-  const auto graph = CaptureGraph(stream(), [&] {
-    cudaMemcpyAsync(x.get(), counter_.get(), sizeof(int), cudaMemcpyDefault,
-                    stream());
-  });
-  cudaGraphNode_t node = nullptr;
-  size_t count = 1;
-  EXPECT_CUDA_OK(cudaGraphGetNodes(graph.get(), &node, &count));
-  const int pageable = 0;
-  cudaGraphExecMemcpyNodeSetParams1D(Instantiate(graph.get()).get(), node,
-                                     x.get(), &pageable, sizeof(int),
-                                     cudaMemcpyDefault);
-  ExpectFault("pageable");
-}
-
 TEST_F(Simulator, ReportsACudaCallFromAHostFunction) {
   cudaLaunchHostFunc(stream(), [](void*) { cudaDeviceSynchronize(); }, nullptr);
   sim::FinishWork();

@@ -122,30 +122,6 @@ TEST_F(CudaGraphs, AnUpdateMayNotChangeTheKindOfAnEdge) {
   }
 }
 
-TEST_F(CudaGraphs, ACopyCanBePatchedButPerhapsNotToAnotherKindOfMemory) {
-  const DeviceBuffer first({1});
-  const DeviceBuffer second({2});
-  const DeviceBuffer to({0});
-  const auto graph = CaptureGraph(stream(), [&] {
-    cudaMemcpyAsync(to.get(), first.get(), sizeof(int), cudaMemcpyDefault,
-                    stream());
-  });
-  const auto executable = Instantiate(graph.get());
-  const auto copy_from = [&](const int* from) {
-    return cudaGraphExecMemcpyNodeSetParams1D(executable.get(),
-                                              OnlyNodeOf(graph), to.get(), from,
-                                              sizeof(int), cudaMemcpyDefault);
-  };
-  EXPECT_CUDA_OK(copy_from(second.get()));
-  LaunchAndWait(executable);
-  EXPECT_EQ(to.Read(), Ints({2}));
-  // CUDA documents a refusal, which the simulator gives. Driver 580 accepts it.
-  counter_[0] = 3;
-  const bool accepted = copy_from(counter_.get()) == cudaSuccess;
-  LaunchAndWait(executable);
-  EXPECT_EQ(to.Read(), Ints({accepted ? 3 : 2}));
-}
-
 TEST_F(CudaGraphs, AFillCanBePatched) {
   const DeviceBuffer y({0});
   const auto graph = CaptureGraph(

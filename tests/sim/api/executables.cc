@@ -95,15 +95,6 @@ cudaGraphExecUpdateResultInfo Compare(const Executable& executable,
   return {cudaGraphExecUpdateSuccess};
 }
 
-bool MovesToPageableMemory(const Action& before, const Action& after) {
-  const auto* old_copy = std::get_if<CopyAction>(&before);
-  const auto* new_copy = std::get_if<CopyAction>(&after);
-  if (old_copy == nullptr || new_copy == nullptr) return false;
-  return !std::ranges::equal(
-      old_copy->homes, new_copy->homes,
-      [](auto was, auto is) { return !was.has_value() || is.has_value(); });
-}
-
 // Replaces `program` with a copy in which `node` does `action`, if it has it.
 bool Replace(std::shared_ptr<const Program>& program, cudaGraphNode_t node,
              const Action& action) {
@@ -111,11 +102,6 @@ bool Replace(std::shared_ptr<const Program>& program, cudaGraphNode_t node,
   for (size_t i = 0; i < copy->actions.size(); ++i) {
     Action& old = copy->actions[i];
     if (copy->nodes[i] == node) {
-      if (MovesToPageableMemory(old, action)) {
-        FailWithFault(
-            "patched a copy to pageable memory, which a GPU accepts and then "
-            "faults on");
-      }
       Require(Compare(old, action) == cudaGraphExecUpdateSuccess);
       old = action;
     } else if (auto* conditional = std::get_if<ConditionalAction>(&old);
@@ -148,7 +134,6 @@ cudaError_t cudaGraphInstantiate(cudaGraphExec_t* executable, cudaGraph_t graph,
     RequireAlive(*source.context);
     RequireUnsafeCallAllowed();
     Executable created = {.context = source.context,
-
                           .turns = AssignTurns(source.nodes)};
     for (const Node& node : source.nodes) created.edges.push_back(node.edges);
     Load(source, created);
@@ -203,16 +188,6 @@ cudaError_t cudaGraphExecKernelNodeSetParams(
     Patch(executable, node,
           MakeKernelAction(params->func, params->gridDim, params->blockDim,
                            params->sharedMemBytes, params->kernelParams));
-  });
-}
-
-cudaError_t cudaGraphExecMemcpyNodeSetParams1D(cudaGraphExec_t executable,
-                                               cudaGraphNode_t node, void* to,
-                                               const void* from, size_t bytes,
-                                               cudaMemcpyKind /*kind*/) {
-  return RuntimeCall(__func__, [&] {
-    Require(bytes > 0);
-    Patch(executable, node, MakeCopyAction(to, from, bytes));
   });
 }
 
