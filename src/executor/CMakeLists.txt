@@ -7,6 +7,7 @@ add_library(graphlease_executor STATIC
   index_errors.cc
   launch_plan.cc
   memory_budget.cc
+  plan_bin.cc
   plan_cache.cc
   plan_key.cc
   plan_table.cc

@@ -69,7 +69,9 @@ absl::StatusOr<std::shared_ptr<const LoadedPlan>> PlanCache::FindOrLoad(
     growth = growth_.Note(key, made->plan.outputs);
   }
   if (growth) OrderNext(key, *growth);
-  GL_ASSIGN_OR_RETURN(const PlanTable::Plan loaded, Load(*std::move(made)));
+  PlanTable::Plan loaded =
+      made_ahead ? bin_->NewPlan() : std::make_shared<LoadedPlan>();
+  GL_RETURN_IF_ERROR(Load(*std::move(made), *loaded));
 
   // Freed once the lock is gone.
   PlanTable::Plan outgrown;
@@ -84,21 +86,19 @@ absl::StatusOr<std::shared_ptr<const LoadedPlan>> PlanCache::FindOrLoad(
   return loaded;
 }
 
-absl::StatusOr<std::shared_ptr<LoadedPlan>> PlanCache::Load(PlanAhead made) {
-  auto loaded = std::make_shared<LoadedPlan>();
-  loaded->plan = std::move(made.plan);
-  loaded->weights = std::move(made.weights);
-  loaded->id = next_plan_id++;
-  loaded->allow_tf32 = planner_.options().use_tf32;
-  loaded->allow_cudnn = allow_cudnn_;
-  if (weights_) {
-    loaded->weights.resize(loaded->plan.weights.size());
-    GL_RETURN_IF_ERROR(weights_->Load(loaded->plan.weights, loaded->weights));
-  }
-  return loaded;
+absl::Status PlanCache::Load(PlanAhead made, LoadedPlan& loaded) {
+  loaded.plan = std::move(made.plan);
+  loaded.weights = std::move(made.weights);
+  loaded.id = next_plan_id++;
+  loaded.allow_tf32 = planner_.options().use_tf32;
+  loaded.allow_cudnn = allow_cudnn_;
+  if (weights_ == nullptr) return absl::OkStatus();
+  loaded.weights.resize(loaded.plan.weights.size());
+  return weights_->Load(loaded.plan.weights, loaded.weights);
 }
 
 absl::StatusOr<PlanAhead> PlanCache::MakeAhead(PlanKeyView key) const {
+  bin_->Empty();
   PlanAhead made;
   GL_ASSIGN_OR_RETURN(made.plan, planner_.MakePlan(InputsOf(key)));
   if (weights_) made.weights = weights_->Find(made.plan.weights);

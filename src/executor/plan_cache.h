@@ -13,6 +13,7 @@
 #include "src/executor/background_planner.h"
 #include "src/executor/growth_tracker.h"
 #include "src/executor/loaded_plan.h"
+#include "src/executor/plan_bin.h"
 #include "src/executor/plan_key.h"
 #include "src/executor/plan_table.h"
 #include "src/executor/weight_store.h"
@@ -55,13 +56,14 @@ class PlanCache {
  private:
   absl::StatusOr<std::shared_ptr<const LoadedPlan>> FindOrLoad(
       std::span<const model::PlanInput> inputs, bool pin);
-  absl::StatusOr<std::shared_ptr<LoadedPlan>> Load(PlanAhead made);
+  absl::Status Load(PlanAhead made, LoadedPlan& loaded);
   absl::StatusOr<PlanAhead> MakeAhead(PlanKeyView key) const;
   void OrderNext(PlanKeyView key, const Growth& growth);
 
   const model::Planner planner_;
   const bool allow_cudnn_;
   const std::unique_ptr<WeightStore> weights_;
+  const std::shared_ptr<PlanBin> bin_ = std::make_shared<PlanBin>();
   BackgroundPlanner background_;
 
   mutable std::mutex mutex_;

@@ -1,6 +1,7 @@
 #include "src/executor/weight_store.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "src/base/status_macros.h"
 #include "src/runtime/process.h"
@@ -56,7 +57,8 @@ absl::Status WeightStore::LoadShared(std::span<const model::Weight> weights,
       model::MaterializeWeight(weight, {laid_out.data(), bytes});
       source = laid_out.data();
     }
-    GL_ASSIGN_OR_RETURN(loaded[i], Upload({source, bytes}));
+    GL_ASSIGN_OR_RETURN(loaded[i], Allocate(bytes));
+    GL_RETURN_IF_ERROR(heap_->Copy(loaded[i].get(), source, bytes));
     shared_.emplace(weight.key, loaded[i]);
     bytes_ += bytes;
   }
@@ -77,21 +79,39 @@ absl::Status WeightStore::LoadUnshared(std::span<const model::Weight> weights,
     positions_and_offsets.emplace_back(i, offset);
   }
   if (laid_out.empty()) return absl::OkStatus();
-  GL_ASSIGN_OR_RETURN(const Memory block, Upload(laid_out));
+  GL_ASSIGN_OR_RETURN(const Memory block, AllocateOrReuse(laid_out.size()));
+  GL_RETURN_IF_ERROR(
+      heap_->Copy(block.get(), laid_out.data(), laid_out.size()));
   for (const auto& [position, offset] : positions_and_offsets) {
     loaded[position] = Memory(block, block.get() + offset);
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<WeightStore::Memory> WeightStore::Upload(
-    std::span<const std::byte> bytes) {
-  GL_ASSIGN_OR_RETURN(Memory memory,
-                      budget_->Allocate(bytes.size(), [&](size_t size) {
-                        return heap_->Allocate(size);
-                      }));
-  GL_RETURN_IF_ERROR(heap_->Copy(memory.get(), bytes.data(), bytes.size()));
-  return memory;
+absl::StatusOr<WeightStore::Memory> WeightStore::Allocate(size_t bytes) {
+  return budget_->Allocate(
+      bytes, [this](size_t size) { return heap_->Allocate(size); });
+}
+
+absl::StatusOr<WeightStore::Memory> WeightStore::AllocateOrReuse(size_t bytes) {
+  constexpr size_t kMaxSpareBytes = size_t{64} << 10;
+  if (bytes > kMaxSpareBytes) return Allocate(bytes);
+  bytes = std::bit_ceil(bytes);
+  Memory block;
+  {
+    const std::lock_guard lock(spare_->mutex);
+    if (spare_->bytes == bytes) block.swap(spare_->memory);
+  }
+  if (block == nullptr) {
+    GL_ASSIGN_OR_RETURN(block, Allocate(bytes));
+  }
+  std::byte* const address = block.get();
+  return Memory(address, [spare = spare_, block = std::move(block),
+                          bytes](std::byte* /*address*/) mutable {
+    const std::lock_guard lock(spare->mutex);
+    spare->memory.swap(block);
+    spare->bytes = bytes;
+  });
 }
 
 }  // namespace graphlease::executor

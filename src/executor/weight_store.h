@@ -45,15 +45,26 @@ class WeightStore {
   size_t bytes() const { return bytes_; }
 
  private:
+  // The small block that a plan gave up last. Where each plan replaces the one
+  // before, it saves a token the allocation and the free.
+  struct Spare {
+    std::mutex mutex;
+    Memory memory;
+    size_t bytes = 0;
+  };
+
   // The two halves of Load(), in their order.
   absl::Status LoadShared(std::span<const model::Weight> weights,
                           std::span<Memory> loaded);
   absl::Status LoadUnshared(std::span<const model::Weight> weights,
                             std::span<Memory> loaded);
-  absl::StatusOr<Memory> Upload(std::span<const std::byte> bytes);
+  absl::StatusOr<Memory> Allocate(size_t bytes);
+  // For a plan's own weights.
+  absl::StatusOr<Memory> AllocateOrReuse(size_t bytes);
 
   const std::shared_ptr<DeviceHeap> heap_;
   const std::shared_ptr<MemoryBudget> budget_;
+  const std::shared_ptr<Spare> spare_ = std::make_shared<Spare>();
   std::mutex mutex_;
   std::unordered_map<std::string, Memory> shared_;
   std::atomic<size_t> bytes_ = 0;

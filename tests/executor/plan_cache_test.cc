@@ -1,6 +1,7 @@
 #include "src/executor/plan_cache.h"
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -11,6 +12,7 @@
 #include "gtest/gtest.h"
 #include "src/executor/growth_tracker.h"
 #include "src/executor/memory_budget.h"
+#include "src/executor/plan_bin.h"
 #include "src/executor/plan_key.h"
 #include "tests/support/heap.h"
 #include "tests/support/status_matchers.h"
@@ -203,6 +205,29 @@ TEST(GrowthTest, ASequenceThatRepeatsIsKept) {
     for (int64_t past = 0; past < 40; ++past) Get(cache, {past}, {1});
     EXPECT_EQ(cache.stats().plans_made == before, round == 2);
   }
+}
+
+TEST(PlanBinTest, TakesNothingWhoseEndCallsCudaAndMayEndFirst) {
+  auto bin = std::make_shared<PlanBin>();
+  const auto shared = std::make_shared<std::byte>();
+  const auto own = std::make_shared<std::byte>();
+  const auto new_plan = [&] {
+    std::shared_ptr<LoadedPlan> loaded = bin->NewPlan();
+    loaded->plan.weights = {{.shared = true}, {.shared = false}};
+    loaded->weights = {shared, own};
+    return loaded;
+  };
+  new_plan();
+  EXPECT_EQ(shared.use_count(), 2);
+  EXPECT_EQ(own.use_count(), 1);
+  for (int i = 0; i < 100; ++i) new_plan();
+  EXPECT_LT(shared.use_count(), 10);
+  bin->Empty();
+  EXPECT_EQ(shared.use_count(), 1);
+  std::shared_ptr<LoadedPlan> late = new_plan();
+  bin.reset();
+  late.reset();
+  EXPECT_EQ(shared.use_count(), 1);
 }
 
 PlanKey KeyFor(int64_t past, const int32_t& position) {
