@@ -181,8 +181,8 @@ struct StepTranslator {
       const model::CachedAttention& step) const {
     kernels::CachedAttention result = {
         .query = Read(step.q),
-        .keys = CacheOf(step.keys),
-        .values = CacheOf(step.values),
+        .keys = CacheOf(*step.keys),
+        .values = CacheOf(*step.values),
         .position = Read(step.position),
         .index_error = step.position ? index_errors.FlagFor(name) : nullptr,
         .mask = Read(step.mask),

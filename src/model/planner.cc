@@ -188,8 +188,8 @@ std::vector<InPlaceUpdate> FindInPlaceUpdates(const Plan& plan) {
     if (const auto* scatter = std::get_if<Scatter>(&step.operation))
       consider(scatter->data, scatter->out);
     if (const auto* cached = std::get_if<CachedAttention>(&step.operation)) {
-      consider(cached->keys.past, cached->keys.present);
-      consider(cached->values.past, cached->values.present);
+      consider(cached->keys->past, cached->keys->present);
+      consider(cached->values->past, cached->values->present);
     }
   }
   return updates;
@@ -205,7 +205,7 @@ void MarkIdleCaches(Plan& plan) {
     auto* cached = std::get_if<CachedAttention>(&step.operation);
     if (cached == nullptr) continue;
     cached->caches_are_idle =
-        has_waited && is_bound(cached->keys) && is_bound(cached->values);
+        has_waited && is_bound(*cached->keys) && is_bound(*cached->values);
     has_waited = true;
   }
 }

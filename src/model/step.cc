@@ -62,8 +62,8 @@ List ListReads(Op& operation) {
     add_optional(rows->bias);
     add_optional(rows->residual);
   } else if (auto* cached = std::get_if<CachedAttention>(&operation)) {
-    views = {&cached->q, &cached->keys.entry, &cached->values.entry,
-             &cached->keys.past, &cached->values.past};
+    views = {&cached->q, &cached->keys->entry, &cached->values->entry,
+             &cached->keys->past, &cached->values->past};
     if (cached->rotation.has_value())
       views.insert(views.end(),
                    {&cached->rotation->cos, &cached->rotation->sin});
@@ -85,7 +85,8 @@ List ListWrites(Op& operation) {
   auto* norm = std::get_if<Norm>(&operation);
   if (norm != nullptr && norm->sum.has_value()) views.push_back(&*norm->sum);
   if (auto* cached = std::get_if<CachedAttention>(&operation))
-    views.insert(views.end(), {&cached->keys.present, &cached->values.present});
+    views.insert(views.end(),
+                 {&cached->keys->present, &cached->values->present});
   return views;
 }
 

@@ -16,6 +16,7 @@
 #include "absl/container/inlined_vector.h"
 #include "src/base/decoding.h"
 #include "src/base/expression.h"
+#include "src/model/boxed.h"
 #include "src/model/image_steps.h"
 #include "src/model/view.h"
 
@@ -164,9 +165,9 @@ struct RowNorm {
 // view has its own type among float16, bfloat16 and float32, and all but `b` a
 // last stride of one.
 struct RowProduct {
-  View a;                       // [m, k]. Of b's type, unless it is normalized.
-  std::optional<RowNorm> norm;  // Only if NormalizedRowsFit.
-  View b;                       // [k, n]
+  View a;               // [m, k]. Of b's type, unless it is normalized.
+  Boxed<RowNorm> norm;  // Only if NormalizedRowsFit.
+  View b;               // [k, n]
   float alpha = 1;
   std::optional<View> bias;      // [n]
   std::optional<View> residual;  // [m, n]
@@ -193,10 +194,10 @@ struct CacheUpdate {
 // and its value in them, and attends over those as Attention does. The head
 // size is a multiple of 8. `out`, the mask and the angles have their own types.
 struct CachedAttention {
-  View q;  // [batch, heads, head_size]
-  CacheUpdate keys;
-  CacheUpdate values;
-  std::optional<Rotation> rotation;
+  View q;                   // [batch, heads, head_size]
+  Boxed<CacheUpdate> keys;  // Never empty, like `values`.
+  Boxed<CacheUpdate> values;
+  Boxed<Rotation> rotation;
   // [batch]: the key that the entries replace, as an index of Gather. Without
   // it, the caches grow.
   std::optional<View> position;
@@ -214,6 +215,10 @@ using Operation =
     std::variant<Elementwise, Gather, Reduce, Scan, TopK, GatherElements,
                  Scatter, Softmax, MatMul, Norm, Attention, Convolution, Pool,
                  Resample, RowProduct, CachedAttention>;
+
+// Each of a draft's many elementwise steps is as large as the largest kind, and
+// a deep model's draft should fit the cache. Box what does not fit.
+static_assert(sizeof(Operation) <= 6 * sizeof(View));
 
 struct Step {
   std::string name;  // Of the node that it chiefly comes from.

@@ -173,11 +173,11 @@ class Machine {
     const View q = DenseView(static_cast<BufferId>(buffers_.size()) - 1,
                              step.q.type, step.q.dims);
     Write(q, ReadRotated(step.q, step.rotation));
-    GL_RETURN_IF_ERROR(Update(step.keys, step.rotation, step.position));
-    GL_RETURN_IF_ERROR(Update(step.values, std::nullopt, step.position));
+    GL_RETURN_IF_ERROR(Update(*step.keys, step.rotation, step.position));
+    GL_RETURN_IF_ERROR(Update(*step.values, {}, step.position));
     Attention attention = {.q = InsertAxis(q, 2),
-                           .k = step.keys.present,
-                           .v = step.values.present,
+                           .k = step.keys->present,
+                           .v = step.values->present,
                            .scale = step.scale,
                            .zero_masked_rows = step.zero_masked_rows,
                            .out = InsertAxis(step.out, 2)};
@@ -226,8 +226,7 @@ class Machine {
     }
   }
 
-  Row ReadRotated(const View& heads,
-                  const std::optional<Rotation>& rotation) const {
+  Row ReadRotated(const View& heads, const Boxed<Rotation>& rotation) const {
     Row values = Read(heads);
     if (!rotation) return values;
     const Row cos = Read(rotation->cos);
@@ -247,8 +246,7 @@ class Machine {
     return values;
   }
 
-  absl::Status Update(const CacheUpdate& cache,
-                      const std::optional<Rotation>& rotation,
+  absl::Status Update(const CacheUpdate& cache, const Boxed<Rotation>& rotation,
                       const std::optional<View>& position) {
     Write(Slice(cache.present, 2, 0, cache.past.dims[2]), Read(cache.past));
     const Row entries = ReadRotated(cache.entry, rotation);

@@ -142,8 +142,8 @@ bool Holds(const RowProduct& step) {
 }
 
 bool Holds(const CachedAttention& step) {
-  const Dims& dims = step.keys.present.dims;
-  for (const CacheUpdate* cache : {&step.keys, &step.values}) {
+  const Dims& dims = step.keys->present.dims;
+  for (const CacheUpdate* cache : {&*step.keys, &*step.values}) {
     const int64_t past_keys = step.position ? dims[2] : dims[2] - 1;
     if (!HasRows(cache->entry, {dims[0], dims[1], dims[3]}) ||
         !HasRows(cache->past, {dims[0], dims[1], past_keys, dims[3]}) ||
@@ -174,7 +174,7 @@ bool StartsSafely(const Plan& plan, const Operation& operation,
   };
   using enum BufferKind;
   if (const auto* rows = std::get_if<RowProduct>(&operation)) {
-    const RowNorm norm = rows->norm.value_or(RowNorm());
+    const RowNorm norm = rows->norm ? *rows->norm : RowNorm();
     return is(kWeight, rows->b) && is(kWeight, rows->bias) &&
            is(kWeight, norm.scale) && is(kWeight, norm.shift);
   }
@@ -182,10 +182,10 @@ bool StartsSafely(const Plan& plan, const Operation& operation,
   if (cached == nullptr) return true;
   has_waited |= !cached->caches_are_idle;
   return !cached->caches_are_idle ||
-         (has_waited && is(kInput, cached->keys.past) &&
-          is(kInput, cached->values.past) &&
-          is(kOutput, cached->keys.present) &&
-          is(kOutput, cached->values.present));
+         (has_waited && is(kInput, cached->keys->past) &&
+          is(kInput, cached->values->past) &&
+          is(kOutput, cached->keys->present) &&
+          is(kOutput, cached->values->present));
 }
 
 bool AreImages(const View& in, const View& out, size_t spatial_axes) {

@@ -158,14 +158,14 @@ void FuseRotations(Draft& draft, const PlannerOptions& /*options*/) {
     const auto* found = flow.Get<CachedAttention>(index);
     if (found == nullptr) continue;
     const std::optional<Rotated> q = MatchHeads(flow, uses, found->q);
-    const std::optional<Rotated> k = MatchHeads(flow, uses, found->keys.entry);
+    const std::optional<Rotated> k = MatchHeads(flow, uses, found->keys->entry);
     if (!q.has_value() || !k.has_value() || !AreSame(q->rotation, k->rotation))
       continue;
     const std::array writers = {uses.Writers(found->q),
-                                uses.Writers(found->keys.entry)};
+                                uses.Writers(found->keys->entry)};
     CachedAttention fused = *found;
     fused.q = q->source;
-    fused.keys.entry = k->source;
+    fused.keys->entry = k->source;
     fused.rotation = q->rotation;
     flow.Replace(index, std::move(fused));
     // A single writer has gone with its reader.

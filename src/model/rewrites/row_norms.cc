@@ -31,7 +31,8 @@ std::optional<RowProduct> WithNorm(const Draft& draft, const Norm& norm,
   std::optional<View> rows = AsRows(norm.addends[0].values, dims);
   if (!rows.has_value()) return std::nullopt;
   product.a = *std::move(rows);
-  product.norm = {norm.subtract_mean, norm.epsilon, norm.scale, norm.shift};
+  product.norm =
+      RowNorm{norm.subtract_mean, norm.epsilon, norm.scale, norm.shift};
   return product;
 }
 
