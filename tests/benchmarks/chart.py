@@ -2,7 +2,7 @@
 
 from xml.sax.saxutils import escape
 
-from tests.benchmarks.results import COMPILED, CONTENDERS, GRAPH, OURS, Results
+from tests.benchmarks.results import COMPILED, CONTENDERS, GRAPH, OURS, QUEUED, Results
 
 _WIDTH = 760
 _MARGIN = 16
@@ -10,7 +10,7 @@ _BARS_LEFT = 200
 _BARS_WIDTH = 440
 _ROW = 20
 _PEER_COLOR = "#9aa5b1"
-_COLORS = {OURS: "#1a7f37", COMPILED: "#52606d"}
+_COLORS = {OURS: "#1a7f37", QUEUED: "#1a7f37", COMPILED: "#52606d"}
 
 
 def _text(x: float, y: float, content: str, style: str = "") -> str:

@@ -6,10 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
+import onnxruntime as ort
 import torch
 from numpy.typing import NDArray
 
 from tests.benchmarks import gpu, kernel_profile, timing, workloads
+from tests.benchmarks.results import NO_GRAPHS, QUEUED
 from tests.benchmarks.torch_models import TorchModel
 from tests.benchmarks.workloads import Compilation, Workload
 from tests.models import export_cache
@@ -110,12 +112,22 @@ class TorchCompiled(_CapturedContender):
         return self._details
 
 
+def _queueing_options() -> ort.RunOptions:
+    options = ort.RunOptions()
+    options.add_run_config_entry("disable_synchronize_execution_providers", "1")
+    # Without an id, ONNX Runtime's Python raises and catches an exception in every run.
+    options.add_run_config_entry("gpu_graph_id", "0")
+    return options
+
+
 class GraphLease(Contender):
-    def __init__(self, workload: Workload, use_graphs: bool) -> None:
+    def __init__(self, workload: Workload, way: str) -> None:
         path = export_cache.export(workloads.export_of(workload.network))
         super().__init__()
         self._session = session = provider.session(
-            path, user_compute_stream=self._stream.cuda_stream, enable_cuda_graph=int(use_graphs)
+            path,
+            user_compute_stream=self._stream.cuda_stream,
+            enable_cuda_graph=int(way != NO_GRAPHS),
         )
         feed = workload.feed()
         first, *caches = (each.name for each in session.get_outputs())
@@ -125,7 +137,8 @@ class GraphLease(Contender):
         for name in caches:
             outputs[name] = self._inputs[name.replace("present", "past_key_values")]
         binding = gpu.bind(session, self._inputs, outputs)
-        self._run = lambda: session.run_with_iobinding(binding)
+        options = _queueing_options() if way == QUEUED else None
+        self._run = lambda: session.run_with_iobinding(binding, options)
 
     def details(self) -> dict[str, Any]:
         report = provider.report(self._session)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tests.benchmarks.results import NO_GRAPHS, OURS, QUEUED
 from tests.benchmarks.workloads import Compilation, Workload
 
 
@@ -57,8 +58,8 @@ class TorchCompiled(TorchEager):
 
 
 class GraphLease(TorchEager):
-    def __init__(self, workload: Workload, use_graphs: bool) -> None:
-        self.microseconds = 100 if use_graphs else 500
+    def __init__(self, workload: Workload, way: str) -> None:
+        self.microseconds = {NO_GRAPHS: 500, OURS: 125, QUEUED: 100}[way]
 
     def details(self) -> dict[str, Any]:
         return {"graphs": [{"kernels": 44}]}

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tests.benchmarks import agreement, timing
-from tests.benchmarks.results import COMPILED, EAGER, GRAPH, NO_GRAPHS, OURS
+from tests.benchmarks.results import COMPILED, EAGER, GRAPH, NO_GRAPHS, OURS, QUEUED
 from tests.benchmarks.workers import Worker
 from tests.benchmarks.workloads import Workload
 
@@ -38,8 +38,8 @@ class Race:
             enter(GRAPH, "TorchGraph")
             for compilation in workload.compilations:
                 enter(f"{COMPILED} ({compilation})", "TorchCompiled", compilation)
-        enter(NO_GRAPHS, "GraphLease", False)
-        enter(OURS, "GraphLease", True)
+        for contender in (NO_GRAPHS, OURS, QUEUED):
+            enter(contender, "GraphLease", contender)
 
     def run(self, rounds: int) -> Cells:
         """The figures of those that finish with the right output."""
@@ -80,9 +80,11 @@ class Race:
     def verdict(self, cells: Cells, peaks: dict[str, float]) -> dict[str, Any]:
         """How graphlease stands to its goal and to the card's limits."""
         verdict: dict[str, Any] = {"title": self._workload.title, "goal": self._workload.goal}
-        if OURS in cells and COMPILED in cells:
-            speedup = cells[COMPILED]["median_us"] / cells[OURS]["median_us"]
-            verdict |= {"speedup": speedup, "met": speedup >= self._workload.goal}
+        ours = {name: cells[name]["median_us"] for name in (OURS, QUEUED) if name in cells}
+        if ours and COMPILED in cells:
+            fastest = min(ours, key=ours.__getitem__)
+            speedup = cells[COMPILED]["median_us"] / ours[fastest]
+            verdict |= {"speedup": speedup, "of": fastest, "met": speedup >= self._workload.goal}
         if peaks and (work := self.workers[EAGER].call("work")):
             floors = {
                 "bandwidth": work["bytes"] / peaks["bytes_per_second"] * 1e6,

@@ -12,7 +12,8 @@ GRAPH = "PyTorch CUDA graph"
 COMPILED = "PyTorch compiled + graph"
 NO_GRAPHS = "graphlease, no graphs"
 OURS = "graphlease"
-CONTENDERS = (EAGER, GRAPH, COMPILED, NO_GRAPHS, OURS)
+QUEUED = "graphlease, queued"
+CONTENDERS = (EAGER, GRAPH, COMPILED, NO_GRAPHS, OURS, QUEUED)
 
 
 def figure(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tests.benchmarks.results import COMPILED, CONTENDERS, OURS, Results
+from tests.benchmarks.results import COMPILED, CONTENDERS, OURS, QUEUED, Results
 
 _PROFILE_LINES = 12
 
@@ -49,6 +49,9 @@ def latency(results: Results) -> str:
         if "speedup" in verdict:
             goal = f"{verdict['goal']} x: {_verdict(verdict['met'])}"
             standing = [f"{verdict['speedup']:.2f} x", goal]
+            if verdict.get("of") == QUEUED and OURS in cells:
+                plain = cells[COMPILED]["median_us"] / cells[OURS]["median_us"]
+                standing[0] = f"{plain:.2f} x, queued {standing[0]}"
         rows.append([_title(results, name), *times, *standing])
     return _table(["Median / p99 in µs", *present, "Over compiled", "Goal"], rows)
 

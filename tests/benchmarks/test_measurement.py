@@ -8,7 +8,7 @@ import pytest
 
 from tests.benchmarks import agreement, chart, publish, tables, workers, workloads
 from tests.benchmarks.measurement import Race
-from tests.benchmarks.results import COMPILED, CONTENDERS, NO_GRAPHS, OURS, Results, figure
+from tests.benchmarks.results import COMPILED, CONTENDERS, NO_GRAPHS, OURS, QUEUED, Results, figure
 
 PEAKS = {"bytes_per_second": 2e12, "flops_per_second": 5e14}
 PAGE = "".join(
@@ -44,7 +44,7 @@ def results():
 def test_the_best_compilation_that_is_right_is_the_peer(results):
     cells = results.results["tiny"]
 
-    assert [cells[name]["median_us"] for name in CONTENDERS] == [1000, 400, 150, 500, 100]
+    assert [cells[name]["median_us"] for name in CONTENDERS] == [1000, 400, 150, 500, 125, 100]
     assert cells[COMPILED]["compilation"] == "fast"
     assert list(cells[COMPILED]["compilations"]) == ["slow", "fast"]
     assert cells[OURS]["samples"] == 6
@@ -64,7 +64,8 @@ def test_each_failure_is_named_with_its_reason(results):
 def test_the_verdict_has_the_goal_and_the_higher_floor(results):
     verdict = results.workloads["tiny"]
 
-    assert (verdict["speedup"], verdict["met"]) == (1.5, True)
+    assert (verdict["speedup"], verdict["of"], verdict["met"]) == (1.5, QUEUED, True)
+    assert "1.20 x, queued 1.50 x" in tables.latency(results)
     assert (verdict["floor_us"], verdict["limited_by"]) == (pytest.approx(10), "bandwidth")
     assert "1.6 x: **missed**" in tables.latency(run(["fast"], goal=1.6))
 
@@ -72,7 +73,7 @@ def test_the_verdict_has_the_goal_and_the_higher_floor(results):
 def test_without_peers_only_graphlease_is_timed_and_no_goal_is_judged(results):
     alone = run(["fast"], with_peers=False)
 
-    assert list(alone.results["tiny"]) == [NO_GRAPHS, OURS]
+    assert list(alone.results["tiny"]) == [NO_GRAPHS, OURS, QUEUED]
     assert "met" not in alone.workloads["tiny"]
     assert "PyTorch" not in tables.latency(alone)
 
@@ -102,7 +103,7 @@ def test_a_scenario_shows_each_goal_as_met_or_missed():
 
 def test_the_chart_is_to_scale_and_marks_the_bars_that_it_cuts(results):
     drawing = ElementTree.fromstring(chart.draw(results))
-    _, eager, graph, compiled, no_graphs, ours = (
+    _, eager, graph, compiled, no_graphs, _, ours = (
         bar.get("width") for bar in drawing.findall("{*}rect")
     )
 

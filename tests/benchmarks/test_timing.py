@@ -1,14 +1,21 @@
 import itertools
+import time
+
+import pytest
 
 from tests.benchmarks import kernel_profile, timing
 
 
-def test_each_call_of_a_turn_is_waited_for_and_the_first_are_not_timed():
+@pytest.mark.parametrize(("call_ms", "untimed"), [(100, 5), (7, 9)])
+def test_each_call_is_waited_for_and_a_turn_warms_up_by_count_and_by_time(
+    monkeypatch, call_ms, untimed
+):
     events = []
+    monkeypatch.setattr(time, "perf_counter_ns", lambda: events.count("wait") * call_ms * 10**6)
     times = timing.turn(lambda: events.append("run"), lambda: events.append("wait"))
 
-    assert events == ["run", "wait"] * (timing.UNTIMED_CALLS_PER_TURN + timing.CALLS_PER_TURN)
-    assert len(times) == timing.CALLS_PER_TURN
+    assert events == ["run", "wait"] * (untimed + timing.CALLS_PER_TURN)
+    assert times == [call_ms * 10**6] * timing.CALLS_PER_TURN
 
 
 def test_contenders_take_turns_in_rotating_order():

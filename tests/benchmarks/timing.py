@@ -10,6 +10,8 @@ import numpy as np
 CALLS_PER_TURN = 50
 # A turn starts with the GPU and its caches as its predecessor left them.
 UNTIMED_CALLS_PER_TURN = 5
+# A core that has slept can run at half its speed for 40 ms.
+WARM_UP_NANOSECONDS = 60_000_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,10 +37,12 @@ def nanoseconds_of(run: Callable[[], object], wait: Callable[[], object] = tuple
 def turn(run: Callable[[], object], wait: Callable[[], object]) -> list[int]:
     gc.disable()
     try:
-        times = [nanoseconds_of(run, wait) for _ in range(UNTIMED_CALLS_PER_TURN + CALLS_PER_TURN)]
+        spent = sum(nanoseconds_of(run, wait) for _ in range(UNTIMED_CALLS_PER_TURN))
+        while spent < WARM_UP_NANOSECONDS:
+            spent += nanoseconds_of(run, wait)
+        return [nanoseconds_of(run, wait) for _ in range(CALLS_PER_TURN)]
     finally:
         gc.enable()
-    return times[UNTIMED_CALLS_PER_TURN:]
 
 
 def interleave(
