@@ -131,19 +131,23 @@ struct StepTranslator {
             .activation = Convert(step.activation),
             .allow_tf32 = loaded.allow_tf32,
             .may_approximate_gelu = step.may_approximate_gelu,
-            .b_is_constant =
-                loaded.plan.buffers[step.b.buffer].kind == BufferKind::kWeight};
+            .b_is_constant = IsWeight(step.b),
+            .upcoming = NextProductsWeights()};
   }
 
   kernels::Norm operator()(const model::Norm& step) const {
-    kernels::Norm result = {.subtract_mean = step.subtract_mean,
-                            .epsilon = step.epsilon,
-                            .scale = Read(step.scale),
-                            .shift = Read(step.shift),
-                            .output = Write(step.out)};
+    kernels::Norm result = {
+        .subtract_mean = step.subtract_mean,
+        .epsilon = step.epsilon,
+        .scale = Read(step.scale),
+        .shift = Read(step.shift),
+        .output = Write(step.out),
+        .affine_is_constant = (!step.scale || IsWeight(*step.scale)) &&
+                              (!step.shift || IsWeight(*step.shift))};
     if (step.sum) result.sum = Write(*step.sum);
     for (const model::Addend& addend : step.addends) {
-      result.addends.push_back({Read(addend.values), Read(addend.indices)});
+      result.addends.push_back(
+          {Read(addend.values), Read(addend.indices), IsWeight(addend.values)});
       if (addend.indices) result.index_error = index_errors.FlagFor(name);
     }
     return result;
@@ -198,17 +202,15 @@ struct StepTranslator {
   }
 
   kernels::Convolution operator()(const model::Convolution& step) const {
-    return {
-        .form = step.form,
-        .input = Read(step.in),
-        .filter = Read(step.filter),
-        .bias = Read(step.bias),
-        .residual = Read(step.residual),
-        .output = Write(step.out),
-        .allow_tf32 = loaded.allow_tf32,
-        .cudnn_plans = loaded.allow_cudnn ? &loaded.cudnn_plans : nullptr,
-        .filter_is_constant = loaded.plan.buffers[step.filter.buffer].kind ==
-                              BufferKind::kWeight};
+    return {.form = step.form,
+            .input = Read(step.in),
+            .filter = Read(step.filter),
+            .bias = Read(step.bias),
+            .residual = Read(step.residual),
+            .output = Write(step.out),
+            .allow_tf32 = loaded.allow_tf32,
+            .cudnn_plans = loaded.allow_cudnn ? &loaded.cudnn_plans : nullptr,
+            .filter_is_constant = IsWeight(step.filter)};
   }
 
   kernels::Pool operator()(const model::Pool& step) const {
@@ -238,6 +240,22 @@ struct StepTranslator {
     return buffer.kind == BufferKind::kOutput &&
            std::ranges::count(outputs_in_place,
                               static_cast<size_t>(buffer.index)) > 0;
+  }
+
+  bool IsWeight(const View& view) const {
+    return loaded.plan.buffers[view.buffer].kind == BufferKind::kWeight;
+  }
+
+  // For the product before to bring into the cache.
+  std::span<const std::byte> NextProductsWeights() const {
+    for (const model::Step& step : later_steps) {
+      const auto* product = std::get_if<model::MatMul>(&step.operation);
+      if (product == nullptr) continue;
+      if (!IsWeight(product->b)) break;
+      const model::Buffer& buffer = loaded.plan.buffers[product->b.buffer];
+      return {loaded.weights[buffer.index].get(), buffer.bytes};
+    }
+    return {};
   }
 
   kernels::Input Read(const View& view) const {
@@ -272,6 +290,7 @@ struct StepTranslator {
   std::byte* scratch;
   IndexErrors& index_errors;
   const std::string& name;
+  std::span<const model::Step> later_steps;
 };
 
 }  // namespace
@@ -283,10 +302,12 @@ absl::Status LaunchPlan(Recorder& recorder, const LoadedPlan& plan,
                         IndexErrors& index_errors) {
   GL_ASSIGN_OR_RETURN(std::byte* const scratch,
                       recorder.Scratch<std::byte>(plan.plan.scratch_bytes));
+  std::span<const model::Step> later_steps = plan.plan.steps;
   for (const model::Step& step : plan.plan.steps) {
+    later_steps = later_steps.subspan(1);
     const StepTranslator translate = {
-        plan,    inputs,       outputs,  outputs_in_place,
-        scratch, index_errors, step.name};
+        plan,    inputs,       outputs,   outputs_in_place,
+        scratch, index_errors, step.name, later_steps};
     const absl::Status launched = std::visit(
         [&](const auto& operation) {
           return kernels::Launch(recorder, translate(operation));

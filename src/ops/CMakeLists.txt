@@ -19,6 +19,15 @@ if(GRAPHLEASE_BUILD_OPS)
 endif()
 
 if(GRAPHLEASE_BUILD_PLUGIN)
+  # Only compute capability 9.0 has their instructions, so they are built for it whatever the other
+  # kernels' architectures, and never launched elsewhere.
+  add_library(graphlease_warpgroup_kernels OBJECT
+    device/attention_warpgroup.cu device/matmul_warpgroup.cu)
+  graphlease_configure_target(graphlease_warpgroup_kernels)
+  set_target_properties(graphlease_warpgroup_kernels PROPERTIES CUDA_ARCHITECTURES 90a-real)
+  target_compile_options(graphlease_warpgroup_kernels PRIVATE --compress-mode=size)
+  target_link_libraries(graphlease_warpgroup_kernels PRIVATE graphlease_core)
+
   add_library(graphlease_kernels STATIC
     attention.cc
     cached_attention.cc
@@ -34,8 +43,11 @@ if(GRAPHLEASE_BUILD_PLUGIN)
     matmul_cublas.cc
     matmul_tiled.cc
     matmul_tiling.cc
+    matmul_warpgroup.cc
+    matmul_warpgroup_tiling.cc
     move.cc
     norm.cc
+    norm_residual.cc
     program.cc
     reduce.cc
     row_product.cc
@@ -45,6 +57,7 @@ if(GRAPHLEASE_BUILD_PLUGIN)
     tensor.cc
     top_k.cc
     traversal.cc
+    warpgroup_support.cc
     cudnn/library.cc
     cudnn/plan.cc
     cudnn/plan_store.cc
@@ -59,16 +72,20 @@ if(GRAPHLEASE_BUILD_PLUGIN)
     device/matmul_tiled.cu
     device/move_kernel.cu
     device/norm_kernel.cu
+    device/norm_residual.cu
     device/reduce_kernel.cu
     device/row_product_kernel.cu
     device/scan_kernel.cu
     device/scatter_kernel.cu
     device/softmax_kernel.cu
     device/top_k_kernel.cu
+    $<TARGET_OBJECTS:graphlease_warpgroup_kernels>
     $<TARGET_OBJECTS:graphlease_cublas_objects>)
   graphlease_configure_target(graphlease_kernels)
-# The kernels are half of the plugin's size, and compress to a third.
-target_compile_options(graphlease_kernels PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--compress-mode=size>)
+  # The kernels are half of the plugin's size, and compress to a third.
+  target_compile_options(graphlease_kernels PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--compress-mode=size>)
+  # GCC remarks on an ancient change in how it passes over-aligned arguments, such as tensor maps.
+  set_source_files_properties(matmul_warpgroup.cc PROPERTIES COMPILE_OPTIONS -Wno-psabi)
   target_link_libraries(graphlease_kernels
     PUBLIC graphlease_core absl::inlined_vector
     PRIVATE absl::strings ${CMAKE_DL_LIBS})

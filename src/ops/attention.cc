@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -12,6 +13,7 @@
 #include "src/ops/device/attention_kernel.h"
 #include "src/ops/launch_shapes.h"
 #include "src/ops/traversal.h"
+#include "src/ops/warpgroup_support.h"
 #include "src/session/library_support.h"
 
 namespace graphlease::kernels {
@@ -106,19 +108,20 @@ bool SuitsTensorCores(Recorder& recorder, const Attention& attention) {
          suits(attention.value) && suits(attention.output);
 }
 
-AttentionTiling TilingWith(const AttentionParams& params, int splits) {
-  const int block_queries =
-      AttentionTiling::kWarpQueries * kAttentionWarps / splits;
+AttentionTiling TilingWith(int splits) {
   return {.splits = splits,
           .tile_keys = std::max(splits, 2) * AttentionTiling::kStepKeys,
-          .stages = 1,
-          .query_blocks = static_cast<int>(
-              DivideRoundingUp(params.queries, block_queries))};
+          .stages = 1};
 }
 
-int64_t BlockCount(const AttentionParams& params,
-                   const AttentionTiling& tiling) {
-  return int64_t{params.batch} * params.heads * tiling.query_blocks;
+int QueryBlocks(const AttentionParams& params, const AttentionTiling& tiling) {
+  return static_cast<int>(DivideRoundingUp(
+      params.queries,
+      AttentionTiling::kWarpQueries * kAttentionWarps / tiling.splits));
+}
+
+int64_t BlockCount(const AttentionParams& params, int query_blocks) {
+  return int64_t{params.batch} * params.heads * query_blocks;
 }
 
 size_t SharedBytes(const AttentionParams& params, const AttentionTiling& tiling,
@@ -136,12 +139,13 @@ AttentionTiling ChooseTiling(const AttentionParams& params, int padded_size,
     return SharedBytes(params, tiling, padded_size) <=
            device.max_shared_bytes_per_block;
   };
-  AttentionTiling tiling = TilingWith(params, 1);
+  AttentionTiling tiling = TilingWith(1);
   while (tiling.splits < kAttentionWarps &&
          tiling.splits * AttentionTiling::kStepKeys < params.keys) {
-    const AttentionTiling finer = TilingWith(params, 2 * tiling.splits);
-    const bool idle = BlockCount(params, tiling) < device.multiprocessors ||
-                      finer.query_blocks == 1;
+    const AttentionTiling finer = TilingWith(2 * tiling.splits);
+    const bool idle = BlockCount(params, QueryBlocks(params, tiling)) <
+                          device.multiprocessors ||
+                      QueryBlocks(params, finer) == 1;
     if (!idle || !fits(finer)) break;
     tiling = finer;
   }
@@ -150,30 +154,78 @@ AttentionTiling ChooseTiling(const AttentionParams& params, int padded_size,
   return params.keys > tiling.tile_keys && fits(pipelined) ? pipelined : tiling;
 }
 
+int PaddedSize(const AttentionParams& params) {
+  return static_cast<int>(std::bit_ceil<unsigned>(
+      std::max({params.head_size, params.value_size, kMinPaddedSize})));
+}
+
+bool SuitsWarpgroups(const AttentionParams& params,
+                     const internal::DeviceTraits& device) {
+  return HasWarpgroups(device) && SizeOf(params.type) == 2 &&
+         (!params.has_mask || params.mask_type == params.type ||
+          params.mask_type == DataType::kFloat32);
+}
+
+// Each of these completes `params` for its kernel.
+
+absl::StatusOr<LaunchShape> ShapeForWarps(const internal::DeviceTraits& device,
+                                          AttentionParams& params) {
+  params.tiling = ChooseTiling(params, PaddedSize(params), device);
+  params.query_blocks = QueryBlocks(params, params.tiling);
+  GL_ASSIGN_OR_RETURN(
+      LaunchShape shape,
+      BlockShape(BlockCount(params, params.query_blocks), kThreads));
+  shape.shared_bytes = SharedBytes(params, params.tiling, PaddedSize(params));
+  return shape;
+}
+
+absl::StatusOr<LaunchShape> ShapeForWarpgroups(Recorder& recorder,
+                                               const std::optional<Input>& mask,
+                                               AttentionParams& params) {
+  constexpr int kQueries = WarpgroupAttentionTiling::kQueries;
+  constexpr int kKeys = WarpgroupAttentionTiling::kKeys;
+  params.query_blocks =
+      static_cast<int>(DivideRoundingUp(params.queries, kQueries));
+  GL_ASSIGN_OR_RETURN(
+      LaunchShape shape,
+      BlockShape(BlockCount(params, params.query_blocks), kThreads));
+  shape.shared_bytes =
+      (kQueries + 2 * kKeys) * PaddedSize(params) * SizeOf(params.type);
+  if (!mask.has_value()) return shape;
+
+  // The padding starts each of a warp's rows in other banks.
+  const int pitch = (kKeys + 8) * SizeOf(params.mask_type);
+  const bool has_rows = params.queries > 1 && params.mask.row_stride != 0;
+  params.warpgroup = {.mask_pitch = has_rows ? pitch : 0,
+                      .mask_has_chunks = HasAlignedRows(
+                          recorder, mask->buffer, mask->layout, kChunkBytes)};
+  shape.shared_bytes += (has_rows ? kQueries : 1) * pitch;
+  return shape;
+}
+
 }  // namespace
 
 absl::Status Launch(Recorder& recorder, const Attention& attention) {
   GL_RETURN_IF_ERROR(Check(recorder, attention));
   if (ElementCount(attention.output.layout.dims) == 0) return absl::OkStatus();
 
+  const internal::DeviceTraits& device = internal::DeviceOf(recorder);
   AttentionParams params = ParamsOf(attention);
   AttentionKernel kernel = GeneralAttentionKernel();
   LaunchShape shape;
-  if (SuitsTensorCores(recorder, attention)) {
-    const int padded_size = std::bit_ceil<unsigned>(
-        std::max({params.head_size, params.value_size, kMinPaddedSize}));
-    kernel = TensorCoreAttentionKernel(params.type, attention.allow_tf32,
-                                       padded_size);
-    params.tiling =
-        ChooseTiling(params, padded_size, internal::DeviceOf(recorder));
-    GL_ASSIGN_OR_RETURN(
-        shape, BlockShape(BlockCount(params, params.tiling), kThreads));
-    shape.shared_bytes = SharedBytes(params, params.tiling, padded_size);
-  } else {
+  if (!SuitsTensorCores(recorder, attention)) {
     GL_ASSIGN_OR_RETURN(shape, FlatShape(int64_t{params.batch} * params.heads *
                                          params.queries * kWarpSize));
     shape.grid.y =
         DivideRoundingUp(params.value_size, kGeneralAttentionColumns);
+  } else if (SuitsWarpgroups(params, device)) {
+    kernel = WarpgroupAttentionKernel(params.type, PaddedSize(params));
+    GL_ASSIGN_OR_RETURN(shape,
+                        ShapeForWarpgroups(recorder, attention.mask, params));
+  } else {
+    kernel = TensorCoreAttentionKernel(params.type, attention.allow_tf32,
+                                       PaddedSize(params));
+    GL_ASSIGN_OR_RETURN(shape, ShapeForWarps(device, params));
   }
   return recorder.Launch(
       "attention", kernel, shape, attention.query.buffer, attention.key.buffer,

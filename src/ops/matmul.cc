@@ -140,6 +140,10 @@ absl::Status Launch(Recorder& recorder, const MatMul& matmul) {
 
   const MatMulProblem problem = ProblemOf(matmul, *product);
   const internal::DeviceTraits& device = internal::DeviceOf(recorder);
+  if (const std::optional<WarpgroupTiling> tiling =
+          ChooseWarpgroupTiling(problem, device);
+      tiling.has_value() && SuitsWarpgroups(recorder, matmul, *product))
+    return LaunchOnWarpgroups(recorder, matmul, *product, *tiling);
   if (TilesBeatCublas(problem, device) &&
       SuitsTiles(recorder, matmul, *product)) {
     if (const std::optional<MatMulTiling> tiling =

@@ -3,7 +3,9 @@
 #ifndef GRAPHLEASE_SRC_OPS_MATMUL_H_
 #define GRAPHLEASE_SRC_OPS_MATMUL_H_
 
+#include <cstddef>
 #include <optional>
+#include <span>
 
 #include "absl/status/status.h"
 #include "graphlease/recorder.h"
@@ -35,6 +37,9 @@ struct MatMul {
   // Promises that no work still queued writes `b`, which may then be read while
   // earlier kernels run.
   bool b_is_constant = false;
+  // Device memory that later work will read, such as the next product's b. It
+  // may be brought into the cache meanwhile.
+  std::span<const std::byte> upcoming;
 };
 
 absl::Status Launch(Recorder& recorder, const MatMul& matmul);

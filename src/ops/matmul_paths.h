@@ -13,6 +13,7 @@
 #include "src/ops/cublas/product.h"
 #include "src/ops/matmul.h"
 #include "src/ops/matmul_tiling.h"
+#include "src/ops/matmul_warpgroup_tiling.h"
 
 namespace graphlease::kernels {
 
@@ -60,6 +61,16 @@ TiledLaunch TiledLaunchOf(Recorder& recorder, const MatMul& matmul,
 absl::Status LaunchTiled(Recorder& recorder, const MatMul& matmul,
                          const ops::internal::Product& product,
                          const MatMulTiling& tiling);
+
+// Whether the warpgroup kernel can read and write the tensors. After a yes, a
+// replay insists on their alignment.
+bool SuitsWarpgroups(Recorder& recorder, const MatMul& matmul,
+                     const ops::internal::Product& product);
+
+// `tiling` is one of the problem's candidates.
+absl::Status LaunchOnWarpgroups(Recorder& recorder, const MatMul& matmul,
+                                const ops::internal::Product& product,
+                                const WarpgroupTiling& tiling);
 
 }  // namespace graphlease::kernels
 

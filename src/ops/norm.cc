@@ -1,11 +1,14 @@
 #include "src/ops/norm.h"
 
 #include <array>
+#include <optional>
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
 #include "src/ops/checks.h"
 #include "src/ops/launch_shapes.h"
+#include "src/ops/norm_residual.h"
 #include "src/ops/traversal.h"
 #include "src/session/library_support.h"
 
@@ -59,6 +62,8 @@ absl::Status Launch(Recorder& recorder, const Norm& norm) {
   GL_RETURN_IF_ERROR(Check(recorder, norm));
   const Dims& dims = norm.output.layout.dims;
   if (ElementCount(dims) == 0) return absl::OkStatus();
+  if (std::optional<absl::Status> status = LaunchIfResidual(recorder, norm))
+    return *std::move(status);
 
   const int64_t width = dims.back();
   NormParams params = {.width = width,

@@ -22,6 +22,9 @@ struct NormAddend {
   // The table's entry for each row: the output's dims without the last. As in
   // Gather, they are int32 or int64, and may be negative.
   std::optional<Input> indices;
+  // Promises that no work still queued writes `values`, which may then be read
+  // while earlier kernels run.
+  bool is_constant = false;
 };
 
 // output = normalize(sum of addends) * scale + shift, computed in fp32. Each
@@ -40,6 +43,8 @@ struct Norm {
   std::optional<Output> sum;
   // As in Gather.
   int32_t* index_error = nullptr;
+  // As an addend's `is_constant`, for the scale and the shift.
+  bool affine_is_constant = false;
 };
 
 absl::Status Launch(Recorder& recorder, const Norm& norm);

@@ -161,6 +161,20 @@ TEST_P(AttentionTest, AddsAMaskOfAnyTypeAndStrides) {
   }
 }
 
+// Masks whose rows are whole chunks or not, and one that all queries share.
+TEST_P(AttentionTest, AddsAMaskAcrossSeveralTilesOfQueriesAndKeys) {
+  for (const DataType type : {GetParam().type, kF32}) {
+    for (const Dims& strides :
+         {Dims{0, 0, 272, 1}, Dims{0, 0, 267, 1}, Dims{0, 272, 0, 1},
+          Dims{0, 267, 0, 1}, Dims{0, 0, 1, 0}}) {
+      Check({.queries = 101,
+             .keys = 267,
+             .head_size = 64,
+             .mask = Operand{Layout{type, 0, {1, 2, 101, 267}, strides}}});
+    }
+  }
+}
+
 TEST_P(AttentionTest, TreatsMaskedRowsAsSoftmaxDoes) {
   constexpr int64_t kKeys = 170;
   // In turn, a row is masked nowhere, everywhere, early or late.

@@ -4,6 +4,7 @@
 #include <functional>
 #include <limits>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "src/ops/matmul_paths.h"
@@ -189,12 +190,57 @@ TEST_F(MatMulTest, CublasApproximatesGeluOnlyIn16BitsAndIfAllowed) {
   }
 }
 
+using ops::internal::Product;
+
+// Each tiling writes its own matrix of the output.
+template <typename Tiling, typename LaunchTiling>
+KernelCase CaseOfEach(Form form, const std::vector<Tiling>& tilings,
+                      LaunchTiling launch) {
+  const Layout one = form.output;
+  const int64_t count = ElementCount(one.dims);
+  form.path = [=](Recorder& recorder, MatMul matmul) -> absl::Status {
+    matmul.output.layout = one;
+    for (const Tiling& tiling : tilings) {
+      GL_RETURN_IF_ERROR(launch(recorder, matmul, *ProductOf(matmul), tiling));
+      matmul.output.layout.offset += count;
+      matmul.b_is_constant = !matmul.b_is_constant;
+    }
+    return absl::OkStatus();
+  };
+  KernelCase all = CaseOf(form);
+  all.outputs = {DenseLayout(one.type, {std::ssize(tilings), count})};
+  all.reference = [copies = tilings.size(),
+                   once = all.reference](const std::vector<Values>& in) {
+    const Values product = once(in)[0];
+    Values out;
+    for (size_t i = 0; i < copies; ++i)
+      out.insert(out.end(), product.begin(), product.end());
+    return std::vector<Values>{out};
+  };
+  return all;
+}
+
 class MatMulTilingTest : public KernelTest,
-                         public testing::WithParamInterface<int> {};
+                         public testing::WithParamInterface<int> {
+ protected:
+  void SetUp() override {
+    KernelTest::SetUp();
+    ASSERT_OK(session_.RunEagerly(
+        [&](Recorder& recorder) { device_ = internal::DeviceOf(recorder); }));
+  }
+
+  kernels::MatMulProblem ProblemOf(const ProductShape& shape,
+                                   bool b_transposed) const {
+    return {mode_.type,  mode_.allow_tf32, b_transposed, false,
+            shape.batch, shape.m,          shape.n,      shape.k};
+  }
+
+  const Mode& mode_ = kModes[GetParam()];
+  internal::DeviceTraits device_;
+};
 INSTANTIATE_TEST_SUITE_P(Modes, MatMulTilingTest,
                          testing::Range<int>(0, std::size(kModes)));
 
-// Each tiling writes its own matrix of the output.
 TEST_P(MatMulTilingTest, EveryTilingGivesTheProduct) {
   // Each extent ends inside a tile, and only some n are whole quads. The
   // longest k goes round the ring of slots.
@@ -203,43 +249,53 @@ TEST_P(MatMulTilingTest, EveryTilingGivesTheProduct) {
                                       {1, 67, 9, 1100},
                                       {1, 3, 130, 5},
                                       {1, 33, 66, 40}};
-  const Mode& mode = kModes[GetParam()];
+  const auto launch = [](Recorder& recorder, const MatMul& matmul,
+                         const Product& product, const MatMulTiling& tiling) {
+    return SuitsTiles(recorder, matmul, product)
+               ? LaunchTiled(recorder, matmul, product, tiling)
+               : LaunchGeneral(recorder, matmul);
+  };
   for (const ProductShape& shape : kRagged) {
     for (const bool b_transposed : {false, true}) {
-      Form form =
-          WithEpilogue(Padded(mode, shape, b_transposed), Activation::kGelu);
-      const kernels::MatMulProblem problem = {
-          mode.type,   mode.allow_tf32, b_transposed, false,
-          shape.batch, shape.m,         shape.n,      shape.k};
-      std::vector<MatMulTiling> tilings;
-      ASSERT_OK(session_.RunEagerly([&](Recorder& recorder) {
-        tilings = CandidateTilings(problem, internal::DeviceOf(recorder));
-      }));
+      const std::vector<MatMulTiling> tilings =
+          CandidateTilings(ProblemOf(shape, b_transposed), device_);
       ASSERT_FALSE(tilings.empty());
-      const int64_t count = ElementCount(form.output.dims);
-      const Layout one = form.output;
-      form.path = [=](Recorder& recorder, MatMul matmul) -> absl::Status {
-        matmul.output.layout = one;
-        const auto product = *ProductOf(matmul);
-        const bool suits = SuitsTiles(recorder, matmul, product);
-        for (const MatMulTiling& tiling : tilings) {
-          GL_RETURN_IF_ERROR(
-              suits ? LaunchTiled(recorder, matmul, product, tiling)
-                    : kernels::LaunchGeneral(recorder, matmul));
-          matmul.output.layout.offset += count;
-          matmul.b_is_constant = !matmul.b_is_constant;
-        }
-        return absl::OkStatus();
-      };
-      KernelCase all = CaseOf(form);
-      all.outputs = {DenseLayout(mode.type, {std::ssize(tilings), count})};
-      all.reference = [&, once = all.reference](const std::vector<Values>& in) {
-        const Values product = once(in)[0];
-        Values out;
-        for (size_t i = 0; i < tilings.size(); ++i)
-          out.insert(out.end(), product.begin(), product.end());
-        return std::vector<Values>{out};
-      };
+      ExpectMatchesReference(CaseOfEach(
+          WithEpilogue(Padded(mode_, shape, b_transposed), Activation::kGelu),
+          tilings, launch));
+      EXPECT_EQ(graph_.nodes, tilings.size());
+    }
+  }
+}
+
+TEST_P(MatMulTilingTest, EveryWarpgroupTilingGivesTheProduct) {
+  // Each extent ends inside a tile. The first reaches every height and width,
+  // the second every split of k, and the third goes round the ring of slots.
+  constexpr std::pair<ProductShape, Activation> kRagged[] = {
+      {{1, 117, 200, 100}, Activation::kGeluTanh},
+      {{1, 71, 24, 1500}, Activation::kGelu},
+      {{1, 5, 264, 2400}, Activation::kRelu},
+      {{1, 1, 8, 3}, Activation::kNone}};
+  const auto launch = [](Recorder& recorder, const MatMul& matmul,
+                         const Product& product,
+                         const kernels::WarpgroupTiling& tiling) {
+    return SuitsWarpgroups(recorder, matmul, product)
+               ? LaunchOnWarpgroups(recorder, matmul, product, tiling)
+               : LaunchGeneral(recorder, matmul);
+  };
+  for (const auto& [shape, activation] : kRagged) {
+    for (const bool b_transposed : {false, true}) {
+      const std::vector<kernels::WarpgroupTiling> tilings =
+          CandidateWarpgroupTilings(ProblemOf(shape, b_transposed), device_);
+      ASSERT_EQ(tilings.empty(),
+                mode_.type == kF32 || device_.architecture != 90);
+      if (tilings.empty()) continue;
+      Form form = WithEpilogue(Padded(mode_, shape, b_transposed), activation);
+      // Without a residual, the sums are finished in their registers. The two
+      // types take that with opposite layouts.
+      if (b_transposed == (mode_.type == kF16)) form.residual.reset();
+      KernelCase all = CaseOfEach(form, tilings, launch);
+      all.bound = false;
       ExpectMatchesReference(all);
       EXPECT_EQ(graph_.nodes, tilings.size());
     }

@@ -21,6 +21,8 @@ struct Form {
   std::optional<Layout> sum;
   bool subtract_mean = true;
   int32_t* index_error = nullptr;
+  // Declares every input so.
+  bool constant = false;
 };
 
 // The inputs are the addends, the indices, the scale and the shift.
@@ -73,9 +75,10 @@ KernelCase CaseOf(const Form& form) {
     kernels::Norm norm = {.subtract_mean = form.subtract_mean,
                           .epsilon = kEpsilon,
                           .output = out[0],
-                          .index_error = form.index_error};
+                          .index_error = form.index_error,
+                          .affine_is_constant = form.constant};
     for (size_t i = 0; i < form.addends.size(); ++i) {
-      norm.addends.push_back({in[i]});
+      norm.addends.push_back({.values = in[i], .is_constant = form.constant});
       if (i < form.indices.size())
         norm.addends[i].indices = in[form.addends.size() + i];
     }
@@ -106,6 +109,31 @@ TEST_F(NormTest, AddsAResidualAndABiasAtAnyWidth) {
     }
   }
   EXPECT_EQ(graph_.nodes, 1);
+}
+
+TEST_F(NormTest, TakesConstantParametersAtAnyWidth) {
+  for (const DataType type : {kF16, kBF16}) {
+    for (const DataType constants : {type, kF32}) {
+      for (const int64_t width : {8, 40, 256, 264, 768, 1000, 1032, 8192}) {
+        const Dims dims = {2, width > 100 ? 3 : 35, width};
+        const Layout dense = DenseLayout(type, dims);
+        const Layout padded = {
+            type, 8, dims, {dims[1] * (width + 8), width + 8, 1}};
+        const Layout bias = {constants, 16, dims, {0, 0, 1}};
+        ExpectMatchesReference(
+            CaseOf({.output = padded,
+                    .addends = {{dense, Normal(3)}, {bias}, {padded}},
+                    .affine = constants,
+                    .sum = dense,
+                    .constant = true}));
+        ExpectMatchesReference(CaseOf({.output = dense,
+                                       .addends = {{padded, Normal(2)}},
+                                       .affine = constants,
+                                       .subtract_mean = false,
+                                       .constant = true}));
+      }
+    }
+  }
 }
 
 TEST_F(NormTest, TakesEnoughRowsToFillTheDevice) {

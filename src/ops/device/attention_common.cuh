@@ -1,4 +1,4 @@
-// What both attention kernels must agree on.
+// What the attention kernels must agree on.
 
 #ifndef GRAPHLEASE_SRC_OPS_DEVICE_ATTENTION_COMMON_CUH_
 #define GRAPHLEASE_SRC_OPS_DEVICE_ATTENTION_COMMON_CUH_
@@ -15,6 +15,21 @@ __device__ inline int64_t HeadOffset(const AttentionParams::Tensor& tensor,
                                      int batch, int head) {
   return tensor.start + batch * tensor.batch_stride + head * tensor.head_stride;
 }
+
+// A block's place in a grid of query blocks, heads and batch.
+struct AttentionBlock {
+  // Under a causal mask the last queries have the most work, so they go first.
+  __device__ explicit AttentionBlock(const AttentionParams& params)
+      : query_block(params.query_blocks - 1 - blockIdx.x % params.query_blocks),
+        head(blockIdx.x / params.query_blocks % params.heads),
+        kv_head(head / params.heads_per_kv_head),
+        batch(blockIdx.x / params.query_blocks / params.heads) {}
+
+  const int query_block;
+  const int head;
+  const int kv_head;
+  const int batch;
+};
 
 // The query sees the keys before this one. It may be negative.
 __device__ inline int KeyLimit(const AttentionParams& params, int query) {

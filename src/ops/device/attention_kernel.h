@@ -28,8 +28,18 @@ struct AttentionTiling {
   int tile_keys;
   // With two, the next tile loads while this one is used.
   int stages;
-  // For each head.
-  int query_blocks;
+};
+
+// A block of the warpgroup kernel takes kQueries queries, and kKeys keys at a
+// time.
+struct WarpgroupAttentionTiling {
+  static constexpr int kQueries = 64;
+  static constexpr int kKeys = 128;
+
+  // Of the mask in shared memory. Zero if all queries share a row.
+  int mask_pitch;
+  // Whether the mask's rows can be copied in aligned 16-byte chunks.
+  bool mask_has_chunks;
 };
 
 struct AttentionParams {
@@ -59,7 +69,10 @@ struct AttentionParams {
   Tensor value;
   Tensor mask;
   Tensor output;
+  // For each head.
+  int query_blocks;
   AttentionTiling tiling;
+  WarpgroupAttentionTiling warpgroup;
 };
 
 using AttentionKernel = void (*)(const std::byte* query, const std::byte* key,
@@ -73,6 +86,11 @@ using AttentionKernel = void (*)(const std::byte* query, const std::byte* key,
 // for each thread.
 AttentionKernel TensorCoreAttentionKernel(DataType type, bool allow_tf32,
                                           int padded_size);
+
+// The same for 16-bit types on compute capability 9.0, with a mask that is fp32
+// or of `type`. Its shared memory holds the queries, a tile of keys, one of
+// values and one of the mask.
+AttentionKernel WarpgroupAttentionKernel(DataType type, int padded_size);
 
 // Takes any sizes and strides. A warp computes this many columns of one row of
 // the output, and the grid's y counts such groups of columns.

@@ -124,12 +124,7 @@ __global__ void __launch_bounds__(kThreads)
   extern __shared__ Quad shared[];
   const AttentionTiling& tiling = params.tiling;
 
-  // Under a causal mask the last queries have the most work, so they go first.
-  const int query_block =
-      tiling.query_blocks - 1 - blockIdx.x % tiling.query_blocks;
-  const int head = blockIdx.x / tiling.query_blocks % params.heads;
-  const int batch = blockIdx.x / tiling.query_blocks / params.heads;
-  const int kv_head = head / params.heads_per_kv_head;
+  const auto [query_block, head, kv_head, batch] = AttentionBlock(params);
   query += HeadOffset(params.query, batch, head);
   key += HeadOffset(params.key, batch, kv_head);
   value += HeadOffset(params.value, batch, kv_head);

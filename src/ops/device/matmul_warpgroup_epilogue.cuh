@@ -1,0 +1,175 @@
+// The end of a warpgroup product: adds up the sums in shared memory, applies
+// the epilogue, and writes the output 16 bytes at a time.
+
+#ifndef GRAPHLEASE_SRC_OPS_DEVICE_MATMUL_WARPGROUP_EPILOGUE_CUH_
+#define GRAPHLEASE_SRC_OPS_DEVICE_MATMUL_WARPGROUP_EPILOGUE_CUH_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "src/ops/device/access.cuh"
+#include "src/ops/device/arithmetic.cuh"
+#include "src/ops/device/matmul_warpgroup.h"
+#include "src/ops/device/mma.cuh"
+#include "src/ops/device/warpgroup.cuh"
+
+namespace graphlease::kernels {
+
+// The pairs of rows that this block of the cluster finishes.
+__device__ inline int OwnRowPairs(const WarpgroupMatMulParams& params) {
+  const int share = params.shared.row_pairs;
+  return max(0, min(share, params.tiling.rows / 2 -
+                               static_cast<int>(blockIdx.x) * share));
+}
+
+// The threads that multiply take the pieces in turn.
+template <int kColumns>
+class WarpgroupEpilogue {
+ public:
+  __device__ WarpgroupEpilogue(const WarpgroupMatMulParams& params,
+                               const std::byte* residual, std::byte* output)
+      : params_(params),
+        residual_(residual + params.residual.start),
+        output_(output + params.output.start),
+        pieces_(OwnRowPairs(params) * kPiecesAcross) {}
+
+  // Called early, so that the product hides their latency.
+  __device__ void StartLoads(const std::byte* bias, std::byte* shared) {
+    if (threadIdx.x < kPiecesAcross) {
+      const int column = blockIdx.z * kColumns + 8 * threadIdx.x;
+      StartChunkCopy(shared + params_.shared.bias_start + 16 * threadIdx.x,
+                     bias + params_.bias.start + 2 * column,
+                     params_.has_bias && column < params_.n);
+    }
+    if (params_.has_residual) LoadResidual(threadIdx.x);
+  }
+
+  __device__ void Finish(const std::byte* shared) {
+    const int threads = params_.tiling.warps() * kWarpSize;
+#pragma unroll 1
+    for (int index = threadIdx.x; index < pieces_; index += threads) {
+      const Place place = PlaceOf(index);
+      float rows[2][8] = {};
+      Add(At<uint4>(shared + params_.shared.bias_start + 16 * place.across),
+          rows[0]);
+#pragma unroll
+      for (int i = 0; i < 8; ++i) rows[1][i] = rows[0][i];
+      AddSums(shared, place, rows);
+      if (params_.has_residual) {
+        Add(residual_bits_[0], rows[0]);
+        Add(residual_bits_[1], rows[1]);
+        LoadResidual(index + threads);
+      }
+      Activate(rows);
+      AsType(params_.type, [&](DataType type) { Store(place, rows, type); });
+    }
+  }
+
+ private:
+  static constexpr int kPiecesAcross = kColumns / 8;
+
+  struct Place {
+    // In this block's sums.
+    int pair;
+    int across;
+    // In the output.
+    int row;
+    int column;
+  };
+
+  __device__ Place PlaceOf(unsigned index) const {
+    const unsigned pair = index / kPiecesAcross;
+    const unsigned across = index % kPiecesAcross;
+    const unsigned in_tile = blockIdx.x * params_.shared.row_pairs + pair;
+    return {static_cast<int>(pair), static_cast<int>(across),
+            static_cast<int>(blockIdx.y * params_.tiling.rows +
+                             in_tile / 8 * 16 + in_tile % 8),
+            static_cast<int>(blockIdx.z * kColumns + 8 * across)};
+  }
+
+  __device__ bool IsInside(const Place& place, int half) const {
+    return place.row + 8 * half < params_.m && place.column < params_.n;
+  }
+
+  __device__ void LoadResidual(int index) {
+    const Place place = PlaceOf(index);
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      if (index < pieces_ && IsInside(place, half)) {
+        residual_bits_[half] = At<uint4>(
+            residual_ + (place.row + 8 * half) * params_.residual.pitch +
+            2 * place.column);
+      }
+    }
+  }
+
+  __device__ void Add(uint4 bits, float (&row)[8]) const {
+    const uint32_t words[4] = {bits.x, bits.y, bits.z, bits.w};
+    AsType(params_.type, [&](DataType type) {
+#pragma unroll
+      for (int i = 0; i < 8; ++i)
+        row[i] += FloatFromBits(words[i / 2] >> i % 2 * 16, type);
+    });
+  }
+
+  __device__ void AddSums(const std::byte* shared, const Place& place,
+                          float (&rows)[2][8]) const {
+    const WarpgroupSharedLayout& layout = params_.shared;
+    const std::byte* piece = shared + layout.sums_start +
+                             place.across * layout.sums_pitch +
+                             place.pair * WarpgroupSharedLayout::kPieceBytes;
+    int parts = params_.tiling.k_blocks;
+#pragma unroll 1
+    do {
+#pragma unroll
+      for (int lane = 0; lane < 4; ++lane) {
+        const Quad quad = At<Quad>(piece + sizeof(Quad) * lane);
+#pragma unroll
+        for (int i = 0; i < 4; ++i)
+          rows[i / 2][2 * lane + i % 2] += params_.alpha * quad[i];
+      }
+      piece += kPiecesAcross * layout.sums_pitch;
+    } while (--parts > 0);
+  }
+
+  __device__ void Activate(float (&rows)[2][8]) const {
+    const auto apply = [&](auto function) {
+#pragma unroll
+      for (int i = 0; i < 16; ++i)
+        rows[i / 8][i % 8] = function(rows[i / 8][i % 8]);
+    };
+    if (params_.activation == Activation::kNone) return;
+    if (params_.activation == Activation::kGeluTanh) {
+      apply([](float x) { return QuickGeluTanh(x); });
+    } else if (params_.activation == Activation::kRelu) {
+      apply([](float x) { return Relu(x); });
+    } else {
+      apply([](float x) { return Gelu(x); });
+    }
+  }
+
+  __device__ void Store(const Place& place, const float (&rows)[2][8],
+                        DataType type) const {
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const float* row = rows[half];
+      const uint4 bits = {
+          PackPair(row[0], row[1], type), PackPair(row[2], row[3], type),
+          PackPair(row[4], row[5], type), PackPair(row[6], row[7], type)};
+      if (IsInside(place, half)) {
+        At<uint4>(output_ + (place.row + 8 * half) * params_.output.pitch +
+                  2 * place.column) = bits;
+      }
+    }
+  }
+
+  const WarpgroupMatMulParams& params_;
+  const std::byte* const residual_;
+  std::byte* const output_;
+  const int pieces_;
+  uint4 residual_bits_[2] = {};
+};
+
+}  // namespace graphlease::kernels
+
+#endif  // GRAPHLEASE_SRC_OPS_DEVICE_MATMUL_WARPGROUP_EPILOGUE_CUH_
