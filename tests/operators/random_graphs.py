@@ -218,18 +218,21 @@ def assert_close(actual: list[Array], expected: list[Array]) -> None:
 def fault_of(seed: int, plan_only: bool) -> str:
     """What went wrong with or without rewrites, or else nothing."""
     model, feeds = make(seed)
+    # Indices stay, so that they remain in range.
+    negated = {name: np.array(-x) if x.dtype == np.float32 else x for name, x in feeds.items()}
     expected = provider.cpu_session(model).run(None, feeds)
     for disabled in ("none", "all"):
         try:
             if plan_only:
-                assert provider.plan(model, feeds, disable_rewrites=disabled)["subgraphs"][0][
-                    "plan"
-                ]
+                report = provider.plan(model, feeds, disable_rewrites=disabled)
+                assert report["subgraphs"][0]["plan"]
                 continue
             session = provider.session(model, use_tf32=0, disable_rewrites=disabled)
-            # Eager, recorded and replayed.
-            for _ in range(3):
-                assert_close(session.run(None, feeds), expected)
+            assert_close(session.run(None, feeds), expected)
+            # On other values, so that a replay of the answer before cannot pass.
+            recorded = session.run(None, negated)
+            assert_close(session.run(None, feeds), expected)
+            assert_close(session.run(None, negated), recorded)
         except Exception as error:
             return f"seed {seed}, disable_rewrites={disabled}: {error!r}"
     return ""
