@@ -61,7 +61,9 @@ def test_unregistering_the_plan_only_device_unmaps_the_library():
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("case", ["perceptron(), models.rows(2)", "convolutions(), models.images()"])
+@pytest.mark.parametrize(
+    "case", ["perceptron(), models.rows(2)", "convolutions(), models.images()"]
+)
 def test_unregistering_after_use_unmaps_the_library(case):
     run(f"""
         model, inputs = models.{case}

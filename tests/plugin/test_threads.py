@@ -180,3 +180,16 @@ def test_runs_stay_right_while_other_code_synchronizes_the_device():
     for step in range(10):
         check(models.rows(1, step))
     assert provider.report(session)["counters"]["replays"] > replays
+
+
+def test_outputs_of_any_size_reach_their_own_threads():
+    """They go through pinned pages of 1 MiB: at most 16 at once for one, and 64 for all."""
+    session = provider.session(models.counter())
+    page = 2**20 // (4 * models.WIDTH)
+
+    def work(thread):
+        for count in (1, page, page + 1, 16 * page, 17 * page + thread):
+            inputs = models.rows(count, thread)
+            assert (session.run(None, inputs)[0] == inputs["x"] + 1).all()
+
+    in_threads(work)
