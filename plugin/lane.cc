@@ -38,9 +38,8 @@ absl::Status Lane::Queue(
     const std::shared_ptr<const executor::LoadedPlan>& plan,
     const executor::Tensors& tensors, std::optional<int64_t> graph_id) {
   const Accesses accesses = {tensors.inputs, tensors.outputs};
-  GL_RETURN_IF_ERROR(KeepWithCallersGraph(plan, accesses));
   GL_RETURN_IF_ERROR(uses_->WaitForConflicts(timeline_.get(), accesses));
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (holder_ && !ShareErrors(*holder_, caller)) GL_RETURN_IF_ERROR(Settle());
   absl::Status queued = runner_->Run(plan, tensors, graph_id);
   // Even a failed run may have queued some of its steps.
@@ -49,6 +48,9 @@ absl::Status Lane::Queue(
     holder_ = caller;
     holder_position_ = timeline_->position();
   }
+  lock.unlock();
+  // Last, so that the GPU is at work meanwhile.
+  queued.Update(KeepWithCallersGraph(plan, accesses));
   return queued;
 }
 

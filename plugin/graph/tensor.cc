@@ -20,12 +20,8 @@ absl::Status ReadTypeAndDims(const OrtValue* tensor,
   return absl::OkStatus();
 }
 
-}  // namespace
-
-absl::StatusOr<TensorBytes> BytesOf(const OrtValue* tensor) {
+absl::StatusOr<TensorBytes> Locate(const OrtValue* tensor, size_t size) {
   const void* data = nullptr;
-  size_t size = 0;
-  GL_RETURN_IF_ERROR(FromOrt(Api().GetTensorSizeInBytes(tensor, &size)));
   GL_RETURN_IF_ERROR(FromOrt(Api().GetTensorData(tensor, &data)));
   if (data == nullptr && size > 0) {
     return absl::ResourceExhaustedError(absl::StrCat(
@@ -35,6 +31,27 @@ absl::StatusOr<TensorBytes> BytesOf(const OrtValue* tensor) {
         "'gpu_mem_limit'"));
   }
   return TensorBytes{static_cast<std::byte*>(const_cast<void*>(data)), size};
+}
+
+}  // namespace
+
+absl::StatusOr<TensorBytes> BytesOf(const OrtValue* tensor) {
+  size_t size = 0;
+  GL_RETURN_IF_ERROR(FromOrt(Api().GetTensorSizeInBytes(tensor, &size)));
+  return Locate(tensor, size);
+}
+
+absl::StatusOr<TensorBytes> BytesOf(const OrtValue* tensor, DataType type,
+                                    const model::Dims& dims) {
+  return Locate(tensor, model::ElementCount(dims) * SizeOf(type));
+}
+
+absl::StatusOr<TensorBytes> BytesAndDimsOf(const OrtValue* tensor,
+                                           model::Dims& dims) {
+  ONNXTensorElementDataType onnx_type = {};
+  GL_RETURN_IF_ERROR(ReadTypeAndDims(tensor, onnx_type, dims));
+  const std::optional<DataType> type = model::DataTypeFromOnnx(onnx_type);
+  return type ? BytesOf(tensor, *type, dims) : BytesOf(tensor);
 }
 
 absl::StatusOr<model::Dims> DimsOf(const OrtValue* tensor) {
