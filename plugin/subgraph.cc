@@ -23,7 +23,8 @@ absl::Status MakeOutputs(OrtKernelContext* context, const model::Plan& plan,
     OrtValue* output = nullptr;
     GL_RETURN_IF_ERROR(FromOrt(Api().KernelContext_GetOutput(
         context, i, dims.data(), dims.size(), &output)));
-    GL_ASSIGN_OR_RETURN(const TensorBytes bytes, BytesOf(output, plan.outputs[i].type, dims));
+    GL_ASSIGN_OR_RETURN(const TensorBytes bytes,
+                        BytesOf(output, plan.outputs[i].type, dims));
     tensors.outputs.emplace_back(bytes.data, bytes.size);
   }
   return absl::OkStatus();
@@ -177,7 +178,8 @@ absl::Status Subgraph::ReadInputs(OrtKernelContext* context, Call& call) const {
                                                      "' is not on device ",
                                                      device_->info().ordinal));
     }
-    GL_ASSIGN_OR_RETURN(const TensorBytes bytes, BytesAndDimsOf(input, call.inputs[i].dims));
+    GL_ASSIGN_OR_RETURN(const TensorBytes bytes,
+                        BytesAndDimsOf(input, call.inputs[i].dims));
     call.tensors.inputs.emplace_back(bytes.data, bytes.size);
   }
   return absl::OkStatus();

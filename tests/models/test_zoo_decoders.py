@@ -27,6 +27,7 @@ def fixed(decoder, capacity=256, **changes):
 TINY = [
     Export(TINY_GPT2),
     Export(fixed(TINY_GPT2, 80, attention="eager"), opset=13),
+    Export(fixed(TINY_GPT2, 80, attention="eager"), precision="fp16"),
     Export(TINY_LLAMA),
     Export(fixed(TINY_LLAMA, 80), opset=14, precision="fp16"),
     Export(TINY_GPT2, "dynamo", 18),
