@@ -9,6 +9,7 @@
 #include "src/ops/device/attention_common.cuh"
 #include "src/ops/device/attention_kernel.h"
 #include "src/ops/device/mma.cuh"
+#include "src/ops/device/settled.cuh"
 #include "src/ops/device/thread.cuh"
 #include "src/ops/device/warpgroup.cuh"
 
@@ -28,6 +29,16 @@ __device__ int FirstRow() {
   return threadIdx.x / kWarpSize * 16 + threadIdx.x % kWarpSize / 4;
 }
 __device__ int FirstColumn() { return 2 * (threadIdx.x % 4); }
+
+// The first chunk of the output that this thread stores.
+template <int kSize>
+__device__ int StoredRow() {
+  return threadIdx.x / kWarpSize * 16 + threadIdx.x % kWarpSize / (kSize / 8);
+}
+template <int kSize>
+__device__ int StoredByte() {
+  return threadIdx.x % (kSize / 8) * 16;
+}
 
 // kRows rows of kSize elements in shared memory, as an operand.
 template <int kRows, int kSize>
@@ -49,7 +60,13 @@ struct Tile {
         PanelOffset(row, 2 * column));
   }
 
-  // Whatever lies past `rows` or `size` becomes zeros.
+  // Of the first chunk that this thread copies.
+  __device__ static int64_t OwnOffset(int64_t row_stride) {
+    return threadIdx.x / kChunks * row_stride + threadIdx.x % kChunks * 16;
+  }
+
+  // `from` includes OwnOffset(). Whatever lies past `rows` or `size` becomes
+  // zeros.
   __device__ void StartCopy(const std::byte* from, int64_t row_stride, int rows,
                             int size) const {
     constexpr int kRowsAtOnce = kThreads / kChunks;
@@ -57,7 +74,6 @@ struct Tile {
     const int byte = threadIdx.x % kChunks * 16;
     const int rows_left = byte < 2 * size ? rows - row : 0;
     std::byte* const to = Address(row, byte);
-    from += row * row_stride + byte;
 #pragma unroll
     for (int i = 0; i < kRows; i += kRowsAtOnce) {
       StartChunkCopy(to + i * kRunBytes, from, i < rows_left);
@@ -221,6 +237,7 @@ class RunningSoftmax {
   }
 
   // Each warp passes its rows through `tile`, to store them in whole chunks.
+  // `output` points at this thread's first.
   __device__ void Store(const AttentionParams& params,
                         const Tile<kQueries, kSize>& tile, std::byte* output,
                         int queries) const {
@@ -238,15 +255,18 @@ class RunningSoftmax {
       }
     }
     __syncwarp();
-    constexpr int kChunks = kSize / 8;
-    const int byte = threadIdx.x % kChunks * 16;
+    constexpr int kRowsAtOnce = kWarpSize / (kSize / 8);
+    const int row = StoredRow<kSize>();
+    const int byte = StoredByte<kSize>();
+    uint4 chunks[16 / kRowsAtOnce];
 #pragma unroll
-    for (int i = 0; i < 16; i += kWarpSize / kChunks) {
-      const int row =
-          threadIdx.x / kWarpSize * 16 + threadIdx.x % kWarpSize / kChunks + i;
-      const uint4 chunk = At<uint4>(tile.Address(row, byte));
-      if (row < queries && byte < 2 * params.value_size)
-        At<uint4>(output + row * params.output.row_stride + byte) = chunk;
+    for (int i = 0; i < 16; i += kRowsAtOnce)
+      chunks[i / kRowsAtOnce] = At<uint4>(tile.Address(row + i, byte));
+#pragma unroll
+    for (int i = 0; i < 16; i += kRowsAtOnce) {
+      StoreChunkIf(row + i < queries && byte < 2 * params.value_size,
+                   output + i * params.output.row_stride,
+                   chunks[i / kRowsAtOnce]);
     }
   }
 
@@ -278,14 +298,19 @@ __global__ void __launch_bounds__(kThreads, kSize <= 64 ? 3 : 2)
   const int first_query = block.query_block * kQueries;
   const int queries_left = params.queries - first_query;
   const int key_limit = KeyLimit(params, first_query + kQueries - 1);
-  query += HeadOffset(params.query, block.batch, block.head) +
-           first_query * params.query.row_stride;
-  key += HeadOffset(params.key, block.batch, block.kv_head);
-  value += HeadOffset(params.value, block.batch, block.kv_head);
+  query = Settled(query + HeadOffset(params.query, block.batch, block.head) +
+                  first_query * params.query.row_stride +
+                  queries.OwnOffset(params.query.row_stride));
+  key = Settled(key + HeadOffset(params.key, block.batch, block.kv_head) +
+                keys.OwnOffset(params.key.row_stride));
+  value = Settled(value + HeadOffset(params.value, block.batch, block.kv_head) +
+                  values.OwnOffset(params.value.row_stride));
   mask += HeadOffset(params.mask, block.batch, block.head) +
           first_query * params.mask.row_stride;
-  output += HeadOffset(params.output, block.batch, block.head) +
-            first_query * params.output.row_stride;
+  output =
+      Settled(output + HeadOffset(params.output, block.batch, block.head) +
+              (first_query + StoredRow<kSize>()) * params.output.row_stride +
+              StoredByte<kSize>());
   const auto start_keys = [&](int first) {
     keys.StartCopy(key + first * params.key.row_stride, params.key.row_stride,
                    params.keys - first, params.head_size);

@@ -10,6 +10,7 @@
 #include "src/ops/device/matmul_warpgroup_direct.cuh"
 #include "src/ops/device/matmul_warpgroup_epilogue.cuh"
 #include "src/ops/device/mma.cuh"
+#include "src/ops/device/settled.cuh"
 #include "src/ops/device/thread.cuh"
 #include "src/ops/device/warpgroup.cuh"
 
@@ -200,48 +201,59 @@ __device__ void Multiply(const Params& params, const Ring& ring, int warp,
   }
 }
 
-// All but the warp that loads.
-__device__ void SynchronizeWarpgroups(const Params& params) {
-  asm volatile("bar.sync 1, %0;" ::"r"(params.tiling.warps() * kWarpSize)
-               : "memory");
+// Among all but the warp that loads.
+__device__ void SynchronizeWarpgroups(int threads) {
+  asm volatile("bar.sync 1, %0;" ::"r"(threads) : "memory");
 }
 
-// Hands each row's sums to the block that finishes it, and waits for this
-// block's own and for its bias.
 template <int kColumns>
-__device__ void ExchangeSums(const Params& params, const Ring& ring,
-                             const float (&sums)[kColumns / 2],
-                             std::byte* shared) {
-  const WarpgroupSharedLayout& layout = params.shared;
-  const int pair = threadIdx.x / 4;
-  const bool in_tile = pair < params.tiling.rows / 2;
-  const int offset = layout.sums_start + threadIdx.x * sizeof(Quad);
-  if (params.tiling.k_blocks == 1) {
-    if (in_tile) {
-#pragma unroll
-      for (int i = 0; i < kColumns / 8; ++i) {
-        At<Quad>(shared + offset + i * layout.sums_pitch) = {
-            sums[4 * i], sums[4 * i + 1], sums[4 * i + 2], sums[4 * i + 3]};
-      }
-    }
-    SynchronizeWarpgroups(params);
-    return;
-  }
-  if (in_tile) {
-    const int owner = pair / layout.row_pairs;
-    const uint32_t first = InBlock(
-        SharedAddress(shared) + offset +
-            blockIdx.x * (kColumns / 8) * layout.sums_pitch -
-            owner * layout.row_pairs * WarpgroupSharedLayout::kPieceBytes,
-        owner);
-    const Barrier summed = {InBlock(ring.summed.address, owner)};
-#pragma unroll
-    for (int i = 0; i < kColumns / 8; ++i)
-      SendQuad(first + i * layout.sums_pitch, &sums[4 * i], summed);
-  }
-  SynchronizeWarpgroups(params);
-  ring.summed.Await(0);
+__device__ void StartBiasCopy(const Params& params, const std::byte* bias,
+                              std::byte* shared) {
+  if (threadIdx.x >= kColumns / 8) return;
+  const int column = blockIdx.z * kColumns + 8 * threadIdx.x;
+  StartChunkCopy(shared + params.shared.bias_start + 16 * threadIdx.x,
+                 bias + params.bias.start + 2 * column,
+                 params.has_bias && column < params.n);
 }
+
+// Where a thread's sums go: to the block that finishes their rows.
+struct Delivery {
+  __device__ static Delivery Of(const Params& params, const Ring& ring,
+                                int columns) {
+    const WarpgroupSharedLayout& layout = params.shared;
+    const int pair = threadIdx.x / 4;
+    const uint32_t own = layout.sums_start + threadIdx.x * sizeof(Quad);
+    if (params.tiling.k_blocks == 1) return {own};
+    const int owner = min(pair / layout.row_pairs, params.tiling.k_blocks - 1);
+    return {
+        InBlock(
+            ring.a + own + blockIdx.x * (columns / 8) * layout.sums_pitch -
+                owner * layout.row_pairs * WarpgroupSharedLayout::kPieceBytes,
+            owner),
+        {InBlock(ring.summed.address, owner)}};
+  }
+
+  template <int kCount>
+  __device__ void Make(const Params& params, const float (&sums)[kCount],
+                       std::byte* shared) const {
+    const int pitch = params.shared.sums_pitch;
+    if (params.tiling.k_blocks == 1) {
+#pragma unroll
+      for (int i = 0; i < kCount; i += 4) {
+        At<Quad>(shared + first + i / 4 * pitch) = {sums[i], sums[i + 1],
+                                                    sums[i + 2], sums[i + 3]};
+      }
+    } else {
+#pragma unroll
+      for (int i = 0; i < kCount; i += 4)
+        SendQuad(first + i / 4 * pitch, &sums[i], summed);
+    }
+  }
+
+  // An offset in this block, or an address in the cluster.
+  uint32_t first;
+  Barrier summed;
+};
 
 template <int kColumns>
 __global__ void __launch_bounds__(
@@ -264,23 +276,30 @@ __global__ void __launch_bounds__(
     if (IsElected()) Load<kColumns>(params, ring);
     return;
   }
-  WarpgroupEpilogue<kColumns> epilogue(params, residual, output);
+  const DirectEpilogue<kColumns> direct(params, warp, panels, output);
+  WarpgroupEpilogue<kColumns> epilogue(params, panels, residual, output);
+  const Delivery delivery = Settled(Delivery::Of(params, ring, kColumns));
+  const int threads = params.tiling.warps() * kWarpSize;
+  const bool in_tile = warp * WarpgroupTiling::kWarpRows < params.tiling.rows;
   // A block's shared memory may be written only once that block runs.
   if (in_cluster) __cluster_barrier_wait();
-  const DirectEpilogue<kColumns> direct(params, warp, panels, output);
+
   AwaitPredecessorFirst();
-  epilogue.StartLoads(bias, panels);
+  StartBiasCopy<kColumns>(params, bias, panels);
+  epilogue.StartResidual();
   float sums[kColumns / 2];
   Multiply<kColumns>(params, ring, warp, sums);
   FinishChunkCopies();
   // Sums take the place of the slots, which other warps may still be reading.
-  if (!in_cluster) SynchronizeWarpgroups(params);
-  if (!params.finishes_directly) {
-    ExchangeSums<kColumns>(params, ring, sums, panels);
-    epilogue.Finish(panels);
-  } else if (warp * WarpgroupTiling::kWarpRows < params.tiling.rows) {
-    direct.Finish(sums);
+  if (!in_cluster) SynchronizeWarpgroups(threads);
+  if (params.finishes_directly) {
+    if (in_tile) direct.Finish(sums);
+    return;
   }
+  if (in_tile) delivery.Make(params, sums, panels);
+  SynchronizeWarpgroups(threads);
+  if (in_cluster) ring.summed.Await(0);
+  epilogue.Finish();
 }
 
 template <size_t kIndex = 0>

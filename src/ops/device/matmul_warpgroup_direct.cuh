@@ -12,6 +12,7 @@
 #include "src/ops/device/arithmetic.cuh"
 #include "src/ops/device/matmul_warpgroup.h"
 #include "src/ops/device/mma.cuh"
+#include "src/ops/device/settled.cuh"
 #include "src/ops/device/warpgroup.cuh"
 
 namespace graphlease::kernels {
@@ -21,14 +22,23 @@ class DirectEpilogue {
  public:
   __device__ DirectEpilogue(const WarpgroupMatMulParams& params, int warp,
                             std::byte* shared, std::byte* output)
-      : params_(params),
-        bias_(shared + params.shared.bias_start + threadIdx.x % 4 * 4),
-        panel_(shared + warp * kWarpRows * kPitch),
-        rows_left_(params.m - FirstRow(params, warp)),
-        columns_left_(params.n - blockIdx.z * kColumns),
-        output_(output + params.output.start +
-                FirstRow(params, warp) * params.output.pitch +
-                2 * blockIdx.z * kColumns) {}
+      : params_(params), shared_(shared) {
+    const int lane = threadIdx.x % kWarpSize;
+    const uint32_t panel = warp * kWarpRows * kPitch;
+    bias_ = Settled<uint32_t>(params.shared.bias_start + lane % 4 * 4);
+    deposit_ = Settled(panel + lane % 16 * kPitch + lane / 16 * 16);
+    const int own_row = lane / kRowLanes;
+    const int own_column = lane % kRowLanes * 8;
+    chunk_ = Settled(panel + own_row * kPitch + 2 * own_column);
+    const int row =
+        blockIdx.y * params.tiling.rows + warp * kWarpRows + own_row;
+    const int first_column = blockIdx.z * kColumns;
+    rows_left_ = Settled(params.m - row);
+    columns_left_ =
+        Settled(min(params.n - first_column, kColumns) - own_column);
+    output_ = Settled(output + params.output.start + row * params.output.pitch +
+                      2 * (first_column + own_column));
+  }
 
   // From column kFirst on, a panel at a time.
   template <int kFirst = 0>
@@ -39,7 +49,8 @@ class DirectEpilogue {
     AsType(params_.type, [&](DataType type) {
 #pragma unroll
       for (int i = 0; i < kWidth / 2; ++i) {
-        const auto pair = At<uint32_t>(bias_ + 2 * kFirst + i / 4 * 16);
+        const auto pair =
+            At<uint32_t>(shared_ + bias_ + 2 * kFirst + i / 4 * 16);
         values[i] = fmaf(sums[kFirst / 2 + i], params_.alpha,
                          FloatFromBits(pair >> i % 2 * 16, type));
       }
@@ -53,7 +64,7 @@ class DirectEpilogue {
     }
     AsType(params_.type, [&](DataType type) { Deposit(values, type); });
     __syncwarp();
-    Store<kFirst, kWidth>();
+    Store<kFirst>();
     if constexpr (kLeft > kWidth) {
       __syncwarp();
       Finish<kFirst + kWidth>(sums);
@@ -63,49 +74,47 @@ class DirectEpilogue {
  private:
   static constexpr int kWarpRows = WarpgroupTiling::kWarpRows;
   static constexpr int kPanel = kColumns < 64 ? kColumns : 64;
+  // Those that store a row of the panel.
+  static constexpr int kRowLanes = kPanel == 48 ? 8 : kPanel / 8;
   // The padding starts each row in other banks.
   static constexpr int kPitch = 2 * kPanel + 16;
 
-  __device__ static int FirstRow(const WarpgroupMatMulParams& params,
-                                 int warp) {
-    return blockIdx.y * params.tiling.rows + warp * kWarpRows;
-  }
-
   template <int kCount>
   __device__ void Deposit(const float (&values)[kCount], DataType type) const {
-    const int lane = threadIdx.x % kWarpSize;
-    std::byte* const row = panel_ + lane % 16 * kPitch + lane / 16 * 16;
 #pragma unroll
     for (int i = 0; i < kCount; i += 8) {
       const float* x = values + i;
-      StoreMatrices(row + 4 * i,
+      StoreMatrices(shared_ + deposit_ + 4 * i,
                     {PackPair(x[0], x[1], type), PackPair(x[2], x[3], type),
                      PackPair(x[4], x[5], type), PackPair(x[6], x[7], type)});
     }
   }
 
-  template <int kFirst, int kWidth>
+  template <int kFirst>
   __device__ void Store() const {
-    constexpr unsigned kChunks = kWidth / 8;
+    constexpr int kRowsAtOnce = kWarpSize / kRowLanes;
+    uint4 chunks[kWarpRows / kRowsAtOnce];
 #pragma unroll
-    for (unsigned i = 0; i < kWarpRows * kChunks; i += kWarpSize) {
-      const unsigned chunk = i + threadIdx.x % kWarpSize;
-      const int row = chunk / kChunks;
-      const int column = chunk % kChunks * 8;
-      const uint4 bits = At<uint4>(panel_ + row * kPitch + 2 * column);
-      if (row < rows_left_ && kFirst + column < columns_left_) {
-        At<uint4>(output_ + row * params_.output.pitch +
-                  2 * (kFirst + column)) = bits;
-      }
+    for (int i = 0; i < kWarpRows; i += kRowsAtOnce)
+      chunks[i / kRowsAtOnce] = At<uint4>(shared_ + chunk_ + i * kPitch);
+#pragma unroll
+    for (int i = 0; i < kWarpRows; i += kRowsAtOnce) {
+      StoreChunkIf(i < rows_left_ && kFirst < columns_left_,
+                   output_ + i * params_.output.pitch + 2 * kFirst,
+                   chunks[i / kRowsAtOnce]);
     }
   }
 
   const WarpgroupMatMulParams& params_;
-  const std::byte* const bias_;
-  std::byte* const panel_;
-  const int rows_left_;
-  const int columns_left_;
-  std::byte* const output_;
+  std::byte* const shared_;
+  // This lane's places in shared memory.
+  uint32_t bias_;
+  uint32_t deposit_;
+  uint32_t chunk_;
+  // From this lane's first chunk on.
+  int rows_left_;
+  int columns_left_;
+  std::byte* output_;
 };
 
 }  // namespace graphlease::kernels

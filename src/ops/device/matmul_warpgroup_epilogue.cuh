@@ -11,6 +11,7 @@
 #include "src/ops/device/arithmetic.cuh"
 #include "src/ops/device/matmul_warpgroup.h"
 #include "src/ops/device/mma.cuh"
+#include "src/ops/device/settled.cuh"
 #include "src/ops/device/warpgroup.cuh"
 
 namespace graphlease::kernels {
@@ -27,38 +28,37 @@ template <int kColumns>
 class WarpgroupEpilogue {
  public:
   __device__ WarpgroupEpilogue(const WarpgroupMatMulParams& params,
+                               const std::byte* shared,
                                const std::byte* residual, std::byte* output)
       : params_(params),
+        shared_(shared),
         residual_(residual + params.residual.start),
         output_(output + params.output.start),
-        pieces_(OwnRowPairs(params) * kPiecesAcross) {}
+        place_(Settled(PlaceOf(threadIdx.x))) {}
 
-  // Called early, so that the product hides their latency.
-  __device__ void StartLoads(const std::byte* bias, std::byte* shared) {
-    if (threadIdx.x < kPiecesAcross) {
-      const int column = blockIdx.z * kColumns + 8 * threadIdx.x;
-      StartChunkCopy(shared + params_.shared.bias_start + 16 * threadIdx.x,
-                     bias + params_.bias.start + 2 * column,
-                     params_.has_bias && column < params_.n);
-    }
-    if (params_.has_residual) LoadResidual(threadIdx.x);
+  // Called early, so that the product hides its latency.
+  __device__ void StartResidual() {
+    if (params_.has_residual) LoadResidual();
   }
 
-  __device__ void Finish(const std::byte* shared) {
+  __device__ void Finish() {
     const int threads = params_.tiling.warps() * kWarpSize;
 #pragma unroll 1
-    for (int index = threadIdx.x; index < pieces_; index += threads) {
-      const Place place = PlaceOf(index);
+    while (place_.pieces_left > 0) {
+      const Place place = place_;
       float rows[2][8] = {};
-      Add(At<uint4>(shared + params_.shared.bias_start + 16 * place.across),
-          rows[0]);
+      Add(At<uint4>(shared_ + place.bias), rows[0]);
 #pragma unroll
       for (int i = 0; i < 8; ++i) rows[1][i] = rows[0][i];
-      AddSums(shared, place, rows);
+      AddSums(place, rows);
       if (params_.has_residual) {
         Add(residual_bits_[0], rows[0]);
         Add(residual_bits_[1], rows[1]);
-        LoadResidual(index + threads);
+      }
+      place_.pieces_left -= threads;
+      if (place_.pieces_left > 0) {
+        place_ = PlaceOf(PieceCount() - place_.pieces_left);
+        StartResidual();
       }
       Activate(rows);
       AsType(params_.type, [&](DataType type) { Store(place, rows, type); });
@@ -69,36 +69,45 @@ class WarpgroupEpilogue {
   static constexpr int kPiecesAcross = kColumns / 8;
 
   struct Place {
-    // In this block's sums.
-    int pair;
-    int across;
-    // In the output.
-    int row;
-    int column;
+    std::byte* output;
+    const std::byte* residual;
+    // In shared memory.
+    uint32_t sums;
+    uint32_t bias;
+    // Of the output and of the block, from this piece on.
+    int rows_left;
+    int pieces_left;
   };
 
+  __device__ int PieceCount() const {
+    return OwnRowPairs(params_) * kPiecesAcross;
+  }
+
   __device__ Place PlaceOf(unsigned index) const {
+    const WarpgroupSharedLayout& layout = params_.shared;
     const unsigned pair = index / kPiecesAcross;
     const unsigned across = index % kPiecesAcross;
-    const unsigned in_tile = blockIdx.x * params_.shared.row_pairs + pair;
-    return {static_cast<int>(pair), static_cast<int>(across),
-            static_cast<int>(blockIdx.y * params_.tiling.rows +
-                             in_tile / 8 * 16 + in_tile % 8),
-            static_cast<int>(blockIdx.z * kColumns + 8 * across)};
+    const unsigned in_tile = blockIdx.x * layout.row_pairs + pair;
+    const int row =
+        blockIdx.y * params_.tiling.rows + in_tile / 8 * 16 + in_tile % 8;
+    const int column = blockIdx.z * kColumns + 8 * across;
+    const int pieces_left = PieceCount() - static_cast<int>(index);
+    return {.output = output_ + row * params_.output.pitch + 2 * column,
+            .residual = residual_ + row * params_.residual.pitch + 2 * column,
+            .sums = layout.sums_start + across * layout.sums_pitch +
+                    pair * WarpgroupSharedLayout::kPieceBytes,
+            .bias = layout.bias_start + 16 * across,
+            .rows_left =
+                pieces_left > 0 && column < params_.n ? params_.m - row : 0,
+            .pieces_left = pieces_left};
   }
 
-  __device__ bool IsInside(const Place& place, int half) const {
-    return place.row + 8 * half < params_.m && place.column < params_.n;
-  }
-
-  __device__ void LoadResidual(int index) {
-    const Place place = PlaceOf(index);
+  __device__ void LoadResidual() {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      if (index < pieces_ && IsInside(place, half)) {
-        residual_bits_[half] = At<uint4>(
-            residual_ + (place.row + 8 * half) * params_.residual.pitch +
-            2 * place.column);
+      if (8 * half < place_.rows_left) {
+        residual_bits_[half] =
+            At<uint4>(place_.residual + 8 * half * params_.residual.pitch);
       }
     }
   }
@@ -112,12 +121,8 @@ class WarpgroupEpilogue {
     });
   }
 
-  __device__ void AddSums(const std::byte* shared, const Place& place,
-                          float (&rows)[2][8]) const {
-    const WarpgroupSharedLayout& layout = params_.shared;
-    const std::byte* piece = shared + layout.sums_start +
-                             place.across * layout.sums_pitch +
-                             place.pair * WarpgroupSharedLayout::kPieceBytes;
+  __device__ void AddSums(const Place& place, float (&rows)[2][8]) const {
+    const std::byte* piece = shared_ + place.sums;
     int parts = params_.tiling.k_blocks;
 #pragma unroll 1
     do {
@@ -128,7 +133,7 @@ class WarpgroupEpilogue {
         for (int i = 0; i < 4; ++i)
           rows[i / 2][2 * lane + i % 2] += params_.alpha * quad[i];
       }
-      piece += kPiecesAcross * layout.sums_pitch;
+      piece += kPiecesAcross * params_.shared.sums_pitch;
     } while (--parts > 0);
   }
 
@@ -156,17 +161,16 @@ class WarpgroupEpilogue {
       const uint4 bits = {
           PackPair(row[0], row[1], type), PackPair(row[2], row[3], type),
           PackPair(row[4], row[5], type), PackPair(row[6], row[7], type)};
-      if (IsInside(place, half)) {
-        At<uint4>(output_ + (place.row + 8 * half) * params_.output.pitch +
-                  2 * place.column) = bits;
-      }
+      StoreChunkIf(8 * half < place.rows_left,
+                   place.output + 8 * half * params_.output.pitch, bits);
     }
   }
 
   const WarpgroupMatMulParams& params_;
+  const std::byte* const shared_;
   const std::byte* const residual_;
   std::byte* const output_;
-  const int pieces_;
+  Place place_;
   uint4 residual_bits_[2] = {};
 };
 

@@ -1,6 +1,7 @@
 #include "src/ops/device/norm_residual.h"
 
 #include "src/ops/device/access.cuh"
+#include "src/ops/device/settled.cuh"
 #include "src/ops/device/thread.cuh"
 
 namespace graphlease::kernels {
@@ -21,7 +22,7 @@ class Share {
 #pragma unroll
     for (int i = 0; i < kChunks * kLoads; ++i) {
       bits_[i] = {word, word, word, word};
-      if (i / kLoads < chunks) bits_[i] = At<Bits>(address + Offset(i));
+      LoadChunkIf(i / kLoads < chunks, address + Offset(i), bits_[i].values);
     }
   }
 
@@ -36,10 +37,10 @@ class Share {
 #pragma unroll
     for (int i = 0; i < kChunks; ++i) {
       const float* x = values + i * kElements;
-      const Bits bits = {
+      const uint4 bits = {
           PackPair(x[0], x[1], kType), PackPair(x[2], x[3], kType),
           PackPair(x[4], x[5], kType), PackPair(x[6], x[7], kType)};
-      if (i < chunks) At<Bits>(address + Offset(i)) = bits;
+      StoreChunkIf(i < chunks, address + Offset(i), bits);
     }
   }
 
@@ -78,7 +79,7 @@ __device__ float SumOverRow(int chunks, float (&shared)[kWarpSize], Term term) {
 }
 
 template <DataType kType, DataType kConstantType, int kChunks>
-__global__ void __launch_bounds__(Params::kMaxThreads)
+__global__ void __launch_bounds__(Params::kMaxThreads, 1)
     NormalizeResidual(const std::byte* first, const std::byte* second,
                       const std::byte* bias, const std::byte* scale,
                       const std::byte* shift, std::byte* sum, std::byte* output,
@@ -110,10 +111,10 @@ __global__ void __launch_bounds__(Params::kMaxThreads)
               1);
   shifts.Load(shift + Constant::Start(params.shift, 0), chunks_of(params.shift),
               0);
-  first += Row::Start(params.first, row);
-  second += Row::Start(params.second, row);
+  first = Settled(first + Row::Start(params.first, row));
+  second = Settled(second + Row::Start(params.second, row));
   sum += Row::Start(params.sum, row);
-  output += Row::Start(params.output, row);
+  output = Settled(output + Row::Start(params.output, row));
 #if __CUDA_ARCH__ >= 900
   cudaGridDependencySynchronize();
 #endif
@@ -122,6 +123,8 @@ __global__ void __launch_bounds__(Params::kMaxThreads)
   Row seconds;
   firsts.Load(first, chunks, 0);
   seconds.Load(second, chunks_of(params.second), 0);
+  // Keeps the loads ahead of the first use of any.
+  __syncwarp();
   float x[kChunks * kElements];
 #pragma unroll
   for (int i = 0; i < kChunks * kElements; ++i)
