@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstdint>
 
@@ -119,24 +120,32 @@ double Cost(const MatMulProblem& problem, const internal::DeviceTraits& device,
                (columns <= 128 ? 4 : 3) - groups);
   const double waves = std::ceil(share / room_for);
   // Blocks that start early crowd together where there is room.
-  const double work = share + (room_for > share ? 1.3 * fill / share : 0);
+  const double work = share + (room_for > share ? 1.8 * fill / share : 0);
 
   // A copy is paid for by the run, and the first slots of b are filled early.
   const double b_runs =
       problem.b_transposed
           ? columns
           : columns * WarpgroupTiling::kStageDepth / tiling.panel_columns();
-  const double late_b = (columns + 1.8 * (b_runs - columns)) *
-                        (1 - 0.54 * tiling.slots / (stages * waves));
+  const double late_b = (columns + 2.9 * (b_runs - columns)) *
+                        (1 - 0.72 * tiling.slots / (stages * waves));
   const double stage =
-      std::max({0.063 * waves, 6.4e-4 * work * (rows + late_b),
+      std::max({0.063 * waves, 4.8e-4 * work * (rows + late_b),
                 4.9e-4 * work * groups * std::max(2 * columns, 64 + columns)});
-  const double ending =
-      (3.3e-5 * rows + 5.2e-3) * columns * share / tiling.k_blocks;
+  const double traffic = 1.47e-3 * fill * (rows + columns);
+  const double wave = 1.2 + 0.074 * (stages / tiling.slots - 1);
+
+  const bool straddles_lines = !std::has_single_bit<unsigned>(tiling.columns) &&
+                               tiling.columns % 64 != 0;
+  const double ending = ((straddles_lines ? 1.46e-4 : 8.6e-5) * rows + 5e-3) *
+                        columns * share / tiling.k_blocks;
   const double exchange =
-      tiling.k_blocks > 1 ? 0.55 + 1.9e-4 * share * rows * columns : 0;
-  return stages * stage + ending + exchange + 1.8 * waves +
-         5.7e-4 * fill * stages * (rows + columns) + 0.09 * std::min(fill, 3.0);
+      tiling.k_blocks > 1
+          ? 0.61 + 0.017 * tiling.k_blocks + 2.7e-4 * share * rows * columns
+          : 0;
+  // The next kernel cannot start beside a block that fills its multiprocessor.
+  const double delay = room_for == 1 ? 0.21 : 0;
+  return stages * (stage + traffic) + waves * wave + ending + exchange + delay;
 }
 
 // Beyond this, cuBLASLt's blocks stay for many tiles and hide their endings.
