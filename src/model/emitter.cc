@@ -54,6 +54,18 @@ bool IsUniform(View view) {
   return view.count() == 1;
 }
 
+// Whether it is known, and all true or all false.
+bool IsConstantCondition(const Emitter& emitter, View view) {
+  if (view.type != DataType::kBool || !emitter.IsOnHost(view)) return false;
+  DropRepeats({&view, 1});
+  if (view.count() > kSmallElements) return false;
+  for (int64_t i = 1; i < view.count(); ++i) {
+    if (emitter.Element(view, i).integer != emitter.Element(view, 0).integer)
+      return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 uint8_t AppendInput(Elementwise& step, const View& view, DataType type) {
@@ -115,8 +127,12 @@ absl::StatusOr<View> Emitter::Map(Opcode opcode, DataType type,
   }
   GL_RETURN_IF_ERROR(CheckDims(dims));
   absl::InlinedVector<View, 3> views;
-  for (const View& operand : operands)
-    views.push_back(Broadcast(operand, dims).value());
+  for (const View& operand : operands) {
+    View& view = views.emplace_back(Broadcast(operand, dims).value());
+    // Exporters join a padding mask with a column that is true throughout,
+    // which would give each query a row of its own.
+    if (IsConstantCondition(*this, view)) std::ranges::fill(view.strides, 0);
+  }
   DropRepeats({views.data(), views.size()});
 
   Elementwise step;

@@ -118,6 +118,24 @@ TEST_F(LoweringTest, SplitConcatAndGather) {
          {3, 4, 5});
 }
 
+TEST_F(LoweringTest, AConditionThatNeverChangesSpreadsNothing) {
+  const auto mask_bytes = [](const Values& column, const Values& expected) {
+    TestGraph g;
+    const ValueId seen =
+        g.Op("And", {g.Constant(Tensor({100, 1}, column, kBool)),
+                     g.Input(Tensor({3}, {1, 0, 1}, kBool))});
+    const ValueId mask = g.Op("Where", {seen, g.Scalar(1), g.Scalar(0)});
+    g.Output(g.Op("ReduceSum", {mask, g.List({0})}));
+    EXPECT_EQ(ValuesOf(g.Run().value()[0]), expected);
+    return g.MakePlan().value().scratch_bytes;
+  };
+  Values column(100, 1);
+  EXPECT_LT(mask_bytes(column, {100, 0, 100}), 300 * sizeof(float));
+  column.back() = 0;
+  EXPECT_GE(mask_bytes(column, {99, 0, 99}), 300 * sizeof(float));
+  EXPECT_LT(mask_bytes(Values(100, 0), {0, 0, 0}), 300 * sizeof(float));
+}
+
 TEST_F(LoweringTest, Sources) {
   Expect(g_.Op(kInt64, "Shape", {x_}, {{"start", -1}}), {1}, {3});
   Expect(g_.Op(kInt64, "Size", {x_}), {}, {6});
