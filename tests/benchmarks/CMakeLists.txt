@@ -1,8 +1,10 @@
-# Not a test, and not built by default.
-add_executable(matmul_benchmark EXCLUDE_FROM_ALL matmul_benchmark.cc)
-graphlease_configure_target(matmul_benchmark)
-target_link_libraries(matmul_benchmark PRIVATE
-  graphlease_kernels graphlease::graphlease absl::strings)
+# Not tests, and not built by default.
+foreach(benchmark layer_benchmark matmul_benchmark)
+  add_executable(${benchmark} EXCLUDE_FROM_ALL ${benchmark}.cc graph_timer.cc)
+  graphlease_configure_target(${benchmark})
+  target_link_libraries(${benchmark} PRIVATE
+    graphlease_kernels graphlease::graphlease absl::strings)
+endforeach()
 
 add_executable(planning_benchmark EXCLUDE_FROM_ALL
   planning_benchmark.cc ../model/encoder.cc ../model/growing_decoder.cc

@@ -10,17 +10,15 @@
 
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
-#include <cuda_runtime_api.h>
 
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
-#include <cstring>
 #include <functional>
 #include <iostream>
 #include <optional>
-#include <random>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/numbers.h"
@@ -28,15 +26,13 @@
 #include "absl/strings/str_split.h"
 #include "graphlease/graphlease.h"
 #include "src/base/status_macros.h"
-#include "src/cuda/errors.h"
 #include "src/ops/matmul_paths.h"
-#include "src/session/library_support.h"
+#include "tests/benchmarks/graph_timer.h"
 
 namespace graphlease::kernels {
 namespace {
 
 constexpr int kChainLength = 24;
-constexpr int kReplays = 5;
 constexpr size_t kWeightBytes = size_t{512} << 20;
 constexpr size_t kTensorBytes = size_t{64} << 20;
 
@@ -88,15 +84,8 @@ std::vector<std::string> DefaultProblems() {
 class Benchmark {
  public:
   absl::Status Start() {
-    GL_ASSIGN_OR_RETURN(lease_, StreamLease::Create());
-    GL_ASSIGN_OR_RETURN(
-        session_, Session::Create(lease_.token(), {.require_capture = true}));
-    GL_RETURN_IF_ERROR(GL_CUDA(cudaEventCreate, &start_));
-    GL_RETURN_IF_ERROR(GL_CUDA(cudaEventCreate, &stop_));
-    void* memory = nullptr;
-    GL_RETURN_IF_ERROR(
-        GL_CUDA(cudaMalloc, &memory, kWeightBytes + 2 * kTensorBytes));
-    weights_ = static_cast<std::byte*>(memory);
+    GL_RETURN_IF_ERROR(timer_.Start(kWeightBytes + 2 * kTensorBytes));
+    weights_ = timer_.memory();
     input_ = weights_ + kWeightBytes;
     output_ = input_ + kTensorBytes;
     return absl::OkStatus();
@@ -104,20 +93,19 @@ class Benchmark {
 
   absl::Status Compare(const std::string& name, bool sweep) {
     GL_ASSIGN_OR_RETURN(problem_, Parse(name));
-    GL_RETURN_IF_ERROR(Fill());
+    if (std::exchange(filled_with_, problem_.type) != problem_.type)
+      GL_RETURN_IF_ERROR(timer_.Fill(problem_.type));
     std::vector<MatMulTiling> candidates;
     std::optional<MatMulTiling> chosen;
     GL_RETURN_IF_ERROR(
-        session_.RunEagerly([&](Recorder& recorder) -> absl::Status {
+        timer_.RunEagerly([&](Recorder& recorder) -> absl::Status {
           const MatMul matmul = Link(0);
           // It also checks the extents against the buffers.
           GL_RETURN_IF_ERROR(Launch(recorder, matmul));
           if (!SuitsTiles(recorder, matmul, *ProductOf(matmul)))
             return absl::OkStatus();
-          if (sweep)
-            candidates =
-                CandidateTilings(problem_, internal::DeviceOf(recorder));
-          chosen = ChooseTiling(problem_, internal::DeviceOf(recorder));
+          if (sweep) candidates = CandidateTilings(problem_, timer_.device());
+          chosen = ChooseTiling(problem_, timer_.device());
           return absl::OkStatus();
         }));
 
@@ -138,39 +126,6 @@ class Benchmark {
   }
 
  private:
-  // Zeros would run faster than real data.
-  absl::Status Fill() {
-    if (filled_with_ == problem_.type) return absl::OkStatus();
-    filled_with_ = problem_.type;
-    std::mt19937 random;
-    std::normal_distribution<float> normal;
-    const size_t size = SizeOf(problem_.type);
-    // A prime count, so that rows differ.
-    std::vector<std::byte> values(size * 65537);
-    for (size_t at = 0; at < values.size(); at += size) {
-      const float wide = normal(random);
-      const __half half = wide;
-      const __nv_bfloat16 brain = wide;
-      const void* value = &wide;
-      if (problem_.type == DataType::kFloat16) value = &half;
-      if (problem_.type == DataType::kBFloat16) value = &brain;
-      std::memcpy(&values[at], value, size);
-    }
-    GL_RETURN_IF_ERROR(Transfer(weights_, values.data(), values.size()));
-    const size_t total = kWeightBytes + kTensorBytes;
-    for (size_t done = values.size(); done < total; done *= 2) {
-      GL_RETURN_IF_ERROR(
-          Transfer(weights_ + done, weights_, std::min(done, total - done)));
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status Transfer(void* to, const void* from, size_t bytes) const {
-    GL_RETURN_IF_ERROR(GL_CUDA(cudaMemcpyAsync, to, from, bytes,
-                               cudaMemcpyDefault, lease_.stream()));
-    return GL_CUDA(cudaStreamSynchronize, lease_.stream());
-  }
-
   // One product of the chain.
   MatMul Link(int index) const {
     const MatMulProblem& p = problem_;
@@ -200,7 +155,7 @@ class Benchmark {
   // The largest difference from the first path's output, over its last rows.
   absl::StatusOr<float> Difference() {
     std::vector<std::byte> tail(std::min<size_t>(OutputBytes(), 32768));
-    GL_RETURN_IF_ERROR(Transfer(
+    GL_RETURN_IF_ERROR(timer_.Copy(
         tail.data(), output_ + OutputBytes() - tail.size(), tail.size()));
     if (expected_.empty()) expected_ = tail;
     const auto read = [&](const std::byte& at) -> float {
@@ -230,37 +185,23 @@ class Benchmark {
   }
 
   absl::Status Report(const std::string& label, const Path& path) {
-    GL_RETURN_IF_ERROR(session_.RunEagerly(
+    GL_RETURN_IF_ERROR(timer_.RunEagerly(
         [&](Recorder& recorder) { return path(recorder, Link(0)); }));
-    GL_RETURN_IF_ERROR(
-        session_.Capture(0, Frozen([&](Recorder& recorder) -> absl::Status {
-                           for (int i = 0; i < kChainLength; ++i)
-                             GL_RETURN_IF_ERROR(path(recorder, Link(i)));
-                           return absl::OkStatus();
-                         })));
-    GL_RETURN_IF_ERROR(GL_CUDA(cudaMemsetAsync, output_, 0xff, OutputBytes(),
-                               lease_.stream()));
-    // The first replay keeps the device busy while the others are queued.
-    GL_RETURN_IF_ERROR(session_.Replay(0));
-    GL_RETURN_IF_ERROR(GL_CUDA(cudaEventRecord, start_, lease_.stream()));
-    for (int i = 0; i < kReplays; ++i) GL_RETURN_IF_ERROR(session_.Replay(0));
-    GL_RETURN_IF_ERROR(GL_CUDA(cudaEventRecord, stop_, lease_.stream()));
+    GL_RETURN_IF_ERROR(timer_.Spoil(output_, OutputBytes()));
+    const auto chain = [&](Recorder& recorder) -> absl::Status {
+      for (int i = 0; i < kChainLength; ++i)
+        GL_RETURN_IF_ERROR(path(recorder, Link(i)));
+      return absl::OkStatus();
+    };
+    GL_ASSIGN_OR_RETURN(const GraphTimer::Timing timing, timer_.Time(chain));
     GL_ASSIGN_OR_RETURN(const float difference, Difference());
-    float milliseconds = 0;
-    GL_RETURN_IF_ERROR(
-        GL_CUDA(cudaEventElapsedTime, &milliseconds, start_, stop_));
-    GL_ASSIGN_OR_RETURN(const GraphInfo graph, session_.Inspect(0));
-    std::cout << label << ',' << 1000 * milliseconds / (kReplays * kChainLength)
-              << ',' << graph.nodes / kChainLength << ',' << difference << '\n'
+    std::cout << label << ',' << timing.microseconds / kChainLength << ','
+              << timing.nodes / kChainLength << ',' << difference << '\n'
               << std::flush;
-    return session_.Evict(0);
+    return absl::OkStatus();
   }
 
-  StreamLease lease_;
-  Session session_;
-  // The events and the memory last until the program ends.
-  cudaEvent_t start_ = nullptr;
-  cudaEvent_t stop_ = nullptr;
+  GraphTimer timer_;
   std::byte* weights_ = nullptr;
   std::byte* input_ = nullptr;
   std::byte* output_ = nullptr;

@@ -1,0 +1,267 @@
+// Times a stack of 16-bit encoder layers as one graph, with each way to compute
+// one of a layer's products: the measurements behind the rules in
+// src/ops/matmul_warpgroup_tiling.cc. How fast a product is depends on its
+// neighbours, whose loads it overlaps and whose shared memory it competes for.
+//
+//   layer_benchmark [--sweep] [BATCHxTOKENSxWIDTHxHEADS[:t]...]
+//
+// `t` transposes every weight, and not only the merged first. Each line of CSV
+// gives the microseconds of a whole layer, with its other products as Launch()
+// computes them. --sweep adds the likeliest tilings of the warpgroup kernel.
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdlib>
+#include <functional>
+#include <iostream>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "src/base/status_macros.h"
+#include "src/ops/attention.h"
+#include "src/ops/matmul_paths.h"
+#include "src/ops/norm.h"
+#include "tests/benchmarks/graph_timer.h"
+
+namespace graphlease::kernels {
+namespace {
+
+constexpr DataType kType = DataType::kFloat16;
+constexpr int kLayers = 6;
+constexpr int kProducts = 4;
+constexpr size_t kSweptTilings = 40;
+constexpr size_t kWeightBytes = size_t{512} << 20;
+constexpr size_t kTensorBytes = size_t{128} << 20;
+enum Tensor { kMask, kHidden, kHeads, kContext, kBranch, kMiddle, kWide, kEnd };
+
+using Path = std::function<absl::Status(Recorder&, const MatMul&)>;
+
+absl::Status ByTheRule(Recorder& recorder, const MatMul& matmul) {
+  return Launch(recorder, matmul);
+}
+
+absl::Status OnCublas(Recorder& recorder, const MatMul& matmul) {
+  return LaunchOnCublas(recorder, matmul, *ProductOf(matmul));
+}
+
+struct Shape {
+  int64_t batch = 0;
+  int64_t tokens = 0;
+  int64_t width = 0;
+  int64_t heads = 0;
+  bool transposed = false;
+};
+
+absl::StatusOr<Shape> Parse(std::string_view text) {
+  Shape shape = {.transposed = text.ends_with(":t")};
+  const std::vector<std::string> extents = absl::StrSplit(
+      std::string(text.substr(0, text.size() - (shape.transposed ? 2 : 0))),
+      'x');
+  bool valid = extents.size() == 4;
+  auto extent = extents.begin();
+  for (int64_t* value :
+       {&shape.batch, &shape.tokens, &shape.width, &shape.heads}) {
+    valid = valid && absl::SimpleAtoi(*extent++, value) && *value >= 1 &&
+            *value <= 4096;
+  }
+  if (valid && shape.width % (8 * shape.heads) == 0) return shape;
+  return absl::InvalidArgumentError(absl::StrCat(
+      "'", std::string(text), "' is not of the form 1x128x768x12[:t]"));
+}
+
+class Benchmark {
+ public:
+  absl::Status Start() {
+    GL_RETURN_IF_ERROR(timer_.Start(kWeightBytes + kEnd * kTensorBytes));
+    return timer_.Fill(kType);
+  }
+
+  absl::Status Compare(const std::string& name, bool sweep) {
+    GL_ASSIGN_OR_RETURN(shape_, Parse(name));
+    paths_.fill(ByTheRule);
+    // It also checks the extents against the buffers.
+    GL_RETURN_IF_ERROR(Report(name + ",all,launch"));
+    for (int index = 0; index < kProducts; ++index) {
+      const MatMul matmul = Product(0, index);
+      const MatMulProblem problem = ProblemOf(matmul, *ProductOf(matmul));
+      const std::string label =
+          absl::StrCat(name, ",", problem.m, "x", problem.n, "x", problem.k,
+                       problem.b_transposed ? ":t," : ",");
+      paths_[index] = OnCublas;
+      GL_RETURN_IF_ERROR(Report(label + "cublas"));
+      if (sweep) GL_RETURN_IF_ERROR(Sweep(label, problem, paths_[index]));
+      paths_[index] = ByTheRule;
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status Sweep(const std::string& label, const MatMulProblem& problem,
+                     Path& path) {
+    std::vector<WarpgroupTiling> tilings =
+        CandidateWarpgroupTilings(problem, timer_.device());
+    tilings.resize(std::min(tilings.size(), kSweptTilings));
+    for (const WarpgroupTiling& tiling : tilings) {
+      path = [tiling](Recorder& recorder, const MatMul& matmul) {
+        return LaunchOnWarpgroups(recorder, matmul, *ProductOf(matmul), tiling);
+      };
+      GL_RETURN_IF_ERROR(
+          Report(absl::StrCat(label, tiling.rows, " ", tiling.columns, " ",
+                              tiling.k_blocks, " ", tiling.slots)));
+    }
+    return absl::OkStatus();
+  }
+
+  // The tensors follow the weights.
+  Output Write(Tensor tensor, const Layout& layout) const {
+    return {
+        {timer_.memory() + kWeightBytes + tensor * kTensorBytes, kTensorBytes},
+        layout};
+  }
+  Input Read(Tensor tensor, const Layout& layout) const {
+    return {Write(tensor, layout).buffer, layout};
+  }
+  Layout Rows(int64_t widths) const {
+    return DenseLayout(kType,
+                       {shape_.batch * shape_.tokens, widths * shape_.width});
+  }
+
+  // In a layer's weights, counted in rows of its width.
+  Input Weight(int layer, int64_t row, Layout layout) const {
+    layout.offset = (layer * (12 * shape_.width + 16) + row) * shape_.width;
+    return {{timer_.memory(), kWeightBytes}, layout};
+  }
+  Input Vector(int layer, int index, int64_t widths = 1) const {
+    return Weight(layer, 12 * shape_.width + index,
+                  DenseLayout(kType, {widths * shape_.width}));
+  }
+
+  MatMul Product(int layer, int index) const {
+    struct Form {
+      Tensor from;
+      Tensor to;
+      int64_t k_widths;
+      int64_t n_widths;
+      int64_t squares_before;
+    };
+    constexpr Form kForms[kProducts] = {{kHidden, kHeads, 1, 3, 0},
+                                        {kContext, kBranch, 1, 1, 3},
+                                        {kMiddle, kWide, 1, 4, 4},
+                                        {kWide, kBranch, 4, 1, 8}};
+    const Form& form = kForms[index];
+    const int64_t k = form.k_widths * shape_.width;
+    Layout b = DenseLayout(kType, {k, form.n_widths * shape_.width});
+    if (index == 0 || shape_.transposed) b.strides = {1, k};
+    MatMul matmul = {
+        .a = Read(form.from, Rows(form.k_widths)),
+        .b = Weight(layer, form.squares_before * shape_.width, b),
+        .output = Write(form.to, Rows(form.n_widths)),
+        .alpha = 1 / std::sqrt(static_cast<float>(k)),
+        .activation = form.to == kWide ? Activation::kGelu : Activation::kNone,
+        .may_approximate_gelu = true,
+        .b_is_constant = true};
+    if (form.n_widths > 1)
+      matmul.bias = Vector(layer, 2 * index, form.n_widths);
+    return matmul;
+  }
+
+  absl::Status Multiply(Recorder& recorder, int layer, int index) const {
+    MatMul matmul = Product(layer, index);
+    const Layout next =
+        Product(layer + (index + 1) / kProducts, (index + 1) % kProducts)
+            .b.layout;
+    matmul.upcoming = {
+        timer_.memory() + next.offset * SizeOf(kType),
+        static_cast<size_t>(ElementCount(next.dims) * SizeOf(kType))};
+    return paths_[index](recorder, matmul);
+  }
+
+  absl::Status Attend(Recorder& recorder) const {
+    const auto [batch, tokens, width, heads, transposed] = shape_;
+    const int64_t size = width / heads;
+    const auto split = [&](int64_t offset, int64_t pitch) {
+      return Layout{kType,
+                    offset,
+                    {batch, heads, tokens, size},
+                    {tokens * pitch, size, pitch, 1}};
+    };
+    const Layout mask = {
+        kType, 0, {batch, heads, tokens, tokens}, {tokens, 0, 0, 1}};
+    return Launch(recorder,
+                  Attention{.query = Read(kHeads, split(0, 3 * width)),
+                            .key = Read(kHeads, split(width, 3 * width)),
+                            .value = Read(kHeads, split(2 * width, 3 * width)),
+                            .output = Write(kContext, split(0, width)),
+                            .mask = Read(kMask, mask),
+                            .scale = 1 / std::sqrt(static_cast<float>(size))});
+  }
+
+  absl::Status Normalize(Recorder& recorder, int layer, int first_vector,
+                         Tensor residual, Tensor to) const {
+    Input bias = Vector(layer, first_vector);
+    bias.layout.dims = Rows(1).dims;
+    bias.layout.strides = {0, 1};
+    return Launch(recorder,
+                  Norm{.addends = {{.values = bias, .is_constant = true},
+                                   {Read(kBranch, Rows(1))},
+                                   {Read(residual, Rows(1))}},
+                       .scale = Vector(layer, first_vector + 1),
+                       .shift = Vector(layer, first_vector + 2),
+                       .output = Write(to, Rows(1)),
+                       .affine_is_constant = true});
+  }
+
+  absl::Status RunLayers(Recorder& recorder) const {
+    for (int layer = 0; layer < kLayers; ++layer) {
+      GL_RETURN_IF_ERROR(Multiply(recorder, layer, 0));
+      GL_RETURN_IF_ERROR(Attend(recorder));
+      GL_RETURN_IF_ERROR(Multiply(recorder, layer, 1));
+      GL_RETURN_IF_ERROR(Normalize(recorder, layer, 8, kHidden, kMiddle));
+      GL_RETURN_IF_ERROR(Multiply(recorder, layer, 2));
+      GL_RETURN_IF_ERROR(Multiply(recorder, layer, 3));
+      GL_RETURN_IF_ERROR(Normalize(recorder, layer, 11, kMiddle, kHidden));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Report(const std::string& label) {
+    GL_ASSIGN_OR_RETURN(
+        const GraphTimer::Timing timing,
+        timer_.Time([&](Recorder& recorder) { return RunLayers(recorder); }));
+    std::cout << label << ',' << timing.microseconds / kLayers << '\n'
+              << std::flush;
+    return absl::OkStatus();
+  }
+
+  GraphTimer timer_;
+  Shape shape_;
+  std::array<Path, kProducts> paths_;
+};
+
+absl::Status Main(std::vector<std::string> shapes) {
+  const bool sweep = std::erase(shapes, "--sweep") > 0;
+  if (shapes.empty()) shapes = {"1x128x384x12", "1x128x768x12", "8x128x768x12"};
+  for (const std::string& shape : shapes)
+    GL_RETURN_IF_ERROR(Parse(shape).status());
+  Benchmark benchmark;
+  GL_RETURN_IF_ERROR(benchmark.Start());
+  std::cout << "shape,product,path,microseconds\n";
+  for (const std::string& shape : shapes)
+    GL_RETURN_IF_ERROR(benchmark.Compare(shape, sweep));
+  return absl::OkStatus();
+}
+
+}  // namespace
+}  // namespace graphlease::kernels
+
+int main(int argc, char** argv) {
+  const absl::Status status =
+      graphlease::kernels::Main({argv + 1, argv + argc});
+  if (!status.ok()) std::cerr << status << '\n';
+  return status.ok() ? EXIT_SUCCESS : EXIT_FAILURE;
+}
