@@ -210,7 +210,8 @@ struct StepTranslator {
             .output = Write(step.out),
             .allow_tf32 = loaded.allow_tf32,
             .cudnn_plans = loaded.allow_cudnn ? &loaded.cudnn_plans : nullptr,
-            .filter_is_constant = IsWeight(step.filter)};
+            .filter_is_constant = IsWeight(step.filter),
+            .upcoming = NextProductsWeights()};
   }
 
   kernels::Pool operator()(const model::Pool& step) const {
@@ -249,10 +250,14 @@ struct StepTranslator {
   // For the product before to bring into the cache.
   std::span<const std::byte> NextProductsWeights() const {
     for (const model::Step& step : later_steps) {
-      const auto* product = std::get_if<model::MatMul>(&step.operation);
-      if (product == nullptr) continue;
-      if (!IsWeight(product->b)) break;
-      const model::Buffer& buffer = loaded.plan.buffers[product->b.buffer];
+      const View* b = nullptr;
+      if (const auto* product = std::get_if<model::MatMul>(&step.operation))
+        b = &product->b;
+      if (const auto* image = std::get_if<model::Convolution>(&step.operation))
+        b = &image->filter;
+      if (b == nullptr) continue;
+      if (!IsWeight(*b)) break;
+      const model::Buffer& buffer = loaded.plan.buffers[b->buffer];
       return {loaded.weights[buffer.index].get(), buffer.bytes};
     }
     return {};

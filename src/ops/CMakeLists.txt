@@ -33,7 +33,7 @@ if(GRAPHLEASE_BUILD_PLUGIN)
     cached_attention.cc
     checks.cc
     convolution_cudnn.cc
-    convolution_tiled.cc
+    convolution_product.cc
     elements.cc
     elementwise.cc
     gather.cc
@@ -58,6 +58,7 @@ if(GRAPHLEASE_BUILD_PLUGIN)
     top_k.cc
     traversal.cc
     warpgroup_support.cc
+    window_matrix.cc
     cudnn/library.cc
     cudnn/plan.cc
     cudnn/plan_store.cc
@@ -79,6 +80,7 @@ if(GRAPHLEASE_BUILD_PLUGIN)
     device/scatter_kernel.cu
     device/softmax_kernel.cu
     device/top_k_kernel.cu
+    device/window_matrix.cu
     $<TARGET_OBJECTS:graphlease_warpgroup_kernels>
     $<TARGET_OBJECTS:graphlease_cublas_objects>)
   graphlease_configure_target(graphlease_kernels)

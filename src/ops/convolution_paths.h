@@ -4,7 +4,6 @@
 #ifndef GRAPHLEASE_SRC_OPS_CONVOLUTION_PATHS_H_
 #define GRAPHLEASE_SRC_OPS_CONVOLUTION_PATHS_H_
 
-#include <cstdint>
 #include <optional>
 
 #include "absl/status/status.h"
@@ -12,6 +11,7 @@
 #include "graphlease/recorder.h"
 #include "src/ops/image.h"
 #include "src/ops/matmul_tiling.h"
+#include "src/ops/matmul_warpgroup_tiling.h"
 
 namespace graphlease::kernels {
 
@@ -21,9 +21,9 @@ bool IsDense(const Layout& layout);
 // Whether the output, the bias and the residual are dense, as both ways need.
 bool HasDenseResults(const Convolution& convolution);
 
-// The product of its windows and its filter. Empty if the tiled kernel does not
-// take this form.
-std::optional<MatMulProblem> TiledProblemOf(const Convolution& convolution);
+// The product of its windows and its filter. Empty unless the tiled kernel
+// takes this form. All below but TryOnCudnn require one.
+std::optional<MatMulProblem> WindowProblemOf(const Convolution& convolution);
 
 // The size rule.
 bool TilesBeatCudnn(const MatMulProblem& problem,
@@ -33,15 +33,25 @@ bool TilesBeatCudnn(const MatMulProblem& problem,
 absl::Status LaunchTiled(Recorder& recorder, const Convolution& convolution,
                          const MatMulTiling& tiling);
 
+// Whether the warpgroup kernel can gather these windows from these tensors.
+// After a yes, a replay insists on their alignment.
+bool SuitsWarpgroups(Recorder& recorder, const Convolution& convolution);
+
+// `tiling` is one of the problem's candidates.
+absl::Status LaunchOnWarpgroups(Recorder& recorder,
+                                const Convolution& convolution,
+                                const WarpgroupTiling& tiling);
+
+// Whether its pixels are too small to be read in place, as those of RGB are,
+// and its windows few enough to be written out.
+bool SuitsWindowMatrix(const Convolution& convolution);
+absl::Status LaunchOnWindowMatrix(Recorder& recorder,
+                                  const Convolution& convolution);
+
 // With as much of the epilogue as cuDNN will take. False means that the
 // convolution is still to be done.
 absl::StatusOr<bool> TryOnCudnn(Recorder& recorder,
                                 const Convolution& convolution);
-
-// A dense copy in scratch, with zeros after each pixel up to `channels`, which
-// make a multiple of 16 bytes.
-absl::StatusOr<Input> PadChannels(Recorder& recorder, const Input& image,
-                                  int64_t channels);
 
 }  // namespace graphlease::kernels
 

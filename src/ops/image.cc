@@ -152,32 +152,20 @@ bool HasDenseResults(const Convolution& convolution) {
          (!convolution.residual || IsDense(convolution.residual->layout));
 }
 
-absl::StatusOr<Input> PadChannels(Recorder& recorder, const Input& image,
-                                  int64_t channels) {
-  Dims dims = image.layout.dims;
-  dims.back() = channels;
-  const Layout padded = DenseLayout(image.layout.type, dims);
-  const size_t bytes = ElementCount(dims) * SizeOf(padded.type);
-  GL_ASSIGN_OR_RETURN(std::byte* const scratch,
-                      recorder.Scratch<std::byte>(bytes));
-  const PaddingParams params = {
-      .count = static_cast<int64_t>(bytes / PaddingParams::kChunkBytes),
-      .chunks_per_pixel =
-          channels * SizeOf(padded.type) / PaddingParams::kChunkBytes,
-      .input = ImageLayoutOf(image.layout)};
-  GL_ASSIGN_OR_RETURN(const LaunchShape shape, FlatShape(params.count));
-  GL_RETURN_IF_ERROR(
-      recorder.Launch("pad channels", PaddingKernelFor(padded.type), shape,
-                      image.buffer, Out<std::byte>(scratch, bytes), params));
-  return Input{{scratch, bytes}, padded};
-}
-
 absl::Status Launch(Recorder& recorder, const Convolution& convolution) {
   GL_RETURN_IF_ERROR(Check(recorder, convolution));
   if (ElementCount(convolution.output.layout.dims) == 0)
     return absl::OkStatus();
   const internal::DeviceTraits& device = internal::DeviceOf(recorder);
-  const std::optional<MatMulProblem> problem = TiledProblemOf(convolution);
+  const std::optional<MatMulProblem> problem = WindowProblemOf(convolution);
+  if (problem.has_value()) {
+    if (SuitsWindowMatrix(convolution))
+      return LaunchOnWindowMatrix(recorder, convolution);
+    const std::optional<WarpgroupTiling> tiling =
+        ChooseWarpgroupTiling(*problem, device);
+    if (tiling.has_value() && SuitsWarpgroups(recorder, convolution))
+      return LaunchOnWarpgroups(recorder, convolution, *tiling);
+  }
   if (!problem.has_value() || !TilesBeatCudnn(*problem, device)) {
     GL_ASSIGN_OR_RETURN(const bool launched, TryOnCudnn(recorder, convolution));
     if (launched) return absl::OkStatus();

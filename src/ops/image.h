@@ -5,7 +5,9 @@
 #ifndef GRAPHLEASE_SRC_OPS_IMAGE_H_
 #define GRAPHLEASE_SRC_OPS_IMAGE_H_
 
+#include <cstddef>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -17,8 +19,8 @@
 namespace graphlease::kernels {
 
 // output = convolution(input, filter) + bias + residual, then the form's ReLU.
-// Small ones run as a tiled product, and others on cuDNN if that is installed.
-// A general kernel takes what neither does. docs/images.md has the rules.
+// Many run as one of our products, and others on cuDNN if that is installed.
+// A general kernel takes the rest. docs/images.md has the rules.
 struct Convolution {
   ConvolutionForm form;
   Input input;
@@ -31,8 +33,9 @@ struct Convolution {
   bool allow_tf32 = false;
   // Must outlive the work and its graphs. Null keeps cuDNN out.
   cudnn::PlanStore* cudnn_plans = nullptr;
-  // As MatMul::b_is_constant.
+  // As MatMul's `b_is_constant` and `upcoming`.
   bool filter_is_constant = false;
+  std::span<const std::byte> upcoming;
 };
 
 struct Pool {

@@ -67,10 +67,12 @@ absl::Status LaunchTiled(Recorder& recorder, const MatMul& matmul,
 bool SuitsWarpgroups(Recorder& recorder, const MatMul& matmul,
                      const ops::internal::Product& product);
 
-// `tiling` is one of the problem's candidates.
+// `tiling` is one of the problem's candidates. With `windows`, a starts where
+// their images do.
 absl::Status LaunchOnWarpgroups(Recorder& recorder, const MatMul& matmul,
                                 const ops::internal::Product& product,
-                                const WarpgroupTiling& tiling);
+                                const WarpgroupTiling& tiling,
+                                const ImageWindows& windows = {});
 
 }  // namespace graphlease::kernels
 

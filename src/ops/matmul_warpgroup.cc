@@ -55,11 +55,17 @@ absl::Status MapOperands(Recorder& recorder, const MatMul& matmul,
                          WarpgroupMatMulParams& params) {
   constexpr int kDepth = WarpgroupTiling::kStageDepth;
   const WarpgroupTiling& tiling = params.tiling;
-  GL_ASSIGN_OR_RETURN(params.a, MapOf(recorder, matmul.a, product.a_storage,
-                                      {.run_length = product.k,
-                                       .runs = product.m,
-                                       .box_run_length = kDepth,
-                                       .box_runs = tiling.rows}));
+  if (params.windows.images > 0) {
+    GL_ASSIGN_OR_RETURN(const void* const images, Stage(recorder, matmul.a));
+    GL_ASSIGN_OR_RETURN(
+        params.a, MakeTensorMap(images, params.windows, kDepth, tiling.rows));
+  } else {
+    GL_ASSIGN_OR_RETURN(params.a, MapOf(recorder, matmul.a, product.a_storage,
+                                        {.run_length = product.k,
+                                         .runs = product.m,
+                                         .box_run_length = kDepth,
+                                         .box_runs = tiling.rows}));
+  }
   const MappedMatrix b =
       params.b_transposed
           ? MappedMatrix{.run_length = product.k,
@@ -105,7 +111,8 @@ bool SuitsWarpgroups(Recorder& recorder, const MatMul& matmul,
 
 absl::Status LaunchOnWarpgroups(Recorder& recorder, const MatMul& matmul,
                                 const Product& product,
-                                const WarpgroupTiling& tiling) {
+                                const WarpgroupTiling& tiling,
+                                const ImageWindows& windows) {
   const int64_t stages =
       DivideRoundingUp(product.k, WarpgroupTiling::kStageDepth);
   const bool approximates =
@@ -125,7 +132,8 @@ absl::Status LaunchOnWarpgroups(Recorder& recorder, const MatMul& matmul,
       .b_transposed = product.b_storage.transposed,
       .b_is_constant = matmul.b_is_constant,
       .tiling = tiling,
-      .shared = SharedLayoutOf(tiling)};
+      .shared = SharedLayoutOf(tiling),
+      .windows = windows};
   params.finishes_directly = tiling.k_blocks == 1 && !params.has_residual &&
                              params.activation != Activation::kGelu;
   if (params.has_bias) params.bias = MatrixOf(matmul.bias->layout, {});

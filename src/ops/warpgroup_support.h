@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "src/cuda/device_traits.h"
+#include "src/ops/device/image_windows.h"
 
 namespace graphlease::kernels {
 
@@ -32,6 +33,14 @@ struct MappedMatrix {
 };
 
 absl::StatusOr<CUtensorMap> MakeTensorMap(const MappedMatrix& matrix);
+
+// Whether the strides, pads and taps fit the fields of a tensor map.
+bool CanMap(const ImageWindows& windows);
+
+// One copy takes the same tap and channels of `box_windows` windows.
+absl::StatusOr<CUtensorMap> MakeTensorMap(const void* images,
+                                          const ImageWindows& windows,
+                                          int box_channels, int box_windows);
 
 }  // namespace graphlease::kernels
 

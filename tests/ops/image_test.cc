@@ -120,6 +120,49 @@ class ConvolutionTest : public KernelTest {
                   Doubles(in[2]), Doubles(in[3]), shape.out));
             }};
   }
+
+  template <typename Tiling>
+  void ExpectTheSameImageFromEach(
+      int64_t from, int64_t to,
+      std::vector<Tiling> (*candidates)(const kernels::MatMulProblem&,
+                                        const internal::DeviceTraits&),
+      absl::Status (*launch)(Recorder&, const kernels::Convolution&,
+                             const Tiling&)) {
+    const Shape shape = {{{kThree, {3, 2, 2, 2, 1}}, 1, false, true},
+                         {3, 5, 12, from},
+                         {3, 5, 6, to},
+                         2};
+    std::vector<Tiling> tilings;
+    ASSERT_OK(session_.RunEagerly([&](Recorder& recorder) {
+      tilings = candidates(
+          {.type = kF16, .b_transposed = true, .m = 90, .n = to, .k = 9 * from},
+          internal::DeviceOf(recorder));
+    }));
+    if (tilings.empty()) GTEST_SKIP() << "this GPU cannot run the kernel";
+    const int64_t count = ElementCount(shape.out);
+    const auto with_each =
+        [&](Recorder& recorder,
+            kernels::Convolution convolution) -> absl::Status {
+      convolution.output.layout = DenseLayout(kF16, shape.out);
+      for (const Tiling& tiling : tilings) {
+        GL_RETURN_IF_ERROR(launch(recorder, convolution, tiling));
+        convolution.output.layout.offset += count;
+        convolution.filter_is_constant = !convolution.filter_is_constant;
+      }
+      return absl::OkStatus();
+    };
+    KernelCase all = CaseOf(shape, kF16, nullptr, false, with_each);
+    all.bound = false;
+    all.outputs = {DenseLayout(kF16, {std::ssize(tilings), count})};
+    all.reference = [&, once = all.reference](const std::vector<Values>& in) {
+      const Values image = once(in)[0];
+      Values out;
+      while (out.size() < tilings.size() * image.size())
+        out.insert(out.end(), image.begin(), image.end());
+      return std::vector<Values>{out};
+    };
+    ExpectMatchesReference(all);
+  }
 };
 
 TEST_F(ConvolutionTest, TheGeneralKernelTakesEveryForm) {
@@ -136,7 +179,9 @@ TEST_F(ConvolutionTest, TheGeneralKernelTakesEveryForm) {
 TEST_F(ConvolutionTest, SmallOnesNeedNoCudnnWhateverTheirChannelsAndStrides) {
   std::vector<Shape> shapes = {
       {{{{1, 2}, {1, 2}}}, {3, 7, 5, 16}, {3, 4, 3, 1}},
+      {{{{10, 5}}}, {2, 103, 1}, {2, 19, 12}, 2},
       // Most windows lie wholly in the padding.
+      {{{{2, 3, 5, 9, 9}, {1, 1, 1, 2, 0}}}, {4, 1, 1, 2}, {4, 5, 3, 1}},
       {{{{2, 3, 5, 9, 9}, {1, 1, 1, 2, 0}}}, {40, 1, 1, 9}, {40, 5, 3, 4}, 2}};
   for (const int shape : {0, 1, 2, 3, 4, 6}) shapes.push_back(Shapes()[shape]);
   PlanStore plans;
@@ -146,7 +191,11 @@ TEST_F(ConvolutionTest, SmallOnesNeedNoCudnnWhateverTheirChannelsAndStrides) {
       if (type == kF32) kernel_case.tolerance = kTf32Tolerance;
       ExpectMatchesReference(kernel_case);
       const bool is_padded = shape.in.back() * SizeOf(type) % 16 != 0;
-      EXPECT_EQ(graph_.kernel_nodes, is_padded ? 3 : 1);
+      // A window matrix times one column is left to cuBLASLt.
+      if (!is_padded || shape.out.back() > 1) {
+        EXPECT_EQ(graph_.kernel_nodes, is_padded ? 3 : 1)
+            << testing::PrintToString(shape.in);
+      }
       kernel_case.inputs[0].layout = ChannelsFirst(type, shape.in);
       ExpectMatchesReference(kernel_case);
     }
@@ -154,39 +203,55 @@ TEST_F(ConvolutionTest, SmallOnesNeedNoCudnnWhateverTheirChannelsAndStrides) {
   EXPECT_EQ(plans.size(), 0);
 }
 
-TEST_F(ConvolutionTest, EveryTilingGivesTheSameImage) {
-  const Shape shape = {{{kThree, {3, 2, 2, 2, 1}}, 1, false, true},
-                       {3, 5, 12, 136},
-                       {3, 5, 6, 44},
-                       2};
-  std::vector<kernels::MatMulTiling> tilings;
-  ASSERT_OK(session_.RunEagerly([&](Recorder& recorder) {
-    tilings = kernels::CandidateTilings(
-        {.type = kF16, .b_transposed = true, .m = 90, .n = 44, .k = 1224},
-        internal::DeviceOf(recorder));
-  }));
-  ASSERT_FALSE(tilings.empty());
-  const int64_t count = ElementCount(shape.out);
-  const auto with_each = [&](Recorder& recorder,
-                             kernels::Convolution convolution) -> absl::Status {
-    convolution.output.layout = DenseLayout(kF16, shape.out);
-    for (const kernels::MatMulTiling& tiling : tilings) {
-      GL_RETURN_IF_ERROR(LaunchTiled(recorder, convolution, tiling));
-      convolution.output.layout.offset += count;
-      convolution.filter_is_constant = !convolution.filter_is_constant;
+TEST_F(ConvolutionTest, WarpgroupsGatherEveryFormOfWindow) {
+  const std::vector<Shape> shapes = {
+      {{{kThree, kThree}, 1, false, true}, {3, 9, 7, 64}, {3, 9, 7, 24}, 2},
+      {{{{3, 2, 1, 0, 1}, {2, 3, 2, 4, 0}}}, {2, 8, 11, 192}, {2, 4, 5, 8}},
+      {{{{1, 2}, {1, 2}}}, {5, 7, 6, 128}, {5, 4, 3, 40}, 0},
+      {{{{5, 1, 3, 6, 6}}}, {2, 150, 64}, {2, 150, 16}},
+      // Most windows lie wholly in the padding.
+      {{{{2, 3, 5, 9, 9}, {1, 1, 1, 2, 0}}}, {9, 1, 1, 64}, {9, 5, 3, 8}, 2},
+      // At the limits of a tensor map, and then beyond each of them.
+      {{{{2, 8, 255, 128, 128}, kThree}}, {1, 17, 2, 64}, {1, 3, 2, 8}},
+      {{{kThree, {1, 1, 1, 0, 127}}}, {1, 2, 1, 64}, {1, 2, 128, 8}},
+      {{{{2, 9}, kThree}}, {1, 20, 2, 64}, {1, 3, 2, 8}},
+      {{{kThree, {1, 1, 1, 129, 0}}}, {1, 2, 2, 64}, {1, 2, 131, 8}},
+      {{{kThree, {1, 1, 1, 0, 128}}}, {1, 2, 1, 64}, {1, 2, 129, 8}},
+      {{{{2, 1, 256, 128, 128}}}, {1, 140, 64}, {1, 140, 8}}};
+  constexpr size_t kWithinLimits = 7;
+  for (const DataType type : {kF16, kBF16}) {
+    for (size_t i = 0; i < shapes.size(); ++i) {
+      SCOPED_TRACE(i);
+      // Not in the run with misaligned tensors.
+      bool ever_suited = false;
+      const auto launch = [&](Recorder& recorder,
+                              const kernels::Convolution& convolution) {
+        ever_suited |= SuitsWarpgroups(recorder, convolution);
+        return AsChosen(recorder, convolution);
+      };
+      KernelCase kernel_case = CaseOf(shapes[i], type, nullptr, false, launch);
+      kernel_case.bound = false;
+      ExpectMatchesReference(kernel_case);
+      EXPECT_EQ(ever_suited, i < kWithinLimits);
     }
-    return absl::OkStatus();
+  }
+}
+
+TEST_F(ConvolutionTest, EveryTilingGivesTheSameImage) {
+  ExpectTheSameImageFromEach(136, 44, kernels::CandidateTilings,
+                             kernels::LaunchTiled);
+}
+
+TEST_F(ConvolutionTest, EveryWarpgroupTilingGivesTheSameImage) {
+  const auto launch = [](Recorder& recorder,
+                         const kernels::Convolution& convolution,
+                         const kernels::WarpgroupTiling& tiling) {
+    return SuitsWarpgroups(recorder, convolution)
+               ? LaunchOnWarpgroups(recorder, convolution, tiling)
+               : AsChosen(recorder, convolution);
   };
-  KernelCase all = CaseOf(shape, kF16, nullptr, false, with_each);
-  all.outputs = {DenseLayout(kF16, {std::ssize(tilings), count})};
-  all.reference = [&, once = all.reference](const std::vector<Values>& in) {
-    const Values image = once(in)[0];
-    Values out;
-    while (out.size() < tilings.size() * image.size())
-      out.insert(out.end(), image.begin(), image.end());
-    return std::vector<Values>{out};
-  };
-  ExpectMatchesReference(all);
+  ExpectTheSameImageFromEach(128, 40, kernels::CandidateWarpgroupTilings,
+                             +launch);
 }
 
 TEST_F(ConvolutionTest, CudnnTakesEveryFormIfItIsInstalled) {

@@ -1,36 +1,16 @@
 #include "src/ops/device/convolution_tiled.h"
 
+#include "src/ops/device/image_windows.cuh"
 #include "src/ops/device/matmul_block.cuh"
 
 namespace graphlease::kernels {
 namespace {
 
-// A number as three digits, of which the last two have radices of their own.
-// Stepping through such numbers needs no division.
-struct Digits {
-  __device__ Digits(unsigned value, unsigned middle_radix, unsigned low_radix)
-      : high(value / low_radix / middle_radix),
-        middle(value / low_radix % middle_radix),
-        low(value % low_radix) {}
-
-  __device__ void Add(const Digits& step, int middle_radix, int low_radix) {
-    low += step.low;
-    middle += step.middle + (low >= low_radix);
-    high += step.high + (middle >= middle_radix);
-    if (low >= low_radix) low -= low_radix;
-    if (middle >= middle_radix) middle -= middle_radix;
-  }
-
-  int high;
-  int middle;
-  int low;
-};
-
 // Copies a thread's share of the windows, with zeros for the padding and for
 // what lies past the end of k.
 class WindowCopier {
  public:
-  __device__ WindowCopier(const std::byte* image, const TiledWindows& windows,
+  __device__ WindowCopier(const std::byte* image, const ImageWindows& windows,
                           const MatMulTile& tile, int stage_bytes,
                           int first_byte, int bytes)
       : image_(image),
@@ -38,15 +18,15 @@ class WindowCopier {
         share_(0, stage_bytes),
         copies_(share_.ChunksWithin(tile.rows)),
         stage_bytes_(stage_bytes),
-        first_pixel_(PixelOf(tile.first_row + share_.run)),
-        pixel_step_(PixelOf(share_.runs_at_once)),
-        tap_step_(TapOf(stage_bytes)),
-        tap_(TapOf(first_byte + share_.byte)),
+        first_pixel_(PixelOf(windows, tile.first_row + share_.run)),
+        pixel_step_(PixelOf(windows, share_.runs_at_once)),
+        tap_step_(TapOf(windows, stage_bytes)),
+        tap_(TapOf(windows, first_byte + share_.byte)),
         bytes_left_(bytes - share_.byte) {}
 
   __device__ void StartNext(std::byte* slot) {
-    const TiledWindows::Axis& rows = windows_.rows;
-    const TiledWindows::Axis& columns = windows_.columns;
+    const ImageWindows::Axis& rows = windows_.rows;
+    const ImageWindows::Axis& columns = windows_.columns;
     const unsigned top = tap_.high * rows.dilation - rows.pad_before;
     const unsigned left = tap_.middle * columns.dilation - columns.pad_before;
     Digits pixel = first_pixel_;
@@ -69,18 +49,8 @@ class WindowCopier {
   }
 
  private:
-  // The image, row and column of a pixel of the output.
-  __device__ Digits PixelOf(int index) const {
-    return Digits(index, windows_.rows.windows, windows_.columns.windows);
-  }
-
-  // The row and column of a tap, and a byte of its pixel.
-  __device__ Digits TapOf(int byte) const {
-    return Digits(byte, windows_.columns.taps, windows_.pixel_bytes);
-  }
-
   const std::byte* const image_;
-  const TiledWindows& windows_;
+  const ImageWindows& windows_;
   const ChunkShare<false> share_;
   const int copies_;
   const int stage_bytes_;
@@ -97,7 +67,7 @@ __global__ void __launch_bounds__(MatMulTiling::kMaxWarps* kWarpSize, 2)
                   const std::byte* bias, const std::byte* residual,
                   std::byte* output,
                   const __grid_constant__ TiledMatMulParams params,
-                  const __grid_constant__ TiledWindows windows) {
+                  const __grid_constant__ ImageWindows windows) {
   const auto copier_of_a = [&](const MatMulTile& tile, int first_byte,
                                int bytes) {
     return WindowCopier(input + params.a.start, windows, tile,

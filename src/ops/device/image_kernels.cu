@@ -230,28 +230,6 @@ __global__ void PoolWindows(const std::byte* input, std::byte* output,
   }
 }
 
-template <typename Word>
-__global__ void PadPixels(const std::byte* input, std::byte* output,
-                          const __grid_constant__ PaddingParams params) {
-  constexpr int kWords = PaddingParams::kChunkBytes / sizeof(Word);
-  const int64_t position = GlobalThreadIndex();
-  const int64_t channels = params.input.extents[kChannel];
-  int64_t pixel = position;
-  const int64_t first = TakeRemainder(pixel, params.chunks_per_pixel) * kWords;
-  input +=
-      OffsetOf(IndexOf(pixel * channels + first, params.input), params.input);
-  AwaitPredecessor();
-  if (position >= params.count) return;
-
-  Lanes<Word, kWords> chunk = {};
-#pragma unroll
-  for (int i = 0; i < kWords; ++i) {
-    if (first + i < channels)
-      chunk[i] = At<Word>(input + i * params.input.strides[kChannel]);
-  }
-  At<Lanes<Word, kWords>>(output + position * sizeof(chunk)) = chunk;
-}
-
 struct Tap {
   int64_t offset;
   float weight;
@@ -331,10 +309,6 @@ PoolKernel PoolKernelFor(DataType type, bool in_quads) {
   if (type == DataType::kBFloat16)
     return PoolKernelOf<DataType::kBFloat16>(in_quads);
   return PoolKernelOf<DataType::kFloat32>(in_quads);
-}
-
-PaddingKernel PaddingKernelFor(DataType type) {
-  return SizeOf(type) == 4 ? PadPixels<uint32_t> : PadPixels<uint16_t>;
 }
 
 ResampleKernel ResampleKernelFor(DataType type) {

@@ -45,15 +45,6 @@ struct PoolParams {
   ImageLayout output;
 };
 
-struct PaddingParams {
-  static constexpr int kChunkBytes = 16;
-
-  // Of the output, which is dense. A thread writes one chunk.
-  int64_t count;
-  int64_t chunks_per_pixel;
-  ImageLayout input;
-};
-
 struct TableLayout {
   int64_t offset;
   int64_t row_stride;
@@ -82,8 +73,6 @@ using ConvolutionKernel = void (*)(const std::byte* input,
                                    ConvolutionParams params);
 using PoolKernel = void (*)(const std::byte* input, std::byte* output,
                             PoolParams params);
-using PaddingKernel = void (*)(const std::byte* input, std::byte* output,
-                               PaddingParams params);
 using ResampleKernel = void (*)(
     const std::byte* input, const std::byte* depth_sources,
     const std::byte* depth_weights, const std::byte* row_sources,
@@ -94,7 +83,6 @@ using ResampleKernel = void (*)(
 ConvolutionKernel ConvolutionKernelFor(DataType type, bool transposed);
 // With `in_quads`, an element of its layouts is four adjacent channels.
 PoolKernel PoolKernelFor(DataType type, bool in_quads);
-PaddingKernel PaddingKernelFor(DataType type);
 ResampleKernel ResampleKernelFor(DataType type);
 
 }  // namespace graphlease::kernels

@@ -13,6 +13,7 @@
 #include "src/ops/device/settled.cuh"
 #include "src/ops/device/thread.cuh"
 #include "src/ops/device/warpgroup.cuh"
+#include "src/ops/device/window_boxes.cuh"
 
 namespace graphlease::kernels {
 namespace {
@@ -105,7 +106,14 @@ __device__ void Load(const Params& params, const Ring& ring) {
                    ring.filled[slot]);
     }
   };
+  const bool gathers = params.windows.images > 0;
+  WindowBoxes windows;
+  // In the order of the stages.
   const auto start_a = [&](int stage, int slot) {
+    if (gathers) {
+      return windows.StartNext(params.windows, ring.a + slot * ring.a_bytes,
+                               params.a, ring.filled[slot]);
+    }
     StartBoxCopy(ring.a + slot * ring.a_bytes, params.a,
                  (ring.first_stage + stage) * kStageDepth, row,
                  ring.filled[slot]);
@@ -115,6 +123,7 @@ __device__ void Load(const Params& params, const Ring& ring) {
 #pragma unroll 1
     for (int slot = 0; slot < ring.slots; ++slot) start_b(slot, slot);
   }
+  if (gathers) windows.Seek(params.windows, row, ring.first_stage);
   cudaGridDependencySynchronize();
 #pragma unroll 1
   for (int slot = 0; slot < ring.slots; ++slot) {

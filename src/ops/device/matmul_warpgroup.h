@@ -11,6 +11,7 @@
 
 #include "src/base/data_type.h"
 #include "src/ops/device/activation.h"
+#include "src/ops/device/image_windows.h"
 #include "src/ops/device/indexer.h"
 
 namespace graphlease::kernels {
@@ -95,6 +96,8 @@ struct WarpgroupMatMulParams {
   bool finishes_directly;
   WarpgroupTiling tiling;
   WarpgroupSharedLayout shared;
+  // If there are any images, `a` maps them, and these are its rows.
+  ImageWindows windows;
 };
 
 // The grid is (k_blocks, tiles of m, tiles of n).

@@ -1,0 +1,37 @@
+// Writes the windows of an image out as the rows of a matrix.
+
+#ifndef GRAPHLEASE_SRC_OPS_DEVICE_WINDOW_MATRIX_H_
+#define GRAPHLEASE_SRC_OPS_DEVICE_WINDOW_MATRIX_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "src/base/data_type.h"
+#include "src/ops/device/image_windows.h"
+
+namespace graphlease::kernels {
+
+struct WindowMatrixParams {
+  static constexpr int kChunkBytes = 16;
+
+  // Of the output, which is dense. Zeros fill each row's last chunk.
+  int chunks;
+  int chunks_per_row;
+  ImageWindows windows;
+  // Of the input, in bytes.
+  int64_t start;
+  int64_t image_stride;
+  int64_t row_stride;
+  int64_t column_stride;
+  int64_t channel_stride;
+};
+
+using WindowMatrixKernel = void (*)(const std::byte* input, std::byte* output,
+                                    WindowMatrixParams params);
+
+// Launch it with FlatShape(params.chunks).
+WindowMatrixKernel WindowMatrixKernelFor(DataType type);
+
+}  // namespace graphlease::kernels
+
+#endif  // GRAPHLEASE_SRC_OPS_DEVICE_WINDOW_MATRIX_H_
