@@ -5,7 +5,7 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-from tests.models.zoo import relative_error
+from tests.models.zoo import TOLERANCES, relative_error
 from tests.support import provider
 
 CASES_PER_OPERATOR = 30
@@ -46,6 +46,13 @@ def convolution(random, name):
     if random.random() < 0.7:
         constants.append(normal(random, groups * outputs))
     return (2, groups * inputs, *size), constants, {**attributes, "group": groups}
+
+
+def convolution_for_tensor_cores(random, _):
+    attributes, size = window(random)
+    inputs, outputs = (int(random.choice(each)) for each in ([3, 20, 64, 128], [5, 24, 72]))
+    weights = normal(random, outputs, inputs, *attributes["kernel_shape"])
+    return (3, inputs, *size), [weights, normal(random, outputs)], attributes
 
 
 def pool(random, name):
@@ -90,10 +97,10 @@ DRAWS = {
 }
 
 
-def case(name, seed):
+def case(name, seed, draw):
     """A model of one node, and its input."""
     random = np.random.default_rng(seed)
-    shape, constants, attributes = DRAWS[name](random, name)
+    shape, constants, attributes = draw(random, name)
     names = ["" if value is None else f"c{i}" for i, value in enumerate(constants)]
     graph = helper.make_graph(
         [helper.make_node(name, ["x", *names], ["y"], **attributes)],
@@ -109,7 +116,7 @@ def case(name, seed):
 @pytest.mark.parametrize("name", DRAWS)
 def test_is_claimed_and_planned(name):
     for seed in range(3):
-        model, feed = case(name, seed)
+        model, feed = case(name, seed, DRAWS[name])
         report = provider.plan(model.SerializeToString(), feed)
         assert report["left_out"] == []
         assert report["subgraphs"][0]["plan"]["steps"] > 0
@@ -118,13 +125,22 @@ def test_is_claimed_and_planned(name):
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", DRAWS)
 def test_agrees_with_the_cpu_provider(name):
+    assert_agrees(name, DRAWS[name], 1e-5, use_tf32=0)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("precision", ["model", "fp16"])
+def test_a_convolution_on_tensor_cores_agrees_with_the_cpu_provider(precision):
+    assert_agrees("Conv", convolution_for_tensor_cores, TOLERANCES["fp16"], precision=precision)
+
+
+def assert_agrees(name, draw, tolerance, **options):
     for seed in range(CASES_PER_OPERATOR):
-        model, feed = case(name, seed)
+        model, feed = case(name, seed, draw)
         (expected,) = provider.cpu_session(model.SerializeToString()).run(None, feed)
-        session = provider.session(model.SerializeToString(), use_tf32=0)
+        session = provider.session(model.SerializeToString(), **options)
         for _ in range(3):
             (actual,) = session.run(None, feed)
-            assert relative_error(actual, expected) <= 1e-5, onnx.printer.to_text(
-                model.graph.node[0]
-            )
+            error = relative_error(actual, expected)
+            assert error <= tolerance, onnx.printer.to_text(model.graph.node[0])
         assert provider.report(session)["counters"]["fallbacks"] == 0
