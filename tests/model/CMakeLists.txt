@@ -16,7 +16,8 @@ graphlease_add_test(model_test
     rewrites_test.cc
     test_graph.cc
     view_test.cc
-  LIBRARIES graphlease_plan_interpreter absl::strings GTest::gtest_main)
+  LIBRARIES graphlease_plan_interpreter graphlease_test_heap absl::strings
+            GTest::gtest_main)
 
 add_executable(operator_table operator_table.cc)
 graphlease_configure_target(operator_table)

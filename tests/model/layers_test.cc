@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <new>
 #include <set>
 #include <string>
 #include <vector>
@@ -18,6 +19,7 @@
 #include "tests/model/encoder.h"
 #include "tests/model/growing_decoder.h"
 #include "tests/model/test_graph.h"
+#include "tests/support/heap.h"
 
 namespace graphlease::model {
 namespace {
@@ -181,6 +183,26 @@ TEST(LayersTest, AModelWhoseShapesReturnIsPlannedWhole) {
   EXPECT_FALSE(FindRepeatedLayers(Lowerer(g.graph())).empty());
   EXPECT_EQ(Stencils(g), 0);
   EXPECT_LT(Error(g), 1e-5);
+}
+
+// The threads that plan ahead count on it.
+TEST(LayersTest, AnyAllocationMayFailAndNothingLeaks) {
+  const TestGraph g = GrowingDecoder({.layers = 3});
+  const Planner planner = Planner::Create(g.graph()).value();
+  const std::vector<PlanInput> inputs = g.PlanInputs();
+  const int64_t live_bytes = test::HeapUseOfThisThread().live_bytes;
+  int64_t failures = 0;
+  for (bool has_failed = true; has_failed;) {
+    test::FailAllocation(failures);
+    try {
+      planner.MakePlan(inputs).IgnoreError();
+    } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch)
+    }
+    has_failed = test::StopFailingAllocations() < 0;
+    ASSERT_EQ(test::HeapUseOfThisThread().live_bytes, live_bytes) << failures;
+    ++failures;
+  }
+  EXPECT_GT(failures, 100);
 }
 
 TEST(LayersTest, AShapeThatALateLayerRefusesNamesItsNode) {

@@ -18,6 +18,7 @@
 #include "tests/model/encoder.h"
 #include "tests/model/plan_contract.h"
 #include "tests/model/test_graph.h"
+#include "tests/support/heap.h"
 #include "tests/support/status_matchers.h"
 
 namespace graphlease::model {
@@ -93,6 +94,23 @@ TEST_P(EncoderTest, ScratchDoesNotGrowWithDepth) {
                        Encoder(GetParam(), 30, 2, 64).MakePlan());
   EXPECT_OK(CheckContract(deep));
   EXPECT_EQ(deep.scratch_bytes, shallow.scratch_bytes);
+}
+
+TEST_P(EncoderTest, TenTimesTheDepthTakesTenTimesTheHeap) {
+  const auto cost = [](int layers) {
+    const TestGraph g = Encoder(GetParam(), layers, 1, 8);
+    const Planner planner = Planner::Create(g.graph()).value();
+    const test::HeapUse before = test::HeapUseOfThisThread();
+    const Plan plan = planner.MakePlan(g.PlanInputs()).value();
+    const test::HeapUse after = test::HeapUseOfThisThread();
+    return test::HeapUse{after.allocations - before.allocations,
+                         after.live_bytes - before.live_bytes};
+  };
+  const test::HeapUse shallow = cost(12);
+  const test::HeapUse deep = cost(120);
+  EXPECT_LT(deep.allocations, 10.5 * shallow.allocations);
+  EXPECT_LT(deep.live_bytes, 10.5 * shallow.live_bytes);
+  EXPECT_GT(deep.live_bytes, 5 * shallow.live_bytes);
 }
 
 TEST_P(EncoderTest, WeightsKeepTheirKeysFromShapeToShape) {
