@@ -1,5 +1,6 @@
 #include "src/ops/matmul.h"
 
+#include <array>
 #include <cmath>
 #include <functional>
 #include <limits>
@@ -302,6 +303,39 @@ TEST_P(MatMulTilingTest, EveryWarpgroupTilingGivesTheProduct) {
   }
 }
 
+TEST(WarpgroupTilingTest, TheChoiceIsTheLikeliestCandidateEachTime) {
+  const internal::DeviceTraits device = {.architecture = 90,
+                                         .multiprocessors = 132,
+                                         .max_shared_bytes_per_block = 232448};
+  const auto fields = [](const kernels::WarpgroupTiling& tiling) {
+    return std::array{tiling.rows, tiling.columns, tiling.k_blocks,
+                      tiling.slots};
+  };
+  // More problems than are remembered, and each with one of the latest again.
+  for (int64_t step = 0; step < 200; ++step) {
+    const int64_t size = step % 4 < 2 ? step / 2 : step / 2 - 1;
+    const kernels::MatMulProblem problem = {.type = kF16,
+                                            .b_transposed = step % 2 == 0,
+                                            .m = 1 + 9 * size,
+                                            .n = 768,
+                                            .k = 64 + 32 * size};
+    const auto chosen = ChooseWarpgroupTiling(problem, device);
+    ASSERT_TRUE(chosen.has_value());
+    EXPECT_EQ(fields(*chosen),
+              fields(CandidateWarpgroupTilings(problem, device).at(0)));
+  }
+
+  const kernels::MatMulProblem layer = {
+      .type = kBF16, .m = 512, .n = 3072, .k = 768};
+  EXPECT_TRUE(ChooseWarpgroupTiling(layer, device).has_value());
+  internal::DeviceTraits later = device;
+  later.architecture = 100;
+  EXPECT_FALSE(ChooseWarpgroupTiling(layer, later).has_value());
+  kernels::MatMulProblem large = layer;
+  large.m = 16384;
+  EXPECT_FALSE(ChooseWarpgroupTiling(large, device).has_value());
+}
+
 TEST_F(MatMulTest, Fp32KeepsInfinitiesAndTheLargestFloats) {
   KernelCase product = CaseOf(Dense(kF32, {1, 2, 4, 4}));
   product.inputs[0].draw = Cycle(
@@ -345,12 +379,16 @@ TEST_F(MatMulTest, WaitsForEarlierWorkExceptToReadAConstant) {
     }
     return std::vector<Values>{out};
   };
-  ExpectMatchesReference({{{square, Integers(-1000, 1000)}, {square, shift}},
-                          {square},
-                          launch,
-                          reference,
-                          0});
-  EXPECT_EQ(graph_.nodes, 2 * kRounds);
+  // Only buffers that never move reach the warpgroup kernel.
+  for (const bool bound : {true, false}) {
+    ExpectMatchesReference({{{square, Integers(-1000, 1000)}, {square, shift}},
+                            {square},
+                            launch,
+                            reference,
+                            0,
+                            bound});
+    EXPECT_EQ(graph_.nodes, 2 * kRounds);
+  }
 }
 
 TEST_F(MatMulTest, MayRoundToTf32) {
