@@ -175,6 +175,21 @@ TEST_P(AttentionTest, AddsAMaskAcrossSeveralTilesOfQueriesAndKeys) {
   }
 }
 
+// It sends 16-bit attention to the kernel for devices without warpgroups.
+TEST_P(AttentionTest, AddsAMaskOfTheOther16BitTypeAtAnyHeadSize) {
+  const DataType type = GetParam().type == kF16 ? kBF16 : kF16;
+  for (const int64_t head_size : {24, 64, 128}) {
+    for (const bool causal : {false, true}) {
+      Check(
+          {.queries = 19,
+           .keys = 139,
+           .head_size = head_size,
+           .causal = causal,
+           .mask = Operand{Layout{type, 0, {1, 2, 19, 139}, {0, 0, 139, 1}}}});
+    }
+  }
+}
+
 TEST_P(AttentionTest, TreatsMaskedRowsAsSoftmaxDoes) {
   constexpr int64_t kKeys = 170;
   // In turn, a row is masked nowhere, everywhere, early or late.

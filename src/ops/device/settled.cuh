@@ -42,7 +42,8 @@ __device__ inline void StoreChunkIf(bool wanted, std::byte* to, uint4 bits) {
       "{ .reg .pred p; setp.ne.u32 p, %0, 0;\n"
       "  @p st.global.v4.u32 [%1], {%2, %3, %4, %5}; }" ::"r"(
           static_cast<uint32_t>(wanted)),
-      "l"(to), "r"(bits.x), "r"(bits.y), "r"(bits.z), "r"(bits.w) : "memory");
+      "l"(to), "r"(bits.x), "r"(bits.y), "r"(bits.z), "r"(bits.w)
+      : "memory");
 }
 
 }  // namespace graphlease::kernels
