@@ -173,12 +173,14 @@ def test_validation_finds_no_fault_in_a_right_model(options, disabled):
     assert counters(session, "captures", "replays") == [3, 11]
 
 
-def test_validation_finds_no_fault_in_convolutions():
+@pytest.mark.parametrize(
+    ("precision", "bound"), [("model", FP32_ERROR), ("fp16", REDUCED_PRECISION_ERROR)]
+)
+def test_validation_finds_no_fault_in_convolutions(precision, bound):
     model = models.convolutions()
-    session = provider.session(model, validate=1, use_tf32=0)
+    session = provider.session(model, validate=1, use_tf32=0, precision=precision)
     for seed in range(4):
-        inputs = models.images(seed)
-        assert_close(session.run(None, inputs)[0], expected(model, inputs))
+        check(session, model, models.images(seed), bound)
     assert counters(session, "replays") == [2]
 
 
