@@ -4,6 +4,7 @@ Running them would run this test again, so each is put to the part that would re
 """
 
 import functools
+import os
 import re
 import shlex
 import subprocess
@@ -25,7 +26,10 @@ PARSERS = {
 
 @functools.cache
 def output_of(*command):
-    result = subprocess.run(command, cwd=machine.ROOT, capture_output=True, text=True)
+    variables = {**os.environ, "PYTHONPATH": str(machine.ROOT)}
+    result = subprocess.run(
+        command, cwd=machine.ROOT, env=variables, capture_output=True, text=True
+    )
     assert result.returncode == 0, result.stderr
     return result.stdout
 
