@@ -7,6 +7,7 @@
 #include "src/base/status_macros.h"
 #include "src/ops/checks.h"
 #include "src/ops/device/expression_kernel.h"
+#include "src/ops/device/indexer.h"
 #include "src/ops/launch_shapes.h"
 #include "src/ops/move.h"
 #include "src/ops/program.h"
@@ -65,6 +66,10 @@ absl::Status Interpret(Recorder& recorder, const Elementwise& elementwise,
   describe(ExpressionParams::kOutput, output.buffer, output.layout.type);
 
   GL_ASSIGN_OR_RETURN(LaunchShape shape, FlatShape(params.threads));
+  params.block_threads = shape.block.x;
+  // So few blocks would spend most of their time fetching instructions.
+  constexpr unsigned kMaxRehearsingBlocks = 32;
+  if (shape.grid.x <= kMaxRehearsingBlocks) shape.block.x += kWarpSize;
   shape.shared_bytes = size_t{shape.block.x} * kernel.slot_bytes *
                        (program.input_count + program.step_count);
   return recorder.Launch("elementwise", kernel.function, shape, inputs[0],

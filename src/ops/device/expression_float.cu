@@ -3,6 +3,7 @@
 
 #include "src/ops/device/access.cuh"
 #include "src/ops/device/arithmetic.cuh"
+#include "src/ops/device/early_start.cuh"
 #include "src/ops/device/expression_kernel.h"
 #include "src/ops/device/thread.cuh"
 
@@ -74,33 +75,40 @@ __global__ void EvaluateFloats(
   Quad* const slots = shared_quads + threadIdx.x;
   const Program& program = params.program;
 
-  const int64_t thread = GlobalThreadIndex();
+  const int64_t thread =
+      int64_t{blockIdx.x} * params.block_threads + threadIdx.x;
   int64_t row = thread;
   const int64_t column = 4 * TakeRemainder(row, params.threads_per_row);
   const int count =
       static_cast<int>(min(params.row_length - column, int64_t{4}));
   int64_t offsets[ExpressionParams::kOperands];
   Locate(params.rows, row, offsets);
-  AwaitPredecessor();
-  if (thread >= params.threads) return;
-
-  const std::byte* inputs[] = {input0, input1, input2, input3, input4, input5};
-  uint4 bits[kMaxExpressionInputs] = {};
+  const bool rehearses = threadIdx.x >= params.block_threads;
+  ReleaseSuccessor();
+  if (rehearses) {
+    for (int i = 0; i < program.input_count; ++i) slots[i * blockDim.x] = {};
+  } else {
+    AwaitEarlierWork();
+    if (thread >= params.threads) return;
+    const std::byte* inputs[] = {input0, input1, input2,
+                                 input3, input4, input5};
+    uint4 bits[kMaxExpressionInputs] = {};
 #pragma unroll
-  for (int i = 0; i < kMaxExpressionInputs; ++i) {
-    if (i >= program.input_count) break;
-    const Operand& operand = params.operands[i];
-    inputs[i] += offsets[i] + column * operand.stride;
-    bits[i] =
-        LoadQuadBits(inputs[i], operand.type, operand.quads && count == 4);
-  }
+    for (int i = 0; i < kMaxExpressionInputs; ++i) {
+      if (i >= program.input_count) break;
+      const Operand& operand = params.operands[i];
+      inputs[i] += offsets[i] + column * operand.stride;
+      bits[i] =
+          LoadQuadBits(inputs[i], operand.type, operand.quads && count == 4);
+    }
 #pragma unroll
-  for (int i = 0; i < kMaxExpressionInputs; ++i) {
-    if (i >= program.input_count) break;
-    const Operand& operand = params.operands[i];
-    slots[i * blockDim.x] = operand.quads && count == 4
-                                ? QuadFromBits(bits[i], operand.type)
-                                : LoadOneByOne(inputs[i], operand, count);
+    for (int i = 0; i < kMaxExpressionInputs; ++i) {
+      if (i >= program.input_count) break;
+      const Operand& operand = params.operands[i];
+      slots[i * blockDim.x] = operand.quads && count == 4
+                                  ? QuadFromBits(bits[i], operand.type)
+                                  : LoadOneByOne(inputs[i], operand, count);
+    }
   }
 
 #pragma unroll 1
@@ -108,6 +116,7 @@ __global__ void EvaluateFloats(
     slots[(program.input_count + i) * blockDim.x] =
         Execute(program.steps[i], slots);
   }
+  if (rehearses) return;
 
   const Quad result = slots[program.result_slot * blockDim.x];
   const Operand& operand = params.operands[ExpressionParams::kOutput];

@@ -3,6 +3,7 @@
 
 #include "src/ops/device/access.cuh"
 #include "src/ops/device/arithmetic.cuh"
+#include "src/ops/device/early_start.cuh"
 #include "src/ops/device/expression_kernel.h"
 #include "src/ops/device/thread.cuh"
 
@@ -94,22 +95,28 @@ __global__ void EvaluateAnyType(
   Value* const slots = shared_values + threadIdx.x;
   const Program& program = params.program;
 
-  const int64_t thread = GlobalThreadIndex();
+  const int64_t thread =
+      int64_t{blockIdx.x} * params.block_threads + threadIdx.x;
   int64_t row = thread;
   const int64_t column = TakeRemainder(row, params.threads_per_row);
   int64_t offsets[ExpressionParams::kOperands];
   Locate(params.rows, row, offsets);
-  AwaitPredecessor();
-  if (thread >= params.threads) return;
-
-  const std::byte* const inputs[] = {input0, input1, input2,
-                                     input3, input4, input5};
+  const bool rehearses = threadIdx.x >= params.block_threads;
+  ReleaseSuccessor();
+  if (rehearses) {
+    for (int i = 0; i < program.input_count; ++i) slots[i * blockDim.x] = {};
+  } else {
+    AwaitEarlierWork();
+    if (thread >= params.threads) return;
+    const std::byte* const inputs[] = {input0, input1, input2,
+                                       input3, input4, input5};
 #pragma unroll
-  for (int i = 0; i < kMaxExpressionInputs; ++i) {
-    if (i >= program.input_count) break;
-    const ExpressionParams::Operand& operand = params.operands[i];
-    slots[i * blockDim.x] =
-        Load(inputs[i] + offsets[i] + column * operand.stride, operand.type);
+    for (int i = 0; i < kMaxExpressionInputs; ++i) {
+      if (i >= program.input_count) break;
+      const ExpressionParams::Operand& operand = params.operands[i];
+      slots[i * blockDim.x] =
+          Load(inputs[i] + offsets[i] + column * operand.stride, operand.type);
+    }
   }
 
 #pragma unroll 1
@@ -117,6 +124,7 @@ __global__ void EvaluateAnyType(
     slots[(program.input_count + i) * blockDim.x] =
         Execute(program.steps[i], slots);
   }
+  if (rehearses) return;
 
   const ExpressionParams::Operand& operand =
       params.operands[ExpressionParams::kOutput];

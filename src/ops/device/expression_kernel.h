@@ -49,6 +49,9 @@ struct ExpressionParams {
     int64_t stride;
   };
 
+  // Of each block. Any more only run the program on zeros, without waiting for
+  // earlier work, so that its steps and their code are cached for the others.
+  unsigned block_threads;
   int64_t threads;
   int64_t threads_per_row;
   int64_t row_length;
