@@ -7,6 +7,7 @@
 
 #include <cstddef>
 
+#include "src/ops/device/cluster.cuh"
 #include "src/ops/device/matmul_copier.cuh"
 #include "src/ops/device/matmul_epilogue.cuh"
 #include "src/ops/device/matmul_tiled.h"
@@ -34,21 +35,6 @@ __device__ inline void AwaitPredecessorThenRelease() {
 #if __CUDA_ARCH__ >= 900
   cudaGridDependencySynchronize();
   cudaTriggerProgrammaticLaunchCompletion();
-#endif
-}
-
-__device__ inline void SynchronizeCluster() {
-#if __CUDA_ARCH__ >= 900
-  __cluster_barrier_arrive();
-  __cluster_barrier_wait();
-#endif
-}
-
-// A block's shared memory may be written only once that block runs.
-__device__ inline void AwaitClusterStart() {
-#if __CUDA_ARCH__ >= 900
-  __cluster_barrier_arrive_relaxed();
-  __cluster_barrier_wait();
 #endif
 }
 
