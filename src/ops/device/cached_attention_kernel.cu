@@ -162,8 +162,7 @@ __global__ void __launch_bounds__(kThreads)
   extern __shared__ __align__(16) std::byte partials[];
   __shared__ Token<kLines> token;
   __shared__ typename Warp::Mask masks[Params::kWarps];
-  if (!params.caches_are_idle) AwaitEarlierWork();
-  ReleaseSuccessor();
+  if (params.caches_are_idle) ReleaseSuccessor();
 
   const int warp_number = threadIdx.x / kWarpSize;
   const int kv_head = blockIdx.y / params.clusters_per_kv_head;
@@ -180,10 +179,6 @@ __global__ void __launch_bounds__(kThreads)
              present_values + OffsetOf(values.present, kv_head)},
             earlier_heads == 0, heads, token, masks[warp_number],
             partials + warp_number * PartialBytes(kType, kLines));
-  int first_key = (warp_number * gridDim.x + blockIdx.x) * Warp::kKeys;
-  warp.Load(first_key);
-  mask += OffsetOf(params.mask, head);
-  const FloatPlace first_mask = warp.MaskPlace(mask);
   TokenStager<kType, kLines> stager(
       params,
       {key + OffsetOf(keys.entry, kv_head),
@@ -195,6 +190,14 @@ __global__ void __launch_bounds__(kThreads)
   const Joiner<kType, kLines> joiner(params, partials, heads,
                                      output + OffsetOf(params.output, head));
   if (gridDim.x > 1) AwaitClusterStart();
+  mask += OffsetOf(params.mask, head);
+  int first_key = (warp_number * gridDim.x + blockIdx.x) * Warp::kKeys;
+  if (!params.caches_are_idle) {
+    AwaitEarlierWork();
+    ReleaseSuccessor();
+  }
+  warp.Load(first_key);
+  const FloatPlace first_mask = warp.MaskPlace(mask);
 
   AwaitEarlierWork();
   stager.Load();
