@@ -127,6 +127,17 @@ TEST_F(DecodingTest, AProductOfFewRowsWithAWeight) {
             "MatMul");
 }
 
+TEST_F(DecodingTest, ALargeWeightOnlyIfEachColumnIsContiguous) {
+  constexpr int64_t kSide = 2056;
+  for (const int64_t transposed : {0, 1}) {
+    TestGraph g;
+    g.Output(g.Op("Gemm",
+                  {g.RandomInput({1, kSide}), g.RandomWeight({kSide, kSide})},
+                  {{"transB", transposed}}));
+    EXPECT_EQ(Titles(g), transposed != 0 ? "RowMatMul" : "MatMul");
+  }
+}
+
 TEST_F(DecodingTest, OnlyAWeightIsReadAsABias) {
   const ValueId row = g_.RandomInput({1, kWidth});
   const ValueId bias = g_.RandomWeight({kWidth});

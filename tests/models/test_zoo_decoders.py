@@ -63,8 +63,8 @@ def assert_fused(report, decoder):
 
     assert count("Attention") == decoder.layers, text
     assert count("Norm") == 2 * decoder.layers + 1, text
-    # The logits take one more, and so do rotary angles.
-    assert count("MatMul") <= 4 * decoder.layers + 2, text
+    # The logits take one more.
+    assert count("MatMul") <= 4 * decoder.layers + 1, text
     if decoder.capacity:
         assert f"{2 * decoder.layers} inputs updatable in place" in text, text
 

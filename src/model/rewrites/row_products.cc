@@ -3,6 +3,7 @@
 #include <utility>
 #include <variant>
 
+#include "src/base/data_type.h"
 #include "src/base/decoding.h"
 #include "src/model/draft.h"
 #include "src/model/plan.h"
@@ -16,6 +17,9 @@ namespace {
 
 // A shorter sum would leave most of the kernel's lanes without a term.
 constexpr int64_t kMinTerms = 32;
+// Unless a column's elements are adjacent, the kernel reads narrow strips. Past
+// this size the general product's wider ones gain more than fusing does.
+constexpr int64_t kMaxBytesInStrips = 16 << 20;
 
 RowActivation ForRows(Activation activation) {
   switch (activation) {
@@ -38,6 +42,9 @@ std::optional<RowProduct> ForRows(const Draft& draft, const MatMul& product) {
   if (product.out.dims[0] > kMaxProductRows || k < kMinTerms ||
       k > kMaxRowProductExtent || n > kMaxRowProductExtent ||
       product.a.strides[1] != 1 || !draft.Is(BufferKind::kWeight, product.b))
+    return std::nullopt;
+  if (product.b.strides[0] != 1 &&
+      k * n * SizeOf(product.b.type) > kMaxBytesInStrips)
     return std::nullopt;
   RowProduct rows = {.a = product.a,
                      .b = product.b,
