@@ -32,7 +32,7 @@ graphlease_add_test(ops_gpu_test
   LIBRARIES
     graphlease_ops_test_support graphlease::ops graphlease::graphlease
     graphlease_gpu_test_main graphlease_plan_interpreter absl::strings
-  LABELS gpu)
+  LABELS gpu divisible)
 
 find_path(GRAPHLEASE_CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
 if(GRAPHLEASE_CUDNN_INCLUDE_DIR)

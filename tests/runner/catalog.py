@@ -34,6 +34,8 @@ class Program:
     needs_gpu: bool = False
     runs_alone: bool = False
     timeout_seconds: float | None = None
+    # Its cases may be shared out among several processes.
+    divisible: bool = False
 
     def replacing(self, old: str, new: str) -> "Program":
         return dataclasses.replace(
@@ -58,6 +60,7 @@ def _program(test: dict[str, Any], build: Path) -> Program:
         needs_gpu="gpu" in properties.get("LABELS", []),
         runs_alone=properties.get("RUN_SERIAL", False),
         timeout_seconds=properties.get("TIMEOUT"),
+        divisible="divisible" in properties.get("LABELS", []),
     ).replacing(str(build), _BUILD)
 
 

@@ -44,6 +44,8 @@ class Settings:
     case_text: str = ""
     # The compute-sanitizer command that GPU programs run under, if any.
     sanitizer: tuple[str, ...] = ()
+    # Which of a GoogleTest program's cases this process takes.
+    share: slice = dataclasses.field(default_factory=lambda: slice(None))
 
 
 @dataclasses.dataclass
@@ -135,7 +137,7 @@ def _run_googletest(program: Program, settings: Settings, deadline: float) -> Re
     listed = _listed_cases(listing.output)
     if listing.code != 0 or not listed:
         return Report([listing.failure("(listing the cases)")], listing.output)
-    remaining = [name for name in listed if settings.case_text in name]
+    remaining = [name for name in listed if settings.case_text in name][settings.share]
     if settings.sanitizer:
         remaining = [name for name in remaining if not re.search(_NOT_SANITIZED, name)]
     # Tests make CUDA calls fail on purpose.

@@ -1,5 +1,6 @@
 """However a suite goes wrong, the runner must count a failure."""
 
+import dataclasses
 import sys
 
 import pytest
@@ -124,3 +125,19 @@ def test_a_helper_in_the_archive_is_found_beside_the_other_files(tmp_path, monke
     assert helper.read_text() == "helper.so"
     assert helper.with_name("product.so").read_text() == "product.so"
     assert machine.built("lib/product.so").parent == bundle / "lib"
+
+
+@pytest.mark.parametrize(("jobs", "processes"), [(1, 1), (6, 3), (16, 8)])
+def test_a_divided_program_runs_each_case_once(
+    program, tmp_path, monkeypatch, capsys, jobs, processes
+):
+    divisible = dataclasses.replace(program("a b fails d e"), divisible=True)
+    catalog.save([divisible.replacing(str(tmp_path), "${build}")], tmp_path)
+    monkeypatch.setattr(machine, "ROOT", tmp_path)
+    monkeypatch.setenv("GRAPHLEASE_BUILD_DIR", str(tmp_path))
+    monkeypatch.setenv(machine.UNPACKED_VARIABLE, "")
+    log = tmp_path / "log"
+    assert testing.main(["-j", str(jobs), "--log", str(log)]) == 1
+    assert capsys.readouterr().out.splitlines()[-1] == "4 passed, 1 failed, 0 skipped"
+    assert log.read_text().count("===== program") == processes
+    assert all(f"RUN      ] Suite.{case}\n" in log.read_text() for case in "abde")

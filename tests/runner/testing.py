@@ -25,6 +25,7 @@ class _Suite:
     run: Callable[[Settings], Report]
     can_be_sanitized: bool
     runs_alone: bool = False
+    divisible: bool = False
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -57,7 +58,8 @@ def _all_suites(scratch: Path) -> Iterator[_Suite]:
         run = functools.partial(suites.run_program, program)
         sanitizable = program.needs_gpu and program.relocatable
         # Those left to CTest may build, and two builds cannot share a folder.
-        yield _Suite(program.name, run, sanitizable, program.runs_alone or not program.relocatable)
+        alone = program.runs_alone or not program.relocatable
+        yield _Suite(program.name, run, sanitizable, alone, program.divisible)
 
 
 def _run(suite: _Suite, settings: Settings) -> tuple[_Suite, Report, float]:
@@ -73,13 +75,29 @@ def _run(suite: _Suite, settings: Settings) -> tuple[_Suite, Report, float]:
     return suite, report, time.monotonic() - start
 
 
+def _parts(suite: _Suite, settings: Settings, jobs: int) -> list[tuple[_Suite, Settings]]:
+    count = jobs // 2 if suite.divisible else 1
+    if count < 2:
+        return [(suite, settings)]
+    return [
+        (
+            dataclasses.replace(suite, name=f"{suite.name}, part {index + 1} of {count}"),
+            dataclasses.replace(settings, share=slice(index, None, count)),
+        )
+        for index in range(count)
+    ]
+
+
 def _run_all(
     selected: list[_Suite], settings: Settings, jobs: int
 ) -> Iterator[tuple[_Suite, Report, float]]:
+    # The divisible suites are the long ones, so they start first.
+    ordered = sorted(selected, key=lambda suite: not suite.divisible)
+    parts = [part for suite in ordered for part in _parts(suite, settings, jobs)]
     for alone in (False, True):
         pool = ThreadPoolExecutor(1 if alone else jobs)
         try:
-            runs = [pool.submit(_run, s, settings) for s in selected if s.runs_alone == alone]
+            runs = [pool.submit(_run, *part) for part in parts if part[0].runs_alone == alone]
             yield from (run.result() for run in as_completed(runs))
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
