@@ -114,13 +114,41 @@ int64_t NormWarps(const Params& params) {
              : 0;
 }
 
-// As few as hold a tile in one round, or else in equal rounds.
-int WarpCount(const Params& params) {
+struct Blocks {
+  int64_t count = 0;
+  int warps = 0;
+  bool loops = false;
+};
+
+// A block for each tile, with warps that hold all of k and of the rows, unless
+// many would have to wait for room on the device.
+std::optional<Blocks> BlocksForOneRound(const Params& params, int64_t tiles,
+                                        int64_t multiprocessors) {
+  // What a multiprocessor has registers for.
+  constexpr int kResidentWarps = 24;
+  const auto warps = std::max<int64_t>(
+      {ShareCount(params), NormWarps(params), (params.m + 1) / 2});
+  // Small blocks overlap, so that a second wave of them costs little.
+  const int waves = warps <= Params::kMaxWarps / 2 ? 2 : 1;
+  if (warps > Params::kMaxWarps ||
+      tiles > waves * multiprocessors * (kResidentWarps / warps))
+    return std::nullopt;
+  return Blocks{tiles, static_cast<int>(warps)};
+}
+
+// No more than run at once, so that few repeat the norm. They take k in equal
+// rounds.
+Blocks LoopingBlocks(const Params& params, int64_t tiles,
+                     int64_t multiprocessors) {
+  // Of two blocks on a multiprocessor, one loads while the other sums.
+  const int most_warps =
+      Params::kMaxWarps / (tiles >= 2 * multiprocessors ? 2 : 1);
   const int64_t shares = ShareCount(params);
-  const int64_t rounds = DivideRoundingUp(shares, Params::kMaxWarps);
-  return static_cast<int>(std::max<int64_t>(
-      {DivideRoundingUp(shares, rounds), (params.m + 1) / 2,
-       std::min<int64_t>(NormWarps(params), Params::kMaxWarps)}));
+  const int64_t rounds = DivideRoundingUp(shares, most_warps);
+  const int warps = std::max(static_cast<int>(DivideRoundingUp(shares, rounds)),
+                             params.normalizes ? params.m : (params.m + 1) / 2);
+  return {std::min(tiles, multiprocessors * (Params::kMaxWarps / warps)), warps,
+          true};
 }
 
 // Returns its size.
@@ -168,25 +196,22 @@ absl::Status Launch(Recorder& recorder, const RowProduct& product) {
                    .epsilon = norm.epsilon,
                    .inverse_k = 1 / static_cast<float>(b.dims[0])};
   PairColumns(product.gating, params);
-  const int warps = WarpCount(params);
-  params.warps_per_row = std::max(warps / params.m, 1);
-  // No more than run at once, so that few repeat the norm.
-  constexpr int kResidentWarps = 16;
-  const int64_t resident =
-      int64_t{internal::DeviceOf(recorder).multiprocessors} *
-      (kResidentWarps / warps);
-  const int64_t tiles = DivideRoundingUp(params.pairs, Params::kTilePairs);
   const WeightAccess access = ChooseAccess(recorder, product, norm);
-  const bool loops = access == WeightAccess::kElements ||
-                     std::max(ShareCount(params), NormWarps(params)) > warps ||
-                     tiles > 2 * resident;
-  const LaunchShape shape = {
-      .grid = dim3(loops ? std::min(tiles, resident) : tiles),
-      .block = dim3(warps * kWarpSize),
-      .shared_bytes = static_cast<size_t>(LayOutSharedMemory(loops, params)),
-      .waits_on_predecessor = true};
+  const int64_t tiles = DivideRoundingUp(params.pairs, Params::kTilePairs);
+  const int64_t multiprocessors = internal::DeviceOf(recorder).multiprocessors;
+  std::optional<Blocks> one_round;
+  if (access != WeightAccess::kElements)
+    one_round = BlocksForOneRound(params, tiles, multiprocessors);
+  const Blocks blocks =
+      one_round.value_or(LoopingBlocks(params, tiles, multiprocessors));
+  params.warps_per_row = std::max(blocks.warps / params.m, 1);
+  const LaunchShape shape = {.grid = dim3(blocks.count),
+                             .block = dim3(blocks.warps * kWarpSize),
+                             .shared_bytes = static_cast<size_t>(
+                                 LayOutSharedMemory(blocks.loops, params)),
+                             .waits_on_predecessor = true};
   return recorder.Launch(
-      "row_product", RowProductKernelFor(b.type, access, loops), shape,
+      "row_product", RowProductKernelFor(b.type, access, blocks.loops), shape,
       product.a.buffer, BufferOf(norm.scale), BufferOf(norm.shift),
       product.b.buffer, BufferOf(product.bias), BufferOf(product.residual),
       product.output.buffer, params);

@@ -58,7 +58,7 @@ class RowNormalizer {
 
   // The whole block calls it.
   __device__ void Run() const {
-    const Quad held = Read(0);
+    const Quad held = kLoops ? Quad{} : QuadFromBits(ReadBits(0), type_);
     float mean = 0;
     if (subtracts_mean_) mean = Mean(held, 0, [](float x) { return x; });
     const float variance =
@@ -81,6 +81,7 @@ class RowNormalizer {
   }
 
  private:
+  static constexpr int kLoadsInFlight = kAligned ? 6 : 1;
   static constexpr int kKindBytes = RowProductParams::kMaxWarps * sizeof(float);
 
   __device__ RowNormalizer(const RowProductParams& params, const std::byte* a,
@@ -143,23 +144,28 @@ class RowNormalizer {
     shifts = QuadFromBits(shift_bits, params_.shift.type);
   }
 
-  __device__ Quad Read(int later) const {
-    return QuadFromBits(
-        Load(source_ + later * FloatBytes(type_), type_, left_ - later), type_);
+  __device__ uint4 ReadBits(int later) const {
+    return Load(source_ + later * FloatBytes(type_), type_, left_ - later);
   }
 
   template <typename Visit>
-  __device__ void ForEachQuad(Quad quad, Visit visit) const {
+  __device__ void ForEachQuad(const Quad& held, Visit visit) const {
     if constexpr (kLoops) {
       const int stride = params_.warps_per_row * kWarpSize * 4;
 #pragma unroll 1
-      for (int later = 0; later < left_; later += stride) {
-        const Quad next = Read(later + stride);
-        visit(later, quad);
-        quad = next;
+      for (int start = 0; start < left_; start += kLoadsInFlight * stride) {
+        uint4 bits[kLoadsInFlight];
+#pragma unroll
+        for (int i = 0; i < kLoadsInFlight; ++i)
+          bits[i] = ReadBits(start + i * stride);
+#pragma unroll
+        for (int i = 0; i < kLoadsInFlight; ++i) {
+          if (start + i * stride < left_)
+            visit(start + i * stride, QuadFromBits(bits[i], type_));
+        }
       }
     } else if (left_ > 0) {
-      visit(0, quad);
+      visit(0, held);
     }
   }
 
