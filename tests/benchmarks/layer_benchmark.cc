@@ -26,6 +26,7 @@
 #include "src/ops/attention.h"
 #include "src/ops/matmul_paths.h"
 #include "src/ops/norm.h"
+#include "tests/benchmarks/comparison_main.h"
 #include "tests/benchmarks/graph_timer.h"
 
 namespace graphlease::kernels {
@@ -243,25 +244,12 @@ class Benchmark {
   std::array<Path, kProducts> paths_;
 };
 
-absl::Status Main(std::vector<std::string> shapes) {
-  const bool sweep = std::erase(shapes, "--sweep") > 0;
-  if (shapes.empty()) shapes = {"1x128x384x12", "1x128x768x12", "8x128x768x12"};
-  for (const std::string& shape : shapes)
-    GL_RETURN_IF_ERROR(Parse(shape).status());
-  Benchmark benchmark;
-  GL_RETURN_IF_ERROR(benchmark.Start());
-  std::cout << "shape,product,path,microseconds\n";
-  for (const std::string& shape : shapes)
-    GL_RETURN_IF_ERROR(benchmark.Compare(shape, sweep));
-  return absl::OkStatus();
-}
-
 }  // namespace
 }  // namespace graphlease::kernels
 
 int main(int argc, char** argv) {
-  const absl::Status status =
-      graphlease::kernels::Main({argv + 1, argv + argc});
-  if (!status.ok()) std::cerr << status << '\n';
-  return status.ok() ? EXIT_SUCCESS : EXIT_FAILURE;
+  namespace kernels = graphlease::kernels;
+  return kernels::ComparisonMain<kernels::Benchmark>(
+      {argv + 1, argv + argc}, {"1x128x384x12", "1x128x768x12", "8x128x768x12"},
+      kernels::Parse, "shape,product,path,microseconds");
 }

@@ -27,6 +27,7 @@
 #include "graphlease/graphlease.h"
 #include "src/base/status_macros.h"
 #include "src/ops/matmul_paths.h"
+#include "tests/benchmarks/comparison_main.h"
 #include "tests/benchmarks/graph_timer.h"
 
 namespace graphlease::kernels {
@@ -210,25 +211,12 @@ class Benchmark {
   std::vector<std::byte> expected_;
 };
 
-absl::Status Main(std::vector<std::string> problems) {
-  const bool sweep = std::erase(problems, "--sweep") > 0;
-  if (problems.empty()) problems = DefaultProblems();
-  for (const std::string& problem : problems)
-    GL_RETURN_IF_ERROR(Parse(problem).status());
-  Benchmark benchmark;
-  GL_RETURN_IF_ERROR(benchmark.Start());
-  std::cout << "problem,path,tiling,microseconds,nodes,difference\n";
-  for (const std::string& problem : problems)
-    GL_RETURN_IF_ERROR(benchmark.Compare(problem, sweep));
-  return absl::OkStatus();
-}
-
 }  // namespace
 }  // namespace graphlease::kernels
 
 int main(int argc, char** argv) {
-  const absl::Status status =
-      graphlease::kernels::Main({argv + 1, argv + argc});
-  if (!status.ok()) std::cerr << status << '\n';
-  return status.ok() ? EXIT_SUCCESS : EXIT_FAILURE;
+  namespace kernels = graphlease::kernels;
+  return kernels::ComparisonMain<kernels::Benchmark>(
+      {argv + 1, argv + argc}, kernels::DefaultProblems(), kernels::Parse,
+      "problem,path,tiling,microseconds,nodes,difference");
 }
