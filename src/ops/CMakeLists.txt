@@ -84,6 +84,11 @@ if(GRAPHLEASE_BUILD_PLUGIN)
     $<TARGET_OBJECTS:graphlease_warpgroup_kernels>
     $<TARGET_OBJECTS:graphlease_cublas_objects>)
   graphlease_configure_target(graphlease_kernels)
+  # From compute capability 9.0 on, the kernels are launched early and in clusters. Code for 8.x
+  # knows of neither, so it carries no PTX that such a GPU could compile.
+  get_target_property(architectures graphlease_kernels CUDA_ARCHITECTURES)
+  list(TRANSFORM architectures REPLACE "^(8[0-9])(-virtual)?$" "\\1-real")
+  set_target_properties(graphlease_kernels PROPERTIES CUDA_ARCHITECTURES "${architectures}")
   # The kernels are half of the plugin's size, and compress to a third.
   target_compile_options(graphlease_kernels PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--compress-mode=size>)
   # GCC remarks on an ancient change in how it passes over-aligned arguments, such as tensor maps.

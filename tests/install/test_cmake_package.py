@@ -106,6 +106,21 @@ def test_kernels_are_compiled_for_every_supported_gpu(build):
     assert {"80-real", "90"} <= set(architectures)
 
 
+def test_no_later_gpu_can_run_kernels_that_lack_waits_and_clusters(tmp_path):
+    shell(
+        """
+        cmake -S "$ROOT" -B . -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \\
+          -DGRAPHLEASE_BUILD_TESTS=OFF -DGRAPHLEASE_BUILD_SAMPLES=OFF
+        """,
+        tmp_path,
+        ROOT=machine.ROOT,
+        CUDAARCHS="80;86-virtual;100",
+    )
+    commands = (tmp_path / "compile_commands.json").read_text()
+    lists = re.findall(r"code=\[(.+?)\]", commands)
+    assert set(",".join(lists).split(",")) == {"sm_80", "sm_86", "sm_90a", "sm_100", "compute_100"}
+
+
 def test_cmake_install_gives_what_the_archive_holds(prefix, tmp_path):
     shell('cmake --install build/package --prefix "$PREFIX"', machine.ROOT, PREFIX=tmp_path)
     assert files_in(tmp_path) == files_in(prefix)
