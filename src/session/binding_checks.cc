@@ -9,21 +9,6 @@
 #include "src/cuda/pointers.h"
 
 namespace graphlease::internal {
-namespace {
-
-absl::Status CheckOnDevice(const Binding& binding, int device) {
-  cudaPointerAttributes memory = {};
-  GL_RETURN_IF_ERROR(
-      GL_CUDA(cudaPointerGetAttributes, &memory, binding.address()));
-  if (memory.type != cudaMemoryTypeDevice || memory.device == device) {
-    return absl::OkStatus();
-  }
-  return absl::InvalidArgumentError(absl::StrCat(
-      "binding ", binding.slot, " is memory of device ", memory.device,
-      ", but the stream belongs to device ", device, ". Copy it over first"));
-}
-
-}  // namespace
 
 absl::Status Normalize(std::span<Binding> bindings) {
   int slot = 0;
@@ -47,16 +32,19 @@ absl::Status Normalize(std::span<Binding> bindings) {
   return absl::OkStatus();
 }
 
-absl::Status DeviceCheck::Check(Bindings bindings, int device) {
-  if (cuda::driver().device_count == 1) return absl::OkStatus();
-  if (passed_.size() < bindings.size()) passed_.resize(bindings.size());
-  for (const Binding& binding : bindings) {
-    const std::byte*& passed = passed_[binding.slot];
-    if (!HasMemory(binding) || binding.address() == passed) continue;
-    GL_RETURN_IF_ERROR(CheckOnDevice(binding, device));
-    passed = binding.address();
+absl::Status CheckOnDevice(const Binding& binding, int device) {
+  if (cuda::driver().device_count == 1 || !HasMemory(binding)) {
+    return absl::OkStatus();
   }
-  return absl::OkStatus();
+  cudaPointerAttributes memory = {};
+  GL_RETURN_IF_ERROR(
+      GL_CUDA(cudaPointerGetAttributes, &memory, binding.address()));
+  if (memory.type != cudaMemoryTypeDevice || memory.device == device) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(absl::StrCat(
+      "binding ", binding.slot, " is memory of device ", memory.device,
+      ", but the stream belongs to device ", device, ". Copy it over first"));
 }
 
 absl::Status WhyOutOfReach(const Binding& buffer) {

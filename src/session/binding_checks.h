@@ -3,9 +3,7 @@
 #ifndef GRAPHLEASE_SRC_SESSION_BINDING_CHECKS_H_
 #define GRAPHLEASE_SRC_SESSION_BINDING_CHECKS_H_
 
-#include <cstddef>
 #include <span>
-#include <vector>
 
 #include "absl/status/status.h"
 #include "graphlease/internal/binding.h"
@@ -21,16 +19,8 @@ inline bool HasMemory(const Binding& binding) {
 // address.
 absl::Status Normalize(std::span<Binding> bindings);
 
-// Refuses memory of another device. Asks CUDA only about addresses that the
-// call before did not have, and nothing on a machine with one GPU.
-class DeviceCheck {
- public:
-  absl::Status Check(Bindings bindings, int device);
-
- private:
-  // By slot.
-  std::vector<const std::byte*> passed_;
-};
+// Refuses memory of another device. Costs nothing on a machine with one GPU.
+absl::Status CheckOnDevice(const Binding& binding, int device);
 
 // For a buffer that the copy kernel cannot stage.
 absl::Status WhyOutOfReach(const Binding& buffer);

@@ -136,9 +136,12 @@ bool Executable::Holds(Bindings bindings) const {
   return std::ranges::equal(bindings, recording_.bindings, SameBytes);
 }
 
-absl::Status Executable::CheckOverlaps(Bindings bindings) {
+absl::Status Executable::CheckBindings(Bindings bindings, int device) {
   overlaps_.Begin(bindings);
   for (const Binding& binding : bindings) {
+    if (!SameBytes(binding, recording_.bindings[binding.slot])) {
+      GL_RETURN_IF_ERROR(CheckOnDevice(binding, device));
+    }
     if (recording_.binding_uses[binding.slot].staged == nullptr) continue;
     GL_RETURN_IF_ERROR(overlaps_.Check(binding.slot));
   }

@@ -40,7 +40,8 @@ class Executable {
   bool is_outdated() const { return recording_.copied_buffers.AnyWasFreed(); }
   // Whether its nodes have these addresses and values already.
   bool Holds(Bindings bindings) const;
-  absl::Status CheckOverlaps(Bindings bindings);
+  // Refuses overlaps with a staged buffer, and new addresses on another device.
+  absl::Status CheckBindings(Bindings bindings, int device);
   // Returns how many nodes it patched. After an error, only destroy this.
   absl::StatusOr<int64_t> Rebind(Bindings bindings);
 

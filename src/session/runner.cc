@@ -71,8 +71,8 @@ absl::Status Runner::Run(const GraphKey& key, const Call& call) {
   Executable& executable = *variant->executable;
   const bool rebinds = !executable.Holds(bindings_);
   if (rebinds) {
-    GL_RETURN_IF_ERROR(CheckBindingDevices());
-    GL_RETURN_IF_ERROR(executable.CheckOverlaps(bindings_));
+    GL_RETURN_IF_ERROR(
+        executable.CheckBindings(bindings_, record_.device.ordinal));
   }
   if (invoker_.validates()) GL_RETURN_IF_ERROR(Validate(*variant, &call));
   if (executable.is_outdated())
@@ -150,8 +150,11 @@ absl::Status Runner::CollectBindings(const Call& call) {
   return Normalize(bindings_);
 }
 
-absl::Status Runner::CheckBindingDevices() {
-  return device_check_.Check(bindings_, record_.device.ordinal);
+absl::Status Runner::CheckBindingDevices() const {
+  for (const Binding& binding : bindings_) {
+    GL_RETURN_IF_ERROR(CheckOnDevice(binding, record_.device.ordinal));
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<bool> Runner::CallerIsCapturing() const {

@@ -12,7 +12,6 @@
 #include "graphlease/session.h"
 #include "src/lease/stream_record.h"
 #include "src/memory/scratch_arena.h"
-#include "src/session/binding_checks.h"
 #include "src/session/body_invoker.h"
 #include "src/session/drain_marker.h"
 #include "src/session/executable.h"
@@ -54,7 +53,7 @@ class Runner {
   };
 
   absl::Status CollectBindings(const Call& call);
-  absl::Status CheckBindingDevices();
+  absl::Status CheckBindingDevices() const;
   absl::StatusOr<bool> CallerIsCapturing() const;
   absl::Status RefuseInCallersCapture(const char* call) const;
 
@@ -85,7 +84,6 @@ class Runner {
   // Those of the call in progress. A member, so that a replay allocates
   // nothing.
   std::vector<Binding> bindings_;
-  DeviceCheck device_check_;
   // Declared before the cache, so that graphs end before library handles.
   BodyInvoker invoker_;
   GraphCache cache_;

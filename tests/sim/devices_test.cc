@@ -17,12 +17,28 @@ int CurrentDevice() {
   return device;
 }
 
-void MakeCurrent(CUcontext context) {
+template <typename Function, typename... Args>
+void CallDriver(const char* name, Args... args) {
   void* function = nullptr;
-  ASSERT_CUDA_OK(cudaGetDriverEntryPointByVersion("cuCtxSetCurrent", &function,
-                                                  12000, cudaEnableDefault));
-  EXPECT_EQ(reinterpret_cast<decltype(&cuCtxSetCurrent)>(function)(context),
-            CUDA_SUCCESS);
+  ASSERT_CUDA_OK(cudaGetDriverEntryPointByVersion(name, &function, 12000,
+                                                  cudaEnableDefault));
+  EXPECT_EQ(reinterpret_cast<Function*>(function)(args...), CUDA_SUCCESS)
+      << name;
+}
+
+#define CALL_DRIVER(name, ...) CallDriver<decltype(name)>(#name, __VA_ARGS__)
+
+void MapGranule(CUdeviceptr address, int device) {
+  CUmemAllocationProp properties = {};
+  properties.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+  properties.location = {CU_MEM_LOCATION_TYPE_DEVICE, device};
+  const CUmemAccessDesc access = {properties.location,
+                                  CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  CUmemGenericAllocationHandle memory = 0;
+  CALL_DRIVER(cuMemCreate, &memory, sim::kGranuleBytes, &properties, 0);
+  CALL_DRIVER(cuMemMap, address, sim::kGranuleBytes, 0, memory, 0);
+  CALL_DRIVER(cuMemRelease, memory);
+  CALL_DRIVER(cuMemSetAccess, address, sim::kGranuleBytes, &access, 1);
 }
 
 absl::Status IncrementBound(Recorder& recorder, InOut<int> counter) {
@@ -72,6 +88,30 @@ TEST_F(Devices, ABufferOfAnotherOneIsRefusedWhetherOrNotAGraphExists) {
   EXPECT_EQ(Count(), kCalls);
 }
 
+TEST_F(Devices, AnAddressThatHasMovedToAnotherOneIsRefused) {
+  CUdeviceptr address = 0;
+  CALL_DRIVER(cuMemAddressReserve, &address, sim::kGranuleBytes, 0, 0, 0);
+  const InOut buffer(reinterpret_cast<int*>(address), 1);
+  for (int i = 0; i < kCalls; ++i) {
+    EXPECT_OK(session_.Run(0, IncrementBound, InOut(counter_.get(), 1)));
+  }
+  MapGranule(address, 0);
+  EXPECT_OK(session_.RunEagerly(IncrementBound, buffer));
+  EXPECT_OK(session_.Synchronize());
+  CALL_DRIVER(cuMemUnmap, address, sim::kGranuleBytes);
+
+  MapGranule(address, 1);
+  for (const absl::Status& status :
+       {session_.RunEagerly(IncrementBound, buffer),
+        session_.Run(0, IncrementBound, buffer),
+        session_.Run(1, IncrementBound, buffer)}) {
+    EXPECT_TRUE(FailsWith(status, kBadArgument, {"device 1"}));
+  }
+  EXPECT_OK(session_.Synchronize());
+  CALL_DRIVER(cuMemUnmap, address, sim::kGranuleBytes);
+  CALL_DRIVER(cuMemAddressFree, address, sim::kGranuleBytes);
+}
+
 TEST_F(Devices, EachHasALegacyStreamOfItsOwn) {
   const StreamLease first = Borrow(cudaStreamLegacy);
   ASSERT_CUDA_OK(cudaSetDevice(1));
@@ -88,7 +128,7 @@ TEST_F(Devices, EachHasALegacyStreamOfItsOwn) {
 
 TEST_F(Devices, LosingOneContextSparesTheOthers) {
   CUcontext context = sim::CreateContext(0);
-  MakeCurrent(context);
+  CALL_DRIVER(cuCtxSetCurrent, context);
   StreamLease lease = Borrow(MakeStream().release());
   ASSERT_CUDA_OK(cudaSetDevice(0));
   Session session = Open(lease);
