@@ -118,7 +118,12 @@ UseTracker::Uses* UseTracker::FindUses(const void* address) {
 }
 
 bool UseTracker::OthersAreIdle(const Timeline* timeline) {
-  DropFinished(latest_);
+  // Nobody will wait for a timeline that no stream and no block refers to.
+  const auto is_over = [](const Use& use) {
+    return use.timeline.use_count() == 1 || use.timeline->Reached(use.position);
+  };
+  latest_.erase(std::remove_if(latest_.begin(), latest_.end(), is_over),
+                latest_.end());
   return std::ranges::all_of(
       latest_, [&](const Use& use) { return use.timeline.get() == timeline; });
 }

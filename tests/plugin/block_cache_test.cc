@@ -175,6 +175,25 @@ TEST_F(BlockCacheTest, ASharedBlockServesNobodyElseWhileItsOwnerLives) {
   EXPECT_EQ(held_bytes_, 0);
 }
 
+TEST_F(BlockCacheTest, AnEndedStreamIsForgottenUnlessABlockWaitsForIt) {
+  const std::span block(static_cast<std::byte*>(Allocate()), kBytes);
+  const auto work_on_a_passing_stream = [&](Accesses accesses) {
+    const auto timeline = std::make_shared<Timeline>();
+    uses_.NoteWork(timeline, accesses);
+    return std::weak_ptr(timeline);
+  };
+  const auto without_blocks = work_on_a_passing_stream({});
+  const auto writer = work_on_a_passing_stream({.writes = {&block, 1}});
+  EXPECT_OK(uses_.WaitForConflicts(timeline_.get(), {}));
+  EXPECT_TRUE(without_blocks.expired());
+  EXPECT_TRUE(uses_.IsBusy(block.data()));
+  EXPECT_OK(uses_.WaitForConflicts(timeline_.get(), {.writes = {&block, 1}}));
+  EXPECT_FALSE(uses_.IsBusy(block.data()));
+  EXPECT_OK(uses_.WaitForConflicts(timeline_.get(), {}));
+  EXPECT_TRUE(writer.expired());
+  cache_->Free(block.data());
+}
+
 TEST_F(BlockCacheTest, SizesThatComeBackStopTakingMemory) {
   int takes_before = 0;
   for (int round = 0; round < 3; ++round) {
