@@ -151,7 +151,8 @@ std::shared_ptr<Staging> Device::StagingFor(std::span<std::byte> to) {
   const std::thread::id last = last_downloader_;
   if (last == thread || !IsPageable(to.data()).value_or(false)) return nullptr;
   last_downloader_ = thread;
-  if (last == std::thread::id()) return nullptr;
+  // heap() replaces the pages of a context that has died.
+  if (last == std::thread::id() || !heap().ok()) return nullptr;
   const std::lock_guard lock(heap_mutex_);
   return staging_;
 }

@@ -12,6 +12,7 @@
 #include <new>
 #include <optional>
 #include <string>
+#include <thread>
 
 #include "gmock/gmock.h"
 #include "graphlease/graphlease.h"
@@ -311,6 +312,32 @@ TEST_F(SimulatedPlugin, AfterADeviceResetOldSessionsFailAndNewOnesRun) {
   cudaPointerAttributes memory = {};
   cudaPointerGetAttributes(&memory, tensor.GetTensorRawData());
   EXPECT_EQ(memory.type, cudaMemoryTypeDevice);
+}
+
+TEST_F(SimulatedPlugin, AfterADeviceResetNoDownloadGoesThroughAnOldPage) {
+  host_->NewTensor(1);
+  cudaSetDevice(1);
+  for (int round = 0; round < 2; ++round) {
+    void* memory = nullptr;
+    ASSERT_EQ(cudaMalloc(&memory, sizeof(Values)), cudaSuccess);
+    const int64_t dims[] = {3, 2};
+    const Ort::Value tensor = Ort::Value::CreateTensor(
+        host_->device(1).GetMemoryInfo(OrtDeviceMemoryType_DEFAULT),
+        static_cast<float*>(memory), kFactors.size(), dims, std::size(dims));
+    Ort::SyncStream stream = host_->device(1).CreateSyncStream();
+    const auto download = [&] {
+      const OrtValue* from = tensor;
+      OrtValue* to = host_result_;
+      EXPECT_EQ(Ort::GetApi().CopyTensors(host_->env(), &from, &to, stream, 1),
+                nullptr);
+    };
+    const size_t pinned_before = sim::LiveResources().pinned_bytes;
+    // Only threads that take turns get pages.
+    download();
+    std::thread(download).join();
+    EXPECT_GT(sim::LiveResources().pinned_bytes, pinned_before);
+    cudaDeviceReset();
+  }
 }
 
 }  // namespace
