@@ -219,6 +219,17 @@ TEST_F(DecodingTest, NotACacheThatIsReadEarlierOrGrowsOtherwise) {
               Not(HasSubstr("Cached")));
 }
 
+TEST_F(DecodingTest, AResultThatIsCopiedIntoAnotherCache) {
+  const ValueId mixed = Attend(k_, Grown(k_), Grown(v_));
+  g_.Output(Attend(q_, Grown(mixed), Grown(v_)));
+  for (const std::string_view name : RewriteNames()) {
+    EXPECT_LT(
+        ErrorAgainstUnfused(g_, {.disabled_rewrites = {std::string(name)}}),
+        1e-5)
+        << name;
+  }
+}
+
 TEST_F(DecodingTest, AFixedCacheStaysUpdatableInPlace) {
   const ValueId positions = Positions({3, 0});
   const ValueId keys = Written(k_, positions);

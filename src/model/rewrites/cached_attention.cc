@@ -183,7 +183,7 @@ bool Fuse(Dataflow& flow, const BufferUses& uses, int index) {
 }
 
 // Has the step at `index` write in the type that its result is only cast to.
-void AbsorbCast(Dataflow& flow, int index) {
+void AbsorbCast(Dataflow& flow, const BufferUses& uses, int index) {
   const View& out = flow.Get<CachedAttention>(index)->out;
   if (flow.ProducerIndex(out) != index) return;
   const int reader = flow.SoleReader(out);
@@ -192,6 +192,8 @@ void AbsorbCast(Dataflow& flow, int index) {
       !flow.draft().Is(BufferKind::kScratch, out) ||
       !SameElements(cast->inputs[0], out))
     return;
+  // It may write the last key of a later cache, whose match needs it in place.
+  if (uses.Writers(cast->out).size() > 1) return;
   std::optional<View> to = AsRows(cast->out, out.dims);
   if (!to.has_value()) return;
   CachedAttention cached = *flow.Get<CachedAttention>(index);
@@ -212,7 +214,7 @@ void FuseCacheUpdates(Draft& draft, const PlannerOptions& /*options*/) {
   Dataflow flow(draft);
   for (int index = 0; index < flow.size(); ++index) {
     if (is_candidate(draft.steps[index]) && Fuse(flow, uses, index))
-      AbsorbCast(flow, index);
+      AbsorbCast(flow, uses, index);
   }
 }
 
