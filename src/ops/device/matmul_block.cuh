@@ -13,6 +13,7 @@
 #include "src/ops/device/matmul_tiled.h"
 #include "src/ops/device/matmul_warp.cuh"
 #include "src/ops/device/mma.cuh"
+#include "src/ops/device/thread.cuh"
 
 namespace graphlease::kernels {
 
@@ -27,15 +28,6 @@ __device__ void FinishAllGroupsBut(int latest) {
   } else {
     FinishAllGroupsBut<kMiddle, kHigh>(latest);
   }
-}
-
-// AwaitPredecessor() in the other order, which measures faster here. Only a
-// constant may be read before it.
-__device__ inline void AwaitPredecessorThenRelease() {
-#if __CUDA_ARCH__ >= 900
-  cudaGridDependencySynchronize();
-  cudaTriggerProgrammaticLaunchCompletion();
-#endif
 }
 
 __device__ inline std::byte* InBlock(std::byte* shared,
@@ -125,7 +117,7 @@ __device__ __forceinline__ void MultiplyBlock(MakeCopier copier_of_a,
                                                 output);
   if (tiling.k_blocks > 1) AwaitClusterStart();
 
-  AwaitPredecessorThenRelease();
+  AwaitPredecessorFirst();
 #pragma unroll 1
   for (int slot = 0; slot < slots; ++slot) {
     a_copier.StartNext(slot_at(slot));

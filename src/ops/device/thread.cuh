@@ -24,6 +24,16 @@ __device__ inline void AwaitPredecessor() {
 #endif
 }
 
+// The same, with the next kernel held back until the wait is over. Sooner, its
+// blocks would crowd onto the few multiprocessors that have room. Only a
+// constant may be read before it.
+__device__ inline void AwaitPredecessorFirst() {
+#if __CUDA_ARCH__ >= 900
+  cudaGridDependencySynchronize();
+  cudaTriggerProgrammaticLaunchCompletion();
+#endif
+}
+
 __device__ inline int64_t GlobalThreadIndex() {
   return int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
 }

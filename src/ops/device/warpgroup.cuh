@@ -17,13 +17,6 @@
 
 namespace graphlease::kernels {
 
-// AwaitPredecessor(), with the next kernel held back until the wait is over.
-// Sooner, its blocks would crowd onto the few multiprocessors that have room.
-__device__ inline void AwaitPredecessorFirst() {
-  cudaGridDependencySynchronize();
-  cudaTriggerProgrammaticLaunchCompletion();
-}
-
 // Calls `function` with fp16 or bf16 as a constant, so that one branch serves
 // all of its conversions.
 template <typename Function>
