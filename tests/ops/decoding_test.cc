@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <limits>
 #include <numbers>
 #include <optional>
 #include <vector>
@@ -148,6 +149,15 @@ TEST_P(RowProductTest, AnySizeInBothLayouts) {
     }
   }
   EXPECT_EQ(graph_.kernel_nodes, 1);
+}
+
+TEST_P(RowProductTest, KeepsInfinitiesAndTheLargestFloats) {
+  const Number large =
+      GetParam() == kF32 ? std::numeric_limits<float>::lowest() : -1024;
+  KernelCase product = CaseOf({.m = 2, .k = 4, .n = 4});
+  product.inputs[0].draw = Cycle({-INFINITY, 1, 2, 3, large, 1, 2, 3});
+  product.inputs[1].draw = Cycle({0.5, -0.25, 0.3, 0});
+  ExpectMatchesReference(product);
 }
 
 TEST_P(RowProductTest, MoreTilesThanBlocks) {

@@ -132,26 +132,13 @@ class MatMulWarp {
     }
   }
 
-  // Cut and not rounded, so that the largest floats stay finite.
-  __device__ static uint32_t Head(uint32_t bits) { return bits & 0xffffe000U; }
-
-  __device__ static uint32_t Tail(uint32_t bits) {
-    return __float_as_uint(__uint_as_float(bits) - __uint_as_float(Head(bits)));
-  }
-
   __device__ void Add(const uint32_t (&a)[4], uint32_t b0, uint32_t b1, int i,
                       int j) {
     if constexpr (kMode == MmaMode::kSplitTf32) {
-      const uint32_t heads[4] = {Head(a[0]), Head(a[1]), Head(a[2]),
-                                 Head(a[3])};
-      const uint32_t tails[4] = {Tail(a[0]), Tail(a[1]), Tail(a[2]),
-                                 Tail(a[3])};
       // Tensor cores truncate as they accumulate, which only the small terms
       // can afford.
       float product[4] = {};
-      MultiplyTf32(heads, Head(b0), Head(b1), product);
-      MultiplyTf32(tails, Head(b0), Head(b1), corrections_[i][j]);
-      MultiplyTf32(heads, Tail(b0), Tail(b1), corrections_[i][j]);
+      MultiplySplit(a, b0, b1, product, corrections_[i][j]);
 #pragma unroll
       for (int c = 0; c < 4; ++c) sums_[i][j][c] += product[c];
     } else {
@@ -161,10 +148,8 @@ class MatMulWarp {
 
   __device__ float Sum(int i, int j, int c) const {
     const float sum = sums_[i][j][c];
-    // The tail of an infinity is NaN.
-    return kMode == MmaMode::kSplitTf32 && !isinf(sum)
-               ? sum + corrections_[i][j][c]
-               : sum;
+    return kMode == MmaMode::kSplitTf32 ? Corrected(sum, corrections_[i][j][c])
+                                        : sum;
   }
 
   const int b_pitch_;

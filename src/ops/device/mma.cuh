@@ -21,7 +21,7 @@ enum class MmaMode {
   kFloat16,
   kBFloat16,
   kTf32,
-  // Splits each float into two TF32 parts, which keeps about 21 of its bits
+  // Splits each float into two TF32 parts, which keeps about 20 of its bits
   // for three times the work.
   kSplitTf32,
 };
@@ -37,10 +37,20 @@ __device__ inline uint32_t RoundToTf32(uint32_t bits) {
   return rounded;
 }
 
-// What RoundToTf32 loses.
-__device__ inline uint32_t Tf32Remainder(uint32_t bits) {
+// Cut and not rounded, so that the largest floats stay finite.
+__device__ inline uint32_t Tf32Head(uint32_t bits) {
+  return bits & 0xffffe000U;
+}
+
+// What Tf32Head() loses. The tail of an infinity is NaN.
+__device__ inline uint32_t Tf32Tail(uint32_t bits) {
   return __float_as_uint(__uint_as_float(bits) -
-                         __uint_as_float(RoundToTf32(bits)));
+                         __uint_as_float(Tf32Head(bits)));
+}
+
+// The product of the heads, with what the tails add to it.
+__device__ inline float Corrected(float product, float correction) {
+  return isinf(product) ? product : product + correction;
 }
 
 // Ignores the bits that TF32 lacks, instead of rounding them.
@@ -50,6 +60,19 @@ __device__ inline void MultiplyTf32(const uint32_t (&a)[4], uint32_t b0,
       "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
       : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
+// Adds the product of the heads, and apart from it those of heads and tails.
+__device__ inline void MultiplySplit(const uint32_t (&a)[4], uint32_t b0,
+                                     uint32_t b1, float (&product)[4],
+                                     float (&correction)[4]) {
+  const uint32_t heads[4] = {Tf32Head(a[0]), Tf32Head(a[1]), Tf32Head(a[2]),
+                             Tf32Head(a[3])};
+  const uint32_t tails[4] = {Tf32Tail(a[0]), Tf32Tail(a[1]), Tf32Tail(a[2]),
+                             Tf32Tail(a[3])};
+  MultiplyTf32(heads, Tf32Head(b0), Tf32Head(b1), product);
+  MultiplyTf32(tails, Tf32Head(b0), Tf32Head(b1), correction);
+  MultiplyTf32(heads, Tf32Tail(b0), Tf32Tail(b1), correction);
 }
 
 template <MmaMode kMode>
@@ -72,13 +95,10 @@ __device__ void Multiply(const uint32_t (&a)[4], uint32_t b0, uint32_t b1,
   } else {
     // Tensor cores truncate as they accumulate, so long sums are kept outside.
     float product[4] = {};
-    const uint32_t a_rest[4] = {Tf32Remainder(a[0]), Tf32Remainder(a[1]),
-                                Tf32Remainder(a[2]), Tf32Remainder(a[3])};
-    Multiply<MmaMode::kTf32>(a_rest, b0, b1, product);
-    Multiply<MmaMode::kTf32>(a, Tf32Remainder(b0), Tf32Remainder(b1), product);
-    Multiply<MmaMode::kTf32>(a, b0, b1, product);
+    float correction[4] = {};
+    MultiplySplit(a, b0, b1, product, correction);
 #pragma unroll
-    for (int i = 0; i < 4; ++i) c[i] += product[i];
+    for (int i = 0; i < 4; ++i) c[i] += Corrected(product[i], correction[i]);
   }
 }
 
