@@ -4,6 +4,7 @@ import ctypes
 import functools
 import importlib.util
 import os
+import re
 import shlex
 import subprocess
 from collections.abc import Sequence
@@ -78,4 +79,5 @@ def run_on_gpu(command: Sequence[str | Path], stdin: str = "") -> str:
         raise RuntimeError(
             f"{command[0]} ended with status {result.returncode}:\n{result.stdout}{result.stderr}"
         )
-    return result.stdout
+    # The sanitizer's own lines are not the program's; its findings set the status.
+    return re.sub(r"(?m)^=========.*\n", "", result.stdout) if sanitizer else result.stdout
