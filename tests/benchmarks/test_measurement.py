@@ -103,12 +103,13 @@ def test_a_scenario_shows_each_goal_as_met_or_missed():
 
 def test_the_chart_is_to_scale_and_marks_the_bars_that_it_cuts(results):
     drawing = ElementTree.fromstring(chart.draw(results))
-    _, eager, graph, compiled, no_graphs, _, ours = (
+    _, eager, graph, compiled, no_graphs, ours, queued = (
         bar.get("width") for bar in drawing.findall("{*}rect")
     )
 
-    assert float(graph) / float(ours) == pytest.approx(4, rel=0.01)
-    assert float(compiled) / float(ours) == pytest.approx(1.5, rel=0.01)
+    assert float(graph) / float(queued) == pytest.approx(4, rel=0.01)
+    assert float(compiled) / float(queued) == pytest.approx(1.5, rel=0.01)
+    assert float(ours) / float(queued) == pytest.approx(1.25, rel=0.01)
     assert eager == no_graphs
     assert len(drawing.findall("{*}path")) == 2
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <limits>
+#include <type_traits>
 #include <vector>
 
 #include "src/base/status_macros.h"
@@ -138,7 +139,9 @@ class ConvolutionTest : public KernelTest {
           {.type = kF16, .b_transposed = true, .m = 90, .n = to, .k = 9 * from},
           internal::DeviceOf(recorder));
     }));
-    if (tilings.empty()) GTEST_SKIP() << "this GPU cannot run the kernel";
+    if (std::is_same_v<Tiling, kernels::WarpgroupTiling> && tilings.empty())
+      GTEST_SKIP() << "this GPU has no warpgroups";
+    ASSERT_FALSE(tilings.empty());
     const int64_t count = ElementCount(shape.out);
     const auto with_each =
         [&](Recorder& recorder,
