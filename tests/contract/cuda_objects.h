@@ -44,6 +44,15 @@ cudaStreamCaptureStatus CaptureStatusOf(cudaStream_t stream);
 // The first digit of device 0's compute capability.
 int ArchitectureMajor();
 
+template <typename Function>
+Function* EntryPoint(const char* name) {
+  void* function = nullptr;
+  EXPECT_CUDA_OK(cudaGetDriverEntryPointByVersion(name, &function, 12000,
+                                                  cudaEnableDefault));
+  return reinterpret_cast<Function*>(function);
+}
+#define DRIVER(name) EntryPoint<decltype(name)>(#name)
+
 // Neither kind of buffer waits for a non-blocking stream before it is read.
 class DeviceBuffer {
  public:

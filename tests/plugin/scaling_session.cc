@@ -128,9 +128,9 @@ Ort::Value PluginHost::NewTensor(int ordinal) {
   return tensor;
 }
 
-Ort::Value PluginHost::Wrap(void* memory) const {
+Ort::Value PluginHost::Wrap(void* memory, int ordinal) const {
   return Ort::Value::CreateTensor<float>(
-      device().GetMemoryInfo(OrtDeviceMemoryType_DEFAULT),
+      device(ordinal).GetMemoryInfo(OrtDeviceMemoryType_DEFAULT),
       static_cast<float*>(memory), kFactors.size(), kShape.data(),
       kShape.size());
 }

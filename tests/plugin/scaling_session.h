@@ -38,8 +38,8 @@ class PluginHost {
 
   // In the plugin's shared device memory.
   Ort::Value NewTensor(int ordinal = 0);
-  // Declares `memory` to be of device 0.
-  Ort::Value Wrap(void* memory) const;
+  // Declares `memory` to be of that device.
+  Ort::Value Wrap(void* memory, int ordinal = 0) const;
 
  private:
   Ort::Env env_{nullptr};

@@ -320,10 +320,7 @@ TEST_F(SimulatedPlugin, AfterADeviceResetNoDownloadGoesThroughAnOldPage) {
   for (int round = 0; round < 2; ++round) {
     void* memory = nullptr;
     ASSERT_EQ(cudaMalloc(&memory, sizeof(Values)), cudaSuccess);
-    const int64_t dims[] = {3, 2};
-    const Ort::Value tensor = Ort::Value::CreateTensor(
-        host_->device(1).GetMemoryInfo(OrtDeviceMemoryType_DEFAULT),
-        static_cast<float*>(memory), kFactors.size(), dims, std::size(dims));
+    const Ort::Value tensor = host_->Wrap(memory, 1);
     Ort::SyncStream stream = host_->device(1).CreateSyncStream();
     const auto download = [&] {
       const OrtValue* from = tensor;

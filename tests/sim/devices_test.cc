@@ -17,16 +17,8 @@ int CurrentDevice() {
   return device;
 }
 
-template <typename Function, typename... Args>
-void CallDriver(const char* name, Args... args) {
-  void* function = nullptr;
-  ASSERT_CUDA_OK(cudaGetDriverEntryPointByVersion(name, &function, 12000,
-                                                  cudaEnableDefault));
-  EXPECT_EQ(reinterpret_cast<Function*>(function)(args...), CUDA_SUCCESS)
-      << name;
-}
-
-#define CALL_DRIVER(name, ...) CallDriver<decltype(name)>(#name, __VA_ARGS__)
+#define CALL_DRIVER(name, ...) \
+  EXPECT_EQ(DRIVER(name)(__VA_ARGS__), CUDA_SUCCESS)
 
 void MapGranule(CUdeviceptr address, int device) {
   CUmemAllocationProp properties = {};

@@ -88,9 +88,6 @@ TEST_F(Simulator, ReportsDestroyedHandlesAndRecyclesThoseOfStreams) {
 }
 
 TEST_F(Simulator, ReportsAnUnmapUnderPendingWork) {
-  void* unmap = nullptr;
-  ASSERT_CUDA_OK(cudaGetDriverEntryPointByVersion("cuMemUnmap", &unmap, 12000,
-                                                  cudaEnableDefault));
   const StreamLease lease = Borrow(stream());
   Session session = Open(lease);
   int* scratch = nullptr;
@@ -98,8 +95,8 @@ TEST_F(Simulator, ReportsAnUnmapUnderPendingWork) {
     scratch = recorder.Scratch<int>(1).value_or(nullptr);
     return Increment(recorder, scratch);
   }));
-  reinterpret_cast<decltype(&cuMemUnmap)>(unmap)(
-      reinterpret_cast<CUdeviceptr>(scratch), sim::kGranuleBytes);
+  DRIVER(cuMemUnmap)(reinterpret_cast<CUdeviceptr>(scratch),
+                     sim::kGranuleBytes);
   ExpectFault("unmapped memory under pending work: AddOneKernel");
 }
 

@@ -17,15 +17,6 @@ unsigned long long IdOf(cudaStream_t stream) {
   return id;
 }
 
-template <typename Function>
-Function* EntryPoint(const char* name) {
-  void* function = nullptr;
-  EXPECT_CUDA_OK(cudaGetDriverEntryPointByVersion(name, &function, 12000,
-                                                  cudaEnableDefault));
-  return reinterpret_cast<Function*>(function);
-}
-#define DRIVER(name) EntryPoint<decltype(name)>(#name)
-
 TEST_F(CudaStreams, WorkRunsInOrder) {
   EXPECT_CUDA_OK(LaunchOn(stream(), FillKernel, counter_.get(), 1, 20));
   EXPECT_CUDA_OK(IncrementOn(stream()));
