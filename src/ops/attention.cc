@@ -22,7 +22,6 @@ namespace {
 constexpr int kThreads = kAttentionWarps * kWarpSize;
 // The kernels count in 32 bits, and round extents up.
 constexpr int64_t kMaxExtent = int64_t{1} << 30;
-constexpr int kChunkBytes = 16;
 constexpr int kMinPaddedSize = 32;
 constexpr int kMaxPaddedSize = 128;
 

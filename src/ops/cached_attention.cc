@@ -23,7 +23,6 @@ using Params = CachedAttentionParams;
 using Cache = CachedAttention::Cache;
 
 constexpr auto kFloat = Expected::Kind::kFloat;
-constexpr int kChunkBytes = 16;
 constexpr int64_t kMaxHeadSize = 128;
 
 struct Sizes {

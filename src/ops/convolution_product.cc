@@ -16,7 +16,6 @@
 namespace graphlease::kernels {
 namespace {
 
-constexpr int kChunkBytes = 16;
 constexpr double kMaxWindowMatrixBytes = 128 << 20;
 // The kernel counts in ints, and may add two such numbers.
 constexpr double kMaxCount = std::numeric_limits<int32_t>::max() / 2.0;

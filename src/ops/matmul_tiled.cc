@@ -13,8 +13,6 @@ namespace {
 using ops::internal::Product;
 using ops::internal::Storage;
 
-constexpr int kChunkBytes = 16;
-
 TiledMatMulParams::Matrix MatrixOf(const Layout& layout,
                                    const Storage& storage) {
   const int64_t size = SizeOf(layout.type);

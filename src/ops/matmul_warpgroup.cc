@@ -18,7 +18,6 @@ namespace {
 using ops::internal::Product;
 using ops::internal::Storage;
 
-constexpr int kChunkBytes = 16;
 constexpr int kElementBytes = 2;
 // More would push out of the cache what is needed sooner.
 constexpr size_t kMaxUpcomingBytes = size_t{12} << 20;

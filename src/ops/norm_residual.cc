@@ -14,8 +14,6 @@ namespace {
 
 using Params = ResidualNormParams;
 
-constexpr int kChunkBytes = 16;
-
 // The addends by their parts in the kernel.
 struct Terms {
   const Input* first = nullptr;

@@ -19,8 +19,6 @@ namespace {
 
 using Params = RowProductParams;
 
-constexpr int kChunkBytes = 16;
-
 absl::Status CheckOperands(const Checker& checker, const RowProduct& product,
                            const RowProduct::Norm& norm) {
   constexpr auto kFloat = Expected::Kind::kFloat;
@@ -202,8 +200,9 @@ absl::Status Launch(Recorder& recorder, const RowProduct& product) {
   std::optional<Blocks> one_round;
   if (access != WeightAccess::kElements)
     one_round = BlocksForOneRound(params, tiles, multiprocessors);
-  const Blocks blocks =
-      one_round.value_or(LoopingBlocks(params, tiles, multiprocessors));
+  const Blocks blocks = one_round.has_value()
+                            ? *one_round
+                            : LoopingBlocks(params, tiles, multiprocessors);
   params.warps_per_row = std::max(blocks.warps / params.m, 1);
   const LaunchShape shape = {.grid = dim3(blocks.count),
                              .block = dim3(blocks.warps * kWarpSize),

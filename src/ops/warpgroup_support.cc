@@ -1,28 +1,14 @@
 #include "src/ops/warpgroup_support.h"
 
-#include <cuda_runtime_api.h>
-
 #include <iterator>
 #include <utility>
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
+#include "src/cuda/entry_point.h"
 
 namespace graphlease::kernels {
 namespace {
-
-template <typename Function>
-absl::StatusOr<Function*> FindInDriver(const char* name) {
-  constexpr unsigned kSignatureVersion = 12000;
-  void* address = nullptr;
-  if (cudaGetDriverEntryPointByVersion(name, &address, kSignatureVersion,
-                                       cudaEnableDefault,
-                                       nullptr) == cudaSuccess &&
-      address != nullptr)
-    return reinterpret_cast<Function*>(address);
-  return absl::UnavailableError(absl::StrCat("the NVIDIA driver lacks ", name,
-                                             "; install a driver for CUDA 13"));
-}
 
 // How far the first tap of the last window lies past the last pixel.
 int Overhang(const ImageWindows::Axis& axis) {
@@ -38,8 +24,9 @@ CUtensorMapSwizzle SwizzleOf(int run_length) {
 }  // namespace
 
 absl::StatusOr<CUtensorMap> MakeTensorMap(const MappedMatrix& matrix) {
-  static const auto& encode = *new auto(
-      FindInDriver<decltype(cuTensorMapEncodeTiled)>("cuTensorMapEncodeTiled"));
+  static const auto& encode =
+      *new auto(cuda::FindInDriver<decltype(cuTensorMapEncodeTiled)>(
+          "cuTensorMapEncodeTiled"));
   if (!encode.ok()) return encode.status();
   const cuuint64_t extents[] = {static_cast<cuuint64_t>(matrix.run_length),
                                 static_cast<cuuint64_t>(matrix.runs)};
@@ -74,7 +61,7 @@ absl::StatusOr<CUtensorMap> MakeTensorMap(const void* images,
                                           const ImageWindows& windows,
                                           int box_channels, int box_windows) {
   static const auto& encode =
-      *new auto(FindInDriver<decltype(cuTensorMapEncodeIm2col)>(
+      *new auto(cuda::FindInDriver<decltype(cuTensorMapEncodeIm2col)>(
           "cuTensorMapEncodeIm2col"));
   if (!encode.ok()) return encode.status();
   const ImageWindows::Axis& rows = windows.rows;

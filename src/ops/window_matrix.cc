@@ -8,11 +8,6 @@
 #include "src/ops/traversal.h"
 
 namespace graphlease::kernels {
-namespace {
-
-constexpr int kChunkBytes = WindowMatrixParams::kChunkBytes;
-
-}  // namespace
 
 int64_t WholeChunks(int64_t count, DataType type) {
   const int64_t per_chunk = kChunkBytes / SizeOf(type);

@@ -16,7 +16,7 @@
 namespace graphlease::kernels {
 
 template <int kLines>
-struct alignas(kBytesPerChunk) Token {
+struct alignas(kChunkBytes) Token {
   // Half a line more spreads the queries over the banks.
   static constexpr int kPitch =
       (2 * kLines + 1) * CachedAttentionParams::kLineBytes / 2;

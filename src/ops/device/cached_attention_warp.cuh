@@ -73,9 +73,9 @@ class CacheWarp {
         mask_heads_(Early(params.mask.head == 0 ? 1 : heads)),
         heads_left_(Early(heads - 2 * t_)),
         has_total_(Early<uint32_t>(t_ == 0 && g_ < heads)),
-        key_chunks_(token.rows[0] + t_ * kBytesPerChunk),
-        value_chunks_(token.rows[1] + g_ * kBytesPerChunk),
-        query_chunks_(token.rows[2 + g_] + t_ * kBytesPerChunk),
+        key_chunks_(token.rows[0] + t_ * kChunkBytes),
+        value_chunks_(token.rows[1] + g_ * kChunkBytes),
+        query_chunks_(token.rows[2 + g_] + t_ * kChunkBytes),
         own_mask_(&mask.of[0][threadIdx.x % kKeys]),
         score_masks_(&mask.of[g_ < mask_heads_ ? g_ : 0][2 * t_]),
         own_total_(partial + g_ * kHeadBytes + kColumns * sizeof(float)),
@@ -135,7 +135,7 @@ class CacheWarp {
 #pragma unroll
       for (int i = 0; i < 2 * kLines; ++i) {
         if (key == 8 * tile)
-          keys_[tile][i] = key_chunks_.Load<Chunk>(4 * i * kBytesPerChunk);
+          keys_[tile][i] = key_chunks_.Load<Chunk>(4 * i * kChunkBytes);
         if (value == 8 * tile + i % 2) {
           values_[2 * tile + i % 2][i / 2] =
               value_chunks_.Load<Chunk>(i / 2 * Params::kLineBytes);
@@ -146,7 +146,7 @@ class CacheWarp {
 
   // Writes the token to the caches. The block has copied that key before.
   __device__ void StoreEntry(const Token<kLines>& token, int position) const {
-    const int byte = threadIdx.x % kWarpSize * kBytesPerChunk;
+    const int byte = threadIdx.x % kWarpSize * kChunkBytes;
     if (!writes_ || position < 0 || byte >= row_bytes_) return;
 #pragma unroll
     for (int cache = 0; cache < 2; ++cache)
@@ -191,7 +191,7 @@ class CacheWarp {
   static constexpr int kTiles = kKeys / 8;
   static constexpr int kColumns = kLines * Params::kLineBytes / kBytes;
   // In a chunk.
-  static constexpr int kColumnPairs = kBytesPerChunk / kBytes / 2;
+  static constexpr int kColumnPairs = kChunkBytes / kBytes / 2;
   static constexpr int kHeadBytes =
       Params::kPartials * PartialBytes(kType, kLines);
 
@@ -209,11 +209,10 @@ class CacheWarp {
     for (int tile = 0; tile < kTiles; ++tile) {
 #pragma unroll
       for (int i = 0; i < 2 * kLines; ++i) {
-        visit(0, first_key_ + 8 * tile + g_, (4 * i + t_) * kBytesPerChunk,
+        visit(0, first_key_ + 8 * tile + g_, (4 * i + t_) * kChunkBytes,
               keys_[tile][i]);
         visit(1, first_key_ + 8 * tile + 2 * t_ + i % 2,
-              (i / 2 * 8 + g_) * kBytesPerChunk,
-              values_[2 * tile + i % 2][i / 2]);
+              (i / 2 * 8 + g_) * kChunkBytes, values_[2 * tile + i % 2][i / 2]);
       }
     }
   }
@@ -232,7 +231,7 @@ class CacheWarp {
     float dots[kTiles][4] = {};
 #pragma unroll
     for (int i = 0; i < 2 * kLines; ++i) {
-      const Chunk query = query_chunks_.Load<Chunk>(4 * i * kBytesPerChunk);
+      const Chunk query = query_chunks_.Load<Chunk>(4 * i * kChunkBytes);
 #pragma unroll
       for (int word = 0; word < 4; word += 2) {
 #pragma unroll

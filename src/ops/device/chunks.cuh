@@ -8,10 +8,10 @@
 #include <cstdint>
 
 #include "src/ops/device/access.cuh"
+#include "src/ops/device/indexer.h"
 
 namespace graphlease::kernels {
 
-inline constexpr int kBytesPerChunk = 16;
 using Chunk = Lanes<uint32_t, 4>;
 
 // Unless it is `wanted`, this reads nothing and gives zeros. It passes by the
@@ -34,7 +34,7 @@ __device__ Chunk GatherChunk(const std::byte* address, int64_t stride,
                              int count) {
   Chunk chunk = {};
 #pragma unroll
-  for (int i = 0; i < kBytesPerChunk / kElementBytes; ++i, address += stride) {
+  for (int i = 0; i < kChunkBytes / kElementBytes; ++i, address += stride) {
     if constexpr (kElementBytes == 4) {
       chunk[i] = i < count ? At<uint32_t>(address) : 0;
     } else {

@@ -15,22 +15,9 @@
 #include "src/ops/device/access.cuh"
 #include "src/ops/device/indexer.h"
 #include "src/ops/device/mma.cuh"
+#include "src/ops/device/thread.cuh"
 
 namespace graphlease::kernels {
-
-// The two halves of AwaitPredecessor(). Between them a kernel may touch only
-// what no earlier kernel still uses: any number of those may be running.
-__device__ inline void ReleaseSuccessor() {
-#if __CUDA_ARCH__ >= 900
-  cudaTriggerProgrammaticLaunchCompletion();
-#endif
-}
-
-__device__ inline void AwaitEarlierWork() {
-#if __CUDA_ARCH__ >= 900
-  cudaGridDependencySynchronize();
-#endif
-}
 
 // Has a value worked out where this stands, and kept in a register. With so few
 // warps at work, an instruction left until after the wait costs its whole

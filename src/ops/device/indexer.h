@@ -15,6 +15,8 @@ namespace graphlease::kernels {
 inline constexpr int kMaxAxes = 8;
 inline constexpr int kWarpSize = 32;
 inline constexpr int kMaxBlockThreads = 1024;
+// The most that a thread loads or stores with one instruction.
+inline constexpr int kChunkBytes = 16;
 
 // Axis 0 varies fastest.
 template <int kOperands>

@@ -124,13 +124,13 @@ __device__ void Load(const Params& params, const Ring& ring) {
     for (int slot = 0; slot < ring.slots; ++slot) start_b(slot, slot);
   }
   if (gathers) windows.Seek(params.windows, row, ring.first_stage);
-  cudaGridDependencySynchronize();
+  AwaitEarlierWork();
 #pragma unroll 1
   for (int slot = 0; slot < ring.slots; ++slot) {
     if (!params.b_is_constant) start_b(slot, slot);
     start_a(slot, slot);
   }
-  cudaTriggerProgrammaticLaunchCompletion();
+  ReleaseSuccessor();
   RingPosition at;
 #pragma unroll 1
   for (int stage = ring.slots; stage < ring.stages; ++stage) {

@@ -45,16 +45,16 @@ class Share {
   }
 
   __device__ static int64_t Start(const Params::Rows& rows, int64_t row) {
-    return rows.start + row * rows.pitch + threadIdx.x * kChunkBytes;
+    return rows.start + row * rows.pitch + threadIdx.x * kTypedChunkBytes;
   }
 
  private:
   using Bits = Lanes<uint32_t, 4>;
-  static constexpr int kChunkBytes = kElements * SizeOf(kType);
-  static constexpr int kLoads = kChunkBytes / sizeof(Bits);
+  static constexpr int kTypedChunkBytes = kElements * SizeOf(kType);
+  static constexpr int kLoads = kTypedChunkBytes / sizeof(Bits);
 
   __device__ static uint32_t Offset(int load) {
-    return load / kLoads * blockDim.x * kChunkBytes +
+    return load / kLoads * blockDim.x * kTypedChunkBytes +
            load % kLoads * sizeof(Bits);
   }
 
@@ -99,9 +99,7 @@ __global__ void __launch_bounds__(Params::kMaxThreads, 1)
   const auto chunks_of = [&](const Params::Rows& rows) {
     return rows.present ? chunks : 0;
   };
-#if __CUDA_ARCH__ >= 900
-  cudaTriggerProgrammaticLaunchCompletion();
-#endif
+  ReleaseSuccessor();
   Constant biases;
   Constant scales;
   Constant shifts;
@@ -115,9 +113,7 @@ __global__ void __launch_bounds__(Params::kMaxThreads, 1)
   second = Settled(second + Row::Start(params.second, row));
   sum += Row::Start(params.sum, row);
   output = Settled(output + Row::Start(params.output, row));
-#if __CUDA_ARCH__ >= 900
-  cudaGridDependencySynchronize();
-#endif
+  AwaitEarlierWork();
 
   Row firsts;
   Row seconds;

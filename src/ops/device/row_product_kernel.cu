@@ -90,7 +90,7 @@ class WarpShare {
 
  private:
   static constexpr int kBytes = SizeOf(ElementTypeOf(kMode));
-  static constexpr int kElements = kBytesPerChunk / kBytes;
+  static constexpr int kElements = kChunkBytes / kBytes;
   static constexpr int kStep = Params::kStepBytes / kBytes;
   static constexpr int kSteps = Params::kShareBytes / Params::kStepBytes;
 

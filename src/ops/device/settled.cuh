@@ -14,7 +14,8 @@ namespace graphlease::kernels {
 
 // The value, worked out here and kept in registers. The compiler would put
 // that off until its use, but cannot move a shuffle, even one from the lane to
-// itself. The whole warp calls it, each lane with a value of its own.
+// itself. The whole warp calls it, each lane with a value of its own. Early()
+// needs no whole warp and costs no instruction, but does not bind ptxas.
 template <typename T>
 __device__ T Settled(T value) {
   uint32_t words[(sizeof(T) + 3) / 4] = {};

@@ -14,24 +14,34 @@ namespace graphlease::kernels {
 
 inline constexpr unsigned kAllLanes = 0xffffffffU;
 
+// The two halves of AwaitPredecessor(). Between them a kernel may touch only
+// what no earlier kernel still uses: any number of those may be running.
+__device__ inline void ReleaseSuccessor() {
+#if __CUDA_ARCH__ >= 900
+  cudaTriggerProgrammaticLaunchCompletion();
+#endif
+}
+
+__device__ inline void AwaitEarlierWork() {
+#if __CUDA_ARCH__ >= 900
+  cudaGridDependencySynchronize();
+#endif
+}
+
 // Lets the next kernel start, and waits until all earlier work has finished.
 // Every thread calls it before it touches global memory or returns: the next
 // kernel waits only for this one, and so relies on this one's wait.
 __device__ inline void AwaitPredecessor() {
-#if __CUDA_ARCH__ >= 900
-  cudaTriggerProgrammaticLaunchCompletion();
-  cudaGridDependencySynchronize();
-#endif
+  ReleaseSuccessor();
+  AwaitEarlierWork();
 }
 
 // The same, with the next kernel held back until the wait is over. Sooner, its
 // blocks would crowd onto the few multiprocessors that have room. Only a
 // constant may be read before it.
 __device__ inline void AwaitPredecessorFirst() {
-#if __CUDA_ARCH__ >= 900
-  cudaGridDependencySynchronize();
-  cudaTriggerProgrammaticLaunchCompletion();
-#endif
+  AwaitEarlierWork();
+  ReleaseSuccessor();
 }
 
 __device__ inline int64_t GlobalThreadIndex() {

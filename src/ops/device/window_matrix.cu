@@ -11,7 +11,6 @@ template <typename Word>
 __global__ void GatherWindows(const std::byte* input, std::byte* output,
                               const __grid_constant__ WindowMatrixParams
                                   params) {
-  constexpr int kChunkBytes = WindowMatrixParams::kChunkBytes;
   constexpr int kWords = kChunkBytes / sizeof(Word);
   const ImageWindows& windows = params.windows;
   const ImageWindows::Axis& rows = windows.rows;

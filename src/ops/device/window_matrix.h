@@ -12,8 +12,6 @@
 namespace graphlease::kernels {
 
 struct WindowMatrixParams {
-  static constexpr int kChunkBytes = 16;
-
   // Of the output, which is dense. Zeros fill each row's last chunk.
   int chunks;
   int chunks_per_row;
