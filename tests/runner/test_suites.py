@@ -1,11 +1,12 @@
 """However a suite goes wrong, the runner must count a failure."""
 
 import dataclasses
+import functools
 import sys
 
 import pytest
 
-from tests.runner import catalog, suites, testing
+from tests.runner import catalog, environment, suites, testing
 from tests.support import machine
 
 # Speaks GoogleTest's protocol. Each argument names a case for how it ends.
@@ -141,3 +142,16 @@ def test_a_divided_program_runs_each_case_once(
     assert capsys.readouterr().out.splitlines()[-1] == "4 passed, 1 failed, 0 skipped"
     assert log.read_text().count("===== program") == processes
     assert all(f"RUN      ] Suite.{case}\n" in log.read_text() for case in "abde")
+
+
+def test_suites_have_the_gpu_to_themselves_under_the_sanitizer(tmp_path, monkeypatch, capsys):
+    # Stands in for the sanitizer, and fails if it meets another copy of itself.
+    sanitizer = tmp_path / "sanitizer"
+    sanitizer.write_text('#!/bin/sh\nmkdir "$0.busy" && sleep 1 && rmdir "$0.busy"\n')
+    sanitizer.chmod(0o755)
+    monkeypatch.setattr(environment, "cuda_tool", lambda _: str(sanitizer))
+    run = functools.partial(suites.run_program, catalog.Program("program", ["true"]))
+    suite = testing._Suite("program", run, can_be_sanitized=True)
+    monkeypatch.setattr(testing, "_all_suites", lambda _: [suite, suite])
+    testing.main(["--sanitize", "-j", "2"])
+    assert capsys.readouterr().out.splitlines()[-1] == "2 passed, 0 failed, 0 skipped"

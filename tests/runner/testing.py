@@ -35,7 +35,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--skip", action="append", default=[], metavar="SUITE", help="leave these suites out")
     add("-k", default="", metavar="TEXT", help="only cases with this in their name")
     add("--list", action="store_true", help="name the suites and run nothing")
-    add("-j", "--jobs", type=int, help="suites at a time; by default up to 8, or 1 if sanitizing")
+    jobs = min(len(os.sched_getaffinity(0)), 8)
+    add("-j", "--jobs", type=int, default=jobs, help="suites at a time; by default up to 8")
     add("--timeout", type=float, default=600, metavar="SECONDS", help="for each suite")
     add("--log", type=Path, metavar="FILE", help="write all output there")
     add("--sanitize", action="store_true", help="samples and GPU programs under compute-sanitizer")
@@ -91,6 +92,9 @@ def _parts(suite: _Suite, settings: Settings, jobs: int) -> list[tuple[_Suite, S
 def _run_all(
     selected: list[_Suite], settings: Settings, jobs: int
 ) -> Iterator[tuple[_Suite, Report, float]]:
+    if settings.sanitizer:
+        # Under memcheck, a graph's while node faults if another process uses the GPU.
+        selected = [dataclasses.replace(one, runs_alone=not one.divisible) for one in selected]
     # The divisible suites are the long ones, so they start first.
     ordered = sorted(selected, key=lambda suite: not suite.divisible)
     parts = [part for suite in ordered for part in _parts(suite, settings, jobs)]
@@ -126,9 +130,6 @@ def _print_failures(suite: _Suite, report: Report) -> None:
 def _test(words: list[str], scratch: Path) -> int:
     parser = _parser()
     arguments = parser.parse_intermixed_args(words)
-    if arguments.jobs is None:
-        # Under memcheck, a graph's while node faults if another process uses the GPU.
-        arguments.jobs = 1 if arguments.sanitize else min(len(os.sched_getaffinity(0)), 8)
     if arguments.jobs < 1:
         parser.error("--jobs must be at least 1")
     sanitizer: tuple[str, ...] = ()
