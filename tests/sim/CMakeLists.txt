@@ -16,6 +16,7 @@ add_library(graphlease_sim_driver OBJECT
   api/streams.cc
   machine/action.cc
   machine/address_space.cc
+  machine/block_pool.cc
   machine/call.cc
   machine/capture.cc
   machine/handles.cc

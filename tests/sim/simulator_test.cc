@@ -100,6 +100,14 @@ TEST_F(Simulator, ReportsAnUnmapUnderPendingWork) {
   ExpectFault("unmapped memory under pending work: AddOneKernel");
 }
 
+TEST_F(Simulator, HandsOutAFreedAddressAgainWhateverTheHostAllocates) {
+  const int* device = DeviceBuffer({0}).get();
+  const int* pinned = PinnedBuffer({0}).get();
+  const std::vector<std::vector<int>> on_the_host(1000, {0});
+  EXPECT_EQ(DeviceBuffer({0}).get(), device);
+  EXPECT_EQ(PinnedBuffer({0}).get(), pinned);
+}
+
 TEST_F(Simulator, ReportsAKernelOnFreedMemory) {
   ASSERT_CUDA_OK(cudaSetDevice(1));
   const int* freed = DeviceBuffer({0}).get();

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstring>
 #include <iterator>
-#include <new>
 #include <utility>
 
 #include "tests/sim/machine/call.h"
@@ -14,7 +13,6 @@
 namespace graphlease::sim {
 namespace {
 
-constexpr std::align_val_t kAllocationAlignment{256};
 // Fresh memory is not zero, so that nothing comes to rely on it.
 constexpr int kGarbage = 0xA5;
 constexpr size_t kGarbageBytes = size_t{16} << 10;
@@ -85,7 +83,7 @@ size_t AddressSpace::CommittedBytes(int device) const {
 void* AddressSpace::Allocate(const Context& owner, int device, size_t bytes) {
   if (bytes == 0) return nullptr;
   std::shared_ptr<const Backing> backing = Commit(device, bytes);
-  void* pointer = ::operator new(bytes, kAllocationAlignment);
+  void* pointer = blocks_.Take(device, bytes);
   const uintptr_t begin = AddressOf(pointer);
   Scribble(begin, bytes);
   regions_[begin] = {begin, bytes, std::move(backing), &owner};
@@ -98,16 +96,21 @@ void AddressSpace::Free(void* pointer, bool pinned) {
       pinned != (found->second.backing->device == Backing::kPinned)) {
     FailWithFault("was given memory that is not a live allocation of its kind");
   }
+  GiveBack(found->second);
   regions_.erase(found);
-  ::operator delete(pointer, kAllocationAlignment);
 }
 
 void AddressSpace::FreeAllOf(const Context& owner) {
-  std::erase_if(regions_, [&owner](const auto& entry) {
+  std::erase_if(regions_, [&](const auto& entry) {
     if (entry.second.owner != &owner) return false;
-    ::operator delete(PointerTo(entry.first), kAllocationAlignment);
+    GiveBack(entry.second);
     return true;
   });
+}
+
+void AddressSpace::GiveBack(const Region& allocation) {
+  blocks_.GiveBack(PointerTo(allocation.begin), allocation.backing->device,
+                   allocation.bytes);
 }
 
 uintptr_t AddressSpace::Reserve(size_t bytes, size_t alignment) {

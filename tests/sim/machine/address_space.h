@@ -8,6 +8,8 @@
 #include <map>
 #include <memory>
 
+#include "tests/sim/machine/block_pool.h"
+
 namespace graphlease::sim {
 
 struct Context;
@@ -73,8 +75,10 @@ class AddressSpace {
   void Unmap(uintptr_t begin, size_t bytes);
 
  private:
+  void GiveBack(const Region& allocation);
   void RequireWholeMappings(uintptr_t begin, size_t bytes) const;
 
+  BlockPool blocks_;
   std::map<uintptr_t, Region> regions_;
   std::map<uintptr_t, size_t> reservations_;
   std::map<int, size_t> committed_;
