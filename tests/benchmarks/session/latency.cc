@@ -2,6 +2,8 @@
 // run eagerly.
 
 #include <array>
+#include <deque>
+#include <functional>
 #include <vector>
 
 #include "src/base/status_macros.h"
@@ -23,20 +25,43 @@ std::optional<double> At100Nodes(int nodes, double reach) {
   return nodes == 100 ? std::optional(reach) : std::nullopt;
 }
 
+// Equal graphs of 1,000 nodes differ by up to 0.3 us in the cost of a launch,
+// so each way to launch is timed on several.
+constexpr int kGraphs = 5;
+
+// The medians over contenders `first`, `first + stride` and so on.
+Times MedianOf(const std::vector<Times>& times, size_t first, size_t stride) {
+  std::vector<double> host;
+  std::vector<double> until_idle;
+  int64_t calls = 0;
+  for (size_t i = first; i < times.size(); i += stride) {
+    host.push_back(times[i].host);
+    until_idle.push_back(times[i].until_idle);
+    calls += times[i].calls;
+  }
+  return {Median(host), Median(until_idle), calls};
+}
+
 void Replay(benchmark::State& state) {
   const int nodes = NodesOf(state);
   const Workbench bench;
-  const RawChain raw(bench.stream(), bench.sum(), nodes);
   Session session = bench.Open();
-  Check(session.Capture(0, Chain, bench.sum(), nodes, 1U, false));
-  const auto run = [&] {
-    Check(session.Run(0, Chain, bench.sum(), nodes, 1U, false));
-  };
-  const std::vector<Times> times =
-      TakeTurns(state, bench.stream(),
-                {run, [&] { raw.Launch(); }, [&] { raw.LaunchAndMark(); }});
+  std::deque<RawChain> raws;
+  std::vector<std::function<void()>> contenders;
+  for (int key = 0; key < kGraphs; ++key) {
+    const RawChain& raw = raws.emplace_back(bench.stream(), bench.sum(), nodes);
+    Check(session.Capture(key, Chain, bench.sum(), nodes, 1U, false));
+    contenders.emplace_back([&, key] {
+      Check(session.Run(key, Chain, bench.sum(), nodes, 1U, false));
+    });
+    contenders.emplace_back([&raw] { raw.Launch(); });
+    contenders.emplace_back([&raw] { raw.LaunchAndMark(); });
+  }
+  const std::vector<Times> each = TakeTurns(state, bench.stream(), contenders);
+  const std::array times = {MedianOf(each, 0, 3), MedianOf(each, 1, 3),
+                            MedianOf(each, 2, 3)};
   const int64_t before = test::HeapUseOfThisThread().allocations;
-  run();
+  contenders.front()();
   const int64_t allocations = test::HeapUseOfThisThread().allocations - before;
   bench.RequireSum((3 * times[0].calls + 1) * nodes);
   Require(session.stats().replays == times[0].calls + 1, "a call recorded");
@@ -179,10 +204,7 @@ void AllLengths(benchmark::internal::Benchmark* benchmark) {
 
 // A difference of tenths of a microsecond needs more calls than a ratio does.
 BENCHMARK(Replay)->Apply([](benchmark::internal::Benchmark* benchmark) {
-  ForLengths(benchmark, {1, 10, 100}, 10 * kRounds);
-});
-BENCHMARK(Replay)->Apply([](benchmark::internal::Benchmark* benchmark) {
-  ForLengths(benchmark, {1000}, 2 * kRounds);
+  ForLengths(benchmark, {1, 10, 100, 1000}, 2 * kRounds);
 });
 BENCHMARK(ProgrammaticEdges)->Apply(AllLengths);
 BENCHMARK(NewAddresses)->Apply([](benchmark::internal::Benchmark* benchmark) {
