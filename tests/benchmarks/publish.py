@@ -5,14 +5,21 @@ import re
 import sys
 from pathlib import Path
 
-from tests.benchmarks import chart, tables
+from tests.benchmarks import chart, session_table, tables
 from tests.benchmarks.results import Results
 from tests.support import machine
 
 DOCS = machine.ROOT / "docs"
 PAGE, CHART, JSON = "performance.md", "performance.svg", "performance.json"
 
-_PARTS = (tables.setting, tables.latency, tables.compilations, tables.floors, tables.scenarios)
+_PARTS = (
+    tables.setting,
+    tables.latency,
+    tables.compilations,
+    tables.floors,
+    tables.scenarios,
+    session_table.sessions,
+)
 
 
 def filled(page: str, results: Results) -> str:

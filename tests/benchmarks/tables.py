@@ -8,7 +8,7 @@ from tests.benchmarks.results import COMPILED, CONTENDERS, OURS, QUEUED, Results
 _PROFILE_LINES = 12
 
 
-def _table(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+def table(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     if not rows:
         return ""
     widths = [max(map(len, column)) for column in zip(heads, *rows, strict=True)]
@@ -53,7 +53,7 @@ def latency(results: Results) -> str:
                 plain = cells[COMPILED]["median_us"] / cells[OURS]["median_us"]
                 standing[0] = f"{plain:.2f} x, queued {standing[0]}"
         rows.append([_title(results, name), *times, *standing])
-    return _table(["Median / p99 in µs", *present, "Over compiled", "Goal"], rows)
+    return table(["Median / p99 in µs", *present, "Over compiled", "Goal"], rows)
 
 
 def compilations(results: Results) -> str:
@@ -67,7 +67,7 @@ def compilations(results: Results) -> str:
         for name, cells in results.results.items()
         for way, cell in cells.get(COMPILED, {}).get("compilations", {}).items()
     ]
-    return _table(["Compiled peer", "Mode", "Median µs", "First call"], rows)
+    return table(["Compiled peer", "Mode", "Median µs", "First call"], rows)
 
 
 def floors(results: Results) -> str:
@@ -87,7 +87,7 @@ def floors(results: Results) -> str:
         return ""
     heads = ["Model", "MB moved", "GFLOP", "Floor in µs", "graphlease over floor", "Its kernels"]
     return (
-        f"{_table(heads, rows)}\n\nThe card copied {results.peaks['bytes_per_second'] / 1e12:.2f}"
+        f"{table(heads, rows)}\n\nThe card copied {results.peaks['bytes_per_second'] / 1e12:.2f}"
         f" TB/s and multiplied at {results.peaks['flops_per_second'] / 1e12:.0f} TFLOP/s."
     )
 
@@ -111,7 +111,7 @@ def scenarios(results: Results) -> str:
         for name, figures in results.scenarios.items()
         for index, figure in enumerate(figures)
     ]
-    return _table(["Scenario", "Measure", "Result", "Beside", "Goal"], rows)
+    return table(["Scenario", "Measure", "Result", "Beside", "Goal"], rows)
 
 
 def profiles(results: Results) -> str:
@@ -122,7 +122,7 @@ def profiles(results: Results) -> str:
                 [line["kernel"], *(number(line[k]) for k in ("count", "added_us", "duration_us"))]
                 for line in cell.get("profile", [])[:_PROFILE_LINES]
             ]
-            tables.append(_table([f"{name}: {contender}", "Count", "Adds µs", "Runs µs"], rows))
+            tables.append(table([f"{name}: {contender}", "Count", "Adds µs", "Runs µs"], rows))
     return "\n\n".join(filter(None, tables))
 
 

@@ -6,14 +6,14 @@ import xml.etree.ElementTree as ElementTree
 import numpy as np
 import pytest
 
-from tests.benchmarks import agreement, chart, publish, tables, workers, workloads
+from tests.benchmarks import agreement, chart, publish, session_table, tables, workers, workloads
 from tests.benchmarks.measurement import Race
 from tests.benchmarks.results import COMPILED, CONTENDERS, NO_GRAPHS, OURS, QUEUED, Results, figure
 
 PEAKS = {"bytes_per_second": 2e12, "flops_per_second": 5e14}
 PAGE = "".join(
     f"Prose.\n\n<!-- {part} -->\n<!-- end -->\n"
-    for part in ("setting", "latency", "compilations", "floors", "scenarios")
+    for part in ("setting", "latency", "compilations", "floors", "scenarios", "sessions")
 )
 
 
@@ -125,6 +125,24 @@ def test_publishing_rewrites_only_the_marked_parts(results, tmp_path):
     assert page.read_text().count("Prose.") == PAGE.count("Prose.")
     with pytest.raises(ValueError, match="lacks <!-- floors -->"):
         publish.filled(PAGE.replace("floors", "other"), results)
+
+
+@pytest.mark.parametrize(
+    ("measure", "nodes", "session", "cell"),
+    [
+        ("replay_host_us", "1000", 2.5, "2.50 / 2 (+0.50)"),
+        ("replay_host_us", "1000", 2.6, "2.60 / 2 (+0.60) **missed**"),
+        ("new_addresses_idle_us", "4", 2.2, "2.20 / 2 (1.100 x)"),
+        ("new_addresses_idle_us", "100", 2.2, "2.20 / 2 (1.100 x) **missed**"),
+        ("8_threads_per_ms", "10", 2.2, "2.20 / 2 (1.100 x)"),
+        ("8_threads_per_ms", "10", 1.7, "1.70 / 2 (0.850 x) **missed**"),
+    ],
+)
+def test_the_session_table_marks_a_miss_where_a_goal_is_set(measure, nodes, session, cell):
+    results = Results(gpu="a card", session={measure: {nodes: {"session": session, "peer": 2}}})
+    _, _, row = session_table.sessions(results).splitlines()
+
+    assert cell in map(str.strip, row.split("|"))
 
 
 def test_results_of_another_version_are_refused(results, tmp_path):
