@@ -2,7 +2,9 @@
 
 #include "graphlease/testing/gate.h"
 
+#include <atomic>
 #include <chrono>
+#include <thread>
 
 #include "gtest/gtest-spi.h"
 #include "tests/contract/fixtures.h"
@@ -10,7 +12,14 @@
 namespace graphlease::test {
 namespace {
 
-using Gates = CudaTest;
+class Gates : public CudaTest {
+ protected:
+  // Watches memory, since under compute-sanitizer a wait for one stream also
+  // waits for the gates on all others. Their timeouts bound this one.
+  void AwaitTheIncrement() {
+    while (std::atomic_ref(counter_[0]) == 0) std::this_thread::yield();
+  }
+};
 
 TEST_F(Gates, OneThatIsWaitedOnGivesWayAndFailsTheTest) {
   const auto wait_behind_a_gate = [&] {
@@ -29,8 +38,9 @@ TEST_F(Gates, OpenInAnyOrder) {
   const auto other = MakeStream();
   const testing::Gate first(stream());
   testing::Gate second(other.get());
+  ASSERT_CUDA_OK(IncrementOn(other.get()));
   second.Open();
-  EXPECT_CUDA_OK(cudaStreamSynchronize(other.get()));
+  AwaitTheIncrement();
   EXPECT_EQ(cudaStreamQuery(stream()), cudaErrorNotReady);
 }
 
@@ -40,9 +50,11 @@ TEST_F(Gates, ANewOneDoesNotCloseAnOldOneAgain) {
   {
     const testing::Gate behind(stream());
   }
+  ASSERT_CUDA_OK(IncrementOn(stream()));
   const testing::Gate heir(other.get());
   front.Open();
-  EXPECT_CUDA_OK(cudaStreamSynchronize(stream()));
+  AwaitTheIncrement();
+  EXPECT_EQ(cudaStreamQuery(other.get()), cudaErrorNotReady);
 }
 
 TEST_F(Gates, HoldTheDefaultStream) {

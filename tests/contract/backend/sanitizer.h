@@ -6,8 +6,8 @@
 namespace graphlease::test {
 
 // compute-sanitizer keeps memory of its own for each launch and graph, waits in
-// cudaStreamDestroy(), and makes a wait for the legacy stream one for the whole
-// device. Tests still run under it, and leave out only what that would falsify.
+// cudaStreamDestroy(), and makes a wait for a stream one for the whole device.
+// Tests still run under it, and leave out only what that would falsify.
 inline bool UnderComputeSanitizer() {
   return std::getenv("NV_SANITIZER_INJECTION_PORT_BASE") != nullptr;
 }
