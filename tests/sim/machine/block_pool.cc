@@ -1,10 +1,15 @@
 #include "tests/sim/machine/block_pool.h"
 
-#include <sanitizer/asan_interface.h>
-
 #include <algorithm>
 #include <iterator>
 #include <new>
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(block, bytes)
+#define ASAN_UNPOISON_MEMORY_REGION(block, bytes)
+#endif
 
 namespace graphlease::sim {
 namespace {
