@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "gtest/gtest-spi.h"
+#include "tests/contract/backend/sanitizer.h"
 #include "tests/contract/fixtures.h"
 
 namespace graphlease::test {
@@ -16,8 +17,10 @@ class Gates : public CudaTest {
  protected:
   // Watches memory, since under compute-sanitizer a wait for one stream also
   // waits for the gates on all others. Their timeouts bound this one.
-  void AwaitTheIncrement() {
+  void AwaitTheIncrementOn(cudaStream_t on) {
     while (std::atomic_ref(counter_[0]) == 0) std::this_thread::yield();
+    if (UnderComputeSanitizer()) return;
+    EXPECT_CUDA_OK(cudaStreamSynchronize(on));
   }
 };
 
@@ -40,7 +43,7 @@ TEST_F(Gates, OpenInAnyOrder) {
   testing::Gate second(other.get());
   ASSERT_CUDA_OK(IncrementOn(other.get()));
   second.Open();
-  AwaitTheIncrement();
+  AwaitTheIncrementOn(other.get());
   EXPECT_EQ(cudaStreamQuery(stream()), cudaErrorNotReady);
 }
 
@@ -53,7 +56,7 @@ TEST_F(Gates, ANewOneDoesNotCloseAnOldOneAgain) {
   ASSERT_CUDA_OK(IncrementOn(stream()));
   const testing::Gate heir(other.get());
   front.Open();
-  AwaitTheIncrement();
+  AwaitTheIncrementOn(stream());
   EXPECT_EQ(cudaStreamQuery(other.get()), cudaErrorNotReady);
 }
 
