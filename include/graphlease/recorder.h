@@ -17,24 +17,12 @@
 #include "graphlease/internal/control_flow.h"
 #include "graphlease/internal/export.h"
 #include "graphlease/internal/kernel_arguments.h"
+#include "graphlease/launch_shape.h"
 
 namespace graphlease {
 namespace internal {
 class Lane;
 }  // namespace internal
-
-struct LaunchShape {
-  dim3 grid = {};
-  dim3 block = {};
-  // Dynamic shared memory. Launch() raises the kernel's limit if need be.
-  size_t shared_bytes = 0;
-  // Declares that the kernel calls cudaGridDependencySynchronize() before it
-  // touches memory that earlier work uses. From compute capability 9.0 on, it
-  // may then start while its predecessor still runs.
-  bool waits_on_predecessor = false;
-  // Blocks per thread block cluster.
-  dim3 cluster = {};
-};
 
 // All that a body can reach. The session owns it, and it is valid only on the
 // body's thread until the body returns. A call that fails to queue its work

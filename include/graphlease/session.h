@@ -12,6 +12,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "graphlease/arena.h"
+#include "graphlease/graph_info.h"
 #include "graphlease/graph_key.h"
 #include "graphlease/internal/call.h"
 #include "graphlease/internal/export.h"
@@ -83,17 +84,6 @@ struct SessionStats {
   // Device memory that the session's arena holds.
   size_t scratch_bytes = 0;
   EagerReasons eager_reasons;
-};
-
-// What one replay consists of.
-struct GraphInfo {
-  size_t graph_launches = 0;
-  size_t nodes = 0;
-  size_t kernel_nodes = 0;
-  // Nodes that copy or fill memory.
-  size_t copy_nodes = 0;
-  size_t allocation_nodes = 0;
-  size_t scratch_bytes = 0;
 };
 
 // Runs bodies on a leased stream, and replays them as CUDA graphs.

@@ -11,9 +11,9 @@
 #include "absl/status/statusor.h"
 #include "src/model/draft.h"
 #include "src/model/graph.h"
+#include "src/model/ir/options.h"
 #include "src/model/operators/lowering.h"
 #include "src/model/plan.h"
-#include "src/model/planner.h"
 #include "src/model/view.h"
 
 namespace graphlease::model {

@@ -3,42 +3,17 @@
 #ifndef GRAPHLEASE_SRC_MODEL_PLANNER_H_
 #define GRAPHLEASE_SRC_MODEL_PLANNER_H_
 
-#include <cstddef>
-#include <cstdint>
 #include <memory>
 #include <span>
-#include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "src/model/graph.h"
+#include "src/model/ir/options.h"
 #include "src/model/plan.h"
-#include "src/model/tensor.h"
 
 namespace graphlease::model {
-
-enum class Precision : uint8_t {
-  kModel,  // The model's own types.
-  // Float32 products take and give float16. Inputs, outputs, masks and
-  // whatever else no product touches stay float32.
-  kFloat16,
-};
-
-struct PlannerOptions {
-  Precision precision = Precision::kModel;
-  // Whether the executor will round float32 products to TF32.
-  bool use_tf32 = true;
-  // Names from RewriteNames(), or "all".
-  std::vector<std::string> disabled_rewrites;
-};
-
-struct PlanInput {
-  Dims dims;
-  // The dense value in host memory, for those in HostInputs(graph); otherwise
-  // ignored. It is copied, and needs no alignment.
-  std::span<const std::byte> value;
-};
 
 // In the order in which they are applied.
 std::vector<std::string_view> RewriteNames();

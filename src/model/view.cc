@@ -32,6 +32,15 @@ bool IsDense(const View& view) {
   return true;
 }
 
+int64_t PositionOf(const View& view, int64_t index) {
+  int64_t position = view.offset;
+  for (int axis = view.rank() - 1; axis >= 0 && index != 0; --axis) {
+    position += index % view.dims[axis] * view.strides[axis];
+    index /= view.dims[axis];
+  }
+  return position;
+}
+
 bool SameElements(const View& a, const View& b) {
   if (a.buffer != b.buffer || a.offset != b.offset) return false;
   const View flat_a = Coalesce(a);

@@ -35,6 +35,9 @@ View DenseView(BufferId buffer, DataType type, const Dims& dims);
 // Row-major without gaps, at any offset.
 bool IsDense(const View& view);
 
+// Where in its buffer the view's `index`th element, in row-major order, is.
+int64_t PositionOf(const View& view, int64_t index);
+
 // Whether both visit the same elements in the same row-major order, whatever
 // their shapes.
 bool SameElements(const View& a, const View& b);

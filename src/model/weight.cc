@@ -8,7 +8,6 @@
 #include <span>
 
 #include "src/base/data_type.h"
-#include "src/model/host/evaluate.h"
 #include "src/model/host/number.h"
 #include "src/model/view.h"
 

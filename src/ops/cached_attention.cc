@@ -12,7 +12,6 @@
 #include "src/ops/device/cached_attention_kernel.h"
 #include "src/ops/device/indexer.h"
 #include "src/ops/launch_shapes.h"
-#include "src/ops/matmul_paths.h"
 #include "src/ops/traversal.h"
 #include "src/session/library_support.h"
 

@@ -23,10 +23,6 @@ inline Dims BatchDims(const Layout& layout) {
 
 inline int64_t RowCount(const Layout& layout) { return layout.dims.end()[-2]; }
 
-inline In<std::byte> BufferOf(const std::optional<Input>& input) {
-  return input.has_value() ? input->buffer : In<std::byte>();
-}
-
 // Slow, and takes any layout.
 absl::Status LaunchGeneral(Recorder& recorder, const MatMul& matmul);
 

@@ -43,6 +43,10 @@ struct Output {
   Layout layout;
 };
 
+inline In<std::byte> BufferOf(const std::optional<Input>& input) {
+  return input.has_value() ? input->buffer : In<std::byte>();
+}
+
 // Row-major without gaps.
 Layout DenseLayout(DataType type, const Dims& dims);
 

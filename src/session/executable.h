@@ -11,7 +11,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "graphlease/session.h"
+#include "graphlease/graph_info.h"
 #include "src/cuda/handles.h"
 #include "src/memory/scratch_arena.h"
 #include "src/session/overlap_check.h"

@@ -9,7 +9,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
-#include "graphlease/recorder.h"
+#include "graphlease/launch_shape.h"
 
 namespace graphlease::internal {
 

@@ -218,15 +218,6 @@ absl::Status EvaluateScatter(const Scatter& step, const HostMemory& memory,
 
 }  // namespace
 
-int64_t PositionOf(const View& view, int64_t index) {
-  int64_t position = view.offset;
-  for (int axis = view.rank() - 1; axis >= 0 && index != 0; --axis) {
-    position += index % view.dims[axis] * view.strides[axis];
-    index /= view.dims[axis];
-  }
-  return position;
-}
-
 absl::StatusOr<int64_t> ResolveIndex(int64_t index, int64_t extent) {
   if (index < -extent || index >= extent) {
     return absl::InvalidArgumentError(absl::StrCat(

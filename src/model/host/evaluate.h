@@ -19,9 +19,6 @@ namespace graphlease::model {
 // Gives the start of a buffer's bytes.
 using HostMemory = std::function<const std::byte*(BufferId)>;
 
-// Where in its buffer the view's `index`th element, in row-major order, is.
-int64_t PositionOf(const View& view, int64_t index);
-
 // Counts a negative index from the end, and refuses one out of range.
 absl::StatusOr<int64_t> ResolveIndex(int64_t index, int64_t extent);
 

@@ -11,11 +11,11 @@
 #include "absl/status/statusor.h"
 #include "src/model/draft.h"
 #include "src/model/graph.h"
+#include "src/model/ir/options.h"
 #include "src/model/layers/layers.h"
 #include "src/model/layers/stencil.h"
 #include "src/model/lower.h"
 #include "src/model/plan.h"
-#include "src/model/planner.h"
 #include "src/model/view.h"
 
 namespace graphlease::model {

@@ -8,11 +8,11 @@
 #include <vector>
 
 #include "src/model/draft.h"
+#include "src/model/ir/options.h"
 #include "src/model/layers/layers.h"
 #include "src/model/layers/stencil.h"
 #include "src/model/lower.h"
 #include "src/model/plan.h"
-#include "src/model/planner.h"
 
 namespace graphlease::model {
 

@@ -10,7 +10,7 @@
 #include "src/base/window.h"
 #include "src/model/draft.h"
 #include "src/model/image_steps.h"
-#include "src/model/planner.h"
+#include "src/model/ir/options.h"
 #include "src/model/rewrites/dataflow.h"
 #include "src/model/rewrites/match.h"
 #include "src/model/rewrites/rewrites.h"

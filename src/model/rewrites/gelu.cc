@@ -10,7 +10,7 @@
 #include "src/base/data_type.h"
 #include "src/base/expression.h"
 #include "src/model/draft.h"
-#include "src/model/planner.h"
+#include "src/model/ir/options.h"
 #include "src/model/rewrites/dataflow.h"
 #include "src/model/rewrites/match.h"
 #include "src/model/rewrites/rewrites.h"

@@ -12,7 +12,7 @@
 #include "src/model/draft.h"
 #include "src/model/emitter.h"
 #include "src/model/host/number.h"
-#include "src/model/planner.h"
+#include "src/model/ir/options.h"
 #include "src/model/rewrites/dataflow.h"
 #include "src/model/rewrites/match.h"
 #include "src/model/rewrites/rewrites.h"

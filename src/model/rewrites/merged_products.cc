@@ -13,8 +13,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "src/model/draft.h"
+#include "src/model/ir/options.h"
 #include "src/model/plan.h"
-#include "src/model/planner.h"
 #include "src/model/rewrites/rewrites.h"
 #include "src/model/step.h"
 #include "src/model/view.h"

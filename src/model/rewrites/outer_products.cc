@@ -3,7 +3,7 @@
 #include "src/base/expression.h"
 #include "src/model/draft.h"
 #include "src/model/emitter.h"
-#include "src/model/planner.h"
+#include "src/model/ir/options.h"
 #include "src/model/rewrites/rewrites.h"
 #include "src/model/step.h"
 #include "src/model/view.h"

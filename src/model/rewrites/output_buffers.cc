@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "src/model/draft.h"
+#include "src/model/ir/options.h"
 #include "src/model/plan.h"
-#include "src/model/planner.h"
 #include "src/model/rewrites/match.h"
 #include "src/model/rewrites/rewrites.h"
 #include "src/model/step.h"

@@ -5,7 +5,7 @@
 #define GRAPHLEASE_SRC_MODEL_REWRITES_REWRITES_H_
 
 #include "src/model/draft.h"
-#include "src/model/planner.h"
+#include "src/model/ir/options.h"
 
 namespace graphlease::model {
 
