@@ -1,67 +1,18 @@
 # The core's objects stand alone so that the simulator can relink them.
-add_library(graphlease_core_objects OBJECT
-  base/messages.cc
-  cuda/capture.cc
-  cuda/context.cc
-  cuda/driver.cc
-  cuda/errors.cc
-  cuda/handles.cc
-  cuda/nvtx_range.cc
-  cuda/pointers.cc
-  cuda/process_phase.cc
-  cuda/ptx_kernel.cc
-  lease/callers_graph.cc
-  lease/enforcement.cc
-  lease/lease.cc
-  lease/stream_lease.cc
-  lease/stream_record.cc
-  lease/stream_table.cc
-  memory/arena.cc
-  memory/guest_scratch.cc
-  memory/mapped_range.cc
-  memory/scratch_arena.cc
-  runtime/pooled_handle.cc
-  runtime/process.cc
-  session/binding_checks.cc
-  session/binding_table.cc
-  session/body_invoker.cc
-  session/body_run.cc
-  session/buckets.cc
-  session/condition_kernel.cc
-  session/conditional.cc
-  session/copied_buffers.cc
-  session/copy_kernel.cc
-  session/drain_marker.cc
-  session/eager_step.cc
-  session/executable.cc
-  session/fault_trail.cc
-  session/graph_cache.cc
-  session/graph_snapshot.cc
-  session/kernel_launch.cc
-  session/kernel_launcher.cc
-  session/lane.cc
-  session/lane_equipment.cc
-  session/overlap_check.cc
-  session/parallel.cc
-  session/patch_site.cc
-  session/recorder.cc
-  session/recording.cc
-  session/runner.cc
-  session/scratch_cursor.cc
-  session/session.cc
-  session/session_state.cc
-  session/validation.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS base/*.cc core/*.cc)
+list(FILTER sources EXCLUDE REGEX "/watch(_absent)?\.cc$")
+add_library(graphlease_core_objects OBJECT ${sources})
 graphlease_configure_target(graphlease_core_objects)
 target_include_directories(graphlease_core_objects SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 # CUPTI is opened at run time, so only its header is needed here.
 find_path(GRAPHLEASE_CUPTI_INCLUDE_DIR cupti.h
   HINTS ${CUDAToolkit_INCLUDE_DIRS} ${CUDAToolkit_BIN_DIR}/../extras/CUPTI/include)
 if(GRAPHLEASE_CUPTI_INCLUDE_DIR)
-  target_sources(graphlease_core_objects PRIVATE lease/watch.cc)
+  target_sources(graphlease_core_objects PRIVATE core/lease/watch.cc)
   target_include_directories(graphlease_core_objects SYSTEM PRIVATE ${GRAPHLEASE_CUPTI_INCLUDE_DIR})
 else()
   message(STATUS "There is no cupti.h, so graphlease is built without the watch")
-  target_sources(graphlease_core_objects PRIVATE lease/watch_absent.cc)
+  target_sources(graphlease_core_objects PRIVATE core/lease/watch_absent.cc)
 endif()
 target_link_libraries(graphlease_core_objects PUBLIC
   absl::status absl::statusor absl::strings absl::cord absl::inlined_vector

@@ -7,7 +7,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
-#include "src/cuda/errors.h"
+#include "src/core/cuda/errors.h"
 
 namespace graphlease::plugin {
 namespace {

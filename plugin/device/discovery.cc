@@ -8,8 +8,8 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
-#include "src/cuda/errors.h"
-#include "src/runtime/process.h"
+#include "src/core/cuda/errors.h"
+#include "src/core/runtime/process.h"
 
 namespace graphlease::plugin {
 namespace {

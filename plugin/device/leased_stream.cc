@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
-#include "src/cuda/context.h"
-#include "src/cuda/errors.h"
+#include "src/core/cuda/context.h"
+#include "src/core/cuda/errors.h"
 
 namespace graphlease::plugin {
 namespace {

@@ -15,7 +15,7 @@
 #include "graphlease/session.h"
 #include "graphlease/stream_lease.h"
 #include "plugin/device/timeline.h"
-#include "src/lease/callers_graph.h"
+#include "src/core/lease/callers_graph.h"
 
 namespace graphlease::plugin {
 

@@ -12,7 +12,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "plugin/device/leased_stream.h"
-#include "src/cuda/context.h"
+#include "src/core/cuda/context.h"
 
 namespace graphlease::plugin {
 

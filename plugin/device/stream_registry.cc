@@ -4,8 +4,8 @@
 
 #include "graphlease/stream_lease.h"
 #include "src/base/status_macros.h"
-#include "src/cuda/context.h"
-#include "src/runtime/process.h"
+#include "src/core/cuda/context.h"
+#include "src/core/runtime/process.h"
 
 namespace graphlease::plugin {
 

@@ -18,9 +18,9 @@
 #include "graphlease/stream_lease.h"
 #include "src/base/deadline.h"
 #include "src/base/status_macros.h"
-#include "src/cuda/context.h"
-#include "src/lease/stream_table.h"
-#include "src/runtime/process.h"
+#include "src/core/cuda/context.h"
+#include "src/core/lease/stream_table.h"
+#include "src/core/runtime/process.h"
 
 namespace graphlease::plugin {
 

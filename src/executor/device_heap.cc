@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
-#include "src/cuda/errors.h"
-#include "src/runtime/process.h"
+#include "src/core/cuda/errors.h"
+#include "src/core/runtime/process.h"
 
 namespace graphlease::executor {
 

@@ -14,8 +14,8 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "src/cuda/context.h"
-#include "src/cuda/handles.h"
+#include "src/core/cuda/context.h"
+#include "src/core/cuda/handles.h"
 
 namespace graphlease::executor {
 

@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "src/base/status_macros.h"
-#include "src/runtime/process.h"
+#include "src/core/runtime/process.h"
 
 namespace graphlease::executor {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <cuda_runtime_api.h>
 
-#include "src/lease/enforcement.h"
+#include "src/core/lease/enforcement.h"
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
 extern "C" {

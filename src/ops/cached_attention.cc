@@ -8,12 +8,12 @@
 #include <tuple>
 
 #include "src/base/status_macros.h"
+#include "src/core/recorder/library_support.h"
 #include "src/ops/checks.h"
 #include "src/ops/device/cached_attention_kernel.h"
 #include "src/ops/device/indexer.h"
 #include "src/ops/launch_shapes.h"
 #include "src/ops/traversal.h"
-#include "src/session/library_support.h"
 
 namespace graphlease::kernels {
 namespace {

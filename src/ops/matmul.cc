@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "src/base/status_macros.h"
+#include "src/core/recorder/library_support.h"
 #include "src/ops/checks.h"
 #include "src/ops/cublas/product.h"
 #include "src/ops/device/matmul_kernel.h"
@@ -11,7 +12,6 @@
 #include "src/ops/matmul_paths.h"
 #include "src/ops/matmul_tiling.h"
 #include "src/ops/traversal.h"
-#include "src/session/library_support.h"
 
 namespace graphlease::kernels {
 namespace {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "src/base/data_type.h"
-#include "src/cuda/device_traits.h"
+#include "src/core/cuda/device_traits.h"
 #include "src/ops/device/matmul_tiled.h"
 
 namespace graphlease::kernels {

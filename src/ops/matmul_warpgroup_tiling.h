@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "src/cuda/device_traits.h"
+#include "src/core/cuda/device_traits.h"
 #include "src/ops/device/matmul_warpgroup.h"
 #include "src/ops/matmul_tiling.h"
 

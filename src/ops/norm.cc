@@ -6,11 +6,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
+#include "src/core/recorder/library_support.h"
 #include "src/ops/checks.h"
 #include "src/ops/launch_shapes.h"
 #include "src/ops/norm_residual.h"
 #include "src/ops/traversal.h"
-#include "src/session/library_support.h"
 
 namespace graphlease::kernels {
 namespace {

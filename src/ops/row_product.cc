@@ -6,13 +6,13 @@
 #include <optional>
 
 #include "src/base/status_macros.h"
+#include "src/core/recorder/library_support.h"
 #include "src/ops/checks.h"
 #include "src/ops/device/indexer.h"
 #include "src/ops/device/row_product_kernel.h"
 #include "src/ops/launch_shapes.h"
 #include "src/ops/matmul_paths.h"
 #include "src/ops/traversal.h"
-#include "src/session/library_support.h"
 
 namespace graphlease::kernels {
 namespace {

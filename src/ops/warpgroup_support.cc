@@ -5,7 +5,7 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
-#include "src/cuda/entry_point.h"
+#include "src/core/cuda/entry_point.h"
 
 namespace graphlease::kernels {
 namespace {

@@ -9,7 +9,7 @@
 #include <cstdint>
 
 #include "absl/status/statusor.h"
-#include "src/cuda/device_traits.h"
+#include "src/core/cuda/device_traits.h"
 #include "src/ops/device/image_windows.h"
 
 namespace graphlease::kernels {

@@ -8,9 +8,9 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "src/base/messages.h"
-#include "src/lease/enforcement.h"
-#include "src/lease/watch.h"
-#include "src/runtime/holder.h"
+#include "src/core/lease/enforcement.h"
+#include "src/core/lease/watch.h"
+#include "src/core/runtime/holder.h"
 
 namespace graphlease::internal {
 namespace {

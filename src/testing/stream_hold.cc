@@ -10,10 +10,10 @@
 
 #include "absl/status/statusor.h"
 #include "src/base/status_macros.h"
-#include "src/cuda/context.h"
-#include "src/cuda/errors.h"
-#include "src/cuda/ptx_kernel.h"
-#include "src/runtime/process.h"
+#include "src/core/cuda/context.h"
+#include "src/core/cuda/errors.h"
+#include "src/core/cuda/ptx_kernel.h"
+#include "src/core/runtime/process.h"
 
 namespace graphlease::internal {
 

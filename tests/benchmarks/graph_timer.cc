@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "src/base/status_macros.h"
-#include "src/cuda/errors.h"
-#include "src/session/library_support.h"
+#include "src/core/cuda/errors.h"
+#include "src/core/recorder/library_support.h"
 
 namespace graphlease::kernels {
 

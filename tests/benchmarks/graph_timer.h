@@ -12,7 +12,7 @@
 #include "absl/status/statusor.h"
 #include "graphlease/graphlease.h"
 #include "src/base/data_type.h"
-#include "src/cuda/device_traits.h"
+#include "src/core/cuda/device_traits.h"
 
 namespace graphlease::kernels {
 

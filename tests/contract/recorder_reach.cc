@@ -4,7 +4,7 @@
 #include <type_traits>
 
 #include "graphlease/recorder.h"
-#include "src/session/library_support.h"
+#include "src/core/recorder/library_support.h"
 
 namespace graphlease {
 

@@ -8,11 +8,15 @@ from tests.layers.check_includes import wrong_includes
 @pytest.mark.parametrize(
     ("file", "header", "reason"),
     [
-        ("src/session/a.cc", '"src/lease/lease.h"', None),
+        ("src/session/a.cc", '"src/core/lease/lease.h"', None),
         ("src/ops/device/a.cuh", '"graphlease/recorder.h"', None),
         ("src/model/a.cc", '"src/base/messages.h"', None),
         ("plugin/a.h", "<onnxruntime_c_api.h>", None),
-        ("src/lease/a.cc", '"src/session/lane.h"', "in src/session, above src/lease"),
+        (
+            "src/lease/a.cc",
+            '"src/core/recorder/recorder_state.h"',
+            "in src/session, above src/lease",
+        ),
         ("src/ops/device/a.cu", "<src/model/step.h>", "in src/model, above src/ops"),
         ("src/memory/a.h", '"graphlease/session.h"', "in src/session, above src/memory"),
         ("include/graphlease/a.h", '"graphlease/ops/matmul.h"', "above src/session"),

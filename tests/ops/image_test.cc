@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "src/base/status_macros.h"
+#include "src/core/recorder/library_support.h"
 #include "src/ops/convolution_paths.h"
 #include "src/ops/cudnn/library.h"
-#include "src/session/library_support.h"
 #include "tests/model/image_reference.h"
 #include "tests/ops/kernel_test.h"
 

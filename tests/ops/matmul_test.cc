@@ -8,8 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "src/core/recorder/library_support.h"
 #include "src/ops/matmul_paths.h"
-#include "src/session/library_support.h"
 #include "tests/ops/kernel_test.h"
 #include "tests/ops/reference.h"
 

@@ -1,7 +1,7 @@
 #include "graphlease/ops/cublas.h"
 #include "src/base/status_macros.h"
+#include "src/core/recorder/library_support.h"
 #include "src/ops/cublas/library.h"
-#include "src/session/library_support.h"
 
 namespace graphlease::ops {
 

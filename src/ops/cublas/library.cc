@@ -6,7 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
-#include "src/cuda/context.h"
+#include "src/core/cuda/context.h"
 
 namespace graphlease::ops::internal {
 namespace {

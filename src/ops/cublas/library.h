@@ -11,7 +11,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "graphlease/recorder.h"
-#include "src/session/library_support.h"
+#include "src/core/recorder/library_support.h"
 
 // clang-format off
 #define GRAPHLEASE_CUBLASLT_FUNCTIONS(X) \

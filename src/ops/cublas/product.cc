@@ -12,8 +12,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
+#include "src/core/recorder/library_support.h"
 #include "src/ops/cublas/library.h"
-#include "src/session/library_support.h"
 
 namespace graphlease::ops::internal {
 namespace {

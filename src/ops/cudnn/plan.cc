@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "src/base/status_macros.h"
-#include "src/cuda/process_phase.h"
+#include "src/core/cuda/process_phase.h"
 #include "src/ops/cudnn/library.h"
 
 namespace graphlease::kernels::cudnn {

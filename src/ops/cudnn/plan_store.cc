@@ -4,11 +4,11 @@
 #include <cstdint>
 
 #include "src/base/status_macros.h"
-#include "src/cuda/context.h"
-#include "src/cuda/process_phase.h"
+#include "src/core/cuda/context.h"
+#include "src/core/cuda/process_phase.h"
+#include "src/core/recorder/library_support.h"
 #include "src/ops/cudnn/library.h"
 #include "src/ops/cudnn/plan.h"
-#include "src/session/library_support.h"
 
 namespace graphlease::kernels::cudnn {
 

@@ -6,8 +6,8 @@
 #include <cstring>
 #include <string_view>
 
-#include "src/session/condition_kernel.h"
-#include "src/session/copy_kernel.h"
+#include "src/core/recorder/condition_kernel.h"
+#include "src/core/recorder/copy_kernel.h"
 #include "tests/sim/kernel.h"
 #include "tests/sim/machine/call.h"
 #include "tests/sim/machine/handles.h"

@@ -1,0 +1,34 @@
+#include "src/core/cuda/driver.h"
+
+#include <cuda_runtime_api.h>
+
+#include <mutex>
+
+#include "src/base/status_macros.h"
+#include "src/core/cuda/entry_point.h"
+
+namespace graphlease::cuda {
+namespace {
+
+constinit std::mutex load_mutex;
+constinit bool loaded = false;
+constinit Driver table = {};
+
+}  // namespace
+
+absl::Status LoadDriver() {
+  const std::lock_guard lock(load_mutex);
+  if (loaded) return absl::OkStatus();
+  GL_RETURN_IF_ERROR(GL_CUDA(cudaGetDeviceCount, &table.device_count));
+#define GRAPHLEASE_LOOK_UP(function)       \
+  GL_ASSIGN_OR_RETURN(table.function##_fn, \
+                      FindInDriver<decltype(function)>(#function));
+  GRAPHLEASE_DRIVER_FUNCTIONS(GRAPHLEASE_LOOK_UP)
+#undef GRAPHLEASE_LOOK_UP
+  loaded = true;
+  return absl::OkStatus();
+}
+
+const Driver& driver() { return table; }
+
+}  // namespace graphlease::cuda

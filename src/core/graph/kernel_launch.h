@@ -1,0 +1,42 @@
+#ifndef GRAPHLEASE_SRC_CORE_GRAPH_KERNEL_LAUNCH_H_
+#define GRAPHLEASE_SRC_CORE_GRAPH_KERNEL_LAUNCH_H_
+
+#include <cuda.h>
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <span>
+
+#include "absl/container/inlined_vector.h"
+#include "absl/status/status.h"
+#include "graphlease/launch_shape.h"
+
+namespace graphlease::internal {
+
+// A recorded launch, with a copy of its parameters.
+class KernelLaunch {
+ public:
+  KernelLaunch(CUfunction function, const LaunchShape& shape,
+               std::span<const KernelArgument> arguments);
+
+  void SetParameter(size_t index, const void* data);
+
+  // Gives the current parameters to the node that recorded this launch.
+  absl::Status Patch(cudaGraphExec_t executable, cudaGraphNode_t node);
+
+ private:
+  struct Parameter {
+    size_t offset;
+    size_t size;
+  };
+
+  CUfunction function_;
+  LaunchShape shape_;
+  absl::InlinedVector<std::byte, 256> bytes_;
+  absl::InlinedVector<Parameter, 12> parameters_;
+  absl::InlinedVector<void*, 12> pointers_;
+};
+
+}  // namespace graphlease::internal
+
+#endif  // GRAPHLEASE_SRC_CORE_GRAPH_KERNEL_LAUNCH_H_

@@ -1,0 +1,47 @@
+#ifndef GRAPHLEASE_SRC_CORE_RECORDER_BRANCH_RESOURCES_H_
+#define GRAPHLEASE_SRC_CORE_RECORDER_BRANCH_RESOURCES_H_
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "src/core/cuda/context.h"
+#include "src/core/cuda/handles.h"
+#include "src/core/runtime/library_handle_kind.h"
+#include "src/core/runtime/pooled_handle.h"
+
+namespace graphlease::internal {
+
+// What one lane of a session needs, made on first use and kept from call to
+// call. Lanes nest, so this is a tree; lanes that may overlap share nothing.
+class LaneEquipment {
+ public:
+  explicit LaneEquipment(const cuda::Context& context) : context_(context) {}
+
+  // A stream that only this lane uses.
+  absl::StatusOr<cudaStream_t> stream();
+  // For forking and joining this lane.
+  absl::StatusOr<cudaEvent_t> event();
+  absl::StatusOr<void*> LibraryHandle(const LibraryHandleKind& kind);
+
+  // For the body of an If() or While(). It is no branch's, because a branch's
+  // stream stays in the outer capture.
+  LaneEquipment& conditional_body() { return Child(0); }
+  LaneEquipment& branch(size_t index) { return Child(1 + index); }
+
+ private:
+  LaneEquipment& Child(size_t index);
+
+  const cuda::Context& context_;
+  cuda::Stream stream_;
+  cuda::Event event_;
+  std::vector<PooledHandle::Loan> library_handles_;
+  std::vector<std::unique_ptr<LaneEquipment>> children_;
+};
+
+}  // namespace graphlease::internal
+
+#endif  // GRAPHLEASE_SRC_CORE_RECORDER_BRANCH_RESOURCES_H_

@@ -1,0 +1,51 @@
+#include "src/core/recorder/parallel.h"
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+
+#include "src/base/status_macros.h"
+#include "src/core/cuda/context.h"
+#include "src/core/cuda/errors.h"
+
+namespace graphlease::internal {
+namespace {
+
+struct Fork {
+  cudaStream_t stream;
+  cudaEvent_t done;
+};
+
+// A branch that is not joined would escape every drain, so this insists.
+absl::Status Join(const Fork& fork, cudaStream_t stream) {
+  return cuda::Insist([&] {
+    GL_RETURN_IF_ERROR(GL_CUDA(cudaEventRecord, fork.done, fork.stream));
+    return GL_CUDA(cudaStreamWaitEvent, stream, fork.done, 0);
+  });
+}
+
+absl::Status RunBranch(Lane& lane, const Branch& branch,
+                       LaneEquipment& equipment, cudaEvent_t start) {
+  Fork fork = {};
+  GL_ASSIGN_OR_RETURN(fork.stream, equipment.stream());
+  GL_ASSIGN_OR_RETURN(fork.done, equipment.event());
+  GL_RETURN_IF_ERROR(GL_CUDA(cudaStreamWaitEvent, fork.stream, start, 0));
+  absl::Status status = lane.InvokeBranch(branch, equipment, fork.stream);
+  // The next branch starts from `start`, so it does not wait for this join.
+  status.Update(Join(fork, lane.stream()));
+  return status;
+}
+
+}  // namespace
+
+absl::Status RunInParallel(Lane& lane, std::span<const Branch> branches) {
+  GL_ASSIGN_OR_RETURN(cudaEvent_t start, lane.equipment().event());
+  GL_RETURN_IF_ERROR(GL_CUDA(cudaEventRecord, start, lane.stream()));
+  for (size_t i = 0; i < branches.size(); ++i) {
+    GL_RETURN_IF_ERROR(
+        RunBranch(lane, branches[i], lane.equipment().branch(i), start));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace graphlease::internal

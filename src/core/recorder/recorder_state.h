@@ -1,0 +1,60 @@
+#ifndef GRAPHLEASE_SRC_CORE_RECORDER_RECORDER_STATE_H_
+#define GRAPHLEASE_SRC_CORE_RECORDER_RECORDER_STATE_H_
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <span>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "graphlease/internal/call.h"
+#include "graphlease/internal/control_flow.h"
+#include "graphlease/recorder.h"
+#include "src/core/recorder/body_run.h"
+#include "src/core/recorder/branch_resources.h"
+
+namespace graphlease::internal {
+
+// The state behind a Recorder: the stream on which a body, or the branch of it
+// that is running now, puts its work.
+class Lane {
+ public:
+  Lane(BodyRun& run, LaneEquipment& equipment, cudaStream_t stream)
+      : run_(run), equipment_(equipment), stream_(stream) {}
+
+  static Lane& Of(const Recorder& recorder) { return *recorder.lane_; }
+
+  absl::Status InvokeBody(const Call& call);
+  // The body's one Recorder follows into the branch, so a branch that uses the
+  // outer one through a lambda's capture is still right.
+  absl::Status InvokeBranch(const Branch& branch, LaneEquipment& equipment,
+                            cudaStream_t stream);
+
+  absl::Status Launch(std::string_view name, cudaKernel_t kernel,
+                      const LaunchShape& shape,
+                      std::span<const KernelArgument> arguments);
+  absl::StatusOr<void*> Stage(const Binding& handle);
+  absl::Status Eager(StepFunction function, const LastError& last_error,
+                     std::span<const Binding* const> arguments);
+
+  BodyRun& run() const { return run_; }
+  LaneEquipment& equipment() const { return equipment_; }
+  cudaStream_t stream() const { return stream_; }
+
+ private:
+  // Puts each binding's address or value in its place, and launches.
+  absl::Status LaunchBound(cudaKernel_t kernel, const LaunchShape& shape,
+                           std::span<const KernelArgument> arguments);
+
+  BodyRun& run_;
+  LaneEquipment& equipment_;
+  cudaStream_t stream_;
+  Recorder* recorder_ = nullptr;
+  bool is_branch_ = false;
+};
+
+}  // namespace graphlease::internal
+
+#endif  // GRAPHLEASE_SRC_CORE_RECORDER_RECORDER_STATE_H_

@@ -1,0 +1,36 @@
+#include "src/core/recorder/scratch_cursor.h"
+
+#include <limits>
+
+#include "absl/strings/str_cat.h"
+#include "src/base/status_macros.h"
+
+namespace graphlease::internal {
+
+absl::StatusOr<std::byte*> ScratchCursor::Take(size_t count,
+                                               size_t element_bytes) {
+  constexpr size_t kMaxBytes = std::numeric_limits<std::ptrdiff_t>::max();
+  if (count > kMaxBytes / element_bytes) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the size of ", count, " elements of ", element_bytes,
+                     " bytes overflows. Is the count negative?"));
+  }
+  const size_t bytes = count * element_bytes;
+  const size_t offset =
+      (taken_bytes_ + kAlignment - 1) / kAlignment * kAlignment;
+  GL_ASSIGN_OR_RETURN(std::byte* const memory, source_->Provide(offset, bytes));
+  taken_bytes_ = offset + bytes;
+  return memory;
+}
+
+absl::StatusOr<std::byte*> ScratchCursor::Workspace(const void* lane,
+                                                    size_t bytes) {
+  for (const auto& [owner, memory] : workspaces_) {
+    if (owner == lane && memory.size() >= bytes) return memory.data();
+  }
+  GL_ASSIGN_OR_RETURN(std::byte* const memory, Take(bytes, 1));
+  workspaces_.emplace_back(lane, std::span(memory, bytes));
+  return memory;
+}
+
+}  // namespace graphlease::internal

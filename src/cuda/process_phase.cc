@@ -1,7 +1,0 @@
-#include "src/cuda/process_phase.h"
-
-namespace graphlease::cuda {
-
-constinit std::atomic<ProcessPhase> process_phase = ProcessPhase::kRunning;
-
-}  // namespace graphlease::cuda
