@@ -7,12 +7,12 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "src/base/data_type.h"
 #include "src/model/graph.h"
 #include "src/model/plan.h"
 #include "src/model/tensor.h"
 #include "src/model/view.h"
 #include "src/model/weight.h"
+#include "src/tensor/data_type.h"
 
 namespace graphlease::model {
 

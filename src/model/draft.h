@@ -15,13 +15,13 @@
 #include <span>
 #include <vector>
 
-#include "src/base/data_type.h"
 #include "src/model/graph.h"
 #include "src/model/plan.h"
 #include "src/model/step.h"
 #include "src/model/tensor.h"
 #include "src/model/view.h"
 #include "src/model/weight.h"
+#include "src/tensor/data_type.h"
 
 namespace graphlease::model {
 

@@ -15,8 +15,6 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
-#include "src/base/data_type.h"
-#include "src/base/expression.h"
 #include "src/base/status_macros.h"
 #include "src/model/draft.h"
 #include "src/model/host/evaluate.h"
@@ -25,6 +23,8 @@
 #include "src/model/step.h"
 #include "src/model/tensor.h"
 #include "src/model/view.h"
+#include "src/tensor/data_type.h"
+#include "src/tensor/expression.h"
 
 namespace graphlease::model {
 namespace {

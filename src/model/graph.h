@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "src/base/data_type.h"
 #include "src/model/tensor.h"
+#include "src/tensor/data_type.h"
 
 namespace graphlease::model {
 

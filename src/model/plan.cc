@@ -8,11 +8,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "src/base/expression.h"
 #include "src/model/step.h"
 #include "src/model/step_title.h"
 #include "src/model/view.h"
 #include "src/model/weight.h"
+#include "src/tensor/expression.h"
 
 namespace graphlease::model {
 namespace {

@@ -8,10 +8,10 @@
 #include <string>
 #include <vector>
 
-#include "src/base/data_type.h"
 #include "src/model/step.h"
 #include "src/model/tensor.h"
 #include "src/model/weight.h"
+#include "src/tensor/data_type.h"
 
 namespace graphlease::model {
 

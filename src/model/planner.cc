@@ -16,7 +16,6 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "src/base/data_type.h"
 #include "src/base/status_macros.h"
 #include "src/model/draft.h"
 #include "src/model/graph.h"
@@ -31,6 +30,7 @@
 #include "src/model/support.h"
 #include "src/model/tensor.h"
 #include "src/model/view.h"
+#include "src/tensor/data_type.h"
 
 namespace graphlease::model {
 namespace {

@@ -3,8 +3,8 @@
 #include <variant>
 
 #include "absl/container/inlined_vector.h"
-#include "src/base/expression.h"
 #include "src/model/view.h"
+#include "src/tensor/expression.h"
 
 namespace graphlease::model {
 namespace {

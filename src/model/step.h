@@ -14,11 +14,11 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
-#include "src/base/decoding.h"
-#include "src/base/expression.h"
 #include "src/model/boxed.h"
 #include "src/model/image_steps.h"
 #include "src/model/view.h"
+#include "src/tensor/expression.h"
+#include "src/tensor/step_limits.h"
 
 namespace graphlease::model {
 

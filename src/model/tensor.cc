@@ -13,8 +13,8 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "src/base/data_type.h"
 #include "src/base/status_macros.h"
+#include "src/tensor/data_type.h"
 
 namespace graphlease::model {
 

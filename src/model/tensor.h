@@ -13,7 +13,7 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "src/base/data_type.h"
+#include "src/tensor/data_type.h"
 
 namespace graphlease::model {
 

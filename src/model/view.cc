@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "src/base/data_type.h"
 #include "src/model/tensor.h"
+#include "src/tensor/data_type.h"
 
 namespace graphlease::model {
 

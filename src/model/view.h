@@ -8,8 +8,8 @@
 #include <optional>
 #include <string>
 
-#include "src/base/data_type.h"
 #include "src/model/tensor.h"
+#include "src/tensor/data_type.h"
 
 namespace graphlease::model {
 

@@ -7,9 +7,9 @@
 #include <cstring>
 #include <span>
 
-#include "src/base/data_type.h"
 #include "src/model/host/number.h"
 #include "src/model/view.h"
+#include "src/tensor/data_type.h"
 
 namespace graphlease::model {
 namespace {

@@ -9,9 +9,9 @@
 #include <string>
 #include <vector>
 
-#include "src/base/data_type.h"
 #include "src/model/tensor.h"
 #include "src/model/view.h"
+#include "src/tensor/data_type.h"
 
 namespace graphlease::model {
 

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "graphlease/internal/binding.h"
-#include "src/base/expression.h"
 #include "src/base/status_macros.h"
 #include "src/ops/convolution_paths.h"
 #include "src/ops/cudnn/library.h"
@@ -13,6 +12,7 @@
 #include "src/ops/cudnn/problem.h"
 #include "src/ops/elementwise.h"
 #include "src/ops/traversal.h"
+#include "src/tensor/expression.h"
 
 namespace graphlease::kernels {
 namespace {

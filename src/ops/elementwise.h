@@ -7,8 +7,8 @@
 
 #include "absl/status/status.h"
 #include "graphlease/recorder.h"
-#include "src/base/expression.h"
 #include "src/ops/tensor.h"
+#include "src/tensor/expression.h"
 
 namespace graphlease::kernels {
 

@@ -12,9 +12,9 @@
 
 #include "absl/status/status.h"
 #include "graphlease/recorder.h"
-#include "src/base/window.h"
 #include "src/ops/cudnn/plan_store.h"
 #include "src/ops/tensor.h"
+#include "src/tensor/sliding_window.h"
 
 namespace graphlease::kernels {
 

@@ -9,8 +9,8 @@
 
 #include "absl/status/status.h"
 #include "graphlease/recorder.h"
-#include "src/ops/device/activation.h"
 #include "src/ops/tensor.h"
+#include "src/tensor/activation.h"
 
 namespace graphlease::kernels {
 

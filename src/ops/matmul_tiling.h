@@ -7,9 +7,9 @@
 #include <optional>
 #include <vector>
 
-#include "src/base/data_type.h"
 #include "src/core/cuda/device_traits.h"
 #include "src/ops/device/matmul_tiled.h"
+#include "src/tensor/data_type.h"
 
 namespace graphlease::kernels {
 

@@ -6,9 +6,9 @@
 #include <span>
 
 #include "absl/status/statusor.h"
-#include "src/base/data_type.h"
-#include "src/base/expression.h"
 #include "src/ops/device/expression_kernel.h"
+#include "src/tensor/data_type.h"
+#include "src/tensor/expression.h"
 
 namespace graphlease::kernels {
 

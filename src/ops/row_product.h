@@ -8,8 +8,8 @@
 
 #include "absl/status/status.h"
 #include "graphlease/recorder.h"
-#include "src/base/decoding.h"
 #include "src/ops/tensor.h"
+#include "src/tensor/step_limits.h"
 
 namespace graphlease::kernels {
 

@@ -16,7 +16,7 @@
 #include "absl/status/statusor.h"
 #include "graphlease/bindings.h"
 #include "graphlease/recorder.h"
-#include "src/base/data_type.h"
+#include "src/tensor/data_type.h"
 
 namespace graphlease::kernels {
 

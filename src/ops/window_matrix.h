@@ -7,9 +7,9 @@
 
 #include "absl/status/statusor.h"
 #include "graphlease/recorder.h"
-#include "src/base/window.h"
 #include "src/ops/device/image_windows.h"
 #include "src/ops/tensor.h"
+#include "src/tensor/sliding_window.h"
 
 namespace graphlease::kernels {
 

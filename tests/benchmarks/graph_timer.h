@@ -11,8 +11,8 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "graphlease/graphlease.h"
-#include "src/base/data_type.h"
 #include "src/core/cuda/device_traits.h"
+#include "src/tensor/data_type.h"
 
 namespace graphlease::kernels {
 

@@ -9,11 +9,11 @@
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "src/base/data_type.h"
 #include "src/model/graph.h"
 #include "src/model/plan.h"
 #include "src/model/planner.h"
 #include "src/model/step.h"
+#include "src/tensor/data_type.h"
 #include "tests/model/test_graph.h"
 
 namespace graphlease::model {

@@ -5,9 +5,9 @@
 #include <limits>
 #include <vector>
 
-#include "src/base/data_type.h"
 #include "src/model/graph.h"
 #include "src/model/tensor.h"
+#include "src/tensor/data_type.h"
 #include "tests/model/test_graph.h"
 
 namespace graphlease::model {

@@ -8,8 +8,8 @@
 #include <optional>
 #include <vector>
 
-#include "src/base/window.h"
 #include "src/model/tensor.h"
+#include "src/tensor/sliding_window.h"
 
 namespace graphlease::model {
 namespace {

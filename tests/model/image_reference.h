@@ -6,8 +6,8 @@
 
 #include <vector>
 
-#include "src/base/window.h"
 #include "src/model/tensor.h"
+#include "src/tensor/sliding_window.h"
 
 namespace graphlease::model {
 

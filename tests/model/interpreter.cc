@@ -14,9 +14,6 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "src/base/data_type.h"
-#include "src/base/decoding.h"
-#include "src/base/expression.h"
 #include "src/base/status_macros.h"
 #include "src/model/host/evaluate.h"
 #include "src/model/host/number.h"
@@ -25,6 +22,9 @@
 #include "src/model/tensor.h"
 #include "src/model/view.h"
 #include "src/model/weight.h"
+#include "src/tensor/data_type.h"
+#include "src/tensor/expression.h"
+#include "src/tensor/step_limits.h"
 #include "tests/model/image_reference.h"
 #include "tests/model/plan_contract.h"
 

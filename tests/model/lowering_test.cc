@@ -7,9 +7,9 @@
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "src/base/data_type.h"
 #include "src/model/graph.h"
 #include "src/model/tensor.h"
+#include "src/tensor/data_type.h"
 #include "tests/model/test_graph.h"
 #include "tests/support/status_matchers.h"
 

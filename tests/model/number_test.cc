@@ -3,8 +3,8 @@
 #include <cstdint>
 
 #include "gtest/gtest.h"
-#include "src/base/data_type.h"
 #include "src/model/host/number.h"
+#include "src/tensor/data_type.h"
 
 namespace graphlease::model {
 namespace {

@@ -9,14 +9,14 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
-#include "src/base/decoding.h"
-#include "src/base/expression.h"
 #include "src/model/draft.h"
 #include "src/model/plan.h"
 #include "src/model/step.h"
 #include "src/model/tensor.h"
 #include "src/model/view.h"
 #include "src/model/weight.h"
+#include "src/tensor/expression.h"
+#include "src/tensor/step_limits.h"
 
 namespace graphlease::model {
 namespace {

@@ -8,9 +8,9 @@
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "src/base/data_type.h"
 #include "src/model/graph.h"
 #include "src/model/planner.h"
+#include "src/tensor/data_type.h"
 #include "tests/model/encoder.h"
 #include "tests/model/test_graph.h"
 

@@ -16,13 +16,13 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "gtest/gtest.h"
-#include "src/base/data_type.h"
 #include "src/base/status_macros.h"
 #include "src/model/graph.h"
 #include "src/model/host/number.h"
 #include "src/model/plan.h"
 #include "src/model/planner.h"
 #include "src/model/tensor.h"
+#include "src/tensor/data_type.h"
 #include "tests/model/interpreter.h"
 
 namespace graphlease::model {

@@ -10,11 +10,11 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "src/base/data_type.h"
 #include "src/model/graph.h"
 #include "src/model/plan.h"
 #include "src/model/planner.h"
 #include "src/model/tensor.h"
+#include "src/tensor/data_type.h"
 
 namespace graphlease::model {
 

@@ -8,12 +8,12 @@
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "src/base/data_type.h"
 #include "src/model/host/evaluate.h"
 #include "src/model/host/number.h"
 #include "src/model/tensor.h"
 #include "src/model/view.h"
 #include "src/model/weight.h"
+#include "src/tensor/data_type.h"
 #include "tests/model/test_graph.h"
 
 namespace graphlease::model {

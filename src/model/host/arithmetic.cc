@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <numbers>
 
-#include "src/base/data_type.h"
-#include "src/base/expression.h"
 #include "src/model/host/number.h"
+#include "src/tensor/data_type.h"
+#include "src/tensor/expression.h"
 
 namespace graphlease::model {
 namespace {

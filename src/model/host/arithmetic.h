@@ -3,9 +3,9 @@
 #ifndef GRAPHLEASE_SRC_MODEL_HOST_ARITHMETIC_H_
 #define GRAPHLEASE_SRC_MODEL_HOST_ARITHMETIC_H_
 
-#include "src/base/data_type.h"
-#include "src/base/expression.h"
 #include "src/model/host/number.h"
+#include "src/tensor/data_type.h"
+#include "src/tensor/expression.h"
 
 namespace graphlease::model {
 

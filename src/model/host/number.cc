@@ -9,7 +9,7 @@
 #include <cstring>
 #include <limits>
 
-#include "src/base/data_type.h"
+#include "src/tensor/data_type.h"
 
 namespace graphlease::model {
 namespace {

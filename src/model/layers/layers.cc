@@ -11,11 +11,11 @@
 #include <variant>
 #include <vector>
 
-#include "src/base/data_type.h"
 #include "src/model/graph.h"
 #include "src/model/layers/cuts.h"
 #include "src/model/lower.h"
 #include "src/model/tensor.h"
+#include "src/tensor/data_type.h"
 
 namespace graphlease::model {
 namespace {

@@ -12,7 +12,6 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "src/base/data_type.h"
 #include "src/base/status_macros.h"
 #include "src/model/draft.h"
 #include "src/model/graph.h"
@@ -21,6 +20,7 @@
 #include "src/model/plan.h"
 #include "src/model/step.h"
 #include "src/model/view.h"
+#include "src/tensor/data_type.h"
 
 namespace graphlease::model {
 namespace {

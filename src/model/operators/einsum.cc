@@ -16,7 +16,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "src/base/expression.h"
 #include "src/base/status_macros.h"
 #include "src/model/draft.h"
 #include "src/model/graph.h"
@@ -27,6 +26,7 @@
 #include "src/model/step.h"
 #include "src/model/tensor.h"
 #include "src/model/view.h"
+#include "src/tensor/expression.h"
 
 namespace graphlease::model {
 namespace {

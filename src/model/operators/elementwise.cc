@@ -7,8 +7,6 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "src/base/data_type.h"
-#include "src/base/expression.h"
 #include "src/base/status_macros.h"
 #include "src/model/graph.h"
 #include "src/model/operators/lowering.h"
@@ -16,6 +14,8 @@
 #include "src/model/operators/term.h"
 #include "src/model/tensor.h"
 #include "src/model/view.h"
+#include "src/tensor/data_type.h"
+#include "src/tensor/expression.h"
 
 namespace graphlease::model {
 namespace {

@@ -5,7 +5,6 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
-#include "src/base/data_type.h"
 #include "src/base/status_macros.h"
 #include "src/model/host/number.h"
 #include "src/model/operators/lowering.h"
@@ -13,6 +12,7 @@
 #include "src/model/operators/term.h"
 #include "src/model/tensor.h"
 #include "src/model/view.h"
+#include "src/tensor/data_type.h"
 
 namespace graphlease::model {
 namespace {

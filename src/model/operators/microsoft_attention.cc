@@ -8,8 +8,6 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
-#include "src/base/data_type.h"
-#include "src/base/expression.h"
 #include "src/base/status_macros.h"
 #include "src/model/graph.h"
 #include "src/model/operators/attention_core.h"
@@ -20,6 +18,8 @@
 #include "src/model/operators/term.h"
 #include "src/model/tensor.h"
 #include "src/model/view.h"
+#include "src/tensor/data_type.h"
+#include "src/tensor/expression.h"
 
 namespace graphlease::model {
 namespace {

@@ -8,7 +8,6 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
-#include "src/base/data_type.h"
 #include "src/base/status_macros.h"
 #include "src/model/operators/lowering.h"
 #include "src/model/operators/table.h"
@@ -16,6 +15,7 @@
 #include "src/model/step.h"
 #include "src/model/tensor.h"
 #include "src/model/view.h"
+#include "src/tensor/data_type.h"
 
 namespace graphlease::model {
 namespace {

@@ -8,10 +8,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
-#include "src/base/data_type.h"
-#include "src/base/expression.h"
 #include "src/base/status_macros.h"
-#include "src/base/window.h"
 #include "src/model/graph.h"
 #include "src/model/image_steps.h"
 #include "src/model/operators/lowering.h"
@@ -21,6 +18,9 @@
 #include "src/model/step.h"
 #include "src/model/tensor.h"
 #include "src/model/view.h"
+#include "src/tensor/data_type.h"
+#include "src/tensor/expression.h"
+#include "src/tensor/sliding_window.h"
 
 namespace graphlease::model {
 namespace {

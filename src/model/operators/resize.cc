@@ -12,9 +12,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
-#include "src/base/data_type.h"
 #include "src/base/status_macros.h"
-#include "src/base/window.h"
 #include "src/model/emitter.h"
 #include "src/model/graph.h"
 #include "src/model/host/number.h"
@@ -24,6 +22,8 @@
 #include "src/model/operators/table.h"
 #include "src/model/tensor.h"
 #include "src/model/view.h"
+#include "src/tensor/data_type.h"
+#include "src/tensor/sliding_window.h"
 
 namespace graphlease::model {
 namespace {

@@ -12,9 +12,9 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "src/base/data_type.h"
 #include "src/model/graph.h"
 #include "src/model/operators/lowering.h"
+#include "src/tensor/data_type.h"
 
 namespace graphlease::model {
 

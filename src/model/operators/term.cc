@@ -3,13 +3,13 @@
 #include <cstdint>
 
 #include "absl/status/statusor.h"
-#include "src/base/data_type.h"
-#include "src/base/expression.h"
 #include "src/base/status_macros.h"
 #include "src/model/emitter.h"
 #include "src/model/host/number.h"
 #include "src/model/tensor.h"
 #include "src/model/view.h"
+#include "src/tensor/data_type.h"
+#include "src/tensor/expression.h"
 
 namespace graphlease::model {
 

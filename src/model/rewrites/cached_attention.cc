@@ -9,7 +9,6 @@
 #include <variant>
 
 #include "absl/container/inlined_vector.h"
-#include "src/base/decoding.h"
 #include "src/model/draft.h"
 #include "src/model/ir/options.h"
 #include "src/model/plan.h"
@@ -20,6 +19,7 @@
 #include "src/model/step.h"
 #include "src/model/tensor.h"
 #include "src/model/view.h"
+#include "src/tensor/step_limits.h"
 
 namespace graphlease::model {
 namespace {

@@ -4,7 +4,6 @@
 #include <variant>
 #include <vector>
 
-#include "src/base/expression.h"
 #include "src/model/draft.h"
 #include "src/model/graph.h"
 #include "src/model/ir/options.h"
@@ -12,6 +11,7 @@
 #include "src/model/rewrites/rewrites.h"
 #include "src/model/step.h"
 #include "src/model/view.h"
+#include "src/tensor/expression.h"
 
 namespace graphlease::model {
 namespace {

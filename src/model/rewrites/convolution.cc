@@ -6,8 +6,6 @@
 #include <variant>
 #include <vector>
 
-#include "src/base/expression.h"
-#include "src/base/window.h"
 #include "src/model/draft.h"
 #include "src/model/image_steps.h"
 #include "src/model/ir/options.h"
@@ -17,6 +15,8 @@
 #include "src/model/step.h"
 #include "src/model/tensor.h"
 #include "src/model/view.h"
+#include "src/tensor/expression.h"
+#include "src/tensor/sliding_window.h"
 
 namespace graphlease::model {
 namespace {

@@ -5,7 +5,6 @@
 #include <utility>
 #include <vector>
 
-#include "src/base/expression.h"
 #include "src/model/draft.h"
 #include "src/model/emitter.h"
 #include "src/model/ir/options.h"
@@ -14,6 +13,7 @@
 #include "src/model/step.h"
 #include "src/model/tensor.h"
 #include "src/model/view.h"
+#include "src/tensor/expression.h"
 
 namespace graphlease::model {
 namespace {

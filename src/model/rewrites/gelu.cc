@@ -7,8 +7,6 @@
 #include <optional>
 #include <utility>
 
-#include "src/base/data_type.h"
-#include "src/base/expression.h"
 #include "src/model/draft.h"
 #include "src/model/ir/options.h"
 #include "src/model/rewrites/dataflow.h"
@@ -16,6 +14,8 @@
 #include "src/model/rewrites/rewrites.h"
 #include "src/model/step.h"
 #include "src/model/view.h"
+#include "src/tensor/data_type.h"
+#include "src/tensor/expression.h"
 
 namespace graphlease::model {
 namespace {

@@ -5,7 +5,6 @@
 #include <optional>
 #include <utility>
 
-#include "src/base/expression.h"
 #include "src/model/draft.h"
 #include "src/model/ir/options.h"
 #include "src/model/rewrites/dataflow.h"
@@ -13,6 +12,7 @@
 #include "src/model/rewrites/rewrites.h"
 #include "src/model/step.h"
 #include "src/model/view.h"
+#include "src/tensor/expression.h"
 
 namespace graphlease::model {
 namespace {

@@ -7,8 +7,6 @@
 #include <utility>
 #include <vector>
 
-#include "src/base/data_type.h"
-#include "src/base/expression.h"
 #include "src/model/draft.h"
 #include "src/model/emitter.h"
 #include "src/model/host/number.h"
@@ -19,6 +17,8 @@
 #include "src/model/step.h"
 #include "src/model/tensor.h"
 #include "src/model/view.h"
+#include "src/tensor/data_type.h"
+#include "src/tensor/expression.h"
 
 namespace graphlease::model {
 namespace {

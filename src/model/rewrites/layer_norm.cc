@@ -4,8 +4,6 @@
 #include <optional>
 #include <utility>
 
-#include "src/base/data_type.h"
-#include "src/base/expression.h"
 #include "src/model/draft.h"
 #include "src/model/ir/options.h"
 #include "src/model/rewrites/dataflow.h"
@@ -14,6 +12,8 @@
 #include "src/model/step.h"
 #include "src/model/tensor.h"
 #include "src/model/view.h"
+#include "src/tensor/data_type.h"
+#include "src/tensor/expression.h"
 
 namespace graphlease::model {
 namespace {

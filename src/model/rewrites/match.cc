@@ -7,14 +7,14 @@
 #include <optional>
 #include <utility>
 
-#include "src/base/data_type.h"
-#include "src/base/expression.h"
 #include "src/model/draft.h"
 #include "src/model/plan.h"
 #include "src/model/rewrites/dataflow.h"
 #include "src/model/step.h"
 #include "src/model/tensor.h"
 #include "src/model/view.h"
+#include "src/tensor/data_type.h"
+#include "src/tensor/expression.h"
 
 namespace graphlease::model {
 namespace {

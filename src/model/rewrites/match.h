@@ -8,11 +8,11 @@
 #include <optional>
 #include <variant>
 
-#include "src/base/expression.h"
 #include "src/model/draft.h"
 #include "src/model/rewrites/dataflow.h"
 #include "src/model/step.h"
 #include "src/model/view.h"
+#include "src/tensor/expression.h"
 
 namespace graphlease::model {
 

@@ -1,7 +1,6 @@
 #include <optional>
 #include <utility>
 
-#include "src/base/expression.h"
 #include "src/model/draft.h"
 #include "src/model/ir/options.h"
 #include "src/model/rewrites/dataflow.h"
@@ -9,6 +8,7 @@
 #include "src/model/rewrites/rewrites.h"
 #include "src/model/step.h"
 #include "src/model/view.h"
+#include "src/tensor/expression.h"
 
 namespace graphlease::model {
 namespace {

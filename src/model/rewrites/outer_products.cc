@@ -1,12 +1,12 @@
 #include <variant>
 
-#include "src/base/expression.h"
 #include "src/model/draft.h"
 #include "src/model/emitter.h"
 #include "src/model/ir/options.h"
 #include "src/model/rewrites/rewrites.h"
 #include "src/model/step.h"
 #include "src/model/view.h"
+#include "src/tensor/expression.h"
 
 namespace graphlease::model {
 

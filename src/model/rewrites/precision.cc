@@ -8,13 +8,13 @@
 #include <variant>
 #include <vector>
 
-#include "src/base/data_type.h"
 #include "src/model/draft.h"
 #include "src/model/ir/options.h"
 #include "src/model/plan.h"
 #include "src/model/rewrites/rewrites.h"
 #include "src/model/step.h"
 #include "src/model/view.h"
+#include "src/tensor/data_type.h"
 
 namespace graphlease::model {
 namespace {

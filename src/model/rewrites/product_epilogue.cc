@@ -2,8 +2,6 @@
 #include <utility>
 #include <variant>
 
-#include "src/base/data_type.h"
-#include "src/base/expression.h"
 #include "src/model/draft.h"
 #include "src/model/ir/options.h"
 #include "src/model/rewrites/dataflow.h"
@@ -11,6 +9,8 @@
 #include "src/model/rewrites/rewrites.h"
 #include "src/model/step.h"
 #include "src/model/view.h"
+#include "src/tensor/data_type.h"
+#include "src/tensor/expression.h"
 
 namespace graphlease::model {
 namespace {

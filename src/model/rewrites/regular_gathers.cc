@@ -3,7 +3,6 @@
 #include <optional>
 #include <variant>
 
-#include "src/base/data_type.h"
 #include "src/model/draft.h"
 #include "src/model/host/number.h"
 #include "src/model/ir/options.h"
@@ -11,6 +10,7 @@
 #include "src/model/rewrites/rewrites.h"
 #include "src/model/step.h"
 #include "src/model/view.h"
+#include "src/tensor/data_type.h"
 
 namespace graphlease::model {
 namespace {

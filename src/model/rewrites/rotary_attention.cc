@@ -9,8 +9,6 @@
 #include <span>
 #include <utility>
 
-#include "src/base/decoding.h"
-#include "src/base/expression.h"
 #include "src/model/draft.h"
 #include "src/model/host/number.h"
 #include "src/model/ir/options.h"
@@ -23,6 +21,8 @@
 #include "src/model/step.h"
 #include "src/model/tensor.h"
 #include "src/model/view.h"
+#include "src/tensor/expression.h"
+#include "src/tensor/step_limits.h"
 
 namespace graphlease::model {
 namespace {

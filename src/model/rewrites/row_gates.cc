@@ -3,8 +3,6 @@
 #include <optional>
 #include <utility>
 
-#include "src/base/decoding.h"
-#include "src/base/expression.h"
 #include "src/model/draft.h"
 #include "src/model/ir/options.h"
 #include "src/model/plan.h"
@@ -15,6 +13,8 @@
 #include "src/model/rewrites/terms.h"
 #include "src/model/step.h"
 #include "src/model/view.h"
+#include "src/tensor/expression.h"
+#include "src/tensor/step_limits.h"
 
 namespace graphlease::model {
 namespace {

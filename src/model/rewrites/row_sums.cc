@@ -4,8 +4,6 @@
 #include <optional>
 #include <utility>
 
-#include "src/base/data_type.h"
-#include "src/base/decoding.h"
 #include "src/model/draft.h"
 #include "src/model/ir/options.h"
 #include "src/model/plan.h"
@@ -14,6 +12,8 @@
 #include "src/model/rewrites/rewrites.h"
 #include "src/model/step.h"
 #include "src/model/view.h"
+#include "src/tensor/data_type.h"
+#include "src/tensor/step_limits.h"
 
 namespace graphlease::model {
 namespace {

@@ -3,10 +3,10 @@
 #include <optional>
 #include <utility>
 
-#include "src/base/data_type.h"
-#include "src/base/expression.h"
 #include "src/model/draft.h"
 #include "src/model/step.h"
+#include "src/tensor/data_type.h"
+#include "src/tensor/expression.h"
 
 namespace graphlease::model {
 namespace {

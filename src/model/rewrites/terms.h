@@ -6,8 +6,8 @@
 #include <optional>
 
 #include "absl/container/inlined_vector.h"
-#include "src/base/expression.h"
 #include "src/model/step.h"
+#include "src/tensor/expression.h"
 
 namespace graphlease::model {
 

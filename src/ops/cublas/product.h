@@ -9,7 +9,7 @@
 #include "absl/status/status.h"
 #include "graphlease/ops/matmul.h"
 #include "graphlease/recorder.h"
-#include "src/base/data_type.h"
+#include "src/tensor/data_type.h"
 
 namespace graphlease::ops::internal {
 

@@ -6,8 +6,8 @@
 #include <array>
 #include <cstdint>
 
-#include "src/base/data_type.h"
 #include "src/ops/tensor.h"
+#include "src/tensor/data_type.h"
 
 namespace graphlease::kernels::cudnn {
 

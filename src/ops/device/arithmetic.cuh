@@ -7,9 +7,9 @@
 #include <cstdint>
 #include <numbers>
 
-#include "src/base/data_type.h"
-#include "src/base/expression.h"
 #include "src/ops/device/access.cuh"
+#include "src/tensor/data_type.h"
+#include "src/tensor/expression.h"
 
 namespace graphlease::kernels {
 

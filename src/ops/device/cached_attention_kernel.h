@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "src/base/data_type.h"
+#include "src/tensor/data_type.h"
 
 namespace graphlease::kernels {
 

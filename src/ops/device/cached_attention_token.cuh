@@ -6,12 +6,12 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "src/base/data_type.h"
 #include "src/ops/device/access.cuh"
 #include "src/ops/device/cached_attention_kernel.h"
 #include "src/ops/device/chunks.cuh"
 #include "src/ops/device/early_start.cuh"
 #include "src/ops/device/indexer.h"
+#include "src/tensor/data_type.h"
 
 namespace graphlease::kernels {
 

@@ -5,9 +5,9 @@
 
 #include <cstddef>
 
-#include "src/base/data_type.h"
 #include "src/ops/device/image_windows.h"
 #include "src/ops/device/matmul_tiled.h"
+#include "src/tensor/data_type.h"
 
 namespace graphlease::kernels {
 

@@ -11,11 +11,11 @@
 #include <cstring>
 #include <type_traits>
 
-#include "src/base/data_type.h"
 #include "src/ops/device/access.cuh"
 #include "src/ops/device/indexer.h"
 #include "src/ops/device/mma.cuh"
 #include "src/ops/device/thread.cuh"
+#include "src/tensor/data_type.h"
 
 namespace graphlease::kernels {
 

@@ -6,9 +6,9 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "src/base/data_type.h"
-#include "src/base/expression.h"
 #include "src/ops/device/indexer.h"
+#include "src/tensor/data_type.h"
+#include "src/tensor/expression.h"
 
 namespace graphlease::kernels {
 

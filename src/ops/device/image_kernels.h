@@ -7,8 +7,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "src/base/data_type.h"
-#include "src/base/window.h"
+#include "src/tensor/data_type.h"
+#include "src/tensor/sliding_window.h"
 
 namespace graphlease::kernels {
 

@@ -8,9 +8,9 @@
 #include <cstdint>
 
 #include "src/ops/device/access.cuh"
-#include "src/ops/device/activation.h"
 #include "src/ops/device/arithmetic.cuh"
 #include "src/ops/device/matmul_tiled.h"
+#include "src/tensor/activation.h"
 
 namespace graphlease::kernels {
 

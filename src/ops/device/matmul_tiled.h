@@ -7,9 +7,9 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "src/base/data_type.h"
-#include "src/ops/device/activation.h"
 #include "src/ops/device/indexer.h"
+#include "src/tensor/activation.h"
+#include "src/tensor/data_type.h"
 
 namespace graphlease::kernels {
 

@@ -6,8 +6,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "src/base/data_type.h"
 #include "src/ops/device/indexer.h"
+#include "src/tensor/data_type.h"
 
 namespace graphlease::kernels {
 

@@ -7,8 +7,8 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "src/base/data_type.h"
-#include "src/base/decoding.h"
+#include "src/tensor/data_type.h"
+#include "src/tensor/step_limits.h"
 
 namespace graphlease::kernels {
 

@@ -5,9 +5,9 @@
 
 #include <cstddef>
 
-#include "src/base/data_type.h"
 #include "src/ops/device/move_kernel.h"
 #include "src/ops/device/reduce_kernel.h"
+#include "src/tensor/data_type.h"
 
 namespace graphlease::kernels {
 

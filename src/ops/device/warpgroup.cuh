@@ -12,8 +12,8 @@
 #include <cstdint>
 #include <numbers>
 
-#include "src/base/data_type.h"
 #include "src/ops/device/mma.cuh"
+#include "src/tensor/data_type.h"
 
 namespace graphlease::kernels {
 

@@ -6,14 +6,14 @@
 // as float32, so only kCast and the store round to 16 bits. Integers wrap to
 // the width of their type.
 
-#ifndef GRAPHLEASE_SRC_BASE_EXPRESSION_H_
-#define GRAPHLEASE_SRC_BASE_EXPRESSION_H_
+#ifndef GRAPHLEASE_SRC_TENSOR_EXPRESSION_H_
+#define GRAPHLEASE_SRC_TENSOR_EXPRESSION_H_
 
 #include <array>
 #include <cstdint>
 #include <vector>
 
-#include "src/base/data_type.h"
+#include "src/tensor/data_type.h"
 
 namespace graphlease {
 
@@ -123,4 +123,4 @@ using Expression = std::vector<Instruction>;
 
 }  // namespace graphlease
 
-#endif  // GRAPHLEASE_SRC_BASE_EXPRESSION_H_
+#endif  // GRAPHLEASE_SRC_TENSOR_EXPRESSION_H_

@@ -3,8 +3,8 @@
 // An image has the dims [batch, spatial..., channels]. That order says nothing
 // of how it lies in memory.
 
-#ifndef GRAPHLEASE_SRC_BASE_WINDOW_H_
-#define GRAPHLEASE_SRC_BASE_WINDOW_H_
+#ifndef GRAPHLEASE_SRC_TENSOR_SLIDING_WINDOW_H_
+#define GRAPHLEASE_SRC_TENSOR_SLIDING_WINDOW_H_
 
 #include <cstdint>
 #include <limits>
@@ -52,4 +52,4 @@ enum class Pooling : uint8_t {
 
 }  // namespace graphlease
 
-#endif  // GRAPHLEASE_SRC_BASE_WINDOW_H_
+#endif  // GRAPHLEASE_SRC_TENSOR_SLIDING_WINDOW_H_

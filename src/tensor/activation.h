@@ -1,7 +1,7 @@
 // What a matrix product may apply to its result.
 
-#ifndef GRAPHLEASE_SRC_OPS_DEVICE_ACTIVATION_H_
-#define GRAPHLEASE_SRC_OPS_DEVICE_ACTIVATION_H_
+#ifndef GRAPHLEASE_SRC_TENSOR_ACTIVATION_H_
+#define GRAPHLEASE_SRC_TENSOR_ACTIVATION_H_
 
 #include <cstdint>
 
@@ -11,4 +11,4 @@ enum class Activation : uint8_t { kNone, kRelu, kGeluTanh, kGelu };
 
 }  // namespace graphlease::kernels
 
-#endif  // GRAPHLEASE_SRC_OPS_DEVICE_ACTIVATION_H_
+#endif  // GRAPHLEASE_SRC_TENSOR_ACTIVATION_H_

@@ -1,7 +1,7 @@
 // What the steps and the kernels of a decoder's single token share.
 
-#ifndef GRAPHLEASE_SRC_BASE_DECODING_H_
-#define GRAPHLEASE_SRC_BASE_DECODING_H_
+#ifndef GRAPHLEASE_SRC_TENSOR_STEP_LIMITS_H_
+#define GRAPHLEASE_SRC_TENSOR_STEP_LIMITS_H_
 
 #include <cstdint>
 
@@ -36,4 +36,4 @@ enum class Pairing : uint8_t {
 
 }  // namespace graphlease
 
-#endif  // GRAPHLEASE_SRC_BASE_DECODING_H_
+#endif  // GRAPHLEASE_SRC_TENSOR_STEP_LIMITS_H_

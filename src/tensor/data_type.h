@@ -1,7 +1,7 @@
 // The element types of tensors, shared by plans and kernels.
 
-#ifndef GRAPHLEASE_SRC_BASE_DATA_TYPE_H_
-#define GRAPHLEASE_SRC_BASE_DATA_TYPE_H_
+#ifndef GRAPHLEASE_SRC_TENSOR_DATA_TYPE_H_
+#define GRAPHLEASE_SRC_TENSOR_DATA_TYPE_H_
 
 #include <cstdint>
 
@@ -44,4 +44,4 @@ constexpr bool IsUnsigned(DataType type) {
 
 }  // namespace graphlease
 
-#endif  // GRAPHLEASE_SRC_BASE_DATA_TYPE_H_
+#endif  // GRAPHLEASE_SRC_TENSOR_DATA_TYPE_H_
