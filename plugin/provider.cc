@@ -14,7 +14,7 @@
 #include "plugin/report.h"
 #include "plugin/sync_stream.h"
 #include "src/base/status_macros.h"
-#include "src/ops/cudnn/library.h"
+#include "src/kernels/cudnn/library.h"
 
 namespace graphlease::plugin {
 namespace {

@@ -9,8 +9,8 @@
 #include <memory>
 #include <vector>
 
+#include "src/kernels/cudnn/plan_store.h"
 #include "src/model/plan.h"
-#include "src/ops/cudnn/plan_store.h"
 
 namespace graphlease::executor {
 

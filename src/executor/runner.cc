@@ -6,7 +6,7 @@
 
 #include "src/base/status_macros.h"
 #include "src/executor/launch_plan.h"
-#include "src/ops/elementwise.h"
+#include "src/kernels/elementwise/elementwise.h"
 
 namespace graphlease::executor {
 namespace {

@@ -1,6 +1,6 @@
 // Times a stack of 16-bit encoder layers as one graph, with each way to compute
 // one of a layer's products: the measurements behind the rules in
-// src/ops/matmul_warpgroup_tiling.cc. How fast a product is depends on its
+// src/kernels/matmul/sm90_tiling.cc. How fast a product is depends on its
 // neighbours, whose loads it overlaps and whose shared memory it competes for.
 //
 //   layer_benchmark [--sweep] [BATCHxTOKENSxWIDTHxHEADS[:t]...]
@@ -23,9 +23,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "src/base/status_macros.h"
-#include "src/ops/attention.h"
-#include "src/ops/matmul_paths.h"
-#include "src/ops/norm.h"
+#include "src/kernels/attention/attention.h"
+#include "src/kernels/matmul/paths.h"
+#include "src/kernels/norm/norm.h"
 #include "tests/benchmarks/comparison_main.h"
 #include "tests/benchmarks/graph_timer.h"
 

@@ -1,6 +1,6 @@
 // Times the tiled product beside cuBLASLt: the measurements behind the rules in
-// src/ops/matmul_tiling.cc. As in a model, each product of a graph waits for
-// the last one and has weights of its own.
+// src/kernels/matmul/sm80_tiling.cc. As in a model, each product of a graph
+// waits for the last one and has weights of its own.
 //
 //   matmul_benchmark [--sweep] [MODE:[BATCHx]MxNxK[:t][:gelu]...]
 //
@@ -26,7 +26,7 @@
 #include "absl/strings/str_split.h"
 #include "graphlease/graphlease.h"
 #include "src/base/status_macros.h"
-#include "src/ops/matmul_paths.h"
+#include "src/kernels/matmul/paths.h"
 #include "tests/benchmarks/comparison_main.h"
 #include "tests/benchmarks/graph_timer.h"
 

@@ -25,7 +25,7 @@ from tests.layers.check_includes import wrong_includes
         ("plugin/a.cc", '"tests/sim/simulator.h"', "in no layer"),
         ("src/new/a.cc", "<vector>", "its folder is in no layer"),
         ("src/model/a.cc", "<cuda_fp16.h>", "brings CUDA"),
-        ("src/model/a.cc", '"src/ops/matmul.h"', "brings CUDA"),
+        ("src/model/a.cc", '"src/kernels/matmul/matmul.h"', "brings CUDA"),
         ("src/executor/a.cc", '"onnxruntime_c_api.h"', "only the plugin"),
     ],
 )

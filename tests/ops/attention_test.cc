@@ -1,4 +1,4 @@
-#include "src/ops/attention.h"
+#include "src/kernels/attention/attention.h"
 
 #include <cmath>
 #include <limits>

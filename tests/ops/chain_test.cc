@@ -1,6 +1,6 @@
 // Each of our kernels may start before the one before it has finished.
 
-#include "src/ops/elementwise.h"
+#include "src/kernels/elementwise/elementwise.h"
 #include "tests/ops/kernel_test.h"
 
 namespace graphlease::test {

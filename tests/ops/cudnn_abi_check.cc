@@ -2,7 +2,7 @@
 
 #include <cudnn_graph.h>
 
-#include "src/ops/cudnn/abi.h"
+#include "src/kernels/cudnn/abi.h"
 
 namespace graphlease::kernels::cudnn {
 namespace {

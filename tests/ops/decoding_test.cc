@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "src/base/status_macros.h"
-#include "src/ops/cached_attention.h"
-#include "src/ops/elementwise.h"
-#include "src/ops/row_product.h"
+#include "src/kernels/attention/decode.h"
+#include "src/kernels/elementwise/elementwise.h"
+#include "src/kernels/matmul/gemv.h"
 #include "tests/ops/kernel_test.h"
 #include "tests/ops/reference.h"
 

@@ -1,4 +1,4 @@
-#include "src/ops/elementwise.h"
+#include "src/kernels/elementwise/elementwise.h"
 
 #include <cmath>
 #include <limits>

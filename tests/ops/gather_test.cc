@@ -1,4 +1,4 @@
-#include "src/ops/gather.h"
+#include "src/kernels/indexing/gather.h"
 
 #include <limits>
 

@@ -9,7 +9,7 @@
 #include <span>
 #include <vector>
 
-#include "src/ops/tensor.h"
+#include "src/kernels/launch/tensor.h"
 
 namespace graphlease::test {
 

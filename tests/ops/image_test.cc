@@ -1,4 +1,4 @@
-#include "src/ops/image.h"
+#include "src/kernels/image/image.h"
 
 #include <algorithm>
 #include <functional>
@@ -8,8 +8,8 @@
 
 #include "src/base/status_macros.h"
 #include "src/core/recorder/library_support.h"
-#include "src/ops/convolution_paths.h"
-#include "src/ops/cudnn/library.h"
+#include "src/kernels/cudnn/library.h"
+#include "src/kernels/image/convolution_paths.h"
 #include "tests/model/image_reference.h"
 #include "tests/ops/kernel_test.h"
 

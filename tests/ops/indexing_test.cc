@@ -6,9 +6,9 @@
 #include <numeric>
 #include <utility>
 
-#include "src/ops/elements.h"
-#include "src/ops/scan.h"
-#include "src/ops/top_k.h"
+#include "src/kernels/indexing/scatter.h"
+#include "src/kernels/reduction/scan.h"
+#include "src/kernels/reduction/top_k.h"
 #include "tests/ops/kernel_test.h"
 
 namespace graphlease::test {

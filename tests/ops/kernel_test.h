@@ -14,7 +14,7 @@
 #include "absl/status/status.h"
 #include "graphlease/graphlease.h"
 #include "gtest/gtest.h"
-#include "src/ops/tensor.h"
+#include "src/kernels/launch/tensor.h"
 #include "tests/ops/guarded_tensor.h"
 #include "tests/support/status_matchers.h"
 

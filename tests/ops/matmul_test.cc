@@ -1,4 +1,4 @@
-#include "src/ops/matmul.h"
+#include "src/kernels/matmul/matmul.h"
 
 #include <array>
 #include <cmath>
@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "src/core/recorder/library_support.h"
-#include "src/ops/matmul_paths.h"
+#include "src/kernels/matmul/paths.h"
 #include "tests/ops/kernel_test.h"
 #include "tests/ops/reference.h"
 

@@ -1,4 +1,4 @@
-#include "src/ops/norm.h"
+#include "src/kernels/norm/norm.h"
 
 #include <cmath>
 

@@ -1,4 +1,4 @@
-#include "src/ops/reduce.h"
+#include "src/kernels/reduction/reduce.h"
 
 #include <cmath>
 

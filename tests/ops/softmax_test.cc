@@ -1,4 +1,4 @@
-#include "src/ops/softmax.h"
+#include "src/kernels/reduction/softmax.h"
 
 #include <cmath>
 #include <limits>

@@ -1,0 +1,254 @@
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+
+#include "src/kernels/attention/common.cuh"
+#include "src/kernels/attention/decode_kernel.h"
+#include "src/kernels/attention/decode_token.cuh"
+#include "src/kernels/attention/decode_warp.cuh"
+#include "src/kernels/device/access.cuh"
+#include "src/kernels/device/cluster.cuh"
+#include "src/kernels/device/early_start.cuh"
+#include "src/kernels/device/mma.cuh"
+#include "src/kernels/device/thread.cuh"
+
+namespace graphlease::kernels {
+namespace {
+
+using Params = CachedAttentionParams;
+constexpr int kThreads = Params::kWarps * kWarpSize;
+
+__device__ int64_t OffsetOf(const Params::Tensor& tensor, int head) {
+  return tensor.start + blockIdx.z * tensor.batch + head * tensor.head;
+}
+
+// The key that the token takes the place of.
+class EntryPosition {
+ public:
+  __device__ EntryPosition(const Params& params, const std::byte* position)
+      : params_(params),
+        halves_{
+            {position, DataType::kFloat32, params.has_position},
+            {position + 4, DataType::kFloat32,
+             params.has_position && params.position_type == DataType::kInt64}},
+        keys_(Early(params.keys)) {}
+
+  __device__ void Load() {
+    bits_ = {halves_[0].LoadBits(), halves_[1].LoadBits()};
+  }
+
+  // Or -1.
+  __device__ int Resolve() const {
+    if (!halves_[0].exists()) return keys_ - 1;
+    return LoadIndex(reinterpret_cast<const std::byte*>(&bits_),
+                     halves_[1].exists() ? DataType::kInt64 : DataType::kInt32,
+                     keys_, params_.index_error);
+  }
+
+ private:
+  const Params& params_;
+  const FloatPlace halves_[2];
+  const int keys_;
+  uint2 bits_;
+};
+
+// Joins the warps' partials, and then in the cluster's first block the blocks'.
+// A warp takes a head, and a lane a few columns.
+template <DataType kType, int kLines>
+class Joiner {
+ public:
+  __device__ Joiner(const Params& params, std::byte* partials, int heads,
+                    std::byte* output)
+      : Joiner(params, partials + min(WarpNumber(), heads - 1) * kHeadBytes,
+               WarpNumber() < heads, threadIdx.x % kWarpSize * kOwn,
+               output + threadIdx.x / kWarpSize * params.output.head) {}
+
+  // The whole cluster calls it, after each block's barrier.
+  __device__ void Finish() const {
+    if (!has_head_ && blocks_ == 1) return;
+    Partial joined = Join(0);
+    if (blocks_ > 1) {
+      if (has_head_) Send(joined);
+      SynchronizeCluster();
+      if (blockIdx.x > 0) return;
+      joined = Join(Params::kWarps);
+    }
+    if (!has_head_) return;
+    const float total = joined.scores.y;
+    const float inverse = total == 0 && zeroes_ ? 0 : __fdividef(1, total);
+#pragma unroll
+    for (int i = 0; i < kOwn; ++i) output_.Store(joined.sums[i] * inverse, i);
+  }
+
+ private:
+  static constexpr int kBytes = PartialBytes(kType, kLines);
+  static constexpr int kHeadBytes = Params::kPartials * kBytes;
+  static constexpr int kOwn =
+      kLines * Params::kLineBytes / SizeOf(kType) / kWarpSize;
+  using Sums = Lanes<float, kOwn>;
+
+  struct Partial {
+    Sums sums;
+    float2 scores;  // The largest, and the total weight.
+  };
+
+  __device__ Joiner(const Params& params, std::byte* head, bool has_head,
+                    int column, std::byte* output)
+      : sums_(head + column * sizeof(float)),
+        scores_(head + kWarpSize * sizeof(Sums)),
+        output_(output + column * FloatBytes(params.output_type),
+                params.output_type, column < params.head_size),
+        has_head_(Early<uint32_t>(has_head)),
+        zeroes_(Early<uint32_t>(params.zero_masked_rows)),
+        blocks_(Early(gridDim.x)) {
+    if (!has_head || blocks_ == 1) return;
+    for (int i = blocks_; i < Params::kMaxClusterBlocks; ++i) {
+      sums_.Store(Sums{}, (Params::kWarps + i) * kBytes);
+      scores_.Store(float2{-INFINITY, 0}, (Params::kWarps + i) * kBytes);
+    }
+  }
+
+  __device__ void Send(const Partial& partial) const {
+    const int own = (Params::kWarps + blockIdx.x) * kBytes;
+#pragma unroll
+    for (int i = 0; i < kOwn; ++i)
+      StoreInFirstBlock(sums_.address() + own + i * 4, partial.sums[i]);
+    StoreInFirstBlock(scores_.address() + own, partial.scores.x);
+    StoreInFirstBlock(scores_.address() + own + 4, partial.scores.y);
+  }
+
+  __device__ Partial Join(int first) const {
+    Partial parts[Params::kWarps];
+#pragma unroll
+    for (int i = 0; i < Params::kWarps; ++i) {
+      parts[i] = {sums_.Load<Sums>((first + i) * kBytes),
+                  scores_.Load<float2>((first + i) * kBytes)};
+    }
+    const auto larger = [&](int i) {
+      return fmaxf(parts[i].scores.x, parts[i + 1].scores.x);
+    };
+    static_assert(Params::kWarps == 8);
+    Partial joined = {.scores = {fmaxf(fmaxf(larger(0), larger(2)),
+                                       fmaxf(larger(4), larger(6)))}};
+#pragma unroll
+    for (const Partial& part : parts) {
+      const float weight = SoftmaxWeight(part.scores.x, joined.scores.x);
+      joined.scores.y += weight * part.scores.y;
+#pragma unroll
+      for (int i = 0; i < kOwn; ++i) joined.sums[i] += weight * part.sums[i];
+    }
+    return joined;
+  }
+
+  const SharedPlace sums_;
+  const SharedPlace scores_;
+  const FloatPlace output_;
+  const uint32_t has_head_;
+  const uint32_t zeroes_;
+  const int blocks_;
+};
+
+template <MmaMode kMode, int kLines, bool kLoops>
+__global__ void __launch_bounds__(kThreads)
+    AttendToCache(const std::byte* query, const std::byte* key,
+                  const std::byte* value, const std::byte* past_keys,
+                  const std::byte* past_values, const std::byte* cos,
+                  const std::byte* sin, const std::byte* position,
+                  const std::byte* mask, std::byte* present_keys,
+                  std::byte* present_values, std::byte* output,
+                  const __grid_constant__ Params params) {
+  using Warp = CacheWarp<kMode, kLines, kLoops>;
+  constexpr DataType kType = ElementTypeOf(kMode);
+  extern __shared__ __align__(16) std::byte partials[];
+  __shared__ Token<kLines> token;
+  __shared__ typename Warp::Mask masks[Params::kWarps];
+  if (params.caches_are_idle) ReleaseSuccessor();
+
+  const int warp_number = threadIdx.x / kWarpSize;
+  const int kv_head = blockIdx.y / params.clusters_per_kv_head;
+  const int earlier_heads =
+      blockIdx.y % params.clusters_per_kv_head * params.block_heads;
+  const int head = kv_head * params.heads_per_kv_head + earlier_heads;
+  const int heads =
+      min(params.block_heads, params.heads_per_kv_head - earlier_heads);
+  const auto& [keys, values] = params.caches;
+  Warp warp(params,
+            {past_keys + OffsetOf(keys.past, kv_head),
+             present_keys + OffsetOf(keys.present, kv_head)},
+            {past_values + OffsetOf(values.past, kv_head),
+             present_values + OffsetOf(values.present, kv_head)},
+            earlier_heads == 0, heads, token, masks[warp_number],
+            partials + warp_number * PartialBytes(kType, kLines));
+  TokenStager<kType, kLines> stager(
+      params,
+      {key + OffsetOf(keys.entry, kv_head),
+       value + OffsetOf(values.entry, kv_head),
+       query + OffsetOf(params.query, head), cos + OffsetOf(params.cos, 0),
+       sin + OffsetOf(params.sin, 0)},
+      heads, token);
+  EntryPosition entry(params, position + OffsetOf(params.position, 0));
+  const Joiner<kType, kLines> joiner(params, partials, heads,
+                                     output + OffsetOf(params.output, head));
+  if (gridDim.x > 1) AwaitClusterStart();
+  mask += OffsetOf(params.mask, head);
+  int first_key = (warp_number * gridDim.x + blockIdx.x) * Warp::kKeys;
+  if (!params.caches_are_idle) {
+    AwaitEarlierWork();
+    ReleaseSuccessor();
+  }
+  warp.Load(first_key);
+  const FloatPlace first_mask = warp.MaskPlace(mask);
+
+  AwaitEarlierWork();
+  stager.Load();
+  const uint32_t mask_bits = first_mask.LoadBits();
+  entry.Load();
+  stager.Stage();
+  warp.StageMask(first_mask, mask_bits);
+  const int entry_key = entry.Resolve();
+  __syncthreads();
+  while (true) {
+    warp.Enter(entry_key);
+    warp.Attend();
+    first_key += Params::kWarps * gridDim.x * Warp::kKeys;
+    if (!kLoops || first_key >= params.keys) break;
+    __syncwarp();
+    warp.Load(first_key);
+    const FloatPlace place = warp.MaskPlace(mask);
+    warp.StageMask(place, place.LoadBits());
+    __syncwarp();
+  }
+  warp.Share();
+  __syncthreads();
+  // The block that copied that key, and a warp that seldom has a head to join.
+  if (warp_number == Params::kWarps - 1 &&
+      (entry_key / Warp::kKeys & (gridDim.x - 1)) == blockIdx.x)
+    warp.StoreEntry(token, entry_key);
+  joiner.Finish();
+}
+
+template <MmaMode kMode, bool kLoops>
+CachedAttentionKernel KernelFor(int lines) {
+  if constexpr (ElementTypeOf(kMode) == DataType::kFloat32) {
+    if (lines == 4) return AttendToCache<kMode, 4, kLoops>;
+  }
+  return lines == 1 ? AttendToCache<kMode, 1, kLoops>
+                    : AttendToCache<kMode, 2, kLoops>;
+}
+
+template <MmaMode kMode>
+CachedAttentionKernel KernelFor(int lines, bool loops) {
+  return loops ? KernelFor<kMode, true>(lines) : KernelFor<kMode, false>(lines);
+}
+
+}  // namespace
+
+CachedAttentionKernel CachedAttentionKernelFor(DataType type, int lines,
+                                               bool loops) {
+  using enum MmaMode;
+  if (type == DataType::kFloat16) return KernelFor<kFloat16>(lines, loops);
+  if (type == DataType::kBFloat16) return KernelFor<kBFloat16>(lines, loops);
+  return KernelFor<kSplitTf32>(lines, loops);
+}
+
+}  // namespace graphlease::kernels

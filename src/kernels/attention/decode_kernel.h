@@ -1,0 +1,98 @@
+// Attention of one token over a cache. A cluster takes one key/value head with
+// the query heads that share it, and its blocks and warps share out the keys.
+
+#ifndef GRAPHLEASE_SRC_KERNELS_ATTENTION_DECODE_KERNEL_H_
+#define GRAPHLEASE_SRC_KERNELS_ATTENTION_DECODE_KERNEL_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "src/tensor/data_type.h"
+
+namespace graphlease::kernels {
+
+struct CachedAttentionParams {
+  static constexpr int kWarps = 8;
+  static constexpr int kMaxBlockHeads = 8;
+  static constexpr int kMaxClusterBlocks = kWarps;
+  // Each warp's, each block's, and one that spreads the heads over the banks.
+  static constexpr int kPartials = kWarps + kMaxClusterBlocks + 1;
+  // A head is held as one, two or four lines.
+  static constexpr int kLineBytes = 128;
+
+  static constexpr int KeysPerWarp(int lines) { return lines == 1 ? 32 : 16; }
+
+  // In bytes. Only caches and the mask have keys. In the sines and cosines,
+  // `head` leads to a pair's second member and `key` to the next pair.
+  struct Tensor {
+    int64_t start;
+    int64_t batch;
+    int64_t head;
+    int64_t key;
+  };
+
+  struct Cache {
+    Tensor entry;
+    Tensor past;
+    Tensor present;
+    // Otherwise `past` is `present` itself.
+    bool copies;
+  };
+
+  Tensor query;
+  Cache caches[2];  // Keys, values.
+  Tensor cos;
+  Tensor sin;
+  Tensor position;
+  Tensor mask;
+  Tensor output;
+  int32_t* index_error;
+  int heads_per_kv_head;
+  // How many clusters those are shared out to, and how many each gets.
+  int clusters_per_kv_head;
+  int block_heads;
+  int head_size;
+  int keys;
+  int past_keys;
+  // Rotated pair p is the elements p * pair_step and pair_distance after it.
+  int pairs;
+  int pair_step;
+  int pair_distance;
+  float scale;
+  DataType cos_type;
+  DataType sin_type;
+  DataType position_type;
+  DataType mask_type;
+  DataType output_type;
+  bool has_position;
+  bool has_mask;
+  bool zero_masked_rows;
+  bool caches_are_idle;
+  // Whether all keys and values of the caches start at multiples of 16 bytes.
+  bool aligned;
+};
+
+// What a warp or a block has found for one head: the weighted sums of the
+// values, the largest score and the total weight, padded.
+constexpr int PartialBytes(DataType type, int lines) {
+  return (lines * CachedAttentionParams::kLineBytes / SizeOf(type) + 4) *
+         static_cast<int>(sizeof(float));
+}
+
+// The grid is (a cluster, kv_heads * clusters_per_kv_head, batch). For each of
+// a block's heads, its shared memory has kPartials.
+using CachedAttentionKernel = void (*)(
+    const std::byte* query, const std::byte* key, const std::byte* value,
+    const std::byte* past_keys, const std::byte* past_values,
+    const std::byte* cos, const std::byte* sin, const std::byte* position,
+    const std::byte* mask, std::byte* present_keys, std::byte* present_values,
+    std::byte* output, CachedAttentionParams params);
+
+// One that does not loop answers sooner. It needs aligned caches, and warps
+// that hold all keys at once.
+CachedAttentionKernel CachedAttentionKernelFor(DataType type, int lines,
+                                               bool loops);
+
+}  // namespace graphlease::kernels
+
+#endif  // GRAPHLEASE_SRC_KERNELS_ATTENTION_DECODE_KERNEL_H_

@@ -1,0 +1,60 @@
+#include "src/kernels/image/im2col.h"
+
+#include <cstddef>
+
+#include "src/base/status_macros.h"
+#include "src/kernels/image/im2col_kernel.h"
+#include "src/kernels/launch/launch_shapes.h"
+#include "src/kernels/launch/traversal.h"
+
+namespace graphlease::kernels {
+
+int64_t WholeChunks(int64_t count, DataType type) {
+  const int64_t per_chunk = kChunkBytes / SizeOf(type);
+  return DivideRoundingUp(count, per_chunk) * per_chunk;
+}
+
+ImageWindows WindowsOf(const Layout& image, const Window& window,
+                       const Dims& output) {
+  const auto axis_of = [&](size_t i) {
+    return ImageWindows::Axis{static_cast<int>(image.dims[i + 1]),
+                              static_cast<int>(output[i + 1]),
+                              static_cast<int>(window[i].taps),
+                              static_cast<int>(window[i].stride),
+                              static_cast<int>(window[i].dilation),
+                              static_cast<int>(window[i].pad_before)};
+  };
+  return {static_cast<int>(image.dims[0]),
+          window.size() == 2 ? axis_of(0) : ImageWindows::Axis(),
+          axis_of(window.size() - 1),
+          static_cast<int>(image.dims.back() * SizeOf(image.type))};
+}
+
+absl::StatusOr<Input> GatherWindows(Recorder& recorder, const Input& image,
+                                    const Window& window, const Dims& output) {
+  const Layout& layout = image.layout;
+  const int size = SizeOf(layout.type);
+  int64_t row = layout.dims.back();
+  for (const WindowAxis& axis : window) row *= axis.taps;
+  Dims dims = output;
+  dims.back() = WholeChunks(row, layout.type);
+  const size_t bytes = ElementCount(dims) * size;
+  GL_ASSIGN_OR_RETURN(std::byte* const scratch,
+                      recorder.Scratch<std::byte>(bytes));
+  const WindowMatrixParams params = {
+      .chunks = static_cast<int>(bytes / kChunkBytes),
+      .chunks_per_row = static_cast<int>(dims.back() * size / kChunkBytes),
+      .windows = WindowsOf(layout, window, output),
+      .start = ByteOffset(layout),
+      .image_stride = ByteStride(layout, 0),
+      .row_stride = ByteStride(layout, 1),
+      .column_stride = ByteStride(layout, -2),
+      .channel_stride = ByteStride(layout, -1)};
+  GL_ASSIGN_OR_RETURN(const LaunchShape shape, FlatShape(params.chunks));
+  GL_RETURN_IF_ERROR(recorder.Launch(
+      "gather windows", WindowMatrixKernelFor(layout.type), shape, image.buffer,
+      Out<std::byte>(scratch, bytes), params));
+  return Input{{scratch, bytes}, DenseLayout(layout.type, dims)};
+}
+
+}  // namespace graphlease::kernels

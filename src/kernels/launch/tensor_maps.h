@@ -1,0 +1,47 @@
+// What the launchers of the warpgroup kernels share.
+
+#ifndef GRAPHLEASE_SRC_KERNELS_LAUNCH_TENSOR_MAPS_H_
+#define GRAPHLEASE_SRC_KERNELS_LAUNCH_TENSOR_MAPS_H_
+
+#include <cuda.h>
+
+#include <cstddef>
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "src/core/cuda/device_traits.h"
+#include "src/kernels/device/image_windows.h"
+
+namespace graphlease::kernels {
+
+// Later architectures dropped the instructions.
+inline bool HasWarpgroups(const internal::DeviceTraits& device) {
+  return device.architecture == 90;
+}
+
+// A matrix of 16-bit elements as runs of adjacent ones, and the box that one
+// copy takes from it.
+struct MappedMatrix {
+  // This and the pitch are multiples of 16 bytes.
+  const std::byte* first;
+  int64_t pitch_bytes;
+  int64_t run_length;
+  int64_t runs;
+  // 16, 32 or 64. The copy swizzles runs of this length.
+  int box_run_length;
+  int box_runs;
+};
+
+absl::StatusOr<CUtensorMap> MakeTensorMap(const MappedMatrix& matrix);
+
+// Whether the strides, pads and taps fit the fields of a tensor map.
+bool CanMap(const ImageWindows& windows);
+
+// One copy takes the same tap and channels of `box_windows` windows.
+absl::StatusOr<CUtensorMap> MakeTensorMap(const void* images,
+                                          const ImageWindows& windows,
+                                          int box_channels, int box_windows);
+
+}  // namespace graphlease::kernels
+
+#endif  // GRAPHLEASE_SRC_KERNELS_LAUNCH_TENSOR_MAPS_H_

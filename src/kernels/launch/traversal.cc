@@ -1,0 +1,75 @@
+#include "src/kernels/launch/traversal.h"
+
+namespace graphlease::kernels {
+namespace {
+
+// Whether a step along `outer` lands just past the end of `inner`.
+bool Continues(const Traversal::Axis& outer, const Traversal::Axis& inner) {
+  for (int i = 0; i < Traversal::kMaxOperands; ++i) {
+    if (outer.strides[i] != inner.extent * inner.strides[i]) return false;
+  }
+  return true;
+}
+
+}  // namespace
+
+bool HasAlignedRows(Recorder& recorder, const In<std::byte>& buffer,
+                    const Layout& layout, int bytes) {
+  if (layout.strides.back() != 1 || ByteOffset(layout) % bytes != 0)
+    return false;
+  for (int axis = 0; axis + 1 < std::ssize(layout.dims); ++axis) {
+    if (layout.dims[axis] > 1 && ByteStride(layout, axis) % bytes != 0)
+      return false;
+  }
+  return recorder.IsAligned(buffer, bytes);
+}
+
+Layout RepeatRow(const Layout& vector, const Dims& dims) {
+  Layout layout = {vector.type, vector.offset, dims, Dims(dims.size(), 0)};
+  layout.strides.back() = vector.strides[0];
+  return layout;
+}
+
+Traversal::Traversal(const Dims& dims) {
+  for (const int64_t extent : dims) axes_.push_back({extent});
+}
+
+void Traversal::Set(int operand, const Layout& layout) {
+  starts_[operand] = ByteOffset(layout);
+  for (int axis = 0; axis < std::ssize(axes_); ++axis) {
+    axes_[axis].strides[operand] = ByteStride(layout, axis);
+  }
+}
+
+void Traversal::Merge() {
+  size_t kept = 0;
+  for (Axis axis : axes_) {
+    if (axis.extent == 1) continue;
+    if (kept > 0 && Continues(axes_[kept - 1], axis))
+      axis.extent *= axes_[--kept].extent;
+    axes_[kept++] = axis;
+  }
+  axes_.resize(kept);
+}
+
+Traversal::Axis Traversal::PopInnermost() {
+  if (axes_.empty()) return {};
+  const Axis axis = axes_.back();
+  axes_.pop_back();
+  return axis;
+}
+
+bool Traversal::IsAligned(int operand, int bytes) const {
+  return starts_[operand] % bytes == 0 &&
+         std::all_of(axes_.begin(), axes_.end(), [&](const Axis& axis) {
+           return axis.strides[operand] % bytes == 0;
+         });
+}
+
+int64_t Traversal::count() const {
+  int64_t count = 1;
+  for (const Axis& axis : axes_) count *= axis.extent;
+  return count;
+}
+
+}  // namespace graphlease::kernels

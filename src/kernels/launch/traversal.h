@@ -1,0 +1,87 @@
+// Turns the layouts of tensors that are walked together into an Indexer.
+
+#ifndef GRAPHLEASE_SRC_KERNELS_LAUNCH_TRAVERSAL_H_
+#define GRAPHLEASE_SRC_KERNELS_LAUNCH_TRAVERSAL_H_
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+#include "absl/container/inlined_vector.h"
+#include "graphlease/recorder.h"
+#include "src/kernels/device/indexer.h"
+#include "src/kernels/launch/tensor.h"
+
+namespace graphlease::kernels {
+
+inline int64_t ByteOffset(const Layout& layout) {
+  return layout.offset * SizeOf(layout.type);
+}
+
+// A negative axis counts from the end.
+inline int64_t ByteStride(const Layout& layout, int axis) {
+  return layout.strides[axis < 0 ? axis + layout.strides.size() : axis] *
+         SizeOf(layout.type);
+}
+
+// Whether every row has adjacent elements and starts at a multiple of `bytes`.
+// After a yes, a replay insists on that alignment.
+bool HasAlignedRows(Recorder& recorder, const In<std::byte>& buffer,
+                    const Layout& layout, int bytes);
+
+// A vector as every row of a tensor of `dims`.
+Layout RepeatRow(const Layout& vector, const Dims& dims);
+
+// Its layouts must have passed Checker, and none of its extents may be zero.
+class Traversal {
+ public:
+  static constexpr int kMaxOperands = 8;
+  // In bytes.
+  using PerOperand = std::array<int64_t, kMaxOperands>;
+
+  struct Axis {
+    int64_t extent = 1;
+    PerOperand strides = {};
+  };
+
+  explicit Traversal(const Dims& dims);
+
+  // The layout's leading dims are the traversal's. An operand that is never set
+  // stays at offset zero.
+  void Set(int operand, const Layout& layout);
+
+  // Visits the same elements in the same order with the fewest axes. Call it
+  // after the last Set().
+  void Merge();
+
+  // With no axis left, this gives one of extent 1.
+  Axis PopInnermost();
+  void PushInnermost(const Axis& axis) { axes_.push_back(axis); }
+
+  // Whether all of the operand's offsets are multiples of `bytes`.
+  bool IsAligned(int operand, int bytes) const;
+
+  int64_t count() const;
+
+  template <int kOperands>
+  void Fill(Indexer<kOperands>& indexer) const {
+    static_assert(kOperands <= kMaxOperands);
+    indexer.rank = static_cast<int>(axes_.size());
+    std::copy_n(starts_.begin(), kOperands, indexer.starts);
+    for (int i = 0; i < indexer.rank; ++i) {
+      const Axis& axis = axes_[indexer.rank - 1 - i];
+      indexer.axes[i].extent = axis.extent;
+      std::copy_n(axis.strides.begin(), kOperands, indexer.axes[i].strides);
+    }
+  }
+
+ private:
+  PerOperand starts_ = {};
+  // Outermost first.
+  absl::InlinedVector<Axis, kMaxAxes> axes_;
+};
+
+}  // namespace graphlease::kernels
+
+#endif  // GRAPHLEASE_SRC_KERNELS_LAUNCH_TRAVERSAL_H_

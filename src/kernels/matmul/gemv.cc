@@ -1,0 +1,219 @@
+#include "src/kernels/matmul/gemv.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "src/base/status_macros.h"
+#include "src/core/recorder/library_support.h"
+#include "src/kernels/device/indexer.h"
+#include "src/kernels/launch/checks.h"
+#include "src/kernels/launch/launch_shapes.h"
+#include "src/kernels/launch/traversal.h"
+#include "src/kernels/matmul/gemv_kernel.h"
+#include "src/kernels/matmul/paths.h"
+
+namespace graphlease::kernels {
+namespace {
+
+using Params = RowProductParams;
+
+absl::Status CheckOperands(const Checker& checker, const RowProduct& product,
+                           const RowProduct::Norm& norm) {
+  constexpr auto kFloat = Expected::Kind::kFloat;
+  GL_RETURN_IF_ERROR(
+      checker.Check("a", product.a, {.kind = kFloat, .rank = 2}));
+  GL_RETURN_IF_ERROR(
+      checker.Check("b", product.b, {.kind = kFloat, .rank = 2}));
+  const int64_t m = product.a.layout.dims[0];
+  const int64_t k = product.b.layout.dims[0];
+  const int64_t n = product.b.layout.dims[1];
+  const int64_t parts = product.gating == Gating::kNone ? 1 : 2;
+  if (m > kMaxProductRows || k == 0 || std::max(k, n) > kMaxRowProductExtent ||
+      n % parts != 0) {
+    return checker.Refuse(
+        "it takes up to 8 rows, 1 to 2^28 terms, up to 2^28 columns, and an "
+        "even number of those for gating");
+  }
+  const DataType type = product.b.layout.type;
+  if (product.norm.has_value() && !NormalizedRowsFit(m, k, SizeOf(type)))
+    return checker.Refuse("the rows are too long to be normalized in it");
+
+  bool has_gaps = false;
+  const auto check = [&](const char* name, const auto& tensor, const Dims& dims,
+                         std::optional<DataType> exact = std::nullopt) {
+    GL_RETURN_IF_ERROR(checker.Check(
+        name, tensor, {.kind = kFloat, .type = exact, .dims = dims}));
+    has_gaps |= dims.back() > 1 && tensor.layout.strides.back() != 1;
+    return absl::OkStatus();
+  };
+  GL_RETURN_IF_ERROR(check("a", product.a, {m, k},
+                           product.norm ? product.a.layout.type : type));
+  if (norm.scale) GL_RETURN_IF_ERROR(check("scale", *norm.scale, {k}));
+  if (norm.shift) GL_RETURN_IF_ERROR(check("shift", *norm.shift, {k}));
+  if (product.bias) GL_RETURN_IF_ERROR(check("bias", *product.bias, {n}));
+  if (product.residual)
+    GL_RETURN_IF_ERROR(check("residual", *product.residual, {m, n}));
+  GL_RETURN_IF_ERROR(check("output", product.output, {m, n / parts}));
+  return has_gaps ? checker.Refuse("all but `b` need a last stride of one")
+                  : absl::OkStatus();
+}
+
+Params::Operand OperandOf(const Layout& layout) {
+  return {ByteOffset(layout),
+          layout.dims.size() == 2 ? ByteStride(layout, 0) : 0, layout.type,
+          true};
+}
+
+Params::Operand OperandOf(const std::optional<Input>& input) {
+  return input.has_value() ? OperandOf(input->layout) : Params::Operand{};
+}
+
+WeightAccess ChooseAccess(Recorder& recorder, const RowProduct& product,
+                          const RowProduct::Norm& norm) {
+  const auto is_aligned = [&](const std::optional<Input>& input) {
+    return !input.has_value() ||
+           HasAlignedRows(recorder, input->buffer, input->layout, kChunkBytes);
+  };
+  const Layout& b = product.b.layout;
+  const int size = SizeOf(b.type);
+  if (b.dims[0] * size % kChunkBytes != 0 || !is_aligned(product.a) ||
+      !is_aligned(norm.scale) || !is_aligned(norm.shift))
+    return WeightAccess::kElements;
+  const Layout columns = {
+      b.type, b.offset, {b.dims[1], b.dims[0]}, {b.strides[1], b.strides[0]}};
+  if (HasAlignedRows(recorder, product.b.buffer, columns, kChunkBytes))
+    return WeightAccess::kDownColumns;
+  return product.gating == Gating::kNone && b.dims[1] % 2 == 0 &&
+                 HasAlignedRows(recorder, product.b.buffer, b, 2 * size)
+             ? WeightAccess::kAlongRows
+             : WeightAccess::kElements;
+}
+
+void PairColumns(Gating gating, Params& params) {
+  params.gated = gating != Gating::kNone;
+  params.pairs = (params.columns + 1) / 2;
+  params.pair_step = params.gated ? 1 : 2;
+  params.pair_starts[gating == Gating::kSecondHalf ? 0 : 1] =
+      params.gated ? params.pairs : 1;
+}
+
+int64_t ShareCount(const Params& params) {
+  return DivideRoundingUp(int64_t{params.k} * SizeOf(params.b.type),
+                          Params::kShareBytes);
+}
+
+// The warps that it takes to hold all rows while they are normalized.
+int64_t NormWarps(const Params& params) {
+  return params.normalizes
+             ? params.m * DivideRoundingUp(params.k, int64_t{kWarpSize} *
+                                                         Params::kHeldElements)
+             : 0;
+}
+
+struct Blocks {
+  int64_t count = 0;
+  int warps = 0;
+  bool loops = false;
+};
+
+// A block for each tile, with warps that hold all of k and of the rows, unless
+// many would have to wait for room on the device.
+std::optional<Blocks> BlocksForOneRound(const Params& params, int64_t tiles,
+                                        int64_t multiprocessors) {
+  // What a multiprocessor has registers for.
+  constexpr int kResidentWarps = 24;
+  const auto warps = std::max<int64_t>(
+      {ShareCount(params), NormWarps(params), (params.m + 1) / 2});
+  // Small blocks overlap, so that a second wave of them costs little.
+  const int waves = warps <= Params::kMaxWarps / 2 ? 2 : 1;
+  if (warps > Params::kMaxWarps ||
+      tiles > waves * multiprocessors * (kResidentWarps / warps))
+    return std::nullopt;
+  return Blocks{tiles, static_cast<int>(warps)};
+}
+
+// No more than run at once, so that few repeat the norm. They take k in equal
+// rounds.
+Blocks LoopingBlocks(const Params& params, int64_t tiles,
+                     int64_t multiprocessors) {
+  // Of two blocks on a multiprocessor, one loads while the other sums.
+  const int most_warps =
+      Params::kMaxWarps / (tiles >= 2 * multiprocessors ? 2 : 1);
+  const int64_t shares = ShareCount(params);
+  const int64_t rounds = DivideRoundingUp(shares, most_warps);
+  const int warps = std::max(static_cast<int>(DivideRoundingUp(shares, rounds)),
+                             params.normalizes ? params.m : (params.m + 1) / 2);
+  return {std::min(tiles, multiprocessors * (Params::kMaxWarps / warps)), warps,
+          true};
+}
+
+// Returns its size.
+int LayOutSharedMemory(bool loops, Params& params) {
+  // A warp finishes two rows, even if the second is not there.
+  params.sums_bytes =
+      (params.m + 1) / 2 * 2 * 2 * Params::kTilePairs * Params::kSumsBytes;
+  const int sums = (loops ? 2 : 1) * params.sums_bytes;
+  if (!params.normalizes) return sums;
+  // An odd number of steps spreads the rows over the banks.
+  const int steps = static_cast<int>(DivideRoundingUp(
+      params.k * SizeOf(params.b.type) + kChunkBytes, Params::kStepBytes));
+  const int vector = loops ? (params.k + 3) / 4 * 4 * int{sizeof(float)} : 0;
+  params.scale_start = sums;
+  params.shift_start = sums + vector;
+  params.rows_start = sums + 2 * vector;
+  params.rows_pitch = (steps | 1) * Params::kStepBytes;
+  return params.rows_start + params.m * params.rows_pitch;
+}
+
+}  // namespace
+
+absl::Status Launch(Recorder& recorder, const RowProduct& product) {
+  const RowProduct::Norm norm = product.norm.value_or(RowProduct::Norm());
+  GL_RETURN_IF_ERROR(
+      CheckOperands(Checker(recorder, "row product"), product, norm));
+  if (ElementCount(product.output.layout.dims) == 0) return absl::OkStatus();
+
+  const Layout& b = product.b.layout;
+  Params params = {.a = OperandOf(product.a.layout),
+                   .scale = OperandOf(norm.scale),
+                   .shift = OperandOf(norm.shift),
+                   .b = OperandOf(b),
+                   .bias = OperandOf(product.bias),
+                   .residual = OperandOf(product.residual),
+                   .output = OperandOf(product.output.layout),
+                   .b_column_stride = ByteStride(b, 1),
+                   .m = static_cast<int>(product.a.layout.dims[0]),
+                   .k = static_cast<int>(b.dims[0]),
+                   .columns = static_cast<int>(b.dims[1]),
+                   .alpha = product.alpha,
+                   .activation = product.activation,
+                   .normalizes = product.norm.has_value(),
+                   .subtract_mean = norm.subtract_mean,
+                   .epsilon = norm.epsilon,
+                   .inverse_k = 1 / static_cast<float>(b.dims[0])};
+  PairColumns(product.gating, params);
+  const WeightAccess access = ChooseAccess(recorder, product, norm);
+  const int64_t tiles = DivideRoundingUp(params.pairs, Params::kTilePairs);
+  const int64_t multiprocessors = internal::DeviceOf(recorder).multiprocessors;
+  std::optional<Blocks> one_round;
+  if (access != WeightAccess::kElements)
+    one_round = BlocksForOneRound(params, tiles, multiprocessors);
+  const Blocks blocks = one_round.has_value()
+                            ? *one_round
+                            : LoopingBlocks(params, tiles, multiprocessors);
+  params.warps_per_row = std::max(blocks.warps / params.m, 1);
+  const LaunchShape shape = {.grid = dim3(blocks.count),
+                             .block = dim3(blocks.warps * kWarpSize),
+                             .shared_bytes = static_cast<size_t>(
+                                 LayOutSharedMemory(blocks.loops, params)),
+                             .waits_on_predecessor = true};
+  return recorder.Launch(
+      "row_product", RowProductKernelFor(b.type, access, blocks.loops), shape,
+      product.a.buffer, BufferOf(norm.scale), BufferOf(norm.shift),
+      product.b.buffer, BufferOf(product.bias), BufferOf(product.residual),
+      product.output.buffer, params);
+}
+
+}  // namespace graphlease::kernels

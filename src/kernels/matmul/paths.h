@@ -1,0 +1,75 @@
+// The ways to compute a MatMul, which Launch() chooses among. Each takes one
+// that has passed its checks and whose output is not empty.
+
+#ifndef GRAPHLEASE_SRC_KERNELS_MATMUL_PATHS_H_
+#define GRAPHLEASE_SRC_KERNELS_MATMUL_PATHS_H_
+
+#include <cstdint>
+#include <optional>
+
+#include "absl/status/status.h"
+#include "graphlease/recorder.h"
+#include "src/kernels/launch/checks.h"
+#include "src/kernels/matmul/matmul.h"
+#include "src/kernels/matmul/sm80_tiling.h"
+#include "src/kernels/matmul/sm90_tiling.h"
+#include "src/ops/cublas_product.h"
+
+namespace graphlease::kernels {
+
+inline Dims BatchDims(const Layout& layout) {
+  return Leading(layout.dims, layout.dims.size() - 2);
+}
+
+inline int64_t RowCount(const Layout& layout) { return layout.dims.end()[-2]; }
+
+// Slow, and takes any layout.
+absl::Status LaunchGeneral(Recorder& recorder, const MatMul& matmul);
+
+// The product's extents and storage, without addresses or activation. Empty if
+// a layout is not a batch of matrices with adjacent elements, or k is zero.
+std::optional<ops::internal::Product> ProductOf(const MatMul& matmul);
+
+// Whether cuBLASLt's own epilogue will not do for the activation.
+bool NeedsActivationKernel(const MatMul& matmul);
+
+// Stages bindings. kUnimplemented if cuBLASLt has no kernel for the product.
+absl::Status LaunchOnCublas(Recorder& recorder, const MatMul& matmul,
+                            ops::internal::Product product);
+
+MatMulProblem ProblemOf(const MatMul& matmul,
+                        const ops::internal::Product& product);
+
+// Whether the tiled kernel can read a and b. After a yes, a replay insists on
+// their alignment.
+bool SuitsTiles(Recorder& recorder, const MatMul& matmul,
+                const ops::internal::Product& product);
+
+struct TiledLaunch {
+  LaunchShape shape;
+  TiledMatMulParams params;
+};
+
+// `tiling` is one of the problem's candidates.
+TiledLaunch TiledLaunchOf(Recorder& recorder, const MatMul& matmul,
+                          const ops::internal::Product& product,
+                          const MatMulTiling& tiling);
+absl::Status LaunchTiled(Recorder& recorder, const MatMul& matmul,
+                         const ops::internal::Product& product,
+                         const MatMulTiling& tiling);
+
+// Whether the warpgroup kernel can read and write the tensors. After a yes, a
+// replay insists on their alignment.
+bool SuitsWarpgroups(Recorder& recorder, const MatMul& matmul,
+                     const ops::internal::Product& product);
+
+// `tiling` is one of the problem's candidates. With `windows`, a starts where
+// their images do.
+absl::Status LaunchOnWarpgroups(Recorder& recorder, const MatMul& matmul,
+                                const ops::internal::Product& product,
+                                const WarpgroupTiling& tiling,
+                                const ImageWindows& windows = {});
+
+}  // namespace graphlease::kernels
+
+#endif  // GRAPHLEASE_SRC_KERNELS_MATMUL_PATHS_H_

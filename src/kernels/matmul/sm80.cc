@@ -1,0 +1,116 @@
+#include "src/kernels/matmul/sm80_kernel.h"
+
+#include <cstddef>
+#include <cstdint>
+
+#include "src/kernels/launch/launch_shapes.h"
+#include "src/kernels/launch/traversal.h"
+#include "src/kernels/matmul/paths.h"
+
+namespace graphlease::kernels {
+namespace {
+
+using ops::internal::Product;
+using ops::internal::Storage;
+
+TiledMatMulParams::Matrix MatrixOf(const Layout& layout,
+                                   const Storage& storage) {
+  const int64_t size = SizeOf(layout.type);
+  return {ByteOffset(layout), storage.pitch * size,
+          storage.batch_stride * size};
+}
+
+// Whether each of its runs of adjacent elements starts at a multiple of
+// `bytes`.
+template <typename Tensor>
+bool HasAlignedRuns(Recorder& recorder, const Tensor& tensor,
+                    const Storage& storage, int64_t runs, int bytes) {
+  const auto [start, pitch, batch_stride] = MatrixOf(tensor.layout, storage);
+  return (start | batch_stride | (runs > 1 ? pitch : 0)) % bytes == 0 &&
+         recorder.IsAligned(tensor.buffer, bytes);
+}
+
+bool HasWholeQuads(Recorder& recorder, const MatMul& matmul,
+                   const Product& product) {
+  const int bytes = 4 * SizeOf(product.type);
+  return product.n % 4 == 0 &&
+         HasAlignedRuns(recorder, matmul.output, product.out_storage, product.m,
+                        bytes) &&
+         (!matmul.bias.has_value() ||
+          HasAlignedRuns(recorder, *matmul.bias, {}, 1, bytes)) &&
+         (!matmul.residual.has_value() ||
+          HasAlignedRuns(recorder, *matmul.residual, product.residual_storage,
+                         product.m, bytes));
+}
+
+}  // namespace
+
+MatMulProblem ProblemOf(const MatMul& matmul, const Product& product) {
+  return {.type = product.type,
+          .allow_tf32 = product.allow_tf32,
+          .b_transposed = product.b_storage.transposed,
+          .separate_activation = NeedsActivationKernel(matmul),
+          .batch = product.batch,
+          .m = product.m,
+          .n = product.n,
+          .k = product.k};
+}
+
+bool SuitsTiles(Recorder& recorder, const MatMul& matmul,
+                const Product& product) {
+  const int64_t b_runs = product.b_storage.transposed ? product.n : product.k;
+  return !product.a_storage.transposed &&
+         HasAlignedRuns(recorder, matmul.a, product.a_storage, product.m,
+                        kChunkBytes) &&
+         HasAlignedRuns(recorder, matmul.b, product.b_storage, b_runs,
+                        kChunkBytes);
+}
+
+TiledLaunch TiledLaunchOf(Recorder& recorder, const MatMul& matmul,
+                          const Product& product, const MatMulTiling& tiling) {
+  const MatMulProblem problem = ProblemOf(matmul, product);
+  TiledMatMulParams params = {
+      .a = MatrixOf(matmul.a.layout, product.a_storage),
+      .b = MatrixOf(matmul.b.layout, product.b_storage),
+      .output = MatrixOf(matmul.output.layout, product.out_storage),
+      .m = static_cast<int>(product.m),
+      .n = static_cast<int>(product.n),
+      .k = static_cast<int>(product.k),
+      .block_k = static_cast<int>(StageCount(problem, tiling) *
+                                  tiling.stage_bytes / SizeOf(product.type)),
+      .alpha = matmul.alpha,
+      .activation = matmul.activation,
+      .has_bias = matmul.bias.has_value(),
+      .has_residual = matmul.residual.has_value(),
+      .b_is_constant = matmul.b_is_constant,
+      .whole_quads = HasWholeQuads(recorder, matmul, product),
+      .tiling = tiling,
+      .shared = SharedLayoutOf(problem, tiling)};
+  if (params.has_bias) params.bias = MatrixOf(matmul.bias->layout, {});
+  if (params.has_residual) {
+    params.residual =
+        MatrixOf(matmul.residual->layout, product.residual_storage);
+  }
+  const LaunchShape shape = {
+      .grid =
+          dim3(DivideRoundingUp(product.n, tiling.columns()) * tiling.k_blocks,
+               DivideRoundingUp(product.m, tiling.rows()), product.batch),
+      .block = dim3(tiling.threads()),
+      .shared_bytes = static_cast<size_t>(params.shared.bytes),
+      .waits_on_predecessor = true,
+      .cluster = dim3(tiling.k_blocks)};
+  return {shape, params};
+}
+
+absl::Status LaunchTiled(Recorder& recorder, const MatMul& matmul,
+                         const Product& product, const MatMulTiling& tiling) {
+  const auto [shape, params] = TiledLaunchOf(recorder, matmul, product, tiling);
+  return recorder.Launch(
+      "matmul",
+      TiledMatMulKernelFor(product.type, product.allow_tf32,
+                           product.b_storage.transposed, tiling.warp_rows),
+      shape, matmul.a.buffer, matmul.b.buffer, BufferOf(matmul.bias),
+      BufferOf(matmul.residual), matmul.output.buffer, params);
+}
+
+}  // namespace graphlease::kernels

@@ -1,0 +1,158 @@
+#include "src/kernels/matmul/sm90_kernel.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "graphlease/internal/binding.h"
+#include "src/base/status_macros.h"
+#include "src/kernels/launch/launch_shapes.h"
+#include "src/kernels/launch/tensor_maps.h"
+#include "src/kernels/launch/traversal.h"
+#include "src/kernels/matmul/paths.h"
+
+namespace graphlease::kernels {
+namespace {
+
+using ops::internal::Product;
+using ops::internal::Storage;
+
+constexpr int kElementBytes = 2;
+// More would push out of the cache what is needed sooner.
+constexpr size_t kMaxUpcomingBytes = size_t{12} << 20;
+
+WarpgroupMatMulParams::Matrix MatrixOf(const Layout& layout,
+                                       const Storage& storage) {
+  return {ByteOffset(layout), storage.pitch * kElementBytes};
+}
+
+template <typename Tensor>
+bool HasAlignedRuns(Recorder& recorder, const Tensor& tensor,
+                    const Storage& storage) {
+  const auto [start, pitch] = MatrixOf(tensor.layout, storage);
+  return (start | pitch) % kChunkBytes == 0 &&
+         recorder.IsAligned(tensor.buffer, kChunkBytes);
+}
+
+// A tensor map holds an address, which a replay could not patch.
+bool NeverMoves(const Input& input) {
+  return internal::BindingAccess::Of(input.buffer).slot ==
+         internal::Binding::kUnbound;
+}
+
+absl::StatusOr<CUtensorMap> MapOf(Recorder& recorder, const Input& input,
+                                  const Storage& storage, MappedMatrix matrix) {
+  GL_ASSIGN_OR_RETURN(const void* const first, Stage(recorder, input));
+  matrix.first = static_cast<const std::byte*>(first);
+  matrix.pitch_bytes = storage.pitch * kElementBytes;
+  return MakeTensorMap(matrix);
+}
+
+absl::Status MapOperands(Recorder& recorder, const MatMul& matmul,
+                         const Product& product,
+                         WarpgroupMatMulParams& params) {
+  constexpr int kDepth = WarpgroupTiling::kStageDepth;
+  const WarpgroupTiling& tiling = params.tiling;
+  if (params.windows.images > 0) {
+    GL_ASSIGN_OR_RETURN(const void* const images, Stage(recorder, matmul.a));
+    GL_ASSIGN_OR_RETURN(
+        params.a, MakeTensorMap(images, params.windows, kDepth, tiling.rows));
+  } else {
+    GL_ASSIGN_OR_RETURN(params.a, MapOf(recorder, matmul.a, product.a_storage,
+                                        {.run_length = product.k,
+                                         .runs = product.m,
+                                         .box_run_length = kDepth,
+                                         .box_runs = tiling.rows}));
+  }
+  const MappedMatrix b =
+      params.b_transposed
+          ? MappedMatrix{.run_length = product.k,
+                         .runs = product.n,
+                         .box_run_length = kDepth,
+                         .box_runs = tiling.columns}
+          : MappedMatrix{.run_length = product.n,
+                         .runs = product.k,
+                         .box_run_length = tiling.panel_columns(),
+                         .box_runs = kDepth};
+  GL_ASSIGN_OR_RETURN(params.b,
+                      MapOf(recorder, matmul.b, product.b_storage, b));
+  return absl::OkStatus();
+}
+
+void ShareOutUpcoming(std::span<const std::byte> upcoming, const dim3& grid,
+                      WarpgroupMatMulParams& params) {
+  constexpr int kLineBytes = 128;
+  if (reinterpret_cast<uintptr_t>(upcoming.data()) % kChunkBytes != 0) return;
+  params.upcoming = upcoming.data();
+  params.upcoming_bytes = static_cast<int>(
+      std::min(upcoming.size(), kMaxUpcomingBytes) / kChunkBytes * kChunkBytes);
+  params.upcoming_share = static_cast<int>(
+      kLineBytes *
+      DivideRoundingUp(params.upcoming_bytes,
+                       int64_t{kLineBytes} * grid.x * grid.y * grid.z));
+}
+
+}  // namespace
+
+bool SuitsWarpgroups(Recorder& recorder, const MatMul& matmul,
+                     const Product& product) {
+  return !product.a_storage.transposed && NeverMoves(matmul.a) &&
+         NeverMoves(matmul.b) &&
+         HasAlignedRuns(recorder, matmul.a, product.a_storage) &&
+         HasAlignedRuns(recorder, matmul.b, product.b_storage) &&
+         HasAlignedRuns(recorder, matmul.output, product.out_storage) &&
+         (!matmul.bias.has_value() ||
+          HasAlignedRuns(recorder, *matmul.bias, {})) &&
+         (!matmul.residual.has_value() ||
+          HasAlignedRuns(recorder, *matmul.residual, product.residual_storage));
+}
+
+absl::Status LaunchOnWarpgroups(Recorder& recorder, const MatMul& matmul,
+                                const Product& product,
+                                const WarpgroupTiling& tiling,
+                                const ImageWindows& windows) {
+  const int64_t stages =
+      DivideRoundingUp(product.k, WarpgroupTiling::kStageDepth);
+  const bool approximates =
+      matmul.activation == Activation::kGelu && matmul.may_approximate_gelu;
+  WarpgroupMatMulParams params = {
+      .output = MatrixOf(matmul.output.layout, product.out_storage),
+      .m = static_cast<int>(product.m),
+      .n = static_cast<int>(product.n),
+      .stages = static_cast<int>(stages),
+      .block_stages =
+          static_cast<int>(DivideRoundingUp(stages, tiling.k_blocks)),
+      .alpha = matmul.alpha,
+      .type = product.type,
+      .activation = approximates ? Activation::kGeluTanh : matmul.activation,
+      .has_bias = matmul.bias.has_value(),
+      .has_residual = matmul.residual.has_value(),
+      .b_transposed = product.b_storage.transposed,
+      .b_is_constant = matmul.b_is_constant,
+      .tiling = tiling,
+      .shared = SharedLayoutOf(tiling),
+      .windows = windows};
+  params.finishes_directly = tiling.k_blocks == 1 && !params.has_residual &&
+                             params.activation != Activation::kGelu;
+  if (params.has_bias) params.bias = MatrixOf(matmul.bias->layout, {});
+  if (params.has_residual) {
+    params.residual =
+        MatrixOf(matmul.residual->layout, product.residual_storage);
+  }
+  GL_RETURN_IF_ERROR(MapOperands(recorder, matmul, product, params));
+  const LaunchShape shape = {
+      .grid = dim3(tiling.k_blocks, DivideRoundingUp(product.m, tiling.rows),
+                   DivideRoundingUp(product.n, tiling.columns)),
+      .block = dim3(tiling.threads()),
+      .shared_bytes = static_cast<size_t>(params.shared.bytes),
+      .waits_on_predecessor = true,
+      .cluster = dim3(tiling.k_blocks)};
+  ShareOutUpcoming(matmul.upcoming, shape.grid, params);
+  const WarpgroupMatMulKernel kernel = WarpgroupMatMulKernelFor(tiling.columns);
+  return recorder.Launch("matmul", kernel, shape, BufferOf(matmul.bias),
+                         BufferOf(matmul.residual), matmul.output.buffer,
+                         params);
+}
+
+}  // namespace graphlease::kernels

@@ -1,0 +1,29 @@
+// Which products the warpgroup kernel takes, and how it shares them out.
+
+#ifndef GRAPHLEASE_SRC_KERNELS_MATMUL_SM90_TILING_H_
+#define GRAPHLEASE_SRC_KERNELS_MATMUL_SM90_TILING_H_
+
+#include <optional>
+#include <vector>
+
+#include "src/core/cuda/device_traits.h"
+#include "src/kernels/matmul/sm80_tiling.h"
+#include "src/kernels/matmul/sm90_kernel.h"
+
+namespace graphlease::kernels {
+
+WarpgroupSharedLayout SharedLayoutOf(const WarpgroupTiling& tiling);
+
+// The tilings that the device can run and that are not plainly wasteful, the
+// likeliest first.
+std::vector<WarpgroupTiling> CandidateWarpgroupTilings(
+    const MatMulProblem& problem, const internal::DeviceTraits& device);
+
+// The candidate that should be fastest, unless another path should beat it.
+// tests/benchmarks/layer_benchmark.cc measures what this rests on.
+std::optional<WarpgroupTiling> ChooseWarpgroupTiling(
+    const MatMulProblem& problem, const internal::DeviceTraits& device);
+
+}  // namespace graphlease::kernels
+
+#endif  // GRAPHLEASE_SRC_KERNELS_MATMUL_SM90_TILING_H_

@@ -1,0 +1,172 @@
+#include "src/kernels/norm/residual_kernel.h"
+
+#include "src/kernels/device/access.cuh"
+#include "src/kernels/device/settled.cuh"
+#include "src/kernels/device/thread.cuh"
+
+namespace graphlease::kernels {
+namespace {
+
+using Params = ResidualNormParams;
+constexpr int kElements = Params::kChunkElements;
+
+// A thread's share of one row, as it lies in memory.
+template <DataType kType, int kChunks>
+class Share {
+ public:
+  // What is absent or past the row's end is `otherwise`.
+  __device__ void Load(const std::byte* address, int chunks, float otherwise) {
+    const uint32_t word = kType == DataType::kFloat32
+                              ? __float_as_uint(otherwise)
+                              : PackPair(otherwise, otherwise, kType);
+#pragma unroll
+    for (int i = 0; i < kChunks * kLoads; ++i) {
+      bits_[i] = {word, word, word, word};
+      LoadChunkIf(i / kLoads < chunks, address + Offset(i), bits_[i].values);
+    }
+  }
+
+  __device__ float operator[](int i) const {
+    if constexpr (kType == DataType::kFloat32)
+      return __uint_as_float(bits_[i / 4][i % 4]);
+    return FloatFromBits(bits_[i / 8][i % 8 / 2] >> i % 2 * 16, kType);
+  }
+
+  __device__ static void Store(const float (&values)[kChunks * kElements],
+                               std::byte* address, int chunks) {
+#pragma unroll
+    for (int i = 0; i < kChunks; ++i) {
+      const float* x = values + i * kElements;
+      const uint4 bits = {
+          PackPair(x[0], x[1], kType), PackPair(x[2], x[3], kType),
+          PackPair(x[4], x[5], kType), PackPair(x[6], x[7], kType)};
+      StoreChunkIf(i < chunks, address + Offset(i), bits);
+    }
+  }
+
+  __device__ static int64_t Start(const Params::Rows& rows, int64_t row) {
+    return rows.start + row * rows.pitch + threadIdx.x * kTypedChunkBytes;
+  }
+
+ private:
+  using Bits = Lanes<uint32_t, 4>;
+  static constexpr int kTypedChunkBytes = kElements * SizeOf(kType);
+  static constexpr int kLoads = kTypedChunkBytes / sizeof(Bits);
+
+  __device__ static uint32_t Offset(int load) {
+    return load / kLoads * blockDim.x * kTypedChunkBytes +
+           load % kLoads * sizeof(Bits);
+  }
+
+  Bits bits_[kChunks * kLoads];
+};
+
+// Of the chunks that lie within the row.
+template <int kChunks, typename Term>
+__device__ float SumOverRow(int chunks, float (&shared)[kWarpSize], Term term) {
+  float sum = 0;
+#pragma unroll
+  for (int chunk = 0; chunk < kChunks; ++chunk) {
+    // Two short chains finish sooner than one long one.
+    float halves[2] = {term(chunk * kElements), term(chunk * kElements + 1)};
+#pragma unroll
+    for (int i = 2; i < kElements; ++i)
+      halves[i % 2] += term(chunk * kElements + i);
+    if (chunk < chunks) sum += halves[0] + halves[1];
+  }
+  if (blockDim.x == kWarpSize) return CombineLanes(sum, kWarpSize, SumOf());
+  return CombineRow(sum, shared, SumOf());
+}
+
+template <DataType kType, DataType kConstantType, int kChunks>
+__global__ void __launch_bounds__(Params::kMaxThreads, 1)
+    NormalizeResidual(const std::byte* first, const std::byte* second,
+                      const std::byte* bias, const std::byte* scale,
+                      const std::byte* shift, std::byte* sum, std::byte* output,
+                      const __grid_constant__ Params params) {
+  using Row = Share<kType, kChunks>;
+  using Constant = Share<kConstantType, kChunks>;
+  __shared__ float sums[kWarpSize];
+  __shared__ float squares[kWarpSize];
+  const int64_t row = RowIndex();
+  int chunks = 0;
+#pragma unroll
+  for (int i = 0; i < kChunks; ++i) {
+    chunks +=
+        row < params.row_count &&
+        static_cast<int>(threadIdx.x + i * blockDim.x) < params.row_chunks;
+  }
+  const auto chunks_of = [&](const Params::Rows& rows) {
+    return rows.present ? chunks : 0;
+  };
+  ReleaseSuccessor();
+  Constant biases;
+  Constant scales;
+  Constant shifts;
+  biases.Load(bias + Constant::Start(params.bias, 0), chunks_of(params.bias),
+              0);
+  scales.Load(scale + Constant::Start(params.scale, 0), chunks_of(params.scale),
+              1);
+  shifts.Load(shift + Constant::Start(params.shift, 0), chunks_of(params.shift),
+              0);
+  first = Settled(first + Row::Start(params.first, row));
+  second = Settled(second + Row::Start(params.second, row));
+  sum += Row::Start(params.sum, row);
+  output = Settled(output + Row::Start(params.output, row));
+  AwaitEarlierWork();
+
+  Row firsts;
+  Row seconds;
+  firsts.Load(first, chunks, 0);
+  seconds.Load(second, chunks_of(params.second), 0);
+  // Keeps the loads ahead of the first use of any.
+  __syncwarp();
+  float x[kChunks * kElements];
+#pragma unroll
+  for (int i = 0; i < kChunks * kElements; ++i)
+    x[i] = biases[i] + firsts[i] + seconds[i];
+  if (params.sum.present) Row::Store(x, sum, chunks);
+
+  if (params.subtract_mean) {
+    const float mean =
+        SumOverRow<kChunks>(chunks, sums, [&](int i) { return x[i]; }) *
+        params.inverse_width;
+#pragma unroll
+    for (float& value : x) value -= mean;
+  }
+  const float variance =
+      SumOverRow<kChunks>(chunks, squares, [&](int i) { return x[i] * x[i]; }) *
+      params.inverse_width;
+  const float factor = rsqrtf(variance + params.epsilon);
+#pragma unroll
+  for (int i = 0; i < kChunks * kElements; ++i)
+    x[i] = fmaf(x[i] * factor, scales[i], shifts[i]);
+  Row::Store(x, output, chunks);
+}
+
+template <DataType kType, DataType kConstantType>
+ResidualNormKernel KernelOf(int thread_chunks) {
+  constexpr ResidualNormKernel kKernels[Params::kMaxThreadChunks] = {
+      NormalizeResidual<kType, kConstantType, 1>,
+      NormalizeResidual<kType, kConstantType, 2>,
+      NormalizeResidual<kType, kConstantType, 3>,
+      NormalizeResidual<kType, kConstantType, 4>};
+  return kKernels[thread_chunks - 1];
+}
+
+template <DataType kType>
+ResidualNormKernel KernelOf(bool fp32_constants, int thread_chunks) {
+  return fp32_constants ? KernelOf<kType, DataType::kFloat32>(thread_chunks)
+                        : KernelOf<kType, kType>(thread_chunks);
+}
+
+}  // namespace
+
+ResidualNormKernel ResidualNormKernelFor(DataType type, bool fp32_constants,
+                                         int thread_chunks) {
+  return type == DataType::kFloat16
+             ? KernelOf<DataType::kFloat16>(fp32_constants, thread_chunks)
+             : KernelOf<DataType::kBFloat16>(fp32_constants, thread_chunks);
+}
+
+}  // namespace graphlease::kernels

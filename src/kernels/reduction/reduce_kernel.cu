@@ -1,0 +1,145 @@
+#include "src/kernels/reduction/reduce_kernel.h"
+
+#include <limits>
+#include <type_traits>
+
+#include "src/kernels/device/access.cuh"
+#include "src/kernels/device/arithmetic.cuh"
+#include "src/kernels/device/thread.cuh"
+
+namespace graphlease::kernels {
+namespace {
+
+template <typename T, typename Accumulator>
+__device__ Accumulator IdentityOf(Reduction reduction) {
+  if (reduction == Reduction::kProduct) return 1;
+  if (reduction != Reduction::kMax && reduction != Reduction::kMin) return 0;
+  const bool lowest = reduction == Reduction::kMax;
+  if constexpr (std::is_integral_v<T>) {
+    return lowest ? std::numeric_limits<T>::lowest()
+                  : std::numeric_limits<T>::max();
+  } else {
+    return lowest ? -INFINITY : INFINITY;
+  }
+}
+
+template <typename Accumulator>
+__device__ Accumulator Combine(Reduction reduction, Accumulator a,
+                               Accumulator b) {
+  // Integers wrap, which only unsigned arithmetic promises.
+  using Number = std::conditional_t<std::is_integral_v<Accumulator>, uint64_t,
+                                    Accumulator>;
+  if (reduction == Reduction::kMax) return Larger(a, b);
+  if (reduction == Reduction::kMin) return Smaller(a, b);
+  const Number x = a;
+  const Number y = b;
+  return reduction == Reduction::kProduct ? x * y : x + y;
+}
+
+template <typename Accumulator>
+__device__ void Finish(Accumulator total, const ReduceParams& params,
+                       std::byte* output) {
+  const bool mean = params.reduction == Reduction::kMean;
+  if (mean && (params.divisor != 0 || !std::is_integral_v<Accumulator>)) {
+    total /= static_cast<Accumulator>(params.divisor);
+  }
+  if constexpr (std::is_integral_v<Accumulator>) {
+    StoreInteger(output, params.output_type, total);
+  } else if constexpr (std::is_same_v<Accumulator, float>) {
+    StoreFloat(output, params.output_type, total);
+  } else {
+    At<double>(output) = total;
+  }
+}
+
+template <typename T, typename Accumulator>
+__global__ void __launch_bounds__(kMaxBlockThreads)
+    ReduceRows(const std::byte* input, std::byte* output,
+               const __grid_constant__ ReduceParams params) {
+  __shared__ Accumulator totals[kMaxBlockThreads];
+  const bool across = params.rows_along_x;
+  const int lane = across ? threadIdx.y : threadIdx.x;
+  const int lanes = across ? blockDim.y : blockDim.x;
+  const int64_t row = across ? GlobalThreadIndex() : RowIndex();
+  int64_t offsets[ReduceParams::kOperands];
+  Locate(params.rows, row, offsets);
+  AwaitPredecessor();
+
+  const bool active = row < params.row_count;
+  const int64_t begin = blockIdx.y * params.part_length;
+  const int64_t end =
+      active ? min(begin + params.part_length, params.length) : 0;
+  input += offsets[ReduceParams::kInput];
+  const Accumulator identity = IdentityOf<T, Accumulator>(params.reduction);
+  Accumulator total = identity;
+  constexpr int kLoadsInFlight = 4;
+#pragma unroll 1
+  for (int64_t first = begin + lane; first < end;
+       first += kLoadsInFlight * lanes) {
+    T values[kLoadsInFlight];
+#pragma unroll
+    for (int i = 0; i < kLoadsInFlight; ++i) {
+      values[i] =
+          At<T>(input + min(first + i * lanes, end - 1) * params.stride);
+    }
+#pragma unroll
+    for (int i = 0; i < kLoadsInFlight; ++i) {
+      total =
+          Combine(params.reduction, total,
+                  first + i * lanes < end ? static_cast<Accumulator>(values[i])
+                                          : identity);
+    }
+  }
+
+  const int thread = threadIdx.y * blockDim.x + threadIdx.x;
+  const int lane_stride = across ? blockDim.x : 1;
+#pragma unroll 1
+  for (int half = lanes / 2; half > 0; half /= 2) {
+    if (lane >= half && lane < 2 * half) totals[thread] = total;
+    __syncthreads();
+    if (lane < half)
+      total =
+          Combine(params.reduction, total, totals[thread + half * lane_stride]);
+  }
+  if (active && lane == 0) {
+    Finish(total, params,
+           output + offsets[ReduceParams::kOutput] +
+               blockIdx.y * params.output_part_stride);
+  }
+}
+
+}  // namespace
+
+ReduceKernel ReduceKernelFor(DataType input_type) {
+  switch (input_type) {
+    case DataType::kBool:
+      return ReduceRows<bool, int64_t>;
+    case DataType::kInt8:
+      return ReduceRows<int8_t, int64_t>;
+    case DataType::kUInt8:
+      return ReduceRows<uint8_t, int64_t>;
+    case DataType::kInt16:
+      return ReduceRows<int16_t, int64_t>;
+    case DataType::kUInt16:
+      return ReduceRows<uint16_t, int64_t>;
+    case DataType::kInt32:
+      return ReduceRows<int32_t, int64_t>;
+    case DataType::kUInt32:
+      return ReduceRows<uint32_t, int64_t>;
+    case DataType::kInt64:
+      return ReduceRows<int64_t, int64_t>;
+    case DataType::kUInt64:
+      return ReduceRows<uint64_t, uint64_t>;
+    case DataType::kFloat16:
+      return ReduceRows<__half, float>;
+    case DataType::kBFloat16:
+      return ReduceRows<__nv_bfloat16, float>;
+    case DataType::kFloat32:
+      return ReduceRows<float, float>;
+    case DataType::kFloat64:
+      return ReduceRows<double, double>;
+  }
+  return nullptr;
+}
+
+}  // namespace graphlease::kernels

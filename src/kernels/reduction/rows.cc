@@ -1,0 +1,32 @@
+#include "src/kernels/reduction/rows.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <cstdlib>
+
+#include "src/kernels/device/indexer.h"
+#include "src/kernels/launch/checks.h"
+#include "src/kernels/launch/launch_shapes.h"
+
+namespace graphlease::kernels {
+
+Traversal RowsOf(const Layout& input, const Layout& output) {
+  Traversal rows(Leading(input.dims, input.dims.size() - 1));
+  rows.Set(0, input);
+  rows.Set(1, output);
+  rows.Merge();
+  return rows;
+}
+
+int64_t ThreadsPerRow(const Layout& input, int64_t elements_per_thread) {
+  constexpr int64_t kManyRows = 8192;
+  const int64_t length = input.dims.back();
+  if (std::abs(input.strides.back()) > 1 &&
+      ElementCount(input.dims) / length >= kManyRows)
+    return 1;
+  return static_cast<int64_t>(std::bit_ceil<uint64_t>(std::min<int64_t>(
+      DivideRoundingUp(length, elements_per_thread), kMaxBlockThreads)));
+}
+
+}  // namespace graphlease::kernels

@@ -1,0 +1,22 @@
+// Divides work along the last axis among threads.
+
+#ifndef GRAPHLEASE_SRC_KERNELS_REDUCTION_ROWS_H_
+#define GRAPHLEASE_SRC_KERNELS_REDUCTION_ROWS_H_
+
+#include <cstdint>
+
+#include "src/kernels/launch/tensor.h"
+#include "src/kernels/launch/traversal.h"
+
+namespace graphlease::kernels {
+
+// The rows of `input` as operand 0, and as operand 1 those of `output`.
+Traversal RowsOf(const Layout& input, const Layout& output);
+
+// A power of two. It is one for rows that lie side by side and are enough to
+// fill the device, so that adjacent threads read adjacent elements.
+int64_t ThreadsPerRow(const Layout& input, int64_t elements_per_thread);
+
+}  // namespace graphlease::kernels
+
+#endif  // GRAPHLEASE_SRC_KERNELS_REDUCTION_ROWS_H_

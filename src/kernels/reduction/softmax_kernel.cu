@@ -1,0 +1,78 @@
+#include "src/kernels/reduction/softmax_kernel.h"
+
+#include "src/kernels/device/access.cuh"
+#include "src/kernels/device/thread.cuh"
+
+namespace graphlease::kernels {
+namespace {
+
+template <DataType kType>
+__global__ void __launch_bounds__(kMaxBlockThreads)
+    SoftmaxRows(const std::byte* input, std::byte* output,
+                const __grid_constant__ SoftmaxParams params) {
+  __shared__ float maxima[kWarpSize];
+  __shared__ float sums[kWarpSize];
+  const int64_t row = RowIndex();
+  int64_t offsets[SoftmaxParams::kOperands];
+  Locate(params.rows, row, offsets);
+  AwaitPredecessor();
+
+  // Threads past the last row still take part in the shuffles.
+  const int64_t width = row < params.row_count ? params.width : 0;
+  const int64_t first_uncached =
+      threadIdx.x + kSoftmaxCachedElements * blockDim.x;
+  const auto load = [&](int64_t column) {
+    return LoadFloat(
+        input + offsets[SoftmaxParams::kInput] + column * params.input_stride,
+        kType);
+  };
+  const auto store = [&](int64_t column, float value) {
+    StoreFloat(output + offsets[SoftmaxParams::kOutput] +
+                   column * params.output_stride,
+               kType, value);
+  };
+
+  float cached[kSoftmaxCachedElements];
+#pragma unroll
+  for (int i = 0; i < kSoftmaxCachedElements; ++i) {
+    const int column = threadIdx.x + i * blockDim.x;
+    cached[i] = column < width ? load(column) : -INFINITY;
+  }
+  float largest = -INFINITY;
+#pragma unroll
+  for (const float value : cached) largest = fmaxf(largest, value);
+  for (int64_t column = first_uncached; column < width; column += blockDim.x) {
+    largest = fmaxf(largest, load(column));
+  }
+  largest = CombineRow(largest, maxima, MaxOf());
+
+  float sum = 0;
+#pragma unroll
+  for (float& value : cached) {
+    value = expf(value - largest);
+    sum += value;
+  }
+  for (int64_t column = first_uncached; column < width; column += blockDim.x) {
+    sum += expf(load(column) - largest);
+  }
+  const float inverse = 1 / CombineRow(sum, sums, SumOf());
+
+#pragma unroll
+  for (int i = 0; i < kSoftmaxCachedElements; ++i) {
+    const int column = threadIdx.x + i * blockDim.x;
+    if (column < width) store(column, cached[i] * inverse);
+  }
+  for (int64_t column = first_uncached; column < width; column += blockDim.x) {
+    store(column, expf(load(column) - largest) * inverse);
+  }
+}
+
+}  // namespace
+
+SoftmaxKernel SoftmaxKernelFor(DataType type) {
+  if (type == DataType::kFloat16) return SoftmaxRows<DataType::kFloat16>;
+  if (type == DataType::kBFloat16) return SoftmaxRows<DataType::kBFloat16>;
+  return SoftmaxRows<DataType::kFloat32>;
+}
+
+}  // namespace graphlease::kernels
