@@ -5,9 +5,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "plugin/json.h"
-#include "src/model/graph.h"
-#include "src/model/plan.h"
-#include "src/model/step_title.h"
+#include "src/model/ir/graph.h"
+#include "src/model/ir/plan.h"
+#include "src/model/ir/step_title.h"
 
 namespace graphlease::plugin {
 namespace {

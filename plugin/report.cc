@@ -1,7 +1,7 @@
 #include "plugin/report.h"
 
 #include "plugin/json.h"
-#include "src/model/plan.h"
+#include "src/model/ir/plan.h"
 
 namespace graphlease::plugin {
 namespace {

@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "plugin/ort_api.h"
-#include "src/model/graph.h"
+#include "src/model/ir/graph.h"
 
 namespace graphlease::plugin {
 

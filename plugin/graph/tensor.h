@@ -7,7 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "plugin/ort_api.h"
-#include "src/model/tensor.h"
+#include "src/model/ir/tensor.h"
 
 namespace graphlease::plugin {
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "src/model/tensor.h"
+#include "src/model/ir/tensor.h"
 
 namespace graphlease::plugin {
 

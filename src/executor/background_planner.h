@@ -14,7 +14,7 @@
 
 #include "absl/status/statusor.h"
 #include "src/executor/plan_key.h"
-#include "src/model/plan.h"
+#include "src/model/ir/plan.h"
 
 namespace graphlease::executor {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "src/model/plan.h"
+#include "src/model/ir/plan.h"
 
 namespace graphlease::executor {
 namespace {

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "src/executor/plan_key.h"
-#include "src/model/plan.h"
-#include "src/model/tensor.h"
+#include "src/model/ir/plan.h"
+#include "src/model/ir/tensor.h"
 
 namespace graphlease::executor {
 

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "src/kernels/cudnn/plan_store.h"
-#include "src/model/plan.h"
+#include "src/model/ir/plan.h"
 
 namespace graphlease::executor {
 

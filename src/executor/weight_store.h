@@ -17,7 +17,7 @@
 #include "absl/status/statusor.h"
 #include "src/executor/device_heap.h"
 #include "src/executor/memory_budget.h"
-#include "src/model/weight.h"
+#include "src/model/ir/weight.h"
 
 namespace graphlease::executor {
 

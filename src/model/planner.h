@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "src/model/graph.h"
+#include "src/model/ir/graph.h"
 #include "src/model/ir/options.h"
-#include "src/model/plan.h"
+#include "src/model/ir/plan.h"
 
 namespace graphlease::model {
 

@@ -8,9 +8,9 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
-#include "src/model/plan.h"
-#include "src/model/step.h"
-#include "src/model/view.h"
+#include "src/model/ir/plan.h"
+#include "src/model/ir/step.h"
+#include "src/model/ir/view.h"
 
 namespace graphlease::model {
 namespace {

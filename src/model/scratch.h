@@ -4,7 +4,7 @@
 #define GRAPHLEASE_SRC_MODEL_SCRATCH_H_
 
 #include "absl/status/status.h"
-#include "src/model/plan.h"
+#include "src/model/ir/plan.h"
 
 namespace graphlease::model {
 

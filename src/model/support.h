@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "src/model/graph.h"
+#include "src/model/ir/graph.h"
 
 namespace graphlease::model {
 

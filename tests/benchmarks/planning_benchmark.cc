@@ -14,8 +14,8 @@
 #include <utility>
 #include <vector>
 
-#include "src/model/graph.h"
-#include "src/model/plan.h"
+#include "src/model/ir/graph.h"
+#include "src/model/ir/plan.h"
 #include "src/model/planner.h"
 #include "tests/model/encoder.h"
 #include "tests/model/growing_decoder.h"

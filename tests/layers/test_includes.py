@@ -17,7 +17,7 @@ from tests.layers.check_includes import wrong_includes
             '"src/core/recorder/recorder_state.h"',
             "in src/session, above src/lease",
         ),
-        ("src/ops/device/a.cu", "<src/model/step.h>", "in src/model, above src/ops"),
+        ("src/ops/device/a.cu", "<src/model/ir/step.h>", "in src/model, above src/ops"),
         ("src/memory/a.h", '"graphlease/session.h"', "in src/session, above src/memory"),
         ("include/graphlease/a.h", '"graphlease/ops/matmul.h"', "above src/session"),
         ("include/graphlease/a.h", '"src/base/messages.h"', "not installed"),

@@ -9,10 +9,10 @@
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "src/model/graph.h"
-#include "src/model/plan.h"
+#include "src/model/ir/graph.h"
+#include "src/model/ir/plan.h"
+#include "src/model/ir/step.h"
 #include "src/model/planner.h"
-#include "src/model/step.h"
 #include "src/tensor/data_type.h"
 #include "tests/model/test_graph.h"
 

@@ -5,8 +5,8 @@
 
 #include <cstdint>
 
-#include "src/model/graph.h"
-#include "src/model/tensor.h"
+#include "src/model/ir/graph.h"
+#include "src/model/ir/tensor.h"
 #include "tests/model/test_graph.h"
 
 namespace graphlease::model {

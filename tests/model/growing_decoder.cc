@@ -5,8 +5,8 @@
 #include <limits>
 #include <vector>
 
-#include "src/model/graph.h"
-#include "src/model/tensor.h"
+#include "src/model/ir/graph.h"
+#include "src/model/ir/tensor.h"
 #include "src/tensor/data_type.h"
 #include "tests/model/test_graph.h"
 

@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <functional>
 
-#include "src/model/graph.h"
+#include "src/model/ir/graph.h"
 #include "tests/model/test_graph.h"
 
 namespace graphlease::model {

@@ -6,7 +6,7 @@
 
 #include <vector>
 
-#include "src/model/tensor.h"
+#include "src/model/ir/tensor.h"
 #include "src/tensor/sliding_window.h"
 
 namespace graphlease::model {

@@ -8,12 +8,12 @@
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "src/model/graph.h"
-#include "src/model/plan.h"
+#include "src/model/ir/graph.h"
+#include "src/model/ir/plan.h"
+#include "src/model/ir/tensor.h"
+#include "src/model/ir/weight.h"
 #include "src/model/planner.h"
 #include "src/model/support.h"
-#include "src/model/tensor.h"
-#include "src/model/weight.h"
 #include "tests/model/test_graph.h"
 #include "tests/support/status_matchers.h"
 

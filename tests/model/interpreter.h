@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "src/model/plan.h"
-#include "src/model/tensor.h"
+#include "src/model/ir/plan.h"
+#include "src/model/ir/tensor.h"
 
 namespace graphlease::model {
 

@@ -10,11 +10,11 @@
 #include <vector>
 
 #include "gtest/gtest.h"
-#include "src/model/draft.h"
-#include "src/model/graph.h"
+#include "src/model/ir/draft.h"
+#include "src/model/ir/graph.h"
+#include "src/model/ir/plan.h"
 #include "src/model/layers/draft_by_layers.h"
-#include "src/model/lower.h"
-#include "src/model/plan.h"
+#include "src/model/lowerer.h"
 #include "src/model/planner.h"
 #include "tests/model/encoder.h"
 #include "tests/model/growing_decoder.h"

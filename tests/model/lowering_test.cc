@@ -7,8 +7,8 @@
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "src/model/graph.h"
-#include "src/model/tensor.h"
+#include "src/model/ir/graph.h"
+#include "src/model/ir/tensor.h"
 #include "src/tensor/data_type.h"
 #include "tests/model/test_graph.h"
 #include "tests/support/status_matchers.h"

@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "gtest/gtest.h"
-#include "src/model/host/number.h"
+#include "src/model/ir/number.h"
 #include "src/tensor/data_type.h"
 
 namespace graphlease::model {

@@ -9,12 +9,12 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
-#include "src/model/draft.h"
-#include "src/model/plan.h"
-#include "src/model/step.h"
-#include "src/model/tensor.h"
-#include "src/model/view.h"
-#include "src/model/weight.h"
+#include "src/model/ir/draft.h"
+#include "src/model/ir/plan.h"
+#include "src/model/ir/step.h"
+#include "src/model/ir/tensor.h"
+#include "src/model/ir/view.h"
+#include "src/model/ir/weight.h"
 #include "src/tensor/expression.h"
 #include "src/tensor/step_limits.h"
 

@@ -4,7 +4,7 @@
 #define GRAPHLEASE_TESTS_MODEL_PLAN_CONTRACT_H_
 
 #include "absl/status/status.h"
-#include "src/model/plan.h"
+#include "src/model/ir/plan.h"
 
 namespace graphlease::model {
 

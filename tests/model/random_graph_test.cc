@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "gtest/gtest.h"
-#include "src/model/graph.h"
+#include "src/model/ir/graph.h"
 #include "src/model/layers/layers.h"
-#include "src/model/lower.h"
+#include "src/model/lowerer.h"
 #include "src/model/planner.h"
 #include "tests/model/encoder.h"
 #include "tests/model/test_graph.h"

@@ -8,7 +8,7 @@
 
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
-#include "src/model/graph.h"
+#include "src/model/ir/graph.h"
 #include "src/model/planner.h"
 #include "src/tensor/data_type.h"
 #include "tests/model/encoder.h"

@@ -10,10 +10,10 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "src/model/graph.h"
-#include "src/model/plan.h"
+#include "src/model/ir/graph.h"
+#include "src/model/ir/plan.h"
+#include "src/model/ir/tensor.h"
 #include "src/model/planner.h"
-#include "src/model/tensor.h"
 #include "src/tensor/data_type.h"
 
 namespace graphlease::model {

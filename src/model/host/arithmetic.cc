@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <numbers>
 
-#include "src/model/host/number.h"
+#include "src/model/ir/number.h"
 #include "src/tensor/data_type.h"
 #include "src/tensor/expression.h"
 

@@ -3,7 +3,7 @@
 #ifndef GRAPHLEASE_SRC_MODEL_HOST_ARITHMETIC_H_
 #define GRAPHLEASE_SRC_MODEL_HOST_ARITHMETIC_H_
 
-#include "src/model/host/number.h"
+#include "src/model/ir/number.h"
 #include "src/tensor/data_type.h"
 #include "src/tensor/expression.h"
 

@@ -15,9 +15,9 @@
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
 #include "src/model/host/arithmetic.h"
-#include "src/model/host/number.h"
-#include "src/model/step.h"
-#include "src/model/view.h"
+#include "src/model/ir/number.h"
+#include "src/model/ir/step.h"
+#include "src/model/ir/view.h"
 #include "src/tensor/data_type.h"
 #include "src/tensor/expression.h"
 

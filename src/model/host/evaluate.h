@@ -10,9 +10,9 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "src/model/host/arithmetic.h"
-#include "src/model/host/number.h"
-#include "src/model/step.h"
-#include "src/model/view.h"
+#include "src/model/ir/number.h"
+#include "src/model/ir/step.h"
+#include "src/model/ir/view.h"
 
 namespace graphlease::model {
 

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "src/model/tensor.h"
+#include "src/model/ir/tensor.h"
 
 namespace graphlease::model {
 

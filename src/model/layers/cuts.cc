@@ -8,9 +8,9 @@
 #include <utility>
 #include <vector>
 
-#include "src/model/graph.h"
+#include "src/model/ir/graph.h"
+#include "src/model/ir/tensor.h"
 #include "src/model/operators/table.h"
-#include "src/model/tensor.h"
 
 namespace graphlease::model {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "src/model/graph.h"
+#include "src/model/ir/graph.h"
 
 namespace graphlease::model {
 

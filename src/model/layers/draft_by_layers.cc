@@ -9,14 +9,14 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "src/model/draft.h"
-#include "src/model/graph.h"
+#include "src/model/ir/draft.h"
+#include "src/model/ir/graph.h"
 #include "src/model/ir/options.h"
+#include "src/model/ir/plan.h"
+#include "src/model/ir/view.h"
 #include "src/model/layers/layers.h"
 #include "src/model/layers/stencil.h"
-#include "src/model/lower.h"
-#include "src/model/plan.h"
-#include "src/model/view.h"
+#include "src/model/lowerer.h"
 
 namespace graphlease::model {
 namespace {

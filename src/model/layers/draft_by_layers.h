@@ -7,12 +7,12 @@
 #include <span>
 #include <vector>
 
-#include "src/model/draft.h"
+#include "src/model/ir/draft.h"
 #include "src/model/ir/options.h"
+#include "src/model/ir/plan.h"
 #include "src/model/layers/layers.h"
 #include "src/model/layers/stencil.h"
-#include "src/model/lower.h"
-#include "src/model/plan.h"
+#include "src/model/lowerer.h"
 
 namespace graphlease::model {
 

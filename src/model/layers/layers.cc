@@ -11,10 +11,10 @@
 #include <variant>
 #include <vector>
 
-#include "src/model/graph.h"
+#include "src/model/ir/graph.h"
+#include "src/model/ir/tensor.h"
 #include "src/model/layers/cuts.h"
-#include "src/model/lower.h"
-#include "src/model/tensor.h"
+#include "src/model/lowerer.h"
 #include "src/tensor/data_type.h"
 
 namespace graphlease::model {

@@ -5,9 +5,9 @@
 
 #include <vector>
 
-#include "src/model/graph.h"
+#include "src/model/ir/graph.h"
 #include "src/model/layers/cuts.h"
-#include "src/model/lower.h"
+#include "src/model/lowerer.h"
 
 namespace graphlease::model {
 

@@ -13,13 +13,13 @@
 
 #include "absl/status/statusor.h"
 #include "src/base/status_macros.h"
-#include "src/model/draft.h"
-#include "src/model/graph.h"
+#include "src/model/ir/draft.h"
+#include "src/model/ir/graph.h"
+#include "src/model/ir/plan.h"
+#include "src/model/ir/step.h"
+#include "src/model/ir/view.h"
 #include "src/model/layers/layers.h"
-#include "src/model/lower.h"
-#include "src/model/plan.h"
-#include "src/model/step.h"
-#include "src/model/view.h"
+#include "src/model/lowerer.h"
 #include "src/tensor/data_type.h"
 
 namespace graphlease::model {

@@ -9,10 +9,10 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "src/model/draft.h"
+#include "src/model/ir/draft.h"
+#include "src/model/ir/view.h"
 #include "src/model/layers/layers.h"
-#include "src/model/lower.h"
-#include "src/model/view.h"
+#include "src/model/lowerer.h"
 
 namespace graphlease::model {
 

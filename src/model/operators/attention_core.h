@@ -9,9 +9,9 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "src/model/ir/tensor.h"
+#include "src/model/ir/view.h"
 #include "src/model/operators/lowering.h"
-#include "src/model/tensor.h"
-#include "src/model/view.h"
 
 namespace graphlease::model {
 

@@ -9,12 +9,12 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
-#include "src/model/image_steps.h"
+#include "src/model/ir/image_steps.h"
+#include "src/model/ir/tensor.h"
+#include "src/model/ir/view.h"
 #include "src/model/operators/lowering.h"
 #include "src/model/operators/table.h"
 #include "src/model/operators/window.h"
-#include "src/model/tensor.h"
-#include "src/model/view.h"
 #include "src/tensor/sliding_window.h"
 
 namespace graphlease::model {

@@ -8,12 +8,12 @@
 
 #include "absl/status/status.h"
 #include "src/base/status_macros.h"
-#include "src/model/graph.h"
+#include "src/model/ir/graph.h"
+#include "src/model/ir/tensor.h"
+#include "src/model/ir/view.h"
 #include "src/model/operators/lowering.h"
 #include "src/model/operators/table.h"
 #include "src/model/operators/term.h"
-#include "src/model/tensor.h"
-#include "src/model/view.h"
 #include "src/tensor/data_type.h"
 #include "src/tensor/expression.h"
 

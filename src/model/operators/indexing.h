@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "src/model/ir/view.h"
 #include "src/model/operators/lowering.h"
-#include "src/model/view.h"
 
 namespace graphlease::model {
 

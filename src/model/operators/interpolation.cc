@@ -13,8 +13,8 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
-#include "src/model/emitter.h"
-#include "src/model/graph.h"
+#include "src/model/host/emitter.h"
+#include "src/model/ir/graph.h"
 #include "src/model/operators/lowering.h"
 
 namespace graphlease::model {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "src/model/graph.h"
+#include "src/model/ir/graph.h"
 
 namespace graphlease::model {
 

@@ -11,9 +11,9 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
-#include "src/model/graph.h"
-#include "src/model/tensor.h"
-#include "src/model/view.h"
+#include "src/model/ir/graph.h"
+#include "src/model/ir/tensor.h"
+#include "src/model/ir/view.h"
 #include "src/tensor/data_type.h"
 
 namespace graphlease::model {

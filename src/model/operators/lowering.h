@@ -11,11 +11,11 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "src/model/draft.h"
-#include "src/model/emitter.h"
-#include "src/model/graph.h"
-#include "src/model/tensor.h"
-#include "src/model/view.h"
+#include "src/model/host/emitter.h"
+#include "src/model/ir/draft.h"
+#include "src/model/ir/graph.h"
+#include "src/model/ir/tensor.h"
+#include "src/model/ir/view.h"
 
 namespace graphlease::model {
 

@@ -6,12 +6,12 @@
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
-#include "src/model/host/number.h"
+#include "src/model/ir/number.h"
+#include "src/model/ir/tensor.h"
+#include "src/model/ir/view.h"
 #include "src/model/operators/lowering.h"
 #include "src/model/operators/table.h"
 #include "src/model/operators/term.h"
-#include "src/model/tensor.h"
-#include "src/model/view.h"
 #include "src/tensor/data_type.h"
 
 namespace graphlease::model {

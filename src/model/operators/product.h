@@ -4,8 +4,8 @@
 #define GRAPHLEASE_SRC_MODEL_OPERATORS_PRODUCT_H_
 
 #include "absl/status/statusor.h"
+#include "src/model/ir/view.h"
 #include "src/model/operators/lowering.h"
-#include "src/model/view.h"
 
 namespace graphlease::model {
 

@@ -4,11 +4,11 @@
 #define GRAPHLEASE_SRC_MODEL_OPERATORS_REDUCTION_H_
 
 #include "absl/status/statusor.h"
-#include "src/model/emitter.h"
+#include "src/model/host/emitter.h"
+#include "src/model/ir/step.h"
+#include "src/model/ir/tensor.h"
+#include "src/model/ir/view.h"
 #include "src/model/operators/term.h"
-#include "src/model/step.h"
-#include "src/model/tensor.h"
-#include "src/model/view.h"
 
 namespace graphlease::model {
 

@@ -11,7 +11,7 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
-#include "src/model/graph.h"
+#include "src/model/ir/graph.h"
 #include "src/model/operators/lowering.h"
 
 namespace graphlease::model {

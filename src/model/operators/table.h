@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "src/model/graph.h"
+#include "src/model/ir/graph.h"
 #include "src/model/operators/lowering.h"
 #include "src/tensor/data_type.h"
 

@@ -4,10 +4,10 @@
 
 #include "absl/status/statusor.h"
 #include "src/base/status_macros.h"
-#include "src/model/emitter.h"
-#include "src/model/host/number.h"
-#include "src/model/tensor.h"
-#include "src/model/view.h"
+#include "src/model/host/emitter.h"
+#include "src/model/ir/number.h"
+#include "src/model/ir/tensor.h"
+#include "src/model/ir/view.h"
 #include "src/tensor/data_type.h"
 #include "src/tensor/expression.h"
 

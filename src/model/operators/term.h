@@ -8,9 +8,9 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
-#include "src/model/emitter.h"
-#include "src/model/tensor.h"
-#include "src/model/view.h"
+#include "src/model/host/emitter.h"
+#include "src/model/ir/tensor.h"
+#include "src/model/ir/view.h"
 #include "src/tensor/data_type.h"
 #include "src/tensor/expression.h"
 

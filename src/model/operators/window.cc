@@ -14,10 +14,10 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
-#include "src/model/graph.h"
+#include "src/model/ir/graph.h"
+#include "src/model/ir/tensor.h"
 #include "src/model/operators/lowering.h"
 #include "src/model/operators/table.h"
-#include "src/model/tensor.h"
 #include "src/tensor/sliding_window.h"
 
 namespace graphlease::model {

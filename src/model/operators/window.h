@@ -9,9 +9,9 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "src/model/graph.h"
+#include "src/model/ir/graph.h"
+#include "src/model/ir/tensor.h"
 #include "src/model/operators/table.h"
-#include "src/model/tensor.h"
 #include "src/tensor/sliding_window.h"
 
 namespace graphlease::model {

@@ -9,16 +9,16 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "src/model/draft.h"
-#include "src/model/emitter.h"
-#include "src/model/host/number.h"
+#include "src/model/host/emitter.h"
+#include "src/model/ir/draft.h"
+#include "src/model/ir/number.h"
 #include "src/model/ir/options.h"
+#include "src/model/ir/step.h"
+#include "src/model/ir/tensor.h"
+#include "src/model/ir/view.h"
 #include "src/model/rewrites/dataflow.h"
 #include "src/model/rewrites/match.h"
 #include "src/model/rewrites/rewrites.h"
-#include "src/model/step.h"
-#include "src/model/tensor.h"
-#include "src/model/view.h"
 #include "src/tensor/data_type.h"
 #include "src/tensor/expression.h"
 

@@ -2,9 +2,9 @@
 
 #include <iterator>
 
-#include "src/model/draft.h"
-#include "src/model/step.h"
-#include "src/model/view.h"
+#include "src/model/ir/draft.h"
+#include "src/model/ir/step.h"
+#include "src/model/ir/view.h"
 
 namespace graphlease::model {
 

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
-#include "src/model/draft.h"
-#include "src/model/view.h"
+#include "src/model/ir/draft.h"
+#include "src/model/ir/view.h"
 
 namespace graphlease::model {
 

@@ -9,16 +9,16 @@
 #include <variant>
 
 #include "absl/container/inlined_vector.h"
-#include "src/model/draft.h"
+#include "src/model/ir/draft.h"
 #include "src/model/ir/options.h"
-#include "src/model/plan.h"
+#include "src/model/ir/plan.h"
+#include "src/model/ir/step.h"
+#include "src/model/ir/tensor.h"
+#include "src/model/ir/view.h"
 #include "src/model/rewrites/buffer_uses.h"
 #include "src/model/rewrites/dataflow.h"
 #include "src/model/rewrites/match.h"
 #include "src/model/rewrites/rewrites.h"
-#include "src/model/step.h"
-#include "src/model/tensor.h"
-#include "src/model/view.h"
 #include "src/tensor/step_limits.h"
 
 namespace graphlease::model {

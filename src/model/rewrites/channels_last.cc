@@ -11,14 +11,14 @@
 #include <variant>
 #include <vector>
 
-#include "src/model/draft.h"
-#include "src/model/image_steps.h"
+#include "src/model/ir/draft.h"
+#include "src/model/ir/image_steps.h"
 #include "src/model/ir/options.h"
-#include "src/model/plan.h"
+#include "src/model/ir/plan.h"
+#include "src/model/ir/step.h"
+#include "src/model/ir/tensor.h"
+#include "src/model/ir/view.h"
 #include "src/model/rewrites/rewrites.h"
-#include "src/model/step.h"
-#include "src/model/tensor.h"
-#include "src/model/view.h"
 
 namespace graphlease::model {
 namespace {

@@ -4,13 +4,13 @@
 #include <variant>
 #include <vector>
 
-#include "src/model/draft.h"
-#include "src/model/graph.h"
+#include "src/model/ir/draft.h"
+#include "src/model/ir/graph.h"
 #include "src/model/ir/options.h"
-#include "src/model/plan.h"
+#include "src/model/ir/plan.h"
+#include "src/model/ir/step.h"
+#include "src/model/ir/view.h"
 #include "src/model/rewrites/rewrites.h"
-#include "src/model/step.h"
-#include "src/model/view.h"
 #include "src/tensor/expression.h"
 
 namespace graphlease::model {

@@ -7,10 +7,10 @@
 #include <utility>
 #include <vector>
 
-#include "src/model/draft.h"
-#include "src/model/plan.h"
-#include "src/model/step.h"
-#include "src/model/view.h"
+#include "src/model/ir/draft.h"
+#include "src/model/ir/plan.h"
+#include "src/model/ir/step.h"
+#include "src/model/ir/view.h"
 
 namespace graphlease::model {
 

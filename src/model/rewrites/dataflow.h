@@ -8,9 +8,9 @@
 #include <variant>
 #include <vector>
 
-#include "src/model/draft.h"
-#include "src/model/step.h"
-#include "src/model/view.h"
+#include "src/model/ir/draft.h"
+#include "src/model/ir/step.h"
+#include "src/model/ir/view.h"
 
 namespace graphlease::model {
 

@@ -2,13 +2,13 @@
 #include <utility>
 #include <variant>
 
-#include "src/model/draft.h"
+#include "src/model/ir/draft.h"
 #include "src/model/ir/options.h"
+#include "src/model/ir/step.h"
+#include "src/model/ir/view.h"
 #include "src/model/rewrites/dataflow.h"
 #include "src/model/rewrites/match.h"
 #include "src/model/rewrites/rewrites.h"
-#include "src/model/step.h"
-#include "src/model/view.h"
 
 namespace graphlease::model {
 namespace {

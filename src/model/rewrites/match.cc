@@ -7,12 +7,12 @@
 #include <optional>
 #include <utility>
 
-#include "src/model/draft.h"
-#include "src/model/plan.h"
+#include "src/model/ir/draft.h"
+#include "src/model/ir/plan.h"
+#include "src/model/ir/step.h"
+#include "src/model/ir/tensor.h"
+#include "src/model/ir/view.h"
 #include "src/model/rewrites/dataflow.h"
-#include "src/model/step.h"
-#include "src/model/tensor.h"
-#include "src/model/view.h"
 #include "src/tensor/data_type.h"
 #include "src/tensor/expression.h"
 

@@ -8,10 +8,10 @@
 #include <optional>
 #include <variant>
 
-#include "src/model/draft.h"
+#include "src/model/ir/draft.h"
+#include "src/model/ir/step.h"
+#include "src/model/ir/view.h"
 #include "src/model/rewrites/dataflow.h"
-#include "src/model/step.h"
-#include "src/model/view.h"
 #include "src/tensor/expression.h"
 
 namespace graphlease::model {

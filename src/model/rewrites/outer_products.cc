@@ -1,11 +1,11 @@
 #include <variant>
 
-#include "src/model/draft.h"
-#include "src/model/emitter.h"
+#include "src/model/host/emitter.h"
+#include "src/model/ir/draft.h"
 #include "src/model/ir/options.h"
+#include "src/model/ir/step.h"
+#include "src/model/ir/view.h"
 #include "src/model/rewrites/rewrites.h"
-#include "src/model/step.h"
-#include "src/model/view.h"
 #include "src/tensor/expression.h"
 
 namespace graphlease::model {

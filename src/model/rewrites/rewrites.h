@@ -4,7 +4,7 @@
 #ifndef GRAPHLEASE_SRC_MODEL_REWRITES_REWRITES_H_
 #define GRAPHLEASE_SRC_MODEL_REWRITES_REWRITES_H_
 
-#include "src/model/draft.h"
+#include "src/model/ir/draft.h"
 #include "src/model/ir/options.h"
 
 namespace graphlease::model {

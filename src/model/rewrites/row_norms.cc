@@ -1,14 +1,14 @@
 #include <optional>
 #include <utility>
 
-#include "src/model/draft.h"
+#include "src/model/ir/draft.h"
 #include "src/model/ir/options.h"
-#include "src/model/plan.h"
+#include "src/model/ir/plan.h"
+#include "src/model/ir/step.h"
+#include "src/model/ir/view.h"
 #include "src/model/rewrites/dataflow.h"
 #include "src/model/rewrites/match.h"
 #include "src/model/rewrites/rewrites.h"
-#include "src/model/step.h"
-#include "src/model/view.h"
 #include "src/tensor/data_type.h"
 #include "src/tensor/step_limits.h"
 

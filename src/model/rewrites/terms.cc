@@ -3,8 +3,8 @@
 #include <optional>
 #include <utility>
 
-#include "src/model/draft.h"
-#include "src/model/step.h"
+#include "src/model/ir/draft.h"
+#include "src/model/ir/step.h"
 #include "src/tensor/data_type.h"
 #include "src/tensor/expression.h"
 

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "absl/container/inlined_vector.h"
-#include "src/model/step.h"
+#include "src/model/ir/step.h"
 #include "src/tensor/expression.h"
 
 namespace graphlease::model {

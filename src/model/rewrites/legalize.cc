@@ -1,4 +1,4 @@
-#include "src/model/legalize.h"
+#include "src/model/rewrites/legalize.h"
 
 #include <cstdint>
 #include <optional>
@@ -6,10 +6,10 @@
 #include <variant>
 #include <vector>
 
-#include "src/model/draft.h"
-#include "src/model/step.h"
-#include "src/model/tensor.h"
-#include "src/model/view.h"
+#include "src/model/ir/draft.h"
+#include "src/model/ir/step.h"
+#include "src/model/ir/tensor.h"
+#include "src/model/ir/view.h"
 
 namespace graphlease::model {
 namespace {

@@ -1,9 +1,9 @@
-#include "src/model/image_steps.h"
+#include "src/model/ir/image_steps.h"
 
 #include <algorithm>
 
-#include "src/model/tensor.h"
-#include "src/model/view.h"
+#include "src/model/ir/tensor.h"
+#include "src/model/ir/view.h"
 
 namespace graphlease::model {
 

@@ -1,4 +1,4 @@
-#include "src/model/emitter.h"
+#include "src/model/host/emitter.h"
 
 #include <algorithm>
 #include <cstddef>
@@ -16,13 +16,13 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
-#include "src/model/draft.h"
 #include "src/model/host/evaluate.h"
-#include "src/model/host/number.h"
-#include "src/model/plan.h"
-#include "src/model/step.h"
-#include "src/model/tensor.h"
-#include "src/model/view.h"
+#include "src/model/ir/draft.h"
+#include "src/model/ir/number.h"
+#include "src/model/ir/plan.h"
+#include "src/model/ir/step.h"
+#include "src/model/ir/tensor.h"
+#include "src/model/ir/view.h"
 #include "src/tensor/data_type.h"
 #include "src/tensor/expression.h"
 

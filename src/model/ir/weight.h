@@ -1,7 +1,7 @@
 // Recipes for the read-only device buffers of a plan.
 
-#ifndef GRAPHLEASE_SRC_MODEL_WEIGHT_H_
-#define GRAPHLEASE_SRC_MODEL_WEIGHT_H_
+#ifndef GRAPHLEASE_SRC_MODEL_IR_WEIGHT_H_
+#define GRAPHLEASE_SRC_MODEL_IR_WEIGHT_H_
 
 #include <cstddef>
 #include <memory>
@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "src/model/tensor.h"
-#include "src/model/view.h"
+#include "src/model/ir/tensor.h"
+#include "src/model/ir/view.h"
 #include "src/tensor/data_type.h"
 
 namespace graphlease::model {
@@ -43,4 +43,4 @@ const std::byte* WeightBytesInPlace(const Weight& weight);
 
 }  // namespace graphlease::model
 
-#endif  // GRAPHLEASE_SRC_MODEL_WEIGHT_H_
+#endif  // GRAPHLEASE_SRC_MODEL_IR_WEIGHT_H_

@@ -1,7 +1,7 @@
 // A model as an engine hands it over: ONNX operators, with no shapes fixed.
 
-#ifndef GRAPHLEASE_SRC_MODEL_GRAPH_H_
-#define GRAPHLEASE_SRC_MODEL_GRAPH_H_
+#ifndef GRAPHLEASE_SRC_MODEL_IR_GRAPH_H_
+#define GRAPHLEASE_SRC_MODEL_IR_GRAPH_H_
 
 #include <cstdint>
 #include <map>
@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "src/model/tensor.h"
+#include "src/model/ir/tensor.h"
 #include "src/tensor/data_type.h"
 
 namespace graphlease::model {
@@ -65,4 +65,4 @@ std::string DescribeNode(const Node& node);
 
 }  // namespace graphlease::model
 
-#endif  // GRAPHLEASE_SRC_MODEL_GRAPH_H_
+#endif  // GRAPHLEASE_SRC_MODEL_IR_GRAPH_H_

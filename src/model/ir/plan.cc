@@ -1,4 +1,4 @@
-#include "src/model/plan.h"
+#include "src/model/ir/plan.h"
 
 #include <array>
 #include <cstddef>
@@ -8,10 +8,10 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "src/model/step.h"
-#include "src/model/step_title.h"
-#include "src/model/view.h"
-#include "src/model/weight.h"
+#include "src/model/ir/step.h"
+#include "src/model/ir/step_title.h"
+#include "src/model/ir/view.h"
+#include "src/model/ir/weight.h"
 #include "src/tensor/expression.h"
 
 namespace graphlease::model {

@@ -1,16 +1,16 @@
 // All the device work of one graph at one set of input shapes.
 
-#ifndef GRAPHLEASE_SRC_MODEL_PLAN_H_
-#define GRAPHLEASE_SRC_MODEL_PLAN_H_
+#ifndef GRAPHLEASE_SRC_MODEL_IR_PLAN_H_
+#define GRAPHLEASE_SRC_MODEL_IR_PLAN_H_
 
 #include <cstddef>
 #include <cstdint>
 #include <string>
 #include <vector>
 
-#include "src/model/step.h"
-#include "src/model/tensor.h"
-#include "src/model/weight.h"
+#include "src/model/ir/step.h"
+#include "src/model/ir/tensor.h"
+#include "src/model/ir/weight.h"
 #include "src/tensor/data_type.h"
 
 namespace graphlease::model {
@@ -56,4 +56,4 @@ std::string DescribePlan(const Plan& plan);
 
 }  // namespace graphlease::model
 
-#endif  // GRAPHLEASE_SRC_MODEL_PLAN_H_
+#endif  // GRAPHLEASE_SRC_MODEL_IR_PLAN_H_

@@ -2,13 +2,13 @@
 // three spatial axes. The views of a step have one type among float16, bfloat16
 // and float32 unless it says otherwise, and `out` is dense.
 
-#ifndef GRAPHLEASE_SRC_MODEL_IMAGE_STEPS_H_
-#define GRAPHLEASE_SRC_MODEL_IMAGE_STEPS_H_
+#ifndef GRAPHLEASE_SRC_MODEL_IR_IMAGE_STEPS_H_
+#define GRAPHLEASE_SRC_MODEL_IR_IMAGE_STEPS_H_
 
 #include <optional>
 #include <vector>
 
-#include "src/model/view.h"
+#include "src/model/ir/view.h"
 #include "src/tensor/sliding_window.h"
 
 namespace graphlease::model {
@@ -60,4 +60,4 @@ View ChannelsFirst(const View& view);
 
 }  // namespace graphlease::model
 
-#endif  // GRAPHLEASE_SRC_MODEL_IMAGE_STEPS_H_
+#endif  // GRAPHLEASE_SRC_MODEL_IR_IMAGE_STEPS_H_

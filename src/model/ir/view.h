@@ -1,14 +1,14 @@
 // Strided windows onto a plan's buffers, and the algebra that lets reshaping,
 // transposing, slicing and broadcasting cost nothing.
 
-#ifndef GRAPHLEASE_SRC_MODEL_VIEW_H_
-#define GRAPHLEASE_SRC_MODEL_VIEW_H_
+#ifndef GRAPHLEASE_SRC_MODEL_IR_VIEW_H_
+#define GRAPHLEASE_SRC_MODEL_IR_VIEW_H_
 
 #include <cstdint>
 #include <optional>
 #include <string>
 
-#include "src/model/tensor.h"
+#include "src/model/ir/tensor.h"
 #include "src/tensor/data_type.h"
 
 namespace graphlease::model {
@@ -81,4 +81,4 @@ void AppendKey(const View& view, std::string& key);
 
 }  // namespace graphlease::model
 
-#endif  // GRAPHLEASE_SRC_MODEL_VIEW_H_
+#endif  // GRAPHLEASE_SRC_MODEL_IR_VIEW_H_

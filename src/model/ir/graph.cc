@@ -1,4 +1,4 @@
-#include "src/model/graph.h"
+#include "src/model/ir/graph.h"
 
 #include <string>
 #include <vector>

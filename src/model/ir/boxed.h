@@ -1,7 +1,7 @@
 // An optional value that takes the room of a pointer.
 
-#ifndef GRAPHLEASE_SRC_MODEL_BOXED_H_
-#define GRAPHLEASE_SRC_MODEL_BOXED_H_
+#ifndef GRAPHLEASE_SRC_MODEL_IR_BOXED_H_
+#define GRAPHLEASE_SRC_MODEL_IR_BOXED_H_
 
 #include <memory>
 #include <utility>
@@ -37,4 +37,4 @@ class Boxed {
 
 }  // namespace graphlease::model
 
-#endif  // GRAPHLEASE_SRC_MODEL_BOXED_H_
+#endif  // GRAPHLEASE_SRC_MODEL_IR_BOXED_H_

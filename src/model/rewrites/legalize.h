@@ -1,9 +1,9 @@
 // Brings products into the form that step.h promises.
 
-#ifndef GRAPHLEASE_SRC_MODEL_LEGALIZE_H_
-#define GRAPHLEASE_SRC_MODEL_LEGALIZE_H_
+#ifndef GRAPHLEASE_SRC_MODEL_REWRITES_LEGALIZE_H_
+#define GRAPHLEASE_SRC_MODEL_REWRITES_LEGALIZE_H_
 
-#include "src/model/draft.h"
+#include "src/model/ir/draft.h"
 
 namespace graphlease::model {
 
@@ -13,4 +13,4 @@ void LegalizeProducts(Draft& draft);
 
 }  // namespace graphlease::model
 
-#endif  // GRAPHLEASE_SRC_MODEL_LEGALIZE_H_
+#endif  // GRAPHLEASE_SRC_MODEL_REWRITES_LEGALIZE_H_

@@ -4,8 +4,8 @@
 // or overlaps its inputs, and every product and sum of floats accumulates in
 // at least float32.
 
-#ifndef GRAPHLEASE_SRC_MODEL_STEP_H_
-#define GRAPHLEASE_SRC_MODEL_STEP_H_
+#ifndef GRAPHLEASE_SRC_MODEL_IR_STEP_H_
+#define GRAPHLEASE_SRC_MODEL_IR_STEP_H_
 
 #include <cstdint>
 #include <optional>
@@ -14,9 +14,9 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
-#include "src/model/boxed.h"
-#include "src/model/image_steps.h"
-#include "src/model/view.h"
+#include "src/model/ir/boxed.h"
+#include "src/model/ir/image_steps.h"
+#include "src/model/ir/view.h"
 #include "src/tensor/expression.h"
 #include "src/tensor/step_limits.h"
 
@@ -237,4 +237,4 @@ bool IsCopy(const Elementwise& step);
 
 }  // namespace graphlease::model
 
-#endif  // GRAPHLEASE_SRC_MODEL_STEP_H_
+#endif  // GRAPHLEASE_SRC_MODEL_IR_STEP_H_

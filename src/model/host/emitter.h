@@ -1,8 +1,8 @@
 // Adds steps to a draft, or runs them at once where the host knows their
 // inputs.
 
-#ifndef GRAPHLEASE_SRC_MODEL_EMITTER_H_
-#define GRAPHLEASE_SRC_MODEL_EMITTER_H_
+#ifndef GRAPHLEASE_SRC_MODEL_HOST_EMITTER_H_
+#define GRAPHLEASE_SRC_MODEL_HOST_EMITTER_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -13,11 +13,11 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "src/model/draft.h"
-#include "src/model/host/number.h"
-#include "src/model/step.h"
-#include "src/model/tensor.h"
-#include "src/model/view.h"
+#include "src/model/ir/draft.h"
+#include "src/model/ir/number.h"
+#include "src/model/ir/step.h"
+#include "src/model/ir/tensor.h"
+#include "src/model/ir/view.h"
 #include "src/tensor/data_type.h"
 #include "src/tensor/expression.h"
 
@@ -78,4 +78,4 @@ class Emitter {
 
 }  // namespace graphlease::model
 
-#endif  // GRAPHLEASE_SRC_MODEL_EMITTER_H_
+#endif  // GRAPHLEASE_SRC_MODEL_HOST_EMITTER_H_

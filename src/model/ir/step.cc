@@ -1,9 +1,9 @@
-#include "src/model/step.h"
+#include "src/model/ir/step.h"
 
 #include <variant>
 
 #include "absl/container/inlined_vector.h"
-#include "src/model/view.h"
+#include "src/model/ir/view.h"
 #include "src/tensor/expression.h"
 
 namespace graphlease::model {

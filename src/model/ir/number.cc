@@ -1,4 +1,4 @@
-#include "src/model/host/number.h"
+#include "src/model/ir/number.h"
 
 #include <algorithm>
 #include <array>

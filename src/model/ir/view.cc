@@ -1,4 +1,4 @@
-#include "src/model/view.h"
+#include "src/model/ir/view.h"
 
 #include <algorithm>
 #include <cstddef>
@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "src/model/tensor.h"
+#include "src/model/ir/tensor.h"
 #include "src/tensor/data_type.h"
 
 namespace graphlease::model {

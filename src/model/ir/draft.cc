@@ -1,4 +1,4 @@
-#include "src/model/draft.h"
+#include "src/model/ir/draft.h"
 
 #include <cstdint>
 #include <optional>
@@ -7,11 +7,11 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "src/model/graph.h"
-#include "src/model/plan.h"
-#include "src/model/tensor.h"
-#include "src/model/view.h"
-#include "src/model/weight.h"
+#include "src/model/ir/graph.h"
+#include "src/model/ir/plan.h"
+#include "src/model/ir/tensor.h"
+#include "src/model/ir/view.h"
+#include "src/model/ir/weight.h"
 #include "src/tensor/data_type.h"
 
 namespace graphlease::model {

@@ -1,4 +1,4 @@
-#include "src/model/tensor.h"
+#include "src/model/ir/tensor.h"
 
 #include <algorithm>
 #include <cstddef>

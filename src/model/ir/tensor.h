@@ -1,7 +1,7 @@
 // Shapes, and tensors in host memory.
 
-#ifndef GRAPHLEASE_SRC_MODEL_TENSOR_H_
-#define GRAPHLEASE_SRC_MODEL_TENSOR_H_
+#ifndef GRAPHLEASE_SRC_MODEL_IR_TENSOR_H_
+#define GRAPHLEASE_SRC_MODEL_IR_TENSOR_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -48,4 +48,4 @@ std::string FormatDims(const Dims& dims);
 
 }  // namespace graphlease::model
 
-#endif  // GRAPHLEASE_SRC_MODEL_TENSOR_H_
+#endif  // GRAPHLEASE_SRC_MODEL_IR_TENSOR_H_

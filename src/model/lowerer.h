@@ -1,7 +1,7 @@
 // Turns a graph of supported nodes into unfused steps.
 
-#ifndef GRAPHLEASE_SRC_MODEL_LOWER_H_
-#define GRAPHLEASE_SRC_MODEL_LOWER_H_
+#ifndef GRAPHLEASE_SRC_MODEL_LOWERER_H_
+#define GRAPHLEASE_SRC_MODEL_LOWERER_H_
 
 #include <span>
 #include <string>
@@ -9,12 +9,12 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "src/model/draft.h"
-#include "src/model/graph.h"
+#include "src/model/ir/draft.h"
+#include "src/model/ir/graph.h"
 #include "src/model/ir/options.h"
+#include "src/model/ir/plan.h"
+#include "src/model/ir/view.h"
 #include "src/model/operators/lowering.h"
-#include "src/model/plan.h"
-#include "src/model/view.h"
 
 namespace graphlease::model {
 
@@ -61,4 +61,4 @@ class Lowerer {
 
 }  // namespace graphlease::model
 
-#endif  // GRAPHLEASE_SRC_MODEL_LOWER_H_
+#endif  // GRAPHLEASE_SRC_MODEL_LOWERER_H_

@@ -5,8 +5,8 @@
 // that it reads from and the first that reads from it. Until LegalizeProducts,
 // a MatMul has any strides and any number of batch dimensions.
 
-#ifndef GRAPHLEASE_SRC_MODEL_DRAFT_H_
-#define GRAPHLEASE_SRC_MODEL_DRAFT_H_
+#ifndef GRAPHLEASE_SRC_MODEL_IR_DRAFT_H_
+#define GRAPHLEASE_SRC_MODEL_IR_DRAFT_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -15,12 +15,12 @@
 #include <span>
 #include <vector>
 
-#include "src/model/graph.h"
-#include "src/model/plan.h"
-#include "src/model/step.h"
-#include "src/model/tensor.h"
-#include "src/model/view.h"
-#include "src/model/weight.h"
+#include "src/model/ir/graph.h"
+#include "src/model/ir/plan.h"
+#include "src/model/ir/step.h"
+#include "src/model/ir/tensor.h"
+#include "src/model/ir/view.h"
+#include "src/model/ir/weight.h"
 #include "src/tensor/data_type.h"
 
 namespace graphlease::model {
@@ -71,4 +71,4 @@ std::optional<View> CommonRow(const View& view);
 
 }  // namespace graphlease::model
 
-#endif  // GRAPHLEASE_SRC_MODEL_DRAFT_H_
+#endif  // GRAPHLEASE_SRC_MODEL_IR_DRAFT_H_

@@ -1,4 +1,4 @@
-#include "src/model/weight.h"
+#include "src/model/ir/weight.h"
 
 #include <algorithm>
 #include <cmath>
@@ -7,8 +7,8 @@
 #include <cstring>
 #include <span>
 
-#include "src/model/host/number.h"
-#include "src/model/view.h"
+#include "src/model/ir/number.h"
+#include "src/model/ir/view.h"
 #include "src/tensor/data_type.h"
 
 namespace graphlease::model {

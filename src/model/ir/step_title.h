@@ -1,11 +1,11 @@
 // The name of a step for people. plan.cc defines it, beside DescribePlan().
 
-#ifndef GRAPHLEASE_SRC_MODEL_STEP_TITLE_H_
-#define GRAPHLEASE_SRC_MODEL_STEP_TITLE_H_
+#ifndef GRAPHLEASE_SRC_MODEL_IR_STEP_TITLE_H_
+#define GRAPHLEASE_SRC_MODEL_IR_STEP_TITLE_H_
 
 #include <string>
 
-#include "src/model/step.h"
+#include "src/model/ir/step.h"
 
 namespace graphlease::model {
 
@@ -14,4 +14,4 @@ std::string TitleOf(const Operation& operation);
 
 }  // namespace graphlease::model
 
-#endif  // GRAPHLEASE_SRC_MODEL_STEP_TITLE_H_
+#endif  // GRAPHLEASE_SRC_MODEL_IR_STEP_TITLE_H_

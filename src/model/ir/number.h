@@ -1,7 +1,7 @@
 // Single elements of any type, on the host.
 
-#ifndef GRAPHLEASE_SRC_MODEL_HOST_NUMBER_H_
-#define GRAPHLEASE_SRC_MODEL_HOST_NUMBER_H_
+#ifndef GRAPHLEASE_SRC_MODEL_IR_NUMBER_H_
+#define GRAPHLEASE_SRC_MODEL_IR_NUMBER_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -37,4 +37,4 @@ double LargestFinite(DataType type);
 
 }  // namespace graphlease::model
 
-#endif  // GRAPHLEASE_SRC_MODEL_HOST_NUMBER_H_
+#endif  // GRAPHLEASE_SRC_MODEL_IR_NUMBER_H_

@@ -1,4 +1,4 @@
-#include "src/model/lower.h"
+#include "src/model/lowerer.h"
 
 #include <algorithm>
 #include <span>
@@ -11,15 +11,15 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
-#include "src/model/draft.h"
-#include "src/model/graph.h"
+#include "src/model/ir/draft.h"
+#include "src/model/ir/graph.h"
 #include "src/model/ir/options.h"
+#include "src/model/ir/plan.h"
+#include "src/model/ir/step.h"
+#include "src/model/ir/tensor.h"
+#include "src/model/ir/view.h"
 #include "src/model/operators/lowering.h"
 #include "src/model/operators/table.h"
-#include "src/model/plan.h"
-#include "src/model/step.h"
-#include "src/model/tensor.h"
-#include "src/model/view.h"
 #include "src/tensor/data_type.h"
 
 namespace graphlease::model {
