@@ -14,7 +14,7 @@
 #include "plugin/device/leased_stream.h"
 #include "plugin/device/timeline.h"
 #include "plugin/device/use_tracker.h"
-#include "src/executor/runner.h"
+#include "src/executor/plan_runner.h"
 
 namespace graphlease::plugin {
 

@@ -23,7 +23,7 @@
 #include "plugin/ort_api.h"
 #include "src/executor/memory_budget.h"
 #include "src/executor/plan_cache.h"
-#include "src/executor/runner.h"
+#include "src/executor/plan_runner.h"
 
 namespace graphlease::plugin {
 

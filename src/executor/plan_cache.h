@@ -10,10 +10,10 @@
 #include <span>
 
 #include "absl/status/statusor.h"
-#include "src/executor/background_planner.h"
-#include "src/executor/growth_tracker.h"
+#include "src/executor/ahead/background_planner.h"
+#include "src/executor/ahead/growth_tracker.h"
+#include "src/executor/ahead/plan_bin.h"
 #include "src/executor/loaded_plan.h"
-#include "src/executor/plan_bin.h"
 #include "src/executor/plan_key.h"
 #include "src/executor/plan_table.h"
 #include "src/executor/weight_store.h"

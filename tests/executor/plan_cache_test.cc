@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "gtest/gtest.h"
-#include "src/executor/growth_tracker.h"
+#include "src/executor/ahead/growth_tracker.h"
+#include "src/executor/ahead/plan_bin.h"
 #include "src/executor/memory_budget.h"
-#include "src/executor/plan_bin.h"
 #include "src/executor/plan_key.h"
 #include "tests/support/heap.h"
 #include "tests/support/status_matchers.h"

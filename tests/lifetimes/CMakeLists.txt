@@ -8,8 +8,8 @@ graphlease_add_test(lifetimes_sim_test
 # It compiles what it tests, since the sanitizers' builds have no executor.
 graphlease_add_test(threads_sim_test
   SOURCES background_planner_test.cc
-          ${PROJECT_SOURCE_DIR}/src/executor/background_planner.cc
-          ${PROJECT_SOURCE_DIR}/src/executor/exit_hook.cc
+          ${PROJECT_SOURCE_DIR}/src/executor/ahead/background_planner.cc
+          ${PROJECT_SOURCE_DIR}/src/executor/ahead/exit_hook.cc
   LIBRARIES absl::statusor GTest::gtest_main)
 
 graphlease_add_test(lifetimes_gpu_test

@@ -1,6 +1,6 @@
 // The library's only threads, through teardown, exit and fork.
 
-#include "src/executor/background_planner.h"
+#include "src/executor/ahead/background_planner.h"
 
 #include <sys/wait.h>
 #include <unistd.h>

@@ -1,7 +1,7 @@
 // Runs plans in a Session, with one graph for each plan.
 
-#ifndef GRAPHLEASE_SRC_EXECUTOR_RUNNER_H_
-#define GRAPHLEASE_SRC_EXECUTOR_RUNNER_H_
+#ifndef GRAPHLEASE_SRC_EXECUTOR_PLAN_RUNNER_H_
+#define GRAPHLEASE_SRC_EXECUTOR_PLAN_RUNNER_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -96,4 +96,4 @@ class Runner {
 
 }  // namespace graphlease::executor
 
-#endif  // GRAPHLEASE_SRC_EXECUTOR_RUNNER_H_
+#endif  // GRAPHLEASE_SRC_EXECUTOR_PLAN_RUNNER_H_

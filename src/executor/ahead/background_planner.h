@@ -1,7 +1,7 @@
 // Makes plans on threads of its own, before they are asked for.
 
-#ifndef GRAPHLEASE_SRC_EXECUTOR_BACKGROUND_PLANNER_H_
-#define GRAPHLEASE_SRC_EXECUTOR_BACKGROUND_PLANNER_H_
+#ifndef GRAPHLEASE_SRC_EXECUTOR_AHEAD_BACKGROUND_PLANNER_H_
+#define GRAPHLEASE_SRC_EXECUTOR_AHEAD_BACKGROUND_PLANNER_H_
 
 #include <sys/types.h>
 
@@ -62,4 +62,4 @@ class BackgroundPlanner {
 
 }  // namespace graphlease::executor
 
-#endif  // GRAPHLEASE_SRC_EXECUTOR_BACKGROUND_PLANNER_H_
+#endif  // GRAPHLEASE_SRC_EXECUTOR_AHEAD_BACKGROUND_PLANNER_H_

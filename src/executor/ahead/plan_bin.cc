@@ -1,4 +1,4 @@
-#include "src/executor/plan_bin.h"
+#include "src/executor/ahead/plan_bin.h"
 
 #include <utility>
 

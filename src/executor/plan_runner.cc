@@ -1,4 +1,4 @@
-#include "src/executor/runner.h"
+#include "src/executor/plan_runner.h"
 
 #include <algorithm>
 #include <cstdint>

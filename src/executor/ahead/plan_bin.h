@@ -1,14 +1,14 @@
 // Where plans wait to be freed off the path of a run.
 
-#ifndef GRAPHLEASE_SRC_EXECUTOR_PLAN_BIN_H_
-#define GRAPHLEASE_SRC_EXECUTOR_PLAN_BIN_H_
+#ifndef GRAPHLEASE_SRC_EXECUTOR_AHEAD_PLAN_BIN_H_
+#define GRAPHLEASE_SRC_EXECUTOR_AHEAD_PLAN_BIN_H_
 
 #include <array>
 #include <cstddef>
 #include <memory>
 #include <mutex>
 
-#include "src/executor/background_planner.h"
+#include "src/executor/ahead/background_planner.h"
 #include "src/executor/loaded_plan.h"
 
 namespace graphlease::executor {
@@ -36,4 +36,4 @@ class PlanBin : public std::enable_shared_from_this<PlanBin> {
 
 }  // namespace graphlease::executor
 
-#endif  // GRAPHLEASE_SRC_EXECUTOR_PLAN_BIN_H_
+#endif  // GRAPHLEASE_SRC_EXECUTOR_AHEAD_PLAN_BIN_H_

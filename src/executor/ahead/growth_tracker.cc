@@ -1,4 +1,4 @@
-#include "src/executor/growth_tracker.h"
+#include "src/executor/ahead/growth_tracker.h"
 
 #include <algorithm>
 #include <cstddef>

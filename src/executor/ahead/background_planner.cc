@@ -1,4 +1,4 @@
-#include "src/executor/background_planner.h"
+#include "src/executor/ahead/background_planner.h"
 
 #include <sched.h>
 #include <unistd.h>
@@ -16,7 +16,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "src/executor/exit_hook.h"
+#include "src/executor/ahead/exit_hook.h"
 
 namespace graphlease::executor {
 namespace {

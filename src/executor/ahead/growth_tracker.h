@@ -1,7 +1,7 @@
 // Notices runs that grow their own next inputs, as a decoder grows its cache.
 
-#ifndef GRAPHLEASE_SRC_EXECUTOR_GROWTH_TRACKER_H_
-#define GRAPHLEASE_SRC_EXECUTOR_GROWTH_TRACKER_H_
+#ifndef GRAPHLEASE_SRC_EXECUTOR_AHEAD_GROWTH_TRACKER_H_
+#define GRAPHLEASE_SRC_EXECUTOR_AHEAD_GROWTH_TRACKER_H_
 
 #include <deque>
 #include <optional>
@@ -45,4 +45,4 @@ class GrowthTracker {
 
 }  // namespace graphlease::executor
 
-#endif  // GRAPHLEASE_SRC_EXECUTOR_GROWTH_TRACKER_H_
+#endif  // GRAPHLEASE_SRC_EXECUTOR_AHEAD_GROWTH_TRACKER_H_

@@ -1,7 +1,7 @@
 // Work that must be done before this library's code and globals are gone.
 
-#ifndef GRAPHLEASE_SRC_EXECUTOR_EXIT_HOOK_H_
-#define GRAPHLEASE_SRC_EXECUTOR_EXIT_HOOK_H_
+#ifndef GRAPHLEASE_SRC_EXECUTOR_AHEAD_EXIT_HOOK_H_
+#define GRAPHLEASE_SRC_EXECUTOR_AHEAD_EXIT_HOOK_H_
 
 #include <functional>
 
@@ -27,4 +27,4 @@ class ExitHook {
 
 }  // namespace graphlease::executor
 
-#endif  // GRAPHLEASE_SRC_EXECUTOR_EXIT_HOOK_H_
+#endif  // GRAPHLEASE_SRC_EXECUTOR_AHEAD_EXIT_HOOK_H_

@@ -1,4 +1,4 @@
-#include "src/executor/exit_hook.h"
+#include "src/executor/ahead/exit_hook.h"
 
 #include <unistd.h>
 
