@@ -1,45 +1,16 @@
 find_package(OnnxRuntimeHeaders REQUIRED)
 
 # Stands alone so that it can be tested on the simulator.
-add_library(graphlease_block_cache STATIC
-  device/block_cache.cc
-  device/timeline.cc
-  device/use_tracker.cc)
+set(block_cache_sources device/block_cache.cc device/timeline.cc device/use_tracker.cc)
+add_library(graphlease_block_cache STATIC ${block_cache_sources})
 graphlease_configure_target(graphlease_block_cache)
 target_link_libraries(graphlease_block_cache PRIVATE absl::statusor absl::strings)
 target_include_directories(graphlease_block_cache SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 
 # The objects stand alone so that the simulator can relink them.
-add_library(graphlease_ort_objects OBJECT
-  allocator.cc
-  data_transfer.cc
-  device/device.cc
-  device/discovery.cc
-  device/leased_stream.cc
-  device/staging.cc
-  device/stream_registry.cc
-  dry_run.cc
-  entry_points.cc
-  explanation.cc
-  factory.cc
-  graph/import.cc
-  graph/partitioner.cc
-  graph/tensor.cc
-  json.cc
-  lane.cc
-  lanes.cc
-  memcpy_kernels.cc
-  options/options.cc
-  options/run_options.cc
-  options/shape_list.cc
-  options/values.cc
-  ort_api.cc
-  preparation.cc
-  provider.cc
-  python/lease_interface.cc
-  report.cc
-  subgraph.cc
-  sync_stream.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
+list(REMOVE_ITEM sources ${block_cache_sources})
+add_library(graphlease_ort_objects OBJECT ${sources})
 graphlease_configure_target(graphlease_ort_objects)
 target_compile_definitions(graphlease_ort_objects PRIVATE GRAPHLEASE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(graphlease_ort_objects PRIVATE graphlease_core OnnxRuntime::Headers)

@@ -5,11 +5,11 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "plugin/allocator.h"
-#include "plugin/data_transfer.h"
 #include "plugin/device/discovery.h"
+#include "plugin/memory/allocator.h"
+#include "plugin/memory/data_transfer.h"
 #include "plugin/provider.h"
-#include "plugin/sync_stream.h"
+#include "plugin/streams/sync_stream.h"
 #include "src/base/status_macros.h"
 
 namespace graphlease::plugin {

@@ -11,10 +11,10 @@
 #include "absl/status/statusor.h"
 #include "plugin/device/device.h"
 #include "plugin/graph/partitioner.h"
-#include "plugin/lanes.h"
 #include "plugin/options/options.h"
 #include "plugin/ort_api.h"
 #include "plugin/preparation.h"
+#include "plugin/streams/stream_pool.h"
 #include "plugin/subgraph.h"
 #include "src/executor/memory_budget.h"
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def plan(request: Request) -> dict[str, Any]:
-    """What plugin/explanation.cc writes, and `notes` on how far it can be trusted."""
+    """What plugin/reports/explanation.cc writes, and `notes` on how far it can be trusted."""
     (device,) = _provider.devices(plan_only=True)
     session = request.open_on(device)
     partition = _explanation(session)

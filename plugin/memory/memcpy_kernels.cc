@@ -1,7 +1,7 @@
-#include "plugin/memcpy_kernels.h"
+#include "plugin/memory/memcpy_kernels.h"
 
-#include "plugin/data_transfer.h"
 #include "plugin/graph/tensor.h"
+#include "plugin/memory/data_transfer.h"
 #include "src/base/status_macros.h"
 
 namespace graphlease::plugin {

@@ -1,7 +1,7 @@
 // One ONNX Runtime session's work on one stream.
 
-#ifndef GRAPHLEASE_PLUGIN_LANE_H_
-#define GRAPHLEASE_PLUGIN_LANE_H_
+#ifndef GRAPHLEASE_PLUGIN_STREAMS_STREAM_SESSION_H_
+#define GRAPHLEASE_PLUGIN_STREAMS_STREAM_SESSION_H_
 
 #include <cstdint>
 #include <map>
@@ -86,4 +86,4 @@ class Lane {
 
 }  // namespace graphlease::plugin
 
-#endif  // GRAPHLEASE_PLUGIN_LANE_H_
+#endif  // GRAPHLEASE_PLUGIN_STREAMS_STREAM_SESSION_H_

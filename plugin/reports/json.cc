@@ -1,4 +1,4 @@
-#include "plugin/json.h"
+#include "plugin/reports/json.h"
 
 #include <cerrno>
 #include <cstdio>

@@ -1,7 +1,7 @@
 // The streams on which one ONNX Runtime session runs, and its runs in progress.
 
-#ifndef GRAPHLEASE_PLUGIN_LANES_H_
-#define GRAPHLEASE_PLUGIN_LANES_H_
+#ifndef GRAPHLEASE_PLUGIN_STREAMS_STREAM_POOL_H_
+#define GRAPHLEASE_PLUGIN_STREAMS_STREAM_POOL_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -17,9 +17,9 @@
 #include "graphlease/session.h"
 #include "plugin/device/device.h"
 #include "plugin/device/leased_stream.h"
-#include "plugin/lane.h"
 #include "plugin/options/options.h"
 #include "plugin/options/run_options.h"
+#include "plugin/streams/stream_session.h"
 #include "src/executor/memory_budget.h"
 
 namespace graphlease::plugin {
@@ -108,4 +108,4 @@ class Lanes {
 
 }  // namespace graphlease::plugin
 
-#endif  // GRAPHLEASE_PLUGIN_LANES_H_
+#endif  // GRAPHLEASE_PLUGIN_STREAMS_STREAM_POOL_H_

@@ -1,4 +1,4 @@
-#include "plugin/lane.h"
+#include "plugin/streams/stream_session.h"
 
 #include <utility>
 

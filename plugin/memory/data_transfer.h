@@ -1,7 +1,7 @@
 // Copies of tensors to, from and between the plugin's devices.
 
-#ifndef GRAPHLEASE_PLUGIN_DATA_TRANSFER_H_
-#define GRAPHLEASE_PLUGIN_DATA_TRANSFER_H_
+#ifndef GRAPHLEASE_PLUGIN_MEMORY_DATA_TRANSFER_H_
+#define GRAPHLEASE_PLUGIN_MEMORY_DATA_TRANSFER_H_
 
 #include <memory>
 #include <vector>
@@ -23,4 +23,4 @@ OrtDataTransferImpl* NewDataTransfer(
 
 }  // namespace graphlease::plugin
 
-#endif  // GRAPHLEASE_PLUGIN_DATA_TRANSFER_H_
+#endif  // GRAPHLEASE_PLUGIN_MEMORY_DATA_TRANSFER_H_

@@ -1,4 +1,4 @@
-#include "plugin/allocator.h"
+#include "plugin/memory/allocator.h"
 
 #include <utility>
 

@@ -1,6 +1,6 @@
-#include "plugin/report.h"
+#include "plugin/reports/report.h"
 
-#include "plugin/json.h"
+#include "plugin/reports/json.h"
 #include "src/model/ir/plan.h"
 
 namespace graphlease::plugin {

@@ -1,10 +1,10 @@
-#include "plugin/explanation.h"
+#include "plugin/reports/explanation.h"
 
 #include <cstddef>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "plugin/json.h"
+#include "plugin/reports/json.h"
 #include "src/model/ir/graph.h"
 #include "src/model/ir/plan.h"
 #include "src/model/ir/step_title.h"

@@ -1,4 +1,4 @@
-#include "plugin/data_transfer.h"
+#include "plugin/memory/data_transfer.h"
 
 #include <cstddef>
 #include <utility>

@@ -1,7 +1,7 @@
 // Device memory for ONNX Runtime's tensors.
 
-#ifndef GRAPHLEASE_PLUGIN_ALLOCATOR_H_
-#define GRAPHLEASE_PLUGIN_ALLOCATOR_H_
+#ifndef GRAPHLEASE_PLUGIN_MEMORY_ALLOCATOR_H_
+#define GRAPHLEASE_PLUGIN_MEMORY_ALLOCATOR_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -42,4 +42,4 @@ class Allocator : public OrtAllocator {
 
 }  // namespace graphlease::plugin
 
-#endif  // GRAPHLEASE_PLUGIN_ALLOCATOR_H_
+#endif  // GRAPHLEASE_PLUGIN_MEMORY_ALLOCATOR_H_

@@ -1,4 +1,4 @@
-#include "plugin/lanes.h"
+#include "plugin/streams/stream_pool.h"
 
 #include <algorithm>
 #include <optional>

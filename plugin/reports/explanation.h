@@ -1,8 +1,8 @@
 // A session's nodes and plans in full, as JSON. Only `graphlease explain` reads
 // it, and the two are shipped together.
 
-#ifndef GRAPHLEASE_PLUGIN_EXPLANATION_H_
-#define GRAPHLEASE_PLUGIN_EXPLANATION_H_
+#ifndef GRAPHLEASE_PLUGIN_REPORTS_EXPLANATION_H_
+#define GRAPHLEASE_PLUGIN_REPORTS_EXPLANATION_H_
 
 #include <memory>
 #include <span>
@@ -20,4 +20,4 @@ absl::Status WriteExplanation(
 
 }  // namespace graphlease::plugin
 
-#endif  // GRAPHLEASE_PLUGIN_EXPLANATION_H_
+#endif  // GRAPHLEASE_PLUGIN_REPORTS_EXPLANATION_H_

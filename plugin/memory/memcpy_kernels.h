@@ -1,8 +1,8 @@
 // MemcpyFromHost and MemcpyToHost, which ONNX Runtime puts between CPU nodes
 // and ours. With its own fallbacks, a subgraph would be handed host pointers.
 
-#ifndef GRAPHLEASE_PLUGIN_MEMCPY_KERNELS_H_
-#define GRAPHLEASE_PLUGIN_MEMCPY_KERNELS_H_
+#ifndef GRAPHLEASE_PLUGIN_MEMORY_MEMCPY_KERNELS_H_
+#define GRAPHLEASE_PLUGIN_MEMORY_MEMCPY_KERNELS_H_
 
 #include "absl/status/statusor.h"
 #include "plugin/device/device.h"
@@ -15,4 +15,4 @@ absl::StatusOr<OrtPtr<OrtKernelRegistry>> MakeMemcpyKernels(Device* device);
 
 }  // namespace graphlease::plugin
 
-#endif  // GRAPHLEASE_PLUGIN_MEMCPY_KERNELS_H_
+#endif  // GRAPHLEASE_PLUGIN_MEMORY_MEMCPY_KERNELS_H_

@@ -1,7 +1,7 @@
 // A leased stream as ONNX Runtime sees it.
 
-#ifndef GRAPHLEASE_PLUGIN_SYNC_STREAM_H_
-#define GRAPHLEASE_PLUGIN_SYNC_STREAM_H_
+#ifndef GRAPHLEASE_PLUGIN_STREAMS_SYNC_STREAM_H_
+#define GRAPHLEASE_PLUGIN_STREAMS_SYNC_STREAM_H_
 
 #include <memory>
 
@@ -15,4 +15,4 @@ OrtSyncStreamImpl* NewSyncStream(std::shared_ptr<LeasedStream> stream);
 
 }  // namespace graphlease::plugin
 
-#endif  // GRAPHLEASE_PLUGIN_SYNC_STREAM_H_
+#endif  // GRAPHLEASE_PLUGIN_STREAMS_SYNC_STREAM_H_

@@ -1,4 +1,4 @@
-#include "plugin/sync_stream.h"
+#include "plugin/streams/sync_stream.h"
 
 #include <utility>
 

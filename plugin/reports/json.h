@@ -1,7 +1,7 @@
 // Writes JSON. Each function gives JSON text, and takes it for its parts.
 
-#ifndef GRAPHLEASE_PLUGIN_JSON_H_
-#define GRAPHLEASE_PLUGIN_JSON_H_
+#ifndef GRAPHLEASE_PLUGIN_REPORTS_JSON_H_
+#define GRAPHLEASE_PLUGIN_REPORTS_JSON_H_
 
 #include <cstdint>
 #include <string>
@@ -32,4 +32,4 @@ absl::Status WriteFile(const std::string& json, const std::string& path);
 
 }  // namespace graphlease::plugin::json
 
-#endif  // GRAPHLEASE_PLUGIN_JSON_H_
+#endif  // GRAPHLEASE_PLUGIN_REPORTS_JSON_H_

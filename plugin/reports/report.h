@@ -1,7 +1,7 @@
 // What a session has done, as JSON. docs/onnxruntime.md describes the format.
 
-#ifndef GRAPHLEASE_PLUGIN_REPORT_H_
-#define GRAPHLEASE_PLUGIN_REPORT_H_
+#ifndef GRAPHLEASE_PLUGIN_REPORTS_REPORT_H_
+#define GRAPHLEASE_PLUGIN_REPORTS_REPORT_H_
 
 #include <cstdint>
 #include <optional>
@@ -33,4 +33,4 @@ absl::Status WriteReport(const Report& report, const std::string& path);
 
 }  // namespace graphlease::plugin
 
-#endif  // GRAPHLEASE_PLUGIN_REPORT_H_
+#endif  // GRAPHLEASE_PLUGIN_REPORTS_REPORT_H_
