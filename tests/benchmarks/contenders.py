@@ -14,8 +14,8 @@ from tests.benchmarks import gpu, kernel_profile, timing, workloads
 from tests.benchmarks.results import NO_GRAPHS, QUEUED
 from tests.benchmarks.torch_models import TorchModel
 from tests.benchmarks.workloads import Compilation, Workload
-from tests.models import export_cache
 from tests.support import provider
+from tests.zoo import export_cache
 
 _PROFILED_CALLS = 11
 

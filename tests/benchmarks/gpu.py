@@ -12,8 +12,8 @@ import onnxruntime as ort
 import torch
 
 from tests.benchmarks import timing
-from tests.models.model import Feed
 from tests.support import machine
+from tests.zoo.model import Feed
 
 DEVICE = "cuda"
 

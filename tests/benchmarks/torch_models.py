@@ -11,11 +11,11 @@ from transformers import cache_utils
 
 from tests.benchmarks import gpu
 from tests.benchmarks.workloads import Network
-from tests.models import exporting
-from tests.models.decoders import Decoder
-from tests.models.encoders import Encoder
-from tests.models.model import Export, Feed
-from tests.models.vision import Classifier
+from tests.zoo import exporting
+from tests.zoo.decoders import Decoder
+from tests.zoo.encoders import Encoder
+from tests.zoo.model import Export, Feed
+from tests.zoo.vision import Classifier
 
 Tensors = Mapping[str, Any]
 

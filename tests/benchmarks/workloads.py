@@ -4,10 +4,10 @@ import dataclasses
 
 import numpy as np
 
-from tests.models.decoders import Decoder
-from tests.models.encoders import Encoder
-from tests.models.model import Export, Feed
-from tests.models.vision import Classifier
+from tests.zoo.decoders import Decoder
+from tests.zoo.encoders import Encoder
+from tests.zoo.model import Export, Feed
+from tests.zoo.vision import Classifier
 
 Network = Encoder | Decoder | Classifier
 

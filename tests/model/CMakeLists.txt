@@ -2,20 +2,9 @@ add_library(graphlease_plan_interpreter STATIC image_reference.cc interpreter.cc
 graphlease_configure_target(graphlease_plan_interpreter)
 target_link_libraries(graphlease_plan_interpreter PUBLIC graphlease_model PRIVATE absl::strings)
 
+file(GLOB sources CONFIGURE_DEPENDS *_test.cc)
 graphlease_add_test(model_test
-  SOURCES
-    decoding_test.cc
-    encoder.cc
-    growing_decoder.cc
-    image_test.cc
-    layers_test.cc
-    lowering_test.cc
-    number_test.cc
-    planner_test.cc
-    random_graph_test.cc
-    rewrites_test.cc
-    test_graph.cc
-    view_test.cc
+  SOURCES ${sources} encoder.cc growing_decoder.cc test_graph.cc
   LIBRARIES graphlease_plan_interpreter graphlease_test_heap absl::strings
             GTest::gtest_main)
 

@@ -7,7 +7,7 @@
 #include "graphlease/ops/cublas.h"
 #include "graphlease/ops/matmul.h"
 #include "src/base/status_macros.h"
-#include "tests/contract/fixtures.h"
+#include "tests/core/contract/fixtures.h"
 
 namespace graphlease::test {
 namespace {

@@ -1,7 +1,7 @@
 #include "graphlease/ops/cublas.h"
 #include "graphlease/ops/matmul.h"
-#include "tests/ops/kernel_test.h"
-#include "tests/ops/reference.h"
+#include "tests/kernels/kernel_test.h"
+#include "tests/kernels/reference.h"
 
 namespace graphlease::test {
 namespace {

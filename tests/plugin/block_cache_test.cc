@@ -14,7 +14,7 @@
 
 #include "graphlease/graphlease.h"
 #include "gtest/gtest.h"
-#include "tests/sim/simulator.h"
+#include "tests/core/sim/simulator.h"
 #include "tests/support/status_matchers.h"
 
 namespace graphlease::plugin {

@@ -13,7 +13,7 @@
 #include "gmock/gmock.h"
 #include "graphlease/graphlease.h"
 #include "gtest/gtest.h"
-#include "tests/contract/backend/backend.h"
+#include "tests/core/contract/backend/backend.h"
 #include "tests/plugin/scaling_session.h"
 
 // What code that does not link the destroy guard calls.

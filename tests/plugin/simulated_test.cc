@@ -17,9 +17,9 @@
 #include "gmock/gmock.h"
 #include "graphlease/graphlease.h"
 #include "gtest/gtest.h"
+#include "tests/core/sim/kernel.h"
+#include "tests/core/sim/simulator.h"
 #include "tests/plugin/scaling_session.h"
-#include "tests/sim/kernel.h"
-#include "tests/sim/simulator.h"
 #include "tests/support/status_matchers.h"
 
 namespace {

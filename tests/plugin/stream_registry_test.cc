@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "gtest/gtest.h"
-#include "tests/sim/simulator.h"
+#include "tests/core/sim/simulator.h"
 #include "tests/support/status_matchers.h"
 
 namespace graphlease::plugin {

@@ -12,8 +12,8 @@
 
 #include "graphlease/graphlease.h"
 #include "gtest/gtest.h"
-#include "tests/contract/backend/backend.h"
-#include "tests/contract/backend/sanitizer.h"
+#include "tests/core/contract/backend/backend.h"
+#include "tests/core/contract/backend/sanitizer.h"
 #include "tests/plugin/plugin_fixture.h"
 #include "tests/support/status_matchers.h"
 

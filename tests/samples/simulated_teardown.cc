@@ -10,8 +10,8 @@
 #include "absl/status/statusor.h"
 #include "graphlease/graphlease.h"
 #include "src/base/status_macros.h"
-#include "tests/sim/kernel.h"
-#include "tests/sim/simulator.h"
+#include "tests/core/sim/kernel.h"
+#include "tests/core/sim/simulator.h"
 
 namespace graphlease {
 namespace {

@@ -96,7 +96,7 @@ def test_embeddings_finds_the_plugin_by_a_relative_path():
 
 
 def test_demo_without_a_gpu_shows_the_plan_and_a_caught_teardown():
-    result = run_without_gpu([sys.executable, "-m", "tests.samples.demo"])
+    result = run_without_gpu([sys.executable, "-m", "tests.tools.demo"])
     assert result.returncode == 0, result.stderr
     assert result.stdout.startswith("There is no GPU here")
     plan, teardown = result.stdout.split("SIMULATED")

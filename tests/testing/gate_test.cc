@@ -7,8 +7,8 @@
 #include <thread>
 
 #include "gtest/gtest-spi.h"
-#include "tests/contract/backend/sanitizer.h"
-#include "tests/contract/fixtures.h"
+#include "tests/core/contract/backend/sanitizer.h"
+#include "tests/core/contract/fixtures.h"
 
 namespace graphlease::test {
 namespace {

@@ -13,7 +13,7 @@
 
 #include "graphlease/testing/fixture.h"
 #include "graphlease/testing/listener.h"
-#include "tests/contract/fixtures.h"
+#include "tests/core/contract/fixtures.h"
 #include "tests/testing/foreign_library.h"
 
 namespace graphlease::test {

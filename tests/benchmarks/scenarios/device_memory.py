@@ -7,8 +7,8 @@ import numpy as np
 from tests.benchmarks import gpu
 from tests.benchmarks.results import figure
 from tests.benchmarks.scenarios.scenario import MIB, Figures, Scenario
-from tests.models.encoders import Encoder
 from tests.support import provider
+from tests.zoo.encoders import Encoder
 
 _SHAPES = list(itertools.product((1, 2, 4, 8), range(32, 513, 32)))
 # A feed-forward layer holds its input, its inner activation of four widths, and its output.

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from tests.benchmarks import agreement, gpu, timing, torch_models
 from tests.benchmarks.results import figure
 from tests.benchmarks.scenarios.scenario import Figures, MemoryUse, Scenario
-from tests.models.model import Feed
 from tests.support import provider
+from tests.zoo.model import Feed
 
 _PROMPT = 8
 _TOKENS = 2000

@@ -12,8 +12,8 @@ import torch
 from tests.benchmarks import gpu, timing
 from tests.benchmarks.results import figure
 from tests.benchmarks.scenarios.scenario import Figures, Scenario
-from tests.models.model import Feed
 from tests.support import provider
+from tests.zoo.model import Feed
 
 _LENGTHS = range(8, 257)
 # Each has every length once, in an order of its own.

@@ -10,8 +10,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from tests.benchmarks import agreement, gpu, results, torch_models, workloads
-from tests.models import export_cache
-from tests.models.model import Feed
+from tests.zoo import export_cache
+from tests.zoo.model import Feed
 
 MIB = 2**20
 Figures = list[dict[str, Any]]

@@ -10,8 +10,8 @@ import numpy as np
 from tests.benchmarks import gpu, timing
 from tests.benchmarks.results import figure
 from tests.benchmarks.scenarios.scenario import Figures, MemoryUse, Scenario
-from tests.models.model import Feed
 from tests.support import provider
+from tests.zoo.model import Feed
 
 _THREADS = 8
 _REQUESTS = 4000

@@ -1,0 +1,94 @@
+// What the simulator does not model: clusters, child graphs, and memory that is
+// managed, registered or from a pool.
+
+#include "src/base/status_macros.h"
+#include "tests/core/contract/backend/gpu_kernels.h"
+#include "tests/core/contract/fixtures.h"
+
+namespace graphlease::test {
+namespace {
+
+using GpuOnly = SessionTest;
+
+TEST_F(GpuOnly, AChangedClusterReachesTheKernelAndSurvivesAPatch) {
+  if (ArchitectureMajor() < 9) GTEST_SKIP() << "needs compute capability 9.0";
+  const auto body = [](Recorder& recorder, Out<int> y, unsigned blocks) {
+    return recorder.Launch("cluster size", StoreClusterSizeKernel,
+                           {.grid = 8, .cluster = blocks}, y);
+  };
+  for (const int blocks : {2, 4, 1, 8}) {
+    const PinnedBuffer y((Ints(kCalls, 0)));
+    for (int i = 0; i < kCalls; ++i) {
+      EXPECT_OK(session_.Run(0, body, Out(&y[i], 1), blocks));
+    }
+    EXPECT_OK(session_.Synchronize());
+    EXPECT_EQ(y.Read(), Ints(kCalls, blocks));
+  }
+  EXPECT_GT(session_.stats().patches, 0);
+}
+
+void CopyInAChildGraph(Recorder& recorder, int* y, const int* x) {
+  cudaGraph_t child = nullptr;
+  ASSERT_CUDA_OK(cudaGraphCreate(&child, 0));
+  cudaGraphNode_t node = nullptr;
+  ASSERT_CUDA_OK(cudaGraphAddMemcpyNode1D(&node, child, nullptr, 0, y, x,
+                                          sizeof(int), cudaMemcpyDefault));
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  cudaGraph_t parent = nullptr;
+  ASSERT_CUDA_OK(
+      cudaStreamGetCaptureInfo(recorder.stream(), &status, nullptr, &parent));
+  EXPECT_CUDA_OK(cudaGraphAddChildGraphNode(&node, parent, nullptr, 0, child));
+  EXPECT_CUDA_OK(cudaStreamUpdateCaptureDependencies(recorder.stream(), &node,
+                                                     nullptr, 1));
+  EXPECT_CUDA_OK(cudaGraphDestroy(child));
+}
+
+TEST_F(GpuOnly, AChildGraphsCopyOfAFreedBufferIsRecordedAgain) {
+  Reopen({.eager_calls = 0, .require_capture = true});
+  const DeviceBuffer y({0});
+  for (int i = 1; i <= kCalls; ++i) {
+    const PinnedBuffer x({i});
+    EXPECT_OK(session_.Run(0, CopyInAChildGraph, y.get(), x.get()));
+    EXPECT_OK(session_.Synchronize());
+    EXPECT_EQ(y.Read(), Ints({i}));
+  }
+  EXPECT_EQ(session_.stats().replays, 0);
+}
+
+TEST_F(GpuOnly, ManagedRegisteredAndPooledMemoryIsStagedInAGraph) {
+  Reopen({.eager_calls = 0, .require_capture = true});
+  const auto body = [](Recorder& recorder, In<int> x, int* y) {
+    GL_ASSIGN_OR_RETURN(const int* from, recorder.Stage(x));
+    return recorder.Launch("add", AddKernel, {}, from, y, y, 1);
+  };
+  void* managed = nullptr;
+  void* pooled = nullptr;
+  Ints registered(1024);
+  ASSERT_CUDA_OK(cudaMallocManaged(&managed, sizeof(int)));
+  ASSERT_CUDA_OK(cudaMallocAsync(&pooled, sizeof(int), stream()));
+  ASSERT_CUDA_OK(
+      cudaHostRegister(registered.data(), registered.size() * sizeof(int), 0));
+  int value = 1;
+  for (void* x : {managed, pooled, static_cast<void*>(registered.data())}) {
+    EXPECT_CUDA_OK(
+        cudaMemcpyAsync(x, &value, sizeof(int), cudaMemcpyDefault, stream()));
+    for (int i = 0; i < kCalls; ++i) {
+      EXPECT_OK(
+          session_.Run(0, body, In(static_cast<int*>(x), 1), counter_.get()));
+    }
+    EXPECT_OK(session_.Synchronize());
+    value *= 10;
+  }
+  EXPECT_EQ(Count(), 111 * kCalls);
+
+  // The same address, but pageable now.
+  EXPECT_CUDA_OK(cudaHostUnregister(registered.data()));
+  EXPECT_TRUE(
+      FailsWith(session_.Run(0, body, In(registered.data(), 1), counter_.get()),
+                kMisuse, {"pageable"}));
+  EXPECT_CUDA_OK(cudaFree(pooled));
+  EXPECT_CUDA_OK(cudaFree(managed));
+}
+
+}  // namespace
+}  // namespace graphlease::test

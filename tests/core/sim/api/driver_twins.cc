@@ -1,0 +1,86 @@
+#include "tests/core/sim/api/driver_twins.h"
+
+#include <cuda_runtime_api.h>
+
+#include "absl/functional/function_ref.h"
+#include "tests/core/sim/machine/machine.h"
+
+namespace graphlease::sim {
+namespace {
+
+// The driver starts no context, and leaves the runtime's last error alone.
+CUresult AsDriver(absl::FunctionRef<cudaError_t()> runtime_call) {
+  if (this_thread().context == ThreadState::kNoContext) {
+    return CUDA_ERROR_INVALID_CONTEXT;
+  }
+  const cudaError_t last_error = this_thread().last_error;
+  const cudaError_t error = runtime_call();
+  this_thread().last_error = last_error;
+  return static_cast<CUresult>(error);
+}
+
+}  // namespace
+
+CUresult EventRecord(CUevent event, CUstream stream) {
+  return AsDriver([&] { return cudaEventRecord(event, stream); });
+}
+
+CUresult FuncGetAttribute(int* value, CUfunction_attribute attribute,
+                          CUfunction function) {
+  if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) {
+    return CUDA_ERROR_NOT_SUPPORTED;
+  }
+  cudaFuncAttributes attributes = {};
+  const CUresult result =
+      AsDriver([&] { return cudaFuncGetAttributes(&attributes, function); });
+  *value = attributes.maxDynamicSharedSizeBytes;
+  return result;
+}
+
+CUresult GraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node,
+                                      const CUDA_KERNEL_NODE_PARAMS* kernel) {
+  const cudaKernelNodeParams parameters = {
+      kernel->func,
+      {kernel->gridDimX, kernel->gridDimY, kernel->gridDimZ},
+      {kernel->blockDimX, kernel->blockDimY, kernel->blockDimZ},
+      kernel->sharedMemBytes,
+      kernel->kernelParams};
+  return AsDriver([&] {
+    return cudaGraphExecKernelNodeSetParams(executable, node, &parameters);
+  });
+}
+
+CUresult GraphLaunch(CUgraphExec executable, CUstream stream) {
+  return AsDriver([&] { return cudaGraphLaunch(executable, stream); });
+}
+
+// Both calls load the kernel, which has the one handle in every context.
+CUresult KernelGetFunction(CUfunction* function, CUkernel kernel) {
+  *function = reinterpret_cast<CUfunction>(kernel);
+  cudaFuncAttributes unused = {};
+  return AsDriver([&] { return cudaFuncGetAttributes(&unused, kernel); });
+}
+
+CUresult LaunchKernelEx(const CUlaunchConfig* config, CUfunction function,
+                        void** parameters, void** /*extra*/) {
+  // The two APIs lay out and number their attributes alike.
+  const cudaLaunchConfig_t launch = {
+      {config->gridDimX, config->gridDimY, config->gridDimZ},
+      {config->blockDimX, config->blockDimY, config->blockDimZ},
+      config->sharedMemBytes,
+      config->hStream,
+      reinterpret_cast<cudaLaunchAttribute*>(config->attrs),
+      config->numAttrs};
+  return AsDriver(
+      [&] { return cudaLaunchKernelExC(&launch, function, parameters); });
+}
+
+CUresult StreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  cudaStreamCaptureStatus found = cudaStreamCaptureStatusNone;
+  const CUresult result =
+      AsDriver([&] { return cudaStreamIsCapturing(stream, &found); });
+  *status = static_cast<CUstreamCaptureStatus>(found);
+  return result;
+}
+
+}  // namespace graphlease::sim

@@ -1,0 +1,24 @@
+// Driver calls that do what a call of the runtime does. They are counted, and
+// made to fail, under that call's name.
+
+#ifndef GRAPHLEASE_TESTS_CORE_SIM_API_DRIVER_TWINS_H_
+#define GRAPHLEASE_TESTS_CORE_SIM_API_DRIVER_TWINS_H_
+
+#include <cuda.h>
+
+namespace graphlease::sim {
+
+CUresult EventRecord(CUevent event, CUstream stream);
+CUresult FuncGetAttribute(int* value, CUfunction_attribute attribute,
+                          CUfunction function);
+CUresult GraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node,
+                                      const CUDA_KERNEL_NODE_PARAMS* kernel);
+CUresult GraphLaunch(CUgraphExec executable, CUstream stream);
+CUresult KernelGetFunction(CUfunction* function, CUkernel kernel);
+CUresult LaunchKernelEx(const CUlaunchConfig* config, CUfunction function,
+                        void** parameters, void** extra);
+CUresult StreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status);
+
+}  // namespace graphlease::sim
+
+#endif  // GRAPHLEASE_TESTS_CORE_SIM_API_DRIVER_TWINS_H_

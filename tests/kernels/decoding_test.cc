@@ -1,0 +1,488 @@
+// The two kernels of a decoder's single token.
+
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <numbers>
+#include <optional>
+#include <vector>
+
+#include "src/base/status_macros.h"
+#include "src/kernels/attention/decode.h"
+#include "src/kernels/elementwise/elementwise.h"
+#include "src/kernels/matmul/gemv.h"
+#include "tests/kernels/kernel_test.h"
+#include "tests/kernels/reference.h"
+
+namespace graphlease::test {
+namespace {
+
+using ::testing::HasSubstr;
+
+enum class Normed : uint8_t { kNo, kRms, kLayer };
+
+struct ProductForm {
+  int64_t m = 1;
+  int64_t k = 0;
+  int64_t n = 0;
+  Normed normed = Normed::kNo;
+  // Whether the elements of a row of b, and not of a column, are adjacent.
+  bool row_major = false;
+  bool adds = false;  // A bias, a residual and a factor.
+  RowActivation activation = RowActivation::kNone;
+  Gating gating = Gating::kNone;
+  // Of all but b, and a if it is not normalized.
+  std::optional<DataType> other_type;
+  double mean = 0.5;
+};
+
+constexpr float kAlpha = 0.75F;
+constexpr float kEpsilon = 1e-3F;
+
+Number Activated(RowActivation activation, Number x) {
+  switch (activation) {
+    case RowActivation::kNone:
+      break;
+    case RowActivation::kRelu:
+      return std::max<Number>(x, 0);
+    case RowActivation::kSilu:
+      return x / (1 + std::exp(-x));
+    case RowActivation::kGeluTanh:
+      return GeluTanh(x);
+    case RowActivation::kGelu:
+      return x / 2 * (1 + std::erf(x / std::numbers::sqrt2_v<Number>));
+  }
+  return x;
+}
+
+// The inputs are a, b, the scale, the shift, the bias and the residual.
+Values Reference(const ProductForm& form, DataType type,
+                 const std::vector<Values>& in) {
+  Values a = in[0];
+  for (int64_t i = 0; form.normed != Normed::kNo && i < form.m; ++i) {
+    const std::span<Number> row(&a[i * form.k], form.k);
+    const bool centers = form.normed == Normed::kLayer;
+    Number mean = 0;
+    Number variance = 0;
+    for (const Number x : row) mean += centers ? x / form.k : 0;
+    for (const Number x : row) variance += (x - mean) * (x - mean) / form.k;
+    for (int64_t j = 0; j < form.k; ++j) {
+      row[j] =
+          Rounded((row[j] - mean) / std::sqrt(variance + kEpsilon) * in[2][j] +
+                      (centers ? in[3][j] : 0),
+                  type);
+    }
+  }
+  const ProductShape shape = {1, form.m, form.n, form.k};
+  const Values sums = form.adds
+                          ? Multiply(shape, a, in[1], kAlpha, in[4], in[5])
+                          : Multiply(shape, a, in[1]);
+  const bool gated = form.gating != Gating::kNone;
+  const int64_t width = gated ? form.n / 2 : form.n;
+  const int64_t gate = form.gating == Gating::kSecondHalf ? width : 0;
+  Values out;
+  for (int64_t i = 0; i < form.m * width; ++i) {
+    const Number* column = &sums[i / width * form.n + i % width];
+    out.push_back(Activated(form.activation, column[gate]) *
+                  (gated ? column[width - gate] : 1));
+  }
+  return out;
+}
+
+Layout PaddedRows(DataType type, int64_t rows, int64_t width) {
+  return {type, 8, {rows, width}, {width + 8, 1}};
+}
+
+class RowProductTest : public KernelTest,
+                       public testing::WithParamInterface<DataType> {
+ protected:
+  static KernelCase CaseOf(const ProductForm& form) {
+    const DataType type = GetParam();
+    const DataType other = form.other_type.value_or(type);
+    const auto [m, k, n] = std::tuple(form.m, form.k, form.n);
+    const Layout b = form.row_major ? PaddedRows(type, k, n)
+                                    : Layout{type, 0, {k, n}, {1, k}};
+    KernelCase product = {
+        {{PaddedRows(form.normed == Normed::kNo ? type : other, m, k),
+          Normal(form.mean)},
+         {b, Normal(0, 1 / std::sqrt(static_cast<double>(k)))},
+         {DenseLayout(other, {k}), Normal(1, 0.2)},
+         {DenseLayout(other, {k})},
+         {DenseLayout(other, {n})},
+         {PaddedRows(other, m, n)}},
+        {PaddedRows(other, m, form.gating == Gating::kNone ? n : n / 2)}};
+    product.launch = [form](Recorder& recorder, const Inputs& in,
+                            const Outputs& out) {
+      kernels::RowProduct rows = {.a = in[0],
+                                  .b = in[1],
+                                  .activation = form.activation,
+                                  .gating = form.gating,
+                                  .output = out[0]};
+      if (form.normed == Normed::kRms) rows.norm = {false, kEpsilon, in[2]};
+      if (form.normed == Normed::kLayer)
+        rows.norm = {true, kEpsilon, in[2], in[3]};
+      if (form.adds) {
+        rows.alpha = kAlpha;
+        rows.bias = in[4];
+        rows.residual = in[5];
+      }
+      return kernels::Launch(recorder, rows);
+    };
+    product.reference = [=](const std::vector<Values>& in) {
+      return std::vector<Values>{Reference(form, type, in)};
+    };
+    return product;
+  }
+
+  void Check(const ProductForm& form) { ExpectMatchesReference(CaseOf(form)); }
+};
+
+TEST_P(RowProductTest, AnySizeInBothLayouts) {
+  for (const bool row_major : {false, true}) {
+    for (const auto [m, k, n] : {std::array<int64_t, 3>{1, 576, 48},
+                                 {1, 1, 1},
+                                 {3, 37, 19},
+                                 {8, 136, 34},
+                                 {5, 2048, 18},
+                                 {2, 4200, 21}}) {
+      Check({.m = m, .k = k, .n = n, .row_major = row_major, .adds = m > 1});
+    }
+  }
+  EXPECT_EQ(graph_.kernel_nodes, 1);
+}
+
+TEST_P(RowProductTest, KeepsInfinitiesAndTheLargestFloats) {
+  const Number large =
+      GetParam() == kF32 ? std::numeric_limits<float>::lowest() : -1024;
+  KernelCase product = CaseOf({.m = 2, .k = 4, .n = 4});
+  product.inputs[0].draw = Cycle({-INFINITY, 1, 2, 3, large, 1, 2, 3});
+  product.inputs[1].draw = Cycle({0.5, -0.25, 0.3, 0});
+  ExpectMatchesReference(product);
+}
+
+TEST_P(RowProductTest, MoreTilesThanBlocks) {
+  Check({.m = 3, .k = 8, .n = 70002, .row_major = true, .adds = true});
+  Check({.m = 8, .k = 136, .n = 4400, .normed = Normed::kRms});
+}
+
+TEST_P(RowProductTest, NormalizesItsRows) {
+  for (const Normed normed : {Normed::kRms, Normed::kLayer}) {
+    for (const auto [m, k] : {std::array<int64_t, 2>{1, 576},
+                              {3, 200},
+                              {7, 37},
+                              {8, 776},
+                              {1, 4104}}) {
+      Check({.m = m, .k = k, .n = 40, .normed = normed, .row_major = m == 3});
+    }
+  }
+}
+
+TEST_P(RowProductTest, AMeanFarFromZeroKeepsTheVariance) {
+  Check({.k = 512, .n = 32, .normed = Normed::kLayer, .mean = 20});
+}
+
+TEST_P(RowProductTest, ActivatesAndGates) {
+  using enum RowActivation;
+  for (const RowActivation activation : {kRelu, kSilu, kGeluTanh, kGelu}) {
+    for (const Gating gating :
+         {Gating::kNone, Gating::kFirstHalf, Gating::kSecondHalf}) {
+      Check({.m = 3,
+             .k = 64,
+             .n = 42,
+             .row_major = activation == kRelu,
+             .adds = true,
+             .activation = activation,
+             .gating = gating});
+    }
+  }
+}
+
+TEST_P(RowProductTest, OtherOperandsHaveTheirOwnType) {
+  // The result is narrow, so that it hides how the normalized rows round.
+  KernelCase wide = CaseOf({.m = 2,
+                            .k = 96,
+                            .n = 30,
+                            .normed = Normed::kLayer,
+                            .adds = true,
+                            .other_type = kF32});
+  wide.outputs[0].type = kBF16;
+  ExpectMatchesReference(wide);
+  Check({.m = 2, .k = 96, .n = 30, .adds = true, .other_type = kF32});
+  Check({.m = 2, .k = 96, .n = 30, .adds = true, .other_type = kF16});
+}
+
+TEST_P(RowProductTest, RefusesWhatItCannotDo) {
+  const auto refusal = [&](const ProductForm& form) {
+    return std::string(StatusOfLaunch(CaseOf(form)).message());
+  };
+  EXPECT_THAT(refusal({.m = 9, .k = 8, .n = 8}), HasSubstr("up to 8 rows"));
+  EXPECT_THAT(refusal({.k = 8, .n = 9, .gating = Gating::kFirstHalf}),
+              HasSubstr("even number"));
+  EXPECT_THAT(refusal({.m = 8, .k = 8192, .n = 8, .normed = Normed::kRms}),
+              HasSubstr("too long"));
+}
+
+struct CacheForm {
+  int64_t batch = 1;
+  int64_t heads = 3;
+  int64_t kv_heads = 1;
+  int64_t keys = 0;
+  int64_t size = 64;
+  int64_t pairs = size / 2;
+  Pairing pairing = Pairing::kHalves;
+  // For each batch in turn. With none, the caches grow.
+  Values positions;
+  bool in_place = false;
+  int64_t mask_heads = 1;
+  Draw mask = Normal();
+  bool zero_masked_rows = false;
+  // Of the angles, the mask and the output.
+  std::optional<DataType> other_type;
+};
+
+enum CacheInput : uint8_t {
+  kQuery,
+  kKey,
+  kValue,
+  kPastKeys,
+  kPastValues,
+  kCos,
+  kSin,
+  kMask,
+  kPosition
+};
+
+Values Rotated(const CacheForm& form, DataType type,
+               const std::vector<Values>& in, CacheInput input) {
+  Values heads = in[input];
+  const int64_t count = std::ssize(heads) / form.size;
+  const bool halves = form.pairing == Pairing::kHalves;
+  for (int64_t head = 0; head < count; ++head) {
+    for (int64_t i = 0; i < form.pairs; ++i) {
+      const int64_t x = head * form.size + (halves ? i : 2 * i);
+      const int64_t y = x + (halves ? form.pairs : 1);
+      const int64_t a = head / (count / form.batch) * 2 * form.pairs + i;
+      const int64_t b = a + form.pairs;
+      heads[x] = Rounded(
+          in[input][x] * in[kCos][a] - in[input][y] * in[kSin][a], type);
+      heads[y] = Rounded(
+          in[input][y] * in[kCos][b] + in[input][x] * in[kSin][b], type);
+    }
+  }
+  return heads;
+}
+
+Values Updated(const CacheForm& form, const Values& past, const Values& entries,
+               const Values& positions) {
+  Values present;
+  const int64_t length = std::ssize(past) / (form.batch * form.kv_heads);
+  for (int64_t head = 0; head < form.batch * form.kv_heads; ++head) {
+    present.insert(present.end(), past.begin() + head * length,
+                   past.begin() + (head + 1) * length);
+    present.resize((head + 1) * form.keys * form.size);
+    auto key = static_cast<int64_t>(positions[head / form.kv_heads]);
+    if (key < 0) key += form.keys;
+    if (key < 0 || key >= form.keys) continue;
+    std::copy_n(&entries[head * form.size], form.size,
+                &present[(head * form.keys + key) * form.size]);
+  }
+  return present;
+}
+
+std::vector<Values> Reference(const CacheForm& form, DataType type,
+                              const std::vector<Values>& in) {
+  const Values queries = Rotated(form, type, in, kQuery);
+  const Values keys = Updated(form, in[kPastKeys],
+                              Rotated(form, type, in, kKey), in[kPosition]);
+  const Values values =
+      Updated(form, in[kPastValues], in[kValue], in[kPosition]);
+  const int64_t length = form.keys * form.size;
+  Values out;
+  for (int64_t head = 0; head < form.batch * form.heads; ++head) {
+    const int64_t first = head / (form.heads / form.kv_heads) * length;
+    const auto part = [](const Values& all, int64_t start, int64_t count) {
+      return Values(all.begin() + start, all.begin() + start + count);
+    };
+    const Values scores = Multiply(
+        {1, form.keys, 1, form.size}, part(keys, first, length),
+        part(queries, head * form.size, form.size), 1 / std::sqrt(form.size),
+        {}, part(in[kMask], head * form.keys, form.keys));
+    const bool is_zero = form.zero_masked_rows &&
+                         std::ranges::count(scores, -INFINITY) == form.keys;
+    for (const Number x :
+         Multiply({1, 1, form.size, form.keys},
+                  is_zero ? Values(form.keys) : Softmax(scores),
+                  part(values, first, length)))
+      out.push_back(x);
+  }
+  return {out, keys, values};
+}
+
+class CachedAttentionTest : public KernelTest,
+                            public testing::WithParamInterface<DataType> {
+ protected:
+  KernelCase CaseOf(const CacheForm& form) const {
+    const DataType type = GetParam();
+    const DataType other = form.other_type.value_or(type);
+    const bool grows = form.positions.empty();
+    const auto heads = [&](DataType of, int64_t count) {
+      return Layout{of,
+                    3,
+                    {form.batch, count, form.size},
+                    {count * form.size + 5, form.size, 1}};
+    };
+    const auto cache = [&](int64_t keys) {
+      return DenseLayout(type, {form.batch, form.kv_heads, keys, form.size});
+    };
+    const Operand past = {cache(form.keys - (grows ? 1 : 0))};
+    // With so few bits, the rotation rounds once in any precision.
+    const Operand angles = {DenseLayout(other, {form.batch, 2, form.pairs}),
+                            [](std::mt19937_64& random, int64_t) {
+                              return static_cast<Number>(random() % 17) / 8 - 1;
+                            }};
+    const Layout mask = {
+        other,
+        0,
+        {form.batch, form.heads, form.keys},
+        {form.mask_heads * form.keys, form.mask_heads > 1 ? form.keys : 0, 1}};
+    KernelCase attend = {
+        {{heads(type, form.heads)},
+         {heads(type, form.kv_heads)},
+         {heads(type, form.kv_heads)},
+         past,
+         past,
+         angles,
+         angles,
+         {mask, form.mask},
+         {DenseLayout(form.batch == 2 ? kI32 : kI64, {form.batch}),
+          Cycle(grows ? Values{-1} : form.positions)}},
+        {heads(other, form.heads), cache(form.keys), cache(form.keys)}};
+    attend.launch = [form, flag = flag_.get()](Recorder& recorder,
+                                               const Inputs& in,
+                                               const Outputs& out) {
+      kernels::CachedAttention attention = {
+          .query = in[kQuery],
+          .keys = {in[kKey], in[kPastKeys], out[1]},
+          .values = {in[kValue], in[kPastValues], out[2]},
+          .index_error = flag,
+          .mask = in[kMask],
+          .scale = 1 / std::sqrt(static_cast<float>(form.size)),
+          .zero_masked_rows = form.zero_masked_rows,
+          .output = out[0]};
+      if (form.pairs > 0)
+        attention.rotation = {in[kCos], in[kSin], form.pairing};
+      if (!form.positions.empty()) attention.position = in[kPosition];
+      for (auto* each : {&attention.keys, &attention.values}) {
+        if (!form.in_place) break;
+        GL_RETURN_IF_ERROR(kernels::Copy(recorder, *each->past, each->present));
+        each->past.reset();
+      }
+      return kernels::Launch(recorder, attention);
+    };
+    attend.reference = [=](const std::vector<Values>& in) {
+      return Reference(form, type, in);
+    };
+    return attend;
+  }
+
+  void Check(const CacheForm& form) { ExpectMatchesReference(CaseOf(form)); }
+
+  ErrorFlag flag_;
+};
+
+TEST_P(CachedAttentionTest, AGrowingCacheOfAnyLength) {
+  for (const int64_t keys : {1, 2, 33, 256, 257, 1000, 2100})
+    Check({.keys = keys});
+  EXPECT_EQ(graph_.kernel_nodes, 1);
+}
+
+TEST_P(CachedAttentionTest, AFixedCacheAtAnyPosition) {
+  for (const bool in_place : {false, true}) {
+    Check({.batch = 4,
+           .heads = 6,
+           .kv_heads = 2,
+           .keys = 70,
+           .size = 32,
+           .positions = {0, 69, 37, -5},
+           .in_place = in_place});
+    Check({.batch = 2,
+           .keys = 2300,
+           .size = 16,
+           .positions = {2299, 300},
+           .in_place = in_place});
+  }
+  EXPECT_EQ(*flag_.get(), 0);
+}
+
+TEST_P(CachedAttentionTest, AnyHeadSizeAndGroup) {
+  for (const int64_t size : {8, 40, 80, 128})
+    Check({.heads = 2, .kv_heads = 2, .keys = 150, .size = size});
+  for (const int64_t group : {7, 8, 19}) {
+    Check({.heads = 2 * group,
+           .kv_heads = 2,
+           .keys = 45,
+           .size = 96,
+           .positions = {20},
+           .in_place = true,
+           .mask_heads = 2 * group});
+  }
+  Check({.heads = 8, .keys = 2100, .size = 8, .mask_heads = 8});
+}
+
+TEST_P(CachedAttentionTest, RotatesAllSomeOrNone) {
+  for (const Pairing pairing : {Pairing::kHalves, Pairing::kNeighbours}) {
+    for (const int64_t pairs : {0, 5, 32})
+      Check({.batch = 2, .keys = 9, .pairs = pairs, .pairing = pairing});
+  }
+}
+
+TEST_P(CachedAttentionTest, AnglesMaskAndOutputHaveTheirOwnType) {
+  Check({.keys = 40, .other_type = kBF16});
+  KernelCase wide = CaseOf({.keys = 40, .other_type = kF32});
+  // The weights are rounded to the caches' type.
+  wide.tolerance = GetParam() == kBF16 ? 1.6e-2 : 2e-3;
+  ExpectMatchesReference(wide);
+}
+
+TEST_P(CachedAttentionTest, HiddenKeysHaveNoWeight) {
+  Check({.keys = 600, .mask = [](std::mt19937_64&, int64_t position) {
+           return position % 600 < 590 ? -INFINITY : 0;
+         }});
+  for (const bool zeros : {false, true})
+    Check({.keys = 300, .mask = Cycle({-INFINITY}), .zero_masked_rows = zeros});
+}
+
+TEST_P(CachedAttentionTest, WhatTheEntryReplacesIsNotSeen) {
+  KernelCase attend = CaseOf({.keys = 20, .positions = {13}});
+  attend.inputs[kPastKeys].draw = attend.inputs[kPastValues].draw =
+      [](std::mt19937_64& random, int64_t position) {
+        return position / 64 == 13 ? NAN : Normal()(random, position);
+      };
+  ExpectMatchesReference(attend);
+}
+
+TEST_P(CachedAttentionTest, APositionOutOfRangeIsFlaggedAndWritesNothing) {
+  for (const Number position : {20.0, -21.0, std::ldexp(1.0, 32) + 3}) {
+    *flag_.get() = 0;
+    Check({.keys = 20, .positions = {position}});
+    EXPECT_EQ(*flag_.get(), 1);
+  }
+}
+
+TEST_P(CachedAttentionTest, RefusesWhatItCannotDo) {
+  const auto refusal = [&](const CacheForm& form) {
+    return std::string(StatusOfLaunch(CaseOf(form)).message());
+  };
+  EXPECT_THAT(refusal({.keys = 2, .size = 12}), HasSubstr("multiple of 8"));
+  EXPECT_THAT(refusal({.kv_heads = 2, .keys = 2}), HasSubstr("must divide"));
+  EXPECT_THAT(refusal({.keys = 2, .pairs = 33}), HasSubstr("`cos`"));
+}
+
+constexpr auto kTypeName = [](const auto& info) { return NameOf(info.param); };
+INSTANTIATE_TEST_SUITE_P(Decoding, RowProductTest,
+                         testing::ValuesIn(kFloatTypes), kTypeName);
+INSTANTIATE_TEST_SUITE_P(Decoding, CachedAttentionTest,
+                         testing::ValuesIn(kFloatTypes), kTypeName);
+
+}  // namespace
+}  // namespace graphlease::test

@@ -1,0 +1,419 @@
+#include "src/kernels/image/image.h"
+
+#include <algorithm>
+#include <functional>
+#include <limits>
+#include <type_traits>
+#include <vector>
+
+#include "src/base/status_macros.h"
+#include "src/core/recorder/library_support.h"
+#include "src/kernels/cudnn/library.h"
+#include "src/kernels/image/convolution_paths.h"
+#include "tests/kernels/kernel_test.h"
+#include "tests/model/image_reference.h"
+
+namespace graphlease::test {
+namespace {
+
+using kernels::cudnn::PlanStore;
+using model::Array;
+
+constexpr WindowAxis kThree = {.taps = 3, .pad_before = 1, .pad_after = 1};
+
+std::vector<double> Doubles(const Values& values) {
+  return {values.begin(), values.end()};
+}
+
+std::vector<Values> Result(const std::vector<double>& values) {
+  return {Values(values.begin(), values.end())};
+}
+
+// An image that lies in memory in ONNX's order.
+Layout ChannelsFirst(DataType type, Dims dims) {
+  std::rotate(dims.begin() + 1, dims.end() - 1, dims.end());
+  Layout layout = DenseLayout(type, dims);
+  for (Dims* list : {&layout.dims, &layout.strides})
+    std::rotate(list->begin() + 1, list->begin() + 2, list->end());
+  return layout;
+}
+
+struct Shape {
+  ConvolutionForm form;
+  Dims in;
+  Dims out;
+  // None, the bias, or the bias and the residual.
+  size_t terms = 1;
+};
+
+std::vector<Shape> Shapes() {
+  const WindowAxis halving = {3, 2, 1, 1, 1};
+  const WindowAxis uneven = {3, 2, 1, 0, 1};
+  const WindowAxis dilated = {3, 1, 2, 2, 2};
+  const WindowAxis stem = {7, 2, 1, 3, 3};
+  const WindowAxis doubling = {.taps = 2, .stride = 2};
+  const auto plain = [](Window window, int64_t groups = 1) {
+    return ConvolutionForm{std::move(window), groups, false, true};
+  };
+  return {
+      {plain({kThree, kThree}), {2, 9, 7, 16}, {2, 9, 7, 24}, 2},
+      {plain({halving, halving}), {1, 8, 9, 8}, {1, 4, 5, 16}},
+      {{{kThree, kThree}}, {1, 6, 6, 8}, {1, 6, 6, 8}},
+      {plain({stem, stem}), {1, 16, 12, 3}, {1, 8, 6, 16}},
+      {{{uneven, dilated}}, {2, 8, 6, 5}, {2, 4, 6, 7}, 0},
+      {plain({kThree, kThree}, 2), {1, 5, 5, 16}, {1, 5, 5, 32}, 0},
+      {plain({dilated}), {2, 33, 8}, {2, 33, 8}},
+      {plain({kThree, halving, kThree}), {1, 3, 6, 4, 8}, {1, 3, 3, 4, 8}},
+      {{{doubling, doubling}, 1, true}, {2, 4, 5, 16}, {2, 8, 10, 8}},
+      // One row and column more than the taps reach without output padding.
+      {{{halving, halving}, 2, true, true}, {1, 4, 3, 8}, {1, 8, 6, 6}, 2},
+      {{{{3, 3, 1, 1, 0}}, 1, true}, {1, 5, 3}, {1, 14, 2}, 0},
+  };
+}
+
+using Path = std::function<absl::Status(Recorder&, kernels::Convolution)>;
+
+absl::Status AsChosen(Recorder& recorder,
+                      const kernels::Convolution& convolution) {
+  return kernels::Launch(recorder, convolution);
+}
+
+// Whatever its size.
+absl::Status OnCudnnIfPossible(Recorder& recorder,
+                               const kernels::Convolution& convolution) {
+  GL_ASSIGN_OR_RETURN(const bool launched, TryOnCudnn(recorder, convolution));
+  return launched ? absl::OkStatus() : AsChosen(recorder, convolution);
+}
+
+class ConvolutionTest : public KernelTest {
+ protected:
+  KernelCase CaseOf(const Shape& shape, DataType type, PlanStore* plans,
+                    bool allow_tf32 = false,
+                    const Path& path = OnCudnnIfPossible) {
+    const ConvolutionForm& form = shape.form;
+    const int64_t from = shape.in.back();
+    const int64_t to = shape.out.back();
+    Dims filter = {form.transposed ? from : to};
+    for (const WindowAxis& axis : form.window) filter.push_back(axis.taps);
+    filter.push_back((form.transposed ? to : from) / form.groups);
+    std::vector<Operand> inputs;
+    for (const Dims& dims : {shape.in, filter, Dims{to}, shape.out}) {
+      if (inputs.size() < 2 + shape.terms)
+        inputs.push_back({DenseLayout(type, dims)});
+    }
+    return {inputs,
+            {DenseLayout(type, shape.out)},
+            [=](Recorder& recorder, const Inputs& in, const Outputs& out) {
+              kernels::Convolution convolution = {.form = form,
+                                                  .input = in[0],
+                                                  .filter = in[1],
+                                                  .output = out[0],
+                                                  .allow_tf32 = allow_tf32,
+                                                  .cudnn_plans = plans};
+              if (in.size() > 2) convolution.bias = in[2];
+              if (in.size() > 3) convolution.residual = in[3];
+              return path(recorder, convolution);
+            },
+            [=](std::vector<Values> in) {
+              in.resize(4);
+              return Result(model::Convolve(
+                  form, {shape.in, Doubles(in[0])}, {filter, Doubles(in[1])},
+                  Doubles(in[2]), Doubles(in[3]), shape.out));
+            }};
+  }
+
+  template <typename Tiling>
+  void ExpectTheSameImageFromEach(
+      int64_t from, int64_t to,
+      std::vector<Tiling> (*candidates)(const kernels::MatMulProblem&,
+                                        const internal::DeviceTraits&),
+      absl::Status (*launch)(Recorder&, const kernels::Convolution&,
+                             const Tiling&)) {
+    const Shape shape = {{{kThree, {3, 2, 2, 2, 1}}, 1, false, true},
+                         {3, 5, 12, from},
+                         {3, 5, 6, to},
+                         2};
+    std::vector<Tiling> tilings;
+    ASSERT_OK(session_.RunEagerly([&](Recorder& recorder) {
+      tilings = candidates(
+          {.type = kF16, .b_transposed = true, .m = 90, .n = to, .k = 9 * from},
+          internal::DeviceOf(recorder));
+    }));
+    if (std::is_same_v<Tiling, kernels::WarpgroupTiling> && tilings.empty())
+      GTEST_SKIP() << "this GPU has no warpgroups";
+    ASSERT_FALSE(tilings.empty());
+    const int64_t count = ElementCount(shape.out);
+    const auto with_each =
+        [&](Recorder& recorder,
+            kernels::Convolution convolution) -> absl::Status {
+      convolution.output.layout = DenseLayout(kF16, shape.out);
+      for (const Tiling& tiling : tilings) {
+        GL_RETURN_IF_ERROR(launch(recorder, convolution, tiling));
+        convolution.output.layout.offset += count;
+        convolution.filter_is_constant = !convolution.filter_is_constant;
+      }
+      return absl::OkStatus();
+    };
+    KernelCase all = CaseOf(shape, kF16, nullptr, false, with_each);
+    all.bound = false;
+    all.outputs = {DenseLayout(kF16, {std::ssize(tilings), count})};
+    all.reference = [&, once = all.reference](const std::vector<Values>& in) {
+      const Values image = once(in)[0];
+      Values out;
+      while (out.size() < tilings.size() * image.size())
+        out.insert(out.end(), image.begin(), image.end());
+      return std::vector<Values>{out};
+    };
+    ExpectMatchesReference(all);
+  }
+};
+
+TEST_F(ConvolutionTest, TheGeneralKernelTakesEveryForm) {
+  for (const DataType type : kFloatTypes) {
+    for (const Shape& shape : Shapes()) {
+      // The tiled kernel wants a dense output.
+      KernelCase kernel_case = CaseOf(shape, type, nullptr);
+      kernel_case.outputs[0] = ChannelsFirst(type, shape.out);
+      ExpectMatchesReference(kernel_case);
+    }
+  }
+}
+
+TEST_F(ConvolutionTest, SmallOnesNeedNoCudnnWhateverTheirChannelsAndStrides) {
+  std::vector<Shape> shapes = {
+      {{{{1, 2}, {1, 2}}}, {3, 7, 5, 16}, {3, 4, 3, 1}},
+      {{{{10, 5}}}, {2, 103, 1}, {2, 19, 12}, 2},
+      // Most windows lie wholly in the padding.
+      {{{{2, 3, 5, 9, 9}, {1, 1, 1, 2, 0}}}, {4, 1, 1, 2}, {4, 5, 3, 1}},
+      {{{{2, 3, 5, 9, 9}, {1, 1, 1, 2, 0}}}, {40, 1, 1, 9}, {40, 5, 3, 4}, 2}};
+  for (const int shape : {0, 1, 2, 3, 4, 6}) shapes.push_back(Shapes()[shape]);
+  PlanStore plans;
+  for (const DataType type : kFloatTypes) {
+    for (const Shape& shape : shapes) {
+      KernelCase kernel_case = CaseOf(shape, type, &plans, true, AsChosen);
+      if (type == kF32) kernel_case.tolerance = kTf32Tolerance;
+      ExpectMatchesReference(kernel_case);
+      const bool is_padded = shape.in.back() * SizeOf(type) % 16 != 0;
+      // A window matrix times one column is left to cuBLASLt.
+      if (!is_padded || shape.out.back() > 1) {
+        EXPECT_EQ(graph_.kernel_nodes, is_padded ? 3 : 1)
+            << testing::PrintToString(shape.in);
+      }
+      kernel_case.inputs[0].layout = ChannelsFirst(type, shape.in);
+      ExpectMatchesReference(kernel_case);
+    }
+  }
+  EXPECT_EQ(plans.size(), 0);
+}
+
+TEST_F(ConvolutionTest, WarpgroupsGatherEveryFormOfWindow) {
+  const std::vector<Shape> shapes = {
+      {{{kThree, kThree}, 1, false, true}, {3, 9, 7, 64}, {3, 9, 7, 24}, 2},
+      {{{{3, 2, 1, 0, 1}, {2, 3, 2, 4, 0}}}, {2, 8, 11, 192}, {2, 4, 5, 8}},
+      {{{{1, 2}, {1, 2}}}, {5, 7, 6, 128}, {5, 4, 3, 40}, 0},
+      {{{{5, 1, 3, 6, 6}}}, {2, 150, 64}, {2, 150, 16}},
+      // Most windows lie wholly in the padding.
+      {{{{2, 3, 5, 9, 9}, {1, 1, 1, 2, 0}}}, {9, 1, 1, 64}, {9, 5, 3, 8}, 2},
+      // At the limits of a tensor map, and then beyond each of them.
+      {{{{2, 8, 255, 128, 128}, kThree}}, {1, 17, 2, 64}, {1, 3, 2, 8}},
+      {{{kThree, {1, 1, 1, 0, 127}}}, {1, 2, 1, 64}, {1, 2, 128, 8}},
+      {{{{2, 9}, kThree}}, {1, 20, 2, 64}, {1, 3, 2, 8}},
+      {{{kThree, {1, 1, 1, 129, 0}}}, {1, 2, 2, 64}, {1, 2, 131, 8}},
+      {{{kThree, {1, 1, 1, 0, 128}}}, {1, 2, 1, 64}, {1, 2, 129, 8}},
+      {{{{2, 1, 256, 128, 128}}}, {1, 140, 64}, {1, 140, 8}}};
+  constexpr size_t kWithinLimits = 7;
+  for (const DataType type : {kF16, kBF16}) {
+    for (size_t i = 0; i < shapes.size(); ++i) {
+      SCOPED_TRACE(i);
+      // Not in the run with misaligned tensors.
+      bool ever_suited = false;
+      const auto launch = [&](Recorder& recorder,
+                              const kernels::Convolution& convolution) {
+        ever_suited |= SuitsWarpgroups(recorder, convolution);
+        return AsChosen(recorder, convolution);
+      };
+      KernelCase kernel_case = CaseOf(shapes[i], type, nullptr, false, launch);
+      kernel_case.bound = false;
+      ExpectMatchesReference(kernel_case);
+      EXPECT_EQ(ever_suited, i < kWithinLimits);
+    }
+  }
+}
+
+TEST_F(ConvolutionTest, EveryTilingGivesTheSameImage) {
+  ExpectTheSameImageFromEach(136, 44, kernels::CandidateTilings,
+                             kernels::LaunchTiled);
+}
+
+TEST_F(ConvolutionTest, EveryWarpgroupTilingGivesTheSameImage) {
+  const auto launch = [](Recorder& recorder,
+                         const kernels::Convolution& convolution,
+                         const kernels::WarpgroupTiling& tiling) {
+    return SuitsWarpgroups(recorder, convolution)
+               ? LaunchOnWarpgroups(recorder, convolution, tiling)
+               : AsChosen(recorder, convolution);
+  };
+  ExpectTheSameImageFromEach(128, 40, kernels::CandidateWarpgroupTilings,
+                             +launch);
+}
+
+TEST_F(ConvolutionTest, CudnnTakesEveryFormIfItIsInstalled) {
+  const bool installed = kernels::cudnn::Library().ok();
+  for (const DataType type : kFloatTypes) {
+    for (const Shape& shape : Shapes()) {
+      PlanStore plans;
+      KernelCase kernel_case = CaseOf(shape, type, &plans);
+      kernel_case.bound = false;
+      ExpectMatchesReference(kernel_case);
+      EXPECT_EQ(plans.size() > 0, installed)
+          << NameOf(type) << " with " << ElementCount(shape.in) << " inputs";
+    }
+  }
+}
+
+TEST_F(ConvolutionTest, AStridedAndDilatedTransposeIsKeptFromCudnn) {
+  // The first two crash cuDNN 9.14.
+  const Shape shapes[] = {
+      {{{{1, 2, 1}, {1, 3, 2}, {1, 2, 2}}, 1, true},
+       {2, 9, 5, 9, 3},
+       {2, 17, 14, 17, 1}},
+      {{{{2, 2, 2, 1, 1}, {1, 3, 2}, {2, 2, 2, 1, 1}}, 1, true},
+       {2, 8, 8, 1, 8},
+       {2, 16, 22, 2, 32}},
+      {{{{3, 3, 2, 1, 0}}, 1, true}, {1, 5, 3}, {1, 16, 2}, 0}};
+  PlanStore plans;
+  for (const Shape& shape : shapes)
+    ExpectMatchesReference(CaseOf(shape, kF32, &plans, /*allow_tf32=*/true));
+  EXPECT_EQ(plans.size(), 0);
+}
+
+TEST_F(ConvolutionTest, AReplayFollowsBoundBuffers) {
+  PlanStore plans;
+  for (const int shape : {0, 4, 8})
+    ExpectMatchesReference(CaseOf(Shapes()[shape], kF16, &plans));
+}
+
+TEST_F(ConvolutionTest, MayUseTf32) {
+  PlanStore plans;
+  for (const int shape : {0, 3, 8}) {
+    KernelCase kernel_case = CaseOf(Shapes()[shape], kF32, &plans, true);
+    kernel_case.tolerance = kTf32Tolerance;
+    ExpectMatchesReference(kernel_case);
+  }
+}
+
+TEST_F(ConvolutionTest, DepthwiseIsOneKernelWithAnyStrides) {
+  PlanStore plans;
+  const WindowAxis five = {5, 2, 1, 2, 2};
+  for (const int64_t multiplier : {1, 2}) {
+    const Shape shape = {{{five, kThree}, 12, false, true},
+                         {2, 9, 5, 12},
+                         {2, 5, 5, 12 * multiplier},
+                         2};
+    KernelCase kernel_case = CaseOf(shape, kF16, &plans);
+    if (multiplier == 2)
+      kernel_case.inputs[0].layout = ChannelsFirst(kF16, shape.in);
+    ExpectMatchesReference(kernel_case);
+    EXPECT_EQ(graph_.kernel_nodes, 1);
+  }
+}
+
+TEST_F(ConvolutionTest, RefusesAFilterOfOtherChannels) {
+  KernelCase kernel_case = CaseOf(Shapes()[0], kF32, nullptr);
+  kernel_case.inputs[1].layout = DenseLayout(kF32, {24, 3, 3, 8});
+  EXPECT_THAT(StatusOfLaunch(kernel_case),
+              StatusIs(absl::StatusCode::kInvalidArgument,
+                       ::testing::HasSubstr("filter")));
+}
+
+using PoolTest = KernelTest;
+
+KernelCase PoolCase(Pooling pooling, const Window& window, const Operand& input,
+                    const Dims& dims) {
+  return {{input},
+          {DenseLayout(input.layout.type, dims)},
+          [=](Recorder& recorder, const Inputs& in, const Outputs& out) {
+            return kernels::Launch(
+                recorder, kernels::Pool{pooling, window, in[0], out[0]});
+          },
+          [=](const std::vector<Values>& in) {
+            return Result(model::PoolImage(
+                pooling, window, {input.layout.dims, Doubles(in[0])}, dims));
+          }};
+}
+
+TEST_F(PoolTest, CountsOnlyTheTapsThatItShould) {
+  using enum Pooling;
+  // The last window of each overhangs the padding, as ceil_mode allows.
+  const WindowAxis halving = {3, 2, 1, 1, 1};
+  const WindowAxis dilated = {3, 3, 2, 1, 0};
+  for (const Pooling pooling : {kMax, kSum, kMean, kMeanWithPadding}) {
+    for (const DataType type : kFloatTypes) {
+      for (const int64_t channels : {5, 12}) {
+        ExpectMatchesReference(PoolCase(
+            pooling, {halving, dilated},
+            {DenseLayout(type, {2, 8, 9, channels})}, {2, 5, 3, channels}));
+      }
+    }
+    ExpectMatchesReference(PoolCase(pooling, {{9, 2, 1, 4, 4}},
+                                    {DenseLayout(kF16, {2, 15, 8})},
+                                    {2, 8, 8}));
+    ExpectMatchesReference(PoolCase(pooling, {dilated, kThree, halving},
+                                    {ChannelsFirst(kF32, {1, 9, 2, 8, 3})},
+                                    {1, 3, 2, 5, 3}));
+  }
+}
+
+TEST_F(PoolTest, TheLargestOfNanAndANumberIsNan) {
+  const Number nan = std::numeric_limits<Number>::quiet_NaN();
+  ExpectMatchesReference(
+      PoolCase(Pooling::kMax, {{.taps = 2, .stride = 2}},
+               {DenseLayout(kF32, {1, 6, 1}), Cycle({nan, 1, 2, nan, -3, -4})},
+               {1, 3, 1}));
+  ExpectMatchesReference(PoolCase(
+      Pooling::kMax, {{.taps = 2}},
+      {DenseLayout(kF16, {1, 2, 4}), Cycle({nan, 1, 2, -3, 4, nan, 1, -4})},
+      {1, 1, 4}));
+}
+
+using ResampleTest = KernelTest;
+
+TEST_F(ResampleTest, WeighsItsSourcesAndFillsWhereOneIsOutside) {
+  const Dims from = {2, 5, 4, 6, 3};
+  const Dims to = {2, 3, 9, 7, 3};
+  for (int axes = 1; axes <= kMaxSpatialAxes; ++axes) {
+    const DataType type = kFloatTypes[axes - 1];
+    const auto first_axes = [axes](Dims dims) {
+      dims.erase(dims.begin() + 1 + axes, dims.end() - 1);
+      return dims;
+    };
+    std::vector<Operand> inputs = {{ChannelsFirst(type, first_axes(from))}};
+    for (int axis = 1; axis <= axes; ++axis) {
+      const Dims dims = {to[axis], axis + 1};
+      const int64_t beyond = axis == 1 ? 0 : 1;
+      inputs.push_back({DenseLayout(kI32, dims),
+                        Integers(-beyond, from[axis] - 1 + beyond)});
+      inputs.push_back({DenseLayout(kF32, dims)});
+    }
+    ExpectMatchesReference(
+        {inputs,
+         {DenseLayout(type, first_axes(to))},
+         [](Recorder& recorder, const Inputs& in, const Outputs& out) {
+           kernels::Resample resample = {in[0], {}, 0.5F, out[0]};
+           for (size_t i = 1; i < in.size(); i += 2)
+             resample.axes.push_back({in[i], in[i + 1]});
+           return kernels::Launch(recorder, resample);
+         },
+         [&](const std::vector<Values>& in) {
+           std::vector<Array> tables;
+           for (size_t i = 1; i < in.size(); ++i)
+             tables.push_back({inputs[i].layout.dims, Doubles(in[i])});
+           return Result(
+               model::ResampleImage({first_axes(from), Doubles(in[0])}, tables,
+                                    0.5, first_axes(to)));
+         }});
+  }
+}
+
+}  // namespace
+}  // namespace graphlease::test

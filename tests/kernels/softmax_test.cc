@@ -1,0 +1,54 @@
+#include "src/kernels/reduction/softmax.h"
+
+#include <cmath>
+#include <limits>
+
+#include "tests/kernels/kernel_test.h"
+#include "tests/kernels/reference.h"
+
+namespace graphlease::test {
+namespace {
+
+using SoftmaxTest = KernelTest;
+
+KernelCase CaseOf(const Operand& input, const Layout& output) {
+  return {{input},
+          {output},
+          [](Recorder& recorder, const Inputs& in, const Outputs& out) {
+            return kernels::Launch(recorder, kernels::Softmax{in[0], out[0]});
+          },
+          [width = output.dims.back()](const std::vector<Values>& in) {
+            Values result;
+            for (auto row = in[0].begin(); row != in[0].end(); row += width) {
+              for (const Number value : Softmax({row, row + width}))
+                result.push_back(value);
+            }
+            return std::vector<Values>{result};
+          }};
+}
+
+TEST_F(SoftmaxTest, TakesAnyWidth) {
+  for (const DataType type : kFloatTypes) {
+    for (const int64_t width : {0, 1, 9, 128, 257, 1000, 9001}) {
+      const Layout layout = DenseLayout(type, {width > 200 ? 3 : 131, width});
+      ExpectMatchesReference(CaseOf({layout, Normal(100, 3)}, layout));
+    }
+  }
+}
+
+TEST_F(SoftmaxTest, TakesAnyStrides) {
+  ExpectMatchesReference(CaseOf({{kF32, 1, {3, 5, 40}, {200, 1, 5}}},
+                                {kF32, 0, {3, 5, 40}, {1, 3, 16}}));
+}
+
+TEST_F(SoftmaxTest, TreatsMaskedRowsAsArithmeticDoes) {
+  constexpr Number kLowest = std::numeric_limits<float>::lowest();
+  const Layout layout = DenseLayout(kF32, {4, 2});
+  ExpectMatchesReference(CaseOf(
+      {layout,
+       Cycle({-INFINITY, -INFINITY, kLowest, kLowest, -INFINITY, 1, NAN, 0})},
+      layout));
+}
+
+}  // namespace
+}  // namespace graphlease::test
