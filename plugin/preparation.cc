@@ -50,12 +50,12 @@ class KnownShapes {
     return known;
   }
 
-  std::optional<model::Dims> Find(const DeclaredInput& value) const {
+  std::optional<Dims> Find(const DeclaredInput& value) const {
     if (const auto input = inputs_.find(value.name); input != inputs_.end()) {
       return input->second;
     }
     if (!value.has_rank) return std::nullopt;
-    model::Dims dims = value.dims;
+    Dims dims = value.dims;
     for (size_t i = 0; i < dims.size(); ++i) {
       if (dims[i] >= 0) continue;
       const auto axis = axes_.find(value.symbols[i]);
@@ -66,7 +66,7 @@ class KnownShapes {
   }
 
  private:
-  absl::Status Set(const std::string& name, const model::Dims& dims,
+  absl::Status Set(const std::string& name, const Dims& dims,
                    const std::vector<DeclaredInput>& inputs) {
     const auto named = std::ranges::find(inputs, name, &DeclaredInput::name);
     if (named != inputs.end()) return SetInput(*named, dims);
@@ -86,7 +86,7 @@ class KnownShapes {
                      "'; its inputs are ", absl::StrJoin(choices, ", ")));
   }
 
-  absl::Status SetInput(const DeclaredInput& input, const model::Dims& dims) {
+  absl::Status SetInput(const DeclaredInput& input, const Dims& dims) {
     const auto fits = [](int64_t declared, int64_t given) {
       return declared < 0 || declared == given;
     };
@@ -102,7 +102,7 @@ class KnownShapes {
     return absl::OkStatus();
   }
 
-  std::map<std::string, model::Dims> inputs_;
+  std::map<std::string, Dims> inputs_;
   std::map<std::string, int64_t> axes_;
 };
 
@@ -116,7 +116,7 @@ absl::StatusOr<std::vector<model::PlanInput>> ShapesOf(
   }
   std::vector<model::PlanInput> inputs;
   for (const DeclaredInput& input : subgraph.inputs()) {
-    const std::optional<model::Dims> dims = known.Find(input);
+    const std::optional<Dims> dims = known.Find(input);
     if (!dims) {
       return absl::NotFoundError(absl::StrCat(
           "the model does not declare the shape of ", Describe(input)));

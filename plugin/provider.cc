@@ -79,8 +79,9 @@ absl::StatusOr<std::unique_ptr<Provider>> Provider::Create(
   std::unique_ptr<Provider> provider(
       new Provider(device, options, std::move(kernels), loggers));
   if (!device->info().plan_only) {
-    GL_ASSIGN_OR_RETURN(provider->lanes_, Lanes::Create(device.get(), options,
-                                                        provider->budget_));
+    GL_ASSIGN_OR_RETURN(
+        provider->pool_,
+        StreamPool::Create(device.get(), options, provider->budget_));
   }
   return provider;
 }
@@ -160,15 +161,15 @@ void Provider::SetRunCallbacks() {
     return Guard([&]() -> absl::Status {
       GL_ASSIGN_OR_RETURN(const RunOptions options,
                           ReadRunOptions(run_options));
-      Lanes* lanes = Of(self).lanes_.get();
-      return lanes == nullptr ? absl::OkStatus() : lanes->BeginRun(options);
+      StreamPool* pool = Of(self).pool_.get();
+      return pool == nullptr ? absl::OkStatus() : pool->BeginRun(options);
     });
   };
   if (device_->info().plan_only) return;
   CreateSyncStreamForDevice = [](OrtEp* self, const OrtMemoryDevice*,
                                  OrtSyncStreamImpl** stream) noexcept {
     return Guard([&]() -> absl::Status {
-      GL_ASSIGN_OR_RETURN(auto lent, Of(self).lanes_->LendStream());
+      GL_ASSIGN_OR_RETURN(auto lent, Of(self).pool_->LendStream());
       *stream = NewSyncStream(std::move(lent));
       return absl::OkStatus();
     });
@@ -176,11 +177,11 @@ void Provider::SetRunCallbacks() {
   OnRunEnd = [](OrtEp* self, const OrtRunOptions*, bool /*wait*/) noexcept {
     return Guard([&] {
       WarnIfCudnnIsMissing(Of(self).loggers_.session);
-      return Of(self).lanes_->EndRun();
+      return Of(self).pool_->EndRun();
     });
   };
   Sync = [](OrtEp* self) noexcept {
-    return Guard([&] { return Of(self).lanes_->FinishAll(); });
+    return Guard([&] { return Of(self).pool_->FinishAll(); });
   };
 }
 
@@ -189,7 +190,7 @@ absl::Status Provider::AddSubgraph(const OrtGraph* graph,
                                    OrtNodeComputeInfo** compute_info) {
   GL_ASSIGN_OR_RETURN(std::unique_ptr<Subgraph> subgraph,
                       Subgraph::Create(graph, fused_node, options_,
-                                       device_.get(), budget_, lanes_.get()));
+                                       device_.get(), budget_, pool_.get()));
   subgraphs_.push_back(std::move(subgraph));
   *compute_info = subgraphs_.back().get();
   return absl::OkStatus();
@@ -219,10 +220,10 @@ absl::Status Provider::SetDynamicOption(const char* key, const char* value) {
   report.device_allocations = device_->allocations();
   report.device_bytes = budget_->used_bytes();
   report.left_out = partitioner_.left_out();
-  if (lanes_ != nullptr) {
-    report.lease = lanes_->lease();
-    report.streams = lanes_->size();
-    report.counters = lanes_->stats();
+  if (pool_ != nullptr) {
+    report.lease = pool_->lease();
+    report.streams = pool_->size();
+    report.counters = pool_->stats();
   }
   for (const std::unique_ptr<Subgraph>& subgraph : subgraphs_) {
     report.subgraphs.push_back(subgraph->Report());

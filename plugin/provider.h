@@ -56,7 +56,7 @@ class Provider : public OrtEp {
   std::vector<std::unique_ptr<Subgraph>> subgraphs_;
   // Last, so that work drains before any weight is freed. Null on the plan-only
   // device.
-  std::unique_ptr<Lanes> lanes_;
+  std::unique_ptr<StreamPool> pool_;
 };
 
 }  // namespace graphlease::plugin

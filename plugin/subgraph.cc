@@ -19,7 +19,7 @@ absl::Status MakeOutputs(OrtKernelContext* context, const model::Plan& plan,
                          executor::Tensors& tensors) {
   tensors.outputs.clear();
   for (size_t i = 0; i < plan.outputs.size(); ++i) {
-    const model::Dims& dims = plan.outputs[i].dims;
+    const Dims& dims = plan.outputs[i].dims;
     OrtValue* output = nullptr;
     GL_RETURN_IF_ERROR(FromOrt(Api().KernelContext_GetOutput(
         context, i, dims.data(), dims.size(), &output)));
@@ -35,8 +35,7 @@ class StandIns {
  public:
   explicit StandIns(Device* device) : device_(device) {}
 
-  absl::StatusOr<std::span<std::byte>> Add(DataType type,
-                                           const model::Dims& dims) {
+  absl::StatusOr<std::span<std::byte>> Add(DataType type, const Dims& dims) {
     const size_t bytes = model::ElementCount(dims) * SizeOf(type);
     if (bytes == 0) return std::span<std::byte>();
     GL_ASSIGN_OR_RETURN(const auto heap, device_->heap());
@@ -55,7 +54,7 @@ class StandIns {
 absl::StatusOr<std::unique_ptr<Subgraph>> Subgraph::Create(
     const OrtGraph* graph, const OrtNode* fused_node, const Options& options,
     Device* device, std::shared_ptr<executor::MemoryBudget> budget,
-    Lanes* lanes) {
+    StreamPool* pool) {
   const char* name = nullptr;
   GL_RETURN_IF_ERROR(FromOrt(Api().Node_GetName(fused_node, &name)));
   GL_ASSIGN_OR_RETURN(auto inputs, DeclaredInputs(fused_node));
@@ -65,26 +64,27 @@ absl::StatusOr<std::unique_ptr<Subgraph>> Subgraph::Create(
       model::Planner planner,
       model::Planner::Create(std::move(imported), options.planner));
   std::unique_ptr<executor::WeightStore> weights;
-  if (lanes != nullptr) {
+  if (pool != nullptr) {
     GL_ASSIGN_OR_RETURN(auto heap, device->heap());
     weights = std::make_unique<executor::WeightStore>(std::move(heap),
                                                       std::move(budget));
   }
   return std::unique_ptr<Subgraph>(
       new Subgraph(name, std::move(inputs), std::move(planner), options, device,
-                   std::move(weights), lanes));
+                   std::move(weights), pool));
 }
 
 Subgraph::Subgraph(std::string name, std::vector<DeclaredInput> inputs,
                    model::Planner planner, const Options& options,
                    Device* device,
-                   std::unique_ptr<executor::WeightStore> weights, Lanes* lanes)
+                   std::unique_ptr<executor::WeightStore> weights,
+                   StreamPool* pool)
     : OrtNodeComputeInfo{},
       name_(std::move(name)),
       inputs_(std::move(inputs)),
       uses_graphs_(options.enable_cuda_graph && options.max_cached_graphs > 0),
       device_(device),
-      lanes_(lanes),
+      pool_(pool),
       plans_(std::move(planner), std::move(weights),
              std::max(options.max_cached_graphs, kMinCachedPlans),
              options.enable_cudnn) {
@@ -103,9 +103,10 @@ Subgraph::Subgraph(std::string name, std::vector<DeclaredInput> inputs,
 
 absl::Status Subgraph::Prepare(std::span<const model::PlanInput> inputs) {
   GL_ASSIGN_OR_RETURN(const auto plan, plans_.Pin(inputs));
-  const std::shared_ptr<Lane> lane = lanes_ ? lanes_->first() : nullptr;
-  NoteLatest(plan, lane);
-  if (lane == nullptr || !uses_graphs_) return absl::OkStatus();
+  const std::shared_ptr<StreamSession> stream_session =
+      pool_ ? pool_->first() : nullptr;
+  NoteLatest(plan, stream_session);
+  if (stream_session == nullptr || !uses_graphs_) return absl::OkStatus();
   const model::Graph& graph = plans_.planner().graph();
   StandIns stand_ins(device_);
   executor::Tensors tensors;
@@ -119,16 +120,17 @@ absl::Status Subgraph::Prepare(std::span<const model::PlanInput> inputs) {
     GL_ASSIGN_OR_RETURN(tensors.outputs.emplace_back(),
                         stand_ins.Add(output.type, output.dims));
   }
-  return lane->runner().Prepare(plan, tensors);
+  return stream_session->runner().Prepare(plan, tensors);
 }
 
 SubgraphReport Subgraph::Report() {
   std::unique_lock lock(latest_mutex_);
   SubgraphReport report = {name_, plans_.planner().graph().nodes.size(),
                            plans_.stats(), latest_plan_};
-  const std::shared_ptr<Lane> lane = latest_lane_.lock();
+  const std::shared_ptr<StreamSession> stream_session = latest_session_.lock();
   lock.unlock();
-  if (lane != nullptr) report.graph = lane->runner().Inspect(report.plan);
+  if (stream_session != nullptr)
+    report.graph = stream_session->runner().Inspect(report.plan);
   return report;
 }
 
@@ -146,22 +148,23 @@ absl::Status Subgraph::Run(OrtKernelContext* context) {
 
 absl::Status Subgraph::Run(OrtKernelContext* context, Call& call) {
   Turn turn;
-  if (lanes_ != nullptr) {
+  if (pool_ != nullptr) {
     void* stream = nullptr;
     GL_RETURN_IF_ERROR(
         FromOrt(Api().KernelContext_GetGPUComputeStream(context, &stream)));
-    GL_ASSIGN_OR_RETURN(turn, lanes_->Select(stream));
+    GL_ASSIGN_OR_RETURN(turn, pool_->Select(stream));
   }
   GL_RETURN_IF_ERROR(ReadInputs(context, call));
-  GL_RETURN_IF_ERROR(FetchHostInputs(turn.lane.get(), call));
+  GL_RETURN_IF_ERROR(FetchHostInputs(turn.stream_session.get(), call));
   GL_ASSIGN_OR_RETURN(const auto plan, plans_.Get(call.inputs));
-  NoteLatest(plan, turn.lane);
-  if (turn.lane == nullptr) return RunDry(context, plan->plan);
+  NoteLatest(plan, turn.stream_session);
+  if (turn.stream_session == nullptr) return RunDry(context, plan->plan);
   GL_RETURN_IF_ERROR(MakeOutputs(context, plan->plan, call.tensors));
   absl::Status status =
-      turn.lane->Queue(turn.caller, plan, call.tensors,
-                       uses_graphs_ ? turn.graph_id : std::nullopt);
-  if (turn.finishes) status.Update(turn.lane->Finish(turn.caller.thread));
+      turn.stream_session->Queue(turn.caller, plan, call.tensors,
+                                 uses_graphs_ ? turn.graph_id : std::nullopt);
+  if (turn.finishes)
+    status.Update(turn.stream_session->Finish(turn.caller.thread));
   return status;
 }
 
@@ -185,10 +188,11 @@ absl::Status Subgraph::ReadInputs(OrtKernelContext* context, Call& call) const {
   return absl::OkStatus();
 }
 
-absl::Status Subgraph::FetchHostInputs(const Lane* lane, Call& call) const {
+absl::Status Subgraph::FetchHostInputs(const StreamSession* stream_session,
+                                       Call& call) const {
   if (host_inputs().empty()) return absl::OkStatus();
   const std::shared_ptr<LeasedStream> stream =
-      lane == nullptr ? nullptr : lane->stream();
+      stream_session == nullptr ? nullptr : stream_session->stream();
   call.host_values.resize(inputs_.size());
   for (const int i : host_inputs()) {
     std::vector<std::byte>& value = call.host_values[i];
@@ -198,7 +202,8 @@ absl::Status Subgraph::FetchHostInputs(const Lane* lane, Call& call) const {
                                      value.size(), stream.get()));
     call.inputs[i].value = value;
   }
-  return lane == nullptr ? absl::OkStatus() : lane->timeline().Wait();
+  return stream_session == nullptr ? absl::OkStatus()
+                                   : stream_session->timeline().Wait();
 }
 
 void Subgraph::AllowDryRuns(std::string prefix) {
@@ -220,11 +225,12 @@ absl::Status Subgraph::RunDry(OrtKernelContext* context,
   return absl::OkStatus();
 }
 
-void Subgraph::NoteLatest(std::shared_ptr<const executor::LoadedPlan> plan,
-                          const std::shared_ptr<Lane>& lane) {
+void Subgraph::NoteLatest(
+    std::shared_ptr<const executor::LoadedPlan> plan,
+    const std::shared_ptr<StreamSession>& stream_session) {
   const std::lock_guard lock(latest_mutex_);
   latest_plan_.swap(plan);
-  latest_lane_ = lane;
+  latest_session_ = stream_session;
 }
 
 }  // namespace graphlease::plugin

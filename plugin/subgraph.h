@@ -39,12 +39,12 @@ struct SubgraphReport {
 // Thread-safe.
 class Subgraph : public OrtNodeComputeInfo {
  public:
-  // `device` and `lanes` must outlive every run. The plan-only device has no
-  // lanes.
+  // `device` and `pool` must outlive every run. The plan-only device has no
+  // streams.
   static absl::StatusOr<std::unique_ptr<Subgraph>> Create(
       const OrtGraph* graph, const OrtNode* fused_node, const Options& options,
       Device* device, std::shared_ptr<executor::MemoryBudget> budget,
-      Lanes* lanes);
+      StreamPool* pool);
 
   const std::string& name() const { return name_; }
   const model::Graph& graph() const { return plans_.planner().graph(); }
@@ -67,7 +67,7 @@ class Subgraph : public OrtNodeComputeInfo {
  private:
   Subgraph(std::string name, std::vector<DeclaredInput> inputs,
            model::Planner planner, const Options& options, Device* device,
-           std::unique_ptr<executor::WeightStore> weights, Lanes* lanes);
+           std::unique_ptr<executor::WeightStore> weights, StreamPool* pool);
 
   // The state of one Compute. Later ones reuse its memory.
   struct Call {
@@ -80,16 +80,17 @@ class Subgraph : public OrtNodeComputeInfo {
   absl::Status Run(OrtKernelContext* context, Call& call);
   absl::Status ReadInputs(OrtKernelContext* context, Call& call) const;
   // Brings to the host the values that shapes depend on.
-  absl::Status FetchHostInputs(const Lane* lane, Call& call) const;
+  absl::Status FetchHostInputs(const StreamSession* stream_session,
+                               Call& call) const;
   absl::Status RunDry(OrtKernelContext* context, const model::Plan& plan);
   void NoteLatest(std::shared_ptr<const executor::LoadedPlan> plan,
-                  const std::shared_ptr<Lane>& lane);
+                  const std::shared_ptr<StreamSession>& stream_session);
 
   const std::string name_;
   const std::vector<DeclaredInput> inputs_;
   const bool uses_graphs_;
   Device* const device_;
-  Lanes* const lanes_;
+  StreamPool* const pool_;
   executor::PlanCache plans_;
 
   std::mutex spare_calls_mutex_;
@@ -97,7 +98,7 @@ class Subgraph : public OrtNodeComputeInfo {
 
   std::mutex latest_mutex_;
   std::shared_ptr<const executor::LoadedPlan> latest_plan_;
-  std::weak_ptr<Lane> latest_lane_;
+  std::weak_ptr<StreamSession> latest_session_;
   std::string stand_in_prefix_;
 };
 

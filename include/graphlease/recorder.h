@@ -21,7 +21,7 @@
 
 namespace graphlease {
 namespace internal {
-class Lane;
+class RecorderState;
 }  // namespace internal
 
 // All that a body can reach. The session owns it, and it is valid only on the
@@ -133,9 +133,9 @@ class GRAPHLEASE_EXPORT Recorder {
   }
 
  private:
-  friend class internal::Lane;
+  friend class internal::RecorderState;
 
-  explicit Recorder(internal::Lane* lane) : lane_(lane) {}
+  explicit Recorder(internal::RecorderState* state) : state_(state) {}
 
   template <typename T>
   static absl::StatusOr<T*> Typed(const absl::StatusOr<void*>& memory) {
@@ -174,7 +174,7 @@ class GRAPHLEASE_EXPORT Recorder {
                        const internal::LastError& last_error,
                        std::span<const internal::Binding* const> bindings);
 
-  internal::Lane* lane_;
+  internal::RecorderState* state_;
 };
 
 }  // namespace graphlease

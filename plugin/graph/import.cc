@@ -104,7 +104,7 @@ absl::StatusOr<const OrtTensorTypeAndShapeInfo*> TensorInfoOf(
 
 // Fills in what is known of the value's type, rank and extents.
 absl::Status ReadType(const OrtValueInfo* info, model::Value& value,
-                      model::Dims& dims) {
+                      Dims& dims) {
   GL_ASSIGN_OR_RETURN(const auto* tensor_info, TensorInfoOf(info));
   if (tensor_info == nullptr) return absl::OkStatus();
   ONNXTensorElementDataType type = {};
@@ -187,7 +187,7 @@ class GraphBuilder {
     const auto [entry, is_new] = ids_.emplace(value.name, graph_.values.size());
     if (!is_new) return entry->second;
 
-    model::Dims dims;
+    Dims dims;
     GL_RETURN_IF_ERROR(ReadType(info, value, dims));
     bool is_constant = false;
     if (value.type && constants != Constants::kIgnore) {

@@ -28,7 +28,7 @@ struct OfferedGraph {
 struct DeclaredInput {
   std::string name;
   bool has_rank = false;
-  model::Dims dims;                  // -1 where free.
+  Dims dims;                         // -1 where free.
   std::vector<std::string> symbols;  // By axis; empty where there is none.
 };
 

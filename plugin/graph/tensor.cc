@@ -10,8 +10,7 @@ namespace graphlease::plugin {
 namespace {
 
 absl::Status ReadTypeAndDims(const OrtValue* tensor,
-                             ONNXTensorElementDataType& type,
-                             model::Dims& dims) {
+                             ONNXTensorElementDataType& type, Dims& dims) {
   const int64_t* extents = nullptr;
   size_t rank = 0;
   GL_RETURN_IF_ERROR(FromOrt(Api().GetTensorElementTypeAndShapeDataReference(
@@ -42,28 +41,27 @@ absl::StatusOr<TensorBytes> BytesOf(const OrtValue* tensor) {
 }
 
 absl::StatusOr<TensorBytes> BytesOf(const OrtValue* tensor, DataType type,
-                                    const model::Dims& dims) {
+                                    const Dims& dims) {
   return Locate(tensor, model::ElementCount(dims) * SizeOf(type));
 }
 
-absl::StatusOr<TensorBytes> BytesAndDimsOf(const OrtValue* tensor,
-                                           model::Dims& dims) {
+absl::StatusOr<TensorBytes> BytesAndDimsOf(const OrtValue* tensor, Dims& dims) {
   ONNXTensorElementDataType onnx_type = {};
   GL_RETURN_IF_ERROR(ReadTypeAndDims(tensor, onnx_type, dims));
   const std::optional<DataType> type = model::DataTypeFromOnnx(onnx_type);
   return type ? BytesOf(tensor, *type, dims) : BytesOf(tensor);
 }
 
-absl::StatusOr<model::Dims> DimsOf(const OrtValue* tensor) {
+absl::StatusOr<Dims> DimsOf(const OrtValue* tensor) {
   ONNXTensorElementDataType type = {};
-  model::Dims dims;
+  Dims dims;
   GL_RETURN_IF_ERROR(ReadTypeAndDims(tensor, type, dims));
   return dims;
 }
 
 absl::StatusOr<model::HostTensor> ImportTensor(const OrtValue* tensor) {
   ONNXTensorElementDataType onnx_type = {};
-  model::Dims dims;
+  Dims dims;
   GL_RETURN_IF_ERROR(ReadTypeAndDims(tensor, onnx_type, dims));
   const std::optional<DataType> type = model::DataTypeFromOnnx(onnx_type);
   if (!type) {

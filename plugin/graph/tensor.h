@@ -18,14 +18,13 @@ struct TensorBytes {
 };
 
 absl::StatusOr<TensorBytes> BytesOf(const OrtValue* tensor);
-absl::StatusOr<model::Dims> DimsOf(const OrtValue* tensor);
+absl::StatusOr<Dims> DimsOf(const OrtValue* tensor);
 
 // These two are quicker, for the many tensors of each run. The first takes the
 // tensor's type and extents, and the second gives its extents.
 absl::StatusOr<TensorBytes> BytesOf(const OrtValue* tensor, DataType type,
-                                    const model::Dims& dims);
-absl::StatusOr<TensorBytes> BytesAndDimsOf(const OrtValue* tensor,
-                                           model::Dims& dims);
+                                    const Dims& dims);
+absl::StatusOr<TensorBytes> BytesAndDimsOf(const OrtValue* tensor, Dims& dims);
 
 // Copies a tensor that is in host memory.
 absl::StatusOr<model::HostTensor> ImportTensor(const OrtValue* tensor);

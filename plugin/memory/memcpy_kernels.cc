@@ -35,7 +35,7 @@ class MemcpyKernel : public OrtKernelImpl {
     void* stream = nullptr;
     GL_RETURN_IF_ERROR(
         FromOrt(Api().KernelContext_GetInput(context, 0, &input)));
-    GL_ASSIGN_OR_RETURN(const model::Dims dims, DimsOf(input));
+    GL_ASSIGN_OR_RETURN(const Dims dims, DimsOf(input));
     GL_RETURN_IF_ERROR(FromOrt(Api().KernelContext_GetOutput(
         context, 0, dims.data(), dims.size(), &output)));
     GL_RETURN_IF_ERROR(

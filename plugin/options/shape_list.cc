@@ -32,7 +32,7 @@ bool TakeOneOf(std::string_view& text, std::string_view set) {
   return true;
 }
 
-bool TakeExtent(std::string_view& text, model::Dims& dims) {
+bool TakeExtent(std::string_view& text, Dims& dims) {
   const size_t at = text.find_first_not_of(kSpaces);
   if (at == std::string_view::npos || text[at] == '-') return false;
   int64_t extent = 0;
@@ -44,7 +44,7 @@ bool TakeExtent(std::string_view& text, model::Dims& dims) {
 }
 
 // Extents with one kind of separator, so that "1x8,2x8" is two shapes.
-void TakeExtents(std::string_view& text, model::Dims& dims) {
+void TakeExtents(std::string_view& text, Dims& dims) {
   if (!TakeExtent(text, dims)) return;
   for (const std::string_view separators : {"xX*", ","}) {
     std::string_view rest = text;
@@ -53,9 +53,9 @@ void TakeExtents(std::string_view& text, model::Dims& dims) {
   }
 }
 
-std::optional<model::Dims> TakeShape(std::string_view& text) {
+std::optional<Dims> TakeShape(std::string_view& text) {
   std::string_view rest = text;
-  model::Dims dims;
+  Dims dims;
   const bool bracketed = TakeOneOf(rest, "[(");
   TakeExtents(rest, dims);
   if (bracketed) TakeOneOf(rest, ",");
@@ -69,8 +69,7 @@ std::optional<model::Dims> TakeShape(std::string_view& text) {
 }
 
 // A name may hold colons, so it ends only where a whole shape follows.
-std::optional<std::pair<std::string, model::Dims>> TakeEntry(
-    std::string_view& text) {
+std::optional<std::pair<std::string, Dims>> TakeEntry(std::string_view& text) {
   if (auto dims = TakeShape(text)) return std::pair("", *dims);
   if (IsOneOf(text.front(), "[(")) return std::nullopt;
   for (size_t end = 1; end < text.size(); ++end) {
@@ -78,7 +77,7 @@ std::optional<std::pair<std::string, model::Dims>> TakeEntry(
     if (!IsOneOf(text[end], ":=[(")) continue;
     std::string_view rest = text.substr(end);
     TakeOneOf(rest, ":=");
-    const std::optional<model::Dims> dims = TakeShape(rest);
+    const std::optional<Dims> dims = TakeShape(rest);
     if (!dims) continue;
     const std::string name(
         text.substr(0, text.find_last_not_of(kSpaces, end - 1) + 1));
@@ -88,7 +87,7 @@ std::optional<std::pair<std::string, model::Dims>> TakeEntry(
   return std::nullopt;
 }
 
-std::string FormatEntry(const std::string& name, const model::Dims& dims) {
+std::string FormatEntry(const std::string& name, const Dims& dims) {
   return absl::StrCat(name, name.empty() ? "[" : ":[", absl::StrJoin(dims, ","),
                       "]");
 }

@@ -14,7 +14,7 @@ namespace graphlease::plugin {
 
 // The shapes of one run. A name is that of an input, or of an axis and then has
 // one extent. The empty name stands for all other inputs that are not fixed.
-using ShapeRequest = std::map<std::string, model::Dims>;
+using ShapeRequest = std::map<std::string, Dims>;
 
 // Takes "ids:1x128,mask:1x128; ids:8x128,mask:8x128", "batch=1,length=128",
 // "1x128, 8x128", and the same with brackets, as Python prints lists and

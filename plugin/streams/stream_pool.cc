@@ -50,43 +50,45 @@ absl::StatusOr<std::shared_ptr<LeasedStream>> LeaseOwnStream(
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Lanes>> Lanes::Create(
+absl::StatusOr<std::unique_ptr<StreamPool>> StreamPool::Create(
     Device* device, const Options& options,
     std::shared_ptr<executor::MemoryBudget> budget) {
   GL_ASSIGN_OR_RETURN(const auto stream, LeaseOwnStream(*device, options));
-  std::unique_ptr<Lanes> lanes(new Lanes(device, options, std::move(budget)));
-  GL_RETURN_IF_ERROR(lanes->AddToPool(stream));
-  return lanes;
+  std::unique_ptr<StreamPool> sessions(
+      new StreamPool(device, options, std::move(budget)));
+  GL_RETURN_IF_ERROR(sessions->AddToPool(stream));
+  return sessions;
 }
 
-Lanes::Lanes(Device* device, Options options,
-             std::shared_ptr<executor::MemoryBudget> budget)
+StreamPool::StreamPool(Device* device, Options options,
+                       std::shared_ptr<executor::MemoryBudget> budget)
     : device_(device),
       options_(std::move(options)),
       budget_(std::move(budget)) {}
 
-LeaseKind Lanes::lease() {
+LeaseKind StreamPool::lease() {
   const std::lock_guard lock(mutex_);
   return pool_.front().stream->kind();
 }
 
-std::shared_ptr<Lane> Lanes::first() {
+std::shared_ptr<StreamSession> StreamPool::first() {
   const std::lock_guard lock(mutex_);
-  return lanes_.front();
+  return sessions_.front();
 }
 
-size_t Lanes::size() {
+size_t StreamPool::size() {
   const std::lock_guard lock(mutex_);
-  return lanes_.size();
+  return sessions_.size();
 }
 
-absl::StatusOr<std::shared_ptr<LeasedStream>> Lanes::LendStream() {
+absl::StatusOr<std::shared_ptr<LeasedStream>> StreamPool::LendStream() {
   const std::lock_guard lock(mutex_);
   // Control flow asks in the middle of a run, which had best stay on its
   // stream.
   Run* run = OwnRun();
-  if (run != nullptr && !run->lanes.empty()) {
-    if (const Pooled* own = FindPooled(*run->lanes.front())) return own->stream;
+  if (run != nullptr && !run->sessions.empty()) {
+    if (const Pooled* own = FindPooled(*run->sessions.front()))
+      return own->stream;
   }
   const Pooled* least = &*std::ranges::min_element(
       pool_, {}, [](const Pooled& pooled) { return pooled.loans.use_count(); });
@@ -99,13 +101,14 @@ absl::StatusOr<std::shared_ptr<LeasedStream>> Lanes::LendStream() {
     least = &pool_.back();
   }
   if (run != nullptr) {
-    GL_ASSIGN_OR_RETURN(auto lane, LaneOf(least->stream->handle()));
-    run->lanes.push_back(std::move(lane));
+    GL_ASSIGN_OR_RETURN(auto stream_session,
+                        SessionOf(least->stream->handle()));
+    run->sessions.push_back(std::move(stream_session));
   }
   return std::shared_ptr<LeasedStream>(least->loans, least->stream.get());
 }
 
-absl::Status Lanes::BeginRun(const RunOptions& options) {
+absl::Status StreamPool::BeginRun(const RunOptions& options) {
   const std::lock_guard lock(mutex_);
   GL_RETURN_IF_ERROR(pool_.front().stream->CheckOpen());
   // After some failures, ONNX Runtime does not end a run that it began.
@@ -115,18 +118,18 @@ absl::Status Lanes::BeginRun(const RunOptions& options) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Turn> Lanes::Select(void* handle) {
+absl::StatusOr<Turn> StreamPool::Select(void* handle) {
   std::unique_lock lock(mutex_);
   Turn turn = {.caller = {std::this_thread::get_id()}, .graph_id = 0};
-  GL_ASSIGN_OR_RETURN(turn.lane, LaneOf(handle));
+  GL_ASSIGN_OR_RETURN(turn.stream_session, SessionOf(handle));
   // In parallel execution mode, Compute is on another thread than its run.
   Run* run = OwnRun();
   if (run == nullptr && runs_.size() == 1) run = &runs_.front();
   if (run != nullptr) {
     turn.caller = {run->thread, run->options.waits};
     turn.graph_id = run->options.graph_id;
-    if (std::ranges::count(run->lanes, turn.lane) == 0) {
-      run->lanes.push_back(turn.lane);
+    if (std::ranges::count(run->sessions, turn.stream_session) == 0) {
+      run->sessions.push_back(turn.stream_session);
     }
   } else if (std::ranges::any_of(
                  runs_, [](const Run& any) { return !any.options.graph_id; })) {
@@ -134,20 +137,23 @@ absl::StatusOr<Turn> Lanes::Select(void* handle) {
   }
   // Where ONNX Runtime gives no stream, it will not wait for one either.
   turn.finishes = run == nullptr || handle == nullptr;
-  const bool may_overtake = pool_.size() > 1 && FindPooled(*turn.lane);
+  const bool may_overtake =
+      pool_.size() > 1 && FindPooled(*turn.stream_session);
   lock.unlock();
-  if (may_overtake) GL_RETURN_IF_ERROR(AwaitAsynchronousRuns(*turn.lane));
+  if (may_overtake)
+    GL_RETURN_IF_ERROR(AwaitAsynchronousRuns(*turn.stream_session));
   return turn;
 }
 
 // The caller does not choose among the pool's streams, so a run must follow all
 // that returned before it began, as it would on one stream.
-absl::Status Lanes::AwaitAsynchronousRuns(const Lane& lane) {
+absl::Status StreamPool::AwaitAsynchronousRuns(
+    const StreamSession& stream_session) {
   std::unique_lock lock(mutex_);
   // NOLINTNEXTLINE(modernize-loop-convert): the pool may grow during a wait.
   for (size_t i = 0; i < pool_.size(); ++i) {
     Timeline& timeline = *pool_[i].stream->timeline();
-    if (&timeline == &lane.timeline() ||
+    if (&timeline == &stream_session.timeline() ||
         timeline.Reached(pool_[i].asynchronous_position)) {
       continue;
     }
@@ -158,7 +164,7 @@ absl::Status Lanes::AwaitAsynchronousRuns(const Lane& lane) {
   return absl::OkStatus();
 }
 
-absl::Status Lanes::EndRun() {
+absl::Status StreamPool::EndRun() {
   std::unique_lock lock(mutex_);
   Run* own = OwnRun();
   if (own == nullptr) return absl::OkStatus();
@@ -168,58 +174,67 @@ absl::Status Lanes::EndRun() {
   absl::Status status;
   if (run.options.waits) {
     lock.unlock();
-    for (const auto& lane : run.lanes) status.Update(lane->Finish(run.thread));
+    for (const auto& stream_session : run.sessions)
+      status.Update(stream_session->Finish(run.thread));
     return status;
   }
-  for (const auto& lane : run.lanes) {
-    if (Pooled* pooled = FindPooled(*lane)) {
-      pooled->asynchronous_position = lane->timeline().position();
+  for (const auto& stream_session : run.sessions) {
+    if (Pooled* pooled = FindPooled(*stream_session)) {
+      pooled->asynchronous_position = stream_session->timeline().position();
     }
   }
   return status;
 }
 
-absl::Status Lanes::FinishAll() {
+absl::Status StreamPool::FinishAll() {
   std::unique_lock lock(mutex_);
-  const absl::InlinedVector<std::shared_ptr<Lane>, kMaxPooledStreams> lanes(
-      lanes_.begin(), lanes_.end());
-  absl::Status status = std::exchange(error_of_ended_lanes_, absl::OkStatus());
+  const absl::InlinedVector<std::shared_ptr<StreamSession>, kMaxPooledStreams>
+      sessions(sessions_.begin(), sessions_.end());
+  absl::Status status =
+      std::exchange(error_of_ended_sessions_, absl::OkStatus());
   lock.unlock();
-  for (const auto& lane : lanes) status.Update(lane->FinishAsynchronous());
+  for (const auto& stream_session : sessions)
+    status.Update(stream_session->FinishAsynchronous());
   return status;
 }
 
-SessionStats Lanes::stats() {
+SessionStats StreamPool::stats() {
   const std::lock_guard lock(mutex_);
-  SessionStats total = stats_of_ended_lanes_;
-  for (const auto& lane : lanes_) Accumulate(lane->runner().stats(), total);
+  SessionStats total = stats_of_ended_sessions_;
+  for (const auto& stream_session : sessions_)
+    Accumulate(stream_session->runner().stats(), total);
   return total;
 }
 
-Lanes::Run* Lanes::OwnRun() {
+StreamPool::Run* StreamPool::OwnRun() {
   const auto run =
       std::ranges::find(runs_, std::this_thread::get_id(), &Run::thread);
   return run == runs_.end() ? nullptr : &*run;
 }
 
-Lanes::Pooled* Lanes::FindPooled(const Lane& lane) {
+StreamPool::Pooled* StreamPool::FindPooled(
+    const StreamSession& stream_session) {
   for (Pooled& pooled : pool_) {
-    if (pooled.stream->timeline().get() == &lane.timeline()) return &pooled;
+    if (pooled.stream->timeline().get() == &stream_session.timeline())
+      return &pooled;
   }
   return nullptr;
 }
 
-absl::Status Lanes::AddToPool(const std::shared_ptr<LeasedStream>& stream) {
-  GL_RETURN_IF_ERROR(AddLane(stream).status());
+absl::Status StreamPool::AddToPool(
+    const std::shared_ptr<LeasedStream>& stream) {
+  GL_RETURN_IF_ERROR(AddSession(stream).status());
   pool_.push_back(
       {stream, std::make_shared<std::shared_ptr<LeasedStream>>(stream)});
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::shared_ptr<Lane>> Lanes::LaneOf(void* handle) {
-  if (handle == nullptr) return lanes_.front();
-  for (const auto& lane : lanes_) {
-    if (lane->handle() == handle && !lane->ended()) return lane;
+absl::StatusOr<std::shared_ptr<StreamSession>> StreamPool::SessionOf(
+    void* handle) {
+  if (handle == nullptr) return sessions_.front();
+  for (const auto& stream_session : sessions_) {
+    if (stream_session->handle() == handle && !stream_session->ended())
+      return stream_session;
   }
   const std::shared_ptr<LeasedStream> stream = device_->streams().Find(handle);
   if (stream == nullptr) {
@@ -228,16 +243,17 @@ absl::StatusOr<std::shared_ptr<Lane>> Lanes::LaneOf(void* handle) {
         "'user_compute_stream', or make it with CreateSyncStreamForEpDevice() "
         "for this provider's device");
   }
-  std::erase_if(lanes_, [&](const std::shared_ptr<Lane>& lane) {
-    if (!lane->ended()) return false;
-    error_of_ended_lanes_.Update(lane->FinishAsynchronous());
-    Accumulate(lane->runner().stats(), stats_of_ended_lanes_);
-    return true;
-  });
-  return AddLane(stream);
+  std::erase_if(
+      sessions_, [&](const std::shared_ptr<StreamSession>& stream_session) {
+        if (!stream_session->ended()) return false;
+        error_of_ended_sessions_.Update(stream_session->FinishAsynchronous());
+        Accumulate(stream_session->runner().stats(), stats_of_ended_sessions_);
+        return true;
+      });
+  return AddSession(stream);
 }
 
-absl::StatusOr<std::shared_ptr<Lane>> Lanes::AddLane(
+absl::StatusOr<std::shared_ptr<StreamSession>> StreamPool::AddSession(
     const std::shared_ptr<LeasedStream>& stream) {
   GL_ASSIGN_OR_RETURN(const auto heap, device_->heap());
   GL_ASSIGN_OR_RETURN(
@@ -246,8 +262,8 @@ absl::StatusOr<std::shared_ptr<Lane>> Lanes::AddLane(
                            .max_cached_graphs = options_.max_cached_graphs,
                            .validate = options_.validate}));
   GL_ASSIGN_OR_RETURN(auto runner,
-                      executor::Runner::Create(session, *heap, budget_));
-  return lanes_.emplace_back(std::make_shared<Lane>(
+                      executor::PlanRunner::Create(session, *heap, budget_));
+  return sessions_.emplace_back(std::make_shared<StreamSession>(
       stream, std::move(session), std::move(runner), &device_->uses()));
 }
 

@@ -26,7 +26,7 @@ namespace graphlease::plugin {
 
 // Where and how one Compute queues its work.
 struct Turn {
-  std::shared_ptr<Lane> lane;
+  std::shared_ptr<StreamSession> stream_session;
   Caller caller;
   std::optional<int64_t> graph_id;
   // No end of a run will wait for this work, so Compute must.
@@ -35,19 +35,19 @@ struct Turn {
 
 // A session has the caller's stream or a pool of its own, and any streams that
 // runs bring along. Thread-safe.
-class Lanes {
+class StreamPool {
  public:
   // Each has scratch and graphs of its own, and more would add little overlap.
   static constexpr size_t kMaxPooledStreams = 4;
 
   // Leases the first stream. `device` must outlive the result.
-  static absl::StatusOr<std::unique_ptr<Lanes>> Create(
+  static absl::StatusOr<std::unique_ptr<StreamPool>> Create(
       Device* device, const Options& options,
       std::shared_ptr<executor::MemoryBudget> budget);
 
   LeaseKind lease();
   // That of the first runs.
-  std::shared_ptr<Lane> first();
+  std::shared_ptr<StreamSession> first();
   size_t size();
 
   // The pool's least shared stream. ONNX Runtime asks for one for each thread,
@@ -63,7 +63,7 @@ class Lanes {
   // Waits for all work, and reports the index errors of asynchronous runs.
   absl::Status FinishAll();
 
-  // Summed over all lanes.
+  // Summed over all streams.
   SessionStats stats();
 
  private:
@@ -77,20 +77,20 @@ class Lanes {
   struct Run {
     std::thread::id thread;
     RunOptions options;
-    absl::InlinedVector<std::shared_ptr<Lane>, 2> lanes;
+    absl::InlinedVector<std::shared_ptr<StreamSession>, 2> sessions;
   };
 
-  Lanes(Device* device, Options options,
-        std::shared_ptr<executor::MemoryBudget> budget);
+  StreamPool(Device* device, Options options,
+             std::shared_ptr<executor::MemoryBudget> budget);
 
-  absl::Status AwaitAsynchronousRuns(const Lane& lane);
+  absl::Status AwaitAsynchronousRuns(const StreamSession& stream_session);
 
   // The rest need `mutex_`.
   Run* OwnRun();
-  Pooled* FindPooled(const Lane& lane);
+  Pooled* FindPooled(const StreamSession& stream_session);
   absl::Status AddToPool(const std::shared_ptr<LeasedStream>& stream);
-  absl::StatusOr<std::shared_ptr<Lane>> LaneOf(void* handle);
-  absl::StatusOr<std::shared_ptr<Lane>> AddLane(
+  absl::StatusOr<std::shared_ptr<StreamSession>> SessionOf(void* handle);
+  absl::StatusOr<std::shared_ptr<StreamSession>> AddSession(
       const std::shared_ptr<LeasedStream>& stream);
 
   Device* const device_;
@@ -99,11 +99,12 @@ class Lanes {
 
   std::mutex mutex_;
   std::vector<Pooled> pool_;
-  std::vector<std::shared_ptr<Lane>> lanes_;  // The pool's first comes first.
+  std::vector<std::shared_ptr<StreamSession>>
+      sessions_;  // The pool's first comes first.
   // Not thread_local, which would keep the library from being unloaded.
   std::vector<Run> runs_;
-  SessionStats stats_of_ended_lanes_;
-  absl::Status error_of_ended_lanes_;
+  SessionStats stats_of_ended_sessions_;
+  absl::Status error_of_ended_sessions_;
 };
 
 }  // namespace graphlease::plugin

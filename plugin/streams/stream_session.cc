@@ -10,7 +10,7 @@ namespace {
 // What a run's kernels use, besides scratch and the caller's own memory.
 struct CapturedRun {
   std::shared_ptr<const executor::LoadedPlan> plan;
-  std::shared_ptr<executor::Runner> runner;
+  std::shared_ptr<executor::PlanRunner> runner;
   UseTracker::Shares tensors;
 };
 
@@ -21,9 +21,10 @@ bool ShareErrors(const Caller& a, const Caller& b) {
 
 }  // namespace
 
-Lane::Lane(const std::shared_ptr<LeasedStream>& stream,
-           std::shared_ptr<Session> session,
-           std::unique_ptr<executor::Runner> runner, UseTracker* uses)
+StreamSession::StreamSession(const std::shared_ptr<LeasedStream>& stream,
+                             std::shared_ptr<Session> session,
+                             std::unique_ptr<executor::PlanRunner> runner,
+                             UseTracker* uses)
     : handle_(stream->handle()),
       stream_(stream),
       timeline_(stream->timeline()),
@@ -31,9 +32,9 @@ Lane::Lane(const std::shared_ptr<LeasedStream>& stream,
       runner_(std::move(runner)),
       uses_(uses) {}
 
-Lane::~Lane() { session_->Close().IgnoreError(); }
+StreamSession::~StreamSession() { session_->Close().IgnoreError(); }
 
-absl::Status Lane::Queue(
+absl::Status StreamSession::Queue(
     const Caller& caller,
     const std::shared_ptr<const executor::LoadedPlan>& plan,
     const executor::Tensors& tensors, std::optional<int64_t> graph_id) {
@@ -54,7 +55,7 @@ absl::Status Lane::Queue(
   return queued;
 }
 
-absl::Status Lane::Finish(std::thread::id thread) {
+absl::Status StreamSession::Finish(std::thread::id thread) {
   // Outside the lock, so that other threads can queue work meanwhile.
   absl::Status status = timeline_->Wait();
   const std::lock_guard lock(mutex_);
@@ -65,7 +66,7 @@ absl::Status Lane::Finish(std::thread::id thread) {
   return status;
 }
 
-absl::Status Lane::FinishAsynchronous() {
+absl::Status StreamSession::FinishAsynchronous() {
   absl::Status status = timeline_->Wait();
   const std::lock_guard lock(mutex_);
   if (holder_ && !holder_->waits) status.Update(Settle());
@@ -77,7 +78,7 @@ absl::Status Lane::FinishAsynchronous() {
   return status;
 }
 
-absl::Status Lane::KeepWithCallersGraph(
+absl::Status StreamSession::KeepWithCallersGraph(
     const std::shared_ptr<const executor::LoadedPlan>& plan,
     Accesses accesses) {
   const std::shared_ptr<LeasedStream> stream = stream_.lock();
@@ -88,7 +89,7 @@ absl::Status Lane::KeepWithCallersGraph(
   });
 }
 
-absl::Status Lane::Settle() {
+absl::Status StreamSession::Settle() {
   if (!holder_) return absl::OkStatus();
   const Caller holder = *holder_;
   GL_RETURN_IF_ERROR(timeline_->WaitFor(holder_position_));

@@ -27,24 +27,24 @@ struct Caller {
 
 // The session's subgraphs share its graph budget and scratch, and its runs
 // share the flags by which kernels report an index out of range. So that each
-// run gets its own error, the flags are read whenever the lane changes hands.
+// run gets its own error, the flags are read whenever the stream changes hands.
 // Thread-safe.
-class Lane {
+class StreamSession {
  public:
-  // `runner` works in `session`. `uses` must outlive the lane.
-  Lane(const std::shared_ptr<LeasedStream>& stream,
-       std::shared_ptr<Session> session,
-       std::unique_ptr<executor::Runner> runner, UseTracker* uses);
-  Lane(const Lane&) = delete;
-  Lane& operator=(const Lane&) = delete;
-  ~Lane();
+  // `runner` works in `session`. `uses` must outlive this object.
+  StreamSession(const std::shared_ptr<LeasedStream>& stream,
+                std::shared_ptr<Session> session,
+                std::unique_ptr<executor::PlanRunner> runner, UseTracker* uses);
+  StreamSession(const StreamSession&) = delete;
+  StreamSession& operator=(const StreamSession&) = delete;
+  ~StreamSession();
 
   void* handle() const { return handle_; }
   // Null once its owner has ended a stream that a run brought along.
   std::shared_ptr<LeasedStream> stream() const { return stream_.lock(); }
   bool ended() const { return stream_.expired(); }
   Timeline& timeline() const { return *timeline_; }
-  executor::Runner& runner() const { return *runner_; }
+  executor::PlanRunner& runner() const { return *runner_; }
 
   // Queues a plan, after the work on other streams that its tensors depend on.
   absl::Status Queue(const Caller& caller,
@@ -74,7 +74,7 @@ class Lane {
   const std::shared_ptr<Timeline> timeline_;
   const std::shared_ptr<Session> session_;
   // A graph of the application that captured a run shares it.
-  const std::shared_ptr<executor::Runner> runner_;
+  const std::shared_ptr<executor::PlanRunner> runner_;
   UseTracker* const uses_;
 
   std::mutex mutex_;

@@ -27,36 +27,6 @@ namespace {
 using model::BufferKind;
 using model::View;
 
-kernels::Reduction Convert(model::Reduction reduction) {
-  switch (reduction) {
-    case model::Reduction::kSum:
-      break;
-    case model::Reduction::kMean:
-      return kernels::Reduction::kMean;
-    case model::Reduction::kMax:
-      return kernels::Reduction::kMax;
-    case model::Reduction::kMin:
-      return kernels::Reduction::kMin;
-    case model::Reduction::kProduct:
-      return kernels::Reduction::kProduct;
-  }
-  return kernels::Reduction::kSum;
-}
-
-kernels::Activation Convert(model::Activation activation) {
-  switch (activation) {
-    case model::Activation::kNone:
-      break;
-    case model::Activation::kRelu:
-      return kernels::Activation::kRelu;
-    case model::Activation::kGeluTanh:
-      return kernels::Activation::kGeluTanh;
-    case model::Activation::kGelu:
-      return kernels::Activation::kGelu;
-  }
-  return kernels::Activation::kNone;
-}
-
 kernels::Layout LayoutOf(const View& view) {
   return {view.type, view.offset, view.dims, view.strides};
 }
@@ -79,7 +49,7 @@ struct StepTranslator {
   }
 
   kernels::Reduce operator()(const model::Reduce& step) const {
-    return {.reduction = Convert(step.reduction),
+    return {.reduction = step.reduction,
             .input = Read(step.in),
             .output = Write(step.out)};
   }
@@ -113,7 +83,7 @@ struct StepTranslator {
                                .output = Write(step.out),
                                .index_error = index_errors.FlagFor(name)};
     if (IsInPlace(step.out)) result.data.reset();
-    if (step.reduction) result.reduction = Convert(*step.reduction);
+    if (step.reduction) result.reduction = *step.reduction;
     return result;
   }
 
@@ -128,7 +98,7 @@ struct StepTranslator {
             .alpha = step.alpha,
             .bias = Read(step.bias),
             .residual = Read(step.residual),
-            .activation = Convert(step.activation),
+            .activation = step.activation,
             .allow_tf32 = loaded.allow_tf32,
             .may_approximate_gelu = step.may_approximate_gelu,
             .b_is_constant = IsWeight(step.b),

@@ -40,7 +40,7 @@ std::vector<model::PlanInput> InputsOf(PlanKeyView key) {
     const int64_t* const dims = next + 1;
     next = dims + *next;
     const auto bytes = static_cast<size_t>(*next);
-    inputs.push_back({model::Dims(dims, next),
+    inputs.push_back({Dims(dims, next),
                       {reinterpret_cast<const std::byte*>(next + 1), bytes}});
     next += 1 + WordsFor(bytes);
   }

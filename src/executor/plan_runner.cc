@@ -61,41 +61,42 @@ absl::Status Body(Recorder& recorder, const LoadedPlan* plan,
 
 }  // namespace
 
-int64_t Runner::Graphs::NumberFor(int64_t id) {
+int64_t PlanRunner::Graphs::NumberFor(int64_t id) {
   const size_t position = std::ranges::find(ids, id) - ids.begin();
   if (position == kGraphsPerPlan) return 0;
   if (position == ids.size()) ids.push_back(id);
   return static_cast<int64_t>(position);
 }
 
-absl::StatusOr<std::unique_ptr<Runner>> Runner::Create(
+absl::StatusOr<std::unique_ptr<PlanRunner>> PlanRunner::Create(
     std::shared_ptr<Session> session, DeviceHeap& heap,
     std::shared_ptr<MemoryBudget> budget) {
   GL_ASSIGN_OR_RETURN(std::shared_ptr<int32_t> flags, heap.AllocateFlags());
-  return std::unique_ptr<Runner>(new Runner(
+  return std::unique_ptr<PlanRunner>(new PlanRunner(
       std::move(session), heap.context(), std::move(flags), std::move(budget)));
 }
 
-Runner::Runner(std::shared_ptr<Session> session, const cuda::Context& context,
-               std::shared_ptr<int32_t> flags,
-               std::shared_ptr<MemoryBudget> budget)
+PlanRunner::PlanRunner(std::shared_ptr<Session> session,
+                       const cuda::Context& context,
+                       std::shared_ptr<int32_t> flags,
+                       std::shared_ptr<MemoryBudget> budget)
     : session_(std::move(session)),
       context_(context),
       budget_(std::move(budget)),
       index_errors_(std::move(flags), DeviceHeap::kFlagsPerPage) {}
 
-Runner::~Runner() { session_->Close().IgnoreError(); }
+PlanRunner::~PlanRunner() { session_->Close().IgnoreError(); }
 
 template <typename Use>
-absl::Status Runner::WithBody(const LoadedPlan& plan, const Use& use) {
+absl::Status PlanRunner::WithBody(const LoadedPlan& plan, const Use& use) {
   return use(&Body, &plan, &index_errors_, bound_.inputs(), bound_.outputs(),
              bound_.overlapping_inputs(), bound_.overlapping_outputs(),
              bound_.outputs_in_place());
 }
 
-absl::Status Runner::Run(const std::shared_ptr<const LoadedPlan>& plan,
-                         const Tensors& tensors,
-                         std::optional<int64_t> graph_id) {
+absl::Status PlanRunner::Run(const std::shared_ptr<const LoadedPlan>& plan,
+                             const Tensors& tensors,
+                             std::optional<int64_t> graph_id) {
   if (plan->plan.steps.empty()) return absl::OkStatus();
   const std::lock_guard lock(mutex_);
   const bool is_new = !plans_.contains(plan);
@@ -110,8 +111,8 @@ absl::Status Runner::Run(const std::shared_ptr<const LoadedPlan>& plan,
   return status;
 }
 
-absl::Status Runner::Prepare(const std::shared_ptr<const LoadedPlan>& plan,
-                             const Tensors& tensors) {
+absl::Status PlanRunner::Prepare(const std::shared_ptr<const LoadedPlan>& plan,
+                                 const Tensors& tensors) {
   if (plan->plan.steps.empty()) return absl::OkStatus();
   const std::lock_guard lock(mutex_);
   GL_RETURN_IF_ERROR(Hold(plan).status());
@@ -126,13 +127,13 @@ absl::Status Runner::Prepare(const std::shared_ptr<const LoadedPlan>& plan,
   return status;
 }
 
-absl::Status Runner::TakeIndexError() {
+absl::Status PlanRunner::TakeIndexError() {
   // The flags are unmapped with their context.
   GL_RETURN_IF_ERROR(context_.CheckAlive());
   return index_errors_.Take();
 }
 
-std::optional<GraphInfo> Runner::Inspect(
+std::optional<GraphInfo> PlanRunner::Inspect(
     const std::shared_ptr<const LoadedPlan>& plan) {
   const std::lock_guard lock(mutex_);
   const auto held = plans_.find(plan);
@@ -143,7 +144,7 @@ std::optional<GraphInfo> Runner::Inspect(
   return *info;
 }
 
-absl::StatusOr<Runner::Graphs*> Runner::Hold(
+absl::StatusOr<PlanRunner::Graphs*> PlanRunner::Hold(
     const std::shared_ptr<const LoadedPlan>& plan) {
   if (const auto held = plans_.find(plan); held != plans_.end()) {
     return &held->second;
@@ -159,7 +160,7 @@ absl::StatusOr<Runner::Graphs*> Runner::Hold(
   return &plans_[plan];
 }
 
-absl::Status Runner::RetireEvictedPlans() {
+absl::Status PlanRunner::RetireEvictedPlans() {
   retired_.clear();
   bool waited = false;
   for (auto held = plans_.begin(); held != plans_.end();) {
@@ -181,7 +182,7 @@ absl::Status Runner::RetireEvictedPlans() {
   return absl::OkStatus();
 }
 
-absl::Status Runner::ChargeScratch(size_t bytes) {
+absl::Status PlanRunner::ChargeScratch(size_t bytes) {
   if (bytes <= scratch_bytes_) return absl::OkStatus();
   // In steps, so that a need which grows at every run makes few charges.
   constexpr size_t kStep = size_t{64} << 10;
@@ -192,7 +193,7 @@ absl::Status Runner::ChargeScratch(size_t bytes) {
   return absl::OkStatus();
 }
 
-absl::Status Runner::Bind(const LoadedPlan& plan, const Tensors& tensors) {
+absl::Status PlanRunner::Bind(const LoadedPlan& plan, const Tensors& tensors) {
   bound_.Bind(plan, tensors);
   return ChargeScratch(plan.plan.scratch_bytes + bound_.overlapping_bytes());
 }

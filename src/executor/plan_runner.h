@@ -23,14 +23,14 @@
 namespace graphlease::executor {
 
 // Plans of several graphs may share a runner, and so its scratch. Thread-safe.
-class Runner {
+class PlanRunner {
  public:
   // Others may wait on `session`. The runner closes it when it ends.
-  static absl::StatusOr<std::unique_ptr<Runner>> Create(
+  static absl::StatusOr<std::unique_ptr<PlanRunner>> Create(
       std::shared_ptr<Session> session, DeviceHeap& heap,
       std::shared_ptr<MemoryBudget> budget);
 
-  ~Runner();
+  ~PlanRunner();
 
   // Queues the plan's work, and keeps its weights alive until that is over.
   // Tensors are bindings, so new addresses only patch the plan's graph. A
@@ -65,8 +65,9 @@ class Runner {
     int64_t latest = 0;
   };
 
-  Runner(std::shared_ptr<Session> session, const cuda::Context& context,
-         std::shared_ptr<int32_t> flags, std::shared_ptr<MemoryBudget> budget);
+  PlanRunner(std::shared_ptr<Session> session, const cuda::Context& context,
+             std::shared_ptr<int32_t> flags,
+             std::shared_ptr<MemoryBudget> budget);
 
   absl::StatusOr<Graphs*> Hold(const std::shared_ptr<const LoadedPlan>& plan);
   absl::Status RetireEvictedPlans();

@@ -1,14 +1,14 @@
-// What a matrix product may apply to its result.
+// What a GEMM's epilogue may apply to its result.
 
 #ifndef GRAPHLEASE_SRC_TENSOR_ACTIVATION_H_
 #define GRAPHLEASE_SRC_TENSOR_ACTIVATION_H_
 
 #include <cstdint>
 
-namespace graphlease::kernels {
+namespace graphlease {
 
-enum class Activation : uint8_t { kNone, kRelu, kGeluTanh, kGelu };
+enum class Activation : uint8_t { kNone, kRelu, kSilu, kGeluTanh, kGelu };
 
-}  // namespace graphlease::kernels
+}  // namespace graphlease
 
 #endif  // GRAPHLEASE_SRC_TENSOR_ACTIVATION_H_

@@ -1,12 +1,16 @@
-// What the steps and the kernels of a decoder's single token share.
+// The limits and forms that the steps and their kernels share.
 
 #ifndef GRAPHLEASE_SRC_TENSOR_STEP_LIMITS_H_
 #define GRAPHLEASE_SRC_TENSOR_STEP_LIMITS_H_
 
 #include <cstdint>
 
+#include "src/tensor/activation.h"
+
 namespace graphlease {
 
+inline constexpr int kMaxNormAddends = 4;
+inline constexpr int kMaxAttentionHeadSize = 128;
 inline constexpr int kMaxProductRows = 8;
 // Of k and n, which the kernel counts in ints.
 inline constexpr int64_t kMaxRowProductExtent = int64_t{1} << 28;
@@ -22,8 +26,6 @@ constexpr bool NormalizedRowsFit(int64_t rows, int64_t width,
   return width * (rows * element_bytes + 2 * int64_t{sizeof(float)}) <=
          kMaxBytes;
 }
-
-enum class RowActivation : uint8_t { kNone, kRelu, kSilu, kGeluTanh, kGelu };
 
 // Which half of a product's columns is activated and then multiplies the other.
 enum class Gating : uint8_t { kNone, kFirstHalf, kSecondHalf };

@@ -44,8 +44,8 @@ PlanCache Sums(size_t max_plans) {
   return {PlannerFor("Add", DataType::kFloat32), nullptr, max_plans};
 }
 
-std::shared_ptr<const LoadedPlan> Get(PlanCache& cache, const model::Dims& x,
-                                      const model::Dims& y = {}) {
+std::shared_ptr<const LoadedPlan> Get(PlanCache& cache, const Dims& x,
+                                      const Dims& y = {}) {
   return cache.Get(std::array<model::PlanInput, 2>{{{x}, {y}}}).value();
 }
 

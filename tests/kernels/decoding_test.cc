@@ -29,7 +29,7 @@ struct ProductForm {
   // Whether the elements of a row of b, and not of a column, are adjacent.
   bool row_major = false;
   bool adds = false;  // A bias, a residual and a factor.
-  RowActivation activation = RowActivation::kNone;
+  Activation activation = Activation::kNone;
   Gating gating = Gating::kNone;
   // Of all but b, and a if it is not normalized.
   std::optional<DataType> other_type;
@@ -39,17 +39,17 @@ struct ProductForm {
 constexpr float kAlpha = 0.75F;
 constexpr float kEpsilon = 1e-3F;
 
-Number Activated(RowActivation activation, Number x) {
+Number Activated(Activation activation, Number x) {
   switch (activation) {
-    case RowActivation::kNone:
+    case Activation::kNone:
       break;
-    case RowActivation::kRelu:
+    case Activation::kRelu:
       return std::max<Number>(x, 0);
-    case RowActivation::kSilu:
+    case Activation::kSilu:
       return x / (1 + std::exp(-x));
-    case RowActivation::kGeluTanh:
+    case Activation::kGeluTanh:
       return GeluTanh(x);
-    case RowActivation::kGelu:
+    case Activation::kGelu:
       return x / 2 * (1 + std::erf(x / std::numbers::sqrt2_v<Number>));
   }
   return x;
@@ -182,8 +182,8 @@ TEST_P(RowProductTest, AMeanFarFromZeroKeepsTheVariance) {
 }
 
 TEST_P(RowProductTest, ActivatesAndGates) {
-  using enum RowActivation;
-  for (const RowActivation activation : {kRelu, kSilu, kGeluTanh, kGelu}) {
+  using enum Activation;
+  for (const Activation activation : {kRelu, kSilu, kGeluTanh, kGelu}) {
     for (const Gating gating :
          {Gating::kNone, Gating::kFirstHalf, Gating::kSecondHalf}) {
       Check({.m = 3,

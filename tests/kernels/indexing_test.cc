@@ -14,7 +14,6 @@
 namespace graphlease::test {
 namespace {
 
-using kernels::Reduction;
 using ScanTest = KernelTest;
 using TopKTest = KernelTest;
 using ElementsTest = KernelTest;

@@ -21,7 +21,6 @@
 namespace graphlease::test {
 
 using kernels::DenseLayout;
-using kernels::Dims;
 using kernels::ElementCount;
 using kernels::Layout;
 using Inputs = std::vector<kernels::Input>;

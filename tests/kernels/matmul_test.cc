@@ -16,7 +16,6 @@
 namespace graphlease::test {
 namespace {
 
-using kernels::Activation;
 using kernels::MatMul;
 using kernels::MatMulTiling;
 using MatMulTest = KernelTest;
@@ -85,6 +84,8 @@ Number Activate(Activation activation, Number x) {
       break;
     case Activation::kRelu:
       return std::fmax(x, 0);
+    case Activation::kSilu:
+      return x / (1 + std::exp(-x));
     case Activation::kGeluTanh:
       return GeluTanh(x);
     case Activation::kGelu:

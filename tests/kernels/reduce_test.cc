@@ -7,7 +7,6 @@
 namespace graphlease::test {
 namespace {
 
-using kernels::Reduction;
 using ReduceTest = KernelTest;
 
 Number ReduceRow(Reduction reduction, DataType type, const Number* row,

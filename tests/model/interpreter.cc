@@ -52,15 +52,15 @@ void SoftmaxInPlace(std::span<double> row) {
   for (double& x : row) x /= sum;
 }
 
-double Activate(RowActivation activation, double x) {
+double Activate(Activation activation, double x) {
   const auto apply = [x](Opcode opcode) {
     return Apply(opcode, DataType::kFloat64, {x}).real;
   };
-  if (activation == RowActivation::kNone) return x;
-  if (activation == RowActivation::kSilu) return x * apply(Opcode::kSigmoid);
-  if (activation == RowActivation::kRelu) return apply(Opcode::kRelu);
-  return apply(activation == RowActivation::kGelu ? Opcode::kGelu
-                                                  : Opcode::kGeluTanh);
+  if (activation == Activation::kNone) return x;
+  if (activation == Activation::kSilu) return x * apply(Opcode::kSigmoid);
+  if (activation == Activation::kRelu) return apply(Opcode::kRelu);
+  return apply(activation == Activation::kGelu ? Opcode::kGelu
+                                               : Opcode::kGeluTanh);
 }
 
 // Computes in double, and rounds once on storing.

@@ -6,7 +6,6 @@
 namespace graphlease::test {
 namespace {
 
-using ops::Activation;
 using testing::HasSubstr;
 using PublicOpsTest = KernelTest;
 
@@ -37,12 +36,13 @@ KernelCase LayerCase(DataType type) {
        {DenseLayout(type, {kN})}},
       {DenseLayout(type, {kM, kN})},
       Staged<T>([](Recorder& r, const std::vector<const T*>& in, T* out) {
-        return ops::MatMul(r, {in[0], kM, kK}, {in[1], kK, kN}, {out, kM, kN},
-                           {.bias = in[2], .activation = Activation::kRelu});
+        return ops::MatMul(
+            r, {in[0], kM, kK}, {in[1], kK, kN}, {out, kM, kN},
+            {.bias = in[2], .activation = ops::Activation::kRelu});
       }),
       [](const std::vector<Values>& in) {
         return std::vector<Values>{Multiply({1, kM, kN, kK}, in[0], in[1], 1,
-                                            in[2], {}, Activation::kRelu)};
+                                            in[2], {}, ops::Activation::kRelu)};
       }};
 }
 

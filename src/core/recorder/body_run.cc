@@ -10,11 +10,12 @@
 
 namespace graphlease::internal {
 
-absl::Status BodyRun::Invoke(const Call& call, LaneEquipment& equipment,
+absl::Status BodyRun::Invoke(const Call& call, BranchResources& resources,
                              cudaStream_t stream) {
   return NoThrow([&] {
     const ErrorScope scope(call.last_error());
-    absl::Status status = Lane(*this, equipment, stream).InvokeBody(call);
+    absl::Status status =
+        RecorderState(*this, resources, stream).InvokeBody(call);
     status.Update(failure_);
     if (const cudaError_t error = scope.TakeNewError(); error != cudaSuccess) {
       const absl::Status left =

@@ -17,7 +17,7 @@
 
 namespace graphlease::internal {
 
-// One call of a body, and what all its lanes share. Needs the stream's lock,
+// One call of a body, and what all its branches share. Needs the stream's lock,
 // with its context current.
 class BodyRun {
  public:
@@ -44,7 +44,7 @@ class BodyRun {
                   setting.is_guest) {}
 
   // Calls the body, then copies staged bindings back. Throws nothing.
-  absl::Status Invoke(const Call& call, LaneEquipment& equipment,
+  absl::Status Invoke(const Call& call, BranchResources& resources,
                       cudaStream_t stream);
 
   // Fails the run with `status`, even if the body drops it.

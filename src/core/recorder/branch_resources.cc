@@ -6,28 +6,28 @@
 
 namespace graphlease::internal {
 
-absl::StatusOr<cudaStream_t> LaneEquipment::stream() {
+absl::StatusOr<cudaStream_t> BranchResources::stream() {
   if (stream_.get() == nullptr) {
     GL_ASSIGN_OR_RETURN(stream_, cuda::CreateNonBlockingStream(context_));
   }
   return stream_.get();
 }
 
-absl::StatusOr<cudaEvent_t> LaneEquipment::event() {
+absl::StatusOr<cudaEvent_t> BranchResources::event() {
   if (event_.get() == nullptr) {
     GL_ASSIGN_OR_RETURN(event_, cuda::CreateEvent(context_));
   }
   return event_.get();
 }
 
-LaneEquipment& LaneEquipment::Child(size_t index) {
+BranchResources& BranchResources::Child(size_t index) {
   while (children_.size() <= index) {
-    children_.push_back(std::make_unique<LaneEquipment>(context_));
+    children_.push_back(std::make_unique<BranchResources>(context_));
   }
   return *children_[index];
 }
 
-absl::StatusOr<void*> LaneEquipment::LibraryHandle(
+absl::StatusOr<void*> BranchResources::LibraryHandle(
     const LibraryHandleKind& kind) {
   for (const PooledHandle::Loan& handle : library_handles_) {
     if (handle->Is(kind)) return handle->get();

@@ -15,31 +15,31 @@
 
 namespace graphlease::internal {
 
-// What one lane of a session needs, made on first use and kept from call to
-// call. Lanes nest, so this is a tree; lanes that may overlap share nothing.
-class LaneEquipment {
+// What one branch of a session needs, made on first use and kept from call to
+// call. Branches nest, so this is a tree; those that may overlap share nothing.
+class BranchResources {
  public:
-  explicit LaneEquipment(const cuda::Context& context) : context_(context) {}
+  explicit BranchResources(const cuda::Context& context) : context_(context) {}
 
-  // A stream that only this lane uses.
+  // A stream that only this branch uses.
   absl::StatusOr<cudaStream_t> stream();
-  // For forking and joining this lane.
+  // For forking and joining this branch.
   absl::StatusOr<cudaEvent_t> event();
   absl::StatusOr<void*> LibraryHandle(const LibraryHandleKind& kind);
 
   // For the body of an If() or While(). It is no branch's, because a branch's
   // stream stays in the outer capture.
-  LaneEquipment& conditional_body() { return Child(0); }
-  LaneEquipment& branch(size_t index) { return Child(1 + index); }
+  BranchResources& conditional_body() { return Child(0); }
+  BranchResources& branch(size_t index) { return Child(1 + index); }
 
  private:
-  LaneEquipment& Child(size_t index);
+  BranchResources& Child(size_t index);
 
   const cuda::Context& context_;
   cuda::Stream stream_;
   cuda::Event event_;
   std::vector<PooledHandle::Loan> library_handles_;
-  std::vector<std::unique_ptr<LaneEquipment>> children_;
+  std::vector<std::unique_ptr<BranchResources>> children_;
 };
 
 }  // namespace graphlease::internal

@@ -28,30 +28,31 @@ absl::Status CheckFlag(const Binding& flag) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<bool> ReadFlag(Lane& lane, const Binding& flag) {
+absl::StatusOr<bool> ReadFlag(RecorderState& state, const Binding& flag) {
   BoundParameters unused;
   Binding place;
-  GL_ASSIGN_OR_RETURN(place.value, lane.run().bindings().Use(flag, 0, unused));
+  GL_ASSIGN_OR_RETURN(place.value, state.run().bindings().Use(flag, 0, unused));
   const cuda::CaptureModeScope relaxed;
   Binding::Value bytes = {};
   GL_RETURN_IF_ERROR(GL_CUDA(cudaMemcpyAsync, bytes.data(), place.address(),
-                             flag.bytes, cudaMemcpyDefault, lane.stream()));
+                             flag.bytes, cudaMemcpyDefault, state.stream()));
   GL_RETURN_IF_ERROR(cuda::Insist(
-      [&] { return GL_CUDA(cudaStreamSynchronize, lane.stream()); }));
+      [&] { return GL_CUDA(cudaStreamSynchronize, state.stream()); }));
   return bytes != Binding::Value{};
 }
 
-absl::Status InvokeInPlace(Lane& lane, const Branch& branch) {
-  return lane.InvokeBranch(branch, lane.equipment().conditional_body(),
-                           lane.stream());
+absl::Status InvokeInPlace(RecorderState& state, const Branch& branch) {
+  return state.InvokeBranch(branch, state.resources().conditional_body(),
+                            state.stream());
 }
 
-absl::Status SetCondition(Lane& lane, const ConditionParameters& parameters,
+absl::Status SetCondition(RecorderState& state,
+                          const ConditionParameters& parameters,
                           const Binding& flag) {
   GL_ASSIGN_OR_RETURN(cudaKernel_t kernel, ConditionKernel());
   const std::array<KernelArgument, 2> arguments = {
       {{&parameters, sizeof(parameters)}, {nullptr, sizeof(void*), &flag}}};
-  return lane.Launch(kConditionKernelName, kernel, {}, arguments);
+  return state.Launch(kConditionKernelName, kernel, {}, arguments);
 }
 
 struct ConditionalNode {
@@ -60,16 +61,16 @@ struct ConditionalNode {
 };
 
 // Captures the kernel that sets the condition, then the node. Sets the handle.
-absl::StatusOr<ConditionalNode> AddNode(Lane& lane,
+absl::StatusOr<ConditionalNode> AddNode(RecorderState& state,
                                         cudaGraphConditionalNodeType type,
                                         unsigned bodies, const Binding& flag,
                                         ConditionParameters& parameters) {
-  GL_ASSIGN_OR_RETURN(cuda::CaptureFront front, cuda::FrontOf(lane.stream()));
+  GL_ASSIGN_OR_RETURN(cuda::CaptureFront front, cuda::FrontOf(state.stream()));
   GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphConditionalHandleCreate,
                              &parameters.handle, front.graph, 0, 0));
-  GL_RETURN_IF_ERROR(SetCondition(lane, parameters, flag));
+  GL_RETURN_IF_ERROR(SetCondition(state, parameters, flag));
 
-  GL_ASSIGN_OR_RETURN(front, cuda::FrontOf(lane.stream()));
+  GL_ASSIGN_OR_RETURN(front, cuda::FrontOf(state.stream()));
   cudaGraphNodeParams node = {cudaGraphNodeTypeConditional};
   node.conditional.handle = parameters.handle;
   node.conditional.type = type;
@@ -78,34 +79,35 @@ absl::StatusOr<ConditionalNode> AddNode(Lane& lane,
   GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphAddNode, &added.node, front.graph,
                              front.nodes.data(), front.edges,
                              front.nodes.size(), &node));
-  GL_RETURN_IF_ERROR(GL_CUDA(cudaStreamUpdateCaptureDependencies, lane.stream(),
-                             &added.node, nullptr, 1,
+  GL_RETURN_IF_ERROR(GL_CUDA(cudaStreamUpdateCaptureDependencies,
+                             state.stream(), &added.node, nullptr, 1,
                              cudaStreamSetCaptureDependencies));
   added.bodies.assign(node.conditional.phGraph_out,
                       node.conditional.phGraph_out + bodies);
-  if (RecordingWriter* writer = lane.run().writer()) {
+  if (RecordingWriter* writer = state.run().writer()) {
     std::ranges::copy(added.bodies,
                       std::back_inserter(writer->segment().conditional_bodies));
   }
   return added;
 }
 
-absl::Status CaptureBody(Lane& lane, const ConditionalNode& node, size_t index,
-                         const Branch& branch) {
-  BodyRun& run = lane.run();
-  LaneEquipment& equipment = lane.equipment().conditional_body();
-  const absl::StatusOr<cudaStream_t> stream = equipment.stream();
+absl::Status CaptureBody(RecorderState& state, const ConditionalNode& node,
+                         size_t index, const Branch& branch) {
+  BodyRun& run = state.run();
+  BranchResources& resources = state.resources().conditional_body();
+  const absl::StatusOr<cudaStream_t> stream = resources.stream();
   GL_RETURN_IF_ERROR(run.NoteBroken(stream.status()));
   cudaGraph_t graph = node.bodies[index];
   GL_RETURN_IF_ERROR(run.NoteBroken(GL_CUDA(cudaStreamBeginCaptureToGraph,
                                             *stream, graph, nullptr, nullptr, 0,
                                             cudaStreamCaptureModeThreadLocal)));
-  const absl::Status status = lane.InvokeBranch(branch, equipment, *stream);
+  const absl::Status status = state.InvokeBranch(branch, resources, *stream);
   GL_RETURN_IF_ERROR(run.NoteBroken(
       cuda::Check(cuda::EndCapture(*stream, graph), "cudaStreamEndCapture")));
   GL_RETURN_IF_ERROR(status);
 
-  const absl::StatusOr<cuda::CaptureFront> front = cuda::FrontOf(lane.stream());
+  const absl::StatusOr<cuda::CaptureFront> front =
+      cuda::FrontOf(state.stream());
   GL_RETURN_IF_ERROR(run.NoteBroken(front.status()));
   if (front->nodes.size() == 1 && front->nodes[0] == node.node)
     return absl::OkStatus();
@@ -115,42 +117,42 @@ absl::Status CaptureBody(Lane& lane, const ConditionalNode& node, size_t index,
       "branch");
 }
 
-absl::Status CaptureWhile(Lane& lane, const Binding& flag, int64_t max_rounds,
-                          const Branch& body) {
+absl::Status CaptureWhile(RecorderState& state, const Binding& flag,
+                          int64_t max_rounds, const Branch& body) {
   GL_ASSIGN_OR_RETURN(std::byte* const rounds,
-                      lane.run().scratch().Take(1, sizeof(uint64_t)));
+                      state.run().scratch().Take(1, sizeof(uint64_t)));
   ConditionParameters parameters = {
       .flag_bytes = flag.bytes,
       .rounds = reinterpret_cast<uint64_t*>(rounds),
       .max_rounds = static_cast<uint64_t>(max_rounds),
       .restart = 1};
   const absl::StatusOr<ConditionalNode> node =
-      AddNode(lane, cudaGraphCondTypeWhile, 1, flag, parameters);
-  GL_RETURN_IF_ERROR(lane.run().NoteBroken(node.status()));
+      AddNode(state, cudaGraphCondTypeWhile, 1, flag, parameters);
+  GL_RETURN_IF_ERROR(state.run().NoteBroken(node.status()));
   parameters.restart = 0;
   auto round = [&](Recorder& recorder) {
     GL_RETURN_IF_ERROR(body(recorder));
-    return SetCondition(Lane::Of(recorder), parameters, flag);
+    return SetCondition(RecorderState::Of(recorder), parameters, flag);
   };
-  return CaptureBody(lane, *node, 0, Branch::Of(round));
+  return CaptureBody(state, *node, 0, Branch::Of(round));
 }
 
-absl::Status CaptureIf(Lane& lane, const Binding& flag, const Branch& then,
-                       const Branch& otherwise) {
+absl::Status CaptureIf(RecorderState& state, const Binding& flag,
+                       const Branch& then, const Branch& otherwise) {
   ConditionParameters parameters = {.flag_bytes = flag.bytes};
   const absl::StatusOr<ConditionalNode> node = AddNode(
-      lane, cudaGraphCondTypeIf, otherwise.empty() ? 1 : 2, flag, parameters);
-  GL_RETURN_IF_ERROR(lane.run().NoteBroken(node.status()));
-  GL_RETURN_IF_ERROR(CaptureBody(lane, *node, 0, then));
+      state, cudaGraphCondTypeIf, otherwise.empty() ? 1 : 2, flag, parameters);
+  GL_RETURN_IF_ERROR(state.run().NoteBroken(node.status()));
+  GL_RETURN_IF_ERROR(CaptureBody(state, *node, 0, then));
   return otherwise.empty() ? absl::OkStatus()
-                           : CaptureBody(lane, *node, 1, otherwise);
+                           : CaptureBody(state, *node, 1, otherwise);
 }
 
 // Captures `branches` into a graph that is thrown away.
-absl::Status Rehearse(Lane& lane, const Branch& branches) {
-  BodyRun& run = lane.run();
-  LaneEquipment& equipment = lane.equipment().conditional_body();
-  const absl::StatusOr<cudaStream_t> stream = equipment.stream();
+absl::Status Rehearse(RecorderState& state, const Branch& branches) {
+  BodyRun& run = state.run();
+  BranchResources& resources = state.resources().conditional_body();
+  const absl::StatusOr<cudaStream_t> stream = resources.stream();
   GL_RETURN_IF_ERROR(run.NoteBroken(stream.status()));
   ScratchCursor scratch = run.scratch();
   RecordingWriter* const writer = run.writer();
@@ -158,7 +160,7 @@ absl::Status Rehearse(Lane& lane, const Branch& branches) {
 
   GL_RETURN_IF_ERROR(run.NoteBroken(GL_CUDA(cudaStreamBeginCapture, *stream,
                                             cudaStreamCaptureModeThreadLocal)));
-  absl::Status status = lane.InvokeBranch(branches, equipment, *stream);
+  absl::Status status = state.InvokeBranch(branches, resources, *stream);
   cudaGraph_t graph = nullptr;
   const cudaError_t ended = cuda::EndCapture(*stream, graph);
   const cuda::Graph discarded(run.record().context, graph);
@@ -175,7 +177,7 @@ absl::Status Rehearse(Lane& lane, const Branch& branches) {
 // When a capture into a conditional node's body breaks, driver 580 frees that
 // body under its node and then crashes. So the branches, with all that nests in
 // them, must first prove in a plain graph that they can be captured.
-absl::Status CaptureRehearsed(Lane& lane, const Branch& first,
+absl::Status CaptureRehearsed(RecorderState& state, const Branch& first,
                               const Branch& second,
                               absl::FunctionRef<absl::Status()> capture) {
   using Rehearsal = BodyRun::Rehearsal;
@@ -183,52 +185,52 @@ absl::Status CaptureRehearsed(Lane& lane, const Branch& first,
     GL_RETURN_IF_ERROR(first(recorder));
     return second(recorder);
   };
-  Rehearsal& rehearsal = lane.run().rehearsal();
+  Rehearsal& rehearsal = state.run().rehearsal();
   if (rehearsal == Rehearsal::kPassed) return capture();
   if (rehearsal == Rehearsal::kRunning) {
-    return InvokeInPlace(lane, Branch::Of(both));
+    return InvokeInPlace(state, Branch::Of(both));
   }
   const absl::Cleanup reset = [&] { rehearsal = Rehearsal::kNotBegun; };
   rehearsal = Rehearsal::kRunning;
-  GL_RETURN_IF_ERROR(Rehearse(lane, Branch::Of(both)));
+  GL_RETURN_IF_ERROR(Rehearse(state, Branch::Of(both)));
   rehearsal = Rehearsal::kPassed;
   return capture();
 }
 
 }  // namespace
 
-absl::Status RunIf(Lane& lane, const Binding& flag, const Branch& then,
-                   const Branch& otherwise) {
+absl::Status RunIf(RecorderState& state, const Binding& flag,
+                   const Branch& then, const Branch& otherwise) {
   GL_RETURN_IF_ERROR(CheckFlag(flag));
-  if (!lane.run().is_captured()) {
-    GL_ASSIGN_OR_RETURN(const bool holds, ReadFlag(lane, flag));
-    return InvokeInPlace(lane, holds ? then : otherwise);
+  if (!state.run().is_captured()) {
+    GL_ASSIGN_OR_RETURN(const bool holds, ReadFlag(state, flag));
+    return InvokeInPlace(state, holds ? then : otherwise);
   }
-  return CaptureRehearsed(lane, then, otherwise, [&] {
-    return CaptureIf(lane, flag, then, otherwise);
+  return CaptureRehearsed(state, then, otherwise, [&] {
+    return CaptureIf(state, flag, then, otherwise);
   });
 }
 
-absl::Status RunWhile(Lane& lane, const Binding& flag, int64_t max_rounds,
-                      const Branch& body) {
+absl::Status RunWhile(RecorderState& state, const Binding& flag,
+                      int64_t max_rounds, const Branch& body) {
   GL_RETURN_IF_ERROR(CheckFlag(flag));
   if (max_rounds < 0) {
     return absl::InvalidArgumentError(
         absl::StrCat("While() was given a maximum of ", max_rounds, " rounds"));
   }
-  if (lane.run().is_captured()) {
-    return CaptureRehearsed(lane, body, {}, [&] {
-      return CaptureWhile(lane, flag, max_rounds, body);
+  if (state.run().is_captured()) {
+    return CaptureRehearsed(state, body, {}, [&] {
+      return CaptureWhile(state, flag, max_rounds, body);
     });
   }
 
-  const ScratchCursor before = lane.run().scratch();
+  const ScratchCursor before = state.run().scratch();
   for (int64_t round = 0; round < max_rounds; ++round) {
-    GL_ASSIGN_OR_RETURN(const bool holds, ReadFlag(lane, flag));
+    GL_ASSIGN_OR_RETURN(const bool holds, ReadFlag(state, flag));
     if (!holds) break;
     // As in the graph, every round has the same scratch.
-    lane.run().scratch() = before;
-    GL_RETURN_IF_ERROR(InvokeInPlace(lane, body));
+    state.run().scratch() = before;
+    GL_RETURN_IF_ERROR(InvokeInPlace(state, body));
   }
   return absl::OkStatus();
 }

@@ -12,11 +12,11 @@
 
 namespace graphlease::internal {
 
-absl::Status RunIf(Lane& lane, const Binding& flag, const Branch& then,
-                   const Branch& otherwise);
+absl::Status RunIf(RecorderState& state, const Binding& flag,
+                   const Branch& then, const Branch& otherwise);
 
-absl::Status RunWhile(Lane& lane, const Binding& flag, int64_t max_rounds,
-                      const Branch& body);
+absl::Status RunWhile(RecorderState& state, const Binding& flag,
+                      int64_t max_rounds, const Branch& body);
 
 }  // namespace graphlease::internal
 

@@ -24,26 +24,27 @@ absl::Status Join(const Fork& fork, cudaStream_t stream) {
   });
 }
 
-absl::Status RunBranch(Lane& lane, const Branch& branch,
-                       LaneEquipment& equipment, cudaEvent_t start) {
+absl::Status RunBranch(RecorderState& state, const Branch& branch,
+                       BranchResources& resources, cudaEvent_t start) {
   Fork fork = {};
-  GL_ASSIGN_OR_RETURN(fork.stream, equipment.stream());
-  GL_ASSIGN_OR_RETURN(fork.done, equipment.event());
+  GL_ASSIGN_OR_RETURN(fork.stream, resources.stream());
+  GL_ASSIGN_OR_RETURN(fork.done, resources.event());
   GL_RETURN_IF_ERROR(GL_CUDA(cudaStreamWaitEvent, fork.stream, start, 0));
-  absl::Status status = lane.InvokeBranch(branch, equipment, fork.stream);
+  absl::Status status = state.InvokeBranch(branch, resources, fork.stream);
   // The next branch starts from `start`, so it does not wait for this join.
-  status.Update(Join(fork, lane.stream()));
+  status.Update(Join(fork, state.stream()));
   return status;
 }
 
 }  // namespace
 
-absl::Status RunInParallel(Lane& lane, std::span<const Branch> branches) {
-  GL_ASSIGN_OR_RETURN(cudaEvent_t start, lane.equipment().event());
-  GL_RETURN_IF_ERROR(GL_CUDA(cudaEventRecord, start, lane.stream()));
+absl::Status RunInParallel(RecorderState& state,
+                           std::span<const Branch> branches) {
+  GL_ASSIGN_OR_RETURN(cudaEvent_t start, state.resources().event());
+  GL_RETURN_IF_ERROR(GL_CUDA(cudaEventRecord, start, state.stream()));
   for (size_t i = 0; i < branches.size(); ++i) {
     GL_RETURN_IF_ERROR(
-        RunBranch(lane, branches[i], lane.equipment().branch(i), start));
+        RunBranch(state, branches[i], state.resources().branch(i), start));
   }
   return absl::OkStatus();
 }

@@ -11,7 +11,8 @@ namespace graphlease::internal {
 
 // Forks a stream for each branch and joins them all again, also after a
 // failure. Events do this alike in and out of a capture.
-absl::Status RunInParallel(Lane& lane, std::span<const Branch> branches);
+absl::Status RunInParallel(RecorderState& state,
+                           std::span<const Branch> branches);
 
 }  // namespace graphlease::internal
 

@@ -11,7 +11,7 @@
 
 namespace graphlease::internal {
 
-absl::Status Lane::InvokeBody(const Call& call) {
+absl::Status RecorderState::InvokeBody(const Call& call) {
   Recorder recorder(this);
   recorder_ = &recorder;
   absl::Status status = NoThrow([&] { return call.Invoke(recorder); });
@@ -19,20 +19,21 @@ absl::Status Lane::InvokeBody(const Call& call) {
   return status;
 }
 
-absl::Status Lane::InvokeBranch(const Branch& branch, LaneEquipment& equipment,
-                                cudaStream_t stream) {
-  Lane inner(run_, equipment, stream);
+absl::Status RecorderState::InvokeBranch(const Branch& branch,
+                                         BranchResources& resources,
+                                         cudaStream_t stream) {
+  RecorderState inner(run_, resources, stream);
   inner.recorder_ = recorder_;
   inner.is_branch_ = true;
-  recorder_->lane_ = &inner;
+  recorder_->state_ = &inner;
   absl::Status status = NoThrow([&] { return branch(*recorder_); });
-  recorder_->lane_ = this;
+  recorder_->state_ = this;
   return status;
 }
 
-absl::Status Lane::Launch(std::string_view name, cudaKernel_t kernel,
-                          const LaunchShape& shape,
-                          std::span<const KernelArgument> arguments) {
+absl::Status RecorderState::Launch(std::string_view name, cudaKernel_t kernel,
+                                   const LaunchShape& shape,
+                                   std::span<const KernelArgument> arguments) {
   FaultTrail* const trail = run_.fault_trail();
   if (trail != nullptr) GL_RETURN_IF_ERROR(trail->Mark(name, true, stream_));
   absl::Status status =
@@ -43,8 +44,9 @@ absl::Status Lane::Launch(std::string_view name, cudaKernel_t kernel,
   return status;
 }
 
-absl::Status Lane::LaunchBound(cudaKernel_t kernel, const LaunchShape& shape,
-                               std::span<const KernelArgument> arguments) {
+absl::Status RecorderState::LaunchBound(
+    cudaKernel_t kernel, const LaunchShape& shape,
+    std::span<const KernelArgument> arguments) {
   constexpr size_t kUsualCount = 24;
   absl::InlinedVector<KernelArgument, kUsualCount> resolved(arguments.begin(),
                                                             arguments.end());
@@ -59,7 +61,7 @@ absl::Status Lane::LaunchBound(cudaKernel_t kernel, const LaunchShape& shape,
   return run_.launcher().Launch(kernel, shape, resolved, bound, stream_);
 }
 
-absl::StatusOr<void*> Lane::Stage(const Binding& handle) {
+absl::StatusOr<void*> RecorderState::Stage(const Binding& handle) {
   if (is_branch_ && run_.bindings().NeedsTwin(handle)) {
     return absl::InvalidArgumentError(
         "Stage() cannot make a binding's copy inside Parallel(), If() or "
@@ -68,8 +70,9 @@ absl::StatusOr<void*> Lane::Stage(const Binding& handle) {
   return run_.bindings().Stage(handle, stream_);
 }
 
-absl::Status Lane::Eager(StepFunction function, const LastError& last_error,
-                         std::span<const Binding* const> arguments) {
+absl::Status RecorderState::Eager(StepFunction function,
+                                  const LastError& last_error,
+                                  std::span<const Binding* const> arguments) {
   if (is_branch_) {
     return absl::InvalidArgumentError(
         "Eager() cannot be nested in Parallel(), If() or While(), because it "

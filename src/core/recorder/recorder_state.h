@@ -19,17 +19,19 @@ namespace graphlease::internal {
 
 // The state behind a Recorder: the stream on which a body, or the branch of it
 // that is running now, puts its work.
-class Lane {
+class RecorderState {
  public:
-  Lane(BodyRun& run, LaneEquipment& equipment, cudaStream_t stream)
-      : run_(run), equipment_(equipment), stream_(stream) {}
+  RecorderState(BodyRun& run, BranchResources& resources, cudaStream_t stream)
+      : run_(run), resources_(resources), stream_(stream) {}
 
-  static Lane& Of(const Recorder& recorder) { return *recorder.lane_; }
+  static RecorderState& Of(const Recorder& recorder) {
+    return *recorder.state_;
+  }
 
   absl::Status InvokeBody(const Call& call);
   // The body's one Recorder follows into the branch, so a branch that uses the
   // outer one through a lambda's capture is still right.
-  absl::Status InvokeBranch(const Branch& branch, LaneEquipment& equipment,
+  absl::Status InvokeBranch(const Branch& branch, BranchResources& resources,
                             cudaStream_t stream);
 
   absl::Status Launch(std::string_view name, cudaKernel_t kernel,
@@ -40,7 +42,7 @@ class Lane {
                      std::span<const Binding* const> arguments);
 
   BodyRun& run() const { return run_; }
-  LaneEquipment& equipment() const { return equipment_; }
+  BranchResources& resources() const { return resources_; }
   cudaStream_t stream() const { return stream_; }
 
  private:
@@ -49,7 +51,7 @@ class Lane {
                            std::span<const KernelArgument> arguments);
 
   BodyRun& run_;
-  LaneEquipment& equipment_;
+  BranchResources& resources_;
   cudaStream_t stream_;
   Recorder* recorder_ = nullptr;
   bool is_branch_ = false;

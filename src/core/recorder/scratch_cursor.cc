@@ -23,13 +23,13 @@ absl::StatusOr<std::byte*> ScratchCursor::Take(size_t count,
   return memory;
 }
 
-absl::StatusOr<std::byte*> ScratchCursor::Workspace(const void* lane,
+absl::StatusOr<std::byte*> ScratchCursor::Workspace(const void* branch,
                                                     size_t bytes) {
   for (const auto& [owner, memory] : workspaces_) {
-    if (owner == lane && memory.size() >= bytes) return memory.data();
+    if (owner == branch && memory.size() >= bytes) return memory.data();
   }
   GL_ASSIGN_OR_RETURN(std::byte* const memory, Take(bytes, 1));
-  workspaces_.emplace_back(lane, std::span(memory, bytes));
+  workspaces_.emplace_back(branch, std::span(memory, bytes));
   return memory;
 }
 

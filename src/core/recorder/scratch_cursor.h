@@ -21,8 +21,9 @@ class ScratchCursor {
   explicit ScratchCursor(ScratchSource& source) : source_(&source) {}
 
   absl::StatusOr<std::byte*> Take(size_t count, size_t element_bytes);
-  // The same memory for each request of `lane`, as long as it is large enough.
-  absl::StatusOr<std::byte*> Workspace(const void* lane, size_t bytes);
+  // The same memory for each request of `branch`, as long as it is large
+  // enough.
+  absl::StatusOr<std::byte*> Workspace(const void* branch, size_t bytes);
 
   size_t taken_bytes() const { return taken_bytes_; }
 

@@ -17,12 +17,12 @@ BodyInvoker::BodyInvoker(const StreamRecord& record, bool record_privately,
       record_privately_(record_privately || record.stream == cudaStreamLegacy),
       arena_(arena),
       fault_trail_(fault_trail),
-      equipment_(record.context) {}
+      resources_(record.context) {}
 
 absl::Status BodyInvoker::InvokeEagerly(const Call& call, Bindings bindings) {
   const cuda::NvtxRange range("eager run");
   BodyRun run({record_, arena_, bindings, fault_trail_});
-  return run.Invoke(call, equipment_, record_.stream);
+  return run.Invoke(call, resources_, record_.stream);
 }
 
 absl::Status BodyInvoker::InvokeAsGuest(const Call& call, Bindings bindings) {
@@ -34,14 +34,14 @@ absl::Status BodyInvoker::InvokeAsGuest(const Call& call, Bindings bindings) {
                .scratch = scratch,
                .bindings = bindings,
                .is_guest = true});
-  return run.Invoke(call, equipment_, record_.stream);
+  return run.Invoke(call, resources_, record_.stream);
 }
 
 RecordResult BodyInvoker::Record(const Call& call, Bindings bindings,
                                  unsigned char stack_filler) {
   const cuda::NvtxRange range("record");
   const absl::StatusOr<cudaStream_t> stream =
-      record_privately_ ? equipment_.stream() : record_.stream;
+      record_privately_ ? resources_.stream() : record_.stream;
   if (!stream.ok()) return {.status = stream.status(), .broken = true};
 
   // A relaxed thread would allocate or wait now, and never again on replay.
@@ -52,7 +52,7 @@ RecordResult BodyInvoker::Record(const Call& call, Bindings bindings,
   absl::Status status = writer.BeginSegment();
   if (status.ok()) {
     if (validates()) FillStack(stack_filler);
-    status = run.Invoke(call, equipment_, *stream);
+    status = run.Invoke(call, resources_, *stream);
   }
   writer.EndSegment();
   if (validates() && !escapes.status().ok())

@@ -44,7 +44,7 @@ class BodyInvoker {
   const bool record_privately_;
   ScratchArena& arena_;
   FaultTrail* const fault_trail_;
-  LaneEquipment equipment_;
+  BranchResources resources_;
 };
 
 }  // namespace graphlease::internal

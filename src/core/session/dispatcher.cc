@@ -48,9 +48,10 @@ absl::Status CouldNotRecord(const absl::Status& cause) {
 
 }  // namespace
 
-Runner::Runner(const StreamRecord& record, const SessionOptions& options,
-               ScratchArena& arena, DrainMarker& marker,
-               SessionCounters& counters, FaultTrail* fault_trail)
+Dispatcher::Dispatcher(const StreamRecord& record,
+                       const SessionOptions& options, ScratchArena& arena,
+                       DrainMarker& marker, SessionCounters& counters,
+                       FaultTrail* fault_trail)
     : record_(record),
       require_capture_(options.require_capture),
       arena_(arena),
@@ -59,7 +60,7 @@ Runner::Runner(const StreamRecord& record, const SessionOptions& options,
       invoker_(record, options.record_privately, arena, fault_trail),
       cache_(options) {}
 
-absl::Status Runner::Run(const GraphKey& key, const Call& call) {
+absl::Status Dispatcher::Run(const GraphKey& key, const Call& call) {
   GL_RETURN_IF_ERROR(CollectBindings(call));
   GL_ASSIGN_OR_RETURN(const bool is_guest, CallerIsCapturing());
   if (is_guest) return InvokeAsGuest(call);
@@ -89,7 +90,7 @@ absl::Status Runner::Run(const GraphKey& key, const Call& call) {
   return ReplayVariant(*variant);
 }
 
-absl::Status Runner::RunEagerly(const Call& call) {
+absl::Status Dispatcher::RunEagerly(const Call& call) {
   GL_RETURN_IF_ERROR(CollectBindings(call));
   GL_ASSIGN_OR_RETURN(const bool is_guest, CallerIsCapturing());
   if (is_guest) return InvokeAsGuest(call);
@@ -97,7 +98,7 @@ absl::Status Runner::RunEagerly(const Call& call) {
   return InvokeEagerly(call, EagerReason::kRequested);
 }
 
-absl::Status Runner::Capture(const GraphKey& key, const Call& call) {
+absl::Status Dispatcher::Capture(const GraphKey& key, const Call& call) {
   GL_RETURN_IF_ERROR(CollectBindings(call));
   GL_RETURN_IF_ERROR(CheckBindingDevices());
   GL_RETURN_IF_ERROR(RefuseInCallersCapture("Capture()"));
@@ -108,7 +109,7 @@ absl::Status Runner::Capture(const GraphKey& key, const Call& call) {
   return Covered(attempt.variant->executable->Upload(record_.stream));
 }
 
-absl::Status Runner::Replay(const GraphKey& key) {
+absl::Status Dispatcher::Replay(const GraphKey& key) {
   GL_RETURN_IF_ERROR(RefuseInCallersCapture("Replay()"));
   GL_ASSIGN_OR_RETURN(Variant* const variant, LatestVariant(key));
   if (invoker_.validates()) GL_RETURN_IF_ERROR(Validate(*variant, nullptr));
@@ -116,7 +117,7 @@ absl::Status Runner::Replay(const GraphKey& key) {
   return ReplayVariant(*variant);
 }
 
-absl::Status Runner::Evict(const GraphKey& key) {
+absl::Status Dispatcher::Evict(const GraphKey& key) {
   Entry* const entry = cache_.Find(key);
   if (entry == nullptr) {
     return absl::InvalidArgumentError(absl::StrCat(
@@ -127,13 +128,14 @@ absl::Status Runner::Evict(const GraphKey& key) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<const Executable*> Runner::Latest(const GraphKey& key) {
+absl::StatusOr<const Executable*> Dispatcher::Latest(const GraphKey& key) {
   GL_ASSIGN_OR_RETURN(const Variant* const variant, LatestVariant(key));
   if (variant->executable->is_outdated()) return Outdated(key);
   return variant->executable.get();
 }
 
-absl::StatusOr<Runner::Variant*> Runner::LatestVariant(const GraphKey& key) {
+absl::StatusOr<Dispatcher::Variant*> Dispatcher::LatestVariant(
+    const GraphKey& key) {
   Entry* const entry = cache_.Find(key);
   if (entry == nullptr || entry->variants.empty()) {
     return absl::InvalidArgumentError(absl::StrCat(
@@ -144,26 +146,26 @@ absl::StatusOr<Runner::Variant*> Runner::LatestVariant(const GraphKey& key) {
   return &entry->variants.front();
 }
 
-absl::Status Runner::CollectBindings(const Call& call) {
+absl::Status Dispatcher::CollectBindings(const Call& call) {
   bindings_.clear();
   call.CollectBindings(bindings_);
   return Normalize(bindings_);
 }
 
-absl::Status Runner::CheckBindingDevices() const {
+absl::Status Dispatcher::CheckBindingDevices() const {
   for (const Binding& binding : bindings_) {
     GL_RETURN_IF_ERROR(CheckOnDevice(binding, record_.device.ordinal));
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<bool> Runner::CallerIsCapturing() const {
+absl::StatusOr<bool> Dispatcher::CallerIsCapturing() const {
   CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
   GL_RETURN_IF_ERROR(GL_DRIVER(cuStreamIsCapturing, record_.stream, &status));
   return status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
-absl::Status Runner::RefuseInCallersCapture(const char* call) const {
+absl::Status Dispatcher::RefuseInCallersCapture(const char* call) const {
   GL_ASSIGN_OR_RETURN(const bool is_guest, CallerIsCapturing());
   if (!is_guest) return absl::OkStatus();
   return absl::FailedPreconditionError(absl::StrCat(
@@ -171,7 +173,7 @@ absl::Status Runner::RefuseInCallersCapture(const char* call) const {
       " cannot be called while the caller captures the stream. Use Run()"));
 }
 
-absl::Status Runner::RunUncached(Entry& entry, const Call& call, bool pin) {
+absl::Status Dispatcher::RunUncached(Entry& entry, const Call& call, bool pin) {
   GL_RETURN_IF_ERROR(CheckBindingDevices());
   Retiree::CloseAll();
   const std::optional<EagerReason> unrecorded =
@@ -192,19 +194,19 @@ absl::Status Runner::RunUncached(Entry& entry, const Call& call, bool pin) {
   return absl::OkStatus();
 }
 
-absl::Status Runner::InvokeEagerly(const Call& call, EagerReason reason) {
+absl::Status Dispatcher::InvokeEagerly(const Call& call, EagerReason reason) {
   if (record_.destroyed) return StreamWasDestroyed();
   counters_.NoteEagerRun(reason);
   return Covered(invoker_.InvokeEagerly(call, bindings_));
 }
 
-absl::Status Runner::InvokeAsGuest(const Call& call) {
+absl::Status Dispatcher::InvokeAsGuest(const Call& call) {
   GL_RETURN_IF_ERROR(CheckBindingDevices());
   counters_.NoteEagerRun(EagerReason::kCallerCapturing);
   return invoker_.InvokeAsGuest(call, bindings_);
 }
 
-absl::Status Runner::Validate(Variant& variant, const Call* call) {
+absl::Status Dispatcher::Validate(Variant& variant, const Call* call) {
   bool broken = false;
   const auto record = [&](unsigned char filler) -> absl::StatusOr<Recording> {
     RecordResult result = invoker_.Record(*call, bindings_, filler);
@@ -221,7 +223,7 @@ absl::Status Runner::Validate(Variant& variant, const Call* call) {
   return status;
 }
 
-absl::Status Runner::ReplayVariant(Variant& variant) {
+absl::Status Dispatcher::ReplayVariant(Variant& variant) {
   const cuda::NvtxRange range("replay");
   cache_.Touch(variant);
   GL_RETURN_IF_ERROR(Launch(variant));
@@ -230,19 +232,19 @@ absl::Status Runner::ReplayVariant(Variant& variant) {
   return absl::OkStatus();
 }
 
-absl::Status Runner::Launch(Variant& variant) {
+absl::Status Dispatcher::Launch(Variant& variant) {
   if (record_.destroyed) return StreamWasDestroyed();
   return Covered(variant.executable->Launch(record_.stream));
 }
 
-absl::Status Runner::Covered(absl::Status queued) {
+absl::Status Dispatcher::Covered(absl::Status queued) {
   if (record_.destroyed) return StreamWasDestroyed();
   queued.Update(marker_.Advance(record_.stream));
   return queued;
 }
 
-Runner::Attempt Runner::RecordAndCache(Entry& entry, const Call& call,
-                                       bool pin) {
+Dispatcher::Attempt Dispatcher::RecordAndCache(Entry& entry, const Call& call,
+                                               bool pin) {
   RecordResult result = invoker_.Record(call, bindings_);
   if (!result.status.ok())
     return {.status = result.status, .broken = result.broken};
@@ -255,8 +257,10 @@ Runner::Attempt Runner::RecordAndCache(Entry& entry, const Call& call,
   return {.variant = *variant, .spent = std::move(result.recording)};
 }
 
-absl::StatusOr<Runner::Variant*> Runner::Cache(Entry& entry, const Call& call,
-                                               Recording& recording, bool pin) {
+absl::StatusOr<Dispatcher::Variant*> Dispatcher::Cache(Entry& entry,
+                                                       const Call& call,
+                                                       Recording& recording,
+                                                       bool pin) {
   GraphCache::Signature signature = {call.body(), call.Save()};
   std::unique_ptr<Baseline> baseline;
   if (invoker_.validates()) {
@@ -288,12 +292,12 @@ absl::StatusOr<Runner::Variant*> Runner::Cache(Entry& entry, const Call& call,
   return &variant;
 }
 
-void Runner::Discard(Variant& variant) {
+void Dispatcher::Discard(Variant& variant) {
   cache_.Discard(variant);
   PublishCacheCounters();
 }
 
-void Runner::PublishCacheCounters() {
+void Dispatcher::PublishCacheCounters() {
   counters_.evictions.Set(cache_.evictions());
   counters_.cached_graphs.Set(static_cast<int64_t>(cache_.graph_count()));
 }

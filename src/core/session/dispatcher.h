@@ -24,12 +24,12 @@ namespace graphlease::internal {
 
 // The working part of an open session: decides how each call runs, and runs it.
 // Needs the stream's lock, with its context current.
-class Runner {
+class Dispatcher {
  public:
   // `fault_trail` is null unless the session validates.
-  Runner(const StreamRecord& record, const SessionOptions& options,
-         ScratchArena& arena, DrainMarker& marker, SessionCounters& counters,
-         FaultTrail* fault_trail);
+  Dispatcher(const StreamRecord& record, const SessionOptions& options,
+             ScratchArena& arena, DrainMarker& marker,
+             SessionCounters& counters, FaultTrail* fault_trail);
 
   absl::Status Run(const GraphKey& key, const Call& call);
   absl::Status RunEagerly(const Call& call);

@@ -13,8 +13,8 @@ namespace graphlease {
 namespace {
 
 using internal::Call;
+using internal::Dispatcher;
 using internal::Executable;
-using internal::Runner;
 using internal::SessionState;
 
 const absl::Status& StatusOf(const absl::Status& status) { return status; }
@@ -72,23 +72,24 @@ Session& Session::operator=(Session&& other) noexcept {
 Session::~Session() { internal::EndHandle(state_, CloseInDestructor); }
 
 absl::Status Session::RunCall(const GraphKey& key, const Call& call) {
-  return WithRunner(state_, [&](Runner& r) { return r.Run(key, call); });
+  return WithRunner(state_, [&](Dispatcher& r) { return r.Run(key, call); });
 }
 
 absl::Status Session::RunCallEagerly(const Call& call) {
-  return WithRunner(state_, [&](Runner& r) { return r.RunEagerly(call); });
+  return WithRunner(state_, [&](Dispatcher& r) { return r.RunEagerly(call); });
 }
 
 absl::Status Session::CaptureCall(const GraphKey& key, const Call& call) {
-  return WithRunner(state_, [&](Runner& r) { return r.Capture(key, call); });
+  return WithRunner(state_,
+                    [&](Dispatcher& r) { return r.Capture(key, call); });
 }
 
 absl::Status Session::Replay(const GraphKey& key) {
-  return WithRunner(state_, [&](Runner& r) { return r.Replay(key); });
+  return WithRunner(state_, [&](Dispatcher& r) { return r.Replay(key); });
 }
 
 absl::Status Session::Evict(const GraphKey& key) {
-  return WithRunner(state_, [&](Runner& r) { return r.Evict(key); });
+  return WithRunner(state_, [&](Dispatcher& r) { return r.Evict(key); });
 }
 
 absl::Status Session::Synchronize() {
@@ -107,17 +108,21 @@ SessionStats Session::stats() const {
 }
 
 absl::StatusOr<GraphInfo> Session::Inspect(const GraphKey& key) const {
-  return WithRunner(state_, [&](Runner& runner) -> absl::StatusOr<GraphInfo> {
-    GL_ASSIGN_OR_RETURN(const Executable* const graph, runner.Latest(key));
-    return graph->Inspect();
-  });
+  return WithRunner(state_,
+                    [&](Dispatcher& dispatcher) -> absl::StatusOr<GraphInfo> {
+                      GL_ASSIGN_OR_RETURN(const Executable* const graph,
+                                          dispatcher.Latest(key));
+                      return graph->Inspect();
+                    });
 }
 
 absl::StatusOr<std::string> Session::DumpGraphviz(const GraphKey& key) const {
-  return WithRunner(state_, [&](Runner& runner) -> absl::StatusOr<std::string> {
-    GL_ASSIGN_OR_RETURN(const Executable* const graph, runner.Latest(key));
-    return graph->ToGraphviz();
-  });
+  return WithRunner(state_,
+                    [&](Dispatcher& dispatcher) -> absl::StatusOr<std::string> {
+                      GL_ASSIGN_OR_RETURN(const Executable* const graph,
+                                          dispatcher.Latest(key));
+                      return graph->ToGraphviz();
+                    });
 }
 
 }  // namespace graphlease

@@ -75,8 +75,8 @@ absl::Status SessionState::Equip(const SessionOptions& options, bool validate) {
         ScratchArena::Open(lease_, absl::StrCat("the arena of ", name()),
                            options.scratch_limit_bytes));
   }
-  runner_.emplace(*lease_->record(), options, *arena_, marker_, counters_,
-                  validate ? &fault_trail_ : nullptr);
+  dispatcher_.emplace(*lease_->record(), options, *arena_, marker_, counters_,
+                      validate ? &fault_trail_ : nullptr);
   return absl::OkStatus();
 }
 
@@ -122,7 +122,7 @@ absl::Status SessionState::DrainAndClose(std::string how) {
 
 void SessionState::Close() {
   if (closed_) return;
-  runner_.reset();
+  dispatcher_.reset();
   counters_.cached_graphs.Set(0);
   marker_.Close();
   fault_trail_.Close();

@@ -36,21 +36,22 @@ class SessionState final : public Holder {
   SessionState(std::shared_ptr<Lease> lease, std::string name,
                cuda::Event event);
 
-  // Calls `use(runner)` with the stream locked and its context current, unless
-  // the session or its lease has ended.
+  // Calls `use(dispatcher)` with the stream locked and its context current,
+  // unless the session or its lease has ended.
   template <typename Use>
-  auto WithRunner(const Use& use) -> decltype(use(std::declval<Runner&>())) {
+  auto WithRunner(const Use& use)
+      -> decltype(use(std::declval<Dispatcher&>())) {
     GL_RETURN_IF_ERROR(StreamLock::CheckAvailable());
     StreamRecord& record = *lease_->record();
     // Checked before the lock too, so that refused calls hold up no release.
     if (!lease_->is_open()) return WhyNotOpen();
     const StreamLock lock(record, this);
     if (!lease_->is_open() || closing_) return WhyNotOpen();
-    if (record.context.is_current()) return use(*runner_);
+    if (record.context.is_current()) return use(*dispatcher_);
     GL_RETURN_IF_ERROR(record.context.CheckAlive());
     const cuda::ContextScope scope(record.context);
     GL_RETURN_IF_ERROR(scope.status());
-    return use(*runner_);
+    return use(*dispatcher_);
   }
 
   absl::Status Synchronize();
@@ -79,7 +80,7 @@ class SessionState final : public Holder {
   std::atomic<bool> closing_ = false;
   std::atomic<bool> closed_ = false;
   // Guarded by the stream's lock.
-  std::optional<Runner> runner_;
+  std::optional<Dispatcher> dispatcher_;
   std::unique_ptr<Watch> watch_;
 };
 

@@ -24,11 +24,11 @@ bool IsStepAfter(PlanKeyView before, PlanKeyView step, PlanKeyView after) {
 // Whether nothing shrank from `before` to `after`, and some input grew into the
 // shape of one of the earlier `outputs`.
 bool Continues(const std::vector<model::PlanInput>& before,
-               const std::vector<model::Dims>& outputs,
+               const std::vector<Dims>& outputs,
                const std::vector<model::PlanInput>& after) {
   bool fed_back = false;
   for (size_t i = 0; i < before.size(); ++i) {
-    const model::Dims& dims = after[i].dims;
+    const Dims& dims = after[i].dims;
     if (before[i].value.size() != after[i].value.size() ||
         !std::ranges::equal(before[i].dims, dims, std::less_equal<>())) {
       return false;

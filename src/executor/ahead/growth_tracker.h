@@ -37,7 +37,7 @@ class GrowthTracker {
   struct Run {
     PlanKey key;
     PlanKey step;  // Empty for the first of a sequence.
-    std::vector<model::Dims> outputs;
+    std::vector<Dims> outputs;
   };
 
   std::deque<Run> latest_runs_;  // Of each sequence, the newest first.

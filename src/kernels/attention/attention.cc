@@ -15,6 +15,7 @@
 #include "src/kernels/launch/launch_shapes.h"
 #include "src/kernels/launch/tensor_maps.h"
 #include "src/kernels/launch/traversal.h"
+#include "src/tensor/step_limits.h"
 
 namespace graphlease::kernels {
 namespace {
@@ -23,7 +24,6 @@ constexpr int kThreads = kAttentionWarps * kWarpSize;
 // The kernels count in 32 bits, and round extents up.
 constexpr int64_t kMaxExtent = int64_t{1} << 30;
 constexpr int kMinPaddedSize = 32;
-constexpr int kMaxPaddedSize = 128;
 
 absl::Status Check(Recorder& recorder, const Attention& attention) {
   constexpr Expected::Kind kFloat = Expected::Kind::kFloat;
@@ -93,7 +93,8 @@ AttentionParams ParamsOf(const Attention& attention) {
 bool SuitsTensorCores(Recorder& recorder, const Attention& attention) {
   const auto suits = [&](const auto& tensor) {
     const int64_t size = tensor.layout.dims.back();
-    return ElementCount(tensor.layout.dims) > 0 && size <= kMaxPaddedSize &&
+    return ElementCount(tensor.layout.dims) > 0 &&
+           size <= kMaxAttentionHeadSize &&
            size * SizeOf(tensor.layout.type) % kChunkBytes == 0 &&
            HasAlignedRows(recorder, tensor.buffer, tensor.layout, kChunkBytes);
   };

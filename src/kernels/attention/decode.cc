@@ -14,6 +14,7 @@
 #include "src/kernels/launch/checks.h"
 #include "src/kernels/launch/launch_shapes.h"
 #include "src/kernels/launch/traversal.h"
+#include "src/tensor/step_limits.h"
 
 namespace graphlease::kernels {
 namespace {
@@ -22,7 +23,6 @@ using Params = CachedAttentionParams;
 using Cache = CachedAttention::Cache;
 
 constexpr auto kFloat = Expected::Kind::kFloat;
-constexpr int64_t kMaxHeadSize = 128;
 
 struct Sizes {
   DataType type;
@@ -49,7 +49,7 @@ absl::StatusOr<Sizes> SizesOf(const Checker& checker,
                        .keys = cache[2],
                        .past_keys = cache[2] - (attention.position ? 0 : 1),
                        .head_size = query[2]};
-  if (sizes.head_size % 8 != 0 || sizes.head_size > kMaxHeadSize)
+  if (sizes.head_size % 8 != 0 || sizes.head_size > kMaxAttentionHeadSize)
     return checker.Refuse("the head size must be a multiple of 8 up to 128");
   if (sizes.kv_heads == 0 || sizes.heads % sizes.kv_heads != 0)
     return checker.Refuse("the caches' heads must divide the query's");

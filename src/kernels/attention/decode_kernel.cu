@@ -85,7 +85,7 @@ class Joiner {
   static constexpr int kHeadBytes = Params::kPartials * kBytes;
   static constexpr int kOwn =
       kLines * Params::kLineBytes / SizeOf(kType) / kWarpSize;
-  using Sums = Lanes<float, kOwn>;
+  using Sums = Packed<float, kOwn>;
 
   struct Partial {
     Sums sums;

@@ -144,8 +144,8 @@ struct MaskTile {
         first + FirstRow() * pitch + FirstColumn() * sizeof(Bits);
 #pragma unroll
     for (int i = 0; i < kKeys / 2; i += 2) {
-      const auto pair = At<Lanes<Bits, 2>>(own + i / 2 % 2 * 8 * pitch +
-                                           i / 4 * 8 * sizeof(Bits));
+      const auto pair = At<Packed<Bits, 2>>(own + i / 2 % 2 * 8 * pitch +
+                                            i / 4 * 8 * sizeof(Bits));
 #pragma unroll
       for (int j = 0; j < 2; ++j) {
         scores[i + j] =

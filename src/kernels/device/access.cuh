@@ -71,7 +71,7 @@ __device__ inline void StoreFloat(std::byte* address, DataType type,
 }
 
 template <typename T, int kCount>
-struct alignas(sizeof(T) * kCount) Lanes {
+struct alignas(sizeof(T) * kCount) Packed {
   __device__ T& operator[](int i) { return values[i]; }
   __device__ const T& operator[](int i) const { return values[i]; }
 
@@ -79,7 +79,7 @@ struct alignas(sizeof(T) * kCount) Lanes {
 };
 
 // Four floats that lie side by side, aligned to their joint size.
-using Quad = Lanes<float, 4>;
+using Quad = Packed<float, 4>;
 
 // Unless it is `wanted`, this reads nothing and gives zeros.
 __device__ inline uint4 LoadQuadBits(const std::byte* address, DataType type,

@@ -67,11 +67,11 @@ __host__ __device__ inline int64_t IntegerPower(int64_t base, int64_t exponent,
 // Any opcode with one or two operands but kCast. Truth is 1 or 0. It takes
 // several elements so that they share one dispatch.
 template <typename T, int kCount>
-__host__ __device__ Lanes<T, kCount> ApplyToReals(Opcode opcode,
-                                                  const Lanes<T, kCount>& a,
-                                                  const Lanes<T, kCount>& b) {
+__host__ __device__ Packed<T, kCount> ApplyToReals(Opcode opcode,
+                                                   const Packed<T, kCount>& a,
+                                                   const Packed<T, kCount>& b) {
   const auto binary = [&](auto function) {
-    Lanes<T, kCount> result;
+    Packed<T, kCount> result;
     for (int i = 0; i < kCount; ++i)
       result.values[i] = function(a.values[i], b.values[i]);
     return result;

@@ -12,7 +12,7 @@
 
 namespace graphlease::kernels {
 
-using Chunk = Lanes<uint32_t, 4>;
+using Chunk = Packed<uint32_t, 4>;
 
 // Unless it is `wanted`, this reads nothing and gives zeros. It passes by the
 // first-level cache.

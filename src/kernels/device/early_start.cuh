@@ -57,7 +57,7 @@ class SharedPlace {
   template <typename T>
   __device__ T Load(int bytes_later = 0) const {
     const uint32_t at = address_ + bytes_later;
-    Lanes<uint32_t, sizeof(T) / 4> w;
+    Packed<uint32_t, sizeof(T) / 4> w;
     if constexpr (sizeof(T) == 4) {
       asm volatile("ld.shared.b32 %0, [%1];" : "=r"(w[0]) : "r"(at));
     } else if constexpr (sizeof(T) == 8) {
@@ -79,7 +79,7 @@ class SharedPlace {
     if constexpr (sizeof(T) == 2) {
       asm volatile("st.shared.b16 [%0], %1;" ::"r"(at), "h"(value));
     } else {
-      const auto w = BitCast<Lanes<uint32_t, sizeof(T) / 4>>(value);
+      const auto w = BitCast<Packed<uint32_t, sizeof(T) / 4>>(value);
       if constexpr (sizeof(T) == 4) {
         asm volatile("st.shared.b32 [%0], %1;" ::"r"(at), "r"(w[0]));
       } else if constexpr (sizeof(T) == 8) {

@@ -54,8 +54,8 @@ __device__ Value Convert(Value value, DataType from, DataType to) {
 
 template <typename Real>
 __device__ Value ApplyAs(Opcode opcode, Value a, Value b) {
-  const Lanes<Real, 1> x = {static_cast<Real>(RealOf(a))};
-  const Lanes<Real, 1> y = {static_cast<Real>(RealOf(b))};
+  const Packed<Real, 1> x = {static_cast<Real>(RealOf(a))};
+  const Packed<Real, 1> y = {static_cast<Real>(RealOf(b))};
   return FromReal(ApplyToReals(opcode, x, y)[0]);
 }
 
@@ -137,8 +137,8 @@ __global__ void EvaluateAnyType(
 }  // namespace
 
 // Shows the switch to the host's compiler.
-template Lanes<float, 1> ApplyToReals(Opcode, const Lanes<float, 1>&,
-                                      const Lanes<float, 1>&);
+template Packed<float, 1> ApplyToReals(Opcode, const Packed<float, 1>&,
+                                       const Packed<float, 1>&);
 
 ExpressionKernel GeneralExpressionKernel() {
   return {EvaluateAnyType, 1, sizeof(Value)};

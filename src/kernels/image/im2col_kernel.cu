@@ -24,7 +24,7 @@ __global__ void GatherWindows(const std::byte* input, std::byte* output,
   AwaitPredecessor();
   if (position >= params.chunks) return;
 
-  Lanes<Word, kWords> chunk = {};
+  Packed<Word, kWords> chunk = {};
 #pragma unroll
   for (int i = 0; i < kWords; ++i) {
     // Those before the image wrap around to beyond it.
@@ -38,7 +38,7 @@ __global__ void GatherWindows(const std::byte* input, std::byte* output,
     }
     tap.Add({.low = sizeof(Word)}, columns.taps, windows.pixel_bytes);
   }
-  At<Lanes<Word, kWords>>(output + position * sizeof(chunk)) = chunk;
+  At<Packed<Word, kWords>>(output + position * sizeof(chunk)) = chunk;
 }
 
 }  // namespace

@@ -12,15 +12,13 @@
 #include <cstdint>
 #include <optional>
 
-#include "absl/container/inlined_vector.h"
 #include "absl/status/statusor.h"
 #include "graphlease/bindings.h"
 #include "graphlease/recorder.h"
 #include "src/tensor/data_type.h"
+#include "src/tensor/dims.h"
 
 namespace graphlease::kernels {
-
-using Dims = absl::InlinedVector<int64_t, 6>;
 
 // Element i is at offset + dot(i, strides), counted in elements. A stride may
 // be negative, and an input's may be zero.

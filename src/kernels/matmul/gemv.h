@@ -36,7 +36,7 @@ struct RowProduct {
   float alpha = 1.0F;
   std::optional<Input> bias;      // [n]
   std::optional<Input> residual;  // [m, n]
-  RowActivation activation = RowActivation::kNone;
+  Activation activation = Activation::kNone;
   Gating gating = Gating::kNone;
   Output output;  // [m, n], or [m, n / 2] with gating.
 };

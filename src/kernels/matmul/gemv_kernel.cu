@@ -135,12 +135,12 @@ class WarpShare {
   Chunk weights_[kSteps][2];
 };
 
-__device__ float Activate(RowActivation activation, float x) {
-  if (activation <= RowActivation::kSilu) {
+__device__ float Activate(Activation activation, float x) {
+  if (activation <= Activation::kSilu) {
     const float silu = __fdividef(x, 1 + __expf(-x));
-    return activation == RowActivation::kSilu ? silu : Relu(x);
+    return activation == Activation::kSilu ? silu : Relu(x);
   }
-  return activation == RowActivation::kGelu ? Gelu(x) : GeluTanh(x);
+  return activation == Activation::kGelu ? Gelu(x) : GeluTanh(x);
 }
 
 // One element of a tile, from the warps' sums to the output. Neighbouring
@@ -170,10 +170,9 @@ class Finisher {
     if (!has_sums_) return;
     const float sum = alpha_ * AddWarpSums(element_sums_) + addend;
     float result = sum;
-    if (activation_ != RowActivation::kNone || gated_) {
+    if (activation_ != Activation::kNone || gated_) {
       const float other = __shfl_xor_sync(kAllLanes, sum, 1);
-      if (activation_ != RowActivation::kNone)
-        result = Activate(activation_, sum);
+      if (activation_ != Activation::kNone) result = Activate(activation_, sum);
       if (gated_) result *= other;
     }
     output_.Store(result);
@@ -233,7 +232,7 @@ class Finisher {
   const int rows_left_;
   const uint32_t has_sums_;
   const float alpha_;
-  const RowActivation activation_;
+  const Activation activation_;
   const uint32_t gated_;
   float bias_;
   uint32_t residual_bits_;

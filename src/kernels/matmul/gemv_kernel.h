@@ -56,7 +56,7 @@ struct RowProductParams {
   int pair_starts[2];
   int columns;
   float alpha;
-  RowActivation activation;
+  Activation activation;
   bool gated;
 
   bool normalizes;

@@ -121,7 +121,7 @@ class MatMulWarp {
         LoadMatrices(slot + (b_offset_ ^ along) + 16 * half * b_pitch_,
                      words[half]);
       } else if constexpr (kInterleaved) {
-        const auto row = At<Lanes<uint32_t, 4>>(
+        const auto row = At<Packed<uint32_t, 4>>(
             slot + b_offset_ + (along / 4 + 4 * half) * b_pitch_);
 #pragma unroll
         for (int j = 0; j < 4; ++j) words[j / 2][j % 2 * 2 + half] = row[j];

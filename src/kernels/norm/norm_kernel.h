@@ -8,10 +8,9 @@
 
 #include "src/kernels/device/indexer.h"
 #include "src/tensor/data_type.h"
+#include "src/tensor/step_limits.h"
 
 namespace graphlease::kernels {
-
-inline constexpr int kMaxNormAddends = 4;
 
 struct NormParams {
   // The addends come first.

@@ -49,7 +49,7 @@ class Share {
   }
 
  private:
-  using Bits = Lanes<uint32_t, 4>;
+  using Bits = Packed<uint32_t, 4>;
   static constexpr int kTypedChunkBytes = kElements * SizeOf(kType);
   static constexpr int kLoads = kTypedChunkBytes / sizeof(Bits);
 

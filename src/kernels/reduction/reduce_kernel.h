@@ -8,10 +8,9 @@
 
 #include "src/kernels/device/indexer.h"
 #include "src/tensor/data_type.h"
+#include "src/tensor/reduction.h"
 
 namespace graphlease::kernels {
-
-enum class Reduction : uint8_t { kSum, kMean, kMax, kMin, kProduct };
 
 // A block's x and y are powers of two. One counts the threads of a row and the
 // other counts rows. The grid's y counts the parts of a row.

@@ -17,7 +17,9 @@
 #include "src/model/ir/boxed.h"
 #include "src/model/ir/image_steps.h"
 #include "src/model/ir/view.h"
+#include "src/tensor/activation.h"
 #include "src/tensor/expression.h"
+#include "src/tensor/reduction.h"
 #include "src/tensor/step_limits.h"
 
 namespace graphlease::model {
@@ -38,8 +40,6 @@ struct Gather {
   int axis = 0;
   View out;
 };
-
-enum class Reduction : uint8_t { kSum, kMean, kMax, kMin, kProduct };
 
 // Reduces the last dimension of `in`. `out` is dense, of the same type, and has
 // the other dimensions.
@@ -91,8 +91,6 @@ struct Softmax {
   View out;
 };
 
-enum class Activation : uint8_t { kNone, kRelu, kGeluTanh, kGelu };
-
 // out = activation(alpha * a x b + bias + residual), all of one floating type.
 // `a` and `b` have a unit stride along one of their last two dimensions, and
 // along the other a stride no less than that one's extent. Their batch strides
@@ -119,8 +117,6 @@ struct Addend {
   std::optional<View> indices;
 };
 
-inline constexpr int kMaxNormAddends = 4;
-
 // Layer or RMS normalization of the sum of `addends` along the last dimension.
 // Each view may have its own type among float16, bfloat16 and float32. `out`
 // and `sum` are dense.
@@ -133,8 +129,6 @@ struct Norm {
   std::optional<View> sum;    // Receives the sum.
   View out;                   // [rows..., width]
 };
-
-inline constexpr int kMaxAttentionHeadSize = 128;
 
 // out = softmax(scale * q x transpose(k) + mask) x v. All but the mask are of
 // one type among float16, bfloat16 and float32, with a last stride of one.
@@ -171,7 +165,7 @@ struct RowProduct {
   float alpha = 1;
   std::optional<View> bias;      // [n]
   std::optional<View> residual;  // [m, n]
-  RowActivation activation = RowActivation::kNone;
+  Activation activation = Activation::kNone;
   Gating gating = Gating::kNone;
   View out;  // [m, n], or [m, n / 2] with gating.
 };

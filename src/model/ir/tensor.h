@@ -10,14 +10,12 @@
 #include <span>
 #include <string>
 
-#include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "src/tensor/data_type.h"
+#include "src/tensor/dims.h"
 
 namespace graphlease::model {
-
-using Dims = absl::InlinedVector<int64_t, 6>;
 
 // The most dimensions that a tensor may have.
 inline constexpr int kMaxRank = 8;

@@ -21,7 +21,7 @@ namespace {
 
 // activation(one input), maybe times another.
 struct Gated {
-  RowActivation activation = RowActivation::kNone;
+  Activation activation = Activation::kNone;
   int gate = 0;
   std::optional<int> other;
 };
@@ -46,13 +46,13 @@ std::optional<Gated> AsGated(const Elementwise& step) {
     return factor == Factor{Opcode::kInput, gated.gate};
   };
   if (function->opcode == Opcode::kRelu) {
-    gated.activation = RowActivation::kRelu;
+    gated.activation = Activation::kRelu;
   } else if (function->opcode == Opcode::kGelu) {
-    gated.activation = RowActivation::kGelu;
+    gated.activation = Activation::kGelu;
   } else if (function->opcode == Opcode::kGeluTanh) {
-    gated.activation = RowActivation::kGeluTanh;
+    gated.activation = Activation::kGeluTanh;
   } else if (function->opcode == Opcode::kSigmoid && take(is_gate)) {
-    gated.activation = RowActivation::kSilu;
+    gated.activation = Activation::kSilu;
   } else {
     return std::nullopt;
   }
@@ -66,7 +66,7 @@ std::optional<Gated> AsGated(const Elementwise& step) {
 std::optional<RowProduct> WithActivation(const Elementwise& step,
                                          RowProduct product) {
   const std::optional<Gated> gated = AsGated(step);
-  if (!gated.has_value() || product.activation != RowActivation::kNone)
+  if (!gated.has_value() || product.activation != Activation::kNone)
     return std::nullopt;
   const View& gate = step.inputs[gated->gate];
   Dims dims = product.out.dims;

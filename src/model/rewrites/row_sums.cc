@@ -39,7 +39,7 @@ std::optional<RowProduct> WithOtherAddends(const Dataflow& flow,
   const auto* found = flow.Producer<RowProduct>(own.values);
   if (found == nullptr || own.indices.has_value() ||
       flow.SoleReader(own.values) < 0 ||
-      found->activation != RowActivation::kNone ||
+      found->activation != Activation::kNone ||
       found->gating != Gating::kNone || !SameElements(own.values, found->out))
     return std::nullopt;
   RowProduct product = *found;
