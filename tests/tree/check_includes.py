@@ -9,34 +9,55 @@ _ROOT = Path(__file__).resolve().parents[2]
 _INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 _SUFFIXES = (".h", ".cc", ".cu", ".cuh", ".inc")
 
-# From the bottom up.
-_LAYERS = (
+# From the bottom up. Folders on one line stand side by side, and do not include each other.
+_LEVELS = (
     "src/base",
-    "src/cuda",
-    "src/runtime",
-    "src/lease",
-    "src/memory",
-    "src/session",
-    "src/ops",
-    "src/guard",
-    "src/testing",
+    "src/tensor",
+    "src/core/cuda",
+    "src/core/runtime",
+    "src/core/lease",
+    "src/core/memory",
+    "src/core/graph",
+    "src/core/recorder",
+    "src/core/session",
+    "src/ops src/guard src/testing",
+    "src/model/ir",
+    "src/model/host",
+    "src/model/operators",
+    "src/model/lowerer",
+    "src/model/support",
+    "src/model/rewrites",
+    "src/model/layers",
     "src/model",
+    "src/kernels/device",
+    "src/kernels/launch",
+    "src/kernels/elementwise src/kernels/cudnn",
+    "src/kernels/reduction",
+    "src/kernels/attention src/kernels/norm src/kernels/matmul src/kernels/indexing",
+    "src/kernels/image",
     "src/executor",
     "plugin",
 )
+_HEIGHTS = {layer: height for height, level in enumerate(_LEVELS) for layer in level.split()}
 # A public header belongs to the layer that implements it. The first match counts.
 _PUBLIC_HEADERS = {
     "graphlease/internal/abseil_check.h": "src/base",
     "graphlease/internal/export.h": "src/base",
-    "graphlease/runtime.h": "src/runtime",
-    "graphlease/stream_lease.h": "src/lease",
-    "graphlease/violation.h": "src/lease",
-    "graphlease/arena.h": "src/memory",
+    "graphlease/runtime.h": "src/core/runtime",
+    "graphlease/stream_lease.h": "src/core/lease",
+    "graphlease/violation.h": "src/core/lease",
+    "graphlease/arena.h": "src/core/memory",
+    "graphlease/recorder.h": "src/core/recorder",
+    "graphlease/session.h": "src/core/session",
+    "graphlease/buckets.h": "src/core/session",
+    "graphlease/graphlease.h": "src/core/session",
     "graphlease/ops/": "src/ops",
     "graphlease/testing/": "src/testing",
-    "graphlease/": "src/session",
+    "graphlease/": "src/core/graph",
 }
-_WITHOUT_CUDA = ("src/base", "src/model")
+# The second lies below the first, and is still out of its reach.
+_APART = (("src/model", "src/core"), ("src/kernels", "src/model"))
+_WITHOUT_CUDA = ("src/base", "src/tensor", "src/model")
 _CUDA_HEADER = re.compile(r"cu(da|blas|dnn|pti)|nvtx|(driver|vector)_types")
 _OWN_FOLDERS = ("src/", "plugin/", "tests/", "samples/", "include/", ".")
 
@@ -45,7 +66,11 @@ def _layer_of(path: str) -> str | None:
     for start, layer in _PUBLIC_HEADERS.items():
         if path.startswith(start):
             return layer
-    return next((layer for layer in _LAYERS if path.startswith(f"{layer}/")), None)
+    return max(
+        (layer for layer in _HEIGHTS if path.startswith((f"{layer}/", f"{layer}."))),
+        key=len,
+        default=None,
+    )
 
 
 def _objection(file: str, header: str) -> str | None:
@@ -54,12 +79,17 @@ def _objection(file: str, header: str) -> str | None:
         return "its folder is in no layer"
     if target is None and header.startswith(_OWN_FOLDERS):
         return f"{header} is in no layer"
-    if target is not None and _LAYERS.index(target) > _LAYERS.index(layer):
-        return f"{header} is in {target}, above {layer}"
+    if target is not None and target != layer:
+        if _HEIGHTS[target] >= _HEIGHTS[layer]:
+            place = "above" if _HEIGHTS[target] > _HEIGHTS[layer] else "beside"
+            return f"{header} is in {target}, {place} {layer}"
+        for upper, lower in _APART:
+            if layer.startswith(upper) and target.startswith(lower):
+                return f"{upper} and {lower} never include each other"
     if file.startswith("graphlease/") and header.startswith(_OWN_FOLDERS):
         return f"{header} is not installed"
-    uses_cuda = target not in _WITHOUT_CUDA if target else _CUDA_HEADER.match(header)
-    if layer in _WITHOUT_CUDA and uses_cuda:
+    uses_cuda = not target.startswith(_WITHOUT_CUDA) if target else _CUDA_HEADER.match(header)
+    if layer.startswith(_WITHOUT_CUDA) and uses_cuda:
         return f"{header} brings CUDA into {layer}"
     if "onnxruntime" in header and layer != "plugin":
         return "only the plugin includes ONNX Runtime"
