@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(graphlease VERSION 0.1.0 LANGUAGES CXX
+project(graphlease VERSION 0.2.0 LANGUAGES CXX
   DESCRIPTION "Records GPU work on a leased CUDA stream into CUDA graphs, and replays it")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
