@@ -9,6 +9,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
+#include "graphlease/internal/kernel_arguments.h"
 #include "graphlease/launch_shape.h"
 
 namespace graphlease::internal {

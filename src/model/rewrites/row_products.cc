@@ -21,7 +21,7 @@ constexpr int64_t kMinTerms = 32;
 // this size the general product's wider ones gain more than fusing does.
 constexpr int64_t kMaxBytesInStrips = 16 << 20;
 
-std::optional<RowProduct> const Draft &draft, const MatMul &product {
+std::optional<RowProduct> ForRows(const Draft& draft, const MatMul& product) {
   if (product.b.rank() != 2 || product.out.rank() != 2) return std::nullopt;
   const int64_t k = product.b.dims[0];
   const int64_t n = product.b.dims[1];
@@ -58,7 +58,7 @@ void MakeRowProducts(Draft& draft, const PlannerOptions& /*options*/) {
   for (Step& step : draft.steps) {
     const auto* product = std::get_if<MatMul>(&step.operation);
     if (product == nullptr) continue;
-    if (std::optional<RowProduct> rows = draft, *product)
+    if (std::optional<RowProduct> rows = ForRows(draft, *product))
       step.operation = *std::move(rows);
   }
 }
