@@ -1,7 +1,6 @@
 """Results as Markdown tables, aligned so that a terminal shows them well too."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from tests.benchmarks.results import COMPILED, CONTENDERS, OURS, QUEUED, Results
 
@@ -20,10 +19,6 @@ def number(value: float) -> str:
     """With three digits or more."""
     decimals = 0 if abs(value) >= 100 or value == round(value) else 1 if abs(value) >= 10 else 2
     return f"{value:,.{decimals}f}"
-
-
-def _verdict(met: bool) -> str:
-    return "met" if met else "**missed**"
 
 
 def _title(results: Results, workload: str) -> str:
@@ -45,15 +40,12 @@ def latency(results: Results) -> str:
             for c in present
         ]
         verdict = results.workloads.get(name, {})
-        standing = ["", ""]
-        if "speedup" in verdict:
-            goal = f"{verdict['goal']} x: {_verdict(verdict['met'])}"
-            standing = [f"{verdict['speedup']:.2f} x", goal]
-            if verdict.get("of") == QUEUED and OURS in cells:
-                plain = cells[COMPILED]["median_us"] / cells[OURS]["median_us"]
-                standing[0] = f"{plain:.2f} x, queued {standing[0]}"
-        rows.append([_title(results, name), *times, *standing])
-    return table(["Median / p99 in µs", *present, "Over compiled", "Goal"], rows)
+        standing = f"{verdict['speedup']:.2f} x" if "speedup" in verdict else ""
+        if verdict.get("of") == QUEUED and OURS in cells:
+            plain = cells[COMPILED]["median_us"] / cells[OURS]["median_us"]
+            standing = f"{plain:.2f} x, queued {standing}"
+        rows.append([_title(results, name), *times, standing])
+    return table(["Median / p99 in µs", *present, "Over compiled"], rows)
 
 
 def compilations(results: Results) -> str:
@@ -92,13 +84,6 @@ def floors(results: Results) -> str:
     )
 
 
-def _goal(figure: dict[str, Any]) -> str:
-    for key, sign in (("at_most", "≤"), ("at_least", "≥")):
-        if key in figure:
-            return f"{sign} {number(figure[key])}: {_verdict(figure['met'])}"
-    return ""
-
-
 def scenarios(results: Results) -> str:
     rows = [
         [
@@ -106,12 +91,29 @@ def scenarios(results: Results) -> str:
             figure["measure"],
             f"{number(figure['value'])} {figure['unit']}",
             figure["beside"],
-            _goal(figure),
         ]
         for name, figures in results.scenarios.items()
         for index, figure in enumerate(figures)
     ]
-    return table(["Scenario", "Measure", "Result", "Beside", "Goal"], rows)
+    return table(["Scenario", "Measure", "Result", "Beside"], rows)
+
+
+def goals(results: Results) -> str:
+    """For maintainers, who want to see a regression at once. The manual does not show it."""
+    judged = [
+        (verdict["title"], f"≥ {verdict['goal']} x compiled", verdict["met"])
+        for verdict in results.workloads.values()
+        if "met" in verdict
+    ]
+    judged += [
+        (f"{name}: {figure['measure']}", f"{sign} {number(figure[key])}", figure["met"])
+        for name, figures in results.scenarios.items()
+        for figure in figures
+        for key, sign in (("at_most", "≤"), ("at_least", "≥"))
+        if key in figure
+    ]
+    rows = [[measure, goal, "met" if met else "**missed**"] for measure, goal, met in judged]
+    return table(["Measure", "Goal", ""], rows)
 
 
 def profiles(results: Results) -> str:
@@ -127,5 +129,5 @@ def profiles(results: Results) -> str:
 
 
 def everything(results: Results) -> str:
-    parts = (setting, profiles, compilations, floors, scenarios, latency)
+    parts = (setting, profiles, compilations, floors, goals, scenarios, latency)
     return "\n\n".join(filter(None, (part(results) for part in parts)))

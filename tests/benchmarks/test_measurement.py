@@ -67,7 +67,7 @@ def test_the_verdict_has_the_goal_and_the_higher_floor(results):
     assert (verdict["speedup"], verdict["of"], verdict["met"]) == (1.5, QUEUED, True)
     assert "1.20 x, queued 1.50 x" in tables.latency(results)
     assert (verdict["floor_us"], verdict["limited_by"]) == (pytest.approx(10), "bandwidth")
-    assert "1.6 x: **missed**" in tables.latency(run(["fast"], goal=1.6))
+    assert "≥ 1.6 x compiled | **missed**" in tables.goals(run(["fast"], goal=1.6))
 
 
 def test_without_peers_only_graphlease_is_timed_and_no_goal_is_judged(results):
@@ -92,12 +92,19 @@ def test_a_scenario_shows_each_goal_as_met_or_missed():
         figure("Speed", 5.25, "x", "a peer", at_least=5),
         figure("p99", 1234.5, "µs"),
     ]
-    lines = tables.scenarios(Results(scenarios={"some": figures})).splitlines()[2:]
+    results = Results(scenarios={"some": figures})
 
-    assert [[cell.strip() for cell in line.split("|")[2:-1]] for line in lines] == [
-        ["Start", "2.50 s", "", "≤ 2: **missed**"],
-        ["Speed", "5.25 x", "a peer", "≥ 5: met"],
-        ["p99", "1,234 µs", "", ""],
+    def cells(table):
+        return [[cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines()[2:]]
+
+    assert cells(tables.scenarios(results)) == [
+        ["`some`", "Start", "2.50 s", ""],
+        ["", "Speed", "5.25 x", "a peer"],
+        ["", "p99", "1,234 µs", ""],
+    ]
+    assert cells(tables.goals(results)) == [
+        ["some: Start", "≤ 2", "**missed**"],
+        ["some: Speed", "≥ 5", "met"],
     ]
 
 
@@ -131,14 +138,14 @@ def test_publishing_rewrites_only_the_marked_parts(results, tmp_path):
     ("measure", "nodes", "session", "cell"),
     [
         ("replay_host_us", "1000", 2.5, "2.50 / 2 (+0.50)"),
-        ("replay_host_us", "1000", 2.6, "2.60 / 2 (+0.60) **missed**"),
+        ("replay_host_us", "1000", 2.6, "2.60 / 2 (+0.60)"),
         ("new_addresses_idle_us", "4", 2.2, "2.20 / 2 (1.100 x)"),
-        ("new_addresses_idle_us", "100", 2.2, "2.20 / 2 (1.100 x) **missed**"),
+        ("new_addresses_idle_us", "100", 2.2, "2.20 / 2 (1.100 x)"),
         ("8_threads_per_ms", "10", 2.2, "2.20 / 2 (1.100 x)"),
-        ("8_threads_per_ms", "10", 1.7, "1.70 / 2 (0.850 x) **missed**"),
+        ("8_threads_per_ms", "10", 1.7, "1.70 / 2 (0.850 x)"),
     ],
 )
-def test_the_session_table_marks_a_miss_where_a_goal_is_set(measure, nodes, session, cell):
+def test_the_session_table_gives_the_excess_or_the_ratio(measure, nodes, session, cell):
     results = Results(gpu="a card", session={measure: {nodes: {"session": session, "peer": 2}}})
     _, _, row = session_table.sessions(results).splitlines()
 
