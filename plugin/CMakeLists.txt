@@ -1,4 +1,5 @@
 find_package(OnnxRuntimeHeaders REQUIRED)
+include(GraphleaseJson)
 
 # Stands alone so that it can be tested on the simulator.
 set(block_cache_sources device/block_cache.cc device/timeline.cc device/use_tracker.cc)
@@ -13,7 +14,8 @@ list(REMOVE_ITEM sources ${block_cache_sources})
 add_library(graphlease_ort_objects OBJECT ${sources})
 graphlease_configure_target(graphlease_ort_objects)
 target_compile_definitions(graphlease_ort_objects PRIVATE GRAPHLEASE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(graphlease_ort_objects PRIVATE graphlease_core OnnxRuntime::Headers)
+target_link_libraries(graphlease_ort_objects PRIVATE
+  graphlease_core OnnxRuntime::Headers nlohmann_json::nlohmann_json)
 
 add_library(graphlease_ort_plugin SHARED $<TARGET_OBJECTS:graphlease_ort_objects>)
 add_library(graphlease::ort_plugin ALIAS graphlease_ort_plugin)

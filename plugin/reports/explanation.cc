@@ -12,22 +12,17 @@
 namespace graphlease::plugin {
 namespace {
 
-using json::ArrayOf;
-using json::Number;
-using json::Object;
-using json::Text;
 using model::BufferKind;
 
 constexpr int kFormatVersion = 1;
 
-std::string NamesJson(const model::Graph& graph,
-                      const std::vector<model::ValueId>& ids) {
-  return ArrayOf(
-      ids, [&](model::ValueId id) { return Text(graph.values[id].name); });
+Json NamesJson(const model::Graph& graph,
+               const std::vector<model::ValueId>& ids) {
+  return ArrayOf(ids, [&](model::ValueId id) { return graph.values[id].name; });
 }
 
-std::string ViewJson(const model::Graph& graph, const model::Plan& plan,
-                     const model::View& view) {
+Json ViewJson(const model::Graph& graph, const model::Plan& plan,
+              const model::View& view) {
   const model::Buffer& buffer = plan.buffers[view.buffer];
   const char* kind = buffer.kind == BufferKind::kWeight ? "weight" : "scratch";
   std::string name = absl::StrCat("%", view.buffer);
@@ -38,65 +33,64 @@ std::string ViewJson(const model::Graph& graph, const model::Plan& plan,
     kind = "output";
     name = graph.values[graph.outputs[buffer.index]].name;
   }
-  return Object({{"kind", Text(kind)},
-                 {"name", Text(name)},
-                 {"type", Text(NameOf(view.type))},
-                 {"shape", ArrayOf(view.dims, Number)}});
+  return {{"kind", kind},
+          {"name", name},
+          {"type", NameOf(view.type)},
+          {"shape", view.dims}};
 }
 
-std::string PlanJson(const model::Graph& graph, const model::Plan& plan) {
+Json PlanJson(const model::Graph& graph, const model::Plan& plan) {
   const auto view_json = [&](const model::View* view) {
     return ViewJson(graph, plan, *view);
   };
   const auto step_json = [&](const model::Step& step) {
-    return Object({{"name", Text(model::TitleOf(step.operation))},
-                   {"node", Text(step.name)},
-                   {"reads", ArrayOf(Reads(step.operation), view_json)},
-                   {"writes", ArrayOf(Writes(step.operation), view_json)}});
+    return Json({{"name", model::TitleOf(step.operation)},
+                 {"node", step.name},
+                 {"reads", ArrayOf(Reads(step.operation), view_json)},
+                 {"writes", ArrayOf(Writes(step.operation), view_json)}});
   };
   size_t weight_bytes = 0;
   for (const model::Weight& weight : plan.weights) {
     weight_bytes += WeightBytes(weight);
   }
   // By name, as the output of one subgraph may be an input of the next.
-  json::Members tensor_bytes;
+  Json tensor_bytes = Json::object();
   for (const model::Buffer& buffer : plan.buffers) {
     const bool is_input = buffer.kind == BufferKind::kInput;
     if (!is_input && buffer.kind != BufferKind::kOutput) continue;
     const auto& ids = is_input ? graph.inputs : graph.outputs;
-    tensor_bytes.emplace_back(graph.values[ids[buffer.index]].name,
-                              Number(buffer.bytes));
+    tensor_bytes[graph.values[ids[buffer.index]].name] = buffer.bytes;
   }
-  return Object({{"kernels", ArrayOf(plan.steps, step_json)},
-                 {"weight_bytes", Number(weight_bytes)},
-                 {"scratch_bytes", Number(plan.scratch_bytes)},
-                 {"tensor_bytes", Object(tensor_bytes)}});
+  return {{"kernels", ArrayOf(plan.steps, step_json)},
+          {"weight_bytes", weight_bytes},
+          {"scratch_bytes", plan.scratch_bytes},
+          {"tensor_bytes", tensor_bytes}};
 }
 
-std::string NodeJson(const model::Node& node) {
-  return Object({{"name", Text(node.name)}, {"op_type", Text(node.op_type)}});
+Json NodeJson(const model::Node& node) {
+  return {{"name", node.name}, {"op_type", node.op_type}};
 }
 
-std::string SubgraphJson(const std::unique_ptr<Subgraph>& subgraph) {
+Json SubgraphJson(const std::unique_ptr<Subgraph>& subgraph) {
   const model::Graph& graph = subgraph->graph();
   const auto latest = subgraph->Report().plan;
   std::vector<model::ValueId> host_inputs;
   for (const int position : subgraph->host_inputs()) {
     host_inputs.push_back(graph.inputs[position]);
   }
-  return Object({{"nodes", ArrayOf(graph.nodes, NodeJson)},
-                 {"inputs", NamesJson(graph, graph.inputs)},
-                 {"outputs", NamesJson(graph, graph.outputs)},
-                 {"shape_inputs", NamesJson(graph, host_inputs)},
-                 {"plan", latest ? PlanJson(graph, latest->plan) : "null"}});
+  return {{"nodes", ArrayOf(graph.nodes, NodeJson)},
+          {"inputs", NamesJson(graph, graph.inputs)},
+          {"outputs", NamesJson(graph, graph.outputs)},
+          {"shape_inputs", NamesJson(graph, host_inputs)},
+          {"plan", latest ? PlanJson(graph, latest->plan) : nullptr}};
 }
 
-std::string LeftOutJson(const LeftOutNode& node) {
-  return Object({{"name", Text(node.name)},
-                 {"op_type", Text(node.op_type)},
-                 {"reason", Text(node.reason)},
-                 {"inputs", ArrayOf(node.inputs, Text)},
-                 {"outputs", ArrayOf(node.outputs, Text)}});
+Json LeftOutJson(const LeftOutNode& node) {
+  return {{"name", node.name},
+          {"op_type", node.op_type},
+          {"reason", node.reason},
+          {"inputs", node.inputs},
+          {"outputs", node.outputs}};
 }
 
 }  // namespace
@@ -104,11 +98,10 @@ std::string LeftOutJson(const LeftOutNode& node) {
 absl::Status WriteExplanation(
     std::span<const std::unique_ptr<Subgraph>> subgraphs,
     std::span<const LeftOutNode> left_out, const std::string& path) {
-  return json::WriteFile(
-      Object({{"version", Number(kFormatVersion)},
-              {"subgraphs", ArrayOf(subgraphs, SubgraphJson)},
-              {"cpu_nodes", ArrayOf(left_out, LeftOutJson)}}),
-      path);
+  return WriteJson({{"version", kFormatVersion},
+                    {"subgraphs", ArrayOf(subgraphs, SubgraphJson)},
+                    {"cpu_nodes", ArrayOf(left_out, LeftOutJson)}},
+                   path);
 }
 
 }  // namespace graphlease::plugin

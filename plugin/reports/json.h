@@ -1,35 +1,29 @@
-// Writes JSON. Each function gives JSON text, and takes it for its parts.
+// The JSON that reports are made of. The library's header is slow to compile,
+// so only the sources of this folder include this one.
 
 #ifndef GRAPHLEASE_PLUGIN_REPORTS_JSON_H_
 #define GRAPHLEASE_PLUGIN_REPORTS_JSON_H_
 
-#include <cstdint>
 #include <string>
-#include <string_view>
-#include <utility>
-#include <vector>
 
 #include "absl/status/status.h"
+#include "nlohmann/json.hpp"
 
-namespace graphlease::plugin::json {
+namespace graphlease::plugin {
 
-using Members = std::vector<std::pair<std::string, std::string>>;
-
-std::string Text(std::string_view text);
-std::string Number(uint64_t number);
-std::string Object(const Members& members);
-std::string Array(const std::vector<std::string>& items);
+// Keeps an object's members in the order in which they were added.
+using Json = nlohmann::ordered_json;
 
 template <typename Range, typename ToJson>
-std::string ArrayOf(const Range& range, const ToJson& to_json) {
-  std::vector<std::string> items;
-  items.reserve(range.size());
-  for (const auto& item : range) items.push_back(to_json(item));
-  return Array(items);
+Json ArrayOf(const Range& range, const ToJson& to_json) {
+  Json array = Json::array();
+  for (const auto& item : range) array.push_back(to_json(item));
+  return array;
 }
 
-absl::Status WriteFile(const std::string& json, const std::string& path);
+// Bytes of a text that are not UTF-8, as a model's names may be, become U+FFFD.
+absl::Status WriteJson(const Json& json, const std::string& path);
 
-}  // namespace graphlease::plugin::json
+}  // namespace graphlease::plugin
 
 #endif  // GRAPHLEASE_PLUGIN_REPORTS_JSON_H_
