@@ -36,7 +36,7 @@ class StandIns {
   explicit StandIns(Device* device) : device_(device) {}
 
   absl::StatusOr<std::span<std::byte>> Add(DataType type, const Dims& dims) {
-    const size_t bytes = model::ElementCount(dims) * SizeOf(type);
+    const size_t bytes = ElementCount(dims) * SizeOf(type);
     if (bytes == 0) return std::span<std::byte>();
     GL_ASSIGN_OR_RETURN(const auto heap, device_->heap());
     GL_ASSIGN_OR_RETURN(memory_.emplace_back(), heap->Allocate(bytes));
@@ -64,19 +64,21 @@ absl::StatusOr<std::unique_ptr<Subgraph>> Subgraph::Create(
       model::Planner planner,
       model::Planner::Create(std::move(imported), options.planner));
   std::unique_ptr<executor::WeightStore> weights;
+  executor::KernelSetup setup = {.allow_cudnn = options.enable_cudnn};
   if (pool != nullptr) {
     GL_ASSIGN_OR_RETURN(auto heap, device->heap());
+    GL_ASSIGN_OR_RETURN(setup.card, heap->context().QueryDevice());
     weights = std::make_unique<executor::WeightStore>(std::move(heap),
                                                       std::move(budget));
   }
   return std::unique_ptr<Subgraph>(
-      new Subgraph(name, std::move(inputs), std::move(planner), options, device,
-                   std::move(weights), pool));
+      new Subgraph(name, std::move(inputs), std::move(planner), options, setup,
+                   device, std::move(weights), pool));
 }
 
 Subgraph::Subgraph(std::string name, std::vector<DeclaredInput> inputs,
                    model::Planner planner, const Options& options,
-                   Device* device,
+                   const executor::KernelSetup& setup, Device* device,
                    std::unique_ptr<executor::WeightStore> weights,
                    StreamPool* pool)
     : OrtNodeComputeInfo{},
@@ -86,8 +88,7 @@ Subgraph::Subgraph(std::string name, std::vector<DeclaredInput> inputs,
       device_(device),
       pool_(pool),
       plans_(std::move(planner), std::move(weights),
-             std::max(options.max_cached_graphs, kMinCachedPlans),
-             options.enable_cudnn) {
+             std::max(options.max_cached_graphs, kMinCachedPlans), setup) {
   ort_version_supported = ORT_API_VERSION;
   CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*,
                    void** state) noexcept -> OrtStatus* {

@@ -66,7 +66,8 @@ class Subgraph : public OrtNodeComputeInfo {
 
  private:
   Subgraph(std::string name, std::vector<DeclaredInput> inputs,
-           model::Planner planner, const Options& options, Device* device,
+           model::Planner planner, const Options& options,
+           const executor::KernelSetup& setup, Device* device,
            std::unique_ptr<executor::WeightStore> weights, StreamPool* pool);
 
   // The state of one Compute. Later ones reuse its memory.

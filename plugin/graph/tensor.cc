@@ -42,7 +42,7 @@ absl::StatusOr<TensorBytes> BytesOf(const OrtValue* tensor) {
 
 absl::StatusOr<TensorBytes> BytesOf(const OrtValue* tensor, DataType type,
                                     const Dims& dims) {
-  return Locate(tensor, model::ElementCount(dims) * SizeOf(type));
+  return Locate(tensor, ElementCount(dims) * SizeOf(type));
 }
 
 absl::StatusOr<TensorBytes> BytesAndDimsOf(const OrtValue* tensor, Dims& dims) {

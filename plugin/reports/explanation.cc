@@ -22,7 +22,7 @@ Json NamesJson(const model::Graph& graph,
 }
 
 Json ViewJson(const model::Graph& graph, const model::Plan& plan,
-              const model::View& view) {
+              const View& view) {
   const model::Buffer& buffer = plan.buffers[view.buffer];
   const char* kind = buffer.kind == BufferKind::kWeight ? "weight" : "scratch";
   std::string name = absl::StrCat("%", view.buffer);
@@ -40,7 +40,7 @@ Json ViewJson(const model::Graph& graph, const model::Plan& plan,
 }
 
 Json PlanJson(const model::Graph& graph, const model::Plan& plan) {
-  const auto view_json = [&](const model::View* view) {
+  const auto view_json = [&](const View* view) {
     return ViewJson(graph, plan, *view);
   };
   const auto step_json = [&](const model::Step& step) {

@@ -1,4 +1,4 @@
-// Maps each step of a plan to its launcher in src/ops.
+// Launches the kernels that were chosen for a plan.
 
 #ifndef GRAPHLEASE_SRC_EXECUTOR_LAUNCH_PLAN_H_
 #define GRAPHLEASE_SRC_EXECUTOR_LAUNCH_PLAN_H_

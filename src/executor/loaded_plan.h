@@ -1,4 +1,4 @@
-// A plan with its weights on the device.
+// A plan with its kernels chosen and its weights on the device.
 
 #ifndef GRAPHLEASE_SRC_EXECUTOR_LOADED_PLAN_H_
 #define GRAPHLEASE_SRC_EXECUTOR_LOADED_PLAN_H_
@@ -9,6 +9,7 @@
 #include <memory>
 #include <vector>
 
+#include "src/executor/plan_kernels.h"
 #include "src/kernels/cudnn/plan_store.h"
 #include "src/model/ir/plan.h"
 
@@ -20,8 +21,7 @@ struct LoadedPlan {
   model::Plan plan;
   // In the order of `plan.weights`. Empty if the plan was made without a heap.
   std::vector<std::shared_ptr<std::byte>> weights;
-  bool allow_tf32 = true;
-  bool allow_cudnn = true;
+  std::unique_ptr<PlanKernels> kernels;
   // Filled as the convolutions are first launched.
   mutable kernels::cudnn::PlanStore cudnn_plans;
   // Asked for ahead of time, and never evicted.

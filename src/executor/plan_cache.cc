@@ -22,9 +22,9 @@ constexpr int kPlansAhead = 10;
 
 PlanCache::PlanCache(model::Planner planner,
                      std::unique_ptr<WeightStore> weights, size_t max_plans,
-                     bool allow_cudnn, size_t max_threads)
+                     const KernelSetup& setup, size_t max_threads)
     : planner_(std::move(planner)),
-      allow_cudnn_(allow_cudnn),
+      setup_(setup),
       weights_(std::move(weights)),
       background_([this](PlanKeyView key) { return MakeAhead(key); },
                   max_threads),
@@ -61,7 +61,7 @@ absl::StatusOr<std::shared_ptr<const LoadedPlan>> PlanCache::FindOrLoad(
   std::optional<PlanAhead> made = background_.Take(key);
   const bool made_ahead = made.has_value();
   if (!made_ahead) {
-    GL_ASSIGN_OR_RETURN(made.emplace().plan, planner_.MakePlan(inputs));
+    GL_ASSIGN_OR_RETURN(made, Make(inputs));
   }
   std::optional<Growth> growth;
   if (!pin) {
@@ -86,12 +86,23 @@ absl::StatusOr<std::shared_ptr<const LoadedPlan>> PlanCache::FindOrLoad(
   return loaded;
 }
 
+absl::StatusOr<PlanAhead> PlanCache::Make(
+    std::span<const model::PlanInput> inputs) const {
+  PlanAhead made;
+  GL_ASSIGN_OR_RETURN(made.plan, planner_.MakePlan(inputs));
+  GL_ASSIGN_OR_RETURN(
+      made.kernels,
+      PlanKernels::Choose(made.plan, setup_.card,
+                          {.allow_tf32 = planner_.options().use_tf32,
+                           .allow_cudnn = setup_.allow_cudnn}));
+  return made;
+}
+
 absl::Status PlanCache::Load(PlanAhead made, LoadedPlan& loaded) {
   loaded.plan = std::move(made.plan);
   loaded.weights = std::move(made.weights);
   loaded.id = next_plan_id++;
-  loaded.allow_tf32 = planner_.options().use_tf32;
-  loaded.allow_cudnn = allow_cudnn_;
+  loaded.kernels = std::move(made.kernels);
   if (weights_ == nullptr) return absl::OkStatus();
   loaded.weights.resize(loaded.plan.weights.size());
   return weights_->Load(loaded.plan.weights, loaded.weights);
@@ -99,8 +110,7 @@ absl::Status PlanCache::Load(PlanAhead made, LoadedPlan& loaded) {
 
 absl::StatusOr<PlanAhead> PlanCache::MakeAhead(PlanKeyView key) const {
   bin_->Empty();
-  PlanAhead made;
-  GL_ASSIGN_OR_RETURN(made.plan, planner_.MakePlan(InputsOf(key)));
+  GL_ASSIGN_OR_RETURN(PlanAhead made, Make(InputsOf(key)));
   if (weights_) made.weights = weights_->Find(made.plan.weights);
   return made;
 }

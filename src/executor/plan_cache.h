@@ -17,9 +17,16 @@
 #include "src/executor/plan_key.h"
 #include "src/executor/plan_table.h"
 #include "src/executor/weight_store.h"
+#include "src/kernels/launch/cards.h"
 #include "src/model/planner.h"
 
 namespace graphlease::executor {
+
+// What kernels are chosen for.
+struct KernelSetup {
+  internal::DeviceTraits card = kernels::kH100;
+  bool allow_cudnn = true;
+};
 
 struct PlanCacheStats {
   int64_t plans_made = 0;
@@ -38,7 +45,7 @@ class PlanCache {
   // Without a store it needs no GPU, and its plans cannot be run. It always
   // keeps at least one plan.
   PlanCache(model::Planner planner, std::unique_ptr<WeightStore> weights,
-            size_t max_plans, bool allow_cudnn = true,
+            size_t max_plans, const KernelSetup& setup = {},
             size_t max_threads = BackgroundPlanner::DefaultThreads());
 
   const model::Planner& planner() const { return planner_; }
@@ -56,12 +63,14 @@ class PlanCache {
  private:
   absl::StatusOr<std::shared_ptr<const LoadedPlan>> FindOrLoad(
       std::span<const model::PlanInput> inputs, bool pin);
+  absl::StatusOr<PlanAhead> Make(
+      std::span<const model::PlanInput> inputs) const;
   absl::Status Load(PlanAhead made, LoadedPlan& loaded);
   absl::StatusOr<PlanAhead> MakeAhead(PlanKeyView key) const;
   void OrderNext(PlanKeyView key, const Growth& growth);
 
   const model::Planner planner_;
-  const bool allow_cudnn_;
+  const KernelSetup setup_;
   const std::unique_ptr<WeightStore> weights_;
   const std::shared_ptr<PlanBin> bin_ = std::make_shared<PlanBin>();
   BackgroundPlanner background_;

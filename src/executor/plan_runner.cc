@@ -17,13 +17,6 @@ constexpr size_t kPlansPerSweep = 16;
 // replay.
 constexpr size_t kGraphsPerPlan = 8;
 
-absl::Status CopyBytes(Recorder& recorder, const In<std::byte>& from,
-                       const Out<std::byte>& to) {
-  const kernels::Layout layout = kernels::DenseLayout(
-      DataType::kUInt8, {static_cast<int64_t>(from.size())});
-  return kernels::Copy(recorder, {from, layout}, {to, layout});
-}
-
 absl::StatusOr<Out<std::byte>> ScratchBuffer(Recorder& recorder, size_t bytes) {
   GL_ASSIGN_OR_RETURN(std::byte* const data,
                       recorder.Scratch<std::byte>(bytes));
@@ -45,7 +38,7 @@ absl::Status Body(Recorder& recorder, const LoadedPlan* plan,
   for (const size_t i : overlapping_inputs) {
     GL_ASSIGN_OR_RETURN(const Out<std::byte> copy,
                         ScratchBuffer(recorder, inputs[i].size()));
-    GL_RETURN_IF_ERROR(CopyBytes(recorder, inputs[i], copy));
+    GL_RETURN_IF_ERROR(kernels::CopyBytes(recorder, inputs[i], copy));
     read[i] = copy;
   }
   for (const size_t i : overlapping_outputs) {
@@ -54,7 +47,7 @@ absl::Status Body(Recorder& recorder, const LoadedPlan* plan,
   GL_RETURN_IF_ERROR(LaunchPlan(recorder, *plan, read, written,
                                 outputs_in_place, *index_errors));
   for (const size_t i : overlapping_outputs) {
-    GL_RETURN_IF_ERROR(CopyBytes(recorder, written[i], outputs[i]));
+    GL_RETURN_IF_ERROR(kernels::CopyBytes(recorder, written[i], outputs[i]));
   }
   return absl::OkStatus();
 }

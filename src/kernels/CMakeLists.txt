@@ -24,5 +24,5 @@ target_compile_options(graphlease_kernels PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--c
 # GCC remarks on an ancient change in how it passes over-aligned arguments, such as tensor maps.
 set_source_files_properties(matmul/sm90.cc PROPERTIES COMPILE_OPTIONS -Wno-psabi)
 target_link_libraries(graphlease_kernels
-  PUBLIC graphlease_core absl::inlined_vector
+  PUBLIC graphlease_core graphlease_tensor absl::inlined_vector
   PRIVATE absl::strings ${CMAKE_DL_LIBS})

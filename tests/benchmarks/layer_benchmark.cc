@@ -40,14 +40,14 @@ constexpr size_t kWeightBytes = size_t{512} << 20;
 constexpr size_t kTensorBytes = size_t{128} << 20;
 enum Tensor { kMask, kHidden, kHeads, kContext, kBranch, kMiddle, kWide, kEnd };
 
-using Path = std::function<absl::Status(Recorder&, const MatMul&)>;
+using Path = std::function<absl::Status(Frame&, const MatMul&)>;
 
-absl::Status ByTheRule(Recorder& recorder, const MatMul& matmul) {
-  return Launch(recorder, matmul);
+absl::Status ByTheRule(Frame& frame, const MatMul& matmul) {
+  return Launch(frame, matmul);
 }
 
-absl::Status OnCublas(Recorder& recorder, const MatMul& matmul) {
-  return LaunchOnCublas(recorder, matmul, *ProductOf(matmul));
+absl::Status OnCublas(Frame& frame, const MatMul& matmul) {
+  return LaunchOnCublas(frame, matmul, *ProductOf(frame, matmul));
 }
 
 struct Shape {
@@ -89,7 +89,11 @@ class Benchmark {
     GL_RETURN_IF_ERROR(Report(name + ",all,launch"));
     for (int index = 0; index < kProducts; ++index) {
       const MatMul matmul = Product(0, index);
-      const MatMulProblem problem = ProblemOf(matmul, *ProductOf(matmul));
+      MatMulProblem problem;
+      GL_RETURN_IF_ERROR(timer_.RunEagerly([&](Recorder& recorder) {
+        problem = ProblemOf(matmul, *ProductOf(Frame(recorder), matmul));
+        return absl::OkStatus();
+      }));
       const std::string label =
           absl::StrCat(name, ",", problem.m, "x", problem.n, "x", problem.k,
                        problem.b_transposed ? ":t," : ",");
@@ -108,8 +112,9 @@ class Benchmark {
         CandidateWarpgroupTilings(problem, timer_.device());
     tilings.resize(std::min(tilings.size(), kSweptTilings));
     for (const WarpgroupTiling& tiling : tilings) {
-      path = [tiling](Recorder& recorder, const MatMul& matmul) {
-        return LaunchOnWarpgroups(recorder, matmul, *ProductOf(matmul), tiling);
+      path = [tiling](Frame& frame, const MatMul& matmul) {
+        return LaunchOnWarpgroups(frame, matmul, *ProductOf(frame, matmul),
+                                  tiling);
       };
       GL_RETURN_IF_ERROR(
           Report(absl::StrCat(label, tiling.rows, " ", tiling.columns, " ",
@@ -118,28 +123,27 @@ class Benchmark {
     return absl::OkStatus();
   }
 
-  // The tensors follow the weights.
-  Output Write(Tensor tensor, const Layout& layout) const {
-    return {
-        {timer_.memory() + kWeightBytes + tensor * kTensorBytes, kTensorBytes},
-        layout};
+  // The buffers are the tensors in their order, and then the weights.
+  void AddBuffers(Frame& frame) const {
+    std::byte* const tensors = timer_.memory() + kWeightBytes;
+    for (int tensor = 0; tensor < kEnd; ++tensor)
+      frame.AddOutput({tensors + tensor * kTensorBytes, kTensorBytes});
+    frame.AddConstant({timer_.memory(), kWeightBytes});
   }
-  Input Read(Tensor tensor, const Layout& layout) const {
-    return {Write(tensor, layout).buffer, layout};
-  }
-  Layout Rows(int64_t widths) const {
-    return DenseLayout(kType,
-                       {shape_.batch * shape_.tokens, widths * shape_.width});
+
+  View Rows(Tensor tensor, int64_t widths = 1) const {
+    return DenseView(tensor, kType,
+                     {shape_.batch * shape_.tokens, widths * shape_.width});
   }
 
   // In a layer's weights, counted in rows of its width.
-  Input Weight(int layer, int64_t row, Layout layout) const {
-    layout.offset = (layer * (12 * shape_.width + 16) + row) * shape_.width;
-    return {{timer_.memory(), kWeightBytes}, layout};
+  View Weight(int layer, int64_t row, const Dims& dims) const {
+    View weight = DenseView(kEnd, kType, dims);
+    weight.offset = (layer * (12 * shape_.width + 16) + row) * shape_.width;
+    return weight;
   }
-  Input Vector(int layer, int index, int64_t widths = 1) const {
-    return Weight(layer, 12 * shape_.width + index,
-                  DenseLayout(kType, {widths * shape_.width}));
+  View Vector(int layer, int index, int64_t widths = 1) const {
+    return Weight(layer, 12 * shape_.width + index, {widths * shape_.width});
   }
 
   MatMul Product(int layer, int index) const {
@@ -156,76 +160,74 @@ class Benchmark {
                                         {kWide, kBranch, 4, 1, 8}};
     const Form& form = kForms[index];
     const int64_t k = form.k_widths * shape_.width;
-    Layout b = DenseLayout(kType, {k, form.n_widths * shape_.width});
+    View b = Weight(layer, form.squares_before * shape_.width,
+                    {k, form.n_widths * shape_.width});
     if (index == 0 || shape_.transposed) b.strides = {1, k};
     MatMul matmul = {
-        .a = Read(form.from, Rows(form.k_widths)),
-        .b = Weight(layer, form.squares_before * shape_.width, b),
-        .output = Write(form.to, Rows(form.n_widths)),
+        .a = Rows(form.from, form.k_widths),
+        .b = b,
         .alpha = 1 / std::sqrt(static_cast<float>(k)),
         .activation = form.to == kWide ? Activation::kGelu : Activation::kNone,
-        .may_approximate_gelu = true,
-        .b_is_constant = true};
+        .out = Rows(form.to, form.n_widths),
+        .may_approximate_gelu = true};
     if (form.n_widths > 1)
       matmul.bias = Vector(layer, 2 * index, form.n_widths);
     return matmul;
   }
 
-  absl::Status Multiply(Recorder& recorder, int layer, int index) const {
-    MatMul matmul = Product(layer, index);
-    const Layout next =
-        Product(layer + (index + 1) / kProducts, (index + 1) % kProducts)
-            .b.layout;
-    matmul.upcoming = {
+  absl::Status Multiply(Frame& frame, int layer, int index) const {
+    const View next =
+        Product(layer + (index + 1) / kProducts, (index + 1) % kProducts).b;
+    frame.upcoming = {
         timer_.memory() + next.offset * SizeOf(kType),
         static_cast<size_t>(ElementCount(next.dims) * SizeOf(kType))};
-    return paths_[index](recorder, matmul);
+    return paths_[index](frame, Product(layer, index));
   }
 
-  absl::Status Attend(Recorder& recorder) const {
+  absl::Status Attend(Frame& frame) const {
     const auto [batch, tokens, width, heads, transposed] = shape_;
     const int64_t size = width / heads;
-    const auto split = [&](int64_t offset, int64_t pitch) {
-      return Layout{kType,
-                    offset,
-                    {batch, heads, tokens, size},
-                    {tokens * pitch, size, pitch, 1}};
+    const auto split = [&](Tensor tensor, int64_t offset, int64_t pitch) {
+      return View{tensor,
+                  kType,
+                  offset,
+                  {batch, heads, tokens, size},
+                  {tokens * pitch, size, pitch, 1}};
     };
-    const Layout mask = {
-        kType, 0, {batch, heads, tokens, tokens}, {tokens, 0, 0, 1}};
-    return Launch(recorder,
-                  Attention{.query = Read(kHeads, split(0, 3 * width)),
-                            .key = Read(kHeads, split(width, 3 * width)),
-                            .value = Read(kHeads, split(2 * width, 3 * width)),
-                            .output = Write(kContext, split(0, width)),
-                            .mask = Read(kMask, mask),
-                            .scale = 1 / std::sqrt(static_cast<float>(size))});
+    const View mask = {
+        kMask, kType, 0, {batch, heads, tokens, tokens}, {tokens, 0, 0, 1}};
+    return Launch(frame,
+                  Attention{.q = split(kHeads, 0, 3 * width),
+                            .k = split(kHeads, width, 3 * width),
+                            .v = split(kHeads, 2 * width, 3 * width),
+                            .scale = 1 / std::sqrt(static_cast<float>(size)),
+                            .mask = mask,
+                            .out = split(kContext, 0, width)});
   }
 
-  absl::Status Normalize(Recorder& recorder, int layer, int first_vector,
+  absl::Status Normalize(Frame& frame, int layer, int first_vector,
                          Tensor residual, Tensor to) const {
-    Input bias = Vector(layer, first_vector);
-    bias.layout.dims = Rows(1).dims;
-    bias.layout.strides = {0, 1};
-    return Launch(recorder,
-                  Norm{.addends = {{.values = bias, .is_constant = true},
-                                   {Read(kBranch, Rows(1))},
-                                   {Read(residual, Rows(1))}},
+    View bias = Vector(layer, first_vector);
+    bias.dims = Rows(to).dims;
+    bias.strides = {0, 1};
+    return Launch(frame,
+                  Norm{.addends = {{bias}, {Rows(kBranch)}, {Rows(residual)}},
                        .scale = Vector(layer, first_vector + 1),
                        .shift = Vector(layer, first_vector + 2),
-                       .output = Write(to, Rows(1)),
-                       .affine_is_constant = true});
+                       .out = Rows(to)});
   }
 
   absl::Status RunLayers(Recorder& recorder) const {
+    Frame frame(recorder);
+    AddBuffers(frame);
     for (int layer = 0; layer < kLayers; ++layer) {
-      GL_RETURN_IF_ERROR(Multiply(recorder, layer, 0));
-      GL_RETURN_IF_ERROR(Attend(recorder));
-      GL_RETURN_IF_ERROR(Multiply(recorder, layer, 1));
-      GL_RETURN_IF_ERROR(Normalize(recorder, layer, 8, kHidden, kMiddle));
-      GL_RETURN_IF_ERROR(Multiply(recorder, layer, 2));
-      GL_RETURN_IF_ERROR(Multiply(recorder, layer, 3));
-      GL_RETURN_IF_ERROR(Normalize(recorder, layer, 11, kMiddle, kHidden));
+      GL_RETURN_IF_ERROR(Multiply(frame, layer, 0));
+      GL_RETURN_IF_ERROR(Attend(frame));
+      GL_RETURN_IF_ERROR(Multiply(frame, layer, 1));
+      GL_RETURN_IF_ERROR(Normalize(frame, layer, 8, kHidden, kMiddle));
+      GL_RETURN_IF_ERROR(Multiply(frame, layer, 2));
+      GL_RETURN_IF_ERROR(Multiply(frame, layer, 3));
+      GL_RETURN_IF_ERROR(Normalize(frame, layer, 11, kMiddle, kHidden));
     }
     return absl::OkStatus();
   }

@@ -37,7 +37,7 @@ constexpr int kChainLength = 24;
 constexpr size_t kWeightBytes = size_t{512} << 20;
 constexpr size_t kTensorBytes = size_t{64} << 20;
 
-using Path = std::function<absl::Status(Recorder&, const MatMul&)>;
+using Path = std::function<absl::Status(Frame&, const MatMul&)>;
 
 absl::StatusOr<MatMulProblem> Parse(const std::string& text) {
   absl::Status malformed = absl::InvalidArgumentError(absl::StrCat(
@@ -100,10 +100,11 @@ class Benchmark {
     std::optional<MatMulTiling> chosen;
     GL_RETURN_IF_ERROR(
         timer_.RunEagerly([&](Recorder& recorder) -> absl::Status {
-          const MatMul matmul = Link(0);
+          Frame frame(recorder);
+          const MatMul matmul = Link(frame, 0);
           // It also checks the extents against the buffers.
-          GL_RETURN_IF_ERROR(Launch(recorder, matmul));
-          if (!SuitsTiles(recorder, matmul, *ProductOf(matmul)))
+          GL_RETURN_IF_ERROR(Launch(frame, matmul));
+          if (!SuitsTiles(frame, matmul, *ProductOf(frame, matmul)))
             return absl::OkStatus();
           if (sweep) candidates = CandidateTilings(problem_, timer_.device());
           chosen = ChooseTiling(problem_, timer_.device());
@@ -112,41 +113,40 @@ class Benchmark {
 
     expected_.clear();
     GL_RETURN_IF_ERROR(
-        Report(name + ",cublas,", [](Recorder& recorder, const MatMul& matmul) {
-          return LaunchOnCublas(recorder, matmul, *ProductOf(matmul));
+        Report(name + ",cublas,", [](Frame& frame, const MatMul& matmul) {
+          return LaunchOnCublas(frame, matmul, *ProductOf(frame, matmul));
         }));
     if (chosen.has_value())
       GL_RETURN_IF_ERROR(Report(name + ",chosen,", *chosen));
     for (const MatMulTiling& tiling : candidates) {
       GL_RETURN_IF_ERROR(Report(name + ",candidate,", tiling));
     }
-    return Report(name + ",launch,",
-                  [](Recorder& recorder, const MatMul& matmul) {
-                    return Launch(recorder, matmul);
-                  });
+    return Report(name + ",launch,", [](Frame& frame, const MatMul& matmul) {
+      return Launch(frame, matmul);
+    });
   }
 
  private:
   // One product of the chain.
-  MatMul Link(int index) const {
+  MatMul Link(Frame& frame, int index) const {
     const MatMulProblem& p = problem_;
-    const In<std::byte> input(input_, kTensorBytes);
-    Layout b = DenseLayout(p.type, {p.batch, p.k, p.n});
+    frame.options().allow_tf32 = p.allow_tf32;
+    const BufferId input = frame.AddInput({input_, kTensorBytes});
+    const BufferId output = frame.AddOutput({output_, kTensorBytes});
+    View b = DenseView(frame.AddConstant({weights_, kWeightBytes}), p.type,
+                       {p.batch, p.k, p.n});
     if (p.b_transposed) b.strides = {p.k * p.n, 1, p.k};
     const int64_t count = ElementCount(b.dims);
     b.offset = count * (index % std::max<int64_t>(
                                     1, kWeightBytes / SizeOf(p.type) / count));
-    return {.a = {input, DenseLayout(p.type, {p.batch, p.m, p.k})},
-            .b = {In<std::byte>(weights_, kWeightBytes), b},
-            .output = {Out<std::byte>(output_, kTensorBytes),
-                       DenseLayout(p.type, {p.batch, p.m, p.n})},
+    return {.a = DenseView(input, p.type, {p.batch, p.m, p.k}),
+            .b = b,
             .alpha = 1 / std::sqrt(static_cast<float>(p.k)),
-            .bias = Input{input, DenseLayout(p.type, {p.n})},
+            .bias = DenseView(input, p.type, {p.n}),
             .activation =
                 p.separate_activation ? Activation::kGelu : Activation::kNone,
-            .allow_tf32 = p.allow_tf32,
-            .may_approximate_gelu = true,
-            .b_is_constant = true};
+            .out = DenseView(output, p.type, {p.batch, p.m, p.n}),
+            .may_approximate_gelu = true};
   }
 
   size_t OutputBytes() const {
@@ -179,19 +179,22 @@ class Benchmark {
                                " ", tiling.column_warps, " ", tiling.k_warps,
                                " ", tiling.k_blocks, " ", tiling.stage_bytes,
                                " ", tiling.slots),
-                  [&](Recorder& recorder, const MatMul& matmul) {
-                    return LaunchTiled(recorder, matmul, *ProductOf(matmul),
+                  [&](Frame& frame, const MatMul& matmul) {
+                    return LaunchTiled(frame, matmul, *ProductOf(frame, matmul),
                                        tiling);
                   });
   }
 
   absl::Status Report(const std::string& label, const Path& path) {
-    GL_RETURN_IF_ERROR(timer_.RunEagerly(
-        [&](Recorder& recorder) { return path(recorder, Link(0)); }));
+    GL_RETURN_IF_ERROR(timer_.RunEagerly([&](Recorder& recorder) {
+      Frame frame(recorder);
+      return path(frame, Link(frame, 0));
+    }));
     GL_RETURN_IF_ERROR(timer_.Spoil(output_, OutputBytes()));
     const auto chain = [&](Recorder& recorder) -> absl::Status {
+      Frame frame(recorder);
       for (int i = 0; i < kChainLength; ++i)
-        GL_RETURN_IF_ERROR(path(recorder, Link(i)));
+        GL_RETURN_IF_ERROR(path(frame, Link(frame, i)));
       return absl::OkStatus();
     };
     GL_ASSIGN_OR_RETURN(const GraphTimer::Timing timing, timer_.Time(chain));

@@ -171,7 +171,7 @@ model::Planner Appender() {
 }
 
 TEST(GrowthTest, EachPlanIsForItsOwnShapeAndReplacesTheOneBefore) {
-  PlanCache cache(Appender(), nullptr, 64, true, /*max_threads=*/3);
+  PlanCache cache(Appender(), nullptr, 64, {}, /*max_threads=*/3);
   int64_t past = 0;
   // Each change of step makes the plans on order wrong.
   for (const int64_t step : {1, 3, 1, 2}) {
@@ -185,7 +185,7 @@ TEST(GrowthTest, EachPlanIsForItsOwnShapeAndReplacesTheOneBefore) {
 }
 
 TEST(GrowthTest, PlansAreMadeAheadOnlyWhereAnOutputComesBack) {
-  PlanCache cache(Appender(), nullptr, 64, true, /*max_threads=*/2);
+  PlanCache cache(Appender(), nullptr, 64, {}, /*max_threads=*/2);
   for (int64_t extent = 1; extent < 200; ++extent) {
     Get(cache, {extent}, {500});
     std::this_thread::yield();

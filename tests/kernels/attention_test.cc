@@ -86,18 +86,17 @@ class AttentionTest : public KernelTest,
         {TokenMajor(type,
                     {form.batch, form.heads, form.queries, form.value_size})}};
     if (form.mask.has_value()) attend.inputs.push_back(*form.mask);
-    attend.launch = [form](Recorder& recorder, const Inputs& in,
-                           const Outputs& out) {
-      kernels::Attention attention = {.query = in[0],
-                                      .key = in[1],
-                                      .value = in[2],
-                                      .output = out[0],
-                                      .scale = ScaleOf(form),
-                                      .causal = form.causal,
-                                      .zero_masked_rows = form.zero_masked_rows,
-                                      .allow_tf32 = GetParam().allow_tf32};
+    attend.launch = [form](Frame& frame, const Inputs& in, const Outputs& out) {
+      Attention attention = {.q = in[0],
+                             .k = in[1],
+                             .v = in[2],
+                             .scale = ScaleOf(form),
+                             .causal = form.causal,
+                             .zero_masked_rows = form.zero_masked_rows,
+                             .out = out[0]};
+      frame.options().allow_tf32 = GetParam().allow_tf32;
       if (form.mask.has_value()) attention.mask = in[3];
-      return kernels::Launch(recorder, attention);
+      return kernels::Launch(frame, attention);
     };
     attend.reference = [form](const std::vector<Values>& in) {
       return std::vector<Values>{Reference(form, in)};

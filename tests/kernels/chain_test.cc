@@ -15,27 +15,24 @@ TEST_F(ChainTest, AKernelSeesAllEarlierWork) {
   static constexpr int kSteps = 40;
   static constexpr int kIncrements = kSteps - kSteps / 4;
   const Layout square = DenseLayout(kF32, {kSide, kSide});
-  const auto launch = [&](Recorder& recorder, const Inputs& in,
+  const auto launch = [&](Frame& frame, const Inputs& in,
                           const Outputs& out) -> absl::Status {
-    const size_t bytes = in[0].buffer.size();
-    GL_ASSIGN_OR_RETURN(std::byte* const scratch,
-                        recorder.Scratch<std::byte>(2 * bytes));
-    const Layout transposed = {kF32, 0, square.dims, {1, kSide}};
+    View halves[2];
+    for (View& half : halves) {
+      GL_ASSIGN_OR_RETURN(half, frame.Scratch(kF32, square.dims));
+    }
     const Expression increment = {
         {Opcode::kInput}, {.real = 1}, {Opcode::kAdd, kF32, {0, 1}}};
-    In<std::byte> from = in[0].buffer;
+    View from = in[0];
     for (int step = 0; step < kSteps; ++step) {
-      const Out<std::byte> to(scratch + step % 2 * bytes, bytes);
-      GL_RETURN_IF_ERROR(
-          step % 4 == 0
-              ? kernels::Copy(recorder, {from, transposed}, {to, square})
-              : kernels::Launch(
-                    recorder,
-                    kernels::Elementwise{
-                        {{from, transposed}}, increment, {to, square}}));
+      const View& to = halves[step % 2];
+      from.strides = {1, kSide};
+      GL_RETURN_IF_ERROR(kernels::Launch(
+          frame, step % 4 == 0 ? MakeCopy(from, to)
+                               : Elementwise{{from}, increment, to}));
       from = to;
     }
-    return kernels::Copy(recorder, {from, square}, out[0]);
+    return kernels::Copy(frame, from, out[0]);
   };
   const auto reference = [](std::vector<Values> in) {
     for (Number& value : in[0]) value += kIncrements;

@@ -111,22 +111,23 @@ class RowProductTest : public KernelTest,
          {DenseLayout(other, {n})},
          {PaddedRows(other, m, n)}},
         {PaddedRows(other, m, form.gating == Gating::kNone ? n : n / 2)}};
-    product.launch = [form](Recorder& recorder, const Inputs& in,
+    product.launch = [form](Frame& frame, const Inputs& in,
                             const Outputs& out) {
-      kernels::RowProduct rows = {.a = in[0],
-                                  .b = in[1],
-                                  .activation = form.activation,
-                                  .gating = form.gating,
-                                  .output = out[0]};
-      if (form.normed == Normed::kRms) rows.norm = {false, kEpsilon, in[2]};
+      RowProduct rows = {.a = in[0],
+                         .b = in[1],
+                         .activation = form.activation,
+                         .gating = form.gating,
+                         .out = out[0]};
+      if (form.normed == Normed::kRms)
+        rows.norm = RowNorm{false, kEpsilon, in[2]};
       if (form.normed == Normed::kLayer)
-        rows.norm = {true, kEpsilon, in[2], in[3]};
+        rows.norm = RowNorm{true, kEpsilon, in[2], in[3]};
       if (form.adds) {
         rows.alpha = kAlpha;
         rows.bias = in[4];
         rows.residual = in[5];
       }
-      return kernels::Launch(recorder, rows);
+      return kernels::Launch(frame, rows);
     };
     product.reference = [=](const std::vector<Values>& in) {
       return std::vector<Values>{Reference(form, type, in)};
@@ -357,27 +358,27 @@ class CachedAttentionTest : public KernelTest,
          {DenseLayout(form.batch == 2 ? kI32 : kI64, {form.batch}),
           Cycle(grows ? Values{-1} : form.positions)}},
         {heads(other, form.heads), cache(form.keys), cache(form.keys)}};
-    attend.launch = [form, flag = flag_.get()](Recorder& recorder,
-                                               const Inputs& in,
+    attend.launch = [form, flag = flag_.get()](Frame& frame, const Inputs& in,
                                                const Outputs& out) {
-      kernels::CachedAttention attention = {
-          .query = in[kQuery],
-          .keys = {in[kKey], in[kPastKeys], out[1]},
-          .values = {in[kValue], in[kPastValues], out[2]},
-          .index_error = flag,
+      CachedAttention attention = {
+          .q = in[kQuery],
+          .keys = CacheUpdate{in[kKey], in[kPastKeys], out[1]},
+          .values = CacheUpdate{in[kValue], in[kPastValues], out[2]},
+
           .mask = in[kMask],
           .scale = 1 / std::sqrt(static_cast<float>(form.size)),
           .zero_masked_rows = form.zero_masked_rows,
-          .output = out[0]};
+          .out = out[0]};
+      frame.index_error = [flag] { return flag; };
       if (form.pairs > 0)
-        attention.rotation = {in[kCos], in[kSin], form.pairing};
+        attention.rotation = Rotation{in[kCos], in[kSin], form.pairing};
       if (!form.positions.empty()) attention.position = in[kPosition];
-      for (auto* each : {&attention.keys, &attention.values}) {
+      for (auto* each : {&*attention.keys, &*attention.values}) {
         if (!form.in_place) break;
-        GL_RETURN_IF_ERROR(kernels::Copy(recorder, *each->past, each->present));
-        each->past.reset();
+        GL_RETURN_IF_ERROR(kernels::Copy(frame, each->past, each->present));
+        frame.MarkInPlace(each->present.buffer);
       }
-      return kernels::Launch(recorder, attention);
+      return kernels::Launch(frame, attention);
     };
     attend.reference = [=](const std::vector<Values>& in) {
       return Reference(form, type, in);

@@ -23,9 +23,8 @@ KernelCase CaseOf(const std::vector<Operand>& inputs,
                   const Formula& formula) {
   return {inputs,
           {output},
-          [=](Recorder& recorder, const Inputs& in, const Outputs& out) {
-            return kernels::Launch(
-                recorder, kernels::Elementwise{in, expression, out[0]});
+          [=](Frame& frame, const Inputs& in, const Outputs& out) {
+            return kernels::Launch(frame, Elementwise{in, expression, out[0]});
           },
           [=](const std::vector<Values>& in) {
             Values result(ElementCount(output.dims));
@@ -292,9 +291,9 @@ TEST_F(ElementwiseTest, RefusesWhatItCannotRunSafely) {
               StatusIs(kInvalid, HasSubstr("broadcast")));
 
   KernelCase overrun = CaseOf({{ints}}, {}, ints, First);
-  overrun.launch = [](Recorder& recorder, Inputs in, const Outputs& out) {
-    in[0].layout.offset = 1;
-    return kernels::Copy(recorder, in[0], out[0]);
+  overrun.launch = [](Frame& frame, Inputs in, const Outputs& out) {
+    in[0].offset = 1;
+    return kernels::Copy(frame, in[0], out[0]);
   };
   EXPECT_THAT(StatusOfLaunch(overrun),
               StatusIs(kInvalid, HasSubstr("outside its buffer of 16 bytes")));

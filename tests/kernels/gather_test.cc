@@ -19,31 +19,31 @@ KernelCase CaseOf(const Layout& data, const Operand& indices, int axis,
   Dims dims = data.dims;
   dims.insert(dims.erase(dims.begin() + axis), indices.layout.dims.begin(),
               indices.layout.dims.end());
-  return {
-      {{data}, indices},
-      {DenseLayout(data.type, dims)},
-      [=](Recorder& recorder, const Inputs& in, const Outputs& out) {
-        return kernels::Launch(
-            recorder, kernels::Gather{in[0], in[1], axis, out[0], index_error});
-      },
-      [=](const std::vector<Values>& in) {
-        Values result;
-        for (int64_t i = 0; i < outer; ++i) {
-          for (const Number index : in[1]) {
-            const Number entry = index < 0 ? index + entries : index;
-            for (int64_t j = 0; j < inner; ++j) {
-              const bool valid = entry >= 0 && entry < entries;
-              result.push_back(
-                  valid ? in[0][(i * entries + static_cast<int64_t>(entry)) *
-                                    inner +
-                                j]
-                        : 0);
+  return {{{data}, indices},
+          {DenseLayout(data.type, dims)},
+          [=](Frame& frame, const Inputs& in, const Outputs& out) {
+            frame.index_error = [=] { return index_error; };
+            return kernels::Launch(frame, Gather{in[0], in[1], axis, out[0]});
+          },
+          [=](const std::vector<Values>& in) {
+            Values result;
+            for (int64_t i = 0; i < outer; ++i) {
+              for (const Number index : in[1]) {
+                const Number entry = index < 0 ? index + entries : index;
+                for (int64_t j = 0; j < inner; ++j) {
+                  const bool valid = entry >= 0 && entry < entries;
+                  result.push_back(
+                      valid
+                          ? in[0][(i * entries + static_cast<int64_t>(entry)) *
+                                      inner +
+                                  j]
+                          : 0);
+                }
+              }
             }
-          }
-        }
-        return std::vector<Values>{result};
-      },
-      0};
+            return std::vector<Values>{result};
+          },
+          0};
 }
 
 TEST_F(GatherTest, PicksAlongEachAxis) {

@@ -76,8 +76,7 @@ Number Rounded(Number value, DataType type) {
   return Decode(bytes, type);
 }
 
-GuardedTensor::GuardedTensor(const kernels::Layout& layout, uint8_t filler,
-                             int skew)
+GuardedTensor::GuardedTensor(const Layout& layout, uint8_t filler, int skew)
     : type_(layout.type),
       filler_(std::byte{filler}),
       start_(kGuardBytes + skew * SizeOf(type_)) {

@@ -9,7 +9,7 @@
 #include <span>
 #include <vector>
 
-#include "src/kernels/launch/tensor.h"
+#include "src/tensor/view.h"
 
 namespace graphlease::test {
 
@@ -19,6 +19,22 @@ using Number = long double;
 // A tensor's elements in row-major order, whatever its strides.
 using Values = std::vector<Number>;
 
+// A view that has no buffer yet.
+struct Layout {
+  DataType type = DataType::kFloat32;
+  int64_t offset = 0;
+  Dims dims;
+  Dims strides;
+
+  View In(BufferId buffer) const {
+    return {buffer, type, offset, dims, strides};
+  }
+};
+
+inline Layout DenseLayout(DataType type, const Dims& dims) {
+  return {type, 0, dims, DenseView(0, type, dims).strides};
+}
+
 // What storing `value` as `type` leaves. Integers must be in range.
 Number Rounded(Number value, DataType type);
 
@@ -27,7 +43,7 @@ Number Rounded(Number value, DataType type);
 class GuardedTensor {
  public:
   // Its buffer starts `skew` elements after an aligned address.
-  GuardedTensor(const kernels::Layout& layout, uint8_t filler, int skew);
+  GuardedTensor(const Layout& layout, uint8_t filler, int skew);
 
   // Where elements share an address, the last value stands.
   void Upload(const Values& values);

@@ -4,6 +4,7 @@
 #include <functional>
 #include <limits>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "src/base/status_macros.h"
@@ -71,18 +72,20 @@ std::vector<Shape> Shapes() {
   };
 }
 
-using Path = std::function<absl::Status(Recorder&, kernels::Convolution)>;
+using Path = std::function<absl::Status(Frame&, Convolution)>;
 
-absl::Status AsChosen(Recorder& recorder,
-                      const kernels::Convolution& convolution) {
-  return kernels::Launch(recorder, convolution);
+absl::Status AsChosen(Frame& frame, const Convolution& convolution) {
+  return kernels::Launch(frame, convolution);
 }
 
 // Whatever its size.
-absl::Status OnCudnnIfPossible(Recorder& recorder,
-                               const kernels::Convolution& convolution) {
-  GL_ASSIGN_OR_RETURN(const bool launched, TryOnCudnn(recorder, convolution));
-  return launched ? absl::OkStatus() : AsChosen(recorder, convolution);
+absl::Status OnCudnnIfPossible(Frame& frame, const Convolution& convolution) {
+  if (const kernels::Offer offer = OfferCudnn(frame, convolution);
+      offer.launch) {
+    absl::Status status = offer.launch(frame);
+    if (!absl::IsUnimplemented(status)) return status;
+  }
+  return AsChosen(frame, convolution);
 }
 
 class ConvolutionTest : public KernelTest {
@@ -103,16 +106,14 @@ class ConvolutionTest : public KernelTest {
     }
     return {inputs,
             {DenseLayout(type, shape.out)},
-            [=](Recorder& recorder, const Inputs& in, const Outputs& out) {
-              kernels::Convolution convolution = {.form = form,
-                                                  .input = in[0],
-                                                  .filter = in[1],
-                                                  .output = out[0],
-                                                  .allow_tf32 = allow_tf32,
-                                                  .cudnn_plans = plans};
+            [=](Frame& frame, const Inputs& in, const Outputs& out) {
+              Convolution convolution = {
+                  .form = form, .in = in[0], .filter = in[1], .out = out[0]};
+              frame.options() = {allow_tf32, /*allow_cudnn=*/plans != nullptr};
+              frame.cudnn_plans = plans;
               if (in.size() > 2) convolution.bias = in[2];
               if (in.size() > 3) convolution.residual = in[3];
-              return path(recorder, convolution);
+              return path(frame, convolution);
             },
             [=](std::vector<Values> in) {
               in.resize(4);
@@ -127,8 +128,7 @@ class ConvolutionTest : public KernelTest {
       int64_t from, int64_t to,
       std::vector<Tiling> (*candidates)(const kernels::MatMulProblem&,
                                         const internal::DeviceTraits&),
-      absl::Status (*launch)(Recorder&, const kernels::Convolution&,
-                             const Tiling&)) {
+      absl::Status (*launch)(Frame&, const Convolution&, const Tiling&)) {
     const Shape shape = {{{kThree, {3, 2, 2, 2, 1}}, 1, false, true},
                          {3, 5, 12, from},
                          {3, 5, 6, to},
@@ -143,14 +143,14 @@ class ConvolutionTest : public KernelTest {
       GTEST_SKIP() << "this GPU has no warpgroups";
     ASSERT_FALSE(tilings.empty());
     const int64_t count = ElementCount(shape.out);
-    const auto with_each =
-        [&](Recorder& recorder,
-            kernels::Convolution convolution) -> absl::Status {
-      convolution.output.layout = DenseLayout(kF16, shape.out);
+    const auto with_each = [&](Frame& frame,
+                               Convolution convolution) -> absl::Status {
+      convolution.out = DenseView(convolution.out.buffer, kF16, shape.out);
+      View other_filter = AsConstant(frame, convolution.filter);
       for (const Tiling& tiling : tilings) {
-        GL_RETURN_IF_ERROR(launch(recorder, convolution, tiling));
-        convolution.output.layout.offset += count;
-        convolution.filter_is_constant = !convolution.filter_is_constant;
+        GL_RETURN_IF_ERROR(launch(frame, convolution, tiling));
+        convolution.out.offset += count;
+        std::swap(convolution.filter, other_filter);
       }
       return absl::OkStatus();
     };
@@ -227,10 +227,9 @@ TEST_F(ConvolutionTest, WarpgroupsGatherEveryFormOfWindow) {
       SCOPED_TRACE(i);
       // Not in the run with misaligned tensors.
       bool ever_suited = false;
-      const auto launch = [&](Recorder& recorder,
-                              const kernels::Convolution& convolution) {
-        ever_suited |= SuitsWarpgroups(recorder, convolution);
-        return AsChosen(recorder, convolution);
+      const auto launch = [&](Frame& frame, const Convolution& convolution) {
+        ever_suited |= SuitsWarpgroups(frame, convolution);
+        return AsChosen(frame, convolution);
       };
       KernelCase kernel_case = CaseOf(shapes[i], type, nullptr, false, launch);
       kernel_case.bound = false;
@@ -246,12 +245,11 @@ TEST_F(ConvolutionTest, EveryTilingGivesTheSameImage) {
 }
 
 TEST_F(ConvolutionTest, EveryWarpgroupTilingGivesTheSameImage) {
-  const auto launch = [](Recorder& recorder,
-                         const kernels::Convolution& convolution,
+  const auto launch = [](Frame& frame, const Convolution& convolution,
                          const kernels::WarpgroupTiling& tiling) {
-    return SuitsWarpgroups(recorder, convolution)
-               ? LaunchOnWarpgroups(recorder, convolution, tiling)
-               : AsChosen(recorder, convolution);
+    return SuitsWarpgroups(frame, convolution)
+               ? LaunchOnWarpgroups(frame, convolution, tiling)
+               : AsChosen(frame, convolution);
   };
   ExpectTheSameImageFromEach(128, 40, kernels::CandidateWarpgroupTilings,
                              +launch);
@@ -332,9 +330,8 @@ KernelCase PoolCase(Pooling pooling, const Window& window, const Operand& input,
                     const Dims& dims) {
   return {{input},
           {DenseLayout(input.layout.type, dims)},
-          [=](Recorder& recorder, const Inputs& in, const Outputs& out) {
-            return kernels::Launch(
-                recorder, kernels::Pool{pooling, window, in[0], out[0]});
+          [=](Frame& frame, const Inputs& in, const Outputs& out) {
+            return kernels::Launch(frame, Pool{pooling, window, in[0], out[0]});
           },
           [=](const std::vector<Values>& in) {
             return Result(model::PoolImage(
@@ -398,11 +395,11 @@ TEST_F(ResampleTest, WeighsItsSourcesAndFillsWhereOneIsOutside) {
     ExpectMatchesReference(
         {inputs,
          {DenseLayout(type, first_axes(to))},
-         [](Recorder& recorder, const Inputs& in, const Outputs& out) {
-           kernels::Resample resample = {in[0], {}, 0.5F, out[0]};
+         [](Frame& frame, const Inputs& in, const Outputs& out) {
+           Resample resample = {in[0], {}, 0.5F, out[0]};
            for (size_t i = 1; i < in.size(); i += 2)
              resample.axes.push_back({in[i], in[i + 1]});
-           return kernels::Launch(recorder, resample);
+           return kernels::Launch(frame, resample);
          },
          [&](const std::vector<Values>& in) {
            std::vector<Array> tables;

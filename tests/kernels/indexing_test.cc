@@ -23,9 +23,9 @@ KernelCase ScanCase(const Operand& input, bool multiplies, bool exclusive) {
   const Dims& dims = input.layout.dims;
   return {{input},
           {DenseLayout(input.layout.type, dims)},
-          [=](Recorder& recorder, const Inputs& in, const Outputs& out) {
-            return kernels::Launch(
-                recorder, kernels::Scan{in[0], out[0], multiplies, exclusive});
+          [=](Frame& frame, const Inputs& in, const Outputs& out) {
+            return kernels::Launch(frame,
+                                   Scan{in[0], multiplies, exclusive, out[0]});
           },
           [=](const Results& in) {
             Values result;
@@ -65,9 +65,8 @@ KernelCase TopKCase(const Operand& input, int64_t k, bool largest) {
   const int64_t length = std::exchange(dims.back(), k);
   return {{input},
           {DenseLayout(kI64, dims)},
-          [=](Recorder& recorder, const Inputs& in, const Outputs& out) {
-            return kernels::Launch(recorder,
-                                   kernels::TopK{in[0], out[0], largest});
+          [=](Frame& frame, const Inputs& in, const Outputs& out) {
+            return kernels::Launch(frame, TopK{in[0], largest, out[0]});
           },
           [=](const Results& in) {
             const auto less = [](Number a, Number b) {
@@ -136,10 +135,10 @@ int64_t Target(const Values& indices, size_t i) {
 KernelCase GatherCase(DataType type, const Operand& indices, int32_t* error) {
   return {{{DenseLayout(type, {kEntries, kWidth})}, indices},
           {DenseLayout(type, indices.layout.dims)},
-          [=](Recorder& recorder, const Inputs& in, const Outputs& out) {
-            return kernels::Launch(
-                recorder,
-                kernels::GatherElements{in[0], in[1], 0, out[0], error});
+          [=](Frame& frame, const Inputs& in, const Outputs& out) {
+            frame.index_error = [=] { return error; };
+            return kernels::Launch(frame,
+                                   GatherElements{in[0], in[1], 0, out[0]});
           },
           [](const Results& in) {
             Values result(in[1].size());
@@ -158,10 +157,10 @@ KernelCase ScatterCase(DataType type, const Operand& indices,
   return {
       {{data, small}, indices, {DenseLayout(type, indices.layout.dims), small}},
       {data},
-      [=](Recorder& recorder, const Inputs& in, const Outputs& out) {
+      [=](Frame& frame, const Inputs& in, const Outputs& out) {
+        frame.index_error = [=] { return error; };
         return kernels::Launch(
-            recorder,
-            kernels::Scatter{in[0], in[1], in[2], 0, reduction, out[0], error});
+            frame, Scatter{in[0], in[1], in[2], 0, reduction, out[0]});
       },
       [=](const Results& in) {
         Values result = in[0];

@@ -74,13 +74,15 @@ std::string Describe(const KernelCase& kernel_case) {
 absl::Status BoundBody(Recorder& recorder, const KernelCase* kernel_case,
                        const std::vector<In<std::byte>>& reads,
                        const std::vector<Out<std::byte>>& writes) {
+  Frame frame(recorder, {.allow_tf32 = false});
   Inputs inputs;
   Outputs outputs;
   for (size_t i = 0; i < reads.size(); ++i)
-    inputs.push_back({reads[i], kernel_case->inputs[i].layout});
+    inputs.push_back(
+        kernel_case->inputs[i].layout.In(frame.AddInput(reads[i])));
   for (size_t i = 0; i < writes.size(); ++i)
-    outputs.push_back({writes[i], kernel_case->outputs[i]});
-  return kernel_case->launch(recorder, inputs, outputs);
+    outputs.push_back(kernel_case->outputs[i].In(frame.AddOutput(writes[i])));
+  return kernel_case->launch(frame, inputs, outputs);
 }
 
 // The tensors are the case's inputs and then its outputs.
@@ -199,6 +201,11 @@ absl::Status KernelTest::StatusOfLaunch(const KernelCase& kernel_case) {
   EXPECT_OK(session_.Synchronize());
   session_.Evict(0).IgnoreError();
   return status;
+}
+
+View AsConstant(Frame& frame, View view) {
+  view.buffer = frame.AddConstant(frame.Read(view));
+  return view;
 }
 
 ErrorFlag::ErrorFlag() {

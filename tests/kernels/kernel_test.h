@@ -14,17 +14,15 @@
 #include "absl/status/status.h"
 #include "graphlease/graphlease.h"
 #include "gtest/gtest.h"
-#include "src/kernels/launch/tensor.h"
+#include "src/kernels/launch/frame.h"
 #include "tests/kernels/guarded_tensor.h"
 #include "tests/support/status_matchers.h"
 
 namespace graphlease::test {
 
-using kernels::DenseLayout;
-using kernels::ElementCount;
-using kernels::Layout;
-using Inputs = std::vector<kernels::Input>;
-using Outputs = std::vector<kernels::Output>;
+using kernels::Frame;
+using Inputs = std::vector<View>;
+using Outputs = std::vector<View>;
 
 inline constexpr DataType kF16 = DataType::kFloat16;
 inline constexpr DataType kBF16 = DataType::kBFloat16;
@@ -68,7 +66,7 @@ struct Operand {
 struct KernelCase {
   std::vector<Operand> inputs;
   std::vector<Layout> outputs;
-  std::function<absl::Status(Recorder&, const Inputs&, const Outputs&)> launch;
+  std::function<absl::Status(Frame&, const Inputs&, const Outputs&)> launch;
   std::function<std::vector<Values>(const std::vector<Values>& inputs)>
       reference;
   // The error allowed, over |expected| + the root mean square of all expected
@@ -100,6 +98,9 @@ class KernelTest : public testing::Test {
 
   std::mt19937_64 random_;
 };
+
+// The same elements, which no queued work may write.
+View AsConstant(Frame& frame, View view);
 
 // A flag in mapped host memory, for launchers' `index_error`.
 class ErrorFlag {

@@ -16,21 +16,19 @@
 namespace graphlease::test {
 namespace {
 
-using kernels::MatMul;
 using kernels::MatMulTiling;
 using MatMulTest = KernelTest;
 
-using Path = std::function<absl::Status(Recorder&, const MatMul&)>;
+using Path = std::function<absl::Status(Frame&, const MatMul&)>;
 
-absl::Status ByTheRule(Recorder& recorder, const MatMul& matmul) {
-  return kernels::Launch(recorder, matmul);
+absl::Status ByTheRule(Frame& frame, const MatMul& matmul) {
+  return kernels::Launch(frame, matmul);
 }
 
-absl::Status OnCublas(Recorder& recorder, const MatMul& matmul) {
+absl::Status OnCublas(Frame& frame, const MatMul& matmul) {
   const absl::Status status =
-      LaunchOnCublas(recorder, matmul, *ProductOf(matmul));
-  return absl::IsUnimplemented(status) ? LaunchGeneral(recorder, matmul)
-                                       : status;
+      LaunchOnCublas(frame, matmul, *ProductOf(frame, matmul));
+  return absl::IsUnimplemented(status) ? LaunchGeneral(frame, matmul) : status;
 }
 
 struct Mode {
@@ -103,18 +101,17 @@ KernelCase CaseOf(const Form& form) {
   KernelCase product = {{{form.a}, {form.b}}, {form.output}};
   if (form.bias.has_value()) product.inputs.push_back({*form.bias});
   if (form.residual.has_value()) product.inputs.push_back({*form.residual});
-  product.launch = [=](Recorder& recorder, const Inputs& in,
-                       const Outputs& out) {
+  product.launch = [=](Frame& frame, const Inputs& in, const Outputs& out) {
     MatMul matmul = {.a = in[0],
                      .b = in[1],
-                     .output = out[0],
                      .alpha = alpha,
                      .activation = form.activation,
-                     .allow_tf32 = form.allow_tf32,
+                     .out = out[0],
                      .may_approximate_gelu = form.may_approximate_gelu};
+    frame.options().allow_tf32 = form.allow_tf32;
     if (form.bias.has_value()) matmul.bias = in[2];
     if (form.residual.has_value()) matmul.residual = in.back();
-    return form.path(recorder, matmul);
+    return form.path(frame, matmul);
   };
   product.reference = [=](const std::vector<Values>& in) {
     Values out = Multiply(shape, in[0], in[1], alpha,
@@ -200,12 +197,14 @@ KernelCase CaseOfEach(Form form, const std::vector<Tiling>& tilings,
                       LaunchTiling launch) {
   const Layout one = form.output;
   const int64_t count = ElementCount(one.dims);
-  form.path = [=](Recorder& recorder, MatMul matmul) -> absl::Status {
-    matmul.output.layout = one;
+  form.path = [=](Frame& frame, MatMul matmul) -> absl::Status {
+    matmul.out = one.In(matmul.out.buffer);
+    View other_b = AsConstant(frame, matmul.b);
     for (const Tiling& tiling : tilings) {
-      GL_RETURN_IF_ERROR(launch(recorder, matmul, *ProductOf(matmul), tiling));
-      matmul.output.layout.offset += count;
-      matmul.b_is_constant = !matmul.b_is_constant;
+      GL_RETURN_IF_ERROR(
+          launch(frame, matmul, *ProductOf(frame, matmul), tiling));
+      matmul.out.offset += count;
+      std::swap(matmul.b, other_b);
     }
     return absl::OkStatus();
   };
@@ -251,11 +250,11 @@ TEST_P(MatMulTilingTest, EveryTilingGivesTheProduct) {
                                       {1, 67, 9, 1100},
                                       {1, 3, 130, 5},
                                       {1, 33, 66, 40}};
-  const auto launch = [](Recorder& recorder, const MatMul& matmul,
+  const auto launch = [](Frame& frame, const MatMul& matmul,
                          const Product& product, const MatMulTiling& tiling) {
-    return SuitsTiles(recorder, matmul, product)
-               ? LaunchTiled(recorder, matmul, product, tiling)
-               : LaunchGeneral(recorder, matmul);
+    return SuitsTiles(frame, matmul, product)
+               ? LaunchTiled(frame, matmul, product, tiling)
+               : LaunchGeneral(frame, matmul);
   };
   for (const ProductShape& shape : kRagged) {
     for (const bool b_transposed : {false, true}) {
@@ -278,12 +277,12 @@ TEST_P(MatMulTilingTest, EveryWarpgroupTilingGivesTheProduct) {
       {{1, 71, 24, 1500}, Activation::kGelu},
       {{1, 5, 264, 2400}, Activation::kRelu},
       {{1, 1, 8, 3}, Activation::kNone}};
-  const auto launch = [](Recorder& recorder, const MatMul& matmul,
+  const auto launch = [](Frame& frame, const MatMul& matmul,
                          const Product& product,
                          const kernels::WarpgroupTiling& tiling) {
-    return SuitsWarpgroups(recorder, matmul, product)
-               ? LaunchOnWarpgroups(recorder, matmul, product, tiling)
-               : LaunchGeneral(recorder, matmul);
+    return SuitsWarpgroups(frame, matmul, product)
+               ? LaunchOnWarpgroups(frame, matmul, product, tiling)
+               : LaunchGeneral(frame, matmul);
   };
   for (const auto& [shape, activation] : kRagged) {
     for (const bool b_transposed : {false, true}) {
@@ -354,21 +353,17 @@ TEST_F(MatMulTest, WaitsForEarlierWorkExceptToReadAConstant) {
   const Draw shift = [](std::mt19937_64&, int64_t i) {
     return (i / kSide + 1) % kSide == i % kSide;
   };
-  const auto launch = [&](Recorder& recorder, const Inputs& in,
+  const auto launch = [&](Frame& frame, const Inputs& in,
                           const Outputs& out) -> absl::Status {
-    const size_t bytes = in[0].buffer.size();
-    GL_ASSIGN_OR_RETURN(std::byte* const scratch,
-                        recorder.Scratch<std::byte>(bytes));
-    const Out<std::byte> between(scratch, bytes);
-    kernels::Input from = in[0];
+    GL_ASSIGN_OR_RETURN(const View between, frame.Scratch(kF16, square.dims));
+    const View constant = AsConstant(frame, in[1]);
+    View from = in[0];
     for (int round = 0; round < kRounds; ++round) {
-      GL_RETURN_IF_ERROR(ByTheRule(recorder, {.a = from,
-                                              .b = in[1],
-                                              .output = {between, square},
-                                              .b_is_constant = true}));
       GL_RETURN_IF_ERROR(
-          ByTheRule(recorder, {in[1], {between, square}, out[0]}));
-      from = {out[0].buffer, square};
+          ByTheRule(frame, {.a = from, .b = constant, .out = between}));
+      GL_RETURN_IF_ERROR(
+          ByTheRule(frame, {.a = in[1], .b = between, .out = out[0]}));
+      from = out[0];
     }
     return absl::OkStatus();
   };

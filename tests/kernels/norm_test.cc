@@ -70,15 +70,16 @@ KernelCase CaseOf(const Form& form) {
         {DenseLayout(*form.affine, {form.output.dims.back()})});
   }
   if (form.sum.has_value()) norm_case.outputs.push_back(*form.sum);
-  norm_case.launch = [form](Recorder& recorder, const Inputs& in,
-                            const Outputs& out) {
-    kernels::Norm norm = {.subtract_mean = form.subtract_mean,
-                          .epsilon = kEpsilon,
-                          .output = out[0],
-                          .index_error = form.index_error,
-                          .affine_is_constant = form.constant};
+  norm_case.launch = [form](Frame& frame, Inputs in, const Outputs& out) {
+    if (form.constant) {
+      for (View& input : in) input = AsConstant(frame, input);
+    }
+    frame.index_error = [&form] { return form.index_error; };
+    Norm norm = {.subtract_mean = form.subtract_mean,
+                 .epsilon = kEpsilon,
+                 .out = out[0]};
     for (size_t i = 0; i < form.addends.size(); ++i) {
-      norm.addends.push_back({.values = in[i], .is_constant = form.constant});
+      norm.addends.push_back({.values = in[i]});
       if (i < form.indices.size())
         norm.addends[i].indices = in[form.addends.size() + i];
     }
@@ -87,7 +88,7 @@ KernelCase CaseOf(const Form& form) {
       norm.shift = in.back();
     }
     if (form.sum.has_value()) norm.sum = out[1];
-    return kernels::Launch(recorder, norm);
+    return kernels::Launch(frame, norm);
   };
   norm_case.reference = [form](const std::vector<Values>& in) {
     return Reference(form, in);

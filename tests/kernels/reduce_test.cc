@@ -42,9 +42,8 @@ KernelCase CaseOf(Reduction reduction, const Operand& input) {
   const Dims dims(layout.dims.begin(), layout.dims.end() - 1);
   return {{input},
           {DenseLayout(layout.type, dims)},
-          [=](Recorder& recorder, const Inputs& in, const Outputs& out) {
-            return kernels::Launch(recorder,
-                                   kernels::Reduce{reduction, in[0], out[0]});
+          [=](Frame& frame, const Inputs& in, const Outputs& out) {
+            return kernels::Launch(frame, Reduce{reduction, in[0], out[0]});
           },
           [=](const std::vector<Values>& in) {
             const int64_t length = layout.dims.back();

@@ -14,8 +14,8 @@ using SoftmaxTest = KernelTest;
 KernelCase CaseOf(const Operand& input, const Layout& output) {
   return {{input},
           {output},
-          [](Recorder& recorder, const Inputs& in, const Outputs& out) {
-            return kernels::Launch(recorder, kernels::Softmax{in[0], out[0]});
+          [](Frame& frame, const Inputs& in, const Outputs& out) {
+            return kernels::Launch(frame, graphlease::Softmax{in[0], out[0]});
           },
           [width = output.dims.back()](const std::vector<Values>& in) {
             Values result;

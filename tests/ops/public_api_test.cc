@@ -16,14 +16,16 @@ constexpr int kK = 40;
 // Stages every operand for `call`, which takes the inputs and the one output.
 template <typename T, typename Call>
 auto Staged(Call call) {
-  return [call](Recorder& recorder, const Inputs& in,
+  return [call](Frame& frame, const Inputs& in,
                 const Outputs& out) -> absl::Status {
+    Recorder& recorder = frame.recorder();
     std::vector<const T*> inputs;
-    for (const kernels::Input& input : in) {
+    for (const View& input : in) {
       GL_ASSIGN_OR_RETURN(inputs.emplace_back(),
-                          recorder.Stage(input.buffer.As<T>()));
+                          recorder.Stage(frame.Read(input).As<T>()));
     }
-    GL_ASSIGN_OR_RETURN(T* const output, recorder.Stage(out[0].buffer.As<T>()));
+    GL_ASSIGN_OR_RETURN(T* const output,
+                        recorder.Stage(frame.Write(out[0]).As<T>()));
     return call(recorder, inputs, output);
   };
 }

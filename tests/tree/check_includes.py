@@ -35,6 +35,7 @@ _LEVELS = (
     "src/kernels/reduction",
     "src/kernels/attention src/kernels/norm src/kernels/matmul src/kernels/indexing",
     "src/kernels/image",
+    "src/kernels",
     "src/executor",
     "plugin",
 )

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "src/executor/plan_kernels.h"
 #include "src/executor/plan_key.h"
 #include "src/model/ir/plan.h"
 
@@ -21,6 +22,7 @@ namespace graphlease::executor {
 // All of a LoadedPlan that can be made without CUDA.
 struct PlanAhead {
   model::Plan plan;
+  std::unique_ptr<PlanKernels> kernels;
   // In the order of `plan.weights`, and null for those yet to be uploaded.
   std::vector<std::shared_ptr<std::byte>> weights;
 };

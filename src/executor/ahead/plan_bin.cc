@@ -27,7 +27,8 @@ void PlanBin::Put(LoadedPlan& loaded) noexcept {
   // In a forked child, the lock may be held for good.
   const std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock.owns_lock() || size_ == kCapacity) return;
-  plans_[size_++] = {std::move(loaded.plan), std::move(loaded.weights)};
+  plans_[size_++] = {std::move(loaded.plan), std::move(loaded.kernels),
+                     std::move(loaded.weights)};
 }
 
 }  // namespace graphlease::executor

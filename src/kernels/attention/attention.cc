@@ -9,7 +9,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
-#include "src/core/recorder/library_support.h"
 #include "src/kernels/attention/attention_kernel.h"
 #include "src/kernels/launch/checks.h"
 #include "src/kernels/launch/launch_shapes.h"
@@ -25,22 +24,22 @@ constexpr int kThreads = kAttentionWarps * kWarpSize;
 constexpr int64_t kMaxExtent = int64_t{1} << 30;
 constexpr int kMinPaddedSize = 32;
 
-absl::Status Check(Recorder& recorder, const Attention& attention) {
+absl::Status Check(const Target& target, const Attention& attention) {
   constexpr Expected::Kind kFloat = Expected::Kind::kFloat;
-  const Checker checker(recorder, "Attention");
-  const DataType type = attention.query.layout.type;
+  const Checker checker(target, "Attention");
+  const DataType type = attention.q.type;
   GL_RETURN_IF_ERROR(
-      checker.Check("query", attention.query, {.kind = kFloat, .rank = 4}));
+      checker.Check("query", attention.q, {.kind = kFloat, .rank = 4}));
   GL_RETURN_IF_ERROR(
-      checker.Check("value", attention.value, {.type = type, .rank = 4}));
-  const Dims& q = attention.query.layout.dims;
-  const Dims& v = attention.value.layout.dims;
+      checker.Check("value", attention.v, {.type = type, .rank = 4}));
+  const Dims& q = attention.q.dims;
+  const Dims& v = attention.v.dims;
   GL_RETURN_IF_ERROR(
-      checker.Check("key", attention.key,
+      checker.Check("key", attention.k,
                     {.type = type, .dims = Dims{q[0], v[1], v[2], q[3]}}));
-  GL_RETURN_IF_ERROR(
-      checker.Check("output", attention.output,
-                    {.type = type, .dims = Dims{v[0], q[1], q[2], v[3]}}));
+  GL_RETURN_IF_ERROR(checker.CheckOutput(
+      "output", attention.out,
+      {.type = type, .dims = Dims{v[0], q[1], q[2], v[3]}}));
   GL_RETURN_IF_ERROR(
       checker.Check("mask", attention.mask,
                     {.kind = kFloat, .dims = Dims{q[0], q[1], q[2], v[2]}}));
@@ -57,16 +56,16 @@ absl::Status Check(Recorder& recorder, const Attention& attention) {
   return absl::OkStatus();
 }
 
-AttentionParams::Tensor TensorOf(const Layout& layout) {
-  return {ByteOffset(layout), ByteStride(layout, 0), ByteStride(layout, 1),
-          ByteStride(layout, 2), ByteStride(layout, 3)};
+AttentionParams::Tensor TensorOf(const View& view) {
+  return {ByteOffset(view), ByteStride(view, 0), ByteStride(view, 1),
+          ByteStride(view, 2), ByteStride(view, 3)};
 }
 
 AttentionParams ParamsOf(const Attention& attention) {
-  const Dims& q = attention.query.layout.dims;
-  const Dims& v = attention.value.layout.dims;
+  const Dims& q = attention.q.dims;
+  const Dims& v = attention.v.dims;
   AttentionParams params = {
-      .type = attention.query.layout.type,
+      .type = attention.q.type,
       .causal = attention.causal,
       // A sum over no values is zero.
       .zero_masked_rows = attention.zero_masked_rows || v[2] == 0,
@@ -78,34 +77,41 @@ AttentionParams ParamsOf(const Attention& attention) {
       .keys = static_cast<int>(v[2]),
       .head_size = static_cast<int>(q[3]),
       .value_size = static_cast<int>(v[3]),
-      .query = TensorOf(attention.query.layout),
-      .key = TensorOf(attention.key.layout),
-      .value = TensorOf(attention.value.layout),
-      .output = TensorOf(attention.output.layout)};
+      .query = TensorOf(attention.q),
+      .key = TensorOf(attention.k),
+      .value = TensorOf(attention.v),
+      .output = TensorOf(attention.out)};
   if (attention.mask.has_value()) {
     params.has_mask = true;
-    params.mask_type = attention.mask->layout.type;
-    params.mask = TensorOf(attention.mask->layout);
+    params.mask_type = attention.mask->type;
+    params.mask = TensorOf(*attention.mask);
   }
   return params;
 }
 
-bool SuitsTensorCores(Recorder& recorder, const Attention& attention) {
-  const auto suits = [&](const auto& tensor) {
-    const int64_t size = tensor.layout.dims.back();
-    return ElementCount(tensor.layout.dims) > 0 &&
-           size <= kMaxAttentionHeadSize &&
-           size * SizeOf(tensor.layout.type) % kChunkBytes == 0 &&
-           HasAlignedRows(recorder, tensor.buffer, tensor.layout, kChunkBytes);
-  };
+// Null if there is none.
+const char* ObstacleToTensorCores(const Target& target,
+                                  const Attention& attention) {
   // So narrow a head would leave most of a tile empty, and the general kernel
   // does not round the probabilities.
-  if (attention.query.layout.dims.back() < kMinPaddedSize / 2) return false;
+  if (attention.q.dims.back() < kMinPaddedSize / 2)
+    return "flash attention needs a head size of at least 16";
   if (attention.mask.has_value() &&
-      !std::in_range<int32_t>(ByteStride(attention.mask->layout, -1)))
-    return false;
-  return suits(attention.query) && suits(attention.key) &&
-         suits(attention.value) && suits(attention.output);
+      !std::in_range<int32_t>(ByteStride(*attention.mask, -1)))
+    return "flash attention needs a mask whose keys are less than 2 GiB apart";
+  for (const View* view :
+       {&attention.q, &attention.k, &attention.v, &attention.out}) {
+    const int64_t size = view->dims.back();
+    if (view->count() == 0) return "there are no keys";
+    if (size > kMaxAttentionHeadSize)
+      return "flash attention needs a head size of at most 128";
+    if (size * SizeOf(view->type) % kChunkBytes != 0)
+      return "flash attention needs heads that are a multiple of 16 bytes";
+    if (!HasAlignedRows(target, *view, kChunkBytes))
+      return "flash attention needs contiguous heads that are aligned to 16 "
+             "bytes";
+  }
+  return nullptr;
 }
 
 AttentionTiling TilingWith(int splits) {
@@ -159,13 +165,6 @@ int PaddedSize(const AttentionParams& params) {
       std::max({params.head_size, params.value_size, kMinPaddedSize})));
 }
 
-bool SuitsWarpgroups(const AttentionParams& params,
-                     const internal::DeviceTraits& device) {
-  return HasWarpgroups(device) && SizeOf(params.type) == 2 &&
-         (!params.has_mask || params.mask_type == params.type ||
-          params.mask_type == DataType::kFloat32);
-}
-
 // Each of these completes `params` for its kernel.
 
 absl::StatusOr<LaunchShape> ShapeForWarps(const internal::DeviceTraits& device,
@@ -179,8 +178,8 @@ absl::StatusOr<LaunchShape> ShapeForWarps(const internal::DeviceTraits& device,
   return shape;
 }
 
-absl::StatusOr<LaunchShape> ShapeForWarpgroups(Recorder& recorder,
-                                               const std::optional<Input>& mask,
+absl::StatusOr<LaunchShape> ShapeForWarpgroups(const Target& target,
+                                               const std::optional<View>& mask,
                                                AttentionParams& params) {
   constexpr int kQueries = WarpgroupAttentionTiling::kQueries;
   constexpr int kKeys = WarpgroupAttentionTiling::kKeys;
@@ -196,42 +195,74 @@ absl::StatusOr<LaunchShape> ShapeForWarpgroups(Recorder& recorder,
   // The padding starts each of a warp's rows in other banks.
   const int pitch = (kKeys + 8) * SizeOf(params.mask_type);
   const bool has_rows = params.queries > 1 && params.mask.row_stride != 0;
-  params.warpgroup = {.mask_pitch = has_rows ? pitch : 0,
-                      .mask_has_chunks = HasAlignedRows(
-                          recorder, mask->buffer, mask->layout, kChunkBytes)};
+  params.warpgroup = {
+      .mask_pitch = has_rows ? pitch : 0,
+      .mask_has_chunks = HasAlignedRows(target, *mask, kChunkBytes)};
   shape.shared_bytes += (has_rows ? kQueries : 1) * pitch;
   return shape;
 }
 
+Offer OfferOf(const Attention& attention, AttentionKernel kernel,
+              const absl::StatusOr<LaunchShape>& shape,
+              const AttentionParams& params) {
+  return {[=, &attention](Frame& frame) -> absl::Status {
+    GL_RETURN_IF_ERROR(shape.status());
+    return frame.recorder().Launch(
+        "attention", kernel, *shape, frame.Read(attention.q),
+        frame.Read(attention.k), frame.Read(attention.v),
+        frame.Read(attention.mask), frame.Write(attention.out), params);
+  }};
+}
+
+Offer OfferWarpgroups(const Target& target, const Attention& attention) {
+  if (const char* obstacle = ObstacleToTensorCores(target, attention))
+    return Decline(obstacle);
+  AttentionParams params = ParamsOf(attention);
+  if (!HasWarpgroups(target.device()) || SizeOf(params.type) != 2)
+    return Decline("WGMMA needs compute capability 9.0 and a 16-bit type");
+  if (params.has_mask && params.mask_type != params.type &&
+      params.mask_type != DataType::kFloat32)
+    return Decline("the mask has another 16-bit type than the queries");
+  const absl::StatusOr<LaunchShape> shape =
+      ShapeForWarpgroups(target, attention.mask, params);
+  return OfferOf(attention,
+                 WarpgroupAttentionKernel(params.type, PaddedSize(params)),
+                 shape, params);
+}
+
+Offer OfferWarps(const Target& target, const Attention& attention) {
+  if (const char* obstacle = ObstacleToTensorCores(target, attention))
+    return Decline(obstacle);
+  AttentionParams params = ParamsOf(attention);
+  const absl::StatusOr<LaunchShape> shape =
+      ShapeForWarps(target.device(), params);
+  return OfferOf(
+      attention,
+      TensorCoreAttentionKernel(params.type, target.options().allow_tf32,
+                                PaddedSize(params)),
+      shape, params);
+}
+
+Offer OfferGeneral(const Target& /*target*/, const Attention& attention) {
+  const AttentionParams params = ParamsOf(attention);
+  absl::StatusOr<LaunchShape> shape = FlatShape(
+      int64_t{params.batch} * params.heads * params.queries * kWarpSize);
+  if (shape.ok())
+    shape->grid.y =
+        DivideRoundingUp(params.value_size, kGeneralAttentionColumns);
+  return OfferOf(attention, GeneralAttentionKernel(), shape, params);
+}
+
 }  // namespace
 
-absl::Status Launch(Recorder& recorder, const Attention& attention) {
-  GL_RETURN_IF_ERROR(Check(recorder, attention));
-  if (ElementCount(attention.output.layout.dims) == 0) return absl::OkStatus();
-
-  const internal::DeviceTraits& device = internal::DeviceOf(recorder);
-  AttentionParams params = ParamsOf(attention);
-  AttentionKernel kernel = GeneralAttentionKernel();
-  LaunchShape shape;
-  if (!SuitsTensorCores(recorder, attention)) {
-    GL_ASSIGN_OR_RETURN(shape, FlatShape(int64_t{params.batch} * params.heads *
-                                         params.queries * kWarpSize));
-    shape.grid.y =
-        DivideRoundingUp(params.value_size, kGeneralAttentionColumns);
-  } else if (SuitsWarpgroups(params, device)) {
-    kernel = WarpgroupAttentionKernel(params.type, PaddedSize(params));
-    GL_ASSIGN_OR_RETURN(shape,
-                        ShapeForWarpgroups(recorder, attention.mask, params));
-  } else {
-    kernel = TensorCoreAttentionKernel(params.type, attention.allow_tf32,
-                                       PaddedSize(params));
-    GL_ASSIGN_OR_RETURN(shape, ShapeForWarps(device, params));
-  }
-  return recorder.Launch(
-      "attention", kernel, shape, attention.query.buffer, attention.key.buffer,
-      attention.value.buffer,
-      params.has_mask ? attention.mask->buffer : In<std::byte>(),
-      attention.output.buffer, params);
+absl::StatusOr<Choice> Choose(const Target& target,
+                              const Attention& attention) {
+  static constexpr Candidate<Attention> kCandidates[] = {
+      {"flash attention with WGMMA", OfferWarpgroups},
+      {"flash attention with mma.sync", OfferWarps},
+      {"general attention", OfferGeneral, Tier::kGeneral}};
+  GL_RETURN_IF_ERROR(Check(target, attention));
+  return FirstThatApplies(kCandidates, target, attention);
 }
 
 }  // namespace graphlease::kernels

@@ -9,6 +9,7 @@
 #include "src/base/status_macros.h"
 #include "src/core/cuda/process_phase.h"
 #include "src/kernels/cudnn/library.h"
+#include "src/tensor/view.h"
 
 namespace graphlease::kernels::cudnn {
 namespace {
@@ -120,7 +121,7 @@ const Descriptor& Plan::AddTensor(const Problem& problem, int64_t id,
            is_virtual ? ElementType::kFloat : ElementTypeOf(problem.type))
       .Set(Attribute::kTensorDims, ChannelsSecond(dims))
       .Set(Attribute::kTensorStrides,
-           ChannelsSecond(DenseLayout(problem.type, dims).strides))
+           ChannelsSecond(DenseView(0, problem.type, dims).strides))
       .Set(Attribute::kTensorAlignment, Type::kInt64, kAlignment)
       .Set(Attribute::kTensorIsVirtual, Type::kBoolean, is_virtual)
       .Finalize();

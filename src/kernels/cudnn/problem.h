@@ -6,8 +6,8 @@
 #include <array>
 #include <cstdint>
 
-#include "src/kernels/launch/tensor.h"
 #include "src/tensor/data_type.h"
+#include "src/tensor/dims.h"
 
 namespace graphlease::kernels::cudnn {
 

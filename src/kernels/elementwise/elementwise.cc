@@ -21,21 +21,28 @@ bool FitsFloat(DataType type) {
 }
 
 bool UsesOnlyFloats(const Elementwise& elementwise) {
-  return FitsFloat(elementwise.output.layout.type) &&
+  return FitsFloat(elementwise.out.type) &&
          std::ranges::all_of(
              elementwise.inputs,
-             [](const Input& input) { return FitsFloat(input.layout.type); }) &&
+             [](const View& input) { return FitsFloat(input.type); }) &&
          std::ranges::all_of(elementwise.expression, FitsFloat,
                              &Instruction::type);
 }
 
-absl::Status Interpret(Recorder& recorder, const Elementwise& elementwise,
-                       const Program& program) {
-  const Output& output = elementwise.output;
-  Traversal rows(output.layout.dims);
+absl::StatusOr<Program> ProgramOf(const Elementwise& elementwise) {
+  absl::InlinedVector<DataType, kMaxExpressionInputs> input_types;
+  for (const View& input : elementwise.inputs)
+    input_types.push_back(input.type);
+  return Compile(elementwise.expression, input_types);
+}
+
+absl::Status Interpret(Frame& frame, const Elementwise& elementwise) {
+  GL_ASSIGN_OR_RETURN(const Program program, ProgramOf(elementwise));
+  const View& output = elementwise.out;
+  Traversal rows(output.dims);
   for (int i = 0; i < program.input_count; ++i)
-    rows.Set(i, elementwise.inputs[i].layout);
-  rows.Set(ExpressionParams::kOutput, output.layout);
+    rows.Set(i, elementwise.inputs[i]);
+  rows.Set(ExpressionParams::kOutput, output);
   rows.Merge();
   const Traversal::Axis row = rows.PopInnermost();
 
@@ -49,21 +56,21 @@ absl::Status Interpret(Recorder& recorder, const Elementwise& elementwise,
   params.threads = rows.count() * params.threads_per_row;
   rows.Fill(params.rows);
 
-  const auto describe = [&](int operand, const In<std::byte>& buffer,
-                            DataType type) {
+  const auto describe = [&](int operand, const View& view) {
+    const DataType type = view.type;
     const int quad_bytes = 4 * SizeOf(type);
     const bool quads = floats && IsFloat(type) &&
                        row.strides[operand] == SizeOf(type) &&
                        rows.IsAligned(operand, quad_bytes) &&
-                       recorder.IsAligned(buffer, quad_bytes);
+                       frame.IsAligned(view, quad_bytes);
     params.operands[operand] = {type, quads, row.strides[operand]};
   };
   std::array<In<std::byte>, kMaxExpressionInputs> inputs;
   for (int i = 0; i < program.input_count; ++i) {
-    inputs[i] = elementwise.inputs[i].buffer;
-    describe(i, inputs[i], elementwise.inputs[i].layout.type);
+    inputs[i] = frame.Read(elementwise.inputs[i]);
+    describe(i, elementwise.inputs[i]);
   }
-  describe(ExpressionParams::kOutput, output.buffer, output.layout.type);
+  describe(ExpressionParams::kOutput, output);
 
   GL_ASSIGN_OR_RETURN(LaunchShape shape, FlatShape(params.threads));
   params.block_threads = shape.block.x;
@@ -72,38 +79,57 @@ absl::Status Interpret(Recorder& recorder, const Elementwise& elementwise,
   if (shape.grid.x <= kMaxRehearsingBlocks) shape.block.x += kWarpSize;
   shape.shared_bytes = size_t{shape.block.x} * kernel.slot_bytes *
                        (program.input_count + program.step_count);
-  return recorder.Launch("elementwise", kernel.function, shape, inputs[0],
-                         inputs[1], inputs[2], inputs[3], inputs[4], inputs[5],
-                         output.buffer, params);
+  return frame.recorder().Launch(
+      "elementwise", kernel.function, shape, inputs[0], inputs[1], inputs[2],
+      inputs[3], inputs[4], inputs[5], frame.Write(output), params);
+}
+
+Offer OfferCopy(const Target& /*target*/, const Elementwise& elementwise) {
+  if (!IsCopy(elementwise)) return Decline("it computes");
+  const Instruction& load = elementwise.expression[0];
+  const View& from = elementwise.inputs[load.operands[0]];
+  // A program holds all kernel floats alike, so such a load rounds nothing.
+  const bool loads_exactly =
+      from.type == load.type ||
+      (IsKernelFloat(from.type) && IsKernelFloat(load.type));
+  if (!loads_exactly || from.type != elementwise.out.type)
+    return Decline("it converts the type");
+  return {[&from, &to = elementwise.out](Frame& frame) {
+    return LaunchMove(frame, "copy", from, nullptr, to, {});
+  }};
+}
+
+absl::Status Check(const Target& target, const Elementwise& elementwise) {
+  const Checker checker(target, "Elementwise");
+  GL_RETURN_IF_ERROR(checker.CheckOutput("output", elementwise.out));
+  for (const View& input : elementwise.inputs) {
+    GL_RETURN_IF_ERROR(
+        checker.Check("input", input, {.dims = elementwise.out.dims}));
+  }
+  return ProgramOf(elementwise).status();
 }
 
 }  // namespace
 
-absl::Status Launch(Recorder& recorder, const Elementwise& elementwise) {
-  const Checker checker(recorder, "Elementwise");
-  const Output& output = elementwise.output;
-  GL_RETURN_IF_ERROR(checker.Check("output", output));
-  absl::InlinedVector<DataType, kMaxExpressionInputs> input_types;
-  for (const Input& input : elementwise.inputs) {
-    GL_RETURN_IF_ERROR(
-        checker.Check("input", input, {.dims = output.layout.dims}));
-    input_types.push_back(input.layout.type);
-  }
-  GL_ASSIGN_OR_RETURN(const Program program,
-                      Compile(elementwise.expression, input_types));
-  if (ElementCount(output.layout.dims) == 0) return absl::OkStatus();
-
-  const bool is_copy = program.step_count == 0 &&
-                       input_types[program.result_slot] == output.layout.type;
-  if (is_copy)
-    return LaunchMove(recorder, "copy", elementwise.inputs[program.result_slot],
-                      nullptr, output, {});
-  return Interpret(recorder, elementwise, program);
+absl::StatusOr<Choice> Choose(const Target& target,
+                              const Elementwise& elementwise) {
+  static constexpr Candidate<Elementwise> kCandidates[] = {
+      {"strided copy", OfferCopy}, {"fused elementwise", Always<Interpret>}};
+  GL_RETURN_IF_ERROR(Check(target, elementwise));
+  return FirstThatApplies(kCandidates, target, elementwise);
 }
 
-absl::Status Copy(Recorder& recorder, const Input& from, const Output& to) {
-  return Launch(recorder,
-                Elementwise{{from}, {{Opcode::kInput, from.layout.type}}, to});
+absl::Status Copy(Frame& frame, const View& from, const View& to) {
+  return Launch(frame, MakeCopy(from, to));
+}
+
+absl::Status CopyBytes(Recorder& recorder, const In<std::byte>& from,
+                       const Out<std::byte>& to) {
+  Frame frame(recorder);
+  const Dims dims = {static_cast<int64_t>(from.size())};
+  const View source = DenseView(frame.AddInput(from), DataType::kUInt8, dims);
+  return Copy(frame, source,
+              DenseView(frame.AddOutput(to), DataType::kUInt8, dims));
 }
 
 }  // namespace graphlease::kernels

@@ -3,27 +3,25 @@
 #ifndef GRAPHLEASE_SRC_KERNELS_ELEMENTWISE_ELEMENTWISE_H_
 #define GRAPHLEASE_SRC_KERNELS_ELEMENTWISE_ELEMENTWISE_H_
 
-#include <vector>
+#include <cstddef>
 
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "graphlease/recorder.h"
-#include "src/kernels/launch/tensor.h"
-#include "src/tensor/expression.h"
+#include "src/kernels/launch/candidate.h"
+#include "src/tensor/steps/elementwise.h"
 
 namespace graphlease::kernels {
 
-struct Elementwise {
-  // Each has the output's dims; broadcast with zero strides.
-  std::vector<Input> inputs;
-  // Its result is converted to the output's type.
-  Expression expression;
-  Output output;
-};
-
-absl::Status Launch(Recorder& recorder, const Elementwise& elementwise);
+absl::StatusOr<Choice> Choose(const Target& target,
+                              const Elementwise& elementwise);
 
 // Copies between views of equal dims, converting the type if it differs.
-absl::Status Copy(Recorder& recorder, const Input& from, const Output& to);
+absl::Status Copy(Frame& frame, const View& from, const View& to);
+
+// Copies all of a buffer into another that is no smaller.
+absl::Status CopyBytes(Recorder& recorder, const In<std::byte>& from,
+                       const Out<std::byte>& to);
 
 }  // namespace graphlease::kernels
 

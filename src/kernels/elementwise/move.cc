@@ -6,18 +6,18 @@
 
 namespace graphlease::kernels {
 
-absl::Status LaunchMove(Recorder& recorder, std::string_view name,
-                        const Input& from, const Input* indices,
-                        const Output& to, MoveParams params) {
-  if (ElementCount(to.layout.dims) == 0) return absl::OkStatus();
-  Traversal traversal(to.layout.dims);
-  traversal.Set(MoveParams::kFrom, from.layout);
-  if (indices != nullptr) traversal.Set(MoveParams::kIndices, indices->layout);
-  traversal.Set(MoveParams::kTo, to.layout);
+absl::Status LaunchMove(Frame& frame, std::string_view name, const View& from,
+                        const View* indices, const View& to,
+                        MoveParams params) {
+  if (ElementCount(to.dims) == 0) return absl::OkStatus();
+  Traversal traversal(to.dims);
+  traversal.Set(MoveParams::kFrom, from);
+  if (indices != nullptr) traversal.Set(MoveParams::kIndices, *indices);
+  traversal.Set(MoveParams::kTo, to);
   traversal.Merge();
 
   // Adjacent elements move as the widest words that alignment allows.
-  int word = SizeOf(to.layout.type);
+  int word = SizeOf(to.type);
   Traversal::Axis row = traversal.PopInnermost();
   if (row.strides[MoveParams::kFrom] == word &&
       row.strides[MoveParams::kTo] == word &&
@@ -26,8 +26,7 @@ absl::Status LaunchMove(Recorder& recorder, std::string_view name,
       return params.entry_stride % bytes == 0 &&
              traversal.IsAligned(MoveParams::kFrom, bytes) &&
              traversal.IsAligned(MoveParams::kTo, bytes) &&
-             recorder.IsAligned(from.buffer, bytes) &&
-             recorder.IsAligned(to.buffer, bytes);
+             frame.IsAligned(from, bytes) && frame.IsAligned(to, bytes);
     };
     while (word < 16 && row.extent % 2 == 0 && allows(2 * word)) {
       word *= 2;
@@ -40,9 +39,10 @@ absl::Status LaunchMove(Recorder& recorder, std::string_view name,
   params.words = traversal.count();
 
   GL_ASSIGN_OR_RETURN(const LaunchShape shape, FlatShape(params.words));
-  return recorder.Launch(name, MoveKernelFor(word), shape, from.buffer,
-                         indices != nullptr ? indices->buffer : In<std::byte>(),
-                         to.buffer, params);
+  return frame.recorder().Launch(
+      name, MoveKernelFor(word), shape, frame.Read(from),
+      indices != nullptr ? frame.Read(*indices) : In<std::byte>(),
+      frame.Write(to), params);
 }
 
 }  // namespace graphlease::kernels

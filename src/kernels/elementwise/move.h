@@ -6,17 +6,15 @@
 #include <string_view>
 
 #include "absl/status/status.h"
-#include "graphlease/recorder.h"
 #include "src/kernels/elementwise/move_kernel.h"
-#include "src/kernels/launch/tensor.h"
+#include "src/kernels/launch/frame.h"
 
 namespace graphlease::kernels {
 
 // `from` and `indices` are laid out over the dims of `to`, and all three have
 // been checked. `params` describes the indexed axis, if there is one.
-absl::Status LaunchMove(Recorder& recorder, std::string_view name,
-                        const Input& from, const Input* indices,
-                        const Output& to, MoveParams params);
+absl::Status LaunchMove(Frame& frame, std::string_view name, const View& from,
+                        const View* indices, const View& to, MoveParams params);
 
 }  // namespace graphlease::kernels
 

@@ -4,7 +4,6 @@
 #include <optional>
 #include <utility>
 
-#include "graphlease/internal/binding.h"
 #include "src/base/status_macros.h"
 #include "src/kernels/cudnn/library.h"
 #include "src/kernels/cudnn/plan_store.h"
@@ -17,6 +16,8 @@
 namespace graphlease::kernels {
 namespace {
 
+constexpr const char* kTurnedOff = "cuDNN is turned off";
+
 // Given some of these in three dimensions, cuDNN 9.14 divides by zero on the
 // host, hangs, or launches a kernel that kills the context.
 bool IsUnsafeOnCudnn(const ConvolutionForm& form) {
@@ -26,29 +27,20 @@ bool IsUnsafeOnCudnn(const ConvolutionForm& form) {
          std::ranges::any_of(form.window, above_one, &WindowAxis::dilation);
 }
 
-bool SuitsCudnn(const Convolution& convolution) {
-  const Layout& input = convolution.input.layout;
-  const int64_t groups = convolution.form.groups;
-  // Too little arithmetic for tensor cores, so our kernel's epilogue decides.
-  const bool depthwise = groups > 1 && groups == input.dims.back();
-  return !depthwise && !IsUnsafeOnCudnn(convolution.form) &&
-         ElementCount(input.dims) > 0 && IsDense(input) &&
-         IsDense(convolution.filter.layout) && HasDenseResults(convolution);
-}
-
 // Without the epilogue. Empty if cuDNN's rule for the number of
 // windows cannot be met.
-std::optional<cudnn::Problem> ProblemOf(const Convolution& convolution) {
+std::optional<cudnn::Problem> ProblemOf(const Target& target,
+                                        const Convolution& convolution) {
   const ConvolutionForm& form = convolution.form;
-  Dims fine = convolution.input.layout.dims;
-  Dims coarse = convolution.output.layout.dims;
+  Dims fine = convolution.in.dims;
+  Dims coarse = convolution.out.dims;
   if (form.transposed) std::swap(fine, coarse);
-  cudnn::Problem problem = {.type = convolution.output.layout.type,
+  cudnn::Problem problem = {.type = convolution.out.type,
                             .transposed = form.transposed,
-                            .allow_tf32 = convolution.allow_tf32,
+                            .allow_tf32 = target.options().allow_tf32,
                             .fine = fine,
                             .coarse = coarse,
-                            .filter = convolution.filter.layout.dims};
+                            .filter = convolution.filter.dims};
   for (size_t i = 0; i < form.window.size(); ++i) {
     const WindowAxis& axis = form.window[i];
     // Any pad from this one on, for the length of a stride, gives as many
@@ -75,84 +67,85 @@ std::optional<cudnn::Problem> ProblemOf(const Convolution& convolution) {
   return problem;
 }
 
-// The output itself, or scratch if it is bound: staging it would copy its whole
-// buffer back.
-absl::StatusOr<Output> FixedOutput(Recorder& recorder, const Output& output,
-                                   bool bound) {
-  if (!bound) return output;
-  const Layout dense = DenseLayout(output.layout.type, output.layout.dims);
-  const size_t bytes = ElementCount(dense.dims) * SizeOf(dense.type);
-  GL_ASSIGN_OR_RETURN(std::byte* const scratch,
-                      recorder.Scratch<std::byte>(bytes));
-  return Output{{scratch, bytes}, dense};
-}
-
-absl::Status LaunchEpilogue(Recorder& recorder, const Convolution& convolution,
-                            const Input& linear) {
-  const DataType type = linear.layout.type;
-  Elementwise epilogue = {
-      {linear}, {{Opcode::kInput, type}}, convolution.output};
+absl::Status LaunchEpilogue(Frame& frame, const Convolution& convolution,
+                            const View& linear) {
+  const DataType type = linear.type;
+  Elementwise epilogue = {{linear}, {{Opcode::kInput, type}}, convolution.out};
   Expression& expression = epilogue.expression;
   const auto last = [&] { return static_cast<uint8_t>(expression.size() - 1); };
-  const auto add = [&](const Input& term) {
+  const auto add = [&](const View& term) {
     const uint8_t sum = last();
     expression.push_back(
         {Opcode::kInput, type, {static_cast<uint8_t>(epilogue.inputs.size())}});
     epilogue.inputs.push_back(term);
     expression.push_back({Opcode::kAdd, type, {sum, last()}});
   };
-  if (const std::optional<Input>& bias = convolution.bias)
-    add({bias->buffer, RepeatRow(bias->layout, linear.layout.dims)});
+  if (const std::optional<View>& bias = convolution.bias)
+    add(RepeatRow(*bias, linear.dims));
   if (convolution.residual.has_value()) add(*convolution.residual);
   if (convolution.form.relu)
     expression.push_back({Opcode::kRelu, type, {last()}});
-  return Launch(recorder, epilogue);
+  return Launch(frame, epilogue);
 }
 
-}  // namespace
+absl::Status LaunchOnCudnn(Frame& frame, const Convolution& convolution,
+                           const cudnn::Problem& problem) {
+  cudnn::PlanStore* const plans = frame.cudnn_plans;
+  if (plans == nullptr) return absl::UnimplementedError(kTurnedOff);
+  if (!cudnn::Library().ok())
+    return absl::UnimplementedError("cuDNN cannot be loaded");
 
-absl::StatusOr<bool> TryOnCudnn(Recorder& recorder,
-                                const Convolution& convolution) {
-  cudnn::PlanStore* const plans = convolution.cudnn_plans;
-  if (plans == nullptr || !SuitsCudnn(convolution)) return false;
-  std::optional<cudnn::Problem> problem = ProblemOf(convolution);
-  if (!problem.has_value() || !cudnn::Library().ok()) return false;
-
-  const bool bound =
-      internal::BindingAccess::Of(convolution.output.buffer).slot !=
-      internal::Binding::kUnbound;
-  GL_ASSIGN_OR_RETURN(const Output result,
-                      FixedOutput(recorder, convolution.output, bound));
-  GL_ASSIGN_OR_RETURN(std::byte* const buffer, recorder.Stage(result.buffer));
+  const bool bound = frame.IsBound(convolution.out);
+  GL_ASSIGN_OR_RETURN(const View result, frame.FixedOutput(convolution.out));
   cudnn::Addresses at = {};
-  at[cudnn::kOutput] = buffer + ByteOffset(result.layout);
-  GL_ASSIGN_OR_RETURN(at[cudnn::kInput], Stage(recorder, convolution.input));
-  GL_ASSIGN_OR_RETURN(at[cudnn::kFilter], Stage(recorder, convolution.filter));
-  const Input computed = {result.buffer, result.layout};
+  GL_ASSIGN_OR_RETURN(at[cudnn::kOutput], frame.AddressOf(result));
+  GL_ASSIGN_OR_RETURN(at[cudnn::kInput], frame.Stage(convolution.in));
+  GL_ASSIGN_OR_RETURN(at[cudnn::kFilter], frame.Stage(convolution.filter));
 
-  if (convolution.bias.has_value() && !problem->transposed) {
+  if (convolution.bias.has_value() && !problem.transposed) {
     cudnn::Addresses all = at;
-    GL_ASSIGN_OR_RETURN(all[cudnn::kBias], Stage(recorder, convolution.bias));
+    GL_ASSIGN_OR_RETURN(all[cudnn::kBias], frame.Stage(convolution.bias));
     GL_ASSIGN_OR_RETURN(all[cudnn::kResidual],
-                        Stage(recorder, convolution.residual));
-    cudnn::Problem fused = *problem;
-
+                        frame.Stage(convolution.residual));
+    cudnn::Problem fused = problem;
     fused.bias = true;
     fused.residual = convolution.residual.has_value();
     fused.relu = convolution.form.relu;
     GL_ASSIGN_OR_RETURN(const bool launched,
-                        plans->TryLaunch(recorder, fused, all));
-    if (launched && bound)
-      GL_RETURN_IF_ERROR(Copy(recorder, computed, convolution.output));
-    if (launched) return true;
+                        plans->TryLaunch(frame.recorder(), fused, all));
+    if (launched)
+      return bound ? Copy(frame, result, convolution.out) : absl::OkStatus();
   }
 
   GL_ASSIGN_OR_RETURN(const bool launched,
-                      plans->TryLaunch(recorder, *problem, at));
-  if (launched && (bound || convolution.bias || convolution.residual ||
-                   convolution.form.relu))
-    GL_RETURN_IF_ERROR(LaunchEpilogue(recorder, convolution, computed));
-  return launched;
+                      plans->TryLaunch(frame.recorder(), problem, at));
+  if (!launched) return absl::UnimplementedError("cuDNN has no engine for it");
+  if (bound || convolution.bias || convolution.residual ||
+      convolution.form.relu)
+    return LaunchEpilogue(frame, convolution, result);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+Offer OfferCudnn(const Target& target, const Convolution& convolution) {
+  // Too little arithmetic for tensor cores, so our kernel's epilogue decides.
+  if (IsDepthwise(convolution))
+    return Decline("cuDNN is not used for depthwise convolutions");
+  if (!target.options().allow_cudnn) return Decline(kTurnedOff);
+  if (IsUnsafeOnCudnn(convolution.form))
+    return Decline(
+        "cuDNN can crash on a transposed convolution with strides and "
+        "dilations");
+  if (convolution.in.count() == 0) return Decline("the input is empty");
+  if (!IsDense(convolution.in) || !IsDense(convolution.filter) ||
+      !HasDenseResults(convolution))
+    return Decline("cuDNN needs dense tensors");
+  const std::optional<cudnn::Problem> problem = ProblemOf(target, convolution);
+  if (!problem.has_value()) return Decline("cuDNN cannot express the padding");
+  return {[=, &convolution](Frame& frame) {
+    return LaunchOnCudnn(frame, convolution, *problem);
+  }};
 }
 
 }  // namespace graphlease::kernels

@@ -20,24 +20,24 @@ constexpr double kMaxWindowMatrixBytes = 128 << 20;
 // The kernel counts in ints, and may add two such numbers.
 constexpr double kMaxCount = std::numeric_limits<int32_t>::max() / 2.0;
 
-int64_t PaddedChannels(const Layout& image) {
+int64_t PaddedChannels(const View& image) {
   return WholeChunks(image.dims.back(), image.type);
 }
 
-int64_t PixelCount(const Layout& image) {
+int64_t PixelCount(const View& image) {
   return ElementCount(image.dims) / image.dims.back();
 }
 
-double PaddedBytes(const Layout& image) {
+double PaddedBytes(const View& image) {
   return static_cast<double>(PixelCount(image)) * PaddedChannels(image) *
          SizeOf(image.type);
 }
 
 bool FitsInts(const Convolution& convolution) {
-  const Layout& output = convolution.output.layout;
-  double most = std::max({PaddedBytes(convolution.input.layout),
-                          PaddedBytes(convolution.filter.layout),
-                          static_cast<double>(PixelCount(output))});
+  const View& output = convolution.out;
+  double most =
+      std::max({PaddedBytes(convolution.in), PaddedBytes(convolution.filter),
+                static_cast<double>(PixelCount(output))});
   for (size_t i = 0; i < convolution.form.window.size(); ++i) {
     const WindowAxis& axis = convolution.form.window[i];
     most =
@@ -50,29 +50,26 @@ bool FitsInts(const Convolution& convolution) {
 
 // Whether the kernel can read it as it is: dense, and with whole aligned chunks
 // for each pixel.
-bool IsInChunks(Recorder& recorder, const Input& image) {
-  return PaddedChannels(image.layout) == image.layout.dims.back() &&
-         IsDense(image.layout) &&
-         HasAlignedRows(recorder, image.buffer, image.layout, kChunkBytes);
+bool IsInChunks(const Target& target, const View& image) {
+  return PaddedChannels(image) == image.dims.back() && IsDense(image) &&
+         HasAlignedRows(target, image, kChunkBytes);
 }
 
-absl::StatusOr<Input> InChunks(Recorder& recorder, const Input& image) {
-  if (IsInChunks(recorder, image)) return image;
-  const Dims& dims = image.layout.dims;
-  return GatherWindows(recorder, image, Window(dims.size() - 2), dims);
+absl::StatusOr<View> InChunks(Frame& frame, const View& image) {
+  if (IsInChunks(frame, image)) return image;
+  const Dims& dims = image.dims;
+  return GatherWindows(frame, image, Window(dims.size() - 2), dims);
 }
 
 // `input` is the convolution's, or its padded copy.
-ImageWindows WindowsOf(const Convolution& convolution, const Input& input) {
-  return WindowsOf(input.layout, convolution.form.window,
-                   convolution.output.layout.dims);
+ImageWindows WindowsOf(const Convolution& convolution, const View& input) {
+  return kernels::WindowsOf(input, convolution.form.window,
+                            convolution.out.dims);
 }
 
 // The same elements of a dense tensor.
-template <typename Tensor>
-Tensor Reshaped(const Tensor& tensor, const Dims& dims, const Dims& strides) {
-  return {tensor.buffer,
-          {tensor.layout.type, tensor.layout.offset, dims, strides}};
+View Reshaped(const View& view, const Dims& dims, const Dims& strides) {
+  return {view.buffer, view.type, view.offset, dims, strides};
 }
 
 // Unless the windows are written out, only the start of its a is real.
@@ -82,23 +79,21 @@ struct WindowProduct {
 };
 
 // `input` and `filter` are the convolution's, or made by GatherWindows.
-WindowProduct WindowProductOf(const Convolution& convolution,
-                              const Input& input, const Input& filter) {
-  const int64_t m = PixelCount(convolution.output.layout);
-  const int64_t n = filter.layout.dims[0];
-  const int64_t k = ElementCount(filter.layout.dims) / n;
+WindowProduct WindowProductOf(const Convolution& convolution, const View& input,
+                              const View& filter) {
+  const int64_t m = PixelCount(convolution.out);
+  const int64_t n = filter.dims[0];
+  const int64_t k = ElementCount(filter.dims) / n;
   MatMul matmul = {.a = Reshaped(input, {m, k}, {k, 1}),
                    .b = Reshaped(filter, {k, n}, {1, k}),
-                   .output = Reshaped(convolution.output, {m, n}, {n, 1}),
                    .bias = convolution.bias,
                    .activation = convolution.form.relu ? Activation::kRelu
                                                        : Activation::kNone,
-                   .b_is_constant = convolution.filter_is_constant,
-                   .upcoming = convolution.upcoming};
+                   .out = Reshaped(convolution.out, {m, n}, {n, 1})};
   if (convolution.residual.has_value())
     matmul.residual = Reshaped(*convolution.residual, {m, n}, {n, 1});
   return {matmul,
-          {.type = filter.layout.type,
+          {.type = filter.type,
            .batch = 1,
            .m = m,
            .n = n,
@@ -110,22 +105,33 @@ WindowProduct WindowProductOf(const Convolution& convolution,
            .allow_tf32 = true}};
 }
 
-}  // namespace
-
-std::optional<MatMulProblem> WindowProblemOf(const Convolution& convolution) {
+// Null if it can be computed as a GEMM of its windows and its filter.
+const char* ObstacleToGemm(const Target& target,
+                           const Convolution& convolution) {
   const ConvolutionForm& form = convolution.form;
-  const Layout& filter = convolution.filter.layout;
-  if (form.transposed || form.groups != 1 || form.window.size() > 2 ||
-      (filter.type == DataType::kFloat32 && !convolution.allow_tf32) ||
-      ElementCount(convolution.input.layout.dims) == 0 ||
-      !HasDenseResults(convolution) || !FitsInts(convolution))
-    return std::nullopt;
+  if (form.transposed) return "implicit GEMM takes no transposed convolution";
+  if (form.groups != 1) return "implicit GEMM takes no groups";
+  if (form.window.size() > 2)
+    return "implicit GEMM takes one or two spatial axes";
+  if (convolution.filter.type == DataType::kFloat32 &&
+      !target.options().allow_tf32)
+    return "implicit GEMM in float32 needs use_tf32";
+  if (convolution.in.count() == 0) return "the input is empty";
+  if (!HasDenseResults(convolution))
+    return "implicit GEMM needs a dense output";
+  if (!FitsInts(convolution))
+    return "implicit GEMM takes tensors of up to 1 GiB";
+  return nullptr;
+}
+
+MatMulProblem ProblemOf(const Convolution& convolution) {
+  const View& filter = convolution.filter;
   const int64_t n = filter.dims[0];
-  return MatMulProblem{.type = filter.type,
-                       .b_transposed = true,
-                       .m = PixelCount(convolution.output.layout),
-                       .n = n,
-                       .k = PixelCount(filter) / n * PaddedChannels(filter)};
+  return {.type = filter.type,
+          .b_transposed = true,
+          .m = PixelCount(convolution.out),
+          .n = n,
+          .k = PixelCount(filter) / n * PaddedChannels(filter)};
 }
 
 bool TilesBeatCudnn(const MatMulProblem& problem,
@@ -137,69 +143,107 @@ bool TilesBeatCudnn(const MatMulProblem& problem,
   return work <= 1.2e6;
 }
 
-absl::Status LaunchTiled(Recorder& recorder, const Convolution& convolution,
-                         const MatMulTiling& tiling) {
-  GL_ASSIGN_OR_RETURN(const Input filter,
-                      InChunks(recorder, convolution.filter));
-  GL_ASSIGN_OR_RETURN(const Input input, InChunks(recorder, convolution.input));
-  auto [matmul, product] = WindowProductOf(convolution, input, filter);
-  if (!IsInChunks(recorder, convolution.filter)) matmul.b_is_constant = false;
-  const auto [shape, params] = TiledLaunchOf(recorder, matmul, product, tiling);
-  return recorder.Launch(
-      "convolution", TiledConvolutionKernelFor(product.type, tiling.warp_rows),
-      shape, input.buffer, filter.buffer, BufferOf(matmul.bias),
-      BufferOf(matmul.residual), matmul.output.buffer, params,
-      WindowsOf(convolution, input));
-}
-
-bool SuitsWarpgroups(Recorder& recorder, const Convolution& convolution) {
-  const Layout& input = convolution.input.layout;
-  const auto [matmul, product] =
-      WindowProductOf(convolution, convolution.input, convolution.filter);
-  return input.dims.back() % WarpgroupTiling::kStageDepth == 0 &&
-         IsDense(input) && IsDense(convolution.filter.layout) &&
-         CanMap(WindowsOf(convolution, convolution.input)) &&
-         SuitsWarpgroups(recorder, matmul, product);
-}
-
-absl::Status LaunchOnWarpgroups(Recorder& recorder,
-                                const Convolution& convolution,
-                                const WarpgroupTiling& tiling) {
-  const auto [matmul, product] =
-      WindowProductOf(convolution, convolution.input, convolution.filter);
-  return LaunchOnWarpgroups(recorder, matmul, product, tiling,
-                            WindowsOf(convolution, convolution.input));
-}
-
+// Whether its pixels are too small to be read in place, as those of RGB are,
+// and its windows few enough to be written out.
 bool SuitsWindowMatrix(const Convolution& convolution) {
-  const Layout& filter = convolution.filter.layout;
+  const View& filter = convolution.filter;
   const int size = SizeOf(filter.type);
   const double row_bytes =
       WholeChunks(ElementCount(filter.dims) / filter.dims[0], filter.type) *
       size;
   return filter.dims.back() * size < kChunkBytes &&
-         row_bytes * PixelCount(convolution.output.layout) <=
-             kMaxWindowMatrixBytes;
+         row_bytes * PixelCount(convolution.out) <= kMaxWindowMatrixBytes;
 }
 
-absl::Status LaunchOnWindowMatrix(Recorder& recorder,
+absl::Status LaunchOnWindowMatrix(Frame& frame,
                                   const Convolution& convolution) {
   const Window& window = convolution.form.window;
   // Each output channel's filter is an image of one window.
   Window whole;
   for (const WindowAxis& axis : window) whole.push_back({.taps = axis.taps});
   Dims one_each(window.size() + 2, 1);
-  one_each[0] = convolution.filter.layout.dims[0];
+  one_each[0] = convolution.filter.dims[0];
   GL_ASSIGN_OR_RETURN(
-      const Input filter,
-      GatherWindows(recorder, convolution.filter, whole, one_each));
-  GL_ASSIGN_OR_RETURN(const Input input,
-                      GatherWindows(recorder, convolution.input, window,
-                                    convolution.output.layout.dims));
-  MatMul matmul = WindowProductOf(convolution, input, filter).matmul;
-  matmul.allow_tf32 = convolution.allow_tf32;
-  matmul.b_is_constant = false;
-  return Launch(recorder, matmul);
+      const View filter,
+      GatherWindows(frame, convolution.filter, whole, one_each));
+  GL_ASSIGN_OR_RETURN(
+      const View input,
+      GatherWindows(frame, convolution.in, window, convolution.out.dims));
+  return Launch(frame, WindowProductOf(convolution, input, filter).matmul);
+}
+
+}  // namespace
+
+absl::Status LaunchTiled(Frame& frame, const Convolution& convolution,
+                         const MatMulTiling& tiling) {
+  GL_ASSIGN_OR_RETURN(const View filter, InChunks(frame, convolution.filter));
+  GL_ASSIGN_OR_RETURN(const View input, InChunks(frame, convolution.in));
+  const auto [matmul, product] = WindowProductOf(convolution, input, filter);
+  const auto [shape, params] = TiledLaunchOf(frame, matmul, product, tiling);
+  return frame.recorder().Launch(
+      "convolution", TiledConvolutionKernelFor(product.type, tiling.warp_rows),
+      shape, frame.Read(input), frame.Read(filter), frame.Read(matmul.bias),
+      frame.Read(matmul.residual), frame.Write(matmul.out), params,
+      WindowsOf(convolution, input));
+}
+
+bool SuitsWarpgroups(const Target& target, const Convolution& convolution) {
+  const View& input = convolution.in;
+  const auto [matmul, product] =
+      WindowProductOf(convolution, convolution.in, convolution.filter);
+  return input.dims.back() % WarpgroupTiling::kStageDepth == 0 &&
+         IsDense(input) && IsDense(convolution.filter) &&
+         CanMap(WindowsOf(convolution, convolution.in)) &&
+         SuitsWarpgroups(target, matmul, product);
+}
+
+absl::Status LaunchOnWarpgroups(Frame& frame, const Convolution& convolution,
+                                const WarpgroupTiling& tiling) {
+  const auto [matmul, product] =
+      WindowProductOf(convolution, convolution.in, convolution.filter);
+  return LaunchOnWarpgroups(frame, matmul, product, tiling,
+                            WindowsOf(convolution, convolution.in));
+}
+
+Offer OfferIm2col(const Target& target, const Convolution& convolution) {
+  if (const char* obstacle = ObstacleToGemm(target, convolution))
+    return Decline(obstacle);
+  if (!SuitsWindowMatrix(convolution)) return Decline();
+  return Always<LaunchOnWindowMatrix>(target, convolution);
+}
+
+Offer OfferWarpgroups(const Target& target, const Convolution& convolution) {
+  if (const char* obstacle = ObstacleToGemm(target, convolution))
+    return Decline(obstacle);
+  if (!SuitsWarpgroups(target, convolution)) return Decline();
+  const std::optional<WarpgroupTiling> tiling =
+      ChooseWarpgroupTiling(ProblemOf(convolution), target.device());
+  if (!tiling.has_value()) return Decline();
+  return {[=, &convolution](Frame& frame) {
+            return LaunchOnWarpgroups(frame, convolution, *tiling);
+          },
+          tiling->k_blocks > 1 ? "split-K" : ""};
+}
+
+Offer OfferSmallTiles(const Target& target, const Convolution& convolution) {
+  if (const char* obstacle = ObstacleToGemm(target, convolution))
+    return Decline(obstacle);
+  if (!TilesBeatCudnn(ProblemOf(convolution), target.device()))
+    return Decline();
+  return OfferTiles(target, convolution);
+}
+
+Offer OfferTiles(const Target& target, const Convolution& convolution) {
+  if (const char* obstacle = ObstacleToGemm(target, convolution))
+    return Decline(obstacle);
+  const std::optional<MatMulTiling> tiling =
+      ChooseTiling(ProblemOf(convolution), target.device());
+  if (!tiling.has_value())
+    return Decline("implicit GEMM does not take these sizes");
+  return {[=, &convolution](Frame& frame) {
+            return LaunchTiled(frame, convolution, *tiling);
+          },
+          tiling->k_blocks > 1 ? "split-K" : ""};
 }
 
 }  // namespace graphlease::kernels

@@ -14,7 +14,7 @@ int64_t WholeChunks(int64_t count, DataType type) {
   return DivideRoundingUp(count, per_chunk) * per_chunk;
 }
 
-ImageWindows WindowsOf(const Layout& image, const Window& window,
+ImageWindows WindowsOf(const View& image, const Window& window,
                        const Dims& output) {
   const auto axis_of = [&](size_t i) {
     return ImageWindows::Axis{static_cast<int>(image.dims[i + 1]),
@@ -30,31 +30,29 @@ ImageWindows WindowsOf(const Layout& image, const Window& window,
           static_cast<int>(image.dims.back() * SizeOf(image.type))};
 }
 
-absl::StatusOr<Input> GatherWindows(Recorder& recorder, const Input& image,
-                                    const Window& window, const Dims& output) {
-  const Layout& layout = image.layout;
-  const int size = SizeOf(layout.type);
-  int64_t row = layout.dims.back();
+absl::StatusOr<View> GatherWindows(Frame& frame, const View& image,
+                                   const Window& window, const Dims& output) {
+  const int size = SizeOf(image.type);
+  int64_t row = image.dims.back();
   for (const WindowAxis& axis : window) row *= axis.taps;
   Dims dims = output;
-  dims.back() = WholeChunks(row, layout.type);
+  dims.back() = WholeChunks(row, image.type);
   const size_t bytes = ElementCount(dims) * size;
-  GL_ASSIGN_OR_RETURN(std::byte* const scratch,
-                      recorder.Scratch<std::byte>(bytes));
+  GL_ASSIGN_OR_RETURN(View windows, frame.Scratch(image.type, dims));
   const WindowMatrixParams params = {
       .chunks = static_cast<int>(bytes / kChunkBytes),
       .chunks_per_row = static_cast<int>(dims.back() * size / kChunkBytes),
-      .windows = WindowsOf(layout, window, output),
-      .start = ByteOffset(layout),
-      .image_stride = ByteStride(layout, 0),
-      .row_stride = ByteStride(layout, 1),
-      .column_stride = ByteStride(layout, -2),
-      .channel_stride = ByteStride(layout, -1)};
+      .windows = WindowsOf(image, window, output),
+      .start = ByteOffset(image),
+      .image_stride = ByteStride(image, 0),
+      .row_stride = ByteStride(image, 1),
+      .column_stride = ByteStride(image, -2),
+      .channel_stride = ByteStride(image, -1)};
   GL_ASSIGN_OR_RETURN(const LaunchShape shape, FlatShape(params.chunks));
-  GL_RETURN_IF_ERROR(recorder.Launch(
-      "gather windows", WindowMatrixKernelFor(layout.type), shape, image.buffer,
-      Out<std::byte>(scratch, bytes), params));
-  return Input{{scratch, bytes}, DenseLayout(layout.type, dims)};
+  GL_RETURN_IF_ERROR(frame.recorder().Launch(
+      "gather windows", WindowMatrixKernelFor(image.type), shape,
+      frame.Read(image), frame.Write(windows), params));
+  return windows;
 }
 
 }  // namespace graphlease::kernels

@@ -6,9 +6,8 @@
 #include <cstdint>
 
 #include "absl/status/statusor.h"
-#include "graphlease/recorder.h"
 #include "src/kernels/device/image_windows.h"
-#include "src/kernels/launch/tensor.h"
+#include "src/kernels/launch/frame.h"
 #include "src/tensor/sliding_window.h"
 
 namespace graphlease::kernels {
@@ -17,13 +16,13 @@ namespace graphlease::kernels {
 int64_t WholeChunks(int64_t count, DataType type);
 
 // Of an image with one or two spatial axes. `output` has the counts of windows.
-ImageWindows WindowsOf(const Layout& image, const Window& window,
+ImageWindows WindowsOf(const View& image, const Window& window,
                        const Dims& output);
 
 // A dense image in scratch whose pixels are whole windows of `image`, with
 // zeros up to whole chunks. Its size in bytes must fit an int.
-absl::StatusOr<Input> GatherWindows(Recorder& recorder, const Input& image,
-                                    const Window& window, const Dims& output);
+absl::StatusOr<View> GatherWindows(Frame& frame, const View& image,
+                                   const Window& window, const Dims& output);
 
 }  // namespace graphlease::kernels
 

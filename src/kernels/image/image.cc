@@ -8,7 +8,6 @@
 
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
-#include "src/core/recorder/library_support.h"
 #include "src/kernels/image/convolution_paths.h"
 #include "src/kernels/image/image_kernels.h"
 #include "src/kernels/launch/checks.h"
@@ -19,8 +18,8 @@ namespace graphlease::kernels {
 namespace {
 
 // The output has the input's type, rank and batch.
-absl::Status CheckImages(const Checker& checker, const Input& input,
-                         const Output& output, size_t spatial_axes) {
+absl::Status CheckImages(const Checker& checker, const View& input,
+                         const View& output, size_t spatial_axes) {
   if (spatial_axes < 1 || spatial_axes > kMaxSpatialAxes) {
     return checker.Refuse(absl::StrCat("it takes 1 to ", kMaxSpatialAxes,
                                        " spatial axes, not ", spatial_axes));
@@ -28,16 +27,16 @@ absl::Status CheckImages(const Checker& checker, const Input& input,
   const size_t rank = spatial_axes + 2;
   GL_RETURN_IF_ERROR(checker.Check(
       "input", input, {.kind = Expected::Kind::kFloat, .rank = rank}));
-  GL_RETURN_IF_ERROR(checker.Check("output", output,
-                                   {.type = input.layout.type, .rank = rank}));
-  return input.layout.dims[0] == output.layout.dims[0]
+  GL_RETURN_IF_ERROR(checker.CheckOutput("output", output,
+                                         {.type = input.type, .rank = rank}));
+  return input.dims[0] == output.dims[0]
              ? absl::OkStatus()
              : checker.Refuse("its input and output differ in batch size");
 }
 
-absl::Status CheckSameChannels(const Checker& checker, const Input& input,
-                               const Output& output) {
-  return input.layout.dims.back() == output.layout.dims.back()
+absl::Status CheckSameChannels(const Checker& checker, const View& input,
+                               const View& output) {
+  return input.dims.back() == output.dims.back()
              ? absl::OkStatus()
              : checker.Refuse("its input and output differ in channels");
 }
@@ -55,14 +54,14 @@ absl::Status CheckWindow(const Checker& checker, const Window& window) {
   return absl::OkStatus();
 }
 
-absl::Status Check(Recorder& recorder, const Convolution& convolution) {
-  const Checker checker(recorder, "Convolution");
+absl::Status Check(const Target& target, const Convolution& convolution) {
+  const Checker checker(target, "Convolution");
   const ConvolutionForm& form = convolution.form;
-  GL_RETURN_IF_ERROR(CheckImages(checker, convolution.input, convolution.output,
+  GL_RETURN_IF_ERROR(CheckImages(checker, convolution.in, convolution.out,
                                  form.window.size()));
   GL_RETURN_IF_ERROR(CheckWindow(checker, form.window));
-  const Layout& output = convolution.output.layout;
-  const int64_t from = convolution.input.layout.dims.back();
+  const View& output = convolution.out;
+  const int64_t from = convolution.in.dims.back();
   const int64_t to = output.dims.back();
   if (form.groups < 1 || from % form.groups != 0 || to % form.groups != 0) {
     return checker.Refuse(absl::StrCat(from, " and ", to,
@@ -81,14 +80,14 @@ absl::Status Check(Recorder& recorder, const Convolution& convolution) {
 }
 
 // The spatial axes that a tensor lacks come first, with an extent of one.
-ImageLayout ImageLayoutOf(const Layout& layout) {
-  ImageLayout image = {.offset = ByteOffset(layout)};
+ImageLayout ImageLayoutOf(const View& view) {
+  ImageLayout image = {.offset = ByteOffset(view)};
   std::ranges::fill(image.extents, 1);
-  const int rank = static_cast<int>(layout.dims.size());
+  const int rank = static_cast<int>(view.dims.size());
   for (int axis = 0; axis < rank; ++axis) {
     const int place = axis == 0 ? 0 : axis + kImageAxes - rank;
-    image.extents[place] = layout.dims[axis];
-    image.strides[place] = ByteStride(layout, axis);
+    image.extents[place] = view.dims[axis];
+    image.strides[place] = ByteStride(view, axis);
   }
   return image;
 }
@@ -97,36 +96,32 @@ void SetWindow(const Window& window, WindowAxis (&axes)[kMaxSpatialAxes]) {
   std::ranges::copy_backward(window, std::end(axes));
 }
 
-absl::Status LaunchGeneral(Recorder& recorder, const Convolution& convolution) {
+absl::Status LaunchGeneral(Frame& frame, const Convolution& convolution) {
   const ConvolutionForm& form = convolution.form;
-  const Layout& output = convolution.output.layout;
+  const View& output = convolution.out;
   ConvolutionParams params = {
       .count = ElementCount(output.dims),
-      .group_inputs = convolution.input.layout.dims.back() / form.groups,
+      .group_inputs = convolution.in.dims.back() / form.groups,
       .group_outputs = output.dims.back() / form.groups,
       .relu = form.relu,
-      .input = ImageLayoutOf(convolution.input.layout),
-      .filter = ImageLayoutOf(convolution.filter.layout),
+      .input = ImageLayoutOf(convolution.in),
+      .filter = ImageLayoutOf(convolution.filter),
       .output = ImageLayoutOf(output)};
   SetWindow(form.window, params.window);
-  In<std::byte> bias;
   if (convolution.bias.has_value()) {
-    bias = convolution.bias->buffer;
     params.has_bias = true;
-    params.bias =
-        ImageLayoutOf(RepeatRow(convolution.bias->layout, output.dims));
+    params.bias = ImageLayoutOf(RepeatRow(*convolution.bias, output.dims));
   }
-  In<std::byte> residual;
   if (convolution.residual.has_value()) {
-    residual = convolution.residual->buffer;
     params.has_residual = true;
-    params.residual = ImageLayoutOf(convolution.residual->layout);
+    params.residual = ImageLayoutOf(*convolution.residual);
   }
   GL_ASSIGN_OR_RETURN(const LaunchShape shape, FlatShape(params.count));
-  return recorder.Launch(
+  return frame.recorder().Launch(
       "convolution", ConvolutionKernelFor(output.type, form.transposed), shape,
-      convolution.input.buffer, convolution.filter.buffer, bias, residual,
-      convolution.output.buffer, params);
+      frame.Read(convolution.in), frame.Read(convolution.filter),
+      frame.Read(convolution.bias), frame.Read(convolution.residual),
+      frame.Write(convolution.out), params);
 }
 
 // Makes each four channels one element.
@@ -135,114 +130,117 @@ void GroupInQuads(ImageLayout& image) {
   image.strides[kImageAxes - 1] *= 4;
 }
 
-}  // namespace
-
-bool IsDense(const Layout& layout) {
-  const Dims dense = DenseLayout(layout.type, layout.dims).strides;
-  for (size_t axis = 0; axis < dense.size(); ++axis) {
-    if (layout.dims[axis] != 1 && layout.strides[axis] != dense[axis])
-      return false;
-  }
-  return true;
-}
-
-bool HasDenseResults(const Convolution& convolution) {
-  return IsDense(convolution.output.layout) &&
-         (!convolution.bias || IsDense(convolution.bias->layout)) &&
-         (!convolution.residual || IsDense(convolution.residual->layout));
-}
-
-absl::Status Launch(Recorder& recorder, const Convolution& convolution) {
-  GL_RETURN_IF_ERROR(Check(recorder, convolution));
-  if (ElementCount(convolution.output.layout.dims) == 0)
-    return absl::OkStatus();
-  const internal::DeviceTraits& device = internal::DeviceOf(recorder);
-  const std::optional<MatMulProblem> problem = WindowProblemOf(convolution);
-  if (problem.has_value()) {
-    if (SuitsWindowMatrix(convolution))
-      return LaunchOnWindowMatrix(recorder, convolution);
-    const std::optional<WarpgroupTiling> tiling =
-        ChooseWarpgroupTiling(*problem, device);
-    if (tiling.has_value() && SuitsWarpgroups(recorder, convolution))
-      return LaunchOnWarpgroups(recorder, convolution, *tiling);
-  }
-  if (!problem.has_value() || !TilesBeatCudnn(*problem, device)) {
-    GL_ASSIGN_OR_RETURN(const bool launched, TryOnCudnn(recorder, convolution));
-    if (launched) return absl::OkStatus();
-  }
-  const std::optional<MatMulTiling> tiling =
-      problem.has_value() ? ChooseTiling(*problem, device) : std::nullopt;
-  return tiling.has_value() ? LaunchTiled(recorder, convolution, *tiling)
-                            : LaunchGeneral(recorder, convolution);
-}
-
-absl::Status Launch(Recorder& recorder, const Pool& pool) {
-  const Checker checker(recorder, "Pool");
+absl::Status Check(const Target& target, const Pool& pool) {
+  const Checker checker(target, "Pool");
   GL_RETURN_IF_ERROR(
-      CheckImages(checker, pool.input, pool.output, pool.window.size()));
-  GL_RETURN_IF_ERROR(CheckSameChannels(checker, pool.input, pool.output));
-  GL_RETURN_IF_ERROR(CheckWindow(checker, pool.window));
-  const Layout& output = pool.output.layout;
+      CheckImages(checker, pool.in, pool.out, pool.window.size()));
+  GL_RETURN_IF_ERROR(CheckSameChannels(checker, pool.in, pool.out));
+  return CheckWindow(checker, pool.window);
+}
+
+absl::Status LaunchPool(Frame& frame, const Pool& pool) {
+  const View& output = pool.out;
   PoolParams params = {.count = ElementCount(output.dims),
                        .pooling = pool.pooling,
-                       .input = ImageLayoutOf(pool.input.layout),
+                       .input = ImageLayoutOf(pool.in),
                        .output = ImageLayoutOf(output)};
-  if (params.count == 0) return absl::OkStatus();
+
   SetWindow(pool.window, params.window);
   const int quad_bytes = 4 * SizeOf(output.type);
-  const bool in_quads =
-      output.dims.back() % 4 == 0 &&
-      HasAlignedRows(recorder, pool.input.buffer, pool.input.layout,
-                     quad_bytes) &&
-      HasAlignedRows(recorder, pool.output.buffer, output, quad_bytes);
+  const bool in_quads = output.dims.back() % 4 == 0 &&
+                        HasAlignedRows(frame, pool.in, quad_bytes) &&
+                        HasAlignedRows(frame, output, quad_bytes);
   if (in_quads) {
     params.count /= 4;
     GroupInQuads(params.input);
     GroupInQuads(params.output);
   }
   GL_ASSIGN_OR_RETURN(const LaunchShape shape, FlatShape(params.count));
-  return recorder.Launch("pool", PoolKernelFor(output.type, in_quads), shape,
-                         pool.input.buffer, pool.output.buffer, params);
+  return frame.recorder().Launch("pool", PoolKernelFor(output.type, in_quads),
+                                 shape, frame.Read(pool.in),
+                                 frame.Write(pool.out), params);
 }
 
-absl::Status Launch(Recorder& recorder, const Resample& resample) {
-  const Checker checker(recorder, "Resample");
+absl::Status Check(const Target& target, const Resample& resample) {
+  const Checker checker(target, "Resample");
   const size_t axes = resample.axes.size();
-  GL_RETURN_IF_ERROR(
-      CheckImages(checker, resample.input, resample.output, axes));
-  GL_RETURN_IF_ERROR(
-      CheckSameChannels(checker, resample.input, resample.output));
-  const Layout& output = resample.output.layout;
-  ResampleParams params = {.count = ElementCount(output.dims),
-                           .outside = resample.outside,
-                           .input = ImageLayoutOf(resample.input.layout),
-                           .output = ImageLayoutOf(output)};
-  std::array<In<std::byte>, kMaxSpatialAxes> sources;
-  std::array<In<std::byte>, kMaxSpatialAxes> weights;
-  const auto table_of = [](const Layout& layout) {
-    return TableLayout{ByteOffset(layout), ByteStride(layout, 0),
-                       ByteStride(layout, 1)};
-  };
+  GL_RETURN_IF_ERROR(CheckImages(checker, resample.in, resample.out, axes));
+  GL_RETURN_IF_ERROR(CheckSameChannels(checker, resample.in, resample.out));
   for (size_t i = 0; i < axes; ++i) {
     const Taps& taps = resample.axes[i];
-    const Dims& given = taps.sources.layout.dims;
-    const Dims dims = {output.dims[i + 1], given.empty() ? 0 : given.back()};
+    const Dims& given = taps.sources.dims;
+    const Dims dims = {resample.out.dims[i + 1],
+                       given.empty() ? 0 : given.back()};
     GL_RETURN_IF_ERROR(checker.Check("sources", taps.sources,
                                      {.type = DataType::kInt32, .dims = dims}));
     GL_RETURN_IF_ERROR(checker.Check(
         "weights", taps.weights, {.type = DataType::kFloat32, .dims = dims}));
-    const size_t place = kMaxSpatialAxes - axes + i;
-    sources[place] = taps.sources.buffer;
-    weights[place] = taps.weights.buffer;
-    params.axes[place] = {true, dims[1], table_of(taps.sources.layout),
-                          table_of(taps.weights.layout)};
   }
-  if (params.count == 0) return absl::OkStatus();
+  return absl::OkStatus();
+}
+
+absl::Status LaunchResample(Frame& frame, const Resample& resample) {
+  const size_t axes = resample.axes.size();
+  const View& output = resample.out;
+  ResampleParams params = {.count = ElementCount(output.dims),
+                           .outside = resample.outside,
+                           .input = ImageLayoutOf(resample.in),
+                           .output = ImageLayoutOf(output)};
+  std::array<In<std::byte>, kMaxSpatialAxes> sources;
+  std::array<In<std::byte>, kMaxSpatialAxes> weights;
+  const auto table_of = [](const View& view) {
+    return TableLayout{ByteOffset(view), ByteStride(view, 0),
+                       ByteStride(view, 1)};
+  };
+  for (size_t i = 0; i < axes; ++i) {
+    const Taps& taps = resample.axes[i];
+    const size_t place = kMaxSpatialAxes - axes + i;
+    sources[place] = frame.Read(taps.sources);
+    weights[place] = frame.Read(taps.weights);
+    params.axes[place] = {true, taps.sources.dims[1], table_of(taps.sources),
+                          table_of(taps.weights)};
+  }
+
   GL_ASSIGN_OR_RETURN(const LaunchShape shape, FlatShape(params.count));
-  return recorder.Launch("resample", ResampleKernelFor(output.type), shape,
-                         resample.input.buffer, sources[0], weights[0],
-                         sources[1], weights[1], sources[2], weights[2],
-                         resample.output.buffer, params);
+  return frame.recorder().Launch("resample", ResampleKernelFor(output.type),
+                                 shape, frame.Read(resample.in), sources[0],
+                                 weights[0], sources[1], weights[1], sources[2],
+                                 weights[2], frame.Write(resample.out), params);
+}
+
+}  // namespace
+
+bool HasDenseResults(const Convolution& convolution) {
+  return IsDense(convolution.out) &&
+         (!convolution.bias || IsDense(*convolution.bias)) &&
+         (!convolution.residual || IsDense(*convolution.residual));
+}
+
+absl::StatusOr<Choice> Choose(const Target& target,
+                              const Convolution& convolution) {
+  static constexpr Candidate<Convolution> kCandidates[] = {
+      {"im2col and GEMM", OfferIm2col},
+      {"implicit GEMM with WGMMA and TMA", OfferWarpgroups},
+      {"implicit GEMM with mma.sync", OfferSmallTiles},
+      {"cuDNN", OfferCudnn, Tier::kLibrary},
+      {"implicit GEMM with mma.sync", OfferTiles},
+      {"general convolution", Always<LaunchGeneral>, Tier::kGeneral}};
+  GL_RETURN_IF_ERROR(Check(target, convolution));
+  return FirstThatApplies(kCandidates, target, convolution);
+}
+
+absl::StatusOr<Choice> Choose(const Target& target, const Pool& pool) {
+  static constexpr Candidate<Pool> kCandidates[] = {
+      {"pooling", Always<LaunchPool>}};
+  GL_RETURN_IF_ERROR(Check(target, pool));
+  return FirstThatApplies(kCandidates, target, pool);
+}
+
+absl::StatusOr<Choice> Choose(const Target& target, const Resample& resample) {
+  static constexpr Candidate<Resample> kCandidates[] = {
+      {"resampling", Always<LaunchResample>}};
+  GL_RETURN_IF_ERROR(Check(target, resample));
+  return FirstThatApplies(kCandidates, target, resample);
 }
 
 }  // namespace graphlease::kernels

@@ -16,12 +16,10 @@ Dims Spliced(Dims list, int axis, const Dims& replacement) {
   return list;
 }
 
-}  // namespace
-
-absl::Status Launch(Recorder& recorder, const Gather& gather) {
-  const Checker checker(recorder, "Gather");
-  const Layout& data = gather.data.layout;
-  const Layout& indices = gather.indices.layout;
+absl::Status Check(const Target& target, const Gather& gather) {
+  const Checker checker(target, "Gather");
+  const View& data = gather.data;
+  const View& indices = gather.indices;
   const int axis = gather.axis;
   GL_RETURN_IF_ERROR(checker.Check("data", gather.data));
   GL_RETURN_IF_ERROR(checker.Check("indices", gather.indices,
@@ -31,24 +29,38 @@ absl::Status Launch(Recorder& recorder, const Gather& gather) {
                                        " has no axis ", axis));
   }
   const Dims dims = Spliced(data.dims, axis, indices.dims);
-  GL_RETURN_IF_ERROR(checker.Check("output", gather.output,
-                                   {.type = data.type, .dims = dims}));
+  GL_RETURN_IF_ERROR(checker.CheckOutput("output", gather.out,
+                                         {.type = data.type, .dims = dims}));
 
+  return absl::OkStatus();
+}
+
+absl::Status LaunchGather(Frame& frame, const Gather& gather) {
+  const View& data = gather.data;
+  const View& indices = gather.indices;
+  const int axis = gather.axis;
+  const Dims& dims = gather.out.dims;
   // Over the output's dims, each of the two stands still where the other moves.
-  const Input from = {
-      gather.data.buffer,
-      {data.type, data.offset, dims,
-       Spliced(data.strides, axis, Dims(indices.dims.size(), 0))}};
-  const Input picks = {
-      gather.indices.buffer,
-      {indices.type, indices.offset, dims,
-       Spliced(Dims(data.dims.size(), 0), axis, indices.strides)}};
-  return LaunchMove(recorder, "gather", from, &picks, gather.output,
+  const View from = {data.buffer, data.type, data.offset, dims,
+                     Spliced(data.strides, axis, Dims(indices.dims.size(), 0))};
+  const View picks = {
+      indices.buffer, indices.type, indices.offset, dims,
+      Spliced(Dims(data.dims.size(), 0), axis, indices.strides)};
+  return LaunchMove(frame, "gather", from, &picks, gather.out,
                     {.indexed = true,
                      .index_type = indices.type,
                      .entries = data.dims[axis],
                      .entry_stride = ByteStride(data, axis),
-                     .index_error = gather.index_error});
+                     .index_error = frame.index_error()});
+}
+
+}  // namespace
+
+absl::StatusOr<Choice> Choose(const Target& target, const Gather& gather) {
+  static constexpr Candidate<Gather> kCandidates[] = {
+      {"gather", Always<LaunchGather>}};
+  GL_RETURN_IF_ERROR(Check(target, gather));
+  return FirstThatApplies(kCandidates, target, gather);
 }
 
 }  // namespace graphlease::kernels

@@ -12,9 +12,9 @@
 namespace graphlease::kernels {
 namespace {
 
-absl::Status CheckIndexing(const Checker& checker, const Input& data,
-                           const Input& indices, int axis) {
-  const Dims& dims = data.layout.dims;
+absl::Status CheckIndexing(const Checker& checker, const View& data,
+                           const View& indices, int axis) {
+  const Dims& dims = data.dims;
   GL_RETURN_IF_ERROR(checker.Check("data", data));
   GL_RETURN_IF_ERROR(
       checker.Check("indices", indices,
@@ -23,7 +23,7 @@ absl::Status CheckIndexing(const Checker& checker, const Input& data,
     return checker.Refuse(
         absl::StrCat("`data` of rank ", dims.size(), " has no axis ", axis));
   for (int other = 0; other < std::ssize(dims); ++other) {
-    if (other != axis && indices.layout.dims[other] > dims[other])
+    if (other != axis && indices.dims[other] > dims[other])
       return checker.Refuse(
           absl::StrCat("`indices` exceeds `data` along axis ", other));
   }
@@ -31,79 +31,105 @@ absl::Status CheckIndexing(const Checker& checker, const Input& data,
 }
 
 // Over the dims of the indices, standing still along `axis`.
-Layout FirstEntries(Layout layout, const Layout& indices, int axis) {
-  layout.dims = indices.dims;
-  layout.strides[axis] = 0;
-  return layout;
+View FirstEntries(View view, const View& indices, int axis) {
+  view.dims = indices.dims;
+  view.strides[axis] = 0;
+  return view;
 }
 
-MoveParams IndexedAxis(const Layout& layout, const Layout& indices, int axis,
+MoveParams IndexedAxis(const View& view, const View& indices, int axis,
                        int32_t* index_error) {
   return {.indexed = true,
           .index_type = indices.type,
-          .entries = layout.dims[axis],
-          .entry_stride = ByteStride(layout, axis),
+          .entries = view.dims[axis],
+          .entry_stride = ByteStride(view, axis),
           .index_error = index_error};
 }
 
-}  // namespace
-
-absl::Status Launch(Recorder& recorder, const GatherElements& gather) {
-  const Checker checker(recorder, "GatherElements");
-  const Layout& data = gather.data.layout;
-  const Layout& indices = gather.indices.layout;
+absl::Status Check(const Target& target, const GatherElements& gather) {
+  const Checker checker(target, "GatherElements");
+  const View& data = gather.data;
+  const View& indices = gather.indices;
   GL_RETURN_IF_ERROR(
       CheckIndexing(checker, gather.data, gather.indices, gather.axis));
-  GL_RETURN_IF_ERROR(checker.Check("output", gather.output,
-                                   {.type = data.type, .dims = indices.dims}));
-  return LaunchMove(
-      recorder, "gather",
-      {gather.data.buffer, FirstEntries(data, indices, gather.axis)},
-      &gather.indices, gather.output,
-      IndexedAxis(data, indices, gather.axis, gather.index_error));
+  GL_RETURN_IF_ERROR(checker.CheckOutput(
+      "output", gather.out, {.type = data.type, .dims = indices.dims}));
+  return absl::OkStatus();
 }
 
-absl::Status Launch(Recorder& recorder, const Scatter& scatter) {
-  const Checker checker(recorder, "Scatter");
-  const Input source = scatter.data.value_or(
-      Input{scatter.output.buffer, scatter.output.layout});
-  const Layout& data = source.layout;
-  const Layout& indices = scatter.indices.layout;
-  const Layout& output = scatter.output.layout;
+absl::Status LaunchGather(Frame& frame, const GatherElements& gather) {
+  const View& data = gather.data;
+  const View& indices = gather.indices;
+  return LaunchMove(
+      frame, "gather", FirstEntries(data, indices, gather.axis),
+      &gather.indices, gather.out,
+      IndexedAxis(data, indices, gather.axis, frame.index_error()));
+}
+
+absl::Status Check(const Target& target, const Scatter& scatter) {
+  const Checker checker(target, "Scatter");
+  const View& data = scatter.data;
+  const View& indices = scatter.indices;
   GL_RETURN_IF_ERROR(
-      CheckIndexing(checker, source, scatter.indices, scatter.axis));
+      CheckIndexing(checker, data, scatter.indices, scatter.axis));
   GL_RETURN_IF_ERROR(checker.Check("updates", scatter.updates,
                                    {.type = data.type, .dims = indices.dims}));
-  GL_RETURN_IF_ERROR(checker.Check("output", scatter.output,
-                                   {.type = data.type, .dims = data.dims}));
-  const ScatterKernel kernel = ScatterKernelFor(data.type);
-  if (scatter.reduction &&
-      (kernel == nullptr || scatter.reduction == Reduction::kMean))
+  GL_RETURN_IF_ERROR(checker.CheckOutput(
+      "output", scatter.out, {.type = data.type, .dims = data.dims}));
+
+  if (scatter.reduction && (ScatterKernelFor(data.type) == nullptr ||
+                            scatter.reduction == Reduction::kMean))
     return checker.Refuse(
         absl::StrCat("it has no such reduction of ", NameOf(data.type)));
-  if (scatter.data) GL_RETURN_IF_ERROR(Copy(recorder, source, scatter.output));
+  if (data.count() == 0 && indices.count() > 0)
+    return checker.Refuse("`data` is empty, so every index is out of range");
+  return absl::OkStatus();
+}
+
+absl::Status LaunchScatter(Frame& frame, const Scatter& scatter) {
+  const View& indices = scatter.indices;
+  const View& output = scatter.out;
+  if (!frame.IsInPlace(output))
+    GL_RETURN_IF_ERROR(Copy(frame, scatter.data, output));
   if (ElementCount(indices.dims) == 0) return absl::OkStatus();
 
-  const Output to = {scatter.output.buffer,
-                     FirstEntries(output, indices, scatter.axis)};
+  const View to = FirstEntries(output, indices, scatter.axis);
   MoveParams params =
-      IndexedAxis(output, indices, scatter.axis, scatter.index_error);
+      IndexedAxis(output, indices, scatter.axis, frame.index_error());
   params.scatters = true;
   if (!scatter.reduction)
-    return LaunchMove(recorder, "scatter", scatter.updates, &scatter.indices,
-                      to, params);
+    return LaunchMove(frame, "scatter", scatter.updates, &scatter.indices, to,
+                      params);
 
   Traversal traversal(indices.dims);
-  traversal.Set(MoveParams::kFrom, scatter.updates.layout);
+  traversal.Set(MoveParams::kFrom, scatter.updates);
   traversal.Set(MoveParams::kIndices, indices);
-  traversal.Set(MoveParams::kTo, to.layout);
+  traversal.Set(MoveParams::kTo, to);
   traversal.Merge();
   traversal.Fill(params.indexer);
   params.words = traversal.count();
   GL_ASSIGN_OR_RETURN(const LaunchShape shape, FlatShape(params.words));
-  return recorder.Launch("scatter", kernel, shape, scatter.updates.buffer,
-                         scatter.indices.buffer, to.buffer, params,
-                         *scatter.reduction);
+  return frame.recorder().Launch("scatter", ScatterKernelFor(output.type),
+                                 shape, frame.Read(scatter.updates),
+                                 frame.Read(scatter.indices), frame.Write(to),
+                                 params, *scatter.reduction);
+}
+
+}  // namespace
+
+absl::StatusOr<Choice> Choose(const Target& target,
+                              const GatherElements& gather) {
+  static constexpr Candidate<GatherElements> kCandidates[] = {
+      {"gather", Always<LaunchGather>}};
+  GL_RETURN_IF_ERROR(Check(target, gather));
+  return FirstThatApplies(kCandidates, target, gather);
+}
+
+absl::StatusOr<Choice> Choose(const Target& target, const Scatter& scatter) {
+  static constexpr Candidate<Scatter> kCandidates[] = {
+      {"scatter", Always<LaunchScatter>}};
+  GL_RETURN_IF_ERROR(Check(target, scatter));
+  return FirstThatApplies(kCandidates, target, scatter);
 }
 
 }  // namespace graphlease::kernels

@@ -20,16 +20,16 @@ bool ProductIsBounded(int64_t a, int64_t b) {
          product > -kLimit;
 }
 
-bool IsWellFormed(const Layout& layout) {
-  if (layout.dims.size() != layout.strides.size() ||
-      layout.dims.size() > kMaxAxes || !ProductIsBounded(layout.offset, 1)) {
+bool IsWellFormed(const View& view) {
+  if (view.dims.size() != view.strides.size() || view.dims.size() > kMaxAxes ||
+      !ProductIsBounded(view.offset, 1)) {
     return false;
   }
   int64_t count = 1;
-  for (size_t axis = 0; axis < layout.dims.size(); ++axis) {
-    const int64_t extent = std::max<int64_t>(layout.dims[axis], 1);
-    if (layout.dims[axis] < 0 || !ProductIsBounded(count, extent) ||
-        !ProductIsBounded(layout.strides[axis], extent)) {
+  for (size_t axis = 0; axis < view.dims.size(); ++axis) {
+    const int64_t extent = std::max<int64_t>(view.dims[axis], 1);
+    if (view.dims[axis] < 0 || !ProductIsBounded(count, extent) ||
+        !ProductIsBounded(view.strides[axis], extent)) {
       return false;
     }
     count *= extent;
@@ -37,20 +37,20 @@ bool IsWellFormed(const Layout& layout) {
   return true;
 }
 
-bool LiesWithin(const Layout& layout, size_t bytes) {
-  int64_t first = layout.offset;
-  int64_t last = layout.offset;
-  for (size_t axis = 0; axis < layout.dims.size(); ++axis) {
-    const int64_t reach = (layout.dims[axis] - 1) * layout.strides[axis];
+bool LiesWithin(const View& view, size_t bytes) {
+  int64_t first = view.offset;
+  int64_t last = view.offset;
+  for (size_t axis = 0; axis < view.dims.size(); ++axis) {
+    const int64_t reach = (view.dims[axis] - 1) * view.strides[axis];
     (reach < 0 ? first : last) += reach;
   }
   return first >= 0 &&
-         static_cast<size_t>(last + 1) * SizeOf(layout.type) <= bytes;
+         static_cast<size_t>(last + 1) * SizeOf(view.type) <= bytes;
 }
 
-// Empty if the layout is as expected.
-std::string Mismatch(const Layout& layout, const Expected& expected) {
-  const DataType type = layout.type;
+// Empty if the view is as expected.
+std::string Mismatch(const View& view, const Expected& expected) {
+  const DataType type = view.type;
   if (expected.kind == Expected::Kind::kFloat && !IsKernelFloat(type))
     return "must be f32, f16 or bf16";
   if (expected.kind == Expected::Kind::kIndex && type != DataType::kInt32 &&
@@ -59,61 +59,58 @@ std::string Mismatch(const Layout& layout, const Expected& expected) {
   }
   if (expected.type.has_value() && type != *expected.type)
     return absl::StrCat("must be ", NameOf(*expected.type));
-  if (expected.dims.has_value() && layout.dims != *expected.dims) {
+  if (expected.dims.has_value() && view.dims != *expected.dims) {
     return absl::StrCat("must have dims [", absl::StrJoin(*expected.dims, ","),
                         "]");
   }
-  if (expected.rank.has_value() && layout.dims.size() != *expected.rank) {
+  if (expected.rank.has_value() && view.dims.size() != *expected.rank) {
     return absl::StrCat("must have rank ", *expected.rank);
   }
-  if (layout.dims.size() < expected.min_rank)
+  if (view.dims.size() < expected.min_rank)
     return absl::StrCat("must have rank ", expected.min_rank, " or more");
   return "";
 }
 
 }  // namespace
 
-absl::Status Checker::Check(const char* name, const Input& input,
-                            const Expected& expected) const {
-  return CheckView(name, input.buffer, input.layout, expected);
-}
-
-absl::Status Checker::Check(const char* name, const Output& output,
-                            const Expected& expected) const {
-  const Layout& layout = output.layout;
-  GL_RETURN_IF_ERROR(CheckView(name, output.buffer, layout, expected));
-  if (ElementCount(layout.dims) == 0) return absl::OkStatus();
-  for (size_t axis = 0; axis < layout.dims.size(); ++axis) {
-    if (layout.dims[axis] > 1 && layout.strides[axis] == 0) {
-      return Refuse(name, layout, "is written, so it cannot be broadcast");
+absl::Status Checker::CheckOutput(const char* name, const View& view,
+                                  const Expected& expected) const {
+  GL_RETURN_IF_ERROR(Check(name, view, expected));
+  if (!target_.FactsOf(view).is_writable)
+    return Refuse(name, view, "is in a buffer that cannot be written");
+  if (ElementCount(view.dims) == 0) return absl::OkStatus();
+  for (size_t axis = 0; axis < view.dims.size(); ++axis) {
+    if (view.dims[axis] > 1 && view.strides[axis] == 0) {
+      return Refuse(name, view, "is written, so it cannot be broadcast");
     }
   }
   return absl::OkStatus();
 }
 
-absl::Status Checker::CheckView(const char* name, const In<std::byte>& buffer,
-                                const Layout& layout,
-                                const Expected& expected) const {
-  if (!IsWellFormed(layout)) {
+absl::Status Checker::Check(const char* name, const View& view,
+                            const Expected& expected) const {
+  if (!target_.HasBuffer(view)) return Refuse(name, view, "has no buffer");
+  if (!IsWellFormed(view)) {
     return Refuse(
-        name, layout,
+        name, view,
         absl::StrCat(
             "needs one stride for each of at most ", kMaxAxes,
             " dims, no negative extent, and a size that memory can hold"));
   }
-  if (const std::string mismatch = Mismatch(layout, expected);
+  if (const std::string mismatch = Mismatch(view, expected);
       !mismatch.empty()) {
-    return Refuse(name, layout, mismatch);
+    return Refuse(name, view, mismatch);
   }
-  if (ElementCount(layout.dims) == 0) return absl::OkStatus();
-  if (!LiesWithin(layout, buffer.size())) {
-    return Refuse(name, layout,
-                  absl::StrCat("reaches outside its buffer of ", buffer.size(),
-                               " bytes"));
-  }
-  if (!recorder_.IsAligned(buffer, SizeOf(layout.type))) {
+  if (ElementCount(view.dims) == 0) return absl::OkStatus();
+  const size_t bytes = target_.FactsOf(view).bytes;
+  if (!LiesWithin(view, bytes)) {
     return Refuse(
-        name, layout,
+        name, view,
+        absl::StrCat("reaches outside its buffer of ", bytes, " bytes"));
+  }
+  if (!target_.IsAligned(view, SizeOf(view.type))) {
+    return Refuse(
+        name, view,
         "is at an address that is not a multiple of its element size");
   }
   return absl::OkStatus();
@@ -123,12 +120,12 @@ absl::Status Checker::Refuse(const std::string& reason) const {
   return absl::InvalidArgumentError(absl::StrCat(operation_, ": ", reason));
 }
 
-absl::Status Checker::Refuse(const char* name, const Layout& layout,
+absl::Status Checker::Refuse(const char* name, const View& view,
                              const std::string& reason) const {
-  return Refuse(absl::StrCat("`", name, "` (", NameOf(layout.type), "[",
-                             absl::StrJoin(layout.dims, ","), "], strides [",
-                             absl::StrJoin(layout.strides, ","), "], offset ",
-                             layout.offset, ") ", reason));
+  return Refuse(absl::StrCat("`", name, "` (", NameOf(view.type), "[",
+                             absl::StrJoin(view.dims, ","), "], strides [",
+                             absl::StrJoin(view.strides, ","), "], offset ",
+                             view.offset, ") ", reason));
 }
 
 }  // namespace graphlease::kernels

@@ -1,4 +1,4 @@
-// Checks of the arguments of a launcher, so that no kernel can leave a buffer.
+// Checks of the views of a step, so that no kernel can leave a buffer.
 
 #ifndef GRAPHLEASE_SRC_KERNELS_LAUNCH_CHECKS_H_
 #define GRAPHLEASE_SRC_KERNELS_LAUNCH_CHECKS_H_
@@ -9,8 +9,8 @@
 #include <string>
 
 #include "absl/status/status.h"
-#include "graphlease/recorder.h"
-#include "src/kernels/launch/tensor.h"
+#include "src/kernels/launch/target.h"
+#include "src/tensor/view.h"
 
 namespace graphlease::kernels {
 
@@ -38,30 +38,31 @@ struct Expected {
 // Its errors are kInvalidArgument, and name the operation and the tensor.
 class Checker {
  public:
-  Checker(Recorder& recorder, const char* operation)
-      : recorder_(recorder), operation_(operation) {}
+  Checker(const Target& target, const char* operation)
+      : target_(target), operation_(operation) {}
 
-  absl::Status Check(const char* name, const Input& input,
+  // An absent tensor passes.
+  absl::Status Check(const char* name, const View& view,
                      const Expected& expected = {}) const;
-  absl::Status Check(const char* name, const Output& output,
-                     const Expected& expected = {}) const;
-
-  template <typename Tensor>
-  absl::Status Check(const char* name, const std::optional<Tensor>& tensor,
+  absl::Status Check(const char* name, const std::optional<View>& view,
                      const Expected& expected) const {
-    return tensor.has_value() ? Check(name, *tensor, expected)
-                              : absl::OkStatus();
+    return view.has_value() ? Check(name, *view, expected) : absl::OkStatus();
+  }
+  absl::Status CheckOutput(const char* name, const View& view,
+                           const Expected& expected = {}) const;
+  absl::Status CheckOutput(const char* name, const std::optional<View>& view,
+                           const Expected& expected) const {
+    return view.has_value() ? CheckOutput(name, *view, expected)
+                            : absl::OkStatus();
   }
 
   absl::Status Refuse(const std::string& reason) const;
 
  private:
-  absl::Status CheckView(const char* name, const In<std::byte>& buffer,
-                         const Layout& layout, const Expected& expected) const;
-  absl::Status Refuse(const char* name, const Layout& layout,
+  absl::Status Refuse(const char* name, const View& view,
                       const std::string& reason) const;
 
-  Recorder& recorder_;
+  const Target& target_;
   const char* operation_;
 };
 

@@ -13,31 +13,30 @@ bool Continues(const Traversal::Axis& outer, const Traversal::Axis& inner) {
 
 }  // namespace
 
-bool HasAlignedRows(Recorder& recorder, const In<std::byte>& buffer,
-                    const Layout& layout, int bytes) {
-  if (layout.strides.back() != 1 || ByteOffset(layout) % bytes != 0)
-    return false;
-  for (int axis = 0; axis + 1 < std::ssize(layout.dims); ++axis) {
-    if (layout.dims[axis] > 1 && ByteStride(layout, axis) % bytes != 0)
+bool HasAlignedRows(const Target& target, const View& view, int bytes) {
+  if (view.strides.back() != 1 || ByteOffset(view) % bytes != 0) return false;
+  for (int axis = 0; axis + 1 < std::ssize(view.dims); ++axis) {
+    if (view.dims[axis] > 1 && ByteStride(view, axis) % bytes != 0)
       return false;
   }
-  return recorder.IsAligned(buffer, bytes);
+  return target.IsAligned(view, bytes);
 }
 
-Layout RepeatRow(const Layout& vector, const Dims& dims) {
-  Layout layout = {vector.type, vector.offset, dims, Dims(dims.size(), 0)};
-  layout.strides.back() = vector.strides[0];
-  return layout;
+View RepeatRow(const View& vector, const Dims& dims) {
+  View view = {vector.buffer, vector.type, vector.offset, dims,
+               Dims(dims.size(), 0)};
+  view.strides.back() = vector.strides[0];
+  return view;
 }
 
 Traversal::Traversal(const Dims& dims) {
   for (const int64_t extent : dims) axes_.push_back({extent});
 }
 
-void Traversal::Set(int operand, const Layout& layout) {
-  starts_[operand] = ByteOffset(layout);
+void Traversal::Set(int operand, const View& view) {
+  starts_[operand] = ByteOffset(view);
   for (int axis = 0; axis < std::ssize(axes_); ++axis) {
-    axes_[axis].strides[operand] = ByteStride(layout, axis);
+    axes_[axis].strides[operand] = ByteStride(view, axis);
   }
 }
 

@@ -1,4 +1,4 @@
-// Turns the layouts of tensors that are walked together into an Indexer.
+// Turns the views of tensors that are walked together into an Indexer.
 
 #ifndef GRAPHLEASE_SRC_KERNELS_LAUNCH_TRAVERSAL_H_
 #define GRAPHLEASE_SRC_KERNELS_LAUNCH_TRAVERSAL_H_
@@ -9,31 +9,29 @@
 #include <cstdint>
 
 #include "absl/container/inlined_vector.h"
-#include "graphlease/recorder.h"
 #include "src/kernels/device/indexer.h"
-#include "src/kernels/launch/tensor.h"
+#include "src/kernels/launch/target.h"
+#include "src/tensor/view.h"
 
 namespace graphlease::kernels {
 
-inline int64_t ByteOffset(const Layout& layout) {
-  return layout.offset * SizeOf(layout.type);
+inline int64_t ByteOffset(const View& view) {
+  return view.offset * SizeOf(view.type);
 }
 
 // A negative axis counts from the end.
-inline int64_t ByteStride(const Layout& layout, int axis) {
-  return layout.strides[axis < 0 ? axis + layout.strides.size() : axis] *
-         SizeOf(layout.type);
+inline int64_t ByteStride(const View& view, int axis) {
+  return view.strides[axis < 0 ? axis + view.strides.size() : axis] *
+         SizeOf(view.type);
 }
 
 // Whether every row has adjacent elements and starts at a multiple of `bytes`.
-// After a yes, a replay insists on that alignment.
-bool HasAlignedRows(Recorder& recorder, const In<std::byte>& buffer,
-                    const Layout& layout, int bytes);
+bool HasAlignedRows(const Target& target, const View& view, int bytes);
 
 // A vector as every row of a tensor of `dims`.
-Layout RepeatRow(const Layout& vector, const Dims& dims);
+View RepeatRow(const View& vector, const Dims& dims);
 
-// Its layouts must have passed Checker, and none of its extents may be zero.
+// Its views must have passed Checker, and none of its extents may be zero.
 class Traversal {
  public:
   static constexpr int kMaxOperands = 8;
@@ -47,9 +45,9 @@ class Traversal {
 
   explicit Traversal(const Dims& dims);
 
-  // The layout's leading dims are the traversal's. An operand that is never set
+  // The view's leading dims are the traversal's. An operand that is never set
   // stays at offset zero.
-  void Set(int operand, const Layout& layout);
+  void Set(int operand, const View& view);
 
   // Visits the same elements in the same order with the fewest axes. Call it
   // after the last Set().

@@ -6,29 +6,32 @@
 #include <optional>
 
 #include "src/base/status_macros.h"
-#include "src/core/recorder/library_support.h"
 #include "src/kernels/device/indexer.h"
 #include "src/kernels/launch/checks.h"
 #include "src/kernels/launch/launch_shapes.h"
 #include "src/kernels/launch/traversal.h"
 #include "src/kernels/matmul/gemv_kernel.h"
-#include "src/kernels/matmul/paths.h"
 
 namespace graphlease::kernels {
 namespace {
 
 using Params = RowProductParams;
 
-absl::Status CheckOperands(const Checker& checker, const RowProduct& product,
-                           const RowProduct::Norm& norm) {
+RowNorm NormOf(const RowProduct& product) {
+  return product.norm.has_value() ? *product.norm : RowNorm();
+}
+
+absl::Status Check(const Target& target, const RowProduct& product) {
+  const Checker checker(target, "row product");
+  const RowNorm norm = NormOf(product);
   constexpr auto kFloat = Expected::Kind::kFloat;
   GL_RETURN_IF_ERROR(
       checker.Check("a", product.a, {.kind = kFloat, .rank = 2}));
   GL_RETURN_IF_ERROR(
       checker.Check("b", product.b, {.kind = kFloat, .rank = 2}));
-  const int64_t m = product.a.layout.dims[0];
-  const int64_t k = product.b.layout.dims[0];
-  const int64_t n = product.b.layout.dims[1];
+  const int64_t m = product.a.dims[0];
+  const int64_t k = product.b.dims[0];
+  const int64_t n = product.b.dims[1];
   const int64_t parts = product.gating == Gating::kNone ? 1 : 2;
   if (m > kMaxProductRows || k == 0 || std::max(k, n) > kMaxRowProductExtent ||
       n % parts != 0) {
@@ -36,59 +39,38 @@ absl::Status CheckOperands(const Checker& checker, const RowProduct& product,
         "it takes up to 8 rows, 1 to 2^28 terms, up to 2^28 columns, and an "
         "even number of those for gating");
   }
-  const DataType type = product.b.layout.type;
+  const DataType type = product.b.type;
   if (product.norm.has_value() && !NormalizedRowsFit(m, k, SizeOf(type)))
     return checker.Refuse("the rows are too long to be normalized in it");
 
   bool has_gaps = false;
-  const auto check = [&](const char* name, const auto& tensor, const Dims& dims,
+  const auto check = [&](const char* name, const View& tensor, const Dims& dims,
                          std::optional<DataType> exact = std::nullopt) {
     GL_RETURN_IF_ERROR(checker.Check(
         name, tensor, {.kind = kFloat, .type = exact, .dims = dims}));
-    has_gaps |= dims.back() > 1 && tensor.layout.strides.back() != 1;
+    has_gaps |= dims.back() > 1 && tensor.strides.back() != 1;
     return absl::OkStatus();
   };
-  GL_RETURN_IF_ERROR(check("a", product.a, {m, k},
-                           product.norm ? product.a.layout.type : type));
+  GL_RETURN_IF_ERROR(
+      check("a", product.a, {m, k}, product.norm ? product.a.type : type));
   if (norm.scale) GL_RETURN_IF_ERROR(check("scale", *norm.scale, {k}));
   if (norm.shift) GL_RETURN_IF_ERROR(check("shift", *norm.shift, {k}));
   if (product.bias) GL_RETURN_IF_ERROR(check("bias", *product.bias, {n}));
   if (product.residual)
     GL_RETURN_IF_ERROR(check("residual", *product.residual, {m, n}));
-  GL_RETURN_IF_ERROR(check("output", product.output, {m, n / parts}));
+  GL_RETURN_IF_ERROR(check("output", product.out, {m, n / parts}));
+  GL_RETURN_IF_ERROR(checker.CheckOutput("output", product.out));
   return has_gaps ? checker.Refuse("all but `b` need a last stride of one")
                   : absl::OkStatus();
 }
 
-Params::Operand OperandOf(const Layout& layout) {
-  return {ByteOffset(layout),
-          layout.dims.size() == 2 ? ByteStride(layout, 0) : 0, layout.type,
-          true};
+Params::Operand OperandOf(const View& view) {
+  return {ByteOffset(view), view.dims.size() == 2 ? ByteStride(view, 0) : 0,
+          view.type, true};
 }
 
-Params::Operand OperandOf(const std::optional<Input>& input) {
-  return input.has_value() ? OperandOf(input->layout) : Params::Operand{};
-}
-
-WeightAccess ChooseAccess(Recorder& recorder, const RowProduct& product,
-                          const RowProduct::Norm& norm) {
-  const auto is_aligned = [&](const std::optional<Input>& input) {
-    return !input.has_value() ||
-           HasAlignedRows(recorder, input->buffer, input->layout, kChunkBytes);
-  };
-  const Layout& b = product.b.layout;
-  const int size = SizeOf(b.type);
-  if (b.dims[0] * size % kChunkBytes != 0 || !is_aligned(product.a) ||
-      !is_aligned(norm.scale) || !is_aligned(norm.shift))
-    return WeightAccess::kElements;
-  const Layout columns = {
-      b.type, b.offset, {b.dims[1], b.dims[0]}, {b.strides[1], b.strides[0]}};
-  if (HasAlignedRows(recorder, product.b.buffer, columns, kChunkBytes))
-    return WeightAccess::kDownColumns;
-  return product.gating == Gating::kNone && b.dims[1] % 2 == 0 &&
-                 HasAlignedRows(recorder, product.b.buffer, b, 2 * size)
-             ? WeightAccess::kAlongRows
-             : WeightAccess::kElements;
+Params::Operand OperandOf(const std::optional<View>& input) {
+  return input.has_value() ? OperandOf(*input) : Params::Operand{};
 }
 
 void PairColumns(Gating gating, Params& params) {
@@ -167,24 +149,19 @@ int LayOutSharedMemory(bool loops, Params& params) {
   return params.rows_start + params.m * params.rows_pitch;
 }
 
-}  // namespace
-
-absl::Status Launch(Recorder& recorder, const RowProduct& product) {
-  const RowProduct::Norm norm = product.norm.value_or(RowProduct::Norm());
-  GL_RETURN_IF_ERROR(
-      CheckOperands(Checker(recorder, "row product"), product, norm));
-  if (ElementCount(product.output.layout.dims) == 0) return absl::OkStatus();
-
-  const Layout& b = product.b.layout;
-  Params params = {.a = OperandOf(product.a.layout),
+absl::Status LaunchGemv(Frame& frame, const RowProduct& product,
+                        WeightAccess access) {
+  const RowNorm norm = NormOf(product);
+  const View& b = product.b;
+  Params params = {.a = OperandOf(product.a),
                    .scale = OperandOf(norm.scale),
                    .shift = OperandOf(norm.shift),
                    .b = OperandOf(b),
                    .bias = OperandOf(product.bias),
                    .residual = OperandOf(product.residual),
-                   .output = OperandOf(product.output.layout),
+                   .output = OperandOf(product.out),
                    .b_column_stride = ByteStride(b, 1),
-                   .m = static_cast<int>(product.a.layout.dims[0]),
+                   .m = static_cast<int>(product.a.dims[0]),
                    .k = static_cast<int>(b.dims[0]),
                    .columns = static_cast<int>(b.dims[1]),
                    .alpha = product.alpha,
@@ -194,9 +171,9 @@ absl::Status Launch(Recorder& recorder, const RowProduct& product) {
                    .epsilon = norm.epsilon,
                    .inverse_k = 1 / static_cast<float>(b.dims[0])};
   PairColumns(product.gating, params);
-  const WeightAccess access = ChooseAccess(recorder, product, norm);
+
   const int64_t tiles = DivideRoundingUp(params.pairs, Params::kTilePairs);
-  const int64_t multiprocessors = internal::DeviceOf(recorder).multiprocessors;
+  const int64_t multiprocessors = frame.device().multiprocessors;
   std::optional<Blocks> one_round;
   if (access != WeightAccess::kElements)
     one_round = BlocksForOneRound(params, tiles, multiprocessors);
@@ -209,11 +186,69 @@ absl::Status Launch(Recorder& recorder, const RowProduct& product) {
                              .shared_bytes = static_cast<size_t>(
                                  LayOutSharedMemory(blocks.loops, params)),
                              .waits_on_predecessor = true};
-  return recorder.Launch(
+  return frame.recorder().Launch(
       "row_product", RowProductKernelFor(b.type, access, blocks.loops), shape,
-      product.a.buffer, BufferOf(norm.scale), BufferOf(norm.shift),
-      product.b.buffer, BufferOf(product.bias), BufferOf(product.residual),
-      product.output.buffer, params);
+      frame.Read(product.a), frame.Read(norm.scale), frame.Read(norm.shift),
+      frame.Read(product.b), frame.Read(product.bias),
+      frame.Read(product.residual), frame.Write(product.out), params);
+}
+
+// Null if `a` and the norm's vectors can be read in 16-byte chunks.
+const char* ObstacleToChunks(const Target& target, const RowProduct& product) {
+  const auto is_aligned = [&](const std::optional<View>& view) {
+    return !view.has_value() || HasAlignedRows(target, *view, kChunkBytes);
+  };
+  if (product.b.dims[0] * SizeOf(product.b.type) % kChunkBytes != 0)
+    return "the vectorized GEMV needs rows that are a multiple of 16 bytes";
+  const RowNorm norm = NormOf(product);
+  if (!is_aligned(product.a) || !is_aligned(norm.scale) ||
+      !is_aligned(norm.shift))
+    return "the vectorized GEMV needs rows that are aligned to 16 bytes";
+  return nullptr;
+}
+
+constexpr const char* kOddWeights =
+    "the vectorized GEMV needs weights with aligned columns, or an even number "
+    "of columns and no gate";
+
+Offer OfferDownColumns(const Target& target, const RowProduct& product) {
+  if (const char* obstacle = ObstacleToChunks(target, product))
+    return Decline(obstacle);
+  View columns = product.b;
+  std::ranges::reverse(columns.dims);
+  std::ranges::reverse(columns.strides);
+  if (!HasAlignedRows(target, columns, kChunkBytes))
+    return Decline(kOddWeights);
+  return {[&product](Frame& frame) {
+    return LaunchGemv(frame, product, WeightAccess::kDownColumns);
+  }};
+}
+
+Offer OfferAlongRows(const Target& target, const RowProduct& product) {
+  if (const char* obstacle = ObstacleToChunks(target, product))
+    return Decline(obstacle);
+  const View& b = product.b;
+  if (product.gating != Gating::kNone || b.dims[1] % 2 != 0 ||
+      !HasAlignedRows(target, b, 2 * SizeOf(b.type)))
+    return Decline(kOddWeights);
+  return {[&product](Frame& frame) {
+    return LaunchGemv(frame, product, WeightAccess::kAlongRows);
+  }};
+}
+
+absl::Status LaunchGeneral(Frame& frame, const RowProduct& product) {
+  return LaunchGemv(frame, product, WeightAccess::kElements);
+}
+
+}  // namespace
+
+absl::StatusOr<Choice> Choose(const Target& target, const RowProduct& product) {
+  static constexpr Candidate<RowProduct> kCandidates[] = {
+      {"GEMV on column-major weights", OfferDownColumns},
+      {"GEMV on row-major weights", OfferAlongRows},
+      {"general GEMV", Always<LaunchGeneral>, Tier::kGeneral}};
+  GL_RETURN_IF_ERROR(Check(target, product));
+  return FirstThatApplies(kCandidates, target, product);
 }
 
 }  // namespace graphlease::kernels

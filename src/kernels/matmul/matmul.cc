@@ -2,11 +2,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "src/base/status_macros.h"
-#include "src/core/recorder/library_support.h"
 #include "src/kernels/launch/checks.h"
 #include "src/kernels/launch/launch_shapes.h"
+#include "src/kernels/launch/tensor_maps.h"
 #include "src/kernels/launch/traversal.h"
 #include "src/kernels/matmul/general_kernel.h"
 #include "src/kernels/matmul/paths.h"
@@ -19,13 +20,14 @@ namespace {
 using ops::internal::Product;
 using ops::internal::Storage;
 
-absl::Status Check(Recorder& recorder, const MatMul& matmul) {
-  const Checker checker(recorder, "MatMul");
-  const Layout& a = matmul.a.layout;
-  const Layout& output = matmul.output.layout;
-  GL_RETURN_IF_ERROR(
-      checker.Check("output", matmul.output,
-                    {.kind = Expected::Kind::kFloat, .min_rank = 2}));
+absl::Status Check(const Target& target, const MatMul& matmul) {
+  const Checker checker(target, "MatMul");
+  const View& a = matmul.a;
+  const View& output = matmul.out;
+  GL_RETURN_IF_ERROR(checker.CheckOutput(
+      "output", matmul.out, {.kind = Expected::Kind::kFloat, .min_rank = 2}));
+  if (matmul.activation == Activation::kSilu)
+    return checker.Refuse("its epilogues have no SiLU");
   const int64_t k = a.dims.empty() ? 0 : a.dims.back();
   const int64_t n = output.dims.back();
   const auto matrices = [&](int64_t rows, int64_t columns) {
@@ -42,34 +44,82 @@ absl::Status Check(Recorder& recorder, const MatMul& matmul) {
                        matrices(RowCount(output), n));
 }
 
-// Empty if the layout is not a batch of matrices with adjacent elements.
-std::optional<Storage> StorageOf(const Layout& layout, bool may_transpose) {
-  Traversal batch(BatchDims(layout));
-  batch.Set(0, layout);
+// Empty if the view is not a batch of matrices with adjacent elements.
+std::optional<Storage> StorageOf(const View& view, bool may_transpose) {
+  Traversal batch(BatchDims(view));
+  batch.Set(0, view);
   batch.Merge();
   const int64_t batch_stride =
-      batch.PopInnermost().strides[0] / SizeOf(layout.type);
+      batch.PopInnermost().strides[0] / SizeOf(view.type);
   if (batch.count() > 1 || batch_stride < 0) return std::nullopt;
 
-  const size_t last = layout.dims.size() - 1;
+  const size_t last = view.dims.size() - 1;
   for (const bool transposed : {false, true}) {
     if (transposed && !may_transpose) break;
     const size_t along = transposed ? last - 1 : last;
     const size_t across = transposed ? last : last - 1;
-    const int64_t run = layout.dims[along];
+    const int64_t run = view.dims[along];
     // The stride of a dimension of one means nothing.
-    const int64_t pitch =
-        layout.dims[across] == 1 ? run : layout.strides[across];
-    if ((run == 1 || layout.strides[along] == 1) && pitch >= run)
+    const int64_t pitch = view.dims[across] == 1 ? run : view.strides[across];
+    if ((run == 1 || view.strides[along] == 1) && pitch >= run)
       return Storage{transposed, pitch, batch_stride};
   }
   return std::nullopt;
 }
 
+constexpr const char* kNotMatrices =
+    "the tensor-core GEMMs need k above zero, and evenly spaced matrices with "
+    "contiguous rows or columns";
+
+Offer OfferWarpgroups(const Target& target, const MatMul& matmul) {
+  const std::optional<Product> product = ProductOf(target, matmul);
+  if (!product.has_value()) return Decline(kNotMatrices);
+  if (!HasWarpgroups(target.device()) || SizeOf(product->type) != 2)
+    return Decline("WGMMA needs compute capability 9.0 and a 16-bit type");
+  if (!SuitsWarpgroups(target, matmul, *product))
+    return Decline(
+        "TMA needs aligned rows, in no input or output of the model");
+  const std::optional<WarpgroupTiling> tiling =
+      ChooseWarpgroupTiling(ProblemOf(matmul, *product), target.device());
+  if (!tiling.has_value())
+    return Decline("the WGMMA GEMM does not take these sizes");
+  return {[=, &matmul](Frame& frame) {
+            return LaunchOnWarpgroups(frame, matmul, *product, *tiling);
+          },
+          tiling->k_blocks > 1 ? "split-K" : ""};
+}
+
+Offer OfferTiles(const Target& target, const MatMul& matmul) {
+  const std::optional<Product> product = ProductOf(target, matmul);
+  if (!product.has_value()) return Decline(kNotMatrices);
+  const MatMulProblem problem = ProblemOf(matmul, *product);
+  if (!TilesBeatCublas(problem, target.device()))
+    return Decline("cuBLASLt is faster at these sizes");
+  if (!SuitsTiles(target, matmul, *product))
+    return Decline("the mma.sync GEMM needs rows that are aligned to 16 bytes");
+  const std::optional<MatMulTiling> tiling =
+      ChooseTiling(problem, target.device());
+  if (!tiling.has_value())
+    return Decline("the mma.sync GEMM does not take these sizes");
+  return {[=, &matmul](Frame& frame) {
+            return LaunchTiled(frame, matmul, *product, *tiling);
+          },
+          tiling->k_blocks > 1 ? "split-K" : ""};
+}
+
+Offer OfferCublas(const Target& target, const MatMul& matmul) {
+  const std::optional<Product> product = ProductOf(target, matmul);
+  if (!product.has_value()) return Decline(kNotMatrices);
+  return {[=, &matmul](Frame& frame) {
+            return LaunchOnCublas(frame, matmul, *product);
+          },
+          NeedsActivationKernel(matmul) ? "then an activation kernel" : ""};
+}
+
 }  // namespace
 
-absl::Status LaunchGeneral(Recorder& recorder, const MatMul& matmul) {
-  const Layout& output = matmul.output.layout;
+absl::Status LaunchGeneral(Frame& frame, const MatMul& matmul) {
+  const View& output = matmul.out;
   MatMulParams params = {.type = output.type,
                          .has_bias = matmul.bias.has_value(),
                          .has_residual = matmul.residual.has_value(),
@@ -77,20 +127,19 @@ absl::Status LaunchGeneral(Recorder& recorder, const MatMul& matmul) {
                          .alpha = matmul.alpha,
                          .m = RowCount(output),
                          .n = output.dims.back(),
-                         .k = matmul.a.layout.dims.back()};
+                         .k = matmul.a.dims.back()};
   Traversal batch(BatchDims(output));
-  const auto add = [&](int operand, const Layout& layout) {
-    batch.Set(operand, layout);
-    params.row_strides[operand] = ByteStride(layout, -2);
-    params.column_strides[operand] = ByteStride(layout, -1);
+  const auto add = [&](int operand, const View& view) {
+    batch.Set(operand, view);
+    params.row_strides[operand] = ByteStride(view, -2);
+    params.column_strides[operand] = ByteStride(view, -1);
   };
-  add(MatMulParams::kA, matmul.a.layout);
-  add(MatMulParams::kB, matmul.b.layout);
+  add(MatMulParams::kA, matmul.a);
+  add(MatMulParams::kB, matmul.b);
   add(MatMulParams::kOutput, output);
   if (params.has_bias)
-    add(MatMulParams::kBias, RepeatRow(matmul.bias->layout, output.dims));
-  if (params.has_residual)
-    add(MatMulParams::kResidual, matmul.residual->layout);
+    add(MatMulParams::kBias, RepeatRow(*matmul.bias, output.dims));
+  if (params.has_residual) add(MatMulParams::kResidual, *matmul.residual);
   batch.Merge();
   batch.Fill(params.batch);
 
@@ -99,24 +148,23 @@ absl::Status LaunchGeneral(Recorder& recorder, const MatMul& matmul) {
   GL_ASSIGN_OR_RETURN(
       const LaunchShape shape,
       BlockShape(batch.count() * tiles, dim3(kMatMulTile, kMatMulBlockRows)));
-  return recorder.Launch("matmul", GeneralMatMulKernel(), shape,
-                         matmul.a.buffer, matmul.b.buffer,
-                         BufferOf(matmul.bias), BufferOf(matmul.residual),
-                         matmul.output.buffer, params);
+  return frame.recorder().Launch(
+      "matmul", GeneralMatMulKernel(), shape, frame.Read(matmul.a),
+      frame.Read(matmul.b), frame.Read(matmul.bias),
+      frame.Read(matmul.residual), frame.Write(matmul.out), params);
 }
 
-std::optional<Product> ProductOf(const MatMul& matmul) {
-  const Layout& output = matmul.output.layout;
-  const std::optional<Storage> a = StorageOf(matmul.a.layout, true);
-  const std::optional<Storage> b = StorageOf(matmul.b.layout, true);
+std::optional<Product> ProductOf(const Target& target, const MatMul& matmul) {
+  const View& output = matmul.out;
+  const std::optional<Storage> a = StorageOf(matmul.a, true);
+  const std::optional<Storage> b = StorageOf(matmul.b, true);
   const std::optional<Storage> out = StorageOf(output, false);
   const std::optional<Storage> residual =
-      matmul.residual.has_value() ? StorageOf(matmul.residual->layout, false)
-                                  : out;
+      matmul.residual.has_value() ? StorageOf(*matmul.residual, false) : out;
   const int64_t n = output.dims.back();
-  const int64_t k = matmul.a.layout.dims.back();
+  const int64_t k = matmul.a.dims.back();
   const bool dense_bias =
-      !matmul.bias.has_value() || n == 1 || matmul.bias->layout.strides[0] == 1;
+      !matmul.bias.has_value() || n == 1 || matmul.bias->strides[0] == 1;
   if (!a || !b || !out || !residual || !dense_bias || k == 0)
     return std::nullopt;
   return Product{.type = output.type,
@@ -129,30 +177,17 @@ std::optional<Product> ProductOf(const MatMul& matmul) {
                  .residual_storage = *residual,
                  .out_storage = *out,
                  .alpha = matmul.alpha,
-                 .allow_tf32 = matmul.allow_tf32};
+                 .allow_tf32 = target.options().allow_tf32};
 }
 
-absl::Status Launch(Recorder& recorder, const MatMul& matmul) {
-  GL_RETURN_IF_ERROR(Check(recorder, matmul));
-  if (ElementCount(matmul.output.layout.dims) == 0) return absl::OkStatus();
-  const std::optional<Product> product = ProductOf(matmul);
-  if (!product.has_value()) return LaunchGeneral(recorder, matmul);
-
-  const MatMulProblem problem = ProblemOf(matmul, *product);
-  const internal::DeviceTraits& device = internal::DeviceOf(recorder);
-  if (const std::optional<WarpgroupTiling> tiling =
-          ChooseWarpgroupTiling(problem, device);
-      tiling.has_value() && SuitsWarpgroups(recorder, matmul, *product))
-    return LaunchOnWarpgroups(recorder, matmul, *product, *tiling);
-  if (TilesBeatCublas(problem, device) &&
-      SuitsTiles(recorder, matmul, *product)) {
-    if (const std::optional<MatMulTiling> tiling =
-            ChooseTiling(problem, device))
-      return LaunchTiled(recorder, matmul, *product, *tiling);
-  }
-  absl::Status status = LaunchOnCublas(recorder, matmul, *product);
-  if (!absl::IsUnimplemented(status)) return status;
-  return LaunchGeneral(recorder, matmul);
+absl::StatusOr<Choice> Choose(const Target& target, const MatMul& matmul) {
+  static constexpr Candidate<MatMul> kCandidates[] = {
+      {"WGMMA GEMM with TMA", OfferWarpgroups},
+      {"mma.sync GEMM", OfferTiles},
+      {"cuBLASLt", OfferCublas, Tier::kLibrary},
+      {"general GEMM", Always<LaunchGeneral>, Tier::kGeneral}};
+  GL_RETURN_IF_ERROR(Check(target, matmul));
+  return FirstThatApplies(kCandidates, target, matmul);
 }
 
 }  // namespace graphlease::kernels

@@ -1,4 +1,4 @@
-// The ways to compute a MatMul, which Launch() chooses among. Each takes one
+// The ways to compute a MatMul, which Choose() lists. Each takes one
 // that has passed its checks and whose output is not empty.
 
 #ifndef GRAPHLEASE_SRC_KERNELS_MATMUL_PATHS_H_
@@ -8,7 +8,6 @@
 #include <optional>
 
 #include "absl/status/status.h"
-#include "graphlease/recorder.h"
 #include "src/kernels/launch/checks.h"
 #include "src/kernels/matmul/matmul.h"
 #include "src/kernels/matmul/sm80_tiling.h"
@@ -17,32 +16,32 @@
 
 namespace graphlease::kernels {
 
-inline Dims BatchDims(const Layout& layout) {
-  return Leading(layout.dims, layout.dims.size() - 2);
+inline Dims BatchDims(const View& view) {
+  return Leading(view.dims, view.dims.size() - 2);
 }
 
-inline int64_t RowCount(const Layout& layout) { return layout.dims.end()[-2]; }
+inline int64_t RowCount(const View& view) { return view.dims.end()[-2]; }
 
-// Slow, and takes any layout.
-absl::Status LaunchGeneral(Recorder& recorder, const MatMul& matmul);
+// Slow, and takes any view.
+absl::Status LaunchGeneral(Frame& frame, const MatMul& matmul);
 
 // The product's extents and storage, without addresses or activation. Empty if
-// a layout is not a batch of matrices with adjacent elements, or k is zero.
-std::optional<ops::internal::Product> ProductOf(const MatMul& matmul);
+// a view is not a batch of matrices with adjacent elements, or k is zero.
+std::optional<ops::internal::Product> ProductOf(const Target& target,
+                                                const MatMul& matmul);
 
 // Whether cuBLASLt's own epilogue will not do for the activation.
 bool NeedsActivationKernel(const MatMul& matmul);
 
 // Stages bindings. kUnimplemented if cuBLASLt has no kernel for the product.
-absl::Status LaunchOnCublas(Recorder& recorder, const MatMul& matmul,
+absl::Status LaunchOnCublas(Frame& frame, const MatMul& matmul,
                             ops::internal::Product product);
 
 MatMulProblem ProblemOf(const MatMul& matmul,
                         const ops::internal::Product& product);
 
-// Whether the tiled kernel can read a and b. After a yes, a replay insists on
-// their alignment.
-bool SuitsTiles(Recorder& recorder, const MatMul& matmul,
+// Whether the tiled kernel can read a and b.
+bool SuitsTiles(const Target& target, const MatMul& matmul,
                 const ops::internal::Product& product);
 
 struct TiledLaunch {
@@ -51,21 +50,20 @@ struct TiledLaunch {
 };
 
 // `tiling` is one of the problem's candidates.
-TiledLaunch TiledLaunchOf(Recorder& recorder, const MatMul& matmul,
+TiledLaunch TiledLaunchOf(const Target& target, const MatMul& matmul,
                           const ops::internal::Product& product,
                           const MatMulTiling& tiling);
-absl::Status LaunchTiled(Recorder& recorder, const MatMul& matmul,
+absl::Status LaunchTiled(Frame& frame, const MatMul& matmul,
                          const ops::internal::Product& product,
                          const MatMulTiling& tiling);
 
-// Whether the warpgroup kernel can read and write the tensors. After a yes, a
-// replay insists on their alignment.
-bool SuitsWarpgroups(Recorder& recorder, const MatMul& matmul,
+// Whether the warpgroup kernel can read and write the tensors.
+bool SuitsWarpgroups(const Target& target, const MatMul& matmul,
                      const ops::internal::Product& product);
 
 // `tiling` is one of the problem's candidates. With `windows`, a starts where
 // their images do.
-absl::Status LaunchOnWarpgroups(Recorder& recorder, const MatMul& matmul,
+absl::Status LaunchOnWarpgroups(Frame& frame, const MatMul& matmul,
                                 const ops::internal::Product& product,
                                 const WarpgroupTiling& tiling,
                                 const ImageWindows& windows = {});

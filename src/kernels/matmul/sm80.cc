@@ -13,33 +13,30 @@ namespace {
 using ops::internal::Product;
 using ops::internal::Storage;
 
-TiledMatMulParams::Matrix MatrixOf(const Layout& layout,
-                                   const Storage& storage) {
-  const int64_t size = SizeOf(layout.type);
-  return {ByteOffset(layout), storage.pitch * size,
-          storage.batch_stride * size};
+TiledMatMulParams::Matrix MatrixOf(const View& view, const Storage& storage) {
+  const int64_t size = SizeOf(view.type);
+  return {ByteOffset(view), storage.pitch * size, storage.batch_stride * size};
 }
 
 // Whether each of its runs of adjacent elements starts at a multiple of
 // `bytes`.
-template <typename Tensor>
-bool HasAlignedRuns(Recorder& recorder, const Tensor& tensor,
+bool HasAlignedRuns(const Target& target, const View& tensor,
                     const Storage& storage, int64_t runs, int bytes) {
-  const auto [start, pitch, batch_stride] = MatrixOf(tensor.layout, storage);
+  const auto [start, pitch, batch_stride] = MatrixOf(tensor, storage);
   return (start | batch_stride | (runs > 1 ? pitch : 0)) % bytes == 0 &&
-         recorder.IsAligned(tensor.buffer, bytes);
+         target.IsAligned(tensor, bytes);
 }
 
-bool HasWholeQuads(Recorder& recorder, const MatMul& matmul,
+bool HasWholeQuads(const Target& target, const MatMul& matmul,
                    const Product& product) {
   const int bytes = 4 * SizeOf(product.type);
   return product.n % 4 == 0 &&
-         HasAlignedRuns(recorder, matmul.output, product.out_storage, product.m,
+         HasAlignedRuns(target, matmul.out, product.out_storage, product.m,
                         bytes) &&
          (!matmul.bias.has_value() ||
-          HasAlignedRuns(recorder, *matmul.bias, {}, 1, bytes)) &&
+          HasAlignedRuns(target, *matmul.bias, {}, 1, bytes)) &&
          (!matmul.residual.has_value() ||
-          HasAlignedRuns(recorder, *matmul.residual, product.residual_storage,
+          HasAlignedRuns(target, *matmul.residual, product.residual_storage,
                          product.m, bytes));
 }
 
@@ -56,23 +53,23 @@ MatMulProblem ProblemOf(const MatMul& matmul, const Product& product) {
           .k = product.k};
 }
 
-bool SuitsTiles(Recorder& recorder, const MatMul& matmul,
+bool SuitsTiles(const Target& target, const MatMul& matmul,
                 const Product& product) {
   const int64_t b_runs = product.b_storage.transposed ? product.n : product.k;
   return !product.a_storage.transposed &&
-         HasAlignedRuns(recorder, matmul.a, product.a_storage, product.m,
+         HasAlignedRuns(target, matmul.a, product.a_storage, product.m,
                         kChunkBytes) &&
-         HasAlignedRuns(recorder, matmul.b, product.b_storage, b_runs,
+         HasAlignedRuns(target, matmul.b, product.b_storage, b_runs,
                         kChunkBytes);
 }
 
-TiledLaunch TiledLaunchOf(Recorder& recorder, const MatMul& matmul,
+TiledLaunch TiledLaunchOf(const Target& target, const MatMul& matmul,
                           const Product& product, const MatMulTiling& tiling) {
   const MatMulProblem problem = ProblemOf(matmul, product);
   TiledMatMulParams params = {
-      .a = MatrixOf(matmul.a.layout, product.a_storage),
-      .b = MatrixOf(matmul.b.layout, product.b_storage),
-      .output = MatrixOf(matmul.output.layout, product.out_storage),
+      .a = MatrixOf(matmul.a, product.a_storage),
+      .b = MatrixOf(matmul.b, product.b_storage),
+      .output = MatrixOf(matmul.out, product.out_storage),
       .m = static_cast<int>(product.m),
       .n = static_cast<int>(product.n),
       .k = static_cast<int>(product.k),
@@ -82,14 +79,13 @@ TiledLaunch TiledLaunchOf(Recorder& recorder, const MatMul& matmul,
       .activation = matmul.activation,
       .has_bias = matmul.bias.has_value(),
       .has_residual = matmul.residual.has_value(),
-      .b_is_constant = matmul.b_is_constant,
-      .whole_quads = HasWholeQuads(recorder, matmul, product),
+      .b_is_constant = target.IsConstant(matmul.b),
+      .whole_quads = HasWholeQuads(target, matmul, product),
       .tiling = tiling,
       .shared = SharedLayoutOf(problem, tiling)};
-  if (params.has_bias) params.bias = MatrixOf(matmul.bias->layout, {});
+  if (params.has_bias) params.bias = MatrixOf(*matmul.bias, {});
   if (params.has_residual) {
-    params.residual =
-        MatrixOf(matmul.residual->layout, product.residual_storage);
+    params.residual = MatrixOf(*matmul.residual, product.residual_storage);
   }
   const LaunchShape shape = {
       .grid =
@@ -102,15 +98,16 @@ TiledLaunch TiledLaunchOf(Recorder& recorder, const MatMul& matmul,
   return {shape, params};
 }
 
-absl::Status LaunchTiled(Recorder& recorder, const MatMul& matmul,
+absl::Status LaunchTiled(Frame& frame, const MatMul& matmul,
                          const Product& product, const MatMulTiling& tiling) {
-  const auto [shape, params] = TiledLaunchOf(recorder, matmul, product, tiling);
-  return recorder.Launch(
+  const auto [shape, params] = TiledLaunchOf(frame, matmul, product, tiling);
+  return frame.recorder().Launch(
       "matmul",
       TiledMatMulKernelFor(product.type, product.allow_tf32,
                            product.b_storage.transposed, tiling.warp_rows),
-      shape, matmul.a.buffer, matmul.b.buffer, BufferOf(matmul.bias),
-      BufferOf(matmul.residual), matmul.output.buffer, params);
+      shape, frame.Read(matmul.a), frame.Read(matmul.b),
+      frame.Read(matmul.bias), frame.Read(matmul.residual),
+      frame.Write(matmul.out), params);
 }
 
 }  // namespace graphlease::kernels

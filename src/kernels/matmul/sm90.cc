@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <span>
 
-#include "graphlease/internal/binding.h"
 #include "src/base/status_macros.h"
 #include "src/kernels/launch/launch_shapes.h"
 #include "src/kernels/launch/tensor_maps.h"
@@ -22,44 +21,37 @@ constexpr int kElementBytes = 2;
 // More would push out of the cache what is needed sooner.
 constexpr size_t kMaxUpcomingBytes = size_t{12} << 20;
 
-WarpgroupMatMulParams::Matrix MatrixOf(const Layout& layout,
+WarpgroupMatMulParams::Matrix MatrixOf(const View& view,
                                        const Storage& storage) {
-  return {ByteOffset(layout), storage.pitch * kElementBytes};
+  return {ByteOffset(view), storage.pitch * kElementBytes};
 }
 
-template <typename Tensor>
-bool HasAlignedRuns(Recorder& recorder, const Tensor& tensor,
+bool HasAlignedRuns(const Target& target, const View& tensor,
                     const Storage& storage) {
-  const auto [start, pitch] = MatrixOf(tensor.layout, storage);
+  const auto [start, pitch] = MatrixOf(tensor, storage);
   return (start | pitch) % kChunkBytes == 0 &&
-         recorder.IsAligned(tensor.buffer, kChunkBytes);
+         target.IsAligned(tensor, kChunkBytes);
 }
 
-// A tensor map holds an address, which a replay could not patch.
-bool NeverMoves(const Input& input) {
-  return internal::BindingAccess::Of(input.buffer).slot ==
-         internal::Binding::kUnbound;
-}
-
-absl::StatusOr<CUtensorMap> MapOf(Recorder& recorder, const Input& input,
+absl::StatusOr<CUtensorMap> MapOf(Frame& frame, const View& input,
                                   const Storage& storage, MappedMatrix matrix) {
-  GL_ASSIGN_OR_RETURN(const void* const first, Stage(recorder, input));
+  GL_ASSIGN_OR_RETURN(const void* const first, frame.Stage(input));
   matrix.first = static_cast<const std::byte*>(first);
   matrix.pitch_bytes = storage.pitch * kElementBytes;
   return MakeTensorMap(matrix);
 }
 
-absl::Status MapOperands(Recorder& recorder, const MatMul& matmul,
+absl::Status MapOperands(Frame& frame, const MatMul& matmul,
                          const Product& product,
                          WarpgroupMatMulParams& params) {
   constexpr int kDepth = WarpgroupTiling::kStageDepth;
   const WarpgroupTiling& tiling = params.tiling;
   if (params.windows.images > 0) {
-    GL_ASSIGN_OR_RETURN(const void* const images, Stage(recorder, matmul.a));
+    GL_ASSIGN_OR_RETURN(const void* const images, frame.Stage(matmul.a));
     GL_ASSIGN_OR_RETURN(
         params.a, MakeTensorMap(images, params.windows, kDepth, tiling.rows));
   } else {
-    GL_ASSIGN_OR_RETURN(params.a, MapOf(recorder, matmul.a, product.a_storage,
+    GL_ASSIGN_OR_RETURN(params.a, MapOf(frame, matmul.a, product.a_storage,
                                         {.run_length = product.k,
                                          .runs = product.m,
                                          .box_run_length = kDepth,
@@ -75,8 +67,7 @@ absl::Status MapOperands(Recorder& recorder, const MatMul& matmul,
                          .runs = product.k,
                          .box_run_length = tiling.panel_columns(),
                          .box_runs = kDepth};
-  GL_ASSIGN_OR_RETURN(params.b,
-                      MapOf(recorder, matmul.b, product.b_storage, b));
+  GL_ASSIGN_OR_RETURN(params.b, MapOf(frame, matmul.b, product.b_storage, b));
   return absl::OkStatus();
 }
 
@@ -95,20 +86,21 @@ void ShareOutUpcoming(std::span<const std::byte> upcoming, const dim3& grid,
 
 }  // namespace
 
-bool SuitsWarpgroups(Recorder& recorder, const MatMul& matmul,
+bool SuitsWarpgroups(const Target& target, const MatMul& matmul,
                      const Product& product) {
-  return !product.a_storage.transposed && NeverMoves(matmul.a) &&
-         NeverMoves(matmul.b) &&
-         HasAlignedRuns(recorder, matmul.a, product.a_storage) &&
-         HasAlignedRuns(recorder, matmul.b, product.b_storage) &&
-         HasAlignedRuns(recorder, matmul.output, product.out_storage) &&
+  // A tensor map holds an address, which a replay could not patch.
+  return !product.a_storage.transposed && !target.IsBound(matmul.a) &&
+         !target.IsBound(matmul.b) &&
+         HasAlignedRuns(target, matmul.a, product.a_storage) &&
+         HasAlignedRuns(target, matmul.b, product.b_storage) &&
+         HasAlignedRuns(target, matmul.out, product.out_storage) &&
          (!matmul.bias.has_value() ||
-          HasAlignedRuns(recorder, *matmul.bias, {})) &&
+          HasAlignedRuns(target, *matmul.bias, {})) &&
          (!matmul.residual.has_value() ||
-          HasAlignedRuns(recorder, *matmul.residual, product.residual_storage));
+          HasAlignedRuns(target, *matmul.residual, product.residual_storage));
 }
 
-absl::Status LaunchOnWarpgroups(Recorder& recorder, const MatMul& matmul,
+absl::Status LaunchOnWarpgroups(Frame& frame, const MatMul& matmul,
                                 const Product& product,
                                 const WarpgroupTiling& tiling,
                                 const ImageWindows& windows) {
@@ -117,7 +109,7 @@ absl::Status LaunchOnWarpgroups(Recorder& recorder, const MatMul& matmul,
   const bool approximates =
       matmul.activation == Activation::kGelu && matmul.may_approximate_gelu;
   WarpgroupMatMulParams params = {
-      .output = MatrixOf(matmul.output.layout, product.out_storage),
+      .output = MatrixOf(matmul.out, product.out_storage),
       .m = static_cast<int>(product.m),
       .n = static_cast<int>(product.n),
       .stages = static_cast<int>(stages),
@@ -129,18 +121,17 @@ absl::Status LaunchOnWarpgroups(Recorder& recorder, const MatMul& matmul,
       .has_bias = matmul.bias.has_value(),
       .has_residual = matmul.residual.has_value(),
       .b_transposed = product.b_storage.transposed,
-      .b_is_constant = matmul.b_is_constant,
+      .b_is_constant = frame.IsConstant(matmul.b),
       .tiling = tiling,
       .shared = SharedLayoutOf(tiling),
       .windows = windows};
   params.finishes_directly = tiling.k_blocks == 1 && !params.has_residual &&
                              params.activation != Activation::kGelu;
-  if (params.has_bias) params.bias = MatrixOf(matmul.bias->layout, {});
+  if (params.has_bias) params.bias = MatrixOf(*matmul.bias, {});
   if (params.has_residual) {
-    params.residual =
-        MatrixOf(matmul.residual->layout, product.residual_storage);
+    params.residual = MatrixOf(*matmul.residual, product.residual_storage);
   }
-  GL_RETURN_IF_ERROR(MapOperands(recorder, matmul, product, params));
+  GL_RETURN_IF_ERROR(MapOperands(frame, matmul, product, params));
   const LaunchShape shape = {
       .grid = dim3(tiling.k_blocks, DivideRoundingUp(product.m, tiling.rows),
                    DivideRoundingUp(product.n, tiling.columns)),
@@ -148,11 +139,11 @@ absl::Status LaunchOnWarpgroups(Recorder& recorder, const MatMul& matmul,
       .shared_bytes = static_cast<size_t>(params.shared.bytes),
       .waits_on_predecessor = true,
       .cluster = dim3(tiling.k_blocks)};
-  ShareOutUpcoming(matmul.upcoming, shape.grid, params);
+  ShareOutUpcoming(frame.upcoming, shape.grid, params);
   const WarpgroupMatMulKernel kernel = WarpgroupMatMulKernelFor(tiling.columns);
-  return recorder.Launch("matmul", kernel, shape, BufferOf(matmul.bias),
-                         BufferOf(matmul.residual), matmul.output.buffer,
-                         params);
+  return frame.recorder().Launch(
+      "matmul", kernel, shape, frame.Read(matmul.bias),
+      frame.Read(matmul.residual), frame.Write(matmul.out), params);
 }
 
 }  // namespace graphlease::kernels

@@ -1,37 +1,38 @@
 #include "src/kernels/norm/norm.h"
 
+#include <algorithm>
 #include <array>
 #include <optional>
-#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
-#include "src/core/recorder/library_support.h"
 #include "src/kernels/launch/checks.h"
 #include "src/kernels/launch/launch_shapes.h"
 #include "src/kernels/launch/traversal.h"
+#include "src/kernels/norm/norm_kernel.h"
 #include "src/kernels/norm/residual.h"
+#include "src/tensor/step_limits.h"
 
 namespace graphlease::kernels {
 namespace {
 
-absl::Status Check(Recorder& recorder, const Norm& norm) {
+absl::Status Check(const Target& target, const Norm& norm) {
   constexpr Expected::Kind kFloat = Expected::Kind::kFloat;
-  const Checker checker(recorder, "Norm");
+  const Checker checker(target, "Norm");
   GL_RETURN_IF_ERROR(
-      checker.Check("output", norm.output, {.kind = kFloat, .min_rank = 1}));
-  const Dims& dims = norm.output.layout.dims;
+      checker.CheckOutput("output", norm.out, {.kind = kFloat, .min_rank = 1}));
+  const Dims& dims = norm.out.dims;
   if (norm.addends.empty() || norm.addends.size() > kMaxNormAddends) {
     return checker.Refuse(absl::StrCat("it takes 1 to ", kMaxNormAddends,
                                        " addends, not ", norm.addends.size()));
   }
-  for (const NormAddend& addend : norm.addends) {
+  for (const Addend& addend : norm.addends) {
     if (!addend.indices.has_value()) {
       GL_RETURN_IF_ERROR(checker.Check("addend", addend.values,
                                        {.kind = kFloat, .dims = dims}));
       continue;
     }
-    const Dims& table = addend.values.layout.dims;
+    const Dims& table = addend.values.dims;
     GL_RETURN_IF_ERROR(checker.Check(
         "table", addend.values,
         {.kind = kFloat,
@@ -44,80 +45,101 @@ absl::Status Check(Recorder& recorder, const Norm& norm) {
       "scale", norm.scale, {.kind = kFloat, .dims = Dims{dims.back()}}));
   GL_RETURN_IF_ERROR(checker.Check(
       "shift", norm.shift, {.kind = kFloat, .dims = Dims{dims.back()}}));
-  return checker.Check("sum", norm.sum, {.kind = kFloat, .dims = dims});
+  return checker.CheckOutput("sum", norm.sum, {.kind = kFloat, .dims = dims});
 }
 
-int QuadsPerThread(const Recorder& recorder, const NormParams& params) {
+int QuadsPerThread(const Target& target, const NormParams& params) {
   constexpr int64_t kThreadsThatFillAMultiprocessor = 512;
   const int64_t quads = params.width / 4;
-  const bool fills_device = params.row_count * quads >
-                            kThreadsThatFillAMultiprocessor *
-                                internal::DeviceOf(recorder).multiprocessors;
+  const bool fills_device =
+      params.row_count * quads >
+      kThreadsThatFillAMultiprocessor * target.device().multiprocessors;
   return fills_device || quads > MaxQuadNormThreads(1) ? kManyQuads : 1;
 }
 
-}  // namespace
-
-absl::Status Launch(Recorder& recorder, const Norm& norm) {
-  GL_RETURN_IF_ERROR(Check(recorder, norm));
-  const Dims& dims = norm.output.layout.dims;
-  if (ElementCount(dims) == 0) return absl::OkStatus();
-  if (std::optional<absl::Status> status = LaunchIfResidual(recorder, norm))
-    return *std::move(status);
-
+absl::Status LaunchRows(Frame& frame, const Norm& norm, bool quads) {
+  const Dims& dims = norm.out.dims;
   const int64_t width = dims.back();
   NormParams params = {.width = width,
                        .inverse_width = 1.0F / static_cast<float>(width),
                        .epsilon = norm.epsilon,
-                       .subtract_mean = norm.subtract_mean,
-                       .index_error = norm.index_error};
+                       .subtract_mean = norm.subtract_mean};
   Traversal rows(Leading(dims, dims.size() - 1));
-  bool quads = width % 4 == 0 &&
-               width / 4 <= kManyQuads * MaxQuadNormThreads(kManyQuads);
   std::array<In<std::byte>, NormParams::kOperands> buffers;
   // `walk` is what the rows step through: the tensor itself, or its indices.
-  const auto add = [&](int operand, const auto& tensor, const Layout& walk) {
-    const Layout& layout = tensor.layout;
-    buffers[operand] = tensor.buffer;
-    params.tensors[operand] = {true, layout.type, ByteStride(layout, -1)};
+  const auto add = [&](int operand, const View& view, const View& walk) {
+    buffers[operand] = frame.Read(view);
+    params.tensors[operand] = {true, view.type, ByteStride(view, -1)};
     rows.Set(operand, walk);
-    quads = quads && HasAlignedRows(recorder, tensor.buffer, layout,
-                                    4 * SizeOf(layout.type));
   };
 
   std::array<In<std::byte>, kMaxNormAddends> indices;
   for (int i = 0; i < std::ssize(norm.addends); ++i) {
-    const NormAddend& addend = norm.addends[i];
-    const Layout& values = addend.values.layout;
+    const Addend& addend = norm.addends[i];
+    const View& values = addend.values;
     add(i, addend.values,
-        addend.indices.has_value() ? addend.indices->layout : values);
+        addend.indices.has_value() ? *addend.indices : values);
     if (!addend.indices.has_value()) continue;
-    indices[i] = addend.indices->buffer;
+    indices[i] = frame.Read(*addend.indices);
     params.has_tables = true;
-    params.tables[i] = {true, addend.indices->layout.type, ByteOffset(values),
+    params.index_error = frame.index_error();
+    params.tables[i] = {true, addend.indices->type, ByteOffset(values),
                         values.dims[0], ByteStride(values, 0)};
   }
   if (norm.scale.has_value())
-    add(NormParams::kScale, *norm.scale, RepeatRow(norm.scale->layout, dims));
+    add(NormParams::kScale, *norm.scale, RepeatRow(*norm.scale, dims));
   if (norm.shift.has_value())
-    add(NormParams::kShift, *norm.shift, RepeatRow(norm.shift->layout, dims));
-  if (norm.sum.has_value()) add(NormParams::kSum, *norm.sum, norm.sum->layout);
-  add(NormParams::kOutput, norm.output, norm.output.layout);
+    add(NormParams::kShift, *norm.shift, RepeatRow(*norm.shift, dims));
+  if (norm.sum.has_value()) add(NormParams::kSum, *norm.sum, *norm.sum);
+  add(NormParams::kOutput, norm.out, norm.out);
   rows.Merge();
   rows.Fill(params.rows);
   params.row_count = rows.count();
 
-  const int quads_per_thread = quads ? QuadsPerThread(recorder, params) : 1;
+  const int quads_per_thread = quads ? QuadsPerThread(frame, params) : 1;
   GL_ASSIGN_OR_RETURN(const LaunchShape shape,
                       RowShape(params.row_count,
                                DivideRoundingUp(width, 4 * quads_per_thread)));
-  return recorder.Launch(
+  return frame.recorder().Launch(
       "norm", quads ? QuadNormKernel(quads_per_thread) : GeneralNormKernel(),
       shape, buffers[0], buffers[1], buffers[2], buffers[3], indices[0],
       indices[1], indices[2], indices[3], buffers[NormParams::kScale],
-      buffers[NormParams::kShift],
-      norm.sum.has_value() ? norm.sum->buffer : Out<std::byte>(),
-      norm.output.buffer, params);
+      buffers[NormParams::kShift], frame.Write(norm.sum), frame.Write(norm.out),
+      params);
+}
+
+Offer OfferQuads(const Target& target, const Norm& norm) {
+  const int64_t width = norm.out.dims.back();
+  if (width % 4 != 0 || width / 4 > kManyQuads * MaxQuadNormThreads(kManyQuads))
+    return Decline(
+        "the vectorized norm needs a width that is a multiple of 4, up to "
+        "8192");
+  const auto in_quads = [&target](const std::optional<View>& view) {
+    return !view.has_value() ||
+           HasAlignedRows(target, *view, 4 * SizeOf(view->type));
+  };
+  if (!std::ranges::all_of(norm.addends, in_quads, &Addend::values) ||
+      !in_quads(norm.scale) || !in_quads(norm.shift) || !in_quads(norm.sum) ||
+      !in_quads(norm.out))
+    return Decline("the vectorized norm needs contiguous, aligned rows");
+  return {[&norm](Frame& frame) {
+    return LaunchRows(frame, norm, /*quads=*/true);
+  }};
+}
+
+absl::Status LaunchGeneral(Frame& frame, const Norm& norm) {
+  return LaunchRows(frame, norm, /*quads=*/false);
+}
+
+}  // namespace
+
+absl::StatusOr<Choice> Choose(const Target& target, const Norm& norm) {
+  static constexpr Candidate<Norm> kCandidates[] = {
+      {"residual norm", OfferResidualNorm},
+      {"vectorized norm", OfferQuads},
+      {"general norm", Always<LaunchGeneral>, Tier::kGeneral}};
+  GL_RETURN_IF_ERROR(Check(target, norm));
+  return FirstThatApplies(kCandidates, target, norm);
 }
 
 }  // namespace graphlease::kernels

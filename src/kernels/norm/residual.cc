@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "src/base/status_macros.h"
 #include "src/kernels/launch/launch_shapes.h"
@@ -16,26 +17,27 @@ using Params = ResidualNormParams;
 
 // The addends by their parts in the kernel.
 struct Terms {
-  const Input* first = nullptr;
-  const Input* second = nullptr;
-  const Input* bias = nullptr;
+  const View* first = nullptr;
+  const View* second = nullptr;
+  const View* bias = nullptr;
 };
 
-bool RepeatsOneRow(const Layout& layout) {
-  for (size_t axis = 0; axis + 1 < layout.dims.size(); ++axis) {
-    if (layout.dims[axis] > 1 && layout.strides[axis] != 0) return false;
+bool RepeatsOneRow(const View& view) {
+  for (size_t axis = 0; axis + 1 < view.dims.size(); ++axis) {
+    if (view.dims[axis] > 1 && view.strides[axis] != 0) return false;
   }
   return true;
 }
 
-std::optional<Terms> TermsOf(const Norm& norm) {
+std::optional<Terms> TermsOf(const Target& target, const Norm& norm) {
   Terms terms;
-  for (const NormAddend& addend : norm.addends) {
-    const bool is_bias = terms.bias == nullptr && addend.is_constant &&
-                         RepeatsOneRow(addend.values.layout);
-    const Input*& term = is_bias                  ? terms.bias
-                         : terms.first == nullptr ? terms.first
-                                                  : terms.second;
+  for (const Addend& addend : norm.addends) {
+    const bool is_bias = terms.bias == nullptr &&
+                         target.IsConstant(addend.values) &&
+                         RepeatsOneRow(addend.values);
+    const View*& term = is_bias                  ? terms.bias
+                        : terms.first == nullptr ? terms.first
+                                                 : terms.second;
     if (term != nullptr || addend.indices.has_value()) return std::nullopt;
     term = &addend.values;
   }
@@ -43,28 +45,21 @@ std::optional<Terms> TermsOf(const Norm& norm) {
   return terms;
 }
 
-template <typename T>
-const T* PointerTo(const std::optional<T>& tensor) {
+const View* PointerTo(const std::optional<View>& tensor) {
   return tensor.has_value() ? &*tensor : nullptr;
 }
 
-template <typename Tensor>
-decltype(Tensor::buffer) BufferOf(const Tensor* tensor) {
-  return tensor != nullptr ? tensor->buffer : decltype(Tensor::buffer)();
-}
-
 // Whether the tensor is absent, or of `type` with evenly spaced rows of chunks.
-template <typename Tensor>
-bool Describe(Recorder& recorder, const Tensor* tensor, DataType type,
+bool Describe(const Target& target, const View* tensor, DataType type,
               Params::Rows& rows) {
   if (tensor == nullptr) return true;
-  const Layout& layout = tensor->layout;
-  Traversal walk(Dims(layout.dims.begin(), layout.dims.end() - 1));
-  walk.Set(0, layout);
+  const View& view = *tensor;
+  Traversal walk(Dims(view.dims.begin(), view.dims.end() - 1));
+  walk.Set(0, view);
   walk.Merge();
-  rows = {true, ByteOffset(layout), walk.PopInnermost().strides[0]};
-  return layout.type == type && walk.count() == 1 &&
-         HasAlignedRows(recorder, tensor->buffer, layout, kChunkBytes);
+  rows = {true, ByteOffset(view), walk.PopInnermost().strides[0]};
+  return view.type == type && walk.count() == 1 &&
+         HasAlignedRows(target, view, kChunkBytes);
 }
 
 // A warp for each row needs no barrier.
@@ -76,16 +71,16 @@ int ThreadChunks(const Params& params) {
 
 }  // namespace
 
-std::optional<absl::Status> LaunchIfResidual(Recorder& recorder,
-                                             const Norm& norm) {
-  const Layout& output = norm.output.layout;
+Offer OfferResidualNorm(const Target& target, const Norm& norm) {
+  const View& output = norm.out;
   const int64_t width = output.dims.back();
   const int64_t row_chunks = width / Params::kChunkElements;
-  const std::optional<Terms> terms = TermsOf(norm);
+  const std::optional<Terms> terms = TermsOf(target, norm);
   if (SizeOf(output.type) != 2 || width % Params::kChunkElements != 0 ||
       row_chunks > Params::kMaxThreadChunks * Params::kMaxThreads ||
-      !norm.scale.has_value() || !norm.affine_is_constant || !terms.has_value())
-    return std::nullopt;
+      !norm.scale.has_value() || !target.IsConstant(norm.scale) ||
+      !target.IsConstant(norm.shift) || !terms.has_value())
+    return Decline();
 
   Params params = {.row_count = ElementCount(output.dims) / width,
                    .row_chunks = static_cast<int>(row_chunks),
@@ -93,28 +88,32 @@ std::optional<absl::Status> LaunchIfResidual(Recorder& recorder,
                    .epsilon = norm.epsilon,
                    .subtract_mean = norm.subtract_mean};
   const DataType type = output.type;
-  const bool fp32_constants = norm.scale->layout.type == DataType::kFloat32;
+  const bool fp32_constants = norm.scale->type == DataType::kFloat32;
   const DataType constants = fp32_constants ? DataType::kFloat32 : type;
-  if (!Describe(recorder, terms->first, type, params.first) ||
-      !Describe(recorder, terms->second, type, params.second) ||
-      !Describe(recorder, terms->bias, constants, params.bias) ||
-      !Describe(recorder, PointerTo(norm.scale), constants, params.scale) ||
-      !Describe(recorder, PointerTo(norm.shift), constants, params.shift) ||
-      !Describe(recorder, PointerTo(norm.sum), type, params.sum) ||
-      !Describe(recorder, &norm.output, type, params.output))
-    return std::nullopt;
+  if (!Describe(target, terms->first, type, params.first) ||
+      !Describe(target, terms->second, type, params.second) ||
+      !Describe(target, terms->bias, constants, params.bias) ||
+      !Describe(target, PointerTo(norm.scale), constants, params.scale) ||
+      !Describe(target, PointerTo(norm.shift), constants, params.shift) ||
+      !Describe(target, PointerTo(norm.sum), type, params.sum) ||
+      !Describe(target, &norm.out, type, params.output))
+    return Decline();
 
   const int thread_chunks = ThreadChunks(params);
-  GL_ASSIGN_OR_RETURN(
-      const LaunchShape shape,
-      RowShape(params.row_count, DivideRoundingUp(row_chunks, thread_chunks)));
   const ResidualNormKernel kernel =
       ResidualNormKernelFor(type, fp32_constants, thread_chunks);
-  return recorder.Launch("norm", kernel, shape, BufferOf(terms->first),
-                         BufferOf(terms->second), BufferOf(terms->bias),
-                         norm.scale->buffer, BufferOf(PointerTo(norm.shift)),
-                         BufferOf(PointerTo(norm.sum)), norm.output.buffer,
-                         params);
+  return {[=, &norm](Frame& frame) -> absl::Status {
+    const auto read = [&frame](const View* term) {
+      return term != nullptr ? frame.Read(*term) : In<std::byte>();
+    };
+    GL_ASSIGN_OR_RETURN(const LaunchShape shape,
+                        RowShape(params.row_count,
+                                 DivideRoundingUp(row_chunks, thread_chunks)));
+    return frame.recorder().Launch(
+        "norm", kernel, shape, read(terms->first), read(terms->second),
+        read(terms->bias), frame.Read(norm.scale), frame.Read(norm.shift),
+        frame.Write(norm.sum), frame.Write(norm.out), params);
+  }};
 }
 
 }  // namespace graphlease::kernels

@@ -6,10 +6,10 @@
 #include <cstdlib>
 
 #include "src/base/status_macros.h"
-#include "src/core/recorder/library_support.h"
 #include "src/kernels/launch/checks.h"
 #include "src/kernels/launch/launch_shapes.h"
 #include "src/kernels/launch/traversal.h"
+#include "src/kernels/reduction/reduce_kernel.h"
 
 namespace graphlease::kernels {
 namespace {
@@ -33,7 +33,7 @@ struct Division {
 };
 
 // Adjacent threads read whichever lie closer: elements of a row, or rows.
-Division Divide(const Layout& input) {
+Division Divide(const View& input) {
   const int64_t threads_wanted =
       DivideRoundingUp(input.dims.back(), kElementsPerThread);
   Traversal rows(Leading(input.dims, input.dims.size() - 1));
@@ -58,10 +58,10 @@ Division Divide(const Layout& input) {
 }
 
 // With several parts, the output has one more dimension, which counts them.
-absl::Status LaunchPass(Recorder& recorder, const Reduce& reduce, int64_t parts,
+absl::Status LaunchPass(Frame& frame, const Reduce& reduce, int64_t parts,
                         int64_t divisor) {
-  const Layout& input = reduce.input.layout;
-  const Layout& output = reduce.output.layout;
+  const View& input = reduce.in;
+  const View& output = reduce.out;
   Traversal rows(Leading(input.dims, input.dims.size() - 1));
   rows.Set(ReduceParams::kInput, input);
   rows.Set(ReduceParams::kOutput, output);
@@ -85,43 +85,54 @@ absl::Status LaunchPass(Recorder& recorder, const Reduce& reduce, int64_t parts,
           : dim3(division.threads_per_row, division.rows_per_block);
   GL_ASSIGN_OR_RETURN(LaunchShape shape, BlockShape(division.blocks, block));
   shape.grid.y = parts;
-  return recorder.Launch("reduce", ReduceKernelFor(input.type), shape,
-                         reduce.input.buffer, reduce.output.buffer, params);
+  return frame.recorder().Launch("reduce", ReduceKernelFor(input.type), shape,
+                                 frame.Read(reduce.in), frame.Write(reduce.out),
+                                 params);
+}
+
+// A few long rows would leave most of the device idle, so they are reduced in
+// parts first.
+Offer OfferTwoPasses(const Target& target, const Reduce& reduce) {
+  const int64_t length = reduce.in.dims.back();
+  const Division division = Divide(reduce.in);
+  const int64_t parts = std::min(
+      length / (division.threads_per_row * kMinElementsPerThreadToSplit),
+      kBlocksPerMultiprocessor * target.device().multiprocessors /
+          division.blocks);
+  if (parts <= 1) return Decline("the rows are short or many");
+  return {[&reduce, parts](Frame& frame) -> absl::Status {
+    Dims dims = reduce.out.dims;
+    dims.push_back(parts);
+    GL_ASSIGN_OR_RETURN(const View partials,
+                        frame.Scratch(AccumulatorOf(reduce.in.type), dims));
+    GL_RETURN_IF_ERROR(
+        LaunchPass(frame, {reduce.reduction, reduce.in, partials}, parts, 1));
+    return LaunchPass(frame, {reduce.reduction, partials, reduce.out}, 1,
+                      reduce.in.dims.back());
+  }};
+}
+
+absl::Status LaunchOnePass(Frame& frame, const Reduce& reduce) {
+  return LaunchPass(frame, reduce, 1, reduce.in.dims.back());
+}
+
+absl::Status Check(const Target& target, const Reduce& reduce) {
+  const Checker checker(target, "Reduce");
+  const View& input = reduce.in;
+  GL_RETURN_IF_ERROR(checker.Check("input", input, {.min_rank = 1}));
+  return checker.CheckOutput(
+      "output", reduce.out,
+      {.type = input.type, .dims = Leading(input.dims, input.rank() - 1)});
 }
 
 }  // namespace
 
-absl::Status Launch(Recorder& recorder, const Reduce& reduce) {
-  const Checker checker(recorder, "Reduce");
-  const Layout& input = reduce.input.layout;
-  GL_RETURN_IF_ERROR(checker.Check("input", reduce.input, {.min_rank = 1}));
-  Dims dims = Leading(input.dims, input.dims.size() - 1);
-  GL_RETURN_IF_ERROR(checker.Check("output", reduce.output,
-                                   {.type = input.type, .dims = dims}));
-  if (ElementCount(dims) == 0) return absl::OkStatus();
-
-  // A few long rows would leave most of the device idle, so they are reduced in
-  // parts first.
-  const int64_t length = input.dims.back();
-  const Division division = Divide(input);
-  const int64_t parts = std::min(
-      length / (division.threads_per_row * kMinElementsPerThreadToSplit),
-      kBlocksPerMultiprocessor * internal::DeviceOf(recorder).multiprocessors /
-          division.blocks);
-  if (parts <= 1) return LaunchPass(recorder, reduce, 1, length);
-
-  dims.push_back(parts);
-  const Layout layout = DenseLayout(AccumulatorOf(input.type), dims);
-  const size_t bytes = ElementCount(dims) * SizeOf(layout.type);
-  GL_ASSIGN_OR_RETURN(std::byte* const scratch,
-                      recorder.Scratch<std::byte>(bytes));
-  const Out<std::byte> partials(scratch, bytes);
-  GL_RETURN_IF_ERROR(
-      LaunchPass(recorder, {reduce.reduction, reduce.input, {partials, layout}},
-                 parts, 1));
-  return LaunchPass(recorder,
-                    {reduce.reduction, {partials, layout}, reduce.output}, 1,
-                    length);
+absl::StatusOr<Choice> Choose(const Target& target, const Reduce& reduce) {
+  static constexpr Candidate<Reduce> kCandidates[] = {
+      {"two-pass reduction", OfferTwoPasses},
+      {"row reduction", Always<LaunchOnePass>}};
+  GL_RETURN_IF_ERROR(Check(target, reduce));
+  return FirstThatApplies(kCandidates, target, reduce);
 }
 
 }  // namespace graphlease::kernels

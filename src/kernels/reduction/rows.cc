@@ -11,7 +11,7 @@
 
 namespace graphlease::kernels {
 
-Traversal RowsOf(const Layout& input, const Layout& output) {
+Traversal RowsOf(const View& input, const View& output) {
   Traversal rows(Leading(input.dims, input.dims.size() - 1));
   rows.Set(0, input);
   rows.Set(1, output);
@@ -19,7 +19,7 @@ Traversal RowsOf(const Layout& input, const Layout& output) {
   return rows;
 }
 
-int64_t ThreadsPerRow(const Layout& input, int64_t elements_per_thread) {
+int64_t ThreadsPerRow(const View& input, int64_t elements_per_thread) {
   constexpr int64_t kManyRows = 8192;
   const int64_t length = input.dims.back();
   if (std::abs(input.strides.back()) > 1 &&

@@ -5,17 +5,17 @@
 
 #include <cstdint>
 
-#include "src/kernels/launch/tensor.h"
+#include "src/kernels/launch/frame.h"
 #include "src/kernels/launch/traversal.h"
 
 namespace graphlease::kernels {
 
 // The rows of `input` as operand 0, and as operand 1 those of `output`.
-Traversal RowsOf(const Layout& input, const Layout& output);
+Traversal RowsOf(const View& input, const View& output);
 
 // A power of two. It is one for rows that lie side by side and are enough to
 // fill the device, so that adjacent threads read adjacent elements.
-int64_t ThreadsPerRow(const Layout& input, int64_t elements_per_thread);
+int64_t ThreadsPerRow(const View& input, int64_t elements_per_thread);
 
 }  // namespace graphlease::kernels
 

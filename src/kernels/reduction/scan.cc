@@ -8,16 +8,20 @@
 #include "src/kernels/reduction/scan_kernel.h"
 
 namespace graphlease::kernels {
+namespace {
 
-absl::Status Launch(Recorder& recorder, const Scan& scan) {
-  const Checker checker(recorder, "Scan");
-  const Layout& input = scan.input.layout;
-  const Layout& output = scan.output.layout;
-  GL_RETURN_IF_ERROR(checker.Check("input", scan.input, {.min_rank = 1}));
-  GL_RETURN_IF_ERROR(checker.Check("output", scan.output,
-                                   {.type = input.type, .dims = input.dims}));
-  if (ElementCount(input.dims) == 0) return absl::OkStatus();
+absl::Status Check(const Target& target, const Scan& scan) {
+  const Checker checker(target, "Scan");
+  const View& input = scan.in;
+  GL_RETURN_IF_ERROR(checker.Check("input", scan.in, {.min_rank = 1}));
+  GL_RETURN_IF_ERROR(checker.CheckOutput(
+      "output", scan.out, {.type = input.type, .dims = input.dims}));
+  return absl::OkStatus();
+}
 
+absl::Status LaunchRows(Frame& frame, const Scan& scan) {
+  const View& input = scan.in;
+  const View& output = scan.out;
   const Traversal rows = RowsOf(input, output);
   ScanParams params = {.type = input.type,
                        .multiplies = scan.multiplies,
@@ -29,8 +33,18 @@ absl::Status Launch(Recorder& recorder, const Scan& scan) {
   rows.Fill(params.rows);
   GL_ASSIGN_OR_RETURN(const LaunchShape shape,
                       RowShape(params.row_count, ThreadsPerRow(input, 1)));
-  return recorder.Launch("scan", ScanKernelFor(input.type), shape,
-                         scan.input.buffer, scan.output.buffer, params);
+  return frame.recorder().Launch("scan", ScanKernelFor(input.type), shape,
+                                 frame.Read(scan.in), frame.Write(scan.out),
+                                 params);
+}
+
+}  // namespace
+
+absl::StatusOr<Choice> Choose(const Target& target, const Scan& scan) {
+  static constexpr Candidate<Scan> kCandidates[] = {
+      {"row scan", Always<LaunchRows>}};
+  GL_RETURN_IF_ERROR(Check(target, scan));
+  return FirstThatApplies(kCandidates, target, scan);
 }
 
 }  // namespace graphlease::kernels

@@ -7,17 +7,21 @@
 #include "src/kernels/reduction/softmax_kernel.h"
 
 namespace graphlease::kernels {
+namespace {
 
-absl::Status Launch(Recorder& recorder, const Softmax& softmax) {
-  const Checker checker(recorder, "Softmax");
-  const Layout& input = softmax.input.layout;
-  const Layout& output = softmax.output.layout;
+absl::Status Check(const Target& target, const Softmax& softmax) {
+  const Checker checker(target, "Softmax");
+  const View& input = softmax.in;
   GL_RETURN_IF_ERROR(checker.Check(
-      "input", softmax.input, {.kind = Expected::Kind::kFloat, .min_rank = 1}));
-  GL_RETURN_IF_ERROR(checker.Check("output", softmax.output,
-                                   {.type = input.type, .dims = input.dims}));
-  if (ElementCount(input.dims) == 0) return absl::OkStatus();
+      "input", softmax.in, {.kind = Expected::Kind::kFloat, .min_rank = 1}));
+  GL_RETURN_IF_ERROR(checker.CheckOutput(
+      "output", softmax.out, {.type = input.type, .dims = input.dims}));
+  return absl::OkStatus();
+}
 
+absl::Status LaunchRows(Frame& frame, const Softmax& softmax) {
+  const View& input = softmax.in;
+  const View& output = softmax.out;
   Traversal rows(Leading(input.dims, input.dims.size() - 1));
   rows.Set(SoftmaxParams::kInput, input);
   rows.Set(SoftmaxParams::kOutput, output);
@@ -31,8 +35,18 @@ absl::Status Launch(Recorder& recorder, const Softmax& softmax) {
       const LaunchShape shape,
       RowShape(params.row_count,
                DivideRoundingUp(params.width, kSoftmaxCachedElements)));
-  return recorder.Launch("softmax", SoftmaxKernelFor(input.type), shape,
-                         softmax.input.buffer, softmax.output.buffer, params);
+  return frame.recorder().Launch("softmax", SoftmaxKernelFor(input.type), shape,
+                                 frame.Read(softmax.in),
+                                 frame.Write(softmax.out), params);
+}
+
+}  // namespace
+
+absl::StatusOr<Choice> Choose(const Target& target, const Softmax& softmax) {
+  static constexpr Candidate<Softmax> kCandidates[] = {
+      {"row softmax", Always<LaunchRows>}};
+  GL_RETURN_IF_ERROR(Check(target, softmax));
+  return FirstThatApplies(kCandidates, target, softmax);
 }
 
 }  // namespace graphlease::kernels

@@ -1,21 +1,16 @@
-// Softmax over the last axis. For another axis, permute both views.
+// Softmax over the last axis.
 
 #ifndef GRAPHLEASE_SRC_KERNELS_REDUCTION_SOFTMAX_H_
 #define GRAPHLEASE_SRC_KERNELS_REDUCTION_SOFTMAX_H_
 
-#include "absl/status/status.h"
-#include "graphlease/recorder.h"
-#include "src/kernels/launch/tensor.h"
+#include "absl/status/statusor.h"
+#include "src/kernels/launch/candidate.h"
+#include "src/tensor/steps/reduction.h"
 
 namespace graphlease::kernels {
 
-// Both are fp32, fp16 or bf16; it is computed in fp32. A row of -inf gives NaN.
-struct Softmax {
-  Input input;
-  Output output;
-};
-
-absl::Status Launch(Recorder& recorder, const Softmax& softmax);
+// Takes fp32, fp16 and bf16, and computes in fp32. A row of -inf gives NaN.
+absl::StatusOr<Choice> Choose(const Target& target, const Softmax& softmax);
 
 }  // namespace graphlease::kernels
 

@@ -19,52 +19,75 @@ namespace {
 constexpr int64_t kShortRow = 64;
 constexpr int64_t kElementsPerThread = 4;
 
-}  // namespace
-
-absl::Status Launch(Recorder& recorder, const TopK& top) {
-  const Checker checker(recorder, "TopK");
-  const Layout& input = top.input.layout;
-  const Layout& output = top.positions.layout;
-  GL_RETURN_IF_ERROR(checker.Check("input", top.input, {.min_rank = 1}));
+absl::Status Check(const Target& target, const TopK& top) {
+  const Checker checker(target, "TopK");
+  const View& input = top.in;
+  const View& output = top.out;
+  GL_RETURN_IF_ERROR(checker.Check("input", top.in, {.min_rank = 1}));
   Dims dims = input.dims;
   const int64_t length = dims.back();
   const int64_t k = dims.back() = output.dims.empty() ? 0 : output.dims.back();
-  GL_RETURN_IF_ERROR(checker.Check("positions", top.positions,
-                                   {.type = DataType::kInt64, .dims = dims}));
+  GL_RETURN_IF_ERROR(checker.CheckOutput(
+      "positions", top.out, {.type = DataType::kInt64, .dims = dims}));
   if (k > length || length > std::numeric_limits<uint32_t>::max())
     return checker.Refuse(
         absl::StrCat("cannot pick ", k, " from a row of ", length));
   if (k > 1 && output.strides.back() != 1)
     return checker.Refuse("`positions` needs a last stride of one");
-  if (ElementCount(dims) == 0) return absl::OkStatus();
+  return absl::OkStatus();
+}
 
-  const Traversal rows = RowsOf(input, output);
-  TopKParams params = {.type = input.type,
-                       .largest = top.largest,
-                       .row_count = rows.count(),
-                       .length = length,
-                       .stride = ByteStride(input, -1),
-                       .k = k};
-  rows.Fill(params.rows);
-  const auto launch = [&](TopKKernel kernel,
-                          const absl::StatusOr<LaunchShape>& shape) {
-    return shape.ok()
-               ? recorder.Launch("top_k", kernel, *shape, top.input.buffer,
-                                 top.positions.buffer, params)
-               : shape.status();
-  };
-  if (k == 1)
-    return launch(
-        FindBestKernel(),
-        RowShape(params.row_count, ThreadsPerRow(input, kElementsPerThread)));
-  if (length <= kShortRow)
-    return launch(CountRanksKernel(), FlatShape(params.row_count * length));
+int64_t RowCount(const TopK& top) {
+  return top.out.count() / top.out.dims.back();
+}
+
+Offer OfferOf(const TopK& top, TopKKernel kernel,
+              const absl::StatusOr<LaunchShape>& shape) {
+  return {[&top, kernel, shape](Frame& frame) -> absl::Status {
+    GL_RETURN_IF_ERROR(shape.status());
+    const Traversal rows = RowsOf(top.in, top.out);
+    TopKParams params = {.type = top.in.type,
+                         .largest = top.largest,
+                         .row_count = rows.count(),
+                         .length = top.in.dims.back(),
+                         .stride = ByteStride(top.in, -1),
+                         .k = top.out.dims.back()};
+    rows.Fill(params.rows);
+    return frame.recorder().Launch("top_k", kernel, *shape, frame.Read(top.in),
+                                   frame.Write(top.out), params);
+  }};
+}
+
+Offer OfferBest(const Target& /*target*/, const TopK& top) {
+  if (top.out.dims.back() != 1) return Decline("k is more than one");
+  return OfferOf(
+      top, FindBestKernel(),
+      RowShape(RowCount(top), ThreadsPerRow(top.in, kElementsPerThread)));
+}
+
+Offer OfferRanks(const Target& /*target*/, const TopK& top) {
+  if (top.in.dims.back() > kShortRow) return Decline("the rows are long");
+  return OfferOf(top, CountRanksKernel(), FlatShape(top.in.count()));
+}
+
+Offer OfferSelection(const Target& /*target*/, const TopK& top) {
   const int64_t warps =
-      DivideRoundingUp(length, kElementsPerThread * kWarpSize);
-  return launch(
-      SelectAndSortKernel(),
-      BlockShape(params.row_count,
+      DivideRoundingUp(top.in.dims.back(), kElementsPerThread * kWarpSize);
+  return OfferOf(
+      top, SelectAndSortKernel(),
+      BlockShape(RowCount(top),
                  std::min<int64_t>(warps * kWarpSize, kMaxBlockThreads)));
+}
+
+}  // namespace
+
+absl::StatusOr<Choice> Choose(const Target& target, const TopK& top) {
+  static constexpr Candidate<TopK> kCandidates[] = {
+      {"argmax", OfferBest},
+      {"top-k by ranks", OfferRanks},
+      {"top-k by radix select", OfferSelection}};
+  GL_RETURN_IF_ERROR(Check(target, top));
+  return FirstThatApplies(kCandidates, target, top);
 }
 
 }  // namespace graphlease::kernels

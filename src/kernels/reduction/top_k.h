@@ -3,22 +3,14 @@
 #ifndef GRAPHLEASE_SRC_KERNELS_REDUCTION_TOP_K_H_
 #define GRAPHLEASE_SRC_KERNELS_REDUCTION_TOP_K_H_
 
-#include "absl/status/status.h"
-#include "graphlease/recorder.h"
-#include "src/kernels/launch/tensor.h"
+#include "absl/status/statusor.h"
+#include "src/kernels/launch/candidate.h"
+#include "src/tensor/steps/reduction.h"
 
 namespace graphlease::kernels {
 
-// The best comes first, and of equals the earlier. NaN is the largest value.
-struct TopK {
-  Input input;
-  // Int64, with the input's dims but for the last, which is k and has a stride
-  // of one.
-  Output positions;
-  bool largest = true;
-};
-
-absl::Status Launch(Recorder& recorder, const TopK& top);
+// The output has a last stride of one.
+absl::StatusOr<Choice> Choose(const Target& target, const TopK& top);
 
 }  // namespace graphlease::kernels
 

@@ -22,6 +22,19 @@ const char* ReductionName(Reduction reduction) {
   return kNames[static_cast<int>(reduction)];
 }
 
+const char* SuffixOf(Activation activation) {
+  constexpr std::array kSuffixes = {"", "+relu", "+silu", "+gelu_tanh",
+                                    "+gelu"};
+  return kSuffixes[static_cast<int>(activation)];
+}
+
+// For a step with nothing to add to its name.
+template <typename Step>
+  requires requires { Step::kName; }
+std::string Title(const Step& /*step*/) {
+  return Step::kName;
+}
+
 std::string Title(const Elementwise& step) {
   std::vector<const char*> names;
   for (const Instruction& instruction : step.expression) {
@@ -58,14 +71,10 @@ std::string Title(const Scatter& step) {
       ",axis=", step.axis, ")");
 }
 
-std::string Title(const Softmax& /*step*/) { return "Softmax"; }
-
 std::string Title(const MatMul& step) {
-  constexpr std::array kActivations = {"", "+relu", "+gelu_tanh", "+gelu"};
-  return absl::StrCat("MatMul", step.alpha != 1 ? "+scale" : "",
-                      step.bias ? "+bias" : "",
-                      step.residual ? "+residual" : "",
-                      kActivations[static_cast<int>(step.activation)]);
+  return absl::StrCat(
+      "MatMul", step.alpha != 1 ? "+scale" : "", step.bias ? "+bias" : "",
+      step.residual ? "+residual" : "", SuffixOf(step.activation));
 }
 
 std::string Title(const Norm& step) {
@@ -83,15 +92,12 @@ std::string Title(const Attention& step) {
 }
 
 std::string Title(const RowProduct& step) {
-  constexpr std::array kActivations = {"", "+relu", "+silu", "+gelu_tanh",
-                                       "+gelu"};
   const char* norm = "";
   if (step.norm) norm = step.norm->subtract_mean ? "+layer_norm" : "+rms_norm";
-  return absl::StrCat("RowMatMul", norm, step.alpha != 1 ? "+scale" : "",
-                      step.bias ? "+bias" : "",
-                      step.residual ? "+residual" : "",
-                      kActivations[static_cast<int>(step.activation)],
-                      step.gating == Gating::kNone ? "" : "+gate");
+  return absl::StrCat(
+      "RowMatMul", norm, step.alpha != 1 ? "+scale" : "",
+      step.bias ? "+bias" : "", step.residual ? "+residual" : "",
+      SuffixOf(step.activation), step.gating == Gating::kNone ? "" : "+gate");
 }
 
 std::string Title(const CachedAttention& step) {
@@ -110,8 +116,6 @@ std::string Title(const Pool& step) {
   constexpr std::array kNames = {"max", "sum", "mean", "mean_with_padding"};
   return absl::StrCat("Pool(", kNames[static_cast<int>(step.pooling)], ")");
 }
-
-std::string Title(const Resample& /*step*/) { return "Resample"; }
 
 void AppendView(std::string* text, const View* view) {
   text->append(FormatView(*view));

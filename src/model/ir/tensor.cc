@@ -55,12 +55,6 @@ absl::Status CheckDims(const Dims& dims) {
   return absl::OkStatus();
 }
 
-int64_t ElementCount(const Dims& dims) {
-  int64_t count = 1;
-  for (const int64_t extent : dims) count *= extent;
-  return count;
-}
-
 std::optional<DataType> DataTypeFromOnnx(int64_t onnx_type) {
   switch (onnx_type) {
     case 1:

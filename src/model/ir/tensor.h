@@ -35,9 +35,6 @@ absl::StatusOr<HostTensor> MakeHostTensor(DataType type, const Dims& dims,
 // sizes or strides in bytes could overflow.
 absl::Status CheckDims(const Dims& dims);
 
-// `dims` must have passed CheckDims.
-int64_t ElementCount(const Dims& dims);
-
 // The type for a value of ONNX's TensorProto.DataType, if there is one.
 std::optional<DataType> DataTypeFromOnnx(int64_t onnx_type);
 

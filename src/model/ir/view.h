@@ -1,5 +1,5 @@
-// Strided windows onto a plan's buffers, and the algebra that lets reshaping,
-// transposing, slicing and broadcasting cost nothing.
+// The algebra of views, which lets reshaping, transposing, slicing and
+// broadcasting cost nothing.
 
 #ifndef GRAPHLEASE_SRC_MODEL_IR_VIEW_H_
 #define GRAPHLEASE_SRC_MODEL_IR_VIEW_H_
@@ -10,30 +10,9 @@
 
 #include "src/model/ir/tensor.h"
 #include "src/tensor/data_type.h"
+#include "src/tensor/view.h"
 
 namespace graphlease::model {
-
-// An index into Plan::buffers.
-using BufferId = int;
-
-// Element i is at offset + dot(i, strides), counted in elements. A stride may
-// be negative, and zero in a view that is only read.
-struct View {
-  BufferId buffer = -1;
-  DataType type = DataType::kFloat32;
-  int64_t offset = 0;
-  Dims dims;
-  Dims strides;
-
-  int rank() const { return static_cast<int>(dims.size()); }
-  int64_t count() const { return ElementCount(dims); }
-};
-
-// Row-major without gaps, from the start of the buffer.
-View DenseView(BufferId buffer, DataType type, const Dims& dims);
-
-// Row-major without gaps, at any offset.
-bool IsDense(const View& view);
 
 // Where in its buffer the view's `index`th element, in row-major order, is.
 int64_t PositionOf(const View& view, int64_t index);

@@ -1,12 +1,12 @@
 // An optional value that takes the room of a pointer.
 
-#ifndef GRAPHLEASE_SRC_MODEL_IR_BOXED_H_
-#define GRAPHLEASE_SRC_MODEL_IR_BOXED_H_
+#ifndef GRAPHLEASE_SRC_TENSOR_BOXED_H_
+#define GRAPHLEASE_SRC_TENSOR_BOXED_H_
 
 #include <memory>
 #include <utility>
 
-namespace graphlease::model {
+namespace graphlease {
 
 // As std::optional, with the value on the heap. Copies are deep.
 template <typename T>
@@ -35,6 +35,6 @@ class Boxed {
   std::unique_ptr<T> value_;
 };
 
-}  // namespace graphlease::model
+}  // namespace graphlease
 
-#endif  // GRAPHLEASE_SRC_MODEL_IR_BOXED_H_
+#endif  // GRAPHLEASE_SRC_TENSOR_BOXED_H_

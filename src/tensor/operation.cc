@@ -1,0 +1,75 @@
+#include "src/tensor/operation.h"
+
+#include <tuple>
+#include <type_traits>
+#include <variant>
+
+#include "absl/container/inlined_vector.h"
+#include "src/tensor/view.h"
+
+namespace graphlease {
+namespace {
+
+template <typename List, typename Part>
+void Collect(List& views, Part& part);
+
+template <typename List, typename... Parts>
+void CollectEach(List& views, const std::tuple<Parts&...>& parts) {
+  std::apply([&views](Parts&... part) { (Collect(views, part), ...); }, parts);
+}
+
+template <typename List, typename Part>
+void Collect(List& views, Part& part) {
+  if constexpr (std::is_same_v<const Part, const View>) {
+    views.push_back(&part);
+  } else if constexpr (requires { part.has_value(); }) {
+    if (part.has_value()) Collect(views, *part);
+  } else if constexpr (requires { part.begin(); }) {
+    for (auto& element : part) Collect(views, element);
+  } else {
+    CollectEach(views, Part::Reads(part));
+  }
+}
+
+// `Op` is Operation or const Operation, and `List` has pointers to match.
+template <typename List, typename Op>
+List ListReads(Op& operation) {
+  List views;
+  std::visit([&views](auto& step) { Collect(views, step); }, operation);
+  return views;
+}
+
+template <typename List, typename Op>
+List ListWrites(Op& operation) {
+  List views;
+  std::visit(
+      [&views]<typename Step>(Step& step) {
+        if constexpr (requires { Step::Writes(step); }) {
+          CollectEach(views, Step::Writes(step));
+        } else {
+          views.push_back(&step.out);
+        }
+      },
+      operation);
+  return views;
+}
+
+}  // namespace
+
+absl::InlinedVector<View*, 8> Reads(Operation& operation) {
+  return ListReads<absl::InlinedVector<View*, 8>>(operation);
+}
+
+absl::InlinedVector<const View*, 8> Reads(const Operation& operation) {
+  return ListReads<absl::InlinedVector<const View*, 8>>(operation);
+}
+
+absl::InlinedVector<View*, 2> Writes(Operation& operation) {
+  return ListWrites<absl::InlinedVector<View*, 2>>(operation);
+}
+
+absl::InlinedVector<const View*, 2> Writes(const Operation& operation) {
+  return ListWrites<absl::InlinedVector<const View*, 2>>(operation);
+}
+
+}  // namespace graphlease

@@ -1,0 +1,80 @@
+// Attention over a prompt, and of one new token over a KV cache.
+
+#ifndef GRAPHLEASE_SRC_TENSOR_STEPS_ATTENTION_H_
+#define GRAPHLEASE_SRC_TENSOR_STEPS_ATTENTION_H_
+
+#include <optional>
+#include <tuple>
+
+#include "src/tensor/boxed.h"
+#include "src/tensor/step_limits.h"
+#include "src/tensor/view.h"
+
+namespace graphlease {
+
+// out = softmax(scale * q x transpose(k) + mask) x v. All but the mask are of
+// one type among float16, bfloat16 and float32, with a last stride of one.
+struct Attention {
+  View q;  // [batch, heads, queries, head_size]
+  View k;  // [batch, kv_heads, keys, head_size]; kv_heads divides heads.
+  View v;  // As k.
+  float scale = 1;
+  // [batch, heads, queries, keys], maybe broadcast. Float32 or of q's type.
+  std::optional<View> mask;
+  // Query i sees only the keys up to i + keys - queries.
+  bool causal = false;
+  // A row of scores that is -inf throughout gives zeros instead of NaN.
+  bool zero_masked_rows = false;
+  View out;  // As q.
+
+  static auto Reads(auto& s) { return std::tie(s.q, s.k, s.v, s.mask); }
+};
+
+// A pair (x, y) becomes (x cos[0] - y sin[0], y cos[1] + x sin[1]). Elements
+// after the last pair stay as they are.
+struct Rotation {
+  View cos;  // [batch, 2, pairs], maybe broadcast.
+  View sin;
+  Pairing pairing = Pairing::kHalves;
+
+  static auto Reads(auto& s) { return std::tie(s.cos, s.sin); }
+};
+
+struct CacheUpdate {
+  View entry;    // [batch, kv_heads, head_size]
+  View past;     // As `present`, or one key shorter in a cache that grows.
+  View present;  // [batch, kv_heads, keys, head_size]
+};
+
+// Rotates the query and the key of one token, writes the caches with that key
+// and its value in them, and attends over those as Attention does. The head
+// size is a multiple of 8. `out`, the mask and the angles have their own types.
+struct CachedAttention {
+  View q;                   // [batch, heads, head_size]
+  Boxed<CacheUpdate> keys;  // Never empty, like `values`.
+  Boxed<CacheUpdate> values;
+  Boxed<Rotation> rotation;
+  // [batch]: the key that the entries replace, as an index of Gather. Without
+  // it, the caches grow.
+  std::optional<View> position;
+  std::optional<View> mask;  // [batch, heads, keys], maybe broadcast.
+  float scale = 1;
+  bool zero_masked_rows = false;
+  // Both pasts are inputs, both presents are outputs, and an earlier step of
+  // this kind, without this flag, has waited for all that preceded the run. So
+  // the caches can be read while the steps before this one still run.
+  bool caches_are_idle = false;
+  View out;  // As q.
+
+  static auto Reads(auto& s) {
+    return std::tie(s.q, s.keys->entry, s.values->entry, s.keys->past,
+                    s.values->past, s.rotation, s.position, s.mask);
+  }
+  static auto Writes(auto& s) {
+    return std::tie(s.out, s.keys->present, s.values->present);
+  }
+};
+
+}  // namespace graphlease
+
+#endif  // GRAPHLEASE_SRC_TENSOR_STEPS_ATTENTION_H_

@@ -1,0 +1,66 @@
+// Matrix products: GEMM, and GEMV for a few rows.
+
+#ifndef GRAPHLEASE_SRC_TENSOR_STEPS_MATMUL_H_
+#define GRAPHLEASE_SRC_TENSOR_STEPS_MATMUL_H_
+
+#include <optional>
+#include <tuple>
+
+#include "src/tensor/activation.h"
+#include "src/tensor/boxed.h"
+#include "src/tensor/step_limits.h"
+#include "src/tensor/view.h"
+
+namespace graphlease {
+
+// out = activation(alpha * a x b + bias + residual), all of one floating type.
+// `a` and `b` have a unit stride along one of their last two dimensions, and
+// along the other a stride no less than that one's extent. Their batch strides
+// are not negative, and k is not zero.
+struct MatMul {
+  View a;  // [batch, m, k]
+  View b;  // [batch, k, n]
+  float alpha = 1;
+  std::optional<View> bias;      // [n], dense.
+  std::optional<View> residual;  // [batch, m, n], dense.
+  Activation activation = Activation::kNone;
+  View out;  // [batch, m, n], dense.
+  // Lets the tanh form stand in for kGelu where that saves a kernel.
+  bool may_approximate_gelu = false;
+
+  static auto Reads(auto& s) { return std::tie(s.a, s.b, s.bias, s.residual); }
+};
+
+// The normalization of a RowProduct's rows, rounded to the type of its `b`.
+struct RowNorm {
+  bool subtract_mean = true;
+  float epsilon = 0;
+  std::optional<View> scale;  // [k]
+  std::optional<View> shift;  // [k]
+
+  static auto Reads(auto& s) { return std::tie(s.scale, s.shift); }
+};
+
+// out = activation(alpha * norm(a) x b + bias + residual), for kMaxProductRows
+// rows or fewer. `b`, `bias`, and the norm's scale and shift are weights. Each
+// view has its own type among float16, bfloat16 and float32, and all but `b` a
+// last stride of one.
+struct RowProduct {
+  View a;               // [m, k]. Of b's type, unless it is normalized.
+  Boxed<RowNorm> norm;  // Only if NormalizedRowsFit.
+  View b;               // [k, n]
+  float alpha = 1;
+  std::optional<View> bias;      // [n]
+  std::optional<View> residual;  // [m, n]
+  Activation activation = Activation::kNone;
+  Gating gating = Gating::kNone;
+  View out;  // [m, n], or [m, n / 2] with gating.
+
+  static auto Reads(auto& s) {
+    return std::tie(s.a, s.b, s.norm, s.bias, s.residual);
+  }
+};
+
+}  // namespace graphlease
+
+#endif  // GRAPHLEASE_SRC_TENSOR_STEPS_MATMUL_H_
