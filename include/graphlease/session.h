@@ -47,6 +47,15 @@ struct SessionOptions {
   const Arena* arena = nullptr;
   // The limit of the arena that the session makes when it shares none.
   size_t scratch_limit_bytes = std::numeric_limits<size_t>::max();
+  // Records privately, in a green context, where no other thread's call can
+  // fail or break the recording. A wait or a stray launch in another library
+  // does not break it either, so the bodies must have none. Where the driver
+  // makes no green context, calls run eagerly.
+  bool record_in_green_context = false;
+  // Vouches that a body's recording depends on its arguments alone, and that
+  // the memory that it uses outlives its graph. A graph then replays without a
+  // second recording to confirm it, and whatever its nodes are.
+  bool trust_bodies = false;
 };
 
 // Eager runs by their reason. With SessionStats::fallbacks, they add up to
@@ -62,12 +71,17 @@ struct EagerReasons {
   int64_t backing_off = 0;
   // The work went into a graph that the caller was capturing.
   int64_t caller_capturing = 0;
+  // The body queued nothing, as for an empty batch.
+  int64_t no_work = 0;
+  // A plain argument changes at every call, and eager runs measured faster than
+  // recordings.
+  int64_t changing_arguments = 0;
 };
 
 struct SessionStats {
   // Recordings that became a new executable graph.
   int64_t captures = 0;
-  // Launches that needed no recording.
+  // Launches of a cached graph, those that a recording confirmed included.
   int64_t replays = 0;
   // Recordings that updated an executable graph in place.
   int64_t updates = 0;
@@ -77,13 +91,17 @@ struct SessionStats {
   int64_t evictions = 0;
   // Graph nodes patched because a binding changed.
   int64_t patches = 0;
-  // Calls that ran eagerly because their recording broke, and the latest cause.
+  // Calls that left no graph, because a replay could have differed from them.
   int64_t fallbacks = 0;
+  // The latest cause of that, or of a key that is recorded at every call.
   std::string last_fallback_reason;
   size_t cached_graphs = 0;
   // Device memory that the session's arena holds.
   size_t scratch_bytes = 0;
   EagerReasons eager_reasons;
+  // Recordings that replaced a graph before its first replay, because a plain
+  // argument had changed. Passed as a Scalar or a binding, it would replay.
+  int64_t unreplayed_updates = 0;
 };
 
 // Runs bodies on a leased stream, and replays them as CUDA graphs.
@@ -108,9 +126,9 @@ class GRAPHLEASE_EXPORT Session {
   ~Session();
 
   // Queues the work of body(recorder, args...) without waiting for it. A key's
-  // first call is eager, its second is recorded, and later ones replay. When
-  // the body or an argument differs from the recording, so does the graph.
-  // Pointers compare by address.
+  // first call is eager, its second is recorded, its third confirms that
+  // recording, and later ones replay. When the body or an argument differs from
+  // the recording, so does the graph. Pointers compare by address.
   template <typename Body, typename... Args>
   absl::Status Run(const GraphKey& key, Body&& body, Args&&... args) {
     return RunCall(

@@ -81,8 +81,10 @@ absl::Status LeasedStream::CheckOpen() {
 
 absl::StatusOr<std::shared_ptr<Session>> LeasedStream::OpenSession(
     SessionOptions options) {
-  // Other threads copy on this stream while a graph is recorded.
-  options.record_privately = true;
+  // Other threads copy on this stream, and wait for the device, while a graph
+  // is recorded.
+  options.record_in_green_context = true;
+  options.trust_bodies = true;
   GL_ASSIGN_OR_RETURN(Session opened,
                       Session::Create(token_, std::move(options)));
   auto session = std::make_shared<Session>(std::move(opened));

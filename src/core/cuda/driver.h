@@ -21,6 +21,16 @@
   X(cuCtxGetId)                        \
   X(cuCtxGetDevice)                    \
   X(cuStreamGetCtx)                    \
+  X(cuDevicePrimaryCtxGetState)        \
+  X(cuDevicePrimaryCtxRetain)          \
+  X(cuDevicePrimaryCtxRelease)         \
+  X(cuDeviceGetDevResource)            \
+  X(cuDevResourceGenerateDesc)         \
+  X(cuGreenCtxCreate)                  \
+  X(cuGreenCtxDestroy)                 \
+  X(cuGreenCtxGetDevResource)          \
+  X(cuGreenCtxStreamCreate)            \
+  X(cuStreamGetGreenCtx)               \
   X(cuDeviceTotalMem)                  \
   X(cuMemGetAllocationGranularity)     \
   X(cuMemAddressReserve)               \

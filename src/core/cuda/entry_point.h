@@ -11,16 +11,17 @@
 
 namespace graphlease::cuda {
 
+// The version whose signatures cuda.h declares under the plain names: later
+// ones add a parameter to cuStreamGetCtx and cuCtxGetDevice.
+inline constexpr unsigned kSignatureVersion = 12040;
+
 // Looks up a function of the driver through the caller's copy of the runtime.
 template <typename Function>
-absl::StatusOr<Function*> FindInDriver(const char* name) {
-  // The version whose signatures cuda.h declares under the plain names: later
-  // ones add a parameter to cuCtxGetDevice.
-  constexpr unsigned kSignatureVersion = 12040;
+absl::StatusOr<Function*> FindInDriver(const char* name,
+                                       unsigned version = kSignatureVersion) {
   void* address = nullptr;
   GL_RETURN_IF_ERROR(GL_CUDA(cudaGetDriverEntryPointByVersion, name, &address,
-                             kSignatureVersion, cudaEnableLegacyStream,
-                             nullptr));
+                             version, cudaEnableLegacyStream, nullptr));
   if (address != nullptr) return reinterpret_cast<Function*>(address);
   return absl::UnavailableError(absl::StrCat("the NVIDIA driver lacks ", name,
                                              "; install a driver for CUDA 13"));

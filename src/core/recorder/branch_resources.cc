@@ -7,22 +7,23 @@
 namespace graphlease::internal {
 
 absl::StatusOr<cudaStream_t> BranchResources::stream() {
-  if (stream_.get() == nullptr) {
-    GL_ASSIGN_OR_RETURN(stream_, cuda::CreateNonBlockingStream(context_));
+  cuda::Stream& stream = streams_.is_green() ? green_stream_ : stream_;
+  if (stream.get() == nullptr) {
+    GL_ASSIGN_OR_RETURN(stream, streams_.Create());
   }
-  return stream_.get();
+  return stream.get();
 }
 
 absl::StatusOr<cudaEvent_t> BranchResources::event() {
   if (event_.get() == nullptr) {
-    GL_ASSIGN_OR_RETURN(event_, cuda::CreateEvent(context_));
+    GL_ASSIGN_OR_RETURN(event_, cuda::CreateEvent(streams_.context()));
   }
   return event_.get();
 }
 
 BranchResources& BranchResources::Child(size_t index) {
   while (children_.size() <= index) {
-    children_.push_back(std::make_unique<BranchResources>(context_));
+    children_.push_back(std::make_unique<BranchResources>(streams_));
   }
   return *children_[index];
 }
@@ -33,7 +34,7 @@ absl::StatusOr<void*> BranchResources::LibraryHandle(
     if (handle->Is(kind)) return handle->get();
   }
   GL_ASSIGN_OR_RETURN(PooledHandle::Loan handle,
-                      PooledHandle::Borrow(context_, kind));
+                      PooledHandle::Borrow(streams_.context(), kind));
   return library_handles_.emplace_back(std::move(handle))->get();
 }
 

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "src/core/cuda/context.h"
 #include "src/core/cuda/handles.h"
+#include "src/core/cuda/stream_factory.h"
 #include "src/core/runtime/library_handle_kind.h"
 #include "src/core/runtime/pooled_handle.h"
 
@@ -19,7 +19,7 @@ namespace graphlease::internal {
 // call. Branches nest, so this is a tree; those that may overlap share nothing.
 class BranchResources {
  public:
-  explicit BranchResources(const cuda::Context& context) : context_(context) {}
+  explicit BranchResources(cuda::StreamFactory& streams) : streams_(streams) {}
 
   // A stream that only this branch uses.
   absl::StatusOr<cudaStream_t> stream();
@@ -35,8 +35,10 @@ class BranchResources {
  private:
   BranchResources& Child(size_t index);
 
-  const cuda::Context& context_;
+  cuda::StreamFactory& streams_;
   cuda::Stream stream_;
+  // An ordinary stream that joined a green capture would expose it again.
+  cuda::Stream green_stream_;
   cuda::Event event_;
   std::vector<PooledHandle::Loan> library_handles_;
   std::vector<std::unique_ptr<BranchResources>> children_;

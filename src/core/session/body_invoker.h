@@ -5,6 +5,8 @@
 
 #include "absl/status/status.h"
 #include "graphlease/internal/call.h"
+#include "graphlease/session.h"
+#include "src/core/cuda/stream_factory.h"
 #include "src/core/graph/patch_site.h"
 #include "src/core/graph/recording.h"
 #include "src/core/lease/stream_record.h"
@@ -28,7 +30,7 @@ struct RecordResult {
 class BodyInvoker {
  public:
   // `fault_trail` is null unless the session validates.
-  BodyInvoker(const StreamRecord& record, bool record_privately,
+  BodyInvoker(const StreamRecord& record, const SessionOptions& options,
               ScratchArena& arena, FaultTrail* fault_trail);
 
   absl::Status InvokeEagerly(const Call& call, Bindings bindings);
@@ -42,8 +44,10 @@ class BodyInvoker {
  private:
   const StreamRecord& record_;
   const bool record_privately_;
+  const bool in_green_context_;
   ScratchArena& arena_;
   FaultTrail* const fault_trail_;
+  cuda::StreamFactory streams_;
   BranchResources resources_;
 };
 

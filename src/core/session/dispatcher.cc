@@ -57,7 +57,7 @@ Dispatcher::Dispatcher(const StreamRecord& record,
       arena_(arena),
       marker_(marker),
       counters_(counters),
-      invoker_(record, options.record_privately, arena, fault_trail),
+      invoker_(record, options, arena, fault_trail),
       cache_(options) {}
 
 absl::Status Dispatcher::Run(const GraphKey& key, const Call& call) {

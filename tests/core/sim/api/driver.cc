@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include "tests/core/sim/api/driver_twins.h"
+#include "tests/core/sim/api/green_contexts.h"
 #include "tests/core/sim/machine/call.h"
 #include "tests/core/sim/machine/handles.h"
 #include "tests/core/sim/machine/queue.h"
@@ -276,6 +277,16 @@ void* FindEntryPoint(std::string_view name, unsigned int version) {
       EntryPoint("cuCtxGetDevice", CtxGetDevice),
       EntryPoint("cuStreamGetCtx", StreamGetCtxV2, 12050),
       EntryPoint("cuStreamGetCtx", StreamGetCtx),
+      EntryPoint("cuDevicePrimaryCtxGetState", DevicePrimaryCtxGetState),
+      EntryPoint("cuDevicePrimaryCtxRetain", DevicePrimaryCtxRetain),
+      EntryPoint("cuDevicePrimaryCtxRelease", DevicePrimaryCtxRelease),
+      EntryPoint("cuDeviceGetDevResource", DeviceGetDevResource),
+      EntryPoint("cuDevResourceGenerateDesc", DevResourceGenerateDesc),
+      EntryPoint("cuGreenCtxCreate", GreenCtxCreate),
+      EntryPoint("cuGreenCtxDestroy", GreenCtxDestroy),
+      EntryPoint("cuGreenCtxGetDevResource", GreenCtxGetDevResource),
+      EntryPoint("cuGreenCtxStreamCreate", GreenCtxStreamCreate, 12050),
+      EntryPoint("cuStreamGetGreenCtx", StreamGetGreenCtx),
       EntryPoint("cuDeviceTotalMem", DeviceTotalMem),
       EntryPoint("cuMemGetAllocationGranularity", MemGetAllocationGranularity),
       EntryPoint("cuMemAddressReserve", MemAddressReserve),

@@ -47,6 +47,21 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream,
   });
 }
 
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream,
+                                         unsigned int flags, int priority) {
+  return RuntimeCall(__func__, [&] {
+    *stream =
+        NewStream(flags == cudaStreamDefault ? Stream::Kind::kBlocking
+                                             : Stream::Kind::kNonBlocking);
+    FindStream(*stream)->priority = priority;
+  });
+}
+
+cudaError_t cudaStreamGetPriority(cudaStream_t stream, int* priority) {
+  return RuntimeCall(__func__,
+                     [&] { *priority = FindStream(stream)->priority; });
+}
+
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
   AnnounceStreamDestroy(stream);
   return DestroyCall(__func__, [&] {

@@ -174,9 +174,11 @@ void RequireNotCaptured(const Event& event) {
 
 void RequireNoCaptureIn(const Context& context) {
   bool allowed = true;
-  for (const auto& [id, capture] : machine().captures) {
-    if (capture->origin->context.get() != &context) continue;
-    capture->invalidated = true;
+  for (const std::shared_ptr<Stream>& stream : machine().all_streams) {
+    if (stream->capture == nullptr || stream->context.get() != &context ||
+        stream->green)
+      continue;
+    stream->capture->invalidated = true;
     allowed = false;
   }
   Require(allowed, cudaErrorStreamCaptureUnsupported);

@@ -99,6 +99,8 @@ struct Stream {
   // Set for a default stream of one thread.
   uint64_t thread = 0;
   bool destroyed = false;
+  int priority = 0;
+  bool green = false;
 
   std::deque<Work> queue;
   uint64_t finished = 0;
