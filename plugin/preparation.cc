@@ -16,6 +16,13 @@ bool IsFixed(const DeclaredInput& input) {
          std::ranges::all_of(input.dims, [](int64_t n) { return n >= 0; });
 }
 
+bool Fits(const DeclaredInput& input, const Dims& dims) {
+  const auto fits = [](int64_t declared, int64_t given) {
+    return declared < 0 || declared == given;
+  };
+  return !input.has_rank || std::ranges::equal(input.dims, dims, fits);
+}
+
 // As "'ids' [batch,128]".
 std::string Describe(const DeclaredInput& input) {
   std::vector<std::string> axes = input.symbols;
@@ -37,9 +44,15 @@ class KnownShapes {
       if (!name.empty()) GL_RETURN_IF_ERROR(known.Set(name, dims, inputs));
     }
     const auto others = request.find("");
+    const auto fits = [&](const DeclaredInput& input) {
+      return !request.contains(input.name) && !IsFixed(input) &&
+             Fits(input, others->second);
+    };
     for (const DeclaredInput& input : inputs) {
       if (others == request.end() || request.contains(input.name)) continue;
+      // As with --shape, it serves those that it fits. If none, say why.
       if (IsFixed(input) && !std::ranges::all_of(inputs, IsFixed)) continue;
+      if (!fits(input) && std::ranges::any_of(inputs, fits)) continue;
       GL_RETURN_IF_ERROR(known.SetInput(input, others->second));
     }
     for (const DeclaredInput& input : inputs) {
@@ -87,10 +100,7 @@ class KnownShapes {
   }
 
   absl::Status SetInput(const DeclaredInput& input, const Dims& dims) {
-    const auto fits = [](int64_t declared, int64_t given) {
-      return declared < 0 || declared == given;
-    };
-    if (input.has_rank && !std::ranges::equal(input.dims, dims, fits)) {
+    if (!Fits(input, dims)) {
       return absl::InvalidArgumentError(absl::StrCat(
           "input ", Describe(input), " cannot be ", model::FormatDims(dims)));
     }

@@ -43,41 +43,62 @@ bool TakeExtent(std::string_view& text, Dims& dims) {
   return true;
 }
 
-// Extents with one kind of separator, so that "1x8,2x8" is two shapes.
-void TakeExtents(std::string_view& text, Dims& dims) {
+bool TakeTimes(std::string_view& text) {
+  constexpr std::string_view kTimesSign = "\xC3\x97";  // U+00D7 in UTF-8.
+  const size_t at = std::min(text.find_first_not_of(kSpaces), text.size());
+  if (!text.substr(at).starts_with(kTimesSign)) return TakeOneOf(text, "xX*");
+  text.remove_prefix(at + kTimesSign.size());
+  return true;
+}
+
+bool TakeComma(std::string_view& text) { return TakeOneOf(text, ","); }
+
+bool EndsEntry(std::string_view text) {
+  return text.empty() || IsOneOf(text.front(), kBetweenEntries) ||
+         IsOneOf(text.front(), kEndsOfRequest);
+}
+
+// Extents with one kind of separator, so that "1x8,2x8" is two shapes. Spaces
+// alone separate them only where a name or brackets hold them together.
+void TakeExtents(std::string_view& text, bool spaces_separate, Dims& dims) {
   if (!TakeExtent(text, dims)) return;
-  for (const std::string_view separators : {"xX*", ","}) {
+  for (const auto take_separator : {TakeTimes, TakeComma}) {
     std::string_view rest = text;
-    while (TakeOneOf(rest, separators) && TakeExtent(rest, dims)) text = rest;
+    while (take_separator(rest) && TakeExtent(rest, dims)) text = rest;
     if (dims.size() > 1) return;
+  }
+  for (std::string_view rest = text; spaces_separate && TakeExtent(rest, dims);
+       text = rest) {
+    std::string_view next = rest;
+    if (!EndsEntry(rest) || TakeTimes(next)) {
+      dims.pop_back();  // It begins the next entry.
+      return;
+    }
   }
 }
 
-std::optional<Dims> TakeShape(std::string_view& text) {
+std::optional<Dims> TakeShape(std::string_view& text, bool is_named) {
   std::string_view rest = text;
   Dims dims;
   const bool bracketed = TakeOneOf(rest, "[(");
-  TakeExtents(rest, dims);
+  TakeExtents(rest, bracketed || is_named, dims);
   if (bracketed) TakeOneOf(rest, ",");
   if (bracketed ? !TakeOneOf(rest, "])") : dims.empty()) return std::nullopt;
-  if (!rest.empty() && !IsOneOf(rest.front(), kBetweenEntries) &&
-      !IsOneOf(rest.front(), kEndsOfRequest)) {
-    return std::nullopt;
-  }
+  if (!EndsEntry(rest)) return std::nullopt;
   text = rest;
   return dims;
 }
 
 // A name may hold colons, so it ends only where a whole shape follows.
 std::optional<std::pair<std::string, Dims>> TakeEntry(std::string_view& text) {
-  if (auto dims = TakeShape(text)) return std::pair("", *dims);
+  if (auto dims = TakeShape(text, false)) return std::pair("", *dims);
   if (IsOneOf(text.front(), "[(")) return std::nullopt;
   for (size_t end = 1; end < text.size(); ++end) {
     if (text[end] == ',' || IsOneOf(text[end], kEndsOfRequest)) break;
     if (!IsOneOf(text[end], ":=[(")) continue;
     std::string_view rest = text.substr(end);
     TakeOneOf(rest, ":=");
-    const std::optional<Dims> dims = TakeShape(rest);
+    const std::optional<Dims> dims = TakeShape(rest, true);
     if (!dims) continue;
     const std::string name(
         text.substr(0, text.find_last_not_of(kSpaces, end - 1) + 1));

@@ -18,7 +18,8 @@ using ShapeRequest = std::map<std::string, Dims>;
 
 // Takes "ids:1x128,mask:1x128; ids:8x128,mask:8x128", "batch=1,length=128",
 // "1x128, 8x128", and the same with brackets, as Python prints lists and
-// dictionaries. Fails with what it expected, worded to follow "give".
+// dictionaries: all that the command line's --shape takes. Fails with what it
+// expected, worded to follow "give".
 absl::StatusOr<std::vector<ShapeRequest>> ParseShapeList(
     const std::string& text);
 

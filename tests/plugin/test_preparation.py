@@ -26,6 +26,10 @@ def prepared(model, shapes):
         " ids = 1 x 16 , mask = 1X16 | ids: 8x32 mask: 8x32 ; ",
         "ids:1x16,mask:1x16,ids:8x32,mask:8x32",
         "ids:1,16;ids:8,32",
+        "ids=1 16 mask=1 16; ids=8 32",
+        "[1 16] [8 32]",
+        "ids=1 \u00d7 16; 8\u00d732",
+        "batch=1 1x16; batch=8 8 x 32",
         "ids[1,16],mask[1,16]\nids[8,32],mask[8,32]",
         "batch=1,length=16; batch:8 length:32",
         "1x16,8x32",
@@ -49,6 +53,12 @@ def test_names_keep_their_case_and_colons_and_fixed_inputs_need_no_shape():
     b = models.Builder()
     model = b.model(b.op("Add", b.input("Serving/X:0", ["n", 3]), b.input("bias", [3])))
     assert plans_made(prepared(model, "Serving/X:0:2x3; Serving/X:0=[4,3]; 5x3")) == [3]
+
+
+def test_a_shape_without_a_name_serves_the_inputs_that_it_fits():
+    b = models.Builder()
+    model = b.model(b.op("Add", b.input("x", ["n", "width"]), b.input("bias", ["width"])))
+    assert plans_made(prepared(model, "2x3; 4x5")) == [2]
 
 
 @pytest.mark.parametrize(
