@@ -11,6 +11,7 @@
 #include "plugin/memory/memcpy_kernels.h"
 #include "plugin/options/run_options.h"
 #include "plugin/reports/explanation.h"
+#include "plugin/reports/plan_request.h"
 #include "plugin/reports/report.h"
 #include "plugin/streams/sync_stream.h"
 #include "src/base/status_macros.h"
@@ -23,7 +24,7 @@ constexpr char kDynamicOptionPrefix[] = "ep.graphlease.";
 constexpr char kWriteReport[] = "ep.graphlease.write_report";
 // For `graphlease explain` alone.
 constexpr char kWriteExplanation[] = "ep.graphlease.internal.explanation";
-constexpr char kDryRunFolder[] = "ep.graphlease.internal.dry_run";
+constexpr char kPlanRequest[] = "ep.graphlease.internal.plan";
 
 // ONNX Runtime hands provider options over as entries of the session.
 absl::StatusOr<Options> ReadOptions(const OrtSessionOptions* session_options) {
@@ -124,7 +125,7 @@ Provider::Provider(std::shared_ptr<Device> device, Options options,
 void Provider::SetBuildCallbacks() {
   GetCapability = [](OrtEp* self, const OrtGraph* graph,
                      OrtEpGraphSupportInfo* claims) noexcept {
-    return Guard([&] {
+    return Guard([&]() -> absl::Status {
       Of(self).preparation_.NoteGraph(graph);
       return Of(self).partitioner_.Claim(graph, claims);
     });
@@ -204,11 +205,8 @@ absl::Status Provider::SetDynamicOption(const char* key, const char* value) {
   if (std::string_view(key) == kWriteExplanation) {
     return WriteExplanation(subgraphs_, partitioner_.left_out(), value);
   }
-  if (std::string_view(key) == kDryRunFolder) {
-    for (size_t i = 0; i < subgraphs_.size(); ++i) {
-      subgraphs_[i]->AllowDryRuns(absl::StrCat(value, "/", i, "."));
-    }
-    return absl::OkStatus();
+  if (std::string_view(key) == kPlanRequest && pool_ == nullptr) {
+    return AnswerPlanRequest(subgraphs_, value);
   }
   if (std::string_view(key) != kWriteReport) {
     return absl::InvalidArgumentError(absl::StrCat(

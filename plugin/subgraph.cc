@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "plugin/dry_run.h"
 #include "plugin/graph/import.h"
 #include "plugin/graph/tensor.h"
 #include "src/base/status_macros.h"
@@ -159,7 +158,11 @@ absl::Status Subgraph::Run(OrtKernelContext* context, Call& call) {
   GL_RETURN_IF_ERROR(FetchHostInputs(turn.stream_session.get(), call));
   GL_ASSIGN_OR_RETURN(const auto plan, plans_.Get(call.inputs));
   NoteLatest(plan, turn.stream_session);
-  if (turn.stream_session == nullptr) return RunDry(context, plan->plan);
+  if (turn.stream_session == nullptr) {
+    return absl::UnimplementedError(
+        "the plan-only device has made its plan and runs nothing: select a GPU "
+        "to run the model");
+  }
   GL_RETURN_IF_ERROR(MakeOutputs(context, plan->plan, call.tensors));
   absl::Status status =
       turn.stream_session->Queue(turn.caller, plan, call.tensors,
@@ -205,25 +208,6 @@ absl::Status Subgraph::FetchHostInputs(const StreamSession* stream_session,
   }
   return stream_session == nullptr ? absl::OkStatus()
                                    : stream_session->timeline().Wait();
-}
-
-void Subgraph::AllowDryRuns(std::string prefix) {
-  const std::lock_guard lock(latest_mutex_);
-  stand_in_prefix_ = std::move(prefix);
-}
-
-absl::Status Subgraph::RunDry(OrtKernelContext* context,
-                              const model::Plan& plan) {
-  const std::lock_guard lock(latest_mutex_);
-  if (stand_in_prefix_.empty()) {
-    return absl::UnimplementedError(
-        "the plan-only device has made its plan and runs nothing: select a GPU "
-        "to run the model");
-  }
-  executor::Tensors tensors;
-  GL_RETURN_IF_ERROR(MakeOutputs(context, plan, tensors));
-  ReadStandInOutputs(stand_in_prefix_, tensors.outputs);
-  return absl::OkStatus();
 }
 
 void Subgraph::NoteLatest(

@@ -60,10 +60,6 @@ class Subgraph : public OrtNodeComputeInfo {
 
   SubgraphReport Report();
 
-  // On the plan-only device, later runs succeed, with the outputs that
-  // ReadStandInOutputs() finds under `prefix`.
-  void AllowDryRuns(std::string prefix);
-
  private:
   Subgraph(std::string name, std::vector<DeclaredInput> inputs,
            model::Planner planner, const Options& options,
@@ -83,7 +79,6 @@ class Subgraph : public OrtNodeComputeInfo {
   // Brings to the host the values that shapes depend on.
   absl::Status FetchHostInputs(const StreamSession* stream_session,
                                Call& call) const;
-  absl::Status RunDry(OrtKernelContext* context, const model::Plan& plan);
   void NoteLatest(std::shared_ptr<const executor::LoadedPlan> plan,
                   const std::shared_ptr<StreamSession>& stream_session);
 
@@ -100,7 +95,6 @@ class Subgraph : public OrtNodeComputeInfo {
   std::mutex latest_mutex_;
   std::shared_ptr<const executor::LoadedPlan> latest_plan_;
   std::weak_ptr<StreamSession> latest_session_;
-  std::string stand_in_prefix_;
 };
 
 }  // namespace graphlease::plugin

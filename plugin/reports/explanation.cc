@@ -71,6 +71,16 @@ Json NodeJson(const model::Node& node) {
   return {{"name", node.name}, {"op_type", node.op_type}};
 }
 
+// Each axis is its extent or else its name. Null if even the rank is free.
+Json DeclaredShapeJson(const DeclaredInput& input) {
+  if (!input.has_rank) return nullptr;
+  Json axes = input.symbols;
+  for (size_t i = 0; i < input.dims.size(); ++i) {
+    if (input.dims[i] >= 0) axes[i] = input.dims[i];
+  }
+  return axes;
+}
+
 Json SubgraphJson(const std::unique_ptr<Subgraph>& subgraph) {
   const model::Graph& graph = subgraph->graph();
   const auto latest = subgraph->Report().plan;
@@ -82,6 +92,7 @@ Json SubgraphJson(const std::unique_ptr<Subgraph>& subgraph) {
           {"inputs", NamesJson(graph, graph.inputs)},
           {"outputs", NamesJson(graph, graph.outputs)},
           {"shape_inputs", NamesJson(graph, host_inputs)},
+          {"declared_shapes", ArrayOf(subgraph->inputs(), DeclaredShapeJson)},
           {"plan", latest ? PlanJson(graph, latest->plan) : nullptr}};
 }
 

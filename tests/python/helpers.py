@@ -66,6 +66,13 @@ class CommandLine:
         assert (outcome.status, outcome.err) == (0, ""), outcome.out
         return outcome.out
 
+    def failed_plan(self, *words: object) -> str:
+        """The error of an `explain` that still shows the partition."""
+        outcome = self.run("explain", *words)
+        assert outcome.status == 2 and "GPU subgraph 1:" in outcome.out, outcome
+        (line,) = outcome.err.splitlines()
+        return line
+
     def error(self, *words: object) -> str:
         """The one line that a refusal consists of."""
         outcome = self.run(*words)

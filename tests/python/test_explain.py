@@ -6,9 +6,11 @@ import shlex
 
 import numpy as np
 import onnx
+import onnx.parser
 import pytest
 from onnx import TensorProto
 
+from graphlease._cli import made_up
 from tests.plugin import models
 from tests.python import helpers
 from tests.support import provider
@@ -16,6 +18,12 @@ from tests.support import provider
 
 def explain(cli, *words):
     return json.loads(cli.output("explain", *words, "--format", "json"))
+
+
+def parsed(text):
+    opsets = '["": 21, "ai.onnx.ml": 3, "com.microsoft": 1]'
+    header = f"<ir_version: 10, opset_import: {opsets}>"
+    return onnx.parser.parse_model(header + text).SerializeToString()
 
 
 def result_shapes(explanation):
@@ -87,7 +95,10 @@ def test_shapes_may_follow_values_that_the_gpu_would_compute(cli, tmp_path):
     (answer,) = provider.cpu_session(proto.SerializeToString()).run(None, {"x": x})
     np.savez(tmp_path / "x.npz", x=x)
     onnx.save(proto, tmp_path / "é.onnx", save_as_external_data=True, size_threshold=0)
-    explanation = explain(cli, tmp_path / "é.onnx", "--inputs", tmp_path / "x.npz")
+    words = [tmp_path / "é.onnx", "--inputs", tmp_path / "x.npz"]
+    first, last = explain(cli, *words)["subgraphs"]
+    assert first["kernels"] and last["kernels"] is None and "--run-on-cpu" in last["not_planned"]
+    explanation = explain(cli, *words, "--run-on-cpu")
     assert np.prod(result_shapes(explanation)[-1]) == answer.size > 0
     assert explanation["notes"] == []
 
@@ -108,6 +119,87 @@ def test_the_body_of_a_loop_is_planned(cli):
     assert "control flow" in explanation["cpu_nodes"][0]["reason"]
 
 
+def test_branches_that_share_their_names_are_told_apart(cli):
+    model = parsed(
+        """g (bool flag, float[a] x, float[b] other) => (float[n] y) {
+          y = If(flag) <
+            then_branch = t () => (float[n] z) { w = Exp(x)  z = Add(w, other) },
+            else_branch = e () => (float[n] z) { w = Exp(x)  z = Neg(w) }>
+        }"""
+    )
+    words = [model, "--shape", "a=3,b=4", "--value"]
+    subgraphs = explain(cli, *words, "flag=false")["subgraphs"]
+    assert {tuple(sorted(each["inputs"])): each["not_planned"] for each in subgraphs} == {
+        ("x",): None,
+        ("other", "x"): "not reached with these inputs",
+    }
+    assert "Add node" in cli.failed_plan(*words, "flag=true")
+
+
+def test_the_body_of_a_scan_is_planned(cli):
+    model = parsed(
+        """g (float[b, 4] start, float[b, t, 4] x) => (float[b, 4] y) {
+          y = Scan(start, x) <num_scan_inputs = 1, scan_input_axes = [1],
+            body = s (float[?, ?] sum, float[?, ?] row) => (float[?, ?] z) { z = Add(sum, row) }>
+        }"""
+    )
+    assert np.prod(result_shapes(explain(cli, model, "--shape", "b=5,t=9"))[0]) == 5 * 4
+
+
+def test_inputs_are_neither_allocated_nor_run(cli, monkeypatch):
+    """Four TiB pass through a CPU node, and a shape is carried around it."""
+    monkeypatch.setattr(made_up, "make", None)
+    model = parsed(
+        """g (float[a, b] x, float[a, b] y) => (float[?, ?] z) {
+          sum = Add(x, y)  flat = Flatten<axis = 0>(sum)  soft = Softmax(sum)  shape = Shape(soft)
+          bits = ai.onnx.ml.Binarizer(flat)  back = Reshape(bits, shape)  z = Softmax(back)
+        }"""
+    )
+    side = 2**20
+    explanation = explain(cli, model, "--shape", f"{side}x{side}", "--value", "y=1")
+    assert [each["not_planned"] for each in explanation["subgraphs"]] == [None, None]
+    assert result_shapes(explanation)[-1] == [side, side]
+
+
+def test_shapes_pass_through_microsofts_operators_and_computed_parameters(cli):
+    model = parsed(
+        """g (float[b, 3, 3] x) => (float[?] z) <int64[1] rest = {-1}> {
+          e = Exp(x)  inverse = com.microsoft.Inverse(e)
+          shape = Shape(inverse)  bits = ai.onnx.ml.Scaler<offset = [0.0], scale = [2.0]>(shape)
+          twice = Cast<to = 7>(bits)  wide = ConstantOfShape(twice)  flat = Reshape(wide, rest)
+          z = Softmax(flat)
+        }"""
+    )
+    assert np.prod(result_shapes(explain(cli, model, "--shape", "b=5"))[-1]) == 10 * 6 * 6
+
+
+@pytest.mark.parametrize("layout", ["text", "json", "dot"])
+def test_the_partition_is_shown_when_planning_fails(cli, layout):
+    model = parsed(
+        """g (float[a] x, float[b] y) => (float[?] z) {
+          sum = Add(x, y)  one = ai.onnx.ml.Binarizer(sum)  two = ai.onnx.ml.Binarizer(one)
+          z = Exp(two)
+        }"""
+    )
+    outcome = cli.run("explain", model, "--shape", "a=3,b=4", "--format", layout)
+    assert outcome.status == 2 and "Add node" in outcome.err and "Add node" in outcome.out
+    if layout == "text":
+        assert "On the CPU: Binarizer:2" in outcome.out
+    if layout == "json":
+        operators = json.loads(outcome.out)["operators"]
+        assert operators == {"gpu": {"Add": 1, "Exp": 1}, "cpu": {"Binarizer": 2}}
+
+
+def test_the_partition_is_shown_when_an_input_has_no_shape(cli):
+    unranked = parsed("g (float[] x) => (float[] y) { y = Exp(x) }")
+    assert "pass --shape" in cli.failed_plan(unranked)
+    assert result_shapes(explain(cli, unranked, "--shape", "7")) == [[7]]
+    sequence = parsed(
+        "g (seq(float[2]) s) => (float[?] y) { x = ConcatFromSequence<axis = 0>(s)  y = Exp(x) }"
+    )
+    assert "not a tensor" in cli.failed_plan(sequence)
+
+
 def test_a_model_wholly_on_the_cpu(cli):
     b = models.Builder()
     model = b.model(models.on_cpu(b, b.input("x", [2])))
@@ -116,7 +208,7 @@ def test_a_model_wholly_on_the_cpu(cli):
 
 def test_a_shape_may_follow_the_values_of_an_input(cli):
     words = [models.reshaped_by_input(), "--shape", "x=2x64"]
-    assert re.search("Reshape_0.*values of 'shape'.*--value", cli.error("explain", *words))
+    assert re.search("Reshape_0.*values of 'shape'.*--value", cli.failed_plan(*words))
     explanation = explain(cli, *words, "--value", "shape=[-1,", "16]")
     assert result_shapes(explanation) == [[8, 16]]
     assert explanation["subgraphs"][0]["shape_inputs"] == ["shape"]

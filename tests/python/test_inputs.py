@@ -5,9 +5,11 @@ import json
 
 import numpy as np
 import onnx
+import onnx.parser
 import pytest
 from onnx import TensorProto
 
+from graphlease._cli import made_up
 from graphlease._cli.request import Request
 from tests.plugin import models
 from tests.python import helpers
@@ -36,6 +38,12 @@ def arrays(cli, model, *shape, seed=0, inputs=None):
         ["--shape", "3x128"],
         ["--shape", "batch=3", "--shape", "length=128"],
         ["--shape", "mask=3x128", "--shape", "ids=3x128"],
+        # As the option prepare_shapes takes them.
+        *(["--shape", text] for text in ("batch=3,length=128", "batch:3 length:128", "ids:3x128")),
+        *(["--shape", text] for text in ("ids:3,128,mask:3,128", "ids[3,128], mask[3,128];")),
+        *(["--shape", text] for text in ("ids=3 128 mask=3 128", "batch=3 3 x 128")),
+        ["--shape", "{'ids': [3, 128], \"mask\": (3, 128)}"],
+        ["--shape", "batch=3,", "length=128"],
     ],
     ids=" ".join,
 )
@@ -81,7 +89,10 @@ def test_images_and_sounds_get_usual_sizes(cli, name, axes, guess):
         (["--shape", "x=1x64", "--shape", "x=2x64"], "two shapes"),
         (["--shape", "x=1x64", "--shape", "rows=2"], "two extents"),
         (["--shape", "rows=2", "--shape", "x=1x64"], "two extents"),
+        (["--shape", "rows=2,columns=3"], "no input or axis 'columns'"),
+        (["--shape", "x:1x64; x:2x64"], "two shapes"),
         (["--shape", f"x={10**20}x64"], "too much"),
+        (["--shape", f"rows={10**20}"], "too much"),
         (["--value", "x=one"], "is not a value"),
         (["--value", "x=1,2"], "was given 2 numbers"),
         (["--value", "y=1"], "inputs are x"),
@@ -106,7 +117,7 @@ def test_a_bad_command_gets_one_line(cli):
 
 
 def test_shapes_that_the_model_cannot_take_name_the_node(cli):
-    line = cli.error("explain", models.encoder(), "--shape", "ids=2x8", "--shape", "mask=2x9")
+    line = cli.failed_plan(models.encoder(), "--shape", "ids=2x8", "--shape", "mask=2x9")
     assert "cannot plan for these inputs: Add node" in line
 
 
@@ -137,6 +148,40 @@ def test_external_data_must_be_whole(cli, tmp_path, command):
 def test_a_model_that_onnx_runtime_refuses_gets_one_line(cli):
     b = models.Builder()
     assert "Frobnicate" in cli.error("explain", b.model(b.op("Frobnicate", b.input("x", [2]))))
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "Gather<axis = 7>(t, i)",
+        "Gather<axis = -7>(t, i)",
+        "Gather(t)",
+        "com.microsoft.EmbedLayerNormalization(i)",
+    ],
+)
+def test_a_malformed_node_gets_onnx_runtimes_reason(cli, node):
+    model = onnx.parser.parse_model(
+        '<ir_version: 10, opset_import: ["": 21, "com.microsoft": 1]>'
+        f"g (int64[2] i) => (float[2] y) <float[2] t = {{1, 2}}> {{ y = {node} }}"
+    )
+    assert "cannot open" in cli.error("explain", model.SerializeToString())
+
+
+def test_no_damage_to_a_file_shows_a_message_of_pythons(cli):
+    b = models.Builder()
+    found = b.op("Gather", b.weight(3, 2), b.input("ids", ["n"], TensorProto.INT64), axis=0)
+    model = b.model(b.op("Reshape", models.on_cpu(b, found), b.op("Shape", found)))
+    for position in range(len(model)):
+        damaged = bytearray(model)
+        damaged[position] ^= (0x01, 0x10, 0x80)[position % 3]
+        outcome = cli.run("explain", bytes(damaged))
+        assert outcome.status in (0, 2) and "internal check" not in outcome.err, position
+
+
+def test_a_fault_of_ours_is_named_as_one(cli, monkeypatch):
+    monkeypatch.setattr(made_up, "table_sizes", lambda graph: [][0])
+    line = cli.error("explain", models.counter())
+    assert "bug in graphlease" in line and "request.py:" in line and "list index" not in line
 
 
 def test_an_npz_gives_some_inputs_and_the_rest_follow(cli, tmp_path):

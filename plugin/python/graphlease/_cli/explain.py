@@ -1,11 +1,15 @@
 """`graphlease explain`. docs/command-line.md describes the JSON."""
 
 import argparse
+import collections
 import json
+import sys
+from collections.abc import Iterable
 from typing import Any
 
 from graphlease._cli import explain_dot, explain_text, planning
 from graphlease._cli.request import Request
+from graphlease._cli.text import InputError
 
 # Fields may be added under one version, but none removed or changed.
 _VERSION = 1
@@ -22,30 +26,44 @@ def _memory(plans: list[dict[str, Any]]) -> dict[str, int]:
     return parts | {"total_bytes": sum(parts.values())}
 
 
-def _explain(request: Request) -> dict[str, Any]:
-    planned = planning.plan(request)
-    plans = [subgraph.pop("plan") for subgraph in planned["subgraphs"]]
+def _counts(nodes: Iterable[dict[str, Any]]) -> dict[str, int]:
+    return dict(collections.Counter(node["op_type"] for node in nodes).most_common())
+
+
+def _explain(request: Request, planned: planning.Planned) -> dict[str, Any]:
+    subgraphs, cpu_nodes = planned.partition["subgraphs"], planned.partition["cpu_nodes"]
+    plans = [subgraph.pop("plan") for subgraph in subgraphs]
     return {
         "version": _VERSION,
         "model": str(request.model.path),
         "options": request.options,
         "inputs": request.describe_inputs(),
         "outputs": [output.name for output in request.model.proto.graph.output],
+        "operators": {
+            "gpu": _counts(node for subgraph in subgraphs for node in subgraph["nodes"]),
+            "cpu": _counts(cpu_nodes),
+        },
         "subgraphs": [
             subgraph | {"kernels": plan and plan["kernels"], "memory": plan and _memory([plan])}
-            for subgraph, plan in zip(planned["subgraphs"], plans, strict=True)
+            for subgraph, plan in zip(subgraphs, plans, strict=True)
         ],
-        "cpu_nodes": planned["cpu_nodes"],
+        "cpu_nodes": cpu_nodes,
         "memory": _memory([plan for plan in plans if plan]),
-        "notes": planned["notes"],
+        "notes": planned.notes,
+        "error": planned.error,
     }
 
 
 def run(arguments: argparse.Namespace) -> int:
-    explanation = _explain(Request(arguments))
+    request = Request(arguments, needs_all_shapes=False)
+    planned = planning.plan(request, arguments.run_on_cpu)
+    explanation = _explain(request, planned)
     if arguments.format == "json":
         print(json.dumps(explanation, indent=1))
     else:
         writer = explain_dot if arguments.format == "dot" else explain_text
         print(*writer.lines(explanation), sep="\n")
+    if planned.error:
+        sys.stdout.flush()
+        raise InputError(planned.error)
     return 0

@@ -65,7 +65,7 @@ def lines(explanation: dict[str, Any]) -> Iterator[str]:
         if subgraph["kernels"]:
             yield from ("  " + line for line in drawing.kernels(subgraph["kernels"]))
         else:
-            label = _label("not reached" if subgraph["kernels"] is None else "no kernel")
+            label = _label(subgraph["not_planned"] or "no kernel")
             yield "  " + drawing.box(label, subgraph["inputs"], subgraph["outputs"])
         yield "  }"
     for node in explanation["cpu_nodes"]:

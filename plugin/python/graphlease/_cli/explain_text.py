@@ -2,7 +2,7 @@
 
 import collections
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from graphlease._cli.request import input_lines
@@ -16,15 +16,19 @@ def result_of(kernel: dict[str, Any]) -> str:
     return f"{written['type']}{shape_text(written['shape'])}"
 
 
+def _counts_line(counts: Mapping[str, int], heading: str = "") -> str:
+    listing = ", ".join(f"{printable(kind)}:{count}" for kind, count in counts.items())
+    return textwrap.fill(heading + listing, _WIDTH, initial_indent="  ", subsequent_indent="  ")
+
+
 def _subgraph_lines(number: int, subgraph: dict[str, Any]) -> Iterator[str]:
     kernels = subgraph["kernels"]
-    outcome = (
-        "not reached with these inputs" if kernels is None else counted(len(kernels), "kernel")
-    )
+    outcome = "not planned" if kernels is None else counted(len(kernels), "kernel")
     yield f"GPU subgraph {number}: {counted(len(subgraph['nodes']), 'node')}, {outcome}"
     kinds = collections.Counter(node["op_type"] for node in subgraph["nodes"])
-    listing = ", ".join(f"{printable(kind)}:{count}" for kind, count in kinds.most_common())
-    yield textwrap.fill(listing, _WIDTH, initial_indent="  ", subsequent_indent="  ")
+    yield _counts_line(dict(kinds.most_common()))
+    if reason := subgraph["not_planned"]:
+        yield printable(f"  Reason: {reason}")
     if names := subgraph["shape_inputs"]:
         yield printable(f"  Each run waits for these, which decide shapes: {', '.join(names)}")
     if kernels:
@@ -55,8 +59,13 @@ def lines(explanation: dict[str, Any]) -> Iterator[str]:
         f"GPU: {counted(nodes, 'node')} as {counted(kernels, 'kernel')} in "
         f"{counted(len(subgraphs), 'subgraph')}. CPU: {counted(len(cpu_nodes), 'node')}."
     )
+    for place, counts in explanation["operators"].items():
+        if counts and (place == "cpu" or len(subgraphs) > 1):
+            yield _counts_line(counts, f"On the {place.upper()}: ")
     yield (
         "Memory: {total_bytes} = weights {weight_bytes} + scratch {scratch_bytes} + "
         "inputs and outputs {tensor_bytes}".format(**memory)
     )
+    if unplanned := sum(subgraph["kernels"] is None for subgraph in subgraphs):
+        yield f"Kernels and memory leave out {counted(unplanned, 'subgraph')} with no plan."
     yield from map(printable, explanation["notes"])

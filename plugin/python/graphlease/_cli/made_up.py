@@ -33,18 +33,20 @@ def table_sizes(graph: onnx.GraphProto) -> dict[str, int]:
             origins[node.output[0]] = origins.get(source, source)
         if node.op_type in _KEEP_SHAPE and source in dims:
             dims[node.output[0]] = dims[source]
-        if node.op_type == "Gather" and source in dims:
+        # What is malformed is left for ONNX Runtime to refuse.
+        if node.op_type == "Gather" and source in dims and len(node.input) == 2:
             axis = next((each.i for each in node.attribute if each.name == "axis"), 0)
             index = origins.get(node.input[1], node.input[1])
-            sizes[index] = min(sizes.get(index, dims[source][axis]), dims[source][axis])
-        if node.op_type == "EmbedLayerNormalization" and node.input[2] in dims:
-            sizes[origins.get(source, source)] = dims[node.input[2]][0]
+            if -len(dims[source]) <= axis < len(dims[source]):
+                sizes[index] = min(sizes.get(index, dims[source][axis]), dims[source][axis])
+        is_embedding = node.op_type == "EmbedLayerNormalization" and len(node.input) > 2
+        if is_embedding and (table := dims.get(node.input[2])):
+            sizes[origins.get(source, source)] = table[0]
     return sizes
 
 
 def make(declared: Input, shape: Shape, shapes: Shapes, entries: int | None, seed: int) -> Array:
     """`entries` is the size of the table that the input indexes, if it is known to."""
-    _check_size(declared, shape)
     random = np.random.default_rng([seed, *declared.name.encode()])
     name, dtype = declared.name.lower(), declared.dtype
     values: Array
@@ -61,7 +63,7 @@ def make(declared: Input, shape: Shape, shapes: Shapes, entries: int | None, see
         values = np.zeros(shape, dtype)
     elif "position" in name and shape:
         values = np.broadcast_to(shapes.past_length() + np.arange(shape[-1]), shape)
-    elif entries:
+    elif entries is not None and entries > 0:
         values = random.integers(0, min(entries, np.iinfo(dtype.name).max), shape)
     elif "length" in name:
         values = np.full(shape, shapes.token_count())
@@ -72,7 +74,7 @@ def make(declared: Input, shape: Shape, shapes: Shapes, entries: int | None, see
     return np.array(values, dtype, order="C")
 
 
-def _check_size(declared: Input, shape: Shape) -> None:
+def check_size(declared: Input, shape: Shape) -> None:
     """Linux would grant the memory, and kill the process when it is used."""
     size = math.prod(shape) * declared.dtype.itemsize
     if 4 * size > os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"):

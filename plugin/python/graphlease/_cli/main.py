@@ -6,12 +6,13 @@ import math
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
 import graphlease
-from graphlease._cli.text import InputError, printable, summary_of
+from graphlease._cli.text import InputError, is_unforeseen, printable, summary_of
 
 _COULD_NOT_RUN = 2
 
@@ -41,7 +42,11 @@ def _model_arguments() -> _Parser:
     parser.add_argument("model", type=Path, help="an ONNX file")
     parser.add_argument("--inputs", type=Path, metavar="FILE.npz", help="some or all of its inputs")
     for flag, form, meaning in [
-        ("--shape", "[NAME=]SHAPE", "of an input or a named axis: input_ids=1x128, batch=8"),
+        (
+            "--shape",
+            "[NAME=]SHAPE",
+            "of an input or a named axis: input_ids=1x128 or batch=8,length=64",
+        ),
         ("--value", "NAME=NUMBERS", "of a small input: target_shape=8,16"),
         ("--option", "NAME=VALUE", "of the provider: precision=fp16"),
     ]:
@@ -66,6 +71,11 @@ def _parser() -> argparse.ArgumentParser:
     explain.add_argument(
         "--format", choices=("text", "json", "dot"), default="text", help="dot is for Graphviz"
     )
+    explain.add_argument(
+        "--run-on-cpu",
+        action="store_true",
+        help="run the model once on the CPU, for the shapes that depend on what it computes",
+    )
     check = add("check", "compare the answers with those of ONNX Runtime's CPU provider")
     check.add_argument(
         "--tolerance", type=_tolerance, help="the largest error, over an output's largest value"
@@ -85,11 +95,33 @@ def _rejoined(words: Sequence[str]) -> list[str]:
             ["--shape"],
             ["--value"],
         )
-        if in_list and last.endswith(",") and word.rstrip(",])").lstrip("-")[-1:].isdigit():
+        if in_list and last.endswith(",") and word.rstrip(",])}").lstrip("-")[-1:].isdigit():
             joined[-1] += word
         else:
             joined.append(word)
     return joined
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, InputError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "the host ran out of memory"
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    if isinstance(error, ModuleNotFoundError):
+        package = {"google": "protobuf", "cuda": "cuda-pathfinder"}
+        top = (error.name or "").partition(".")[0]
+        return f"a package is missing: run `pip install {package.get(top, top)}`"
+    if not is_unforeseen(error):
+        return summary_of(error)
+    package_folder = str(Path(graphlease.__file__).parent)
+    frames = traceback.extract_tb(error.__traceback__)
+    last = [frame for frame in frames if frame.filename.startswith(package_folder)][-1]
+    return (
+        f"an internal check failed at {Path(last.filename).name}:{last.lineno}. If "
+        "`onnx.checker.check_model` accepts the model, this is a bug in graphlease"
+    )
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -111,6 +143,5 @@ def main(words: Sequence[str] | None = None) -> int:
         return 128 + signal.SIGINT
     except Exception as error:
         # ONNX Runtime's errors have no narrower base.
-        message = str(error) if isinstance(error, InputError) else summary_of(error)
-        print(f"graphlease: {printable(message)}", file=sys.stderr)
+        print(f"graphlease: {printable(_message(error))}", file=sys.stderr)
         return _COULD_NOT_RUN

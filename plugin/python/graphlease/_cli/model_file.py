@@ -21,6 +21,9 @@ class Input:
     dtype: np.dtype[np.generic]
     # An extent, a name, or "?" for a free axis without one. None if even the rank is free.
     axes: tuple[int | str, ...] | None
+    # As "float32" or "string"; or as "sequence", for what is not a tensor.
+    type_name: str
+    is_tensor: bool = True
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,6 +53,7 @@ def stored_tensors(graph: onnx.GraphProto) -> Iterator[tuple[str, onnx.TensorPro
 
 def read(path: Path) -> ModelFile:
     proto = _parse(path)
+    _check_names(path, proto)
     _check_external_data(path, proto)
     with_default = {tensor.name for tensor in proto.graph.initializer}
     inputs = [_input(value) for value in proto.graph.input if value.name not in with_default]
@@ -79,13 +83,30 @@ def _parse(path: Path) -> onnx.ModelProto:
     raise InputError(f"{path} is not an ONNX model")
 
 
+def _check_names(path: Path, proto: onnx.ModelProto) -> None:
+    """Protobuf gives bytes for a name that is not UTF-8, and Python cannot pass those on."""
+    names: list[object] = [each.domain for each in proto.opset_import]
+    for graph in graphs_in(proto.graph):
+        for value in (*graph.input, *graph.output):
+            names += [value.name, *(axis.dim_param for axis in value.type.tensor_type.shape.dim)]
+    for name, tensor in stored_tensors(proto.graph):
+        names += [name, *(entry.value for entry in tensor.external_data)]
+    for each_name in names:
+        if isinstance(each_name, bytes):
+            text = each_name.decode(errors="backslashreplace")
+            raise InputError(f"{path} is damaged: the name '{text}' is not UTF-8")
+
+
 def _check_external_data(path: Path, proto: onnx.ModelProto) -> None:
     needed: dict[str, int] = {}
     for _, tensor in stored_tensors(proto.graph):
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
             entries = {entry.key: entry.value for entry in tensor.external_data}
             location = entries.get("location", "")
-            end = int(entries.get("offset", 0)) + int(entries.get("length", 0))
+            numbers = [entries.get(key, "0") for key in ("offset", "length")]
+            if not location or "\0" in location or not all(map(str.isdecimal, numbers)):
+                raise InputError(f"{path} is damaged: it cannot locate the data of '{tensor.name}'")
+            end = sum(map(int, numbers))
             needed[location] = max(needed.get(location, 0), end)
     for location, end in needed.items():
         file = path.parent / location
@@ -99,8 +120,14 @@ def _check_external_data(path: Path, proto: onnx.ModelProto) -> None:
 
 def _input(value: onnx.ValueInfoProto) -> Input:
     tensor = value.type.tensor_type
-    if not tensor.elem_type:
-        raise InputError(f"input '{value.name}' is not a tensor, and only tensors can be given")
+    if not value.type.HasField("tensor_type"):
+        kind = (value.type.WhichOneof("value") or "unknown").removesuffix("_type")
+        return Input(value.name, np.dtype(object), None, kind, is_tensor=False)
+    if tensor.elem_type not in onnx.helper.get_all_tensor_dtypes():
+        raise InputError(
+            f"input '{value.name}' has element type {tensor.elem_type}, which onnx "
+            f"{onnx.__version__} does not know"
+        )
     axes = tuple(
         axis.dim_value
         if axis.HasField("dim_value") and axis.dim_value >= 0
@@ -108,4 +135,5 @@ def _input(value: onnx.ValueInfoProto) -> Input:
         for axis in tensor.shape.dim
     )
     dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type))
-    return Input(value.name, dtype, axes if tensor.HasField("shape") else None)
+    type_name = "string" if dtype.kind == "O" else dtype.name
+    return Input(value.name, dtype, axes if tensor.HasField("shape") else None, type_name)

@@ -6,6 +6,7 @@ import argparse
 import contextlib
 import math
 import zipfile
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,7 +18,7 @@ from graphlease._cli import made_up, model_file
 from graphlease._cli.made_up import Array
 from graphlease._cli.model_file import Input
 from graphlease._cli.shapes import Shapes, unbracketed
-from graphlease._cli.text import InputError, counted, shape_text, summary_of, table
+from graphlease._cli.text import InputError, counted, is_unforeseen, shape_text, summary_of, table
 from graphlease._cli.values import as_feed
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 
 class Request:
-    def __init__(self, arguments: argparse.Namespace) -> None:
+    def __init__(self, arguments: argparse.Namespace, needs_all_shapes: bool = True) -> None:
         self.model = model_file.read(arguments.model)
         self.options = _options(arguments.option)
         self.given = self._read_arrays(arguments.inputs) if arguments.inputs else {}
@@ -37,6 +38,16 @@ class Request:
         for name, array in values.items():
             self._shapes.offer(name, array.shape)
         self.shapes, self.guessed = self._shapes.settle()
+        self.extents = self._shapes.extents
+        # The inputs that have no shape, and why.
+        self.unsettled = {
+            name: _why_unsettled(declared)
+            for name, declared in self.model.inputs.items()
+            if name not in self.shapes
+        }
+        for name, reason in self.unsettled.items():
+            if needs_all_shapes or name in values:
+                raise InputError(reason)
         for name, array in values.items():
             self.given[name] = self._fill(name, array)
         self._table_sizes = made_up.table_sizes(self.model.proto.graph)
@@ -44,16 +55,16 @@ class Request:
         # The commands say what matters, and a failure is one line.
         self.runtime.set_default_logger_severity(_session.FATAL_ONLY)
 
+    def array(self, name: str, seed: int = 0) -> Array:
+        """One input. The seed changes it if it is made up."""
+        declared, shape = self.model.inputs[name], self.shapes[name]
+        made_up.check_size(declared, shape)
+        if name in self.given:
+            return np.asarray(self.given[name], order="C")
+        return made_up.make(declared, shape, self._shapes, self._table_sizes.get(name), seed)
+
     def arrays(self, seed: int = 0) -> dict[str, Array]:
-        """All inputs. The seed changes those that are made up."""
-        return {
-            name: self.given[name]
-            if name in self.given
-            else made_up.make(
-                declared, self.shapes[name], self._shapes, self._table_sizes.get(name), seed
-            )
-            for name, declared in self.model.inputs.items()
-        }
+        return {name: self.array(name, seed) for name in self.model.inputs}
 
     def feeds(self, seed: int = 0) -> dict[str, object]:
         """The same, as ONNX Runtime takes them."""
@@ -63,8 +74,8 @@ class Request:
         return [
             {
                 "name": name,
-                "type": "string" if declared.dtype.kind == "O" else declared.dtype.name,
-                "shape": list(self.shapes[name]),
+                "type": declared.type_name,
+                "shape": list(self.shapes[name]) if name in self.shapes else None,
                 "shape_guessed": name in self.guessed,
                 "values_made_up": name not in self.given,
             }
@@ -75,7 +86,11 @@ class Request:
         try:
             return _session.open_on(device, self.model.path, self.options, allow_cpu_nodes=True)
         except Exception as error:
-            raise InputError(f"cannot open {self.model.path}: {summary_of(error)}") from None
+            if is_unforeseen(error):
+                raise
+            path = self.model.path
+            reason = summary_of(error).removeprefix(f"Load model from {path} failed:").lstrip()
+            raise InputError(f"cannot open {path}: {reason}") from None
 
     def open_on_gpu(self) -> tuple[ort.InferenceSession, dict[str, Any]]:
         """The session, and its report."""
@@ -93,28 +108,32 @@ class Request:
             )
         return lines
 
+    def blame(self, message: str, deciding_shapes: Sequence[str] = ()) -> str:
+        """Adds which of the inputs behind a failure were not the user's."""
+        if names := [name for name in deciding_shapes if name not in self.given]:
+            return (
+                f"{message} (shapes depend on the values of '{names[0]}': pass --value or --inputs)"
+            )
+        if names := [name for name in self.shapes if name in self.guessed]:
+            guess = shape_text(self.shapes[names[0]])
+            return f"{message} (the shape of '{names[0]}' was guessed as {guess}: pass --shape)"
+        return message
+
     @contextlib.contextmanager
-    def blaming_inputs(self, doing: str, deciding_shapes: Sequence[str] = ()) -> Iterator[None]:
-        """Says which of the inputs behind a failure were not the user's."""
+    def blaming_inputs(self, doing: str) -> Iterator[None]:
         try:
             yield
-        except InputError:
-            raise
         except Exception as error:
-            message = f"cannot {doing}: {summary_of(error)}"
-            if names := [name for name in deciding_shapes if name not in self.given]:
-                message += (
-                    f" (shapes depend on the values of '{names[0]}': pass --value or --inputs)"
-                )
-            elif names := [name for name in self.shapes if name in self.guessed]:
-                guess = shape_text(self.shapes[names[0]])
-                message += f" (the shape of '{names[0]}' was guessed as {guess}: pass --shape)"
-            raise InputError(message) from None
+            if isinstance(error, InputError) or is_unforeseen(error):
+                raise
+            raise InputError(self.blame(f"cannot {doing}: {summary_of(error)}")) from None
 
     def _input(self, name: str, source: object) -> Input:
         if name not in self.model.inputs:
             known = ", ".join(self.model.inputs) or "none"
             raise InputError(f"{source} names '{name}', and the model's inputs are {known}")
+        if not self.model.inputs[name].is_tensor:
+            raise InputError(_why_unsettled(self.model.inputs[name]))
         return self.model.inputs[name]
 
     def _read_arrays(self, path: Path) -> dict[str, Array]:
@@ -124,8 +143,12 @@ class Request:
                     raise InputError(f"{path} is not an .npz file, or is truncated")
             with np.load(path, allow_pickle=False) as stored:
                 arrays = {name: np.asarray(stored[name]) for name in stored.files}
-        except (OSError, ValueError, zipfile.BadZipFile) as error:
-            raise InputError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from None
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror or 'it is damaged'}") from None
+        except (ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error):
+            raise InputError(
+                f"cannot read {path}: it is damaged, or holds more than numbers and strings"
+            ) from None
         return {name: _converted(arrays[name], self._input(name, path)) for name in arrays}
 
     def _parse_value(self, argument: str) -> tuple[str, Array]:
@@ -145,7 +168,14 @@ class Request:
             raise InputError(
                 f"input '{name}' of shape {shape_text(shape)} was given {numbers.size} numbers"
             )
-        return np.resize(numbers, shape)
+        # One number fills the input without taking its memory.
+        return np.broadcast_to(numbers[0], shape) if numbers.size == 1 else numbers.reshape(shape)
+
+
+def _why_unsettled(declared: Input) -> str:
+    if not declared.is_tensor:
+        return f"input '{declared.name}' is not a tensor, and only tensors can be given"
+    return f"the model gives input '{declared.name}' no shape: pass --shape"
 
 
 def input_lines(inputs: Sequence[Mapping[str, Any]]) -> list[str]:
@@ -163,7 +193,8 @@ def input_lines(inputs: Sequence[Mapping[str, Any]]) -> list[str]:
 def _number(word: str) -> float:
     if word in ("true", "false"):
         return word == "true"
-    return int(word) if word.lstrip("+-").isdecimal() else float(word)
+    is_integer = word.lstrip("+-").isdecimal() and abs(float(word)) < 2**64
+    return int(word) if is_integer else float(word)
 
 
 def _converted(array: Array, declared: Input) -> Array:

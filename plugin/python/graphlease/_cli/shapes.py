@@ -1,19 +1,29 @@
 """Settles a shape for each input, from what the user gave and what the model declares."""
 
+import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from graphlease._cli.model_file import Input
 from graphlease._cli.text import InputError, shape_text
 
 Shape = tuple[int, ...]
 
+_MOST_BYTES = 2**62
 _UNNAMED = "?"
 _DEFAULT_LENGTH = 32
 _DEFAULT_SIDE = 224
 _DEFAULT_CHANNELS = 3
 # One second of speech.
 _DEFAULT_SAMPLES = 16000
+
+
+_TIMES = r"\s*[xX\u00d7*]\s*"
+# With one kind of separator, so that "1x8,2x8" is two shapes.
+_SHAPE = (
+    rf"(?:\[[^\]]*\]|\([^)]*\)|\d+(?:{_TIMES}\d+)+|\d+(?:\s*,\s*\d+)+|\d+(?:\s+\d+)*)"
+    rf"(?!{_TIMES}\d)(?=$|[\s,;|])"
+)
 
 
 def unbracketed(text: str) -> str:
@@ -25,21 +35,43 @@ def parse_shape(text: str) -> Shape:
     """1x128, 1,128, [1, 128] or (1, 128); [] for a scalar."""
     inner = unbracketed(text).removesuffix(",")
     words = re.split(r"\s*[xX\u00d7*,]\s*|\s+", inner) if inner else []
-    if not text.strip() or not all(word.isdecimal() for word in words):
+    if not text.strip() or not all(word.isdecimal() and len(word) < 100 for word in words):
         raise InputError(f"'{text}' is not a shape: write it as 1x128, 1,128 or [1, 128]")
     return tuple(map(int, words))
+
+
+def _entries(argument: str, names: Iterable[str]) -> list[tuple[str, str]]:
+    """The names and shapes of "ids=1x8", or of a list as the option prepare_shapes takes it."""
+    # A name may hold any character, so those of the model are tried first.
+    known = "".join(f"{re.escape(name)}|" for name in sorted(names, key=len, reverse=True) if name)
+    name = rf"""["']?(?P<name>{known}[^\s\d,;|:=\[("'][^\s,;|:=\[("']*)["']?"""
+    entry = re.compile(rf"(?:{name}\s*(?:[:=]\s*|(?=[\[(])))?(?P<shape>{_SHAPE})[\s,;|]*")
+    text = argument.strip()
+    text = text[1:-1].strip() if text[:1] + text[-1:] == "{}" else text
+    found, position = [], 0
+    while match := entry.match(text, position):
+        found.append((match["name"] or "", match["shape"]))
+        position = match.end()
+    if found and position == len(text):
+        return found
+    one_name, _, shape = argument.rpartition("=")
+    return [(one_name, shape)]
 
 
 class Shapes:
     """Inputs that share a named axis share its extent."""
 
     def __init__(self, inputs: Mapping[str, Input]) -> None:
-        self._inputs = inputs
+        self._inputs = {name: each for name, each in inputs.items() if each.is_tensor}
         self._given: dict[str, Shape] = {}
-        self._extents: dict[str, int] = {}
+        self.extents: dict[str, int] = {}
 
     def give(self, name: str, shape: Shape) -> None:
         axes = self._inputs[name].axes
+        if math.prod(filter(None, shape)) * self._inputs[name].dtype.itemsize >= _MOST_BYTES:
+            raise InputError(
+                f"input '{name}' of shape {shape_text(shape)} is too much for any memory"
+            )
         if self._given.setdefault(name, shape) != shape:
             both = f"{shape_text(self._given[name])} and {shape_text(shape)}"
             raise InputError(f"input '{name}' was given two shapes, {both}")
@@ -51,7 +83,7 @@ class Shapes:
             )
         for axis, extent in zip(axes, shape, strict=True):
             if isinstance(axis, str) and axis != _UNNAMED:
-                self._extents.setdefault(axis, extent)
+                self.extents.setdefault(axis, extent)
 
     def offer(self, name: str, shape: Shape) -> None:
         """Gives the shape if the input has none yet, and can take it."""
@@ -61,10 +93,11 @@ class Shapes:
 
     def give_arguments(self, arguments: Sequence[str]) -> None:
         """Those of --shape. A shape without a name serves what the others leave open."""
-        split = [argument.rpartition("=") for argument in arguments]
+        names = [*self._inputs, *self._axes()]
+        split = [entry for argument in arguments for entry in _entries(argument, names)]
         # Inputs, then axes, then the rest.
         split.sort(key=lambda parts: (parts[0] not in self._inputs, not parts[0]))
-        for name, _, text in split:
+        for name, text in split:
             shape = parse_shape(text)
             if name in self._inputs:
                 self.give(name, shape)
@@ -74,13 +107,14 @@ class Shapes:
                 self._give_to_all(shape)
 
     def settle(self) -> tuple[dict[str, Shape], set[str]]:
-        """All shapes, and the inputs with an extent that had to be guessed."""
+        """The shapes of all inputs that have a rank, and the inputs with a guessed extent."""
         guessed = {name for name in self._inputs if self._is_open(name)}
         # The mask of a decoder covers its cache and its new tokens, so those come first.
         for name in sorted(self._inputs, key=lambda name: _is_mask(self._inputs[name])):
-            if name not in self._given:
+            if name not in self._given and self._inputs[name].axes is not None:
                 self.give(name, self._complete(self._inputs[name]))
-        return {name: self._given[name] for name in self._inputs}, guessed
+        shapes = {name: self._given[name] for name in self._inputs if name in self._given}
+        return shapes, guessed & shapes.keys()
 
     def past_length(self) -> int:
         """Of a decoder's cache that grows, or zero."""
@@ -88,9 +122,7 @@ class Shapes:
         lengths = {axis for each in inputs if _is_cache(each) for axis in (each.axes or ())[2:3]}
         # A cache that is as long as its mask has room for the new tokens already.
         lengths -= {axis for each in inputs if _is_mask(each) for axis in each.axes or ()}
-        return next(
-            (n for axis, n in self._extents.items() if _is_past(axis) or axis in lengths), 0
-        )
+        return next((n for axis, n in self.extents.items() if _is_past(axis) or axis in lengths), 0)
 
     def token_count(self) -> int:
         """The length of the first input that looks like [batch, tokens]."""
@@ -103,18 +135,20 @@ class Shapes:
     def _is_open(self, name: str) -> bool:
         axes = self._inputs[name].axes
         return name not in self._given and (
-            axes is None or any(isinstance(a, str) and a not in self._extents for a in axes)
+            axes is None or any(isinstance(a, str) and a not in self.extents for a in axes)
         )
 
-    def _give_axis(self, name: str, shape: Shape) -> None:
+    def _axes(self) -> list[str]:
         axes = {a for each in self._inputs.values() for a in each.axes or () if isinstance(a, str)}
-        axes.discard(_UNNAMED)
-        if name not in axes:
-            known = ", ".join([*self._inputs, *sorted(axes)]) or "none"
+        return sorted(axes - {_UNNAMED})
+
+    def _give_axis(self, name: str, shape: Shape) -> None:
+        if name not in self._axes():
+            known = ", ".join([*self._inputs, *self._axes()]) or "none"
             raise InputError(f"the model has no input or axis '{name}'; it has {known}")
         if len(shape) != 1:
             raise InputError(f"'{name}' is an axis, and takes one number, not {shape_text(shape)}")
-        if (earlier := self._extents.setdefault(name, shape[0])) != shape[0]:
+        if (earlier := self.extents.setdefault(name, shape[0])) != shape[0]:
             raise InputError(f"axis '{name}' was given two extents, {earlier} and {shape[0]}")
 
     def _give_to_all(self, shape: Shape) -> None:
@@ -129,14 +163,12 @@ class Shapes:
             self.give(name, shape)
 
     def _complete(self, declared: Input) -> Shape:
-        if declared.axes is None:
-            raise InputError(f"the model gives input '{declared.name}' no shape: pass --shape")
         shape = []
-        for position, axis in enumerate(declared.axes):
+        for position, axis in enumerate(declared.axes or ()):
             if isinstance(axis, int):
                 shape.append(axis)
-            elif axis in self._extents:
-                shape.append(self._extents[axis])
+            elif axis in self.extents:
+                shape.append(self.extents[axis])
             else:
                 shape.append(self._guess(declared, position, axis.lower()))
         return tuple(shape)

@@ -13,9 +13,19 @@ def printable(text: object) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in str(text))
 
 
+def is_unforeseen(error: BaseException) -> bool:
+    """Whether it is one of Python's own, whose text would mean nothing to the user."""
+    built_in = (LookupError, ArithmeticError, AttributeError, AssertionError, NameError, TypeError)
+    return isinstance(error, (*built_in, MemoryError, RecursionError, UnicodeEncodeError))
+
+
 def summary_of(error: BaseException) -> str:
     """Without the layers that ONNX Runtime wraps around a message."""
-    message = str(error).rpartition("Status Message: ")[2]
+    message = str(error)
+    if isinstance(error, UnicodeDecodeError):
+        # In place of an error of ONNX Runtime's that quotes a name which is not UTF-8.
+        message = error.object.decode(errors="backslashreplace")
+    message = message.rpartition("Status Message: ")[2]
     message = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", message)
     message = re.sub(
         r"/\S+\.(?:cc|h):\d+ .*?\)(?: const)?(?: \[with .*?\])? ", "", message, count=1
@@ -23,8 +33,8 @@ def summary_of(error: BaseException) -> str:
     return " ".join(message.replace("graphlease: ", "", 1).split()) or type(error).__name__
 
 
-def shape_text(shape: Iterable[object]) -> str:
-    return f"[{', '.join(map(str, shape))}]"
+def shape_text(shape: Iterable[object] | None) -> str:
+    return "[...]" if shape is None else f"[{', '.join(map(str, shape))}]"
 
 
 def size_text(size: float) -> str:
