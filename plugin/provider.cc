@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "plugin/libraries.h"
 #include "plugin/memory/allocator.h"
 #include "plugin/memory/memcpy_kernels.h"
 #include "plugin/options/run_options.h"
@@ -80,6 +81,7 @@ absl::StatusOr<std::unique_ptr<Provider>> Provider::Create(
   std::unique_ptr<Provider> provider(
       new Provider(device, options, std::move(kernels), loggers));
   if (!device->info().plan_only) {
+    RequestSessionLibraries(options);
     GL_ASSIGN_OR_RETURN(
         provider->pool_,
         StreamPool::Create(device.get(), options, provider->budget_));
@@ -126,6 +128,9 @@ void Provider::SetBuildCallbacks() {
   GetCapability = [](OrtEp* self, const OrtGraph* graph,
                      OrtEpGraphSupportInfo* claims) noexcept {
     return Guard([&]() -> absl::Status {
+      if (Of(self).pool_ != nullptr) {
+        GL_RETURN_IF_ERROR(RequestGraphLibraries(graph, Of(self).options_));
+      }
       Of(self).preparation_.NoteGraph(graph);
       return Of(self).partitioner_.Claim(graph, claims);
     });

@@ -146,8 +146,10 @@ class FakeDriver:
     ],
 )
 def test_doctor_says_what_is_wrong_with_the_driver_or_gpu(cli, monkeypatch, driver, line):
-    def load(name, *arguments, real=ctypes.CDLL):
-        return real(name, *arguments) if name != "libcuda.so.1" else driver or real("libabsent.so")
+    def load(name, *arguments, real=ctypes.CDLL, **more):
+        if name == "libcuda.so.1":
+            return driver or real("libabsent.so")
+        return real(name, *arguments, **more)
 
     monkeypatch.setattr(_driver.ctypes, "CDLL", load)
     outcome = cli.run("doctor")

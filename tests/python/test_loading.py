@@ -1,6 +1,9 @@
 """Importing the package, registering the plugin, and finding CUDA's libraries."""
 
+import dataclasses
+import re
 import shutil
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -82,53 +85,70 @@ def test_the_applications_own_registration_is_used():
     )
 
 
+def with_site_packages(folder):
+    """Makes it the first place in which wheels are looked for."""
+    return f"""
+        import ctypes, site, graphlease
+        from graphlease import _libraries
+        found = site.getsitepackages()
+        site.getsitepackages = lambda: [{str(folder)!r}, *found]
+    """
+
+
+def test_only_the_runtime_is_loaded_until_the_plugin_asks_for_more(tmp_path):
+    cudnn = stand_in(tmp_path / "dé jà/nvidia/cudnn/lib", "libcudnn.so.9")
+    script(
+        MAPPED,
+        with_site_packages(tmp_path / "dé jà"),
+        f"""
+        graphlease.register(), graphlease.get_library_path()
+        assert mapped("libcudart")
+        assert not (mapped("libcudnn") or mapped("libcupti") or mapped("libcublas"))
+        core = ctypes.CDLL("libgraphlease.so.0")
+        core._ZN10graphlease8internal14RequestLibraryEPKc(b"cudnn")
+        assert {str(cudnn)!r} in mapped("libcudnn") and not mapped("libcupti")
+        """,
+    )
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize(
-    ("places", "winner"),
+    ("model", "options", "loaded"),
     [
-        (["toolkit/lib64"], 0),
-        (["toolkit/extras/CUPTI/lib64"], 0),
-        (["toolkit/lib64", "loader"], 1),
-        (["toolkit/lib64", "loader", "site/nvidia/cu13/lib"], 2),
-        (["loader", "site/nvidia/cudnn/lib"], 1),
+        ("perceptron", {}, []),
+        ("convolutions", {"enable_cudnn": 0}, []),
+        ("convolutions", {}, ["libcudnn"]),
+        ("perceptron", {"validate": 1}, ["libcupti"]),
     ],
 )
-def test_wheels_come_before_the_loader_and_that_before_a_toolkit(tmp_path, places, winner):
-    folder = tmp_path / "dé jà"
-    files = [stand_in(folder / place, "libstandin.so.13") for place in places]
-    found = script(
+def test_a_session_loads_only_the_libraries_that_it_needs(model, options, loaded):
+    script(
+        MAPPED,
         f"""
-        import ctypes, sys
-        from graphlease import _libraries
-        _libraries.load(_libraries.RUNTIME)
-        ctypes.CDLL({str(PLUGIN)!r})
-        sys.path.append({str(folder / "site")!r})
-        print(_libraries.path_of(_libraries.load(_libraries.Library("", "libstandin.so.13", ""))))
+        import graphlease
+        from tests.plugin import models
+        session = graphlease.session(models.{model}(), **{options})
+        for _ in range(3):
+            session.run(None, models.{"rows(2)" if model == "perceptron" else "images()"})
+        assert [name for name in ("libcudnn", "libcupti") if mapped(name)] == {loaded}
         """,
-        CUDA_HOME=str(folder / "toolkit"),
-        LD_LIBRARY_PATH=f"{folder / 'loader'}:{_loader_path()}",
     )
-    assert found.strip() == str(files[winner])
-
-
-def _loader_path():
-    return Path(_libraries.path_of(_libraries.load(_libraries.RUNTIME))).parent
 
 
 def test_a_library_that_the_process_has_is_not_loaded_again(tmp_path):
     """As when PyTorch was imported first."""
-    runtime = _libraries.path_of(_libraries.load(_libraries.RUNTIME))
+    runtime = _libraries.load(_libraries.RUNTIME)
     wheel = tmp_path / "nvidia/cu13/lib"
     wheel.mkdir(parents=True)
-    shutil.copy(runtime, wheel)
+    shutil.copy(runtime, wheel / "libcudart.so.13")
     for first, expected in [
         (f"ctypes.CDLL({runtime!r})", runtime),
         ("", wheel / "libcudart.so.13"),
     ]:
         script(
             MAPPED,
+            with_site_packages(tmp_path),
             f"""
-            import ctypes, sys, graphlease
-            sys.path.insert(0, {str(tmp_path)!r})
             {first}
             graphlease.register()
             assert mapped("libcudart") == {{{str(Path(expected).resolve())!r}}}, mapped("libcudart")
@@ -136,15 +156,23 @@ def test_a_library_that_the_process_has_is_not_loaded_again(tmp_path):
         )
 
 
-def test_a_missing_or_broken_library_comes_with_its_remedy(tmp_path, monkeypatch):
-    library = _libraries.Library("", "libabsent.so.13", "some-wheel")
-    with pytest.raises(OSError, match=r"libabsent.so.13 was not found.*pip install 'some-wheel'"):
+def test_a_missing_library_comes_with_its_remedy():
+    library = _libraries.Library("", "cutensorMg", 2, "some-wheel")
+    with pytest.raises(OSError, match=r"libcutensorMg.so.2 was not found.*install 'some-wheel'"):
         _libraries.load(library)
-    (tmp_path / "lib").mkdir()
-    (tmp_path / "lib" / library.file).write_text("cut short")
-    monkeypatch.setenv("CUDA_HOME", str(tmp_path))
-    with pytest.raises(OSError, match=f"cannot be loaded .*{tmp_path}"):
+
+
+def test_a_library_of_another_major_version_is_named():
+    library = dataclasses.replace(_libraries.RUNTIME, major=99)
+    with pytest.raises(OSError, match=r"needs libcudart.so.99, and found only /.*libcudart"):
         _libraries.load(library)
+
+
+def test_a_broken_library_is_named(tmp_path):
+    (tmp_path / "nvidia/cudnn/lib").mkdir(parents=True)
+    (tmp_path / "nvidia/cudnn/lib/libcudnn.so.9").write_text("cut short")
+    code = textwrap.dedent(with_site_packages(tmp_path)) + "_libraries.load(_libraries.CUDNN)"
+    assert re.search(f"cannot be loaded .*{tmp_path}.*pip install", python("-c", code).err)
 
 
 def test_a_wheel_uses_its_own_plugin_and_a_source_tree_that_of_the_build(tmp_path):

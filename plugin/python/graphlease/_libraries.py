@@ -1,36 +1,41 @@
-"""Finds the plugin, and the CUDA libraries that it opens by name."""
+"""Finds the plugin, and has cuda-pathfinder load the CUDA libraries that it opens by name."""
 
+import atexit
 import contextlib
 import ctypes
 import dataclasses
+import functools
 import os
-import shutil
-import sys
-from collections.abc import Iterator
 from pathlib import Path
 
 _PLUGIN = "libgraphlease_ort.so"
+_CORE = "libgraphlease.so.0"
 _PACKAGE = Path(__file__).resolve().parent
-_FOLDERS_IN_WHEELS = ("nvidia/cu13/lib", "nvidia/cudnn/lib", "torch/lib")
-_FOLDERS_IN_TOOLKITS = ("lib64", "lib", "extras/CUPTI/lib64")
-_RTLD_DI_LINKMAP = 2
+# graphlease::internal::SetLibraryLoader, in src/core/runtime/library_loader.h.
+_SET_LOADER = "_ZN10graphlease8internal16SetLibraryLoaderEPFvPKcE"
 
 
 @dataclasses.dataclass(frozen=True)
 class Library:
     title: str
-    file: str
+    # As cuda-pathfinder and the plugin know it.
+    name: str
+    major: int
     wheel: str
+
+    @property
+    def file(self) -> str:
+        return f"lib{self.name}.so.{self.major}"
 
     @property
     def remedy(self) -> str:
         return f"run `pip install '{self.wheel}'`, or set CUDA_HOME to a folder that has it"
 
 
-RUNTIME = Library("CUDA runtime", "libcudart.so.13", "nvidia-cuda-runtime==13.*")
-CUBLAS = Library("cuBLAS", "libcublasLt.so.13", "nvidia-cublas==13.*")
-CUDNN = Library("cuDNN", "libcudnn.so.9", "nvidia-cudnn-cu13==9.*")
-CUPTI = Library("CUPTI", "libcupti.so.13", "nvidia-cuda-cupti==13.*")
+RUNTIME = Library("CUDA runtime", "cudart", 13, "nvidia-cuda-runtime==13.*")
+CUBLAS = Library("cuBLAS", "cublasLt", 13, "nvidia-cublas==13.*")
+CUDNN = Library("cuDNN", "cudnn", 9, "nvidia-cudnn-cu13==9.*")
+CUPTI = Library("CUPTI", "cupti", 13, "nvidia-cuda-cupti==13.*")
 ALL = (RUNTIME, CUBLAS, CUDNN, CUPTI)
 
 
@@ -52,49 +57,39 @@ def plugin_path() -> Path:
     )
 
 
-def _toolkits() -> list[Path]:
-    nvcc = shutil.which("nvcc")
-    named = [os.environ.get(name) for name in ("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX")]
-    found = [*named, nvcc and Path(nvcc).resolve().parent.parent, "/usr/local/cuda"]
-    versions = sorted(Path("/usr/local").glob("cuda-13*"), reverse=True)
-    return [*(Path(path) for path in found if path), *versions]
+def load(library: Library) -> str:
+    """Loads it for good, and says from where. A later dlopen() by name then finds it."""
+    from cuda import pathfinder
+
+    try:
+        path = str(pathfinder.load_nvidia_dynamic_lib(library.name).abs_path)
+    except pathfinder.DynamicLibNotFoundError:
+        raise OSError(f"{library.file} was not found: {library.remedy}") from None
+    except RuntimeError as error:
+        raise OSError(f"{library.file} cannot be loaded ({error}): {library.remedy}") from None
+    # cuda-pathfinder takes any major version, as PyTorch's may be another.
+    try:
+        ctypes.CDLL(library.file)
+    except OSError:
+        raise OSError(
+            f"this graphlease needs {library.file}, and found only {path}: "
+            f"run `pip install '{library.wheel}'`, or put its folder on LD_LIBRARY_PATH"
+        ) from None
+    return path if Path(path).name.startswith(library.file) else library.file
 
 
-def _candidates(file: str) -> Iterator[str]:
-    # A process gets one library of each name. PyTorch needs those of its wheels, and may be
-    # imported later, so they come before the loader's choice.
-    for entry in filter(os.path.isabs, sys.path):
-        yield from (os.path.join(entry, folder, file) for folder in _FOLDERS_IN_WHEELS)
-    yield file
-    for toolkit in _toolkits():
-        yield from (str(toolkit / folder / file) for folder in _FOLDERS_IN_TOOLKITS)
-
-
-def load(library: Library) -> ctypes.CDLL:
-    """Loads it for good, unless the process has it. A later dlopen() by name then finds it."""
+@ctypes.CFUNCTYPE(None, ctypes.c_char_p)  # type: ignore[untyped-decorator]
+def _load_for_plugin(name: bytes) -> None:
+    # The plugin says what is missing.
     with contextlib.suppress(OSError):
-        return ctypes.CDLL(library.file, os.RTLD_NOLOAD)
-    problem = f"{library.file} was not found"
-    for candidate in _candidates(library.file):
-        try:
-            return ctypes.CDLL(candidate)
-        except OSError as error:
-            if os.path.isfile(candidate):
-                problem = f"{library.file} cannot be loaded ({error})"
-    raise OSError(f"{problem}: {library.remedy}")
+        load(next(library for library in ALL if library.name == name.decode()))
 
 
+@functools.cache
 def load_available() -> None:
-    """The plugin says what is missing when a model first needs it."""
-    for library in ALL:
-        with contextlib.suppress(OSError):
-            load(library)
-
-
-def path_of(loaded: ctypes.CDLL) -> str:
-    # A link_map starts with the load address and the path.
-    link_map = ctypes.POINTER(ctypes.c_char_p)()
-    ctypes.CDLL("libdl.so.2").dlinfo(
-        ctypes.c_void_p(loaded._handle), _RTLD_DI_LINKMAP, ctypes.byref(link_map)
-    )
-    return os.fsdecode(link_map[1])
+    """Loads the runtime now, and each other library when a session first needs it."""
+    core = plugin_path().with_name(_CORE)
+    load(RUNTIME)
+    set_loader = getattr(ctypes.CDLL(str(core)), _SET_LOADER)
+    set_loader(_load_for_plugin)
+    atexit.register(set_loader, None)

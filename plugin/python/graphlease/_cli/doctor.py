@@ -29,10 +29,6 @@ def _onnx() -> str:
         raise ImportError(f"{error}: run `pip install onnx`") from None
 
 
-def _library(library: _libraries.Library) -> str:
-    return _libraries.path_of(_libraries.load(library))
-
-
 def _plugin() -> str:
     return f"{graphlease.__version__}, {_libraries.plugin_path()}"
 
@@ -79,7 +75,7 @@ def run(arguments: argparse.Namespace) -> int:
         "onnx": _onnx,
         "driver": lambda: f"runs CUDA {_driver.cuda_version()}",
         "GPU": _gpus,
-        **{each.title: functools.partial(_library, each) for each in _libraries.ALL},
+        **{each.title: functools.partial(_libraries.load, each) for each in _libraries.ALL},
     }
     rows = [_examine(part, probe) for part, probe in probes.items()]
     if all(state != "PROBLEM" for state, _, _ in rows):
