@@ -55,5 +55,6 @@ function(graphlease_add_test name)
   target_compile_options(${name} PRIVATE
     "$<$<COMPILE_LANGUAGE:CXX>:-O0>" "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-O0>")
   add_test(NAME ${name} COMMAND ${name})
+  list(APPEND arg_LABELS googletest)
   set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}" SKIP_RETURN_CODE 77)
 endfunction()

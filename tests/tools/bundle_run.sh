@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs a graphlease bundle: ./run test|bench|demo [--help]
-# Needs Python 3.11 or later with onnxruntime, onnx, tokenizers and pytest, and for
-# `bench` torch and transformers. Set PYTHON to choose the interpreter.
+# Needs Python 3.11 or later with onnxruntime, onnx, cuda-pathfinder, tokenizers and pytest,
+# and for `bench` torch and transformers. Set PYTHON to choose the interpreter.
 set -euo pipefail
 
 bundle=$(dirname "$(readlink -f "${BASH_SOURCE[0]}")")

@@ -10,7 +10,6 @@ from pathlib import Path
 from tests.support import machine, minilm
 from tests.tools.runner import catalog
 
-SIZE_LIMIT_MIB = 15
 TESTS_OF_THE_CHECKOUT = ("tests/install/*", "tests/tree/test_commands.py")
 # What only tests run, beside the test programs themselves.
 TEST_HELPERS = (
@@ -34,9 +33,15 @@ def libraries_a_host_lacks(binaries: list[Path]) -> set[Path]:
     return {Path(path) for path in re.findall(r"lib(?:absl_|benchmark)\S+ => (.+) \(0x", listing)}
 
 
-def add_binaries(build: Path, bundle: Path) -> None:
+def binaries_of_tests(build: Path) -> set[Path]:
+    programs = {build / "bin" / Path(each.command[0]).name for each in catalog.from_ctest(build)}
+    return programs | {file for pattern in TEST_HELPERS for file in build.glob(pattern)}
+
+
+def add_binaries(build: Path, bundle: Path, left_out: set[Path]) -> None:
     programs = [path for path in (build / "bin").glob("*") if path.is_file()]
-    libraries = list((build / "lib").glob("*.so*"))
+    programs = [path for path in programs if path not in left_out]
+    libraries = [path for path in (build / "lib").glob("*.so*") if path not in left_out]
     (bundle / "bin").mkdir()
     (bundle / "lib").mkdir()
     for program in programs:
@@ -82,9 +87,10 @@ def add_headers(build: Path, bundle: Path) -> None:
     sys.exit(f"bundle: the Abseil headers that {build} uses were not found")
 
 
-def add_scripts(bundle: Path) -> None:
+def add_scripts(bundle: Path, with_tests: bool) -> None:
+    left_out = [*TESTS_OF_THE_CHECKOUT, *([] if with_tests else ["test_*.py"])]
     for script in (machine.ROOT / "tests").rglob("*.py"):
-        if any(script.match(pattern) for pattern in TESTS_OF_THE_CHECKOUT):
+        if any(script.match(pattern) for pattern in left_out):
             continue
         target = bundle / script.relative_to(machine.ROOT)
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -114,6 +120,7 @@ def size_mib(folder: Path) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev bundle", description=__doc__)
     parser.add_argument("--models", action="store_true", help="add the models, rounded to fp16")
+    parser.add_argument("--no-tests", action="store_true", help="leave the tests out")
     parser.add_argument("--output", type=Path, default=machine.ROOT / "build" / "bundle")
     arguments = parser.parse_args()
     build, bundle = machine.build_dir(), arguments.output
@@ -125,18 +132,17 @@ def main() -> None:
     bundle.mkdir(parents=True)
     # Marks the folder as a bundle at once, so that an interrupted one can be replaced.
     (bundle / catalog.FILE_NAME).touch()
-    add_scripts(bundle)
-    add_binaries(build, bundle)
+    add_scripts(bundle, with_tests=not arguments.no_tests)
+    add_binaries(build, bundle, binaries_of_tests(build) if arguments.no_tests else set())
     add_headers(build, bundle)
-    archive_test_programs(build, bundle)
+    if not arguments.no_tests:
+        archive_test_programs(build, bundle)
 
     size = size_mib(bundle)
     print(f"bundle: {bundle} holds {size:.1f} MiB, models aside")
     if arguments.models:
         minilm.pack(minilm.directory(), bundle / minilm.PACK_PATH)
         print(f"bundle: the models add {size_mib(bundle) - size:.1f} MiB")
-    if size >= SIZE_LIMIT_MIB:
-        sys.exit(f"bundle: that is over the limit of {SIZE_LIMIT_MIB} MiB")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from typing import Any
 from tests.tools.runner import archive
 
 FILE_NAME = "tests.json"
-_VERSION = 1
+_VERSION = 2
 # Stands for the folder that holds bin/ and lib/.
 _BUILD = "${build}"
 # A test with any other property is left to CTest.
@@ -36,6 +36,7 @@ class Program:
     timeout_seconds: float | None = None
     # Its cases may be shared out among several processes.
     divisible: bool = False
+    is_googletest: bool = False
 
     def replacing(self, old: str, new: str) -> "Program":
         return dataclasses.replace(
@@ -61,6 +62,7 @@ def _program(test: dict[str, Any], build: Path) -> Program:
         runs_alone=properties.get("RUN_SERIAL", False),
         timeout_seconds=properties.get("TIMEOUT"),
         divisible="divisible" in properties.get("LABELS", []),
+        is_googletest=relocatable and "googletest" in properties.get("LABELS", []),
     ).replacing(str(build), _BUILD)
 
 
@@ -83,6 +85,8 @@ def load(build: Path, scratch: Path) -> list[Program]:
     """The programs of a build tree, or those of a bundle, unpacked into the empty `scratch`."""
     if not (build / FILE_NAME).exists():
         return [program.replacing(_BUILD, str(build)) for program in from_ctest(build)]
+    if not (build / archive.FILE_NAME).exists():
+        raise OSError("this bundle has no tests: make it again without --no-tests")
     content = json.loads((build / FILE_NAME).read_text())
     if content["version"] != _VERSION:
         raise OSError(f"{build / FILE_NAME} is of another version: make the bundle again")

@@ -170,8 +170,7 @@ def _run_googletest(program: Program, settings: Settings, deadline: float) -> Re
 
 def run_program(program: Program, settings: Settings) -> Report:
     deadline = time.monotonic() + (program.timeout_seconds or settings.timeout_seconds)
-    path = Path(program.command[0])
-    if program.relocatable and path.exists() and b"--gtest_list_tests" in path.read_bytes():
+    if program.is_googletest:
         return _run_googletest(program, settings, deadline)
     if settings.case_text not in program.name:
         return Report()

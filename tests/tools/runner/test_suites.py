@@ -41,7 +41,7 @@ def program(tmp_path):
     path.parent.mkdir()
     path.write_text(f"#!/usr/bin/env python3\n{PROGRAM}")
     path.chmod(0o755)
-    return lambda cases: catalog.Program("program", [str(path), *cases.split()])
+    return lambda cases: catalog.Program("program", [str(path), *cases.split()], is_googletest=True)
 
 
 def outcomes(report):
