@@ -170,6 +170,22 @@ def test_another_abseil_is_refused_while_compiling(prefix, tmp_path):
     assert "built with another Abseil" in result.stdout
 
 
+def test_a_project_that_asks_for_an_earlier_release_gets_this_one(prefix, tmp_path):
+    result = small_project(
+        tmp_path,
+        prefix,
+        """
+        find_package(GTest REQUIRED)
+        find_package(graphlease 0.1 REQUIRED COMPONENTS core ops testing ort_plugin)
+        add_executable(probe probe.cc)
+        target_link_libraries(probe PRIVATE
+          graphlease::graphlease graphlease::ops graphlease::testing)
+        """,
+    )
+    assert result.returncode == 0, result.stdout
+    consumer.check_probe(shell("build/probe", tmp_path))
+
+
 @pytest.mark.parametrize(
     ("wish", "options", "message"),
     [

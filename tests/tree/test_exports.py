@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import machine
 
-PUBLIC = "GRAPHLEASE_0.1"
+PUBLIC = "GRAPHLEASE_0.2"
 PRIVATE = "GRAPHLEASE_PRIVATE_"
 LIBRARIES = ["libgraphlease.so", "libgraphlease_ops.so", "libgraphlease_testing.so"]
 # In every program that links graphlease::graphlease, though no header declares it.

@@ -3,7 +3,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(consumer LANGUAGES CXX CUDA)
 
-find_package(graphlease 0.1 REQUIRED COMPONENTS ops)
+find_package(graphlease 0.2 REQUIRED COMPONENTS ops)
 add_executable(quickstart quickstart.cu)
 target_link_libraries(quickstart PRIVATE graphlease::graphlease graphlease::ops)
 
