@@ -43,10 +43,10 @@ function(graphlease_install_guard target guard)
     return()
   endif()
   install(FILES $<TARGET_OBJECTS:${guard}> DESTINATION ${_graphlease_private_dir}
-    RENAME destroy_guard.o COMPONENT core)
+    RENAME guard.o COMPONENT core)
   get_target_property(libraries ${target} INTERFACE_LINK_LIBRARIES)
   set_property(TARGET ${target} PROPERTY INTERFACE_LINK_LIBRARIES
-    $<INSTALL_INTERFACE:$<INSTALL_PREFIX>/${_graphlease_private_dir}/destroy_guard.o> ${libraries})
+    $<INSTALL_INTERFACE:$<INSTALL_PREFIX>/${_graphlease_private_dir}/guard.o> ${libraries})
   install(TARGETS ${target} EXPORT graphlease-core)
 endfunction()
 

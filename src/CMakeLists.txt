@@ -40,24 +40,12 @@ target_link_libraries(graphlease_core
 # CUDA, CUPTI and libc hold callbacks into the core, so it must stay mapped.
 target_link_options(graphlease_core PRIVATE LINKER:-z,nodelete)
 graphlease_export_symbols(graphlease_core
-  # The guard calls the second from inside the user's program.
-  PUBLIC "graphlease::[A-Z]*" "graphlease::internal::GuardedStreamDestroy*"
+  # The guard and the headers call the others from inside the user's program.
+  PUBLIC "graphlease::[A-Z]*" "graphlease::internal::Guarded*" "graphlease::internal::NewFrozenId*"
   PRIVATE "graphlease::cuda::*" "graphlease::internal::*")
 graphlease_install_library(graphlease_core core)
 
-add_library(graphlease_guard OBJECT guard/destroy_guard.cc)
-graphlease_configure_target(graphlease_guard)
-target_link_libraries(graphlease_guard PRIVATE graphlease_core)
-
-# The guard is linked as an object file: from an archive, --wrap would depend
-# on the link order.
-add_library(graphlease INTERFACE)
-add_library(graphlease::graphlease ALIAS graphlease)
-add_dependencies(graphlease graphlease_guard)
-target_link_libraries(graphlease INTERFACE
-  $<BUILD_INTERFACE:$<TARGET_OBJECTS:graphlease_guard>> graphlease_core)
-target_link_options(graphlease INTERFACE $<HOST_LINK:LINKER:--wrap=cudaStreamDestroy>)
-graphlease_install_guard(graphlease graphlease_guard)
+add_subdirectory(guard)
 
 # What is not installed is built only if something links it.
 set(if_linked "")

@@ -4,12 +4,28 @@
 #include <functional>
 #include <type_traits>
 #include <utility>
+#include <cstdint>
+
+#include "graphlease/internal/export.h"
 
 namespace graphlease {
+namespace internal {
 
-// Lets a lambda with captures, or another callable with state, be a body. The
-// session cannot see that state change: a replay uses what it held when the
-// graph was recorded. Pass whatever changes as an argument instead.
+struct FrozenAccess;
+
+// Never gives the same number twice.
+GRAPHLEASE_EXPORT uint64_t NewFrozenId();
+
+// A callable that is nothing but its bytes.
+template <typename T>
+concept IsPlainCallable = std::is_trivially_copy_constructible_v<T> &&
+                          std::is_trivially_destructible_v<T>;
+
+}  // namespace internal
+
+// Vouches for a body's state on the host: what its captures and its pointer
+// arguments lead to. The session cannot see that change, and a replay uses what
+// it held when the graph was recorded. Pass whatever changes as an argument.
 //
 // It owns the callable, which a session calls on the caller's thread and only
 // during the call that it was passed to. Device memory that the callable names
@@ -27,7 +43,11 @@ class Frozen {
   }
 
  private:
+  friend struct internal::FrozenAccess;
+
   mutable Callable callable_;
+  // Tells apart two callables of one type whose bytes do not.
+  uint64_t id_ = internal::IsPlainCallable<Callable> ? 0 : internal::NewFrozenId();
 };
 
 }  // namespace graphlease

@@ -25,5 +25,6 @@
 #include "graphlease/session.h"
 #include "graphlease/stream_lease.h"
 #include "graphlease/violation.h"
+#include "graphlease/parameter_struct.h"
 
 #endif  // GRAPHLEASE_GRAPHLEASE_H_

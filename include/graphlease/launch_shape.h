@@ -18,6 +18,8 @@ struct LaunchShape {
   bool waits_on_predecessor = false;
   // Blocks per thread block cluster.
   dim3 cluster = {};
+  // All blocks run at once, so the kernel may synchronize its grid.
+  bool cooperative = false;
 };
 
 }  // namespace graphlease

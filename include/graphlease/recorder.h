@@ -36,11 +36,22 @@ class GRAPHLEASE_EXPORT Recorder {
   // set library handles to it each time.
   cudaStream_t stream() const;
 
+  // Whether the work goes into a graph, and does not run as it is queued. A call
+  // that a graph cannot hold turns this false for the rest of the body.
+  bool is_recording() const;
+
   // Uninitialized device memory, aligned to 256 bytes, valid only while this
   // call's work runs.
   template <typename T>
   absl::StatusOr<T*> Scratch(size_t count) {
     return Typed<T>(ScratchBytes(count, sizeof(T)));
+  }
+
+  // Calls `part` with this recorder. Later work gets the scratch that it took.
+  // Stage a binding before the scope that needs it.
+  template <typename Part>
+  absl::Status ScratchScope(Part part) {
+    return RunInScope(internal::Branch::Of(part));
   }
 
   // A checked launch on stream(). An argument may be a binding; the recorded
@@ -53,6 +64,24 @@ class GRAPHLEASE_EXPORT Recorder {
     return LaunchWith(name, reinterpret_cast<const void*>(kernel), shape,
                       internal::KernelParameter<Parameters, Args>(args)...);
   }
+
+  // The same for a kernel that was loaded at run time, from NVRTC or Triton.
+  // Each argument must have the size of its parameter.
+  template <typename... Args>
+  absl::Status Launch(std::string_view name, cudaKernel_t kernel,
+                      const LaunchShape& shape, const Args&... args) {
+    return LaunchLoaded(name, {kernel, nullptr, false}, shape, args...);
+  }
+  template <typename... Args>
+  absl::Status Launch(std::string_view name, cudaFunction_t function,
+                      const LaunchShape& shape, const Args&... args) {
+    return LaunchLoaded(name, {nullptr, function, false}, shape, args...);
+  }
+
+  // cudaEventRecord() and cudaStreamWaitEvent() on stream(), for an event that
+  // is used outside the body. A replay does them at the same point.
+  absl::Status RecordEvent(cudaEvent_t event);
+  absl::Status WaitEvent(cudaEvent_t event);
 
   // A copy of a binding at an address that never changes, for library calls and
   // <<<...>>> launches. It is filled now, unless it is an Out, and copied back
@@ -125,11 +154,11 @@ class GRAPHLEASE_EXPORT Recorder {
   // value. Not allowed in a branch.
   template <typename Step, typename... Args>
   absl::Status Eager(Step step, Args... args) {
-    const std::array<const internal::Binding*, sizeof...(Args)> bindings = {
-        internal::BindingIn(args)...};
+    const std::array<internal::KernelArgument, sizeof...(Args)> arguments = {
+        internal::StepArgument(args)...};
     return RunStep(
         internal::OwningStep<Step, Args...>(std::move(step), args...),
-        {cudaPeekAtLastError, cudaGetLastError}, bindings);
+        {cudaPeekAtLastError, cudaGetLastError}, arguments);
   }
 
  private:
@@ -153,17 +182,30 @@ class GRAPHLEASE_EXPORT Recorder {
     if (lookup != cudaSuccess) cudaGetLastError();
     const std::array<internal::KernelArgument, sizeof...(Parameters)>
         arguments = {parameters.Get()...};
-    return LaunchKernel(name, lookup, kernel, shape, arguments);
+    return LaunchKernel(name, lookup, {kernel}, shape, arguments);
+  }
+
+  template <typename... Args>
+  absl::Status LaunchLoaded(std::string_view name,
+                            const internal::KernelHandle& kernel,
+                            const LaunchShape& shape, const Args&... args) {
+    return [&](const auto&... parameters) {
+      const std::array<internal::KernelArgument, sizeof...(Args)> arguments = {
+          parameters.Get()...};
+      return LaunchKernel(name, cudaSuccess, kernel, shape, arguments);
+    }(internal::KernelParameter<typename internal::ParameterFor<Args>::Type,
+                                Args>(args)...);
   }
 
   absl::StatusOr<void*> ScratchBytes(size_t count, size_t element_bytes);
   absl::StatusOr<void*> StageBytes(const internal::Binding& binding);
   bool BindingIsAligned(const internal::Binding& binding, size_t bytes);
   absl::Status LaunchKernel(
-      std::string_view name, cudaError_t lookup, cudaKernel_t kernel,
+      std::string_view name, cudaError_t lookup, const internal::KernelHandle& kernel,
       const LaunchShape& shape,
       std::span<const internal::KernelArgument> arguments);
 
+  absl::Status RunInScope(const internal::Branch& part);
   absl::Status RunInParallel(std::span<const internal::Branch> branches);
   absl::Status RunIf(const internal::DeviceFlag& flag,
                      const internal::Branch& then,
@@ -172,7 +214,7 @@ class GRAPHLEASE_EXPORT Recorder {
                         const internal::Branch& round);
   absl::Status RunStep(internal::StepFunction step,
                        const internal::LastError& last_error,
-                       std::span<const internal::Binding* const> bindings);
+                       std::span<const internal::KernelArgument> arguments);
 
   internal::RecorderState* state_;
 };

@@ -15,7 +15,7 @@ namespace graphlease {
 // Optional: at exit the library drains live leases and leaves the rest to the
 // operating system. Thread-safe, but it destroys pooled cuBLAS handles, which
 // breaks any capture that another thread has open.
-GRAPHLEASE_EXPORT absl::Status Shutdown();
+GRAPHLEASE_SAME_ABSEIL GRAPHLEASE_EXPORT absl::Status Shutdown();
 
 }  // namespace graphlease
 

@@ -8,6 +8,7 @@
 #include <source_location>
 #include <string>
 #include <type_traits>
+#include <functional>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -24,6 +25,19 @@ namespace internal {
 class SessionState;
 }  // namespace internal
 
+// Lets an allocator that makes no CUDA call keep a graph's temporaries apart:
+// docs/libraries.md. Each is optional, is called under the session's lock, and
+// may not call this library. `recording` is never reused in a process.
+struct RecordingHooks {
+  // Before the body is recorded on `stream`.
+  std::function<void(uint64_t recording, cudaStream_t stream)> on_begin = {};
+  // After it, however it ended.
+  std::function<void(uint64_t recording)> on_end = {};
+  // Once for each on_begin, when nothing of that recording runs or can run, and
+  // at the latest when the session closes.
+  std::function<void(uint64_t recording)> on_graph_end = {};
+};
+
 struct SessionOptions {
   // Shown in messages.
   std::string name = {};
@@ -35,8 +49,8 @@ struct SessionOptions {
   size_t max_cached_graphs = 256;
   // The most graphs kept under one key, for arguments that come back.
   size_t max_variants_per_key = 8;
-  // Records on a private stream, so that other threads may use the leased one
-  // meanwhile. Always on for the legacy default stream.
+  // Records on a private stream, so that calls which the guard does not see may
+  // use the leased one meanwhile.
   bool record_privately = false;
   // Makes a broken recording an error instead of an eager run.
   bool require_capture = false;
@@ -53,9 +67,10 @@ struct SessionOptions {
   // makes no green context, calls run eagerly.
   bool record_in_green_context = false;
   // Vouches that a body's recording depends on its arguments alone, and that
-  // the memory that it uses outlives its graph. A graph then replays without a
-  // second recording to confirm it, and whatever its nodes are.
+  // the memory that it uses outlives its graph. Any recording that CUDA accepts
+  // is then replayed, with no second one to confirm it.
   bool trust_bodies = false;
+  RecordingHooks hooks = {};
 };
 
 // Eager runs by their reason. With SessionStats::fallbacks, they add up to
@@ -73,9 +88,6 @@ struct EagerReasons {
   int64_t caller_capturing = 0;
   // The body queued nothing, as for an empty batch.
   int64_t no_work = 0;
-  // A plain argument changes at every call, and eager runs measured faster than
-  // recordings.
-  int64_t changing_arguments = 0;
 };
 
 struct SessionStats {
@@ -106,8 +118,8 @@ struct SessionStats {
 
 // Runs bodies on a leased stream, and replays them as CUDA graphs.
 //
-// A body is a function, or a lambda without captures, that takes a Recorder&
-// and the arguments, puts its work on the recorder's stream, and returns
+// A body is a function, a lambda without captures, or a member function with
+// its object as the first argument. It takes a Recorder& and the arguments, puts its work on the recorder's stream, and returns
 // absl::Status or nothing. That work runs exactly once for each Run(); the
 // body's effects on the host may repeat or be skipped. A body may not run,
 // close or release anything of this library.
@@ -116,7 +128,7 @@ struct SessionStats {
 // but moving and destroying the handle are thread-safe.
 class GRAPHLEASE_EXPORT Session {
  public:
-  static absl::StatusOr<Session> Create(
+GRAPHLEASE_SAME_ABSEIL   static absl::StatusOr<Session> Create(
       const LeaseToken& token, SessionOptions options = {},
       std::source_location where = std::source_location::current());
 
@@ -128,7 +140,8 @@ class GRAPHLEASE_EXPORT Session {
   // Queues the work of body(recorder, args...) without waiting for it. A key's
   // first call is eager, its second is recorded, its third confirms that
   // recording, and later ones replay. When the body or an argument differs from
-  // the recording, so does the graph. Pointers compare by address.
+  // the recording, so does the graph. Pointers compare by address, and
+  // one to pageable host memory makes the call eager unless the body is Frozen.
   template <typename Body, typename... Args>
   absl::Status Run(const GraphKey& key, Body&& body, Args&&... args) {
     return RunCall(

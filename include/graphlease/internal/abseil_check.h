@@ -1,5 +1,5 @@
 // absl::Status crosses the library's boundary, so both sides need the same
-// Abseil. The linker cannot tell, since no symbol's name holds a return type.
+// Abseil. This says so before the linker does.
 
 #ifndef GRAPHLEASE_INTERNAL_ABSEIL_CHECK_H_
 #define GRAPHLEASE_INTERNAL_ABSEIL_CHECK_H_
@@ -8,8 +8,6 @@
 
 #include "absl/base/config.h"
 
-#define GRAPHLEASE_QUOTE_EXPANDED(name) #name
-#define GRAPHLEASE_QUOTE(name) GRAPHLEASE_QUOTE_EXPANDED(name)
 
 // Each release and each distribution's build has an inline namespace of its
 // own.
@@ -19,7 +17,5 @@ static_assert(
     "This graphlease was built with another Abseil than the one on the include "
     "path. Build graphlease from source with yours: see docs/install.md.");
 
-#undef GRAPHLEASE_QUOTE
-#undef GRAPHLEASE_QUOTE_EXPANDED
 
 #endif  // GRAPHLEASE_INTERNAL_ABSEIL_CHECK_H_

@@ -68,6 +68,32 @@ concept IsPlainContainer =
 template <typename T>
 concept IsTuple = !IsContainer<T> && HasTupleSize<T>;
 
+template <typename Tuple, typename Visit>
+void ForEachElement(Tuple& tuple, const Visit& visit) {
+  [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
+    using std::get;
+    (visit(get<kIndex>(tuple)), ...);
+  }(std::make_index_sequence<std::tuple_size_v<std::remove_const_t<Tuple>>>());
+}
+
+// Whether T is a binding, or has one among its elements at any depth.
+template <typename T>
+constexpr bool HoldsBinding() {
+  if constexpr (IsPlainContainer<T> || kIsOptional<T>) {
+    return HoldsBinding<typename T::value_type>();
+  } else if constexpr (kIsVariant<T>) {
+    return []<typename... Kinds>(const std::variant<Kinds...>*) {
+      return (HoldsBinding<Kinds>() || ...);
+    }(static_cast<const T*>(nullptr));
+  } else if constexpr (IsTuple<T>) {
+    return []<size_t... kIndex>(std::index_sequence<kIndex...>) {
+      return (HoldsBinding<std::tuple_element_t<kIndex, T>>() || ...);
+    }(std::make_index_sequence<std::tuple_size_v<T>>());
+  } else {
+    return IsBinding<T>;
+  }
+}
+
 template <typename T>
 constexpr bool IsComparable() {
   if constexpr (kIsHostReference<T> || std::is_reference_v<T> ||
@@ -103,11 +129,16 @@ constexpr bool IsComparable() {
   }
 }
 
-// Bytes are compared wherever possible: == calls 0.0 and -0.0 equal, and a NaN
+// Whether a graph recorded with `a` serves `b`. Of a binding, only the size is
+// recorded. Bytes are compared wherever possible: == calls 0.0 and -0.0 equal, and a NaN
 // unequal to itself. Padding can only cause a needless recording.
 template <typename T>
 bool SameValue(const T& a, const T& b) {
-  if constexpr (IsPlainContainer<T> && !std::is_trivially_copyable_v<T>) {
+  if constexpr (IsBinding<T>) {
+    return BindingAccess::Of(a).bytes == BindingAccess::Of(b).bytes &&
+           BindingAccess::Of(a).kind == BindingAccess::Of(b).kind;
+  } else if constexpr (IsPlainContainer<T> &&
+                       (!std::is_trivially_copyable_v<T> || HoldsBinding<T>())) {
     return std::equal(a.begin(), a.end(), b.begin(), b.end(),
                       SameValue<typename T::value_type>);
   } else if constexpr (kIsOptional<T>) {
@@ -134,27 +165,24 @@ bool SameValue(const T& a, const T& b) {
   }
 }
 
-// Whether a graph recorded with `a` serves `b`. Of a binding, only the size is
-// recorded.
-template <typename T>
-bool SameArgument(const T& a, const T& b) {
-  if constexpr (IsBinding<T>) {
-    return BindingAccess::Of(a).bytes == BindingAccess::Of(b).bytes &&
-           BindingAccess::Of(a).kind == BindingAccess::Of(b).kind;
-  } else if constexpr (IsBindingList<T>) {
-    return std::equal(a.begin(), a.end(), b.begin(), b.end(),
-                      SameArgument<typename T::value_type>);
-  } else {
-    return SameValue(a, b);
-  }
-}
-
 template <typename T, typename Visit>
 void ForEachBinding(T& argument, const Visit& visit) {
-  if constexpr (IsBinding<std::remove_const_t<T>>) {
+  using Plain = std::remove_const_t<T>;
+  [[maybe_unused]] const auto recurse = [&](auto& part) {
+    ForEachBinding(part, visit);
+  };
+  if constexpr (!HoldsBinding<Plain>()) {
+    return;
+  } else if constexpr (IsBinding<Plain>) {
     visit(BindingAccess::Of(argument));
-  } else if constexpr (IsBindingList<std::remove_const_t<T>>) {
-    for (auto& handle : argument) visit(BindingAccess::Of(handle));
+  } else if constexpr (IsPlainContainer<Plain>) {
+    for (auto& element : argument) recurse(element);
+  } else if constexpr (kIsOptional<Plain>) {
+    if (argument.has_value()) recurse(*argument);
+  } else if constexpr (kIsVariant<Plain>) {
+    std::visit(recurse, argument);
+  } else {
+    ForEachElement(argument, recurse);
   }
 }
 

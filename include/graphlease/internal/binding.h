@@ -67,6 +67,27 @@ struct BindingAccess {
 template <typename T>
 concept IsBinding = std::is_base_of_v<BindingHandle, T>;
 
+template <typename Parameter, IsBinding Handle>
+constexpr void CheckReceives() {
+  if constexpr (requires { typename Handle::Pointer; }) {
+    static_assert(
+        std::is_pointer_v<Parameter> &&
+            std::is_convertible_v<typename Handle::Pointer, Parameter>,
+        "the kernel's parameter must be a pointer to the binding's element "
+        "type, and to const for an In");
+  } else {
+    static_assert(std::is_same_v<typename Handle::Value, Parameter>,
+                  "the kernel's parameter must have the Scalar's type");
+  }
+}
+
+// `size` bytes of a parameter struct, from `at` on, that follow a binding.
+struct BoundField {
+  size_t at;
+  size_t size;
+  Binding binding;
+};
+
 // What In, Out and InOut share. `Element` is const for In.
 template <template <typename> class Handle, typename Element>
 class BufferHandle : public BindingHandle {

@@ -12,11 +12,14 @@
 #include <type_traits>
 #include <utility>
 #include <vector>
+#include <array>
+#include <cstring>
 
 #include "absl/status/status.h"
 #include "graphlease/frozen.h"
 #include "graphlease/internal/arguments.h"
 #include "graphlease/internal/binding.h"
+#include "graphlease/internal/pointer_arguments.h"
 
 namespace graphlease {
 class Recorder;
@@ -32,7 +35,39 @@ inline constexpr bool kIsFrozen<Frozen<T>> = true;
 // A callable that holds nothing which could change unseen.
 template <typename T>
 concept IsStateless =
-    std::is_empty_v<T> || std::is_function_v<std::remove_pointer_t<T>>;
+    std::is_empty_v<T> || std::is_function_v<std::remove_pointer_t<T>> ||
+    std::is_member_function_pointer_v<T>;
+
+struct FrozenAccess {
+  template <typename Body>
+  static const auto& Thaw(const Body& body) {
+    if constexpr (kIsFrozen<Body>) {
+      return body.callable_;
+    } else {
+      return body;
+    }
+  }
+
+  // Equal for two bodies of one type only if they are the same callable.
+  template <typename Body>
+  static auto IdentityOf([[maybe_unused]] const Body& body) {
+    using Callable = std::remove_cvref_t<decltype(Thaw(body))>;
+    if constexpr (!kIsFrozen<Body> || IsStateless<Callable>) {
+      return 0;
+    } else if constexpr (IsPlainCallable<Callable>) {
+      Callable copy = body.callable_;
+#if __has_builtin(__builtin_clear_padding)
+      if constexpr (std::is_trivially_copyable_v<Callable>)
+        __builtin_clear_padding(&copy);
+#endif
+      std::array<unsigned char, sizeof(Callable)> bytes;
+      std::memcpy(bytes.data(), static_cast<const void*>(&copy), bytes.size());
+      return bytes;
+    } else {
+      return body.id_;
+    }
+  }
+};
 
 // Calls something that returns absl::Status or nothing.
 template <typename Callable, typename... Args>
@@ -49,7 +84,8 @@ absl::Status InvokeForStatus(Callable&& callable, Args&&... args) {
 // Tells bodies apart, along with the types of their arguments.
 struct BodyId {
   const void* type = nullptr;
-  const void* function = nullptr;
+  // The bytes of a pointer to a function, or to a member function.
+  std::array<const void*, 2> function = {};
 
   friend bool operator==(const BodyId&, const BodyId&) = default;
 };
@@ -67,9 +103,17 @@ class Call {
   BodyId body() const { return body_; }
   LastError last_error() const { return last_error_; }
 
+  // Whether the caller vouches for the host memory that the body reads.
+  virtual bool is_frozen() const = 0;
+
   virtual SavedArguments Save() const = 0;
-  // `saved` must come from a call with the same body().
-  virtual bool Matches(const SavedArguments& saved) const = 0;
+  // For these two, `saved` must come from a call with the same body(). The
+  // first gives the index of an argument, or kNoChange.
+  static constexpr int kNoChange = -1;
+  virtual int FirstChange(const SavedArguments& saved) const = 0;
+  virtual bool HasSameCallable(const SavedArguments& saved) const = 0;
+
+  virtual void CollectPointers(std::vector<PointerArgument>& pointers) const = 0;
   // Appends the bindings in slot order.
   virtual void CollectBindings(std::vector<Binding>& bindings) const = 0;
   virtual absl::Status Invoke(Recorder& recorder) const = 0;
@@ -94,20 +138,41 @@ class BodyCall : public Call {
         callable_(body),
         args_(args...) {}
 
+  bool is_frozen() const override { return kIsFrozen<Body>; }
+
   SavedArguments Save() const override {
     if constexpr ((IsComparable<Args>() && ...)) {
-      return std::make_shared<const Values>(args_);
+      return std::make_shared<const Saved>(FrozenAccess::IdentityOf(callable_),
+                                           args_);
     } else {
       return nullptr;
     }
   }
 
-  bool Matches(const SavedArguments& saved) const override {
+  int FirstChange(const SavedArguments& saved) const override {
     if constexpr ((IsComparable<Args>() && ...)) {
-      return Matches(*static_cast<const Values*>(saved.get()),
-                     std::index_sequence_for<Args...>());
+      return FirstChange(static_cast<const Saved*>(saved.get())->second,
+                         std::index_sequence_for<Args...>());
+    } else {
+      return 0;
+    }
+  }
+
+  bool HasSameCallable(const SavedArguments& saved) const override {
+    if constexpr ((IsComparable<Args>() && ...)) {
+      return static_cast<const Saved*>(saved.get())->first ==
+             FrozenAccess::IdentityOf(callable_);
     } else {
       return false;
+    }
+  }
+
+  void CollectPointers(std::vector<PointerArgument>& pointers) const override {
+    if constexpr ((IsComparable<Args>() && ...)) {
+      int index = 0;
+      ForEachElement(args_, [&](const auto& argument) {
+        internal::CollectPointers(argument, index++, pointers);
+      });
     }
   }
 
@@ -122,32 +187,53 @@ class BodyCall : public Call {
   }
 
  private:
+  using Callable = std::remove_cvref_t<decltype(FrozenAccess::Thaw(
+      std::declval<const Body&>()))>;
   using Values = std::tuple<Args...>;
+  using Saved = std::pair<
+      decltype(FrozenAccess::IdentityOf(std::declval<const Body&>())), Values>;
+  static constexpr bool kIsPointer =
+      std::is_pointer_v<Callable> || std::is_member_function_pointer_v<Callable>;
   // Bindings are copied so that they can be given their slots.
   template <typename T>
   using Passed =
-      std::conditional_t<IsBinding<T> || IsBindingList<T>, T, const T&>;
+      std::conditional_t<HoldsBinding<T>(), T, const T&>;
 
-  static const void* FunctionOf([[maybe_unused]] const Body& body) {
-    if constexpr (std::is_pointer_v<Body>) {
-      return reinterpret_cast<const void*>(body);
-    } else {
-      return nullptr;
+  static std::array<const void*, 2> FunctionOf(
+      [[maybe_unused]] const Body& body) {
+    std::array<const void*, 2> function = {};
+    if constexpr (kIsPointer) {
+      static_assert(sizeof(Callable) <= sizeof(function));
+      std::memcpy(static_cast<void*>(function.data()),
+                  static_cast<const void*>(&FrozenAccess::Thaw(body)),
+                  sizeof(Callable));
     }
+    return function;
   }
 
   template <size_t... kIndex>
-  bool Matches([[maybe_unused]] const Values& saved,
-               std::index_sequence<kIndex...> /*indices*/) const {
-    return (SameArgument(std::get<kIndex>(saved), std::get<kIndex>(args_)) &&
-            ...);
+  int FirstChange([[maybe_unused]] const Values& saved,
+                  std::index_sequence<kIndex...> /*indices*/) const {
+    int same = 0;
+    const bool all_same =
+        ((SameValue(std::get<kIndex>(saved), std::get<kIndex>(args_)) &&
+          ++same > 0) &&
+         ...);
+    return all_same ? kNoChange : same;
+  }
+
+  // A member function's object is the first argument.
+  template <typename Object, typename... Rest>
+  absl::Status InvokeMember(Recorder& recorder, const Object& object,
+                            const Rest&... rest) const {
+    return InvokeForStatus(callable_, object, recorder, rest...);
   }
 
   template <size_t... kIndex>
   absl::Status Invoke(Recorder& recorder,
                       std::index_sequence<kIndex...> /*indices*/) const {
-    if constexpr (std::is_pointer_v<Body>) {
-      if (callable_ == nullptr) {
+    if constexpr (kIsPointer) {
+      if (FrozenAccess::Thaw(callable_) == nullptr) {
         return absl::InvalidArgumentError("the body is a null function");
       }
     }
@@ -158,8 +244,12 @@ class BodyCall : public Call {
       binding.offset = 0;
     };
     (ForEachBinding(std::get<kIndex>(passed), assign_slot), ...);
-    return InvokeForStatus(callable_, recorder,
-                           std::as_const(std::get<kIndex>(passed))...);
+    if constexpr (std::is_member_function_pointer_v<Callable>) {
+      return InvokeMember(recorder, std::get<kIndex>(passed)...);
+    } else {
+      return InvokeForStatus(callable_, recorder,
+                             std::as_const(std::get<kIndex>(passed))...);
+    }
   }
 
   // Writable, so that no linker folds the tags of two types into one.

@@ -17,6 +17,7 @@
 #include "graphlease/bindings.h"
 #include "graphlease/internal/binding.h"
 #include "graphlease/internal/call.h"
+#include "graphlease/internal/kernel_arguments.h"
 
 namespace graphlease::internal {
 
@@ -66,12 +67,17 @@ class DeviceFlag {
 using StepFunction =
     std::function<absl::Status(cudaStream_t, std::span<const Binding::Value>)>;
 
+// A step's argument as a session sees it: a binding, the bytes of a number or
+// a pointer, or nothing.
 template <typename T>
-const Binding* BindingIn([[maybe_unused]] const T& argument) {
+KernelArgument StepArgument([[maybe_unused]] const T& argument) {
   if constexpr (IsBinding<T>) {
-    return &BindingAccess::Of(argument);
+    return {.binding = &BindingAccess::Of(argument)};
+  } else if constexpr (std::is_scalar_v<T> && sizeof(T) <= sizeof(void*) &&
+                       !std::is_null_pointer_v<T>) {
+    return {static_cast<const void*>(&argument), sizeof(T)};
   } else {
-    return nullptr;
+    return {};
   }
 }
 
@@ -93,7 +99,8 @@ class OwningStep {
       IsStateless<Step> || kIsFrozen<Step>,
       "a step runs again at each replay, after the body has returned: "
       "pass what it needs as arguments");
-  static_assert(!((kIsHostReference<Args> || IsBindingList<Args>) || ...),
+  static_assert(!((kIsHostReference<Args> || IsBindingList<Args> ||
+ (HoldsBinding<Args>() && !IsBinding<Args>)) || ...),
                 "a step owns its arguments: pass values and single bindings");
 
  public:

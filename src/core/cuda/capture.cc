@@ -13,6 +13,7 @@
 #include "src/base/status_macros.h"
 #include "src/core/cuda/context.h"
 #include "src/core/cuda/errors.h"
+#include "src/core/cuda/driver.h"
 
 namespace graphlease::cuda {
 
@@ -28,6 +29,16 @@ absl::StatusOr<CaptureFront> FrontOf(cudaStream_t stream) {
   }
   front.nodes = {nodes, count};
   return front;
+}
+
+bool IsCapturing(cudaStream_t stream) {
+  if (stream == nullptr || stream == cudaStreamLegacy ||
+      stream == cudaStreamPerThread) {
+    return false;
+  }
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  Insist([&] { return driver().cuStreamIsCapturing_fn(stream, &status); });
+  return status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
 cudaError_t EndCapture(cudaStream_t stream, cudaGraph_t& graph) {
@@ -46,6 +57,13 @@ absl::StatusOr<size_t> CountNodes(cudaGraph_t graph) {
   size_t count = 0;
   GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphGetNodes, graph, nullptr, &count));
   return count;
+}
+
+// The runtime's call fails for the types that only the driver knows.
+absl::StatusOr<cudaGraphNodeType> TypeOf(cudaGraphNode_t node) {
+  CUgraphNodeType type = CU_GRAPH_NODE_TYPE_EMPTY;
+  GL_RETURN_IF_ERROR(GL_DRIVER(cuGraphNodeGetType, node, &type));
+  return static_cast<cudaGraphNodeType>(type);
 }
 
 absl::StatusOr<std::vector<cudaGraphNode_t>> NodesOf(cudaGraph_t graph) {
@@ -80,8 +98,7 @@ absl::StatusOr<std::vector<unsigned>> ClustersOf(cudaGraph_t graph) {
   GL_ASSIGN_OR_RETURN(const auto nodes, NodesOf(graph));
   std::vector<unsigned> clusters;
   for (cudaGraphNode_t node : nodes) {
-    cudaGraphNodeType type = cudaGraphNodeTypeEmpty;
-    GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphNodeGetType, node, &type));
+    GL_ASSIGN_OR_RETURN(const cudaGraphNodeType type, TypeOf(node));
     if (type != cudaGraphNodeTypeKernel) continue;
     cudaLaunchAttributeValue value = {};
     GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphKernelNodeGetAttribute, node,
@@ -90,6 +107,21 @@ absl::StatusOr<std::vector<unsigned>> ClustersOf(cudaGraph_t graph) {
     clusters.insert(clusters.end(), {x, y, z});
   }
   return clusters;
+}
+
+absl::StatusOr<std::vector<size_t>> ParameterSizesOf(cudaFunction_t function,
+                                                     size_t count) {
+  std::vector<size_t> sizes;
+  while (sizes.size() < count) {
+    size_t offset = 0;
+    size_t size = 0;
+    const CUresult result =
+        driver().cuFuncGetParamInfo_fn(function, sizes.size(), &offset, &size);
+    if (result == CUDA_ERROR_INVALID_VALUE) break;
+    GL_RETURN_IF_ERROR(Check(result, "cuFuncGetParamInfo"));
+    sizes.push_back(size);
+  }
+  return sizes;
 }
 
 absl::StatusOr<std::string> ToGraphviz(cudaGraph_t graph) {

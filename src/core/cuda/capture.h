@@ -25,10 +25,15 @@ struct CaptureFront {
 // Fails unless `stream` is in an unbroken capture.
 absl::StatusOr<CaptureFront> FrontOf(cudaStream_t stream);
 
+// Broken captures count. False for the default streams, which are never ours.
+bool IsCapturing(cudaStream_t stream);
+
 // Leaves the stream out of capture whatever it returns. Allocates nothing.
 cudaError_t EndCapture(cudaStream_t stream, cudaGraph_t& graph);
 
 absl::StatusOr<size_t> CountNodes(cudaGraph_t graph);
+absl::StatusOr<cudaGraphNodeType> TypeOf(cudaGraphNode_t node);
+
 // In the order in which they were added.
 absl::StatusOr<std::vector<cudaGraphNode_t>> NodesOf(cudaGraph_t graph);
 
@@ -39,6 +44,11 @@ absl::StatusOr<std::vector<size_t>> TopologyOf(
 
 // The three cluster dimensions of each kernel, in the order of the nodes.
 absl::StatusOr<std::vector<unsigned>> ClustersOf(cudaGraph_t graph);
+
+// The driver tells the number of parameters only by failing past the last, so
+// pass it if it is known.
+absl::StatusOr<std::vector<size_t>> ParameterSizesOf(cudaFunction_t function,
+                                                     size_t count = SIZE_MAX);
 
 absl::StatusOr<std::string> ToGraphviz(cudaGraph_t graph);
 

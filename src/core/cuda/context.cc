@@ -115,6 +115,9 @@ absl::StatusOr<internal::DeviceTraits> Context::QueryDevice() const {
       query(cudaDevAttrMultiProcessorCount, traits.multiprocessors));
   GL_RETURN_IF_ERROR(
       query(cudaDevAttrMaxSharedMemoryPerBlockOptin, shared_bytes));
+  int shares = 0;
+  GL_RETURN_IF_ERROR(query(cudaDevAttrConcurrentManagedAccess, shares));
+  traits.shares_managed_memory = shares != 0;
   traits.architecture = major * 10 + minor;
   traits.max_shared_bytes_per_block = shared_bytes;
   return traits;

@@ -11,6 +11,8 @@ struct DeviceTraits {
   int architecture = 0;
   int multiprocessors = 0;
   size_t max_shared_bytes_per_block = 0;
+  // The host may touch managed memory while kernels run.
+  bool shares_managed_memory = false;
 };
 
 }  // namespace graphlease::internal

@@ -4,6 +4,7 @@
 
 #include <mutex>
 #include <string_view>
+#include <atomic>
 
 #include "src/base/status_macros.h"
 #include "src/core/cuda/entry_point.h"
@@ -12,7 +13,7 @@ namespace graphlease::cuda {
 namespace {
 
 constinit std::mutex load_mutex;
-constinit bool loaded = false;
+constinit std::atomic<bool> loaded = false;
 constinit Driver table = {};
 
 unsigned VersionOf(std::string_view function) {
@@ -34,6 +35,8 @@ absl::Status LoadDriver() {
   loaded = true;
   return absl::OkStatus();
 }
+
+bool DriverIsLoaded() { return loaded; }
 
 const Driver& driver() { return table; }
 

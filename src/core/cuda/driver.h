@@ -44,12 +44,13 @@
   X(cuPointerGetAttributes)            \
   X(cuKernelGetFunction)               \
   X(cuFuncGetAttribute)                \
+  X(cuFuncSetAttribute)                \
   X(cuLaunchKernelEx)                  \
   X(cuGraphLaunch)                     \
   X(cuGraphExecKernelNodeSetParams)    \
   X(cuEventRecord)                     \
   X(cuStreamIsCapturing)               \
-  X(cuPointerGetAttribute)             \
+  X(cuGraphNodeGetType)                \
   X(cuGraphKernelNodeGetParams)        \
   X(cuFuncGetName)                     \
   X(cuFuncGetParamInfo)
@@ -65,6 +66,8 @@ struct Driver {
 
 // Starts CUDA and fills the table, once. Thread-safe.
 absl::Status LoadDriver();
+
+bool DriverIsLoaded();
 
 // Valid after LoadDriver() has succeeded.
 const Driver& driver();

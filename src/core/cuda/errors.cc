@@ -21,6 +21,7 @@ Meaning MeaningOf(cudaError_t error) {
     case cudaErrorInvalidDevice:
     case cudaErrorInvalidConfiguration:
     case cudaErrorInvalidClusterSize:
+    case cudaErrorCooperativeLaunchTooLarge:
     case cudaErrorInvalidDeviceFunction:
     case cudaErrorInvalidResourceHandle:
       return {absl::StatusCode::kInvalidArgument, ""};

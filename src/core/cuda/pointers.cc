@@ -12,14 +12,28 @@
 
 namespace graphlease::cuda {
 
-std::optional<uint64_t> AllocationId(uint64_t address) {
+// The call for one attribute fails for a foreign address, and compute-sanitizer
+// reports that. This one leaves zeros.
+Allocation AllocationAt(uint64_t address) {
   uint64_t id = 0;
-  const CUresult result = Insist([&] {
-    return driver().cuPointerGetAttribute_fn(
-        &id, CU_POINTER_ATTRIBUTE_BUFFER_ID, address);
+  CUdeviceptr range = 0;
+  size_t range_bytes = 0;
+  const std::byte* on_host = nullptr;
+  unsigned is_managed = 0;
+  std::array attributes = {
+      CU_POINTER_ATTRIBUTE_BUFFER_ID, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+      CU_POINTER_ATTRIBUTE_RANGE_SIZE, CU_POINTER_ATTRIBUTE_HOST_POINTER,
+      CU_POINTER_ATTRIBUTE_IS_MANAGED};
+  std::array<void*, 5> answers = {&id, &range, &range_bytes,
+                                  static_cast<void*>(&on_host), &is_managed};
+  Insist([&] {
+    return driver().cuPointerGetAttributes_fn(
+        attributes.size(), attributes.data(), answers.data(), address);
   });
-  if (result != CUDA_SUCCESS) return std::nullopt;
-  return id;
+  if (id == 0) return {};
+  const bool is_inside = address >= range && address - range < range_bytes;
+  return {id, is_inside ? range + range_bytes - address : 0, on_host,
+          is_managed != 0};
 }
 
 absl::StatusOr<bool> IsPageable(const void* address) {

@@ -11,8 +11,21 @@
 
 namespace graphlease::cuda {
 
-// Never reused within a process. Nothing if `address` is not CUDA's.
-std::optional<uint64_t> AllocationId(uint64_t address);
+struct Allocation {
+  // Never reused within a process. Zero if the address is not CUDA's.
+  uint64_t id = 0;
+  // From the address to the allocation's end.
+  size_t bytes_left = 0;
+  // Where the host finds the address. Null for device memory.
+  const std::byte* on_host = nullptr;
+  bool is_managed = false;
+};
+Allocation AllocationAt(uint64_t address);
+
+// Rules out small numbers, and what no processor can address.
+inline bool MayBeAnAddress(uint64_t word) {
+  return word >> 32 != 0 && word >> 57 == 0;
+}
 
 absl::StatusOr<bool> IsPageable(const void* address);
 

@@ -23,13 +23,13 @@ absl::Status StreamFactory::EnterGreenContext() {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Stream> StreamFactory::Create() {
+absl::StatusOr<Stream> StreamFactory::Create(unsigned flags) {
   const CaptureModeScope relaxed;
   const int priority = priority_.value_or(0);
   if (is_green_) return green_->CreateStream(priority);
   cudaStream_t stream = nullptr;
   GL_RETURN_IF_ERROR(GL_CUDA(cudaStreamCreateWithPriority, &stream,
-                             cudaStreamNonBlocking, priority));
+                             flags, priority));
   return Stream(context_, stream);
 }
 

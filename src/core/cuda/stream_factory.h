@@ -14,7 +14,7 @@
 
 namespace graphlease::cuda {
 
-// Makes non-blocking streams that stand in for another, with its priority and
+// Makes streams that stand in for another, with its priority and
 // its multiprocessors. Must outlive them and their graphs. Needs the context
 // current.
 class StreamFactory {
@@ -29,7 +29,7 @@ class StreamFactory {
   void LeaveGreenContext() { is_green_ = false; }
   bool is_green() const { return is_green_; }
 
-  absl::StatusOr<Stream> Create();
+  absl::StatusOr<Stream> Create(unsigned flags = cudaStreamNonBlocking);
 
   const Context& context() const { return context_; }
 

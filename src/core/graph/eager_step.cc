@@ -4,6 +4,7 @@
 #include "src/core/cuda/errors.h"
 #include "src/core/cuda/nvtx_range.h"
 #include "src/core/graph/error_scope.h"
+#include "src/core/runtime/guarded_call.h"
 
 namespace graphlease::internal {
 
@@ -13,6 +14,8 @@ absl::Status EagerStep::Run(cudaStream_t stream, Bindings bindings) {
     values[parameter.index] =
         ParameterValue(bindings[parameter.slot], parameter.offset);
   }
+  // Its calls are made at every run, so they are not the body's.
+  const CallObserver::Scope unobserved(nullptr);
   const ErrorScope scope(last_error);
   absl::Status status = NoThrow([&] { return function(stream, values); });
   const cudaError_t error = scope.TakeNewError();

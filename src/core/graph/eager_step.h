@@ -23,6 +23,8 @@ struct EagerStep {
   // By argument. Those named in `bound` follow their binding.
   std::vector<Binding::Value> values = {};
   BoundParameters bound = {};
+  // The arguments that are numbers or pointers, and zero for the others.
+  std::vector<uint64_t> plain = {};
 };
 
 }  // namespace graphlease::internal

@@ -18,8 +18,7 @@ absl::Status CountInto(GraphInfo& info, cudaGraph_t graph) {
   GL_ASSIGN_OR_RETURN(const auto nodes, cuda::NodesOf(graph));
   info.nodes += nodes.size();
   for (cudaGraphNode_t node : nodes) {
-    cudaGraphNodeType type = cudaGraphNodeTypeEmpty;
-    GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphNodeGetType, node, &type));
+    GL_ASSIGN_OR_RETURN(const cudaGraphNodeType type, cuda::TypeOf(node));
     if (type == cudaGraphNodeTypeKernel) ++info.kernel_nodes;
     if (type == cudaGraphNodeTypeMemcpy || type == cudaGraphNodeTypeMemset)
       ++info.copy_nodes;
@@ -51,16 +50,7 @@ absl::StatusOr<std::unique_ptr<Executable>> Executable::Instantiate(
     Recording recording, ScratchArena& arena) {
   std::unique_ptr<Executable> executable(
       new Executable(std::move(recording), arena));
-  const std::vector<Segment>& segments = executable->recording_.segments;
-  executable->graphs_.reserve(segments.size());
-  for (const Segment& segment : segments) {
-    cudaGraphExec_t graph = nullptr;
-    if (segment.node_count > 0) {
-      GL_RETURN_IF_ERROR(
-          GL_CUDA(cudaGraphInstantiate, &graph, segment.graph.get(), 0));
-    }
-    executable->graphs_.emplace_back(segment.graph.context(), graph);
-  }
+  GL_ASSIGN_OR_RETURN(executable->graphs_, internal::Instantiate(executable->recording_));
   return executable;
 }
 
@@ -165,18 +155,6 @@ absl::Status Executable::Upload(cudaStream_t stream) {
   for (const cuda::GraphExec& graph : graphs_) {
     if (graph.get() == nullptr) continue;
     GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphUpload, graph.get(), stream));
-  }
-  return absl::OkStatus();
-}
-
-absl::Status Executable::Launch(cudaStream_t stream) {
-  for (size_t i = 0; i < graphs_.size(); ++i) {
-    if (graphs_[i].get() != nullptr) {
-      GL_RETURN_IF_ERROR(GL_DRIVER(cuGraphLaunch, graphs_[i].get(), stream));
-    }
-    if (std::optional<EagerStep>& step = recording_.segments[i].step) {
-      GL_RETURN_IF_ERROR(step->Run(stream, recording_.bindings));
-    }
   }
   return absl::OkStatus();
 }

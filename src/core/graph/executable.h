@@ -17,6 +17,7 @@
 #include "src/core/graph/patch_site.h"
 #include "src/core/graph/recording.h"
 #include "src/core/memory/scratch_arena.h"
+#include "src/core/graph/launchable.h"
 
 namespace graphlease::internal {
 
@@ -35,9 +36,12 @@ class Executable {
   // Whether `bindings` are aligned as the recording assumed, and in the kinds
   // of memory that it stages.
   bool Suits(Bindings bindings) const;
-  // Whether it copies memory that has been freed. It may then only be updated
-  // or destroyed.
-  bool is_outdated() const { return recording_.copied_buffers.AnyWasFreed(); }
+  // Whether it copies memory that has been freed, or needs a stream or an event
+  // that is gone. It may then only be updated or destroyed.
+  bool is_outdated() const {
+    return recording_.survey.CopiesFreedMemory() ||
+           recording_.surroundings.is_outdated();
+  }
   // Whether its nodes have these addresses and values already.
   bool Holds(Bindings bindings) const;
   // Refuses overlaps with a staged buffer, and new addresses on another device.
@@ -46,7 +50,11 @@ class Executable {
   absl::StatusOr<int64_t> Rebind(Bindings bindings);
 
   absl::Status Upload(cudaStream_t stream);
-  absl::Status Launch(cudaStream_t stream);
+  LaunchResult Launch(cudaStream_t stream) {
+    return internal::Launch(graphs_, recording_, stream);
+  }
+
+  const Recording& recording() const { return recording_; }
 
   absl::StatusOr<GraphInfo> Inspect() const;
   absl::StatusOr<std::string> ToGraphviz() const;
@@ -66,8 +74,7 @@ class Executable {
   Recording recording_;
   // CUDA knows nodes by the graph that was instantiated, so an update keeps it.
   cuda::Graph original_;
-  // By segment. Empty for a segment without nodes.
-  std::vector<cuda::GraphExec> graphs_;
+  Launchable graphs_;
   std::unique_ptr<ScratchArena::Claim> claim_;
   OverlapCheck overlaps_;
 };

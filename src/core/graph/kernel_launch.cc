@@ -21,9 +21,10 @@ KernelLaunch::KernelLaunch(CUfunction function, const LaunchShape& shape,
   }
 }
 
-void KernelLaunch::SetParameter(size_t index, const void* data) {
-  std::memcpy(&bytes_[parameters_[index].offset], data,
-              parameters_[index].size);
+void KernelLaunch::SetParameter(size_t index, const void* data, size_t at,
+                                size_t size) {
+  std::memcpy(&bytes_[parameters_[index].offset + at], data,
+              size > 0 ? size : parameters_[index].size);
 }
 
 absl::Status KernelLaunch::Patch(cudaGraphExec_t executable,

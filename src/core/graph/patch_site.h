@@ -30,6 +30,9 @@ struct BoundParameter {
   size_t index;
   int slot;
   size_t offset;
+  // The field, if the parameter is a struct.
+  size_t at = 0;
+  size_t size = 0;
 };
 
 using BoundParameters = absl::InlinedVector<BoundParameter, 8>;
@@ -58,7 +61,9 @@ struct PatchSite {
   bool Changes(Bindings from, Bindings to) const;
   absl::Status Patch(cudaGraphExec_t executable, Bindings bindings);
 
+  // In the graph that was instantiated, and in the recording that has the site.
   cudaGraphNode_t node;
+  cudaGraphNode_t recorded_node;
   Use use;
 };
 

@@ -9,21 +9,23 @@
 #include <cstddef>
 #include <optional>
 #include <vector>
+#include <memory>
 
 #include "absl/status/status.h"
 #include "graphlease/internal/binding.h"
 #include "src/core/cuda/handles.h"
 #include "src/core/cuda/pointers.h"
-#include "src/core/graph/copied_buffers.h"
+#include "src/core/graph/node_survey.h"
 #include "src/core/graph/eager_step.h"
 #include "src/core/graph/patch_site.h"
-#include "src/core/lease/stream_record.h"
+#include "src/core/graph/surroundings.h"
 
 namespace graphlease::internal {
 
 // What Recorder::Launch() knows of a node without asking CUDA, which is slow.
 struct KnownLaunch {
-  cudaKernel_t kernel;
+  cudaFunction_t function;
+  size_t parameter_count;
   std::array<unsigned, 3> cluster;
 
   friend bool operator==(const KnownLaunch&, const KnownLaunch&) = default;
@@ -65,10 +67,13 @@ struct Recording {
     return segments.size() == 1 && segments[0].node_count == 0;
   }
   bool updatable() const {
-    return segments.size() == 1 && segments[0].conditional_bodies.empty();
+    return segments.size() == 1 && segments[0].conditional_bodies.empty() && !survey.allocates();
   }
+  // A graph serves better-aligned buffers too, for which the body may differ.
+  bool AssumesSameAlignments(const Recording& other) const;
+
   // Call once it is complete.
-  absl::Status FindCopiedBuffers();
+  absl::Status SurveyNodes();
 
   // Launched in order.
   std::vector<Segment> segments;
@@ -78,40 +83,10 @@ struct Recording {
   size_t scratch_bytes = 0;
   // Kernels that stage a buffer.
   size_t copy_kernels = 0;
-  CopiedBuffers copied_buffers;
-};
-
-// Captures a stream into the segments of a Recording. The stream is never left
-// capturing.
-class RecordingWriter {
- public:
-  RecordingWriter(const StreamRecord& record, cudaStream_t stream)
-      : record_(record), stream_(stream) {}
-  RecordingWriter(const RecordingWriter&) = delete;
-  RecordingWriter& operator=(const RecordingWriter&) = delete;
-  ~RecordingWriter() { EndSegment(); }
-
-  absl::Status BeginSegment();
-  void EndSegment();
-  // Ends this segment with `step`, and begins the next.
-  absl::Status AddStep(EagerStep step);
-
-  // Notes that the node just captured on `stream` holds a binding.
-  absl::Status AddSite(cudaStream_t stream, PatchSite::Use use);
-
-  // The first sign that the capture, rather than the body, failed.
-  const absl::Status& broken() const { return broken_; }
-  absl::Status NoteBroken(absl::Status status);
-
-  Recording& recording() { return recording_; }
-  Segment& segment() { return recording_.segments.back(); }
-
- private:
-  const StreamRecord& record_;
-  cudaStream_t stream_;
-  bool capturing_ = false;
-  absl::Status broken_;
-  Recording recording_;
+  NodeSurvey survey;
+  Surroundings surroundings;
+  // Ends with the recording, and tells the session's hooks.
+  std::shared_ptr<const void> life;
 };
 
 }  // namespace graphlease::internal

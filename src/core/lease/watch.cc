@@ -5,7 +5,7 @@
 
 #include <atomic>
 #include <mutex>
-#include <optional>
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -20,16 +20,56 @@
 namespace graphlease::internal {
 namespace {
 
-constexpr CUpti_CallbackId kWatchedCalls[] = {
-    // At the call's entry the driver holds no lock, so we may drain and free.
-    CUPTI_DRIVER_TRACE_CBID_cuStreamDestroy_v2,
-    CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel,
-    CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel_ptsz,
-    CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx,
-    CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx_ptsz,
-    CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel,
-    CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel_ptsz,
+struct WatchedCall {
+  CUpti_CallbackId id;
+  bool is_launch;
+  cudaStream_t (*stream_of)(const void* parameters);
 };
+
+template <typename Parameters>
+cudaStream_t StreamOf(const void* erased) {
+  [[maybe_unused]] const auto& parameters =
+      *static_cast<const Parameters*>(erased);
+  if constexpr (requires { parameters.config; }) {
+    return parameters.config->hStream;
+  } else if constexpr (requires { parameters.hStream; }) {
+    return parameters.hStream;
+  } else {
+    return nullptr;
+  }
+}
+
+// The call, and its twin for per-thread default streams.
+#define GRAPHLEASE_WATCH(is_launch, call, twin)                        \
+  {CUPTI_DRIVER_TRACE_CBID_##call, is_launch, StreamOf<call##_params>}, \
+  {CUPTI_DRIVER_TRACE_CBID_##call##_##twin, is_launch, StreamOf<call##_params>}
+
+constexpr WatchedCall kWatchedWork[] = {
+    GRAPHLEASE_WATCH(true, cuLaunchKernel, ptsz),
+    GRAPHLEASE_WATCH(true, cuLaunchKernelEx, ptsz),
+    GRAPHLEASE_WATCH(true, cuLaunchCooperativeKernel, ptsz),
+    GRAPHLEASE_WATCH(false, cuMemcpyAsync, ptsz),
+    GRAPHLEASE_WATCH(false, cuMemcpyHtoDAsync_v2, ptsz),
+    GRAPHLEASE_WATCH(false, cuMemcpyDtoHAsync_v2, ptsz),
+    GRAPHLEASE_WATCH(false, cuMemcpyDtoDAsync_v2, ptsz),
+    GRAPHLEASE_WATCH(false, cuMemcpy2DAsync_v2, ptsz),
+    GRAPHLEASE_WATCH(false, cuMemcpy3DAsync_v2, ptsz),
+    GRAPHLEASE_WATCH(false, cuMemsetD8Async, ptsz),
+    GRAPHLEASE_WATCH(false, cuMemsetD32Async, ptsz),
+    GRAPHLEASE_WATCH(false, cuMemsetD2D8Async, ptsz),
+    GRAPHLEASE_WATCH(false, cuMemcpy, ptds),
+    GRAPHLEASE_WATCH(false, cuMemcpyHtoD_v2, ptds),
+    GRAPHLEASE_WATCH(false, cuMemcpyDtoH_v2, ptds),
+    GRAPHLEASE_WATCH(false, cuMemcpyDtoD_v2, ptds),
+    GRAPHLEASE_WATCH(false, cuMemcpy2D_v2, ptds),
+    GRAPHLEASE_WATCH(false, cuMemcpy2DUnaligned_v2, ptds),
+    GRAPHLEASE_WATCH(false, cuMemcpy3D_v2, ptds),
+    GRAPHLEASE_WATCH(false, cuMemsetD8_v2, ptds),
+    GRAPHLEASE_WATCH(false, cuMemsetD32_v2, ptds),
+    GRAPHLEASE_WATCH(false, cuMemsetD2D8_v2, ptds),
+};
+
+#undef GRAPHLEASE_WATCH
 
 struct Cupti {
   decltype(&cuptiSubscribe) subscribe = nullptr;
@@ -43,24 +83,17 @@ constinit CUpti_SubscriberHandle subscriber = nullptr;
 constinit std::atomic<int> watches = 0;
 
 constinit thread_local bool in_callback = false;
-constinit thread_local LaunchObserver* observer_of_this_thread = nullptr;
+constinit thread_local WorkObserver* observer_of_this_thread = nullptr;
 
-std::optional<cudaStream_t> LaunchStream(CUpti_CallbackId call,
-                                         const void* parameters) {
-  switch (call) {
-    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel:
-    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel_ptsz:
-      return static_cast<const cuLaunchKernel_params*>(parameters)->hStream;
-    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx:
-    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx_ptsz:
-      return static_cast<const cuLaunchKernelEx_params*>(parameters)
-          ->config->hStream;
-    case CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel:
-    case CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel_ptsz:
-      return static_cast<const cuLaunchCooperativeKernel_params*>(parameters)
-          ->hStream;
-    default:
-      return std::nullopt;
+void Tell(WorkObserver& observer, CUpti_CallbackId id,
+          const CUpti_CallbackData& data) {
+  const auto* const call = std::ranges::find(kWatchedWork, id, &WatchedCall::id);
+  if (call == std::end(kWatchedWork)) return;
+  cudaStream_t stream = call->stream_of(data.functionParams);
+  if (call->is_launch) {
+    observer.OnLaunch(stream, data.symbolName);
+  } else {
+    observer.OnTransfer(stream, data.functionName);
   }
 }
 
@@ -74,9 +107,8 @@ void CUPTIAPI OnCall(void* /*user*/, CUpti_CallbackDomain domain,
     BeforeStreamDestroy(
         static_cast<const cuStreamDestroy_v2_params*>(data.functionParams)
             ->hStream);
-  } else if (const auto stream = LaunchStream(call, data.functionParams);
-             stream.has_value() && observer_of_this_thread != nullptr) {
-    observer_of_this_thread->OnLaunch(*stream, data.symbolName);
+  } else if (observer_of_this_thread != nullptr) {
+    Tell(*observer_of_this_thread, call, data);
   }
   in_callback = was_in_callback;
 }
@@ -112,10 +144,13 @@ absl::Status Subscribe() {
   CUpti_SubscriberHandle handle = nullptr;
   CUptiResult result = cupti.subscribe(&handle, OnCall, nullptr);
   if (result == CUPTI_SUCCESS) {
-    for (const CUpti_CallbackId call : kWatchedCalls) {
-      if (result != CUPTI_SUCCESS) break;
-      result = cupti.enable(1, handle, CUPTI_CB_DOMAIN_DRIVER_API, call);
-    }
+    const auto enable = [&](CUpti_CallbackId call) {
+      if (result == CUPTI_SUCCESS)
+        result = cupti.enable(1, handle, CUPTI_CB_DOMAIN_DRIVER_API, call);
+    };
+    // At the call's entry the driver holds no lock, so we may drain and free.
+    enable(CUPTI_DRIVER_TRACE_CBID_cuStreamDestroy_v2);
+    for (const WatchedCall& call : kWatchedWork) enable(call.id);
     if (result != CUPTI_SUCCESS) cupti.unsubscribe(handle);
   }
   if (result != CUPTI_SUCCESS) {
@@ -169,7 +204,7 @@ Watch::~Watch() {
   }).IgnoreError();
 }
 
-LaunchObserver::LaunchObserver() { observer_of_this_thread = this; }
-LaunchObserver::~LaunchObserver() { observer_of_this_thread = nullptr; }
+WorkObserver::WorkObserver() { observer_of_this_thread = this; }
+WorkObserver::~WorkObserver() { observer_of_this_thread = nullptr; }
 
 }  // namespace graphlease::internal

@@ -27,18 +27,21 @@ class GRAPHLEASE_EXPORT Watch {
   Watch();
 };
 
-// While it lives, and a Watch does, it hears of this thread's kernel launches.
-class LaunchObserver {
+// While it lives, and a Watch does, it hears of the work that this thread
+// queues.
+class WorkObserver {
  public:
-  LaunchObserver();
-  LaunchObserver(const LaunchObserver&) = delete;
-  LaunchObserver& operator=(const LaunchObserver&) = delete;
+  WorkObserver();
+  WorkObserver(const WorkObserver&) = delete;
+  WorkObserver& operator=(const WorkObserver&) = delete;
 
   // `symbol` is mangled.
   virtual void OnLaunch(cudaStream_t stream, const char* symbol) = 0;
+  // A copy or a fill. `call` names the driver's function.
+  virtual void OnTransfer(cudaStream_t stream, const char* call) = 0;
 
  protected:
-  ~LaunchObserver();
+  ~WorkObserver();
 };
 
 }  // namespace graphlease::internal

@@ -14,7 +14,7 @@ absl::StatusOr<std::unique_ptr<Watch>> Watch::Start() {
       "again");
 }
 
-LaunchObserver::LaunchObserver() = default;
-LaunchObserver::~LaunchObserver() = default;
+WorkObserver::WorkObserver() = default;
+WorkObserver::~WorkObserver() = default;
 
 }  // namespace graphlease::internal

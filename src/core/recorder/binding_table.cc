@@ -98,7 +98,7 @@ absl::Status BindingTable::ChooseCopy(const Binding& binding) {
   cuda::Reach& reach = uses_[binding.slot].reach;
   GL_ASSIGN_OR_RETURN(reach, cuda::ReachOf(binding.address(), binding.bytes));
   if (reach != cuda::Reach::kNowhere) return absl::OkStatus();
-  if (writer_ != nullptr) return writer_->NoteBroken(WhyOutOfReach(binding));
+  if (IfRecording(writer_) != nullptr) return writer_->NoteBroken(WhyOutOfReach(binding));
   return is_guest_ ? CheckNotPageable(binding) : absl::OkStatus();
 }
 
@@ -110,7 +110,7 @@ absl::Status BindingTable::Fill(const Binding& binding, std::byte* staged,
   for (size_t offset = 0; offset < binding.bytes; offset += sizeof(uint32_t)) {
     const BoundWord word = {binding.slot, staged, offset};
     GL_RETURN_IF_ERROR(word.Enqueue(binding, stream));
-    if (writer_ != nullptr && binding.slot != Binding::kUnbound) {
+    if (IfRecording(writer_) != nullptr && binding.slot != Binding::kUnbound) {
       GL_RETURN_IF_ERROR(writer_->AddSite(stream, word));
     }
   }
@@ -136,10 +136,10 @@ absl::Status BindingTable::Copy(const Binding& buffer, std::byte* staged,
        {&buffer.bytes, sizeof(buffer.bytes)}}};
   const BoundParameter bound = {
       .index = inwards ? 1U : 0U, .slot = buffer.slot, .offset = 0};
-  GL_RETURN_IF_ERROR(launcher_.Launch(kernel,
+  GL_RETURN_IF_ERROR(launcher_.Launch({kernel},
                                       CopyShape(buffer.bytes, reach, device),
                                       arguments, {bound}, stream));
-  if (writer_ != nullptr) ++writer_->recording().copy_kernels;
+  if (IfRecording(writer_) != nullptr) ++writer_->recording().copy_kernels;
   return absl::OkStatus();
 }
 

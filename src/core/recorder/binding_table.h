@@ -11,7 +11,7 @@
 #include "graphlease/internal/binding.h"
 #include "src/core/graph/overlap_check.h"
 #include "src/core/graph/patch_site.h"
-#include "src/core/graph/recording.h"
+#include "src/core/graph/recording_writer.h"
 #include "src/core/recorder/kernel_launcher.h"
 #include "src/core/recorder/scratch_cursor.h"
 

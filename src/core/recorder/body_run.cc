@@ -29,7 +29,7 @@ absl::Status BodyRun::Invoke(const Call& call, BranchResources& resources,
       recording.bindings.assign(setting_.bindings.begin(),
                                 setting_.bindings.end());
       recording.binding_uses = bindings_.uses();
-      recording.scratch_bytes = scratch_.taken_bytes();
+      recording.scratch_bytes = scratch_.peak_bytes();
     }
     return absl::OkStatus();
   });

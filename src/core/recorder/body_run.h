@@ -6,7 +6,7 @@
 #include "absl/status/status.h"
 #include "graphlease/internal/call.h"
 #include "src/core/graph/patch_site.h"
-#include "src/core/graph/recording.h"
+#include "src/core/graph/recording_writer.h"
 #include "src/core/lease/stream_record.h"
 #include "src/core/memory/scratch_source.h"
 #include "src/core/recorder/binding_table.h"
@@ -55,7 +55,8 @@ class BodyRun {
   const absl::Status& failure() const { return failure_; }
   const StreamRecord& record() const { return setting_.record; }
   FaultTrail* fault_trail() const { return setting_.fault_trail; }
-  RecordingWriter* writer() const { return setting_.writer; }
+  // Null also once the body has gone on eagerly.
+  RecordingWriter* writer() const { return IfRecording(setting_.writer); }
   bool is_guest() const { return setting_.is_guest; }
   bool is_captured() const { return is_guest() || writer() != nullptr; }
   ScratchCursor& scratch() { return scratch_; }

@@ -6,10 +6,10 @@
 
 namespace graphlease::internal {
 
-absl::StatusOr<cudaStream_t> BranchResources::stream() {
+absl::StatusOr<cudaStream_t> BranchResources::stream(unsigned flags) {
   cuda::Stream& stream = streams_.is_green() ? green_stream_ : stream_;
   if (stream.get() == nullptr) {
-    GL_ASSIGN_OR_RETURN(stream, streams_.Create());
+    GL_ASSIGN_OR_RETURN(stream, streams_.Create(flags));
   }
   return stream.get();
 }

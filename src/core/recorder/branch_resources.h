@@ -21,8 +21,8 @@ class BranchResources {
  public:
   explicit BranchResources(cuda::StreamFactory& streams) : streams_(streams) {}
 
-  // A stream that only this branch uses.
-  absl::StatusOr<cudaStream_t> stream();
+  // A stream that only this branch uses. The first call's flags count.
+  absl::StatusOr<cudaStream_t> stream(unsigned flags = cudaStreamNonBlocking);
   // For forking and joining this branch.
   absl::StatusOr<cudaEvent_t> event();
   absl::StatusOr<void*> LibraryHandle(const LibraryHandleKind& kind);

@@ -52,7 +52,7 @@ absl::Status SetCondition(RecorderState& state,
   GL_ASSIGN_OR_RETURN(cudaKernel_t kernel, ConditionKernel());
   const std::array<KernelArgument, 2> arguments = {
       {{&parameters, sizeof(parameters)}, {nullptr, sizeof(void*), &flag}}};
-  return state.Launch(kConditionKernelName, kernel, {}, arguments);
+  return state.Launch(kConditionKernelName, {kernel}, {}, arguments);
 }
 
 struct ConditionalNode {

@@ -8,6 +8,7 @@
 #include "src/base/status_macros.h"
 #include "src/core/cuda/driver.h"
 #include "src/core/cuda/errors.h"
+#include "src/core/cuda/capture.h"
 
 namespace graphlease::internal {
 namespace {
@@ -21,6 +22,25 @@ absl::StatusOr<size_t> SharedMemoryLimitOf(CUfunction function) {
                                CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                                function));
   return bytes;
+}
+
+// CUDA would read as many bytes as the kernel has, wherever they lie.
+absl::Status CheckArguments(CUfunction function,
+                            std::span<const KernelArgument> arguments) {
+  GL_ASSIGN_OR_RETURN(const std::vector<size_t> sizes,
+                      cuda::ParameterSizesOf(function));
+  if (sizes.size() != arguments.size()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("it has ", sizes.size(), " parameters, and was given ",
+                     arguments.size(), " arguments"));
+  }
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    if (sizes[i] == arguments[i].size) continue;
+    return absl::InvalidArgumentError(
+        absl::StrCat("parameter ", i, " has ", sizes[i],
+                     " bytes, and its argument has ", arguments[i].size));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -37,33 +57,45 @@ absl::Status KernelLauncher::AllowSharedMemory(Loaded& loaded,
   GL_ASSIGN_OR_RETURN(loaded.shared_bytes,
                       SharedMemoryLimitOf(loaded.function));
   if (bytes <= loaded.shared_bytes) return absl::OkStatus();
-  return GL_CUDA(cudaFuncSetAttribute, loaded.kernel,
+  if (loaded.handle.kernel == nullptr) {
+    return GL_DRIVER(cuFuncSetAttribute, loaded.function,
+                     CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                     static_cast<int>(bytes));
+  }
+  return GL_CUDA(cudaFuncSetAttribute, loaded.handle.kernel,
                  cudaFuncAttributeMaxDynamicSharedMemorySize,
                  static_cast<int>(bytes));
 }
 
-absl::Status KernelLauncher::Launch(cudaKernel_t kernel,
+absl::Status KernelLauncher::Launch(const KernelHandle& kernel,
                                     const LaunchShape& shape,
                                     std::span<const KernelArgument> arguments,
                                     const BoundParameters& bound,
                                     cudaStream_t stream) {
   constexpr uint64_t kOddMultiplier = 0x9e3779b97f4a7c15;
-  Loaded& loaded =
-      loaded_[reinterpret_cast<uintptr_t>(kernel) * kOddMultiplier >>
-              (64 - kPlaceBits)];
-  if (loaded.kernel != kernel) {
-    CUfunction function = nullptr;
-    GL_RETURN_IF_ERROR(GL_DRIVER(cuKernelGetFunction, &function, kernel));
+  const uintptr_t key = reinterpret_cast<uintptr_t>(kernel.kernel) |
+                        reinterpret_cast<uintptr_t>(kernel.function);
+  if (key == 0) return absl::InvalidArgumentError("its handle is null");
+  Loaded& loaded = loaded_[key * kOddMultiplier >> (64 - kPlaceBits)];
+  if (loaded.handle.kernel != kernel.kernel ||
+      loaded.handle.function != kernel.function) {
+    CUfunction function = kernel.function;
+    if (function == nullptr) {
+      GL_RETURN_IF_ERROR(
+          GL_DRIVER(cuKernelGetFunction, &function, kernel.kernel));
+    }
     loaded = {kernel, function};
   }
+  if (!kernel.is_typed)
+    GL_RETURN_IF_ERROR(CheckArguments(loaded.function, arguments));
   if (shape.shared_bytes > loaded.shared_bytes) {
     GL_RETURN_IF_ERROR(AllowSharedMemory(loaded, shape.shared_bytes));
   }
   GL_RETURN_IF_ERROR(Enqueue(loaded.function, shape, arguments, stream));
-  if (writer_ == nullptr) return absl::OkStatus();
+  if (IfRecording(writer_) == nullptr) return absl::OkStatus();
 
   writer_->segment().launches.push_back(
-      {kernel, {shape.cluster.x, shape.cluster.y, shape.cluster.z}});
+      {loaded.function, arguments.size(), {shape.cluster.x, shape.cluster.y, shape.cluster.z}});
   if (bound.empty()) return absl::OkStatus();
   return writer_->AddSite(
       stream,
@@ -78,7 +110,7 @@ absl::Status KernelLauncher::Enqueue(CUfunction function,
   for (const KernelArgument& argument : arguments) {
     parameters.push_back(const_cast<void*>(argument.data));
   }
-  std::array<CUlaunchAttribute, 2> attributes = {};
+  std::array<CUlaunchAttribute, 3> attributes = {};
   CUlaunchConfig config = {shape.grid.x,
                            shape.grid.y,
                            shape.grid.z,
@@ -99,6 +131,11 @@ absl::Status KernelLauncher::Enqueue(CUfunction function,
     CUlaunchAttribute& attribute = attributes[config.numAttrs++];
     attribute.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
     attribute.value.clusterDim = {cluster.x, cluster.y, cluster.z};
+  }
+  if (shape.cooperative) {
+    CUlaunchAttribute& attribute = attributes[config.numAttrs++];
+    attribute.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE;
+    attribute.value.cooperative = 1;
   }
   return GL_DRIVER(cuLaunchKernelEx, &config, function, parameters.data(),
                    nullptr);

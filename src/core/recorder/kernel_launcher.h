@@ -12,7 +12,7 @@
 #include "graphlease/recorder.h"
 #include "src/core/cuda/device_traits.h"
 #include "src/core/graph/patch_site.h"
-#include "src/core/graph/recording.h"
+#include "src/core/graph/recording_writer.h"
 
 namespace graphlease::internal {
 
@@ -30,7 +30,7 @@ class KernelLauncher {
       : device_(device), writer_(writer) {}
 
   // Every argument has its data. Those named in `bound` follow their binding.
-  absl::Status Launch(cudaKernel_t kernel, const LaunchShape& shape,
+  absl::Status Launch(const KernelHandle& kernel, const LaunchShape& shape,
                       std::span<const KernelArgument> arguments,
                       const BoundParameters& bound, cudaStream_t stream);
 
@@ -39,7 +39,7 @@ class KernelLauncher {
  private:
   // A kernel as the current context has it.
   struct Loaded {
-    cudaKernel_t kernel = nullptr;
+    KernelHandle handle = {};
     CUfunction function = nullptr;
     // Dynamic shared memory that it is known to be allowed.
     size_t shared_bytes = 0;

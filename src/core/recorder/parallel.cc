@@ -29,8 +29,15 @@ absl::Status RunBranch(RecorderState& state, const Branch& branch,
   Fork fork = {};
   GL_ASSIGN_OR_RETURN(fork.stream, resources.stream());
   GL_ASSIGN_OR_RETURN(fork.done, resources.event());
+  if (RecordingWriter* writer = state.run().writer()) {
+    writer->branches().NoteRecord(start, state.stream());
+    writer->branches().NoteFork(fork.stream);
+  }
   GL_RETURN_IF_ERROR(GL_CUDA(cudaStreamWaitEvent, fork.stream, start, 0));
+  ScratchCursor& scratch = state.run().scratch();
+  const size_t outer_peak = scratch.BeginBranch();
   absl::Status status = state.InvokeBranch(branch, resources, fork.stream);
+  scratch.EndBranch(outer_peak);
   // The next branch starts from `start`, so it does not wait for this join.
   status.Update(Join(fork, state.stream()));
   return status;

@@ -28,6 +28,20 @@ absl::Status Checked(internal::RecorderState& state, const Queue& queue) {
 
 cudaStream_t Recorder::stream() const { return state_->stream(); }
 
+bool Recorder::is_recording() const { return state_->run().is_captured(); }
+
+absl::Status Recorder::RecordEvent(cudaEvent_t event) {
+  return Checked(*state_, [&] { return state_->RecordEvent(event); });
+}
+
+absl::Status Recorder::WaitEvent(cudaEvent_t event) {
+  return Checked(*state_, [&] { return state_->WaitEvent(event); });
+}
+
+absl::Status Recorder::RunInScope(const internal::Branch& part) {
+  return Checked(*state_, [&] { return state_->InvokeInScope(part); });
+}
+
 absl::StatusOr<void*> Recorder::ScratchBytes(size_t count,
                                              size_t element_bytes) {
   return NoThrow([&]() -> absl::StatusOr<void*> {
@@ -48,7 +62,7 @@ bool Recorder::BindingIsAligned(const internal::Binding& binding,
 }
 
 absl::Status Recorder::LaunchKernel(
-    std::string_view name, cudaError_t lookup, cudaKernel_t kernel,
+    std::string_view name, cudaError_t lookup, const internal::KernelHandle& kernel,
     const LaunchShape& shape,
     std::span<const internal::KernelArgument> arguments) {
   return Checked(*state_, [&] {
@@ -85,9 +99,9 @@ absl::Status Recorder::RunWhile(const internal::DeviceFlag& flag,
 
 absl::Status Recorder::RunStep(
     internal::StepFunction step, const internal::LastError& last_error,
-    std::span<const internal::Binding* const> bindings) {
+    std::span<const internal::KernelArgument> arguments) {
   return Checked(*state_, [&] {
-    return state_->Eager(std::move(step), last_error, bindings);
+    return state_->Eager(std::move(step), last_error, arguments);
   });
 }
 

@@ -34,12 +34,15 @@ class RecorderState {
   absl::Status InvokeBranch(const Branch& branch, BranchResources& resources,
                             cudaStream_t stream);
 
-  absl::Status Launch(std::string_view name, cudaKernel_t kernel,
+  absl::Status Launch(std::string_view name, const KernelHandle& kernel,
                       const LaunchShape& shape,
                       std::span<const KernelArgument> arguments);
+  absl::Status InvokeInScope(const Branch& part);
+  absl::Status RecordEvent(cudaEvent_t event);
+  absl::Status WaitEvent(cudaEvent_t event);
   absl::StatusOr<void*> Stage(const Binding& handle);
   absl::Status Eager(StepFunction function, const LastError& last_error,
-                     std::span<const Binding* const> arguments);
+                     std::span<const KernelArgument> arguments);
 
   BodyRun& run() const { return run_; }
   BranchResources& resources() const { return resources_; }
@@ -47,14 +50,17 @@ class RecorderState {
 
  private:
   // Puts each binding's address or value in its place, and launches.
-  absl::Status LaunchBound(cudaKernel_t kernel, const LaunchShape& shape,
+  absl::Status LaunchBound(const KernelHandle& kernel, const LaunchShape& shape,
                            std::span<const KernelArgument> arguments);
+
+  void NoteNodeOf(cudaEvent_t event);
 
   BodyRun& run_;
   BranchResources& resources_;
   cudaStream_t stream_;
   Recorder* recorder_ = nullptr;
   bool is_branch_ = false;
+  int scopes_ = 0;
 };
 
 }  // namespace graphlease::internal

@@ -33,4 +33,14 @@ absl::StatusOr<std::byte*> ScratchCursor::Workspace(const void* branch,
   return memory;
 }
 
+void ScratchCursor::Rewind(ScratchCursor earlier) {
+  earlier.peak_bytes_ = peak_bytes();
+  *this = std::move(earlier);
+}
+
+void ScratchCursor::EndBranch(size_t outer_peak) {
+  taken_bytes_ = peak_bytes();
+  peak_bytes_ = outer_peak;
+}
+
 }  // namespace graphlease::internal

@@ -5,6 +5,7 @@
 #include <span>
 #include <utility>
 #include <vector>
+#include <algorithm>
 
 #include "absl/status/statusor.h"
 #include "src/core/memory/scratch_source.h"
@@ -25,11 +26,20 @@ class ScratchCursor {
   // enough.
   absl::StatusOr<std::byte*> Workspace(const void* branch, size_t bytes);
 
-  size_t taken_bytes() const { return taken_bytes_; }
+  // Goes back to an earlier copy, and keeps the peak.
+  void Rewind(ScratchCursor earlier);
+  // These go around work that may overlap later work, which must not get the
+  // memory that a scope in it gave back. Pass the first's result to the second.
+  size_t BeginBranch() { return std::exchange(peak_bytes_, 0); }
+  void EndBranch(size_t outer_peak);
+
+  size_t peak_bytes() const { return std::max(peak_bytes_, taken_bytes_); }
 
  private:
   ScratchSource* source_;
   size_t taken_bytes_ = 0;
+  // Before the latest Rewind().
+  size_t peak_bytes_ = 0;
   std::vector<std::pair<const void*, std::span<std::byte>>> workspaces_;
 };
 

@@ -91,7 +91,7 @@ CallPass::~CallPass() {
 bool CallPass::IsHeld(std::chrono::nanoseconds patience) const {
   for (const RecordingPass* r = recordings; r != nullptr; r = r->next_) {
     if ((r->admitted_ || r->ticket_ < ticket_) && r->outwaited_ < patience &&
-        r->Covers(target_)) {
+        r->Holds(target_)) {
       return true;
     }
   }
@@ -100,7 +100,7 @@ bool CallPass::IsHeld(std::chrono::nanoseconds patience) const {
 
 void CallPass::NoteTimeout(std::chrono::nanoseconds patience) {
   for (RecordingPass* r = recordings; r != nullptr; r = r->next_) {
-    if (!r->admitted_ || !r->Covers(target_)) continue;
+    if (!r->admitted_ || !r->Holds(target_)) continue;
     r->outwaited_ = std::max(r->outwaited_, patience);
     timed_out_ = true;
   }

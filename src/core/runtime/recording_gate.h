@@ -11,6 +11,7 @@
 #include <chrono>
 #include <cstdint>
 #include <vector>
+#include <thread>
 
 #include "absl/status/status.h"
 #include "graphlease/internal/export.h"
@@ -31,7 +32,7 @@ constexpr Target WholeDevice(int ordinal) {
 // For a thread that has no device yet.
 inline constexpr Target kAnyDevice = WholeDevice(-1);
 
-// Lives around a call of a thread that is not recording.
+// Lives around a call. A thread's own recording never holds it.
 class CallPass {
  public:
   // Waits, for at most `patience`, until no recording covers `target`.
@@ -80,8 +81,12 @@ class RecordingPass {
 
   // These need the gate's mutex.
   bool Covers(Target target) const;
+  bool Holds(Target target) const {
+    return thread_ != std::this_thread::get_id() && Covers(target);
+  }
   Target EarlierCall() const;
 
+  const std::thread::id thread_ = std::this_thread::get_id();
   std::vector<Target> targets_;
   RecordingPass* next_ = nullptr;
   uint64_t ticket_ = 0;

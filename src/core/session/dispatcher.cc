@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <algorithm>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -13,7 +14,6 @@
 #include "src/core/cuda/driver.h"
 #include "src/core/cuda/nvtx_range.h"
 #include "src/core/graph/binding_checks.h"
-#include "src/core/runtime/process.h"
 #include "src/core/session/validation.h"
 
 namespace graphlease::internal {
@@ -28,7 +28,7 @@ std::string NameOf(const GraphKey& key) {
 absl::Status Outdated(const GraphKey& key) {
   return absl::FailedPreconditionError(absl::StrCat(
       "the graph of ", NameOf(key),
-      " copies from or to memory that has been freed since it was recorded. "
+      " uses memory, a stream or an event that has been freed since it was recorded. "
       "Run() or Capture() it again"));
 }
 
@@ -38,15 +38,21 @@ absl::Status StreamWasDestroyed() {
       "the stream was destroyed during the call");
 }
 
-absl::Status CouldNotRecord(const absl::Status& cause) {
-  if (absl::IsAborted(cause) || absl::IsResourceExhausted(cause)) return cause;
-  return absl::FailedPreconditionError(absl::StrCat(
-      "the body could not be recorded: ", cause.message(),
-      ". A recorded body must not allocate or synchronize, and no thread may "
-      "synchronize the device meanwhile"));
+bool IsOutdated(GraphCache::Variant& variant) {
+  Footprint* const footprint = variant.evidence.footprint();
+  variant.is_outdated = variant.is_outdated ||
+                        variant.executable->is_outdated() ||
+                        (footprint != nullptr && footprint->HasMovedOn());
+  return variant.is_outdated;
 }
 
 }  // namespace
+
+absl::Status Dispatcher::CouldNotRecord(const absl::Status& cause) {
+  if (absl::IsAborted(cause) || absl::IsResourceExhausted(cause)) return cause;
+  return absl::FailedPreconditionError(
+      absl::StrCat("the body could not be recorded: ", cause.message()));
+}
 
 Dispatcher::Dispatcher(const StreamRecord& record,
                        const SessionOptions& options, ScratchArena& arena,
@@ -66,28 +72,25 @@ absl::Status Dispatcher::Run(const GraphKey& key, const Call& call) {
   if (is_guest) return InvokeAsGuest(call);
 
   Entry& entry = cache_.FindOrAdd(key);
-  Variant* const variant = GraphCache::Match(entry, call, bindings_);
-  if (variant == nullptr) return RunUncached(entry, call);
+  Match match = GraphCache::Select(entry, call, bindings_);
+  if (match.variant == nullptr) return CallBody(entry, call, match);
+  match.is_exact |= invoker_.trusts();
 
-  Executable& executable = *variant->executable;
-  const bool rebinds = !executable.Holds(bindings_);
+  Variant& variant = *match.variant;
+  const bool rebinds = !variant.executable->Holds(bindings_);
   if (rebinds) {
     GL_RETURN_IF_ERROR(
-        executable.CheckBindings(bindings_, record_.device.ordinal));
+        variant.executable->CheckBindings(bindings_, record_.device.ordinal));
   }
-  if (invoker_.validates()) GL_RETURN_IF_ERROR(Validate(*variant, &call));
-  if (executable.is_outdated())
-    return RunUncached(entry, call, variant->pinned);
-  if (!rebinds) return ReplayVariant(*variant);
-  const absl::StatusOr<int64_t> patches = executable.Rebind(bindings_);
-  if (!patches.ok()) {
-    // Some nodes may be patched and others not.
-    const bool pinned = variant->pinned;
-    Discard(*variant);
-    return RunUncached(entry, call, pinned);
+  const bool is_outdated = IsOutdated(variant);
+  if (invoker_.validates() && match.is_exact && !is_outdated)
+    GL_RETURN_IF_ERROR(Validate(variant, &call));
+  if (is_outdated || !match.is_exact ||
+      !(invoker_.trusts() || variant.evidence.AllowsReplay())) {
+    return CallBody(entry, call, match);
   }
-  counters_.patches.Add(*patches);
-  return ReplayVariant(*variant);
+  if (rebinds && !Rebind(variant)) return CallBody(entry, call, match);
+  return ReplayVariant(variant, &call);
 }
 
 absl::Status Dispatcher::RunEagerly(const Call& call) {
@@ -95,26 +98,48 @@ absl::Status Dispatcher::RunEagerly(const Call& call) {
   GL_ASSIGN_OR_RETURN(const bool is_guest, CallerIsCapturing());
   if (is_guest) return InvokeAsGuest(call);
   GL_RETURN_IF_ERROR(CheckBindingDevices());
-  return InvokeEagerly(call, EagerReason::kRequested);
+  return InvokeEagerly(nullptr, call, EagerReason::kRequested);
 }
 
 absl::Status Dispatcher::Capture(const GraphKey& key, const Call& call) {
   GL_RETURN_IF_ERROR(CollectBindings(call));
   GL_RETURN_IF_ERROR(CheckBindingDevices());
   GL_RETURN_IF_ERROR(RefuseInCallersCapture("Capture()"));
-  const Attempt attempt = RecordAndCache(cache_.FindOrAdd(key), call, true);
-  if (attempt.broken) return CouldNotRecord(attempt.status);
-  GL_RETURN_IF_ERROR(attempt.status);
+  invoker_.hooks().ReportEndedGraphs();
+  Entry& entry = cache_.FindOrAdd(key);
+  RecordResult result = invoker_.Record(call, bindings_, /*may_run=*/false);
+  switch (result.outcome) {
+    case RecordResult::Outcome::kRecorded:
+      break;
+    case RecordResult::Outcome::kEmpty:
+      return absl::InvalidArgumentError(
+          "the body recorded nothing, so a replay would do nothing. Put its "
+          "work on recorder.stream()");
+    case RecordResult::Outcome::kOnlyOnce:
+      return CouldNotRecord(absl::FailedPreconditionError(result.reason));
+    case RecordResult::Outcome::kBroken:
+      return CouldNotRecord(result.status);
+    default:
+      return result.status;
+  }
+  const auto same = std::ranges::find_if(entry.variants, [&](const Variant& v) {
+    return v.signature.Matches(call);
+  });
+  const absl::StatusOr<Variant*> variant =
+      Cache(entry, call, result.recording,
+            same == entry.variants.end() ? nullptr : &*same, /*pin=*/true);
+  if (!variant.ok()) return CouldNotRecord(variant.status());
+  if (record_.destroyed) return StreamWasDestroyed();
   const cuda::CaptureModeScope relaxed;
-  return Covered(attempt.variant->executable->Upload(record_.stream));
+  return Covered((*variant)->executable->Upload(record_.stream));
 }
 
 absl::Status Dispatcher::Replay(const GraphKey& key) {
   GL_RETURN_IF_ERROR(RefuseInCallersCapture("Replay()"));
   GL_ASSIGN_OR_RETURN(Variant* const variant, LatestVariant(key));
   if (invoker_.validates()) GL_RETURN_IF_ERROR(Validate(*variant, nullptr));
-  if (variant->executable->is_outdated()) return Outdated(key);
-  return ReplayVariant(*variant);
+  if (IsOutdated(*variant)) return Outdated(key);
+  return ReplayVariant(*variant, nullptr);
 }
 
 absl::Status Dispatcher::Evict(const GraphKey& key) {
@@ -129,8 +154,8 @@ absl::Status Dispatcher::Evict(const GraphKey& key) {
 }
 
 absl::StatusOr<const Executable*> Dispatcher::Latest(const GraphKey& key) {
-  GL_ASSIGN_OR_RETURN(const Variant* const variant, LatestVariant(key));
-  if (variant->executable->is_outdated()) return Outdated(key);
+  GL_ASSIGN_OR_RETURN(Variant* const variant, LatestVariant(key));
+  if (IsOutdated(*variant)) return Outdated(key);
   return variant->executable.get();
 }
 
@@ -173,31 +198,19 @@ absl::Status Dispatcher::RefuseInCallersCapture(const char* call) const {
       " cannot be called while the caller captures the stream. Use Run()"));
 }
 
-absl::Status Dispatcher::RunUncached(Entry& entry, const Call& call, bool pin) {
-  GL_RETURN_IF_ERROR(CheckBindingDevices());
-  Retiree::CloseAll();
-  const std::optional<EagerReason> unrecorded =
-      pin ? std::nullopt : cache_.WhyNotRecord(entry, call.body());
-  if (!unrecorded.has_value()) {
-    const Attempt attempt = RecordAndCache(entry, call, pin);
-    if (attempt.status.ok()) return Launch(*attempt.variant);
-    if (!attempt.broken) return attempt.status;
-    if (require_capture_ || absl::IsAborted(attempt.status)) {
-      return CouldNotRecord(attempt.status);
-    }
-    cache_.NoteSetback(entry, call.body());
-    counters_.NoteFallback(std::string(attempt.status.message()));
-  }
-  GL_RETURN_IF_ERROR(
-      InvokeEagerly(call, unrecorded.value_or(EagerReason::kFallback)));
-  cache_.NoteEagerCall(entry, call.body());
-  return absl::OkStatus();
-}
-
-absl::Status Dispatcher::InvokeEagerly(const Call& call, EagerReason reason) {
+absl::Status Dispatcher::InvokeEagerly(Entry* entry, const Call& call,
+                                       EagerReason reason) {
   if (record_.destroyed) return StreamWasDestroyed();
+  GraphCache::History* const history =
+      entry == nullptr ? nullptr : &cache_.HistoryOf(*entry, call.body());
   counters_.NoteEagerRun(reason);
-  return Covered(invoker_.InvokeEagerly(call, bindings_));
+  BodyInvoker::EagerResult result = invoker_.InvokeEagerly(call, bindings_);
+  GL_RETURN_IF_ERROR(Covered(std::move(result.status)));
+  if (history != nullptr) {
+    ++history->eager_calls;
+    history->leaves_an_event = result.leaves_an_event;
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Dispatcher::InvokeAsGuest(const Call& call) {
@@ -207,89 +220,69 @@ absl::Status Dispatcher::InvokeAsGuest(const Call& call) {
 }
 
 absl::Status Dispatcher::Validate(Variant& variant, const Call* call) {
-  bool broken = false;
-  const auto record = [&](unsigned char filler) -> absl::StatusOr<Recording> {
-    RecordResult result = invoker_.Record(*call, bindings_, filler);
-    broken = result.broken;
+  const auto record =
+      [&](unsigned char filler) -> absl::StatusOr<std::optional<Recording>> {
+    RecordResult result =
+        invoker_.Record(*call, bindings_, /*may_run=*/false, filler);
+    if (result.outcome == RecordResult::Outcome::kBroken && result.reason.empty())
+      return std::nullopt;
+    if (!result.reason.empty()) {
+      return absl::FailedPreconditionError(absl::StrCat(
+          "validation: a replay would be stale, because now ", result.reason));
+    }
     GL_RETURN_IF_ERROR(result.status);
     return std::move(result.recording);
   };
-  absl::Status status = variant.baseline->CheckBuffers();
-  if (status.ok() && call != nullptr)
-    status = variant.baseline->CheckBody(record);
-  // A recording broken from outside says nothing about the cached graph.
-  if (status.ok() || broken) return absl::OkStatus();
-  Discard(variant);
+  const Footprint& footprint = *variant.evidence.footprint();
+  absl::Status status = footprint.CheckBuffers(call != nullptr);
+  // A graph that is not trusted is about to be compared anyway.
+  if (status.ok() && call != nullptr &&
+      (invoker_.trusts() || variant.evidence.AllowsReplay())) {
+    status = CheckReplay(variant.executable->recording(), footprint,
+                         record_.stream, record);
+  }
+  if (!status.ok()) Discard(variant);
   return status;
 }
 
-absl::Status Dispatcher::ReplayVariant(Variant& variant) {
-  const cuda::NvtxRange range("replay");
-  cache_.Touch(variant);
-  GL_RETURN_IF_ERROR(Launch(variant));
-  ++variant.replays;
-  counters_.replays.Add();
-  return absl::OkStatus();
+bool Dispatcher::Rebind(Variant& variant) {
+  const absl::StatusOr<int64_t> patches = variant.executable->Rebind(bindings_);
+  if (patches.ok()) counters_.patches.Add(*patches);
+  // Some nodes may be patched and others not. An update sets them all.
+  variant.is_outdated = !patches.ok();
+  return patches.ok();
 }
 
-absl::Status Dispatcher::Launch(Variant& variant) {
+absl::Status Dispatcher::ReplayVariant(Variant& variant, const Call* call) {
+  const cuda::NvtxRange range("replay");
+  cache_.Touch(variant);
+  return Launch(variant, call, /*is_replay=*/true);
+}
+
+absl::Status Dispatcher::Launch(Variant& variant, const Call* call,
+                                bool is_replay) {
   if (record_.destroyed) return StreamWasDestroyed();
-  return Covered(variant.executable->Launch(record_.stream));
+  LaunchResult launch = variant.executable->Launch(record_.stream);
+  launch.status = Covered(std::move(launch.status));
+  if (launch.status.ok() && is_replay) {
+    ++variant.replays;
+    variant.was_replayed = true;
+    counters_.replays.Add();
+  }
+  if (launch.refusal == LaunchResult::Refusal::kNone) return launch.status;
+  Entry& entry = *variant.entry;
+  Discard(variant);
+  if (call == nullptr || require_capture_ || absl::IsAborted(launch.status) ||
+      launch.refusal == LaunchResult::Refusal::kAfterSomeWork) {
+    return launch.status;
+  }
+  return FallBack(entry, *call, launch.status);
 }
 
 absl::Status Dispatcher::Covered(absl::Status queued) {
   if (record_.destroyed) return StreamWasDestroyed();
   queued.Update(marker_.Advance(record_.stream));
   return queued;
-}
-
-Dispatcher::Attempt Dispatcher::RecordAndCache(Entry& entry, const Call& call,
-                                               bool pin) {
-  RecordResult result = invoker_.Record(call, bindings_);
-  if (!result.status.ok())
-    return {.status = result.status, .broken = result.broken};
-  const cuda::NvtxRange range("instantiate or update");
-  const cuda::CaptureModeScope relaxed;
-  const absl::StatusOr<Variant*> variant =
-      NoThrow([&] { return Cache(entry, call, result.recording, pin); });
-  PublishCacheCounters();
-  if (!variant.ok()) return {.status = variant.status(), .broken = true};
-  return {.variant = *variant, .spent = std::move(result.recording)};
-}
-
-absl::StatusOr<Dispatcher::Variant*> Dispatcher::Cache(Entry& entry,
-                                                       const Call& call,
-                                                       Recording& recording,
-                                                       bool pin) {
-  GraphCache::Signature signature = {call.body(), call.Save()};
-  std::unique_ptr<Baseline> baseline;
-  if (invoker_.validates()) {
-    GL_ASSIGN_OR_RETURN(baseline, Baseline::Of(recording));
-  }
-  std::optional<GraphCache::Signature> lost;
-  if (Variant* const old = cache_.ChooseForUpdate(entry, call, pin)) {
-    const absl::StatusOr<bool> updated = old->executable->Update(recording);
-    if (updated.value_or(false)) {
-      old->baseline = std::move(baseline);
-      cache_.NoteUpdate(*old, std::move(signature), pin);
-      counters_.updates.Add();
-      return old;
-    }
-    if (!updated.ok() && !pin) lost = old->signature;
-    if (!updated.ok() || pin || old->executable->is_outdated()) {
-      cache_.Discard(*old);
-    }
-  }
-  GL_ASSIGN_OR_RETURN(std::unique_ptr<Executable> executable,
-                      Executable::Instantiate(std::move(recording), arena_));
-  Variant& variant =
-      cache_.Add(entry, std::move(signature), std::move(executable), pin);
-  variant.baseline = std::move(baseline);
-  counters_.captures.Add();
-  // Or two graphs that CUDA cannot update into each other would forever take
-  // each other's place.
-  if (lost.has_value()) cache_.NoteDisplaced(entry, *std::move(lost));
-  return &variant;
 }
 
 void Dispatcher::Discard(Variant& variant) {

@@ -4,6 +4,7 @@
 #include <cuda_runtime_api.h>
 
 #include <vector>
+#include <string>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -42,35 +43,50 @@ class Dispatcher {
   using Entry = GraphCache::Entry;
   using Variant = GraphCache::Variant;
 
-  // How an attempt to record and cache a graph ended.
-  struct Attempt {
-    Variant* variant = nullptr;
-    absl::Status status = {};
-    // The fault is not the body's, and none of its work has run.
-    bool broken = false;
-    // What an update replaced. Destroying it can wait until the GPU is busy.
-    Recording spent = {};
-  };
+  using Match = GraphCache::Match;
+  // Whether a new graph may take the place of one for other arguments.
+  enum class Placement : bool { kInPlace, kBeside };
+
+  static absl::Status CouldNotRecord(const absl::Status& cause);
 
   absl::Status CollectBindings(const Call& call);
   absl::Status CheckBindingDevices() const;
   absl::StatusOr<bool> CallerIsCapturing() const;
   absl::Status RefuseInCallersCapture(const char* call) const;
-
-  absl::Status RunUncached(Entry& entry, const Call& call, bool pin = false);
-  absl::Status InvokeEagerly(const Call& call, EagerReason reason);
+  // `entry` is null for RunEagerly().
+  absl::Status InvokeEagerly(Entry* entry, const Call& call,
+                             EagerReason reason);
   absl::Status InvokeAsGuest(const Call& call);
-  // `call` is null for Replay(). Discards a variant that fails.
+  // Leaves the variant outdated if it fails.
+  bool Rebind(Variant& variant);
+  // These discard a variant that fails. `call` is null for Replay().
   absl::Status Validate(Variant& variant, const Call* call);
-  absl::Status ReplayVariant(Variant& variant);
-  absl::Status Launch(Variant& variant);
+  absl::Status ReplayVariant(Variant& variant, const Call* call);
+  absl::Status Launch(Variant& variant, const Call* call, bool is_replay = false);
   // Puts the drain marker behind work that was just queued, in whole or part.
   absl::Status Covered(absl::Status queued);
 
-  Attempt RecordAndCache(Entry& entry, const Call& call, bool pin);
-
+  // In dispatcher_recording.cc. `held` is a graph that cannot be replayed as it
+  // is, and `old` is one to update.
+  absl::Status CallBody(Entry& entry, const Call& call, const Match& held);
+  absl::Status Confirm(const Call& call, const Match& held,
+                       RecordResult& result);
+  absl::Status FinishWithoutGraph(Entry& entry, const Call& call,
+                                  RecordResult& result);
+  absl::Status CacheAndLaunch(Entry& entry, const Call& call,
+                              RecordResult& result, Variant* old,
+                              Placement placement = Placement::kInPlace);
+  absl::Status LaunchOnce(Entry& entry, const Call& call, RecordResult& result);
+  absl::Status FallBack(Entry& entry, const Call& call,
+                        const absl::Status& cause);
   absl::StatusOr<Variant*> Cache(Entry& entry, const Call& call,
-                                 Recording& recording, bool pin);
+                                 Recording& recording, Variant* old, bool pin);
+  absl::StatusOr<Variant*> Store(Entry& entry, const Call& call,
+                                 Recording& recording, Variant* old, bool pin);
+  void NoteSetback(Entry& entry, const Call& call, std::string reason);
+  void NoteChangedArgument(const Variant& old, const Call& call);
+  void Distrust(Variant& variant);
+
   absl::StatusOr<Variant*> LatestVariant(const GraphKey& key);
   void Discard(Variant& variant);
   void PublishCacheCounters();

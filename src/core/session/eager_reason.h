@@ -13,6 +13,7 @@ enum class EagerReason : uint8_t {
   kCacheFull,
   kBackingOff,
   kCallerCapturing,
+  kNoWork,
   kFallback,
 };
 

@@ -68,15 +68,19 @@ GraphCache::Entry& GraphCache::FindOrAdd(const GraphKey& key) {
   return entry;
 }
 
-GraphCache::Variant* GraphCache::Match(Entry& entry, const Call& call,
-                                       Bindings bindings) {
+GraphCache::Match GraphCache::Select(Entry& entry, const Call& call,
+                                     Bindings bindings) {
+  Match match;
   for (Variant& variant : entry.variants) {
-    if (variant.signature.Matches(call) &&
-        variant.executable->Suits(bindings)) {
-      return &variant;
+    if (!variant.signature.HasArgumentsOf(call) ||
+        !variant.executable->Suits(bindings)) {
+      continue;
     }
+    if (call.HasSameCallable(variant.signature.arguments))
+      return {&variant, true};
+    if (match.variant == nullptr) match.variant = &variant;
   }
-  return nullptr;
+  return match;
 }
 
 void GraphCache::Touch(Variant& variant) {
@@ -117,8 +121,8 @@ std::optional<EagerReason> GraphCache::WhyNotRecord(Entry& entry,
                                             : EagerReason::kCacheFull;
 }
 
-void GraphCache::NoteEagerCall(Entry& entry, const BodyId& body) {
-  ++HistoryOf(entry, body).eager_calls;
+void GraphCache::GiveUp(Entry& entry, const BodyId& body) {
+  HistoryOf(entry, body).setbacks = kMaxSetbacks;
 }
 
 void GraphCache::NoteSetback(Entry& entry, const BodyId& body) {
@@ -127,20 +131,7 @@ void GraphCache::NoteSetback(Entry& entry, const BodyId& body) {
   history.pause = (int64_t{1} << history.setbacks) - 1;
 }
 
-GraphCache::Variant* GraphCache::ChooseForUpdate(Entry& entry, const Call& call,
-                                                 bool pin) const {
-  if (pin) {
-    const auto same = std::ranges::find_if(
-        entry.variants,
-        [&](const Variant& v) { return v.signature.Matches(call); });
-    return same == entry.variants.end() ? nullptr : &*same;
-  }
-  for (Variant& variant : entry.variants) {
-    if (!variant.pinned && variant.signature.Matches(call) &&
-        variant.executable->is_outdated()) {
-      return &variant;
-    }
-  }
+GraphCache::Variant* GraphCache::ChooseForUpdate(Entry& entry, const Call& call) const {
   const bool has_room =
       CountVariants(entry, false) < std::min(max_variants_, max_graphs_) &&
       (unpinned_.size() < max_graphs_ || admission_toll_ == 0);
@@ -156,6 +147,8 @@ GraphCache::Variant* GraphCache::ChooseForUpdate(Entry& entry, const Call& call,
 
 void GraphCache::NoteUpdate(Variant& variant, Signature signature, bool pin) {
   std::swap(variant.signature, signature);
+  variant.was_replayed = false;
+  variant.is_outdated = false;
   Touch(variant);
   if (!pin) {
     NoteDisplaced(*variant.entry, std::move(signature));

@@ -22,7 +22,7 @@
 #include "src/core/graph/executable.h"
 #include "src/core/graph/patch_site.h"
 #include "src/core/session/eager_reason.h"
-#include "src/core/session/validation.h"
+#include "src/core/session/evidence.h"
 
 namespace graphlease::internal {
 
@@ -33,7 +33,10 @@ class GraphCache {
   // A body with the arguments that it was recorded for.
   struct Signature {
     bool Matches(const Call& call) const {
-      return body == call.body() && call.Matches(arguments);
+      return HasArgumentsOf(call) && call.HasSameCallable(arguments);
+    }
+    bool HasArgumentsOf(const Call& call) const {
+      return body == call.body() && call.FirstChange(arguments) == Call::kNoChange;
     }
 
     BodyId body;
@@ -45,9 +48,12 @@ class GraphCache {
     Signature signature;
     std::unique_ptr<Executable> executable;
     Entry* entry = nullptr;
-    // Null unless the session validates.
-    std::unique_ptr<Baseline> baseline = nullptr;
+    Evidence evidence = {};
     int64_t replays = 0;
+    // Since its latest update.
+    bool was_replayed = false;
+    // It may then only be updated or destroyed.
+    bool is_outdated = false;
     bool pinned = false;
     std::list<Variant*>::iterator position = {};
   };
@@ -60,6 +66,12 @@ class GraphCache {
     int setbacks = 0;
     // Calls to run eagerly before the next attempt to record.
     int64_t pause = 0;
+    // Recordings that did not equal the graph that they were to confirm.
+    int mismatches = 0;
+    // In a row.
+    int unreplayed_updates = 0;
+    // As seen in its latest eager call.
+    bool leaves_an_event = false;
   };
 
   struct Entry {
@@ -76,22 +88,33 @@ class GraphCache {
     std::list<Entry*> parked_position;
   };
 
+  // The graph that a call's arguments select, if any.
+  struct Match {
+    Variant* exact() const { return is_exact ? variant : nullptr; }
+
+    Variant* variant = nullptr;
+    // If not, it was recorded from another callable of the same type.
+    bool is_exact = false;
+  };
+
   explicit GraphCache(const SessionOptions& options);
 
   Entry* Find(const GraphKey& key);
   Entry& FindOrAdd(const GraphKey& key);
-  static Variant* Match(Entry& entry, const Call& call, Bindings bindings);
+  static Match Select(Entry& entry, const Call& call, Bindings bindings);
   // Makes `variant` its key's latest graph and the last to be evicted.
   void Touch(Variant& variant);
 
   // For a call that matched no variant. Empty if it should be recorded.
   std::optional<EagerReason> WhyNotRecord(Entry& entry, const BodyId& body);
-  void NoteEagerCall(Entry& entry, const BodyId& body);
+  History& HistoryOf(Entry& entry, const BodyId& body) const;
   // Backs off after a recording that came to nothing.
   void NoteSetback(Entry& entry, const BodyId& body);
+  // Makes the next setback the longest.
+  void GiveUp(Entry& entry, const BodyId& body);
 
   // The variant whose executable a new recording should update, if any.
-  Variant* ChooseForUpdate(Entry& entry, const Call& call, bool pin) const;
+  Variant* ChooseForUpdate(Entry& entry, const Call& call) const;
   // Notes that `variant` now holds the recording with `signature`.
   void NoteUpdate(Variant& variant, Signature signature, bool pin);
   void NoteDisplaced(Entry& entry, Signature signature) const;
@@ -111,7 +134,6 @@ class GraphCache {
     size_t operator()(const GraphKey& key) const;
   };
 
-  History& HistoryOf(Entry& entry, const BodyId& body) const;
   void EvictForBudget();
   void EvictSurplusVariant(Entry& entry, bool pinned);
 

@@ -1,22 +1,23 @@
+// Reads a snapshot. graph_difference.cc compares two.
+
 #include "src/core/session/graph_snapshot.h"
 
 #include <cuda.h>
 #include <cxxabi.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <memory>
 #include <unordered_map>
-#include <variant>
+#include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
 #include "src/core/cuda/capture.h"
 #include "src/core/cuda/driver.h"
-#include "src/core/cuda/pointers.h"
+#include "src/core/cuda/errors.h"
 #include "src/core/recorder/condition_kernel.h"
 
 namespace graphlease::internal {
@@ -48,117 +49,178 @@ Bytes PackedParameters(void* const* extra) {
   return BytesAt(data, data == nullptr ? 0 : size);
 }
 
-absl::StatusOr<Node> ReadKernel(cudaGraphNode_t handle) {
-  CUDA_KERNEL_NODE_PARAMS kernel = {};
-  GL_RETURN_IF_ERROR(GL_DRIVER(cuGraphKernelNodeGetParams, handle, &kernel));
-  const char* symbol = nullptr;
-  GL_RETURN_IF_ERROR(GL_DRIVER(cuFuncGetName, &symbol, kernel.func));
+absl::StatusOr<Node> ReadCopy(cudaGraphNode_t handle) {
+  cudaMemcpy3DParms copy = {};
+  GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphMemcpyNodeGetParams, handle, &copy));
+  const auto [width, height, depth] = copy.extent;
+  const bool is_flat = height <= 1 && depth <= 1;
+  return Node{
+      .name = {"a copy"},
+      .parameters = BytesOf(copy.dstPtr.ptr, copy.srcPtr.ptr, copy.extent,
+                            copy.dstPos, copy.srcPos, copy.dstArray,
+                            copy.srcArray, is_flat ? 0 : copy.dstPtr.pitch,
+                            is_flat ? 0 : copy.srcPtr.pitch),
+      .source = reinterpret_cast<uint64_t>(copy.srcPtr.ptr),
+      .source_bytes = is_flat ? width : copy.srcPtr.pitch * height * depth};
+}
+
+class SnapshotReader {
+ public:
+  explicit SnapshotReader(const Recording& recording) : recording_(recording) {}
+
+  absl::StatusOr<GraphSnapshot> Read() &&;
+
+ private:
+  struct Kernel {
+    std::vector<size_t> parameter_sizes;
+    const char* symbol = nullptr;
+  };
+
+  absl::Status AddGraph(cudaGraph_t graph);
+  absl::StatusOr<Node> ReadNode(cudaGraphNode_t handle);
+  absl::StatusOr<Node> ReadKernel(cudaGraphNode_t handle,
+                                  const PatchSite* site);
+  absl::StatusOr<const Kernel*> Describe(CUfunction function,
+                                         size_t parameter_count = SIZE_MAX);
+  void RenumberGraphMemory();
+
+  const Recording& recording_;
+  std::unordered_map<cudaGraphNode_t, const PatchSite*> sites_;
+  std::unordered_map<CUfunction, Kernel> kernels_;
+  GraphSnapshot snapshot_;
+};
+
+absl::StatusOr<GraphSnapshot> SnapshotReader::Read() && {
+  for (const Segment& segment : recording_.segments) {
+    for (const PatchSite& site : segment.sites)
+      sites_[site.recorded_node] = &site;
+    for (const KnownLaunch& launch : segment.launches) {
+      GL_RETURN_IF_ERROR(
+          Describe(launch.function, launch.parameter_count).status());
+    }
+    for (cudaGraph_t graph : segment.graphs())
+      GL_RETURN_IF_ERROR(AddGraph(graph));
+    if (!segment.step.has_value()) continue;
+    Node& step = snapshot_.nodes.emplace_back(Node{{"an Eager() step"}});
+    for (const uint64_t& argument : segment.step->plain)
+      step.parameters.push_back(BytesAt(&argument, sizeof(argument)));
+  }
+  for (const void* handle : recording_.surroundings.handles()) {
+    snapshot_.nodes.push_back(
+        {{"the body's own streams and events"}, BytesOf(handle)});
+  }
+  if (recording_.survey.allocates()) RenumberGraphMemory();
+  return std::move(snapshot_);
+}
+
+absl::Status SnapshotReader::AddGraph(cudaGraph_t graph) {
+  GL_ASSIGN_OR_RETURN(const auto handles, cuda::NodesOf(graph));
+  for (cudaGraphNode_t handle : handles) {
+    GL_ASSIGN_OR_RETURN(Node node, ReadNode(handle));
+    snapshot_.nodes.push_back(std::move(node));
+  }
+  GL_ASSIGN_OR_RETURN(const auto edges, cuda::TopologyOf(graph, handles));
+  snapshot_.edges.insert(snapshot_.edges.end(), edges.begin(), edges.end());
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Node> SnapshotReader::ReadNode(cudaGraphNode_t handle) {
+  GL_ASSIGN_OR_RETURN(const cudaGraphNodeType type, cuda::TypeOf(handle));
+  const auto site = sites_.find(handle);
+  if (type == cudaGraphNodeTypeKernel)
+    return ReadKernel(handle, site == sites_.end() ? nullptr : site->second);
+  if (site != sites_.end()) return Node{{"the staging of a scalar"}};
+  if (type == cudaGraphNodeTypeMemcpy) return ReadCopy(handle);
+  if (type == cudaGraphNodeTypeMemset) {
+    cudaMemsetParams fill = {};
+    GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphMemsetNodeGetParams, handle, &fill));
+    return Node{{"a memset"},
+                BytesOf(fill.dst, fill.value, fill.width, fill.height)};
+  }
+  if (type == cudaGraphNodeTypeEventRecord ||
+      type == cudaGraphNodeTypeWaitEvent) {
+    cudaEvent_t event = nullptr;
+    GL_RETURN_IF_ERROR(
+        type == cudaGraphNodeTypeWaitEvent
+            ? GL_CUDA(cudaGraphEventWaitNodeGetEvent, handle, &event)
+            : GL_CUDA(cudaGraphEventRecordNodeGetEvent, handle, &event));
+    return Node{{"an event"}, BytesOf(event, type)};
+  }
+  if (type == cudaGraphNodeTypeGraph) {
+    cudaGraph_t child = nullptr;
+    GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphChildGraphNodeGetGraph, handle, &child));
+    GL_RETURN_IF_ERROR(AddGraph(child));
+  }
+  return Node{{"another node"}, BytesOf(type)};
+}
+
+absl::StatusOr<const SnapshotReader::Kernel*> SnapshotReader::Describe(
+    CUfunction function, size_t parameter_count) {
+  Kernel& kernel = kernels_[function];
+  if (kernel.symbol == nullptr) {
+    GL_RETURN_IF_ERROR(GL_DRIVER(cuFuncGetName, &kernel.symbol, function));
+    GL_ASSIGN_OR_RETURN(kernel.parameter_sizes,
+                        cuda::ParameterSizesOf(function, parameter_count));
+  }
+  return &kernel;
+}
+
+absl::StatusOr<Node> SnapshotReader::ReadKernel(cudaGraphNode_t handle,
+                                                const PatchSite* site) {
+  CUDA_KERNEL_NODE_PARAMS launch = {};
+  GL_RETURN_IF_ERROR(GL_DRIVER(cuGraphKernelNodeGetParams, handle, &launch));
+  GL_ASSIGN_OR_RETURN(const Kernel* const kernel, Describe(launch.func));
   Node node = {
-      KernelName(symbol),
-      {kernel.gridDimX, kernel.gridDimY, kernel.gridDimZ, kernel.blockDimX,
-       kernel.blockDimY, kernel.blockDimZ, kernel.sharedMemBytes}};
-  if (kernel.kernelParams == nullptr) {
-    node.parameters.push_back(PackedParameters(kernel.extra));
+      .name = {.kernel = launch.func},
+      .launch_shape = {launch.gridDimX, launch.gridDimY, launch.gridDimZ,
+                       launch.blockDimX, launch.blockDimY, launch.blockDimZ,
+                       launch.sharedMemBytes},
+      .is_opaque = absl::StrContains(kernel->symbol, "ncclDevKernel")};
+  if (launch.kernelParams == nullptr) {
+    node.parameters.push_back(PackedParameters(launch.extra));
     return node;
   }
-  // The driver tells the number of parameters only by failing past the last.
-  for (size_t index = 0;; ++index) {
-    size_t offset = 0;
-    size_t size = 0;
-    const CUresult result = cuda::driver().cuFuncGetParamInfo_fn(
-        kernel.func, index, &offset, &size);
-    if (result == CUDA_ERROR_INVALID_VALUE) break;
-    GL_RETURN_IF_ERROR(cuda::Check(result, "cuFuncGetParamInfo"));
-    node.parameters.push_back(BytesAt(kernel.kernelParams[index], size));
+  for (const size_t size : kernel->parameter_sizes) {
+    node.parameters.push_back(
+        BytesAt(launch.kernelParams[node.parameters.size()], size));
   }
   // Each recording has condition handles of its own.
-  if (std::strcmp(symbol, kConditionKernelName) == 0) {
+  if (std::strcmp(kernel->symbol, kConditionKernelName) == 0) {
     std::fill_n(node.parameters[0].begin(), sizeof(cudaGraphConditionalHandle),
                 std::byte{});
+  }
+  if (site == nullptr) return node;
+  for (const BoundParameter& bound :
+       std::get<BoundKernel>(site->use).parameters) {
+    Bytes& parameter = node.parameters.at(bound.index);
+    std::fill_n(&parameter.at(bound.at),
+                bound.size > 0 ? bound.size : parameter.size(), std::byte{});
+    // Stands for whatever that binding holds.
+    const std::array<size_t, 2> use = {static_cast<size_t>(bound.slot),
+                                       bound.offset};
+    const Bytes stand_in = BytesAt(use.data(), sizeof(use));
+    parameter.resize((parameter.size() + 7) / 8 * 8);
+    parameter.insert(parameter.end(), stand_in.begin(), stand_in.end());
   }
   return node;
 }
 
-absl::StatusOr<Node> ReadNode(cudaGraphNode_t handle, const PatchSite* site) {
-  cudaGraphNodeType type = cudaGraphNodeTypeEmpty;
-  GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphNodeGetType, handle, &type));
-  if (type == cudaGraphNodeTypeKernel) {
-    GL_ASSIGN_OR_RETURN(Node node, ReadKernel(handle));
-    if (site == nullptr) return node;
-    for (const BoundParameter& bound :
-         std::get<BoundKernel>(site->use).parameters) {
-      // Stands for whatever that binding holds.
-      node.parameters.at(bound.index) = BytesOf(std::array<size_t, 2>{
-          static_cast<size_t>(bound.slot), bound.offset})[0];
+// Each recording gets other addresses from cudaMallocAsync().
+void SnapshotReader::RenumberGraphMemory() {
+  constexpr uint64_t kNoAddress = uint64_t{0xa110c} << 44;
+  for (Node& node : snapshot_.nodes) {
+    for (Bytes& parameter : node.parameters) {
+      uint64_t word = 0;
+      for (size_t at = 0; at + sizeof(word) <= parameter.size();
+           at += sizeof(word)) {
+        std::memcpy(&word, &parameter[at], sizeof(word));
+        const auto place = recording_.survey.PlaceInAllocations(word);
+        if (!place.has_value()) continue;
+        word = kNoAddress + *place;
+        std::memcpy(&parameter[at], &word, sizeof(word));
+      }
     }
-    return node;
   }
-  if (site != nullptr) return Node{"the staging of a scalar"};
-  if (type == cudaGraphNodeTypeMemcpy) {
-    cudaMemcpy3DParms copy = {};
-    GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphMemcpyNodeGetParams, handle, &copy));
-    return Node{"a copy",
-                {},
-                BytesOf(copy.dstPtr.ptr, copy.srcPtr.ptr, copy.extent.width,
-                        copy.extent.height, copy.extent.depth)};
-  }
-  if (type == cudaGraphNodeTypeMemset) {
-    cudaMemsetParams fill = {};
-    GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphMemsetNodeGetParams, handle, &fill));
-    return Node{
-        "a memset", {}, BytesOf(fill.dst, fill.value, fill.width, fill.height)};
-  }
-  return Node{absl::StrCat("a node of type ", type)};
-}
-
-uint64_t WordAt(const Bytes& bytes, size_t at, size_t size) {
-  uint64_t word = 0;
-  std::memcpy(&word, &bytes[at], std::min(size, bytes.size() - at));
-  return word;
-}
-
-// cuBLAS gives kernels the addresses of scalars on the stack, which they never
-// follow. The stack that `held` pointed into may be gone.
-bool AreHostAddresses(uint64_t held, uint64_t fresh) {
-  // CUDA reserves ranges below this, which two small ints would point into.
-  constexpr uint64_t kLowest = uint64_t{1} << 40;
-  const auto page_bytes = static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
-  unsigned char resident = 0;
-  return held >= kLowest && fresh >= kLowest && !cuda::AllocationId(held) &&
-         !cuda::AllocationId(fresh) &&
-         mincore(reinterpret_cast<void*>(fresh - fresh % page_bytes), 1,
-                 &resident) == 0;
-}
-
-// Where a parameter first differs in more than padding, in words.
-std::optional<std::string> ChangeOf(const Bytes& held, const Bytes& fresh,
-                                    const Bytes* again) {
-  constexpr size_t kAddress = 8;
-  // Leftovers are mostly addresses, which vary in few of their bytes.
-  constexpr size_t kWord = 4;
-  if (held.size() != fresh.size()) return "its size";
-  const bool may_be_padded = again != nullptr && held.size() > kAddress &&
-                             held.size() == again->size();
-  for (size_t at = 0; at < held.size(); at += kWord) {
-    const uint64_t before = WordAt(held, at, kWord);
-    const uint64_t now = WordAt(fresh, at, kWord);
-    if (before == now) continue;
-    if (may_be_padded && now != WordAt(*again, at, kWord)) continue;
-    const size_t start = at - at % kAddress;
-    const uint64_t old_address = WordAt(held, start, kAddress);
-    const uint64_t new_address = WordAt(fresh, start, kAddress);
-    if (AreHostAddresses(old_address, new_address)) continue;
-    return absl::StrCat("0x", absl::Hex(new_address), " for 0x",
-                        absl::Hex(old_address), " at byte ", start);
-  }
-  return std::nullopt;
-}
-
-const Bytes* ParameterOf(const GraphSnapshot* snapshot, size_t node,
-                         size_t index) {
-  if (snapshot == nullptr || node >= snapshot->nodes.size()) return nullptr;
-  const std::vector<Bytes>& parameters = snapshot->nodes[node].parameters;
-  return index < parameters.size() ? &parameters[index] : nullptr;
 }
 
 }  // namespace
@@ -172,45 +234,15 @@ std::string KernelName(const char* symbol) {
   return absl::StrCat("kernel '", plain != nullptr ? plain.get() : symbol, "'");
 }
 
-absl::StatusOr<GraphSnapshot> GraphSnapshot::Of(const Recording& recording) {
-  GraphSnapshot snapshot;
-  for (const Segment& segment : recording.segments) {
-    std::unordered_map<cudaGraphNode_t, const PatchSite*> site_of;
-    for (const PatchSite& site : segment.sites) site_of[site.node] = &site;
-    for (cudaGraph_t graph : segment.graphs()) {
-      GL_ASSIGN_OR_RETURN(const auto handles, cuda::NodesOf(graph));
-      for (cudaGraphNode_t handle : handles) {
-        GL_ASSIGN_OR_RETURN(snapshot.nodes.emplace_back(),
-                            ReadNode(handle, site_of[handle]));
-      }
-    }
-  }
-  return snapshot;
+std::string GraphSnapshot::Name::ToString() const {
+  if (kernel == nullptr) return std::string(kind);
+  const char* symbol = nullptr;
+  cuda::driver().cuFuncGetName_fn(&symbol, kernel);
+  return KernelName(symbol);
 }
 
-std::optional<std::string> GraphSnapshot::Difference(
-    const GraphSnapshot& fresh, const GraphSnapshot* again) const {
-  for (size_t i = 0; i < std::min(nodes.size(), fresh.nodes.size()); ++i) {
-    const Node& held = nodes[i];
-    const Node& now = fresh.nodes[i];
-    if (held.name != now.name ||
-        held.parameters.size() != now.parameters.size()) {
-      return absl::StrCat(now.name, " where the graph has ", held.name);
-    }
-    if (held.launch_shape != now.launch_shape) {
-      return absl::StrCat("another launch shape for ", held.name);
-    }
-    for (size_t p = 0; p < held.parameters.size(); ++p) {
-      const std::optional<std::string> change = ChangeOf(
-          held.parameters[p], now.parameters[p], ParameterOf(again, i, p));
-      if (!change.has_value()) continue;
-      return absl::StrCat("another value for parameter ", p, " of ", held.name,
-                          " (", *change, ")");
-    }
-  }
-  if (nodes.size() == fresh.nodes.size()) return std::nullopt;
-  return absl::StrCat(fresh.nodes.size(), " nodes where the graph has ",
-                      nodes.size());
+absl::StatusOr<GraphSnapshot> GraphSnapshot::Of(const Recording& recording) {
+  return SnapshotReader(recording).Read();
 }
 
 }  // namespace graphlease::internal

@@ -48,7 +48,8 @@ class SessionCounters {
                                   .requested = count(kRequested),
                                   .cache_full = count(kCacheFull),
                                   .backing_off = count(kBackingOff),
-                                  .caller_capturing = count(kCallerCapturing)};
+                                  .caller_capturing = count(kCallerCapturing),
+ .no_work = count(kNoWork)};
     const std::lock_guard lock(mutex_);
     return {.captures = captures.get(),
             .replays = replays.get(),
@@ -59,12 +60,14 @@ class SessionCounters {
             .fallbacks = fallbacks,
             .last_fallback_reason = last_fallback_reason_,
             .cached_graphs = static_cast<size_t>(cached_graphs.get()),
-            .eager_reasons = reasons};
+            .eager_reasons = reasons,
+ .unreplayed_updates = unreplayed_updates.get()};
   }
 
   Counter captures;
   Counter replays;
   Counter updates;
+  Counter unreplayed_updates;
   Counter evictions;
   Counter patches;
   Counter cached_graphs;

@@ -3,8 +3,6 @@
 #include <array>
 #include <atomic>
 #include <cstdlib>
-#include <cstring>
-#include <unordered_set>
 #include <utility>
 
 #include "absl/strings/ascii.h"
@@ -13,7 +11,8 @@
 #include "src/base/messages.h"
 #include "src/base/status_macros.h"
 #include "src/core/cuda/errors.h"
-#include "src/core/cuda/pointers.h"
+#include "src/core/cuda/capture.h"
+#include "src/core/cuda/context.h"
 
 namespace graphlease::internal {
 namespace {
@@ -22,20 +21,29 @@ constexpr unsigned char kOtherFiller = 0xa5;
 
 constinit std::atomic<bool> warned_of_missing_watch = false;
 
-std::vector<size_t> AlignmentsOf(const Recording& recording) {
-  std::vector<size_t> alignments;
-  alignments.reserve(recording.binding_uses.size());
-  for (const BindingUse& use : recording.binding_uses)
-    alignments.push_back(use.alignment);
-  return alignments;
+bool IsDefault(cudaStream_t stream) {
+  return stream == nullptr || stream == cudaStreamLegacy ||
+         stream == cudaStreamPerThread;
+}
+
+absl::Status Escaped(const std::string& what, cudaStream_t stream) {
+  return absl::FailedPreconditionError(absl::StrCat(
+      "validation: ", what, " on ",
+      IsDefault(stream) ? "the default stream" : "another stream",
+      " while the body was recorded, so no replay would run it. Put it on "
+      "recorder.stream()"));
+}
+
+absl::Status Stale(const std::string& why) {
+  return absl::FailedPreconditionError(
+      absl::StrCat("validation: a replay would be stale, because ", why));
 }
 
 // Deeper and differently filled, so that padding holds other leftovers, be they
 // filler or addresses on the stack.
-[[gnu::noinline]] absl::StatusOr<Recording> RecordOnAnotherStack(
-    Baseline::Rerecord record) {
+[[gnu::noinline]] absl::StatusOr<std::optional<Recording>> RecordOnAnotherStack(Rerecord record) {
   std::array<std::byte, 0x2940> depth;
-  absl::StatusOr<Recording> recording = record(kOtherFiller);
+  auto recording = record(kOtherFiller);
   // Keeps the compiler from dropping the array.
   asm volatile("" : : "r"(depth.data()) : "memory");
   return recording;
@@ -68,84 +76,50 @@ std::unique_ptr<Watch> StartWatchOrWarn() {
 }
 
 void EscapeDetector::OnLaunch(cudaStream_t stream, const char* symbol) {
-  if (!status_.ok()) return;
-  const bool is_default = stream == nullptr || stream == cudaStreamLegacy ||
-                          stream == cudaStreamPerThread;
-  status_ = NoThrow([&] {
-    cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
-    if (!is_default &&
-        (!GL_CUDA(cudaStreamIsCapturing, stream, &capture).ok() ||
-         capture != cudaStreamCaptureStatusNone)) {
-      return absl::OkStatus();
-    }
-    return absl::FailedPreconditionError(absl::StrCat(
-        "validation: ", KernelName(symbol), " was launched on ",
-        is_default ? "the default stream" : "another stream",
-        " while the body was recorded, so no replay would run it. Launch it on "
-        "recorder.stream()"));
-  });
+  if (!status_.ok() || !writer_.is_recording() || cuda::IsCapturing(stream))
+    return;
+  status_ = NoThrow(
+      [&] { return Escaped(KernelName(symbol) + " was launched", stream); });
 }
 
-[[gnu::noinline]] void FillStack(unsigned char filler) {
-  std::array<unsigned char, size_t{32} << 10> stack;
-  stack.fill(filler);
-  // Keeps the compiler from dropping the stores.
-  asm volatile("" : : "r"(stack.data()) : "memory");
-}
-
-absl::StatusOr<std::unique_ptr<Baseline>> Baseline::Of(
-    const Recording& recording) {
-  Baseline baseline;
-  GL_ASSIGN_OR_RETURN(baseline.snapshot_, GraphSnapshot::Of(recording));
-  baseline.alignments_ = AlignmentsOf(recording);
-  // Any aligned word of a parameter may be an address.
-  std::unordered_set<uint64_t> seen = {0};
-  for (size_t node = 0; node < baseline.snapshot_.nodes.size(); ++node) {
-    for (const auto& parameter : baseline.snapshot_.nodes[node].parameters) {
-      uint64_t word = 0;
-      for (size_t at = 0; at + sizeof(word) <= parameter.size();
-           at += sizeof(word)) {
-        std::memcpy(&word, &parameter[at], sizeof(word));
-        if (!seen.insert(word).second) continue;
-        if (const std::optional<uint64_t> id = cuda::AllocationId(word)) {
-          baseline.buffers_.push_back({word, *id, node});
-        }
-      }
-    }
+void EscapeDetector::OnTransfer(cudaStream_t stream, const char* call) {
+  // NCCL uploads what a graph needs on a stream of its own.
+  if (!status_.ok() || !writer_.is_recording() || cuda::IsCapturing(stream) ||
+      (!IsDefault(stream) && stream != leased_)) {
+    return;
   }
-  return std::make_unique<Baseline>(std::move(baseline));
+  status_ = NoThrow(
+      [&] { return Escaped(absl::StrCat(call, "() was called"), stream); });
 }
 
-absl::Status Baseline::CheckBuffers() const {
-  for (const Buffer& buffer : buffers_) {
-    const std::optional<uint64_t> id = cuda::AllocationId(buffer.address);
-    if (id == buffer.id) continue;
-    return absl::FailedPreconditionError(absl::StrCat(
-        "validation: the buffer at 0x", absl::Hex(buffer.address), ", which ",
-        snapshot_.nodes[buffer.node].name, " uses, was ",
-        id.has_value() ? "freed and reallocated" : "freed",
-        " after the graph was recorded. Evict() the key before freeing it, or "
-        "pass it as a binding"));
+absl::Status CheckReplay(const Recording& held, const Footprint& footprint,
+                         cudaStream_t stream, Rerecord record) {
+  // With the stream idle, only the body can write that memory.
+  const bool checks_host = footprint.reads_host_memory() && [&] {
+    const cuda::CaptureModeScope relaxed;
+    return GL_CUDA(cudaStreamQuery, stream).ok();
+  }();
+  const uint64_t digest = checks_host ? footprint.HostDigest() : 0;
+  GL_ASSIGN_OR_RETURN(const std::optional<Recording> recording, record(0));
+  if (checks_host && footprint.HostDigest() != digest) {
+    return Stale(
+        "the body has written host memory that its work reads. Pass that as a "
+        "Scalar, or write it before Run()");
   }
-  return absl::OkStatus();
-}
-
-absl::Status Baseline::CheckBody(Rerecord record) const {
-  GL_ASSIGN_OR_RETURN(const Recording recording, record(kFiller));
-  // The graph serves better-aligned buffers too, for which the body may differ.
-  if (AlignmentsOf(recording) != alignments_) return absl::OkStatus();
-  GL_ASSIGN_OR_RETURN(const GraphSnapshot fresh, GraphSnapshot::Of(recording));
-  if (!snapshot_.Difference(fresh, nullptr).has_value())
+  if (!recording.has_value() || !held.AssumesSameAlignments(*recording))
     return absl::OkStatus();
+  GL_ASSIGN_OR_RETURN(const GraphSnapshot graph, GraphSnapshot::Of(held));
+  GL_ASSIGN_OR_RETURN(const GraphSnapshot fresh, GraphSnapshot::Of(*recording));
+  if (!graph.Difference(fresh).has_value()) return absl::OkStatus();
 
-  GL_ASSIGN_OR_RETURN(const Recording second, RecordOnAnotherStack(record));
-  GL_ASSIGN_OR_RETURN(const GraphSnapshot again, GraphSnapshot::Of(second));
-  const std::optional<std::string> difference =
-      snapshot_.Difference(fresh, &again);
+  GL_ASSIGN_OR_RETURN(const std::optional<Recording> second,
+                      RecordOnAnotherStack(record));
+  if (!second.has_value()) return absl::OkStatus();
+  GL_ASSIGN_OR_RETURN(const GraphSnapshot again, GraphSnapshot::Of(*second));
+  const std::optional<std::string> difference = graph.Difference(fresh, &again);
   if (!difference.has_value()) return absl::OkStatus();
-  return absl::FailedPreconditionError(absl::StrCat(
-      "validation: a replay would be stale, because the body now records ",
-      *difference,
+  return Stale(absl::StrCat(
+      "the body now records ", *difference,
       ". It reads something that changed and is not among its arguments; pass "
       "that to Run()"));
 }

@@ -6,19 +6,17 @@
 
 #include <cuda_runtime_api.h>
 
-#include <cstdint>
 #include <memory>
 #include <optional>
-#include <string>
-#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "graphlease/session.h"
 #include "src/core/graph/recording.h"
+#include "src/core/graph/recording_writer.h"
 #include "src/core/lease/watch.h"
-#include "src/core/session/graph_snapshot.h"
+#include "src/core/session/footprint.h"
 
 namespace graphlease::internal {
 
@@ -28,49 +26,30 @@ absl::StatusOr<bool> WantsValidation(const SessionOptions& options);
 // Null, after saying once which checks that turns off, if CUPTI cannot be had.
 std::unique_ptr<Watch> StartWatchOrWarn();
 
-// Lives around a recording, and finds a kernel that was launched outside it.
-class EscapeDetector final : public LaunchObserver {
+// Lives around a recording, and finds work that left it past the guard.
+class EscapeDetector final : public WorkObserver {
  public:
+  EscapeDetector(const RecordingWriter& writer, cudaStream_t leased)
+      : writer_(writer), leased_(leased) {}
+
   void OnLaunch(cudaStream_t stream, const char* symbol) override;
+  void OnTransfer(cudaStream_t stream, const char* call) override;
   const absl::Status& status() const { return status_; }
 
  private:
+  const RecordingWriter& writer_;
+  cudaStream_t leased_;
   absl::Status status_;
 };
 
-// Fills the stack that a body is about to use, so that the padding of the
-// structs that it passes to kernels holds `filler` rather than leftovers.
-void FillStack(unsigned char filler);
+// Records the body once more on a stack that holds `filler`. Gives nothing if
+// the capture broke, which says nothing about the graph.
+using Rerecord = absl::FunctionRef<absl::StatusOr<std::optional<Recording>>(
+    unsigned char filler)>;
 
-// What a cached graph is checked against before each replay.
-class Baseline {
- public:
-  // Records the body once more, after FillStack(filler).
-  using Rerecord =
-      absl::FunctionRef<absl::StatusOr<Recording>(unsigned char filler)>;
-
-  static constexpr unsigned char kFiller = 0;
-
-  // `recording` was made after FillStack(kFiller).
-  static absl::StatusOr<std::unique_ptr<Baseline>> Of(
-      const Recording& recording);
-
-  // Fails if memory whose address the graph holds is no longer that allocation.
-  absl::Status CheckBuffers() const;
-  // Fails if the body would now record something else.
-  absl::Status CheckBody(Rerecord record) const;
-
- private:
-  struct Buffer {
-    uint64_t address;
-    uint64_t id;
-    size_t node;
-  };
-
-  GraphSnapshot snapshot_;
-  std::vector<Buffer> buffers_;
-  std::vector<size_t> alignments_;
-};
+// Fails if a replay of `held` would not be what the body does now.
+absl::Status CheckReplay(const Recording& held, const Footprint& footprint,
+                         cudaStream_t stream, Rerecord record);
 
 }  // namespace graphlease::internal
 

@@ -25,7 +25,7 @@ add_library(graphlease_simulated INTERFACE)
 add_dependencies(graphlease_simulated graphlease_guard)
 target_link_libraries(graphlease_simulated INTERFACE
   $<TARGET_OBJECTS:graphlease_guard> graphlease_core_on_sim)
-target_link_options(graphlease_simulated INTERFACE LINKER:--wrap=cudaStreamDestroy)
+target_link_options(graphlease_simulated INTERFACE LINKER:${GRAPHLEASE_GUARD_FLAGS})
 
 add_library(graphlease_sim_test_main STATIC test_main.cc)
 graphlease_configure_target(graphlease_sim_test_main)

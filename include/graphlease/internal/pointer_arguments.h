@@ -1,0 +1,142 @@
+// Finds the pointers in a body's arguments, so that a session can tell which of
+// them lead to host memory.
+
+#ifndef GRAPHLEASE_INTERNAL_POINTER_ARGUMENTS_H_
+#define GRAPHLEASE_INTERNAL_POINTER_ARGUMENTS_H_
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <span>
+#include <type_traits>
+#include <utility>
+#include <variant>
+#include <vector>
+#include <new>
+
+#include "graphlease/internal/arguments.h"
+
+namespace graphlease::internal {
+
+struct PointerArgument {
+  const void* address;
+  // Of the argument that holds it.
+  int index;
+};
+
+// Not a function, and not an opaque handle, whose type is incomplete.
+template <typename T>
+concept IsObjectPointer =
+    std::is_pointer_v<T> && !std::is_function_v<std::remove_pointer_t<T>> &&
+    (std::is_void_v<std::remove_pointer_t<T>> ||
+     requires { sizeof(std::remove_pointer_t<T>); });
+
+template <typename T>
+inline constexpr bool kIsSharedPointer = false;
+template <typename T>
+inline constexpr bool kIsSharedPointer<std::shared_ptr<T>> = true;
+template <typename T>
+inline constexpr bool kIsSpan = false;
+template <typename T>
+inline constexpr bool kIsSpan<std::span<T>> = true;
+
+template <typename T>
+concept IsPlainStruct = std::is_class_v<T> && std::is_aggregate_v<T> &&
+                        std::is_default_constructible_v<T>;
+
+// C++ cannot list a struct's fields, but it can initialize them. A struct made
+// of FieldMarkers has kPointerMark wherever it holds a pointer.
+inline constexpr uintptr_t kPointerMark = 0x6c65'6173'6564'a500;
+inline constexpr size_t kMaxMarkedFields = 64;
+
+template <typename T>
+T Marked();
+
+struct FieldMarker {
+  template <typename Field>
+    requires std::is_default_constructible_v<Field>
+  operator Field() const {  // NOLINT(google-explicit-constructor)
+    return Marked<Field>();
+  }
+};
+
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wconversion"
+#pragma GCC diagnostic ignored "-Wmissing-braces"
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+template <typename T, typename... Markers>
+T MarkedStruct() {
+  if constexpr (sizeof...(Markers) < kMaxMarkedFields &&
+                requires { T{Markers()..., FieldMarker()}; }) {
+    return MarkedStruct<T, Markers..., FieldMarker>();
+  } else if constexpr (sizeof...(Markers) > 0) {
+    return T{Markers()...};
+  } else {
+    return T();
+  }
+}
+#pragma GCC diagnostic pop
+
+template <typename T>
+T Marked() {
+  // NOLINTBEGIN(performance-no-int-to-ptr): the mark is never followed.
+  if constexpr (IsObjectPointer<T>) {
+    return reinterpret_cast<T>(kPointerMark);
+  } else if constexpr (kIsSharedPointer<T>) {
+    return T(T(), Marked<typename T::element_type*>());
+  } else if constexpr (kIsSpan<T>) {
+    return T(Marked<typename T::pointer>(), size_t{0});
+  } else if constexpr (IsPlainStruct<T>) {
+    return MarkedStruct<T>();
+  } else {
+    return T();
+  }
+  // NOLINTEND(performance-no-int-to-ptr)
+}
+
+template <typename T>
+void CollectPointers(const T& value, int index,
+                     std::vector<PointerArgument>& pointers) {
+  [[maybe_unused]] const auto recurse = [&](const auto& part) {
+    CollectPointers(part, index, pointers);
+  };
+  if constexpr (IsObjectPointer<T>) {
+    pointers.push_back(
+        {const_cast<const void*>(static_cast<const volatile void*>(value)),
+         index});
+  } else if constexpr (kIsSharedPointer<T>) {
+    recurse(value.get());
+  } else if constexpr (IsPlainContainer<T>) {
+    if constexpr (!std::is_arithmetic_v<typename T::value_type>) {
+      for (const auto& element : value) recurse(element);
+    }
+  } else if constexpr (requires { std::span(value).data() == value.data(); }) {
+    if (!std::span(value).empty()) recurse(value.data());
+  } else if constexpr (kIsOptional<T>) {
+    if (value.has_value()) recurse(*value);
+  } else if constexpr (kIsVariant<T>) {
+    std::visit(recurse, value);
+  } else if constexpr (IsTuple<T>) {
+    ForEachElement(value, recurse);
+  } else if constexpr (IsPlainStruct<T>) {
+    // Never destroyed, since a destructor might follow a mark.
+    alignas(T) static std::byte storage[sizeof(T)];
+    static const T& marked = *::new (storage) T(Marked<T>());
+    const auto word_at = [](const T& object, size_t at) {
+      const void* word = nullptr;
+      std::memcpy(static_cast<void*>(&word),
+                  reinterpret_cast<const std::byte*>(&object) + at,
+                  sizeof(word));
+      return word;
+    };
+    for (size_t at = 0; at + sizeof(void*) <= sizeof(T); at += sizeof(void*)) {
+      if (word_at(marked, at) == Marked<const void*>())
+        recurse(word_at(value, at));
+    }
+  }
+}
+
+}  // namespace graphlease::internal
+
+#endif  // GRAPHLEASE_INTERNAL_POINTER_ARGUMENTS_H_
