@@ -235,9 +235,9 @@ absl::Status Dispatcher::Validate(Variant& variant, const Call* call) {
   };
   const Footprint& footprint = *variant.evidence.footprint();
   absl::Status status = footprint.CheckBuffers(call != nullptr);
-  // A graph that is not trusted is about to be compared anyway.
+  // Any other graph is about to be compared, and replaced if need be.
   if (status.ok() && call != nullptr &&
-      (invoker_.trusts() || variant.evidence.AllowsReplay())) {
+      (invoker_.trusts() || variant.pinned || variant.evidence.AllowsReplay())) {
     status = CheckReplay(variant.executable->recording(), footprint,
                          record_.stream, record);
   }

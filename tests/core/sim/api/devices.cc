@@ -27,6 +27,7 @@ int ValueOf(cudaDeviceAttr attribute) {
     case cudaDevAttrMaxSharedMemoryPerBlockOptin:
       return kMaxSharedBytes;
     case cudaDevAttrClusterLaunch:
+    case cudaDevAttrConcurrentManagedAccess:
     case cudaDevAttrUnifiedAddressing:
       return 1;
     case cudaDevAttrPageableMemoryAccess:

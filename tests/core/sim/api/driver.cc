@@ -181,19 +181,13 @@ CUresult MemsetD32Async(CUdeviceptr to, unsigned int value, size_t count,
   });
 }
 
-CUresult PointerGetAttribute(void* value, CUpointer_attribute attribute,
-                             CUdeviceptr address) {
-  return DriverCall("cuPointerGetAttribute", [&] {
-    Require(attribute == CU_POINTER_ATTRIBUTE_BUFFER_ID, cudaErrorNotSupported);
-    const Region* region = machine().memory.Find(address);
-    Require(region != nullptr);
-    *static_cast<uint64_t*>(value) = region->backing->id;
-  });
-}
-
 uint64_t AttributeOf(CUdeviceptr address, CUpointer_attribute attribute) {
   const Region* region = machine().memory.Find(address);
   if (region == nullptr) return 0;
+  if (attribute == CU_POINTER_ATTRIBUTE_BUFFER_ID) return region->backing->id;
+  if (attribute == CU_POINTER_ATTRIBUTE_IS_MANAGED) return 0;
+  if (attribute == CU_POINTER_ATTRIBUTE_HOST_POINTER)
+    return region->backing->device == Backing::kPinned ? address : 0;
   if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_POINTER) return address;
   if (attribute == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR) return region->begin;
   if (attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE) {
@@ -210,9 +204,9 @@ CUresult PointerGetAttributes(unsigned int count,
   return DriverCall("cuPointerGetAttributes", [&] {
     for (unsigned int i = 0; i < count; ++i) {
       const uint64_t value = AttributeOf(address, attributes[i]);
-      const bool is_type = attributes[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+      const bool is_narrow = attributes[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE || attributes[i] == CU_POINTER_ATTRIBUTE_IS_MANAGED;
       std::memcpy(values[i], &value,
-                  is_type ? sizeof(unsigned) : sizeof(value));
+                  is_narrow ? sizeof(unsigned) : sizeof(value));
     }
   });
 }
@@ -297,12 +291,13 @@ void* FindEntryPoint(std::string_view name, unsigned int version) {
       EntryPoint("cuMemSetAccess", MemSetAccess),
       EntryPoint("cuMemUnmap", MemUnmap),
       EntryPoint("cuMemsetD32Async", MemsetD32Async),
-      EntryPoint("cuPointerGetAttribute", PointerGetAttribute),
       EntryPoint("cuPointerGetAttributes", PointerGetAttributes),
       EntryPoint("cuEventRecord", EventRecord),
       EntryPoint("cuFuncGetAttribute", FuncGetAttribute),
       EntryPoint("cuGraphExecKernelNodeSetParams",
                  GraphExecKernelNodeSetParams),
+      EntryPoint("cuFuncSetAttribute", FuncSetAttribute),
+      EntryPoint("cuGraphNodeGetType", GraphNodeGetType),
       EntryPoint("cuGraphLaunch", GraphLaunch),
       EntryPoint("cuKernelGetFunction", KernelGetFunction),
       EntryPoint("cuLaunchKernelEx", LaunchKernelEx),

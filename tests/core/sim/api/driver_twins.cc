@@ -50,6 +50,22 @@ CUresult GraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node,
   });
 }
 
+CUresult FuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
+                          int value) {
+  return AsDriver([&] {
+    return cudaFuncSetAttribute(
+        function, static_cast<cudaFuncAttribute>(attribute), value);
+  });
+}
+
+CUresult GraphNodeGetType(CUgraphNode node, CUgraphNodeType* type) {
+  cudaGraphNodeType found = cudaGraphNodeTypeEmpty;
+  const CUresult result =
+      AsDriver([&] { return cudaGraphNodeGetType(node, &found); });
+  *type = static_cast<CUgraphNodeType>(found);
+  return result;
+}
+
 CUresult GraphLaunch(CUgraphExec executable, CUstream stream) {
   return AsDriver([&] { return cudaGraphLaunch(executable, stream); });
 }

@@ -19,6 +19,14 @@ Event& WaitableEvent(cudaEvent_t handle) {
   return event;
 }
 
+void AddEventNode(cudaGraphNodeType type, cudaEvent_t event,
+                  cudaStream_t stream) {
+  FindEvent(event);
+  const std::shared_ptr<Stream> on = FindStream(stream);
+  Require(on->capture != nullptr, cudaErrorIllegalState);
+  Submit(on, [&]() -> Action { return MarkAction{type, event}; });
+}
+
 }  // namespace
 
 extern "C" {
@@ -55,6 +63,27 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   });
 }
 
+cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream,
+                                     unsigned int flags) {
+  if (flags == cudaEventRecordDefault) return cudaEventRecord(event, stream);
+  return RuntimeCall(__func__, [&] {
+    AddEventNode(cudaGraphNodeTypeEventRecord, event, stream);
+  });
+}
+
+// No time passes here.
+cudaError_t cudaEventElapsedTime(float* time, cudaEvent_t start,
+                                 cudaEvent_t end) {
+  return RuntimeCall(__func__, [&] {
+    for (cudaEvent_t handle : {start, end}) {
+      Event& event = WaitableEvent(handle);
+      Require(event.position.stream != nullptr, cudaErrorInvalidResourceHandle);
+      Poll(event.position, event.polls);
+    }
+    *time = 0;
+  });
+}
+
 cudaError_t cudaEventQuery(cudaEvent_t event) {
   return RuntimeCall(__func__, [&] {
     Event& polled = WaitableEvent(event);
@@ -69,9 +98,8 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event,
                                 unsigned int flags) {
   return RuntimeCall(__func__, [&] {
-    if (flags != cudaEventWaitDefault) {
-      FailWithFault("was given a flag that is not simulated");
-    }
+    if (flags == cudaEventWaitExternal)
+ return AddEventNode(cudaGraphNodeTypeWaitEvent, event, stream);
     const std::shared_ptr<Stream> waiter = FindStream(stream);
     const Event& awaited = FindEvent(event);
     RequireUsable(*waiter);

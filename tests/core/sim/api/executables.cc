@@ -163,8 +163,23 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
     Executable& launched = FindExecutable(executable);
     Require(launched.context == on->context);
     RequireNotCapturing(*on);
-    launched.last_launch = Enqueue(
-        on, {.after = {launched.last_launch}, .program = launched.program});
+    std::vector<const MarkAction*> marks;
+    Work work = {.after = {launched.last_launch}, .program = launched.program};
+    for (const Action& action : launched.program->actions) {
+      const auto* const mark = std::get_if<MarkAction>(&action);
+      if (mark == nullptr) continue;
+      marks.push_back(mark);
+      if (mark->type == cudaGraphNodeTypeWaitEvent)
+        work.after.push_back(FindEvent(mark->event).position);
+      Require(mark->memory == nullptr || !mark->memory->is_left_to_the_program);
+    }
+    launched.last_launch = Enqueue(on, std::move(work));
+    for (const MarkAction* mark : marks) {
+      if (mark->type == cudaGraphNodeTypeEventRecord)
+        FindEvent(mark->event) = {on->context, launched.last_launch};
+      if (mark->type == cudaGraphNodeTypeMemAlloc)
+        mark->memory->is_left_to_the_program = !mark->memory->has_free_node;
+    }
     WaitForRoom(on);
   });
 }

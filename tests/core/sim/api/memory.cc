@@ -54,6 +54,21 @@ void Copy(void* to, const void* from, size_t bytes,
   if (waits) WaitFor(TailOf(stream));
 }
 
+// Freeing an older allocation fails, and leaves the capture whole.
+void AddFreeNode(const void* pointer, const std::shared_ptr<Stream>& stream) {
+  for (const Node& node : FindGraph(stream->capture->graph).nodes) {
+    const auto* const mark = std::get_if<MarkAction>(&node.action);
+    if (mark == nullptr || mark->memory == nullptr ||
+        mark->memory->address != pointer) {
+      continue;
+    }
+    mark->memory->has_free_node = true;
+    const MarkAction free = {cudaGraphNodeTypeMemFree, nullptr, mark->memory};
+    return Submit(stream, [&]() -> Action { return free; });
+  }
+  Fail(cudaErrorInvalidValue);
+}
+
 }  // namespace
 
 extern "C" {
@@ -102,11 +117,33 @@ cudaError_t cudaMallocFromPoolAsync(void** pointer, size_t bytes,
   });
 }
 
+cudaError_t cudaMallocAsync(void** pointer, size_t bytes, cudaStream_t stream) {
+  return RuntimeCall(__func__, [&] {
+    const std::shared_ptr<Stream> on = FindStream(stream);
+    if (on->capture == nullptr) {
+      *pointer =
+          machine().memory.Allocate(*on->context, on->context->device, bytes);
+      return;
+    }
+    Submit(on, [&]() -> Action {
+      const auto memory = std::make_shared<GraphMemory>(on->context, bytes);
+      *pointer = memory->address;
+      return MarkAction{.type = cudaGraphNodeTypeMemAlloc, .memory = memory};
+    });
+  });
+}
+
 cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream) {
   return DestroyCall(__func__, [&] {
-    WaitFor(TailOf(FindStream(stream)));
+    const std::shared_ptr<Stream> on = FindStream(stream);
+    if (on->capture != nullptr) return AddFreeNode(pointer, on);
+    WaitFor(TailOf(on));
     FreeNow(pointer, /*pinned=*/false);
   });
+}
+
+cudaError_t cudaMemset(void* to, int value, size_t bytes) {
+  return cudaMemsetAsync(to, value, bytes, cudaStreamLegacy);
 }
 
 cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes,

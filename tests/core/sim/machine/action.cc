@@ -160,7 +160,18 @@ FillAction MakeFillAction(void* to, uint32_t value, size_t element_bytes,
   return {to, value, element_bytes, count};
 }
 
+GraphMemory::GraphMemory(std::shared_ptr<Context> owner, size_t size)
+    : context(std::move(owner)),
+      bytes(size),
+      address(machine().memory.Allocate(*context, context->device, size)) {}
+
+GraphMemory::~GraphMemory() {
+  if (!is_left_to_the_program && !context->destroyed())
+    machine().memory.Free(address, /*pinned=*/false);
+}
+
 cudaGraphNodeType NodeTypeOf(const Action& action) {
+  if (const auto* mark = std::get_if<MarkAction>(&action)) return mark->type;
   if (std::holds_alternative<ConditionalAction>(action)) {
     return cudaGraphNodeTypeConditional;
   }
@@ -178,6 +189,7 @@ std::string NameOf(const Action& action) {
   if (const auto* launch = std::get_if<KernelAction>(&action)) {
     return launch->kernel->name;
   }
+  if (std::holds_alternative<MarkAction>(action)) return "MARK";
   if (std::holds_alternative<CopyAction>(action)) return "MEMCPY";
   if (std::holds_alternative<ConditionalAction>(action)) return "CONDITIONAL";
   return std::holds_alternative<FillAction>(action) ? "MEMSET" : "HOST";
@@ -209,6 +221,7 @@ std::vector<uintptr_t> AddressesOf(const Action& action) {
 }
 
 bool Execute(const Action& action, int device) {
+  if (std::holds_alternative<MarkAction>(action)) return true;
   if (const auto* copy = std::get_if<CopyAction>(&action)) return Run(*copy);
   if (const auto* fill = std::get_if<FillAction>(&action)) return Run(*fill);
   if (const auto* conditional = std::get_if<ConditionalAction>(&action)) {

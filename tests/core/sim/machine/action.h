@@ -65,7 +65,32 @@ struct ConditionalAction {
   std::vector<std::shared_ptr<const Program>> bodies;
 };
 
-using Action = std::variant<KernelAction, CopyAction, FillAction, HostAction,
+struct Context;
+
+// What cudaMallocAsync gave in a capture. It is there from then on, and ends
+// with the graph unless a launch has left it to the program.
+struct GraphMemory {
+  GraphMemory(std::shared_ptr<Context> owner, size_t size);
+  GraphMemory(const GraphMemory&) = delete;
+  GraphMemory& operator=(const GraphMemory&) = delete;
+  ~GraphMemory();
+
+  std::shared_ptr<Context> context;
+  size_t bytes;
+  void* address;
+  bool has_free_node = false;
+  bool is_left_to_the_program = false;
+};
+
+// A node that takes effect when its graph is launched: an allocation, a free,
+// or an external event.
+struct MarkAction {
+  cudaGraphNodeType type;
+  cudaEvent_t event = nullptr;
+  std::shared_ptr<GraphMemory> memory;
+};
+
+using Action = std::variant<KernelAction, CopyAction, FillAction, HostAction, MarkAction,
                             ConditionalAction>;
 
 // These check their arguments as CUDA does, and fail the current call.
