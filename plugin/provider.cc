@@ -86,6 +86,7 @@ absl::StatusOr<std::unique_ptr<Provider>> Provider::Create(
         provider->pool_,
         StreamPool::Create(device.get(), options, provider->budget_));
   }
+  GL_ASSIGN_OR_RETURN(provider->hardware_, HardwareOf(*device, options));
   return provider;
 }
 
@@ -194,9 +195,10 @@ void Provider::SetRunCallbacks() {
 absl::Status Provider::AddSubgraph(const OrtGraph* graph,
                                    const OrtNode* fused_node,
                                    OrtNodeComputeInfo** compute_info) {
-  GL_ASSIGN_OR_RETURN(std::unique_ptr<Subgraph> subgraph,
-                      Subgraph::Create(graph, fused_node, options_,
-                                       device_.get(), budget_, pool_.get()));
+  GL_ASSIGN_OR_RETURN(
+      std::unique_ptr<Subgraph> subgraph,
+      Subgraph::Create(graph, fused_node, options_, device_.get(), budget_,
+                       pool_.get(), hardware_));
   subgraphs_.push_back(std::move(subgraph));
   *compute_info = subgraphs_.back().get();
   return absl::OkStatus();

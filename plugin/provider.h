@@ -51,6 +51,7 @@ class Provider : public OrtEp {
   const Loggers loggers_;
   const std::shared_ptr<executor::MemoryBudget> budget_;
   const OrtPtr<OrtKernelRegistry> kernels_;
+  Hardware hardware_;
   Partitioner partitioner_;
   Preparation preparation_;
   std::vector<std::unique_ptr<Subgraph>> subgraphs_;

@@ -53,7 +53,7 @@ class StandIns {
 absl::StatusOr<std::unique_ptr<Subgraph>> Subgraph::Create(
     const OrtGraph* graph, const OrtNode* fused_node, const Options& options,
     Device* device, std::shared_ptr<executor::MemoryBudget> budget,
-    StreamPool* pool) {
+    StreamPool* pool, Hardware& hardware) {
   const char* name = nullptr;
   GL_RETURN_IF_ERROR(FromOrt(Api().Node_GetName(fused_node, &name)));
   GL_ASSIGN_OR_RETURN(auto inputs, DeclaredInputs(fused_node));
@@ -61,18 +61,19 @@ absl::StatusOr<std::unique_ptr<Subgraph>> Subgraph::Create(
                       ImportFusedGraph(graph, fused_node));
   GL_ASSIGN_OR_RETURN(
       model::Planner planner,
-      model::Planner::Create(std::move(imported), options.planner));
+      model::Planner::Create(std::move(imported), options.planner,
+                             hardware.max_constant_bytes));
+  hardware.max_constant_bytes -=
+      std::min(hardware.max_constant_bytes, planner.constant_bytes());
   std::unique_ptr<executor::WeightStore> weights;
-  executor::KernelSetup setup = {.allow_cudnn = options.enable_cudnn};
   if (pool != nullptr) {
     GL_ASSIGN_OR_RETURN(auto heap, device->heap());
-    GL_ASSIGN_OR_RETURN(setup.card, heap->context().QueryDevice());
     weights = std::make_unique<executor::WeightStore>(std::move(heap),
                                                       std::move(budget));
   }
   return std::unique_ptr<Subgraph>(
-      new Subgraph(name, std::move(inputs), std::move(planner), options, setup,
-                   device, std::move(weights), pool));
+      new Subgraph(name, std::move(inputs), std::move(planner), options,
+                   hardware.kernels, device, std::move(weights), pool));
 }
 
 Subgraph::Subgraph(std::string name, std::vector<DeclaredInput> inputs,

@@ -18,6 +18,7 @@
 #include "graphlease/session.h"
 #include "plugin/device/device.h"
 #include "plugin/graph/import.h"
+#include "plugin/hardware.h"
 #include "plugin/options/options.h"
 #include "plugin/ort_api.h"
 #include "plugin/streams/stream_pool.h"
@@ -40,11 +41,11 @@ struct SubgraphReport {
 class Subgraph : public OrtNodeComputeInfo {
  public:
   // `device` and `pool` must outlive every run. The plan-only device has no
-  // streams.
+  // streams. The subgraph's constants are deducted from `hardware`.
   static absl::StatusOr<std::unique_ptr<Subgraph>> Create(
       const OrtGraph* graph, const OrtNode* fused_node, const Options& options,
       Device* device, std::shared_ptr<executor::MemoryBudget> budget,
-      StreamPool* pool);
+      StreamPool* pool, Hardware& hardware);
 
   const std::string& name() const { return name_; }
   const model::Graph& graph() const { return plans_.planner().graph(); }

@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "src/base/status_macros.h"
+#include "src/kernels/launch/cards.h"
 
 namespace graphlease::plugin {
 namespace {
@@ -59,6 +60,17 @@ absl::Status Parse(const std::string& text, std::vector<ShapeRequest>& list) {
   return absl::OkStatus();
 }
 
+absl::Status Parse(const std::string& text, CardName& card) {
+  if (Normalized(text) == "auto") return absl::OkStatus();
+  card.text = text;
+  const absl::Status known = kernels::CardNamed(text).status();
+  if (known.ok()) return known;
+  return absl::InvalidArgumentError(absl::StrCat("auto, or ", known.message()));
+}
+
+std::string Format(const CardName& card) {
+  return card.text.empty() ? "auto" : card.text;
+}
 std::string Format(ByteCount count) { return absl::StrCat(count.bytes); }
 std::string Format(const std::vector<ShapeRequest>& list) {
   return FormatShapeList(list);
@@ -133,6 +145,7 @@ absl::Status CheckNoAllocator(const std::string& text, Options& /*options*/) {
 using model::PlannerOptions;
 
 constexpr Option kOptions[] = {
+    Member<&Options::card>("card"),
     Member<&Options::device_id>("device_id"),
     Member<&Options::planner, &PlannerOptions::disabled_rewrites>(
         "disable_rewrites"),

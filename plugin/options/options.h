@@ -20,6 +20,11 @@
 
 namespace graphlease::plugin {
 
+// The card that kernels are chosen for. Empty for the one that is present.
+struct CardName {
+  std::string text;
+};
+
 struct Options {
   std::optional<int> device_id;
   uintptr_t user_compute_stream = 0;
@@ -28,6 +33,7 @@ struct Options {
   bool enable_cuda_graph = true;
   size_t max_cached_graphs = 256;
   bool enable_cudnn = true;
+  CardName card;
   bool require_lease = false;
   bool validate = false;
   ByteCount gpu_mem_limit = {std::numeric_limits<size_t>::max()};

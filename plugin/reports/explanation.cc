@@ -39,12 +39,17 @@ Json ViewJson(const model::Graph& graph, const model::Plan& plan,
           {"shape", view.dims}};
 }
 
-Json PlanJson(const model::Graph& graph, const model::Plan& plan) {
+Json PlanJson(const model::Graph& graph, const executor::LoadedPlan& loaded) {
+  const model::Plan& plan = loaded.plan;
+  const std::vector<kernels::KernelName> kernels = loaded.kernels->Names();
   const auto view_json = [&](const View* view) {
     return ViewJson(graph, plan, *view);
   };
   const auto step_json = [&](const model::Step& step) {
+    const kernels::KernelName& kernel = kernels[&step - plan.steps.data()];
     return Json({{"name", model::TitleOf(step.operation)},
+                 {"kernel", kernel.Title()},
+                 {"slow_reason", kernel.slow_reason},
                  {"node", step.name},
                  {"reads", ArrayOf(Reads(step.operation), view_json)},
                  {"writes", ArrayOf(Writes(step.operation), view_json)}});
@@ -93,7 +98,7 @@ Json SubgraphJson(const std::unique_ptr<Subgraph>& subgraph) {
           {"outputs", NamesJson(graph, graph.outputs)},
           {"shape_inputs", NamesJson(graph, host_inputs)},
           {"declared_shapes", ArrayOf(subgraph->inputs(), DeclaredShapeJson)},
-          {"plan", latest ? PlanJson(graph, latest->plan) : nullptr}};
+          {"plan", latest ? PlanJson(graph, *latest) : nullptr}};
 }
 
 Json LeftOutJson(const LeftOutNode& node) {

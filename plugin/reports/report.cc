@@ -1,7 +1,10 @@
 #include "plugin/reports/report.h"
 
+#include <vector>
+
 #include "plugin/reports/json.h"
 #include "src/model/ir/plan.h"
+#include "src/model/ir/step_title.h"
 
 namespace graphlease::plugin {
 namespace {
@@ -41,9 +44,19 @@ Json CountersJson(const Report& report) {
           {"streams", report.streams}};
 }
 
-Json PlanJson(const model::Plan& plan) {
+Json PlanJson(const executor::LoadedPlan& loaded) {
+  const model::Plan& plan = loaded.plan;
+  const std::vector<kernels::KernelName> kernels = loaded.kernels->Names();
+  const auto step_json = [&](const model::Step& step) {
+    const kernels::KernelName& kernel = kernels[&step - plan.steps.data()];
+    return Json({{"name", model::TitleOf(step.operation)},
+                 {"kernel", kernel.Title()},
+                 {"slow_reason", kernel.slow_reason},
+                 {"node", step.name}});
+  };
   return {{"steps", plan.steps.size()},
           {"scratch_bytes", plan.scratch_bytes},
+          {"kernels", ArrayOf(plan.steps, step_json)},
           {"text", model::DescribePlan(plan)}};
 }
 
@@ -60,7 +73,7 @@ Json SubgraphJson(const SubgraphReport& subgraph) {
           {"weight_bytes", subgraph.plans.weight_bytes},
           {"plans_made", subgraph.plans.plans_made},
           {"cached_plans", subgraph.plans.cached_plans},
-          {"plan", subgraph.plan ? PlanJson(subgraph.plan->plan) : nullptr},
+          {"plan", subgraph.plan ? PlanJson(*subgraph.plan) : nullptr},
           {"graph", subgraph.graph ? GraphJson(*subgraph.graph) : nullptr}};
 }
 

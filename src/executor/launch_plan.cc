@@ -79,7 +79,7 @@ absl::Status LaunchPlan(Recorder& recorder, const LoadedPlan& plan,
                         std::span<const size_t> outputs_in_place,
                         IndexErrors& index_errors) {
   const PlanKernels& chosen = *plan.kernels;
-  kernels::Frame frame(recorder, chosen.options(), chosen.card());
+  kernels::Frame frame(recorder, chosen.card(), chosen.options());
   GL_RETURN_IF_ERROR(
       AddBuffers(frame, plan, inputs, outputs, outputs_in_place));
   const std::vector<model::Step>& steps = plan.plan.steps;

@@ -26,6 +26,7 @@ PlanCache::PlanCache(model::Planner planner,
     : planner_(std::move(planner)),
       setup_(setup),
       weights_(std::move(weights)),
+      folder_(planner_, weights_.get(), setup),
       background_([this](PlanKeyView key) { return MakeAhead(key); },
                   max_threads),
       table_(max_plans) {}
@@ -53,7 +54,12 @@ absl::StatusOr<std::shared_ptr<const LoadedPlan>> PlanCache::FindOrLoad(
         absl::StrCat("the graph takes ", planner_.graph().inputs.size(),
                      " inputs, and was given ", inputs.size()));
   }
-  const PlanKeyBuffer key = KeyOf(inputs, planner_.host_inputs());
+  model::DerivedInputs derived;
+  if (planner_.derivation().has_value()) {
+    GL_ASSIGN_OR_RETURN(derived, planner_.derivation()->Apply(inputs));
+    inputs = derived.inputs;
+  }
+  const PlanKeyBuffer key = KeyOf(inputs, planner_.key_inputs());
   {
     const std::lock_guard lock(mutex_);
     if (PlanTable::Plan found = table_.Use(key, pin)) return found;
@@ -89,7 +95,7 @@ absl::StatusOr<std::shared_ptr<const LoadedPlan>> PlanCache::FindOrLoad(
 absl::StatusOr<PlanAhead> PlanCache::Make(
     std::span<const model::PlanInput> inputs) const {
   PlanAhead made;
-  GL_ASSIGN_OR_RETURN(made.plan, planner_.MakePlan(inputs));
+  GL_ASSIGN_OR_RETURN(made.plan, planner_.MakePlanOfDerived(inputs));
   GL_ASSIGN_OR_RETURN(
       made.kernels,
       PlanKernels::Choose(made.plan, setup_.card,
@@ -105,6 +111,7 @@ absl::Status PlanCache::Load(PlanAhead made, LoadedPlan& loaded) {
   loaded.kernels = std::move(made.kernels);
   if (weights_ == nullptr) return absl::OkStatus();
   loaded.weights.resize(loaded.plan.weights.size());
+  GL_RETURN_IF_ERROR(folder_.Load(loaded.plan.weights, loaded.weights));
   return weights_->Load(loaded.plan.weights, loaded.weights);
 }
 

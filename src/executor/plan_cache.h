@@ -13,20 +13,14 @@
 #include "src/executor/ahead/background_planner.h"
 #include "src/executor/ahead/growth_tracker.h"
 #include "src/executor/ahead/plan_bin.h"
+#include "src/executor/constant_folder.h"
 #include "src/executor/loaded_plan.h"
 #include "src/executor/plan_key.h"
 #include "src/executor/plan_table.h"
 #include "src/executor/weight_store.h"
-#include "src/kernels/launch/cards.h"
 #include "src/model/planner.h"
 
 namespace graphlease::executor {
-
-// What kernels are chosen for.
-struct KernelSetup {
-  internal::DeviceTraits card = kernels::kH100;
-  bool allow_cudnn = true;
-};
 
 struct PlanCacheStats {
   int64_t plans_made = 0;
@@ -50,7 +44,8 @@ class PlanCache {
 
   const model::Planner& planner() const { return planner_; }
 
-  // Takes what Planner::MakePlan() does. Finding a plan allocates nothing.
+  // Takes what Planner::MakePlan() does. Finding a plan allocates nothing,
+  // unless the planner has a derivation.
   absl::StatusOr<std::shared_ptr<const LoadedPlan>> Get(
       std::span<const model::PlanInput> inputs);
 
@@ -72,6 +67,7 @@ class PlanCache {
   const model::Planner planner_;
   const KernelSetup setup_;
   const std::unique_ptr<WeightStore> weights_;
+  ConstantFolder folder_;
   const std::shared_ptr<PlanBin> bin_ = std::make_shared<PlanBin>();
   BackgroundPlanner background_;
 

@@ -27,7 +27,7 @@ std::vector<kernels::BufferFacts> FactsOf(const model::Plan& plan) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<PlanKernels>> PlanKernels::Choose(
-    const model::Plan& plan, const internal::DeviceTraits& card,
+    const model::Plan& plan, const kernels::Card& card,
     const kernels::KernelOptions& options) {
   std::unique_ptr<PlanKernels> chosen(new PlanKernels(card, options));
   chosen->steps_.reserve(plan.steps.size());

@@ -11,12 +11,18 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "src/core/cuda/device_traits.h"
+#include "src/kernels/launch/cards.h"
 #include "src/kernels/launch/frame.h"
 #include "src/kernels/step_kernel.h"
 #include "src/model/ir/plan.h"
 
 namespace graphlease::executor {
+
+// What kernels are chosen for.
+struct KernelSetup {
+  kernels::Card card = kernels::kH100;
+  bool allow_cudnn = true;
+};
 
 // It refers to the plan's steps, so the plan may be moved but not copied or
 // changed. Thread-safe.
@@ -24,10 +30,10 @@ class PlanKernels {
  public:
   // Calls no CUDA. Fails with the node's name if no kernel takes a step.
   static absl::StatusOr<std::unique_ptr<PlanKernels>> Choose(
-      const model::Plan& plan, const internal::DeviceTraits& card,
+      const model::Plan& plan, const kernels::Card& card,
       const kernels::KernelOptions& options);
 
-  const internal::DeviceTraits& card() const { return card_; }
+  const kernels::Card& card() const { return card_; }
   const kernels::KernelOptions& options() const { return options_; }
 
   // `frame` has the plan's buffers, in their order.
@@ -38,11 +44,10 @@ class PlanKernels {
   std::vector<kernels::KernelName> Names() const;
 
  private:
-  PlanKernels(const internal::DeviceTraits& card,
-              const kernels::KernelOptions& options)
+  PlanKernels(const kernels::Card& card, const kernels::KernelOptions& options)
       : card_(card), options_(options) {}
 
-  const internal::DeviceTraits card_;
+  const kernels::Card card_;
   const kernels::KernelOptions options_;
   std::vector<kernels::StepKernel> steps_;
   mutable std::mutex mutex_;

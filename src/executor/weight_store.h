@@ -41,6 +41,9 @@ class WeightStore {
   absl::Status Load(std::span<const model::Weight> weights,
                     std::span<Memory> loaded);
 
+  const std::shared_ptr<DeviceHeap>& heap() const { return heap_; }
+  const std::shared_ptr<MemoryBudget>& budget() const { return budget_; }
+
   // Of the weights that the store keeps.
   size_t bytes() const { return bytes_; }
 

@@ -10,8 +10,8 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "src/core/cuda/device_traits.h"
 #include "src/kernels/launch/candidate.h"
+#include "src/kernels/launch/cards.h"
 #include "src/kernels/launch/frame.h"
 #include "src/kernels/launch/target.h"
 #include "src/tensor/operation.h"
@@ -50,8 +50,8 @@ class StepKernel {
 // ones are assumed to be, and each launch makes sure of what was relied on.
 class KernelChooser final : private Target {
  public:
-  KernelChooser(const internal::DeviceTraits& device,
-                const KernelOptions& options, std::vector<BufferFacts> buffers)
+  KernelChooser(const Card& device, const KernelOptions& options,
+                std::vector<BufferFacts> buffers)
       : Target(device, options, std::move(buffers)) {}
 
   // kInvalidArgument if the step is malformed or beyond a kernel's limits.

@@ -49,8 +49,9 @@ absl::StatusOr<View> BindInput(const Value& value, const PlanInput& input,
 
 }  // namespace
 
-std::vector<bool> ValuesNeededOnHost(const Graph& graph) {
+std::vector<bool> ValuesNeededOnHost(const Graph& graph, bool outputs_on_host) {
   std::vector<bool> needed(graph.values.size());
+  for (const ValueId id : graph.outputs) needed[id] = outputs_on_host;
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     const Operator& entry = *FindOperator(*node);
     const bool result_needed = AnyNeeded(node->outputs, needed);
@@ -71,15 +72,16 @@ View CopyToOutput(const View& view, int index, const std::string& name,
   return output;
 }
 
-Lowerer::Lowerer(Graph graph)
-    : graph_(std::move(graph)), needed_on_host_(ValuesNeededOnHost(graph_)) {
+Lowerer::Lowerer(Graph graph, bool outputs_on_host)
+    : graph_(std::move(graph)),
+      needed_on_host_(ValuesNeededOnHost(graph_, outputs_on_host)) {
   for (const Node& node : graph_.nodes) {
     rules_.push_back(
         {FindOperator(node)->lower, AnyNeeded(node.outputs, needed_on_host_)});
   }
 }
 
-absl::StatusOr<std::vector<TensorType>> Lowerer::LowerGraph(
+absl::StatusOr<std::vector<View>> Lowerer::LowerNodes(
     std::span<const PlanInput> inputs, Draft& draft) const {
   std::vector<View> values(graph_.values.size());
   draft.buffers.reserve(graph_.values.size());
@@ -93,6 +95,13 @@ absl::StatusOr<std::vector<TensorType>> Lowerer::LowerGraph(
     values[graph_.inputs[i]] = std::move(bound[i]);
   for (int node = 0; node < std::ssize(graph_.nodes); ++node)
     GL_RETURN_IF_ERROR(LowerNode(node, values, draft));
+  return values;
+}
+
+absl::StatusOr<std::vector<TensorType>> Lowerer::LowerGraph(
+    std::span<const PlanInput> inputs, Draft& draft) const {
+  GL_ASSIGN_OR_RETURN(const std::vector<View> values,
+                      LowerNodes(inputs, draft));
   std::vector<TensorType> outputs;
   for (int i = 0; i < std::ssize(graph_.outputs); ++i) {
     const ValueId id = graph_.outputs[i];

@@ -18,8 +18,10 @@
 
 namespace graphlease::model {
 
-// By ValueId, whether some shape depends on the value's elements.
-std::vector<bool> ValuesNeededOnHost(const Graph& graph);
+// By ValueId, whether some shape depends on the value's elements. With
+// `outputs_on_host`, the graph's outputs count as such.
+std::vector<bool> ValuesNeededOnHost(const Graph& graph,
+                                     bool outputs_on_host = false);
 
 // Ends `draft` with a copy of `view` into a new output buffer, and returns
 // that.
@@ -30,7 +32,7 @@ View CopyToOutput(const View& view, int index, const std::string& name,
 // Immutable.
 class Lowerer {
  public:
-  explicit Lowerer(Graph graph);
+  explicit Lowerer(Graph graph, bool outputs_on_host = false);
 
   const Graph& graph() const { return graph_; }
   bool IsNeededOnHost(ValueId id) const { return needed_on_host_[id]; }
@@ -38,6 +40,10 @@ class Lowerer {
   // Fills `draft`, ending with a copy into each output, and returns the
   // outputs' types.
   absl::StatusOr<std::vector<TensorType>> LowerGraph(
+      std::span<const PlanInput> inputs, Draft& draft) const;
+
+  // The same without the copies. Gives a view for each ValueId.
+  absl::StatusOr<std::vector<View>> LowerNodes(
       std::span<const PlanInput> inputs, Draft& draft) const;
 
   // A view for each of the graph's inputs.

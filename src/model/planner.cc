@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <map>
 #include <memory>
 #include <optional>
 #include <ranges>
@@ -75,6 +76,8 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"rotary_attention", FuseRotations},
 });
 
+// Works on the graph, before there is a draft; see FoldConstants().
+constexpr std::string_view kConstantFolding = "constant_folding";
 // No pass, but a way to apply them; see DraftByLayers().
 constexpr std::string_view kRepeatedLayers = "repeated_layers";
 
@@ -213,30 +216,46 @@ void MarkIdleCaches(Plan& plan) {
 }  // namespace
 
 std::vector<std::string_view> RewriteNames() {
-  std::vector<std::string_view> names = {kRepeatedLayers};
+  std::vector<std::string_view> names = {kConstantFolding, kRepeatedLayers};
   for (const Pass& pass : kPasses) {
     if (!pass.name.empty()) names.push_back(pass.name);
   }
   return names;
 }
 
-absl::StatusOr<Planner> Planner::Create(Graph graph, PlannerOptions options) {
+absl::StatusOr<Planner> Planner::Create(Graph graph, PlannerOptions options,
+                                        size_t max_constant_bytes) {
   GL_RETURN_IF_ERROR(CheckOptions(options));
   GL_RETURN_IF_ERROR(CheckGraph(graph));
-  return Planner(std::move(graph), std::move(options));
+  return Planner(std::move(graph), std::move(options), max_constant_bytes);
 }
 
-Planner::Planner(Graph graph, PlannerOptions options)
-    : lowerer_(std::make_shared<Lowerer>(std::move(graph))),
+Planner::Planner(Graph graph, PlannerOptions options, size_t max_constant_bytes)
+    : graph_(std::make_shared<Graph>(graph)),
+      derivation_(Derivation::SplitFrom(graph)),
+      folds_(std::make_shared<std::map<ValueId, Fold>>(FoldConstants(
+          graph,
+          IsEnabled(kConstantFolding, options) ? max_constant_bytes : 0))),
+      lowerer_(std::make_shared<Lowerer>(std::move(graph))),
       options_(std::move(options)),
-      host_inputs_(HostInputs(lowerer_->graph())),
+      host_inputs_(HostInputs(*graph_)),
+      key_inputs_(HostInputs(lowerer_->graph())),
       layers_(std::make_shared<std::vector<Layer>>(
           IsEnabled(kRepeatedLayers, options_) ? FindRepeatedLayers(*lowerer_)
                                                : std::vector<Layer>())) {}
 
-const Graph& Planner::graph() const { return lowerer_->graph(); }
+size_t Planner::constant_bytes() const {
+  return ConstantBytes(lowerer_->graph());
+}
 
 absl::StatusOr<Plan> Planner::MakePlan(
+    std::span<const PlanInput> inputs) const {
+  if (!derivation_.has_value()) return MakePlanOfDerived(inputs);
+  GL_ASSIGN_OR_RETURN(const DerivedInputs derived, derivation_->Apply(inputs));
+  return MakePlanOfDerived(derived.inputs);
+}
+
+absl::StatusOr<Plan> Planner::MakePlanOfDerived(
     std::span<const PlanInput> inputs) const {
   const auto rewrite = [this](Draft& draft) {
     for (const Pass& pass : kPasses) {

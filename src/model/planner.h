@@ -3,7 +3,10 @@
 #ifndef GRAPHLEASE_SRC_MODEL_PLANNER_H_
 #define GRAPHLEASE_SRC_MODEL_PLANNER_H_
 
+#include <cstddef>
+#include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -12,6 +15,8 @@
 #include "src/model/ir/graph.h"
 #include "src/model/ir/options.h"
 #include "src/model/ir/plan.h"
+#include "src/model/split/derivation.h"
+#include "src/model/split/folding.h"
 
 namespace graphlease::model {
 
@@ -25,26 +30,47 @@ struct Layer;
 class Planner {
  public:
   // Fails if the graph is malformed, a node is unsupported, or an option is
-  // unknown.
+  // unknown. Constants are folded while all of them together take no more than
+  // `max_constant_bytes`.
   static absl::StatusOr<Planner> Create(Graph graph,
-                                        PlannerOptions options = {});
+                                        PlannerOptions options = {},
+                                        size_t max_constant_bytes = 0);
 
-  const Graph& graph() const;
+  const Graph& graph() const { return *graph_; }
   const PlannerOptions& options() const { return options_; }
   // HostInputs(graph()).
   const std::vector<int>& host_inputs() const { return host_inputs_; }
+
+  // A part of a weight that has no data is a view of one of these, whose id is
+  // the view's buffer.
+  const std::map<ValueId, Fold>& folds() const { return *folds_; }
+  // With the folded ones.
+  size_t constant_bytes() const;
 
   // Takes one entry for each of the graph's inputs. Shapes that the model
   // cannot take give kInvalidArgument, naming the node. The plan keeps alive
   // the constants that it needs.
   absl::StatusOr<Plan> MakePlan(std::span<const PlanInput> inputs) const;
 
- private:
-  Planner(Graph graph, PlannerOptions options);
+  // MakePlan() in two halves, for a cache. If there is a derivation, it extends
+  // the inputs first. The plan then depends only on their shapes, and on the
+  // values of those in `key_inputs()`.
+  const std::optional<Derivation>& derivation() const { return derivation_; }
+  const std::vector<int>& key_inputs() const { return key_inputs_; }
+  absl::StatusOr<Plan> MakePlanOfDerived(
+      std::span<const PlanInput> inputs) const;
 
+ private:
+  Planner(Graph graph, PlannerOptions options, size_t max_constant_bytes);
+
+  std::shared_ptr<const Graph> graph_;
+  std::optional<Derivation> derivation_;
+  std::shared_ptr<const std::map<ValueId, Fold>> folds_;
+  // Of the graph without the nodes of those two.
   std::shared_ptr<const Lowerer> lowerer_;
   PlannerOptions options_;
   std::vector<int> host_inputs_;
+  std::vector<int> key_inputs_;
   // Empty unless the graph may be planned layer by layer.
   std::shared_ptr<const std::vector<Layer>> layers_;
 };

@@ -24,8 +24,9 @@ absl::Status GraphTimer::Start(size_t bytes) {
   GL_RETURN_IF_ERROR(GL_CUDA(cudaMalloc, &memory, bytes));
   memory_ = static_cast<std::byte*>(memory);
   bytes_ = bytes;
-  return session_.RunEagerly(
-      [&](Recorder& recorder) { device_ = internal::DeviceOf(recorder); });
+  return session_.RunEagerly([&](Recorder& recorder) {
+    device_ = kernels::CardOf(internal::DeviceOf(recorder)).value();
+  });
 }
 
 absl::Status GraphTimer::Fill(DataType type) const {

@@ -11,7 +11,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "graphlease/graphlease.h"
-#include "src/core/cuda/device_traits.h"
+#include "src/kernels/launch/cards.h"
 #include "src/tensor/data_type.h"
 
 namespace graphlease::kernels {
@@ -41,12 +41,12 @@ class GraphTimer {
   absl::StatusOr<Timing> Time(const Body& body);
 
   std::byte* memory() const { return memory_; }
-  const internal::DeviceTraits& device() const { return device_; }
+  const kernels::Card& device() const { return device_; }
 
  private:
   StreamLease lease_;
   Session session_;
-  internal::DeviceTraits device_;
+  kernels::Card device_;
   cudaEvent_t start_ = nullptr;
   cudaEvent_t stop_ = nullptr;
   std::byte* memory_ = nullptr;

@@ -91,7 +91,8 @@ class Benchmark {
       const MatMul matmul = Product(0, index);
       MatMulProblem problem;
       GL_RETURN_IF_ERROR(timer_.RunEagerly([&](Recorder& recorder) {
-        problem = ProblemOf(matmul, *ProductOf(Frame(recorder), matmul));
+        problem = ProblemOf(
+            matmul, *ProductOf(Frame(recorder, timer_.device()), matmul));
         return absl::OkStatus();
       }));
       const std::string label =
@@ -218,7 +219,7 @@ class Benchmark {
   }
 
   absl::Status RunLayers(Recorder& recorder) const {
-    Frame frame(recorder);
+    Frame frame(recorder, timer_.device());
     AddBuffers(frame);
     for (int layer = 0; layer < kLayers; ++layer) {
       GL_RETURN_IF_ERROR(Multiply(frame, layer, 0));

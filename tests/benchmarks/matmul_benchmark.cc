@@ -100,7 +100,7 @@ class Benchmark {
     std::optional<MatMulTiling> chosen;
     GL_RETURN_IF_ERROR(
         timer_.RunEagerly([&](Recorder& recorder) -> absl::Status {
-          Frame frame(recorder);
+          Frame frame(recorder, timer_.device());
           const MatMul matmul = Link(frame, 0);
           // It also checks the extents against the buffers.
           GL_RETURN_IF_ERROR(Launch(frame, matmul));
@@ -187,12 +187,12 @@ class Benchmark {
 
   absl::Status Report(const std::string& label, const Path& path) {
     GL_RETURN_IF_ERROR(timer_.RunEagerly([&](Recorder& recorder) {
-      Frame frame(recorder);
+      Frame frame(recorder, timer_.device());
       return path(frame, Link(frame, 0));
     }));
     GL_RETURN_IF_ERROR(timer_.Spoil(output_, OutputBytes()));
     const auto chain = [&](Recorder& recorder) -> absl::Status {
-      Frame frame(recorder);
+      Frame frame(recorder, timer_.device());
       for (int i = 0; i < kChainLength; ++i)
         GL_RETURN_IF_ERROR(path(frame, Link(frame, i)));
       return absl::OkStatus();

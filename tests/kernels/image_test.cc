@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "src/base/status_macros.h"
-#include "src/core/recorder/library_support.h"
 #include "src/kernels/cudnn/library.h"
+#include "src/kernels/cudnn/plan_store.h"
 #include "src/kernels/image/convolution_paths.h"
 #include "tests/kernels/kernel_test.h"
 #include "tests/model/image_reference.h"
@@ -127,21 +127,19 @@ class ConvolutionTest : public KernelTest {
   void ExpectTheSameImageFromEach(
       int64_t from, int64_t to,
       std::vector<Tiling> (*candidates)(const kernels::MatMulProblem&,
-                                        const internal::DeviceTraits&),
+                                        const kernels::Card&),
       absl::Status (*launch)(Frame&, const Convolution&, const Tiling&)) {
     const Shape shape = {{{kThree, {3, 2, 2, 2, 1}}, 1, false, true},
                          {3, 5, 12, from},
                          {3, 5, 6, to},
                          2};
-    std::vector<Tiling> tilings;
-    ASSERT_OK(session_.RunEagerly([&](Recorder& recorder) {
-      tilings = candidates(
-          {.type = kF16, .b_transposed = true, .m = 90, .n = to, .k = 9 * from},
-          internal::DeviceOf(recorder));
-    }));
-    if (std::is_same_v<Tiling, kernels::WarpgroupTiling> && tilings.empty())
-      GTEST_SKIP() << "this GPU has no warpgroups";
-    ASSERT_FALSE(tilings.empty());
+    const std::vector<Tiling> tilings = candidates(
+        {.type = kF16, .b_transposed = true, .m = 90, .n = to, .k = 9 * from},
+        CardUnderTest());
+    const bool needs_wgmma = std::is_same_v<Tiling, kernels::WarpgroupTiling>;
+    ASSERT_EQ(tilings.empty(),
+              needs_wgmma && CardUnderTest().architecture != 90);
+    if (tilings.empty()) return;
     const int64_t count = ElementCount(shape.out);
     const auto with_each = [&](Frame& frame,
                                Convolution convolution) -> absl::Status {

@@ -3,11 +3,13 @@
 #include <cuda_runtime_api.h>
 
 #include <cmath>
+#include <cstdlib>
 #include <span>
 #include <string>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "src/core/cuda/context.h"
 
 namespace graphlease::test {
 namespace {
@@ -74,7 +76,7 @@ std::string Describe(const KernelCase& kernel_case) {
 absl::Status BoundBody(Recorder& recorder, const KernelCase* kernel_case,
                        const std::vector<In<std::byte>>& reads,
                        const std::vector<Out<std::byte>>& writes) {
-  Frame frame(recorder, {.allow_tf32 = false});
+  Frame frame(recorder, CardUnderTest(), {.allow_tf32 = false});
   Inputs inputs;
   Outputs outputs;
   for (size_t i = 0; i < reads.size(); ++i)
@@ -140,6 +142,7 @@ Draw Cycle(const Values& values) {
 }
 
 void KernelTest::SetUp() {
+  CardUnderTest();  // Asks the device, which a body should not.
   ASSERT_OK_AND_ASSIGN(lease_, StreamLease::Create());
   ASSERT_OK_AND_ASSIGN(
       session_, Session::Create(lease_.token(), {.require_capture = true}));
@@ -201,6 +204,19 @@ absl::Status KernelTest::StatusOfLaunch(const KernelCase& kernel_case) {
   EXPECT_OK(session_.Synchronize());
   session_.Evict(0).IgnoreError();
   return status;
+}
+
+const kernels::Card& CardUnderTest() {
+  static const kernels::Card card = [] {
+    const auto traits = cuda::Context::Start(0).value().QueryDevice();
+    const kernels::Card present = kernels::CardOf(traits.value()).value();
+    const char* const name = std::getenv("GRAPHLEASE_TEST_CARD");
+    if (name == nullptr) return present;
+    const kernels::Card other = kernels::CardNamed(name).value();
+    EXPECT_TRUE(kernels::CanImitate(present, other)) << name;
+    return other;
+  }();
+  return card;
 }
 
 View AsConstant(Frame& frame, View view) {

@@ -99,6 +99,9 @@ class KernelTest : public testing::Test {
   std::mt19937_64 random_;
 };
 
+// The present card, or the one that GRAPHLEASE_TEST_CARD names.
+const kernels::Card& CardUnderTest();
+
 // The same elements, which no queued work may write.
 View AsConstant(Frame& frame, View view);
 

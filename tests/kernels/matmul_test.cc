@@ -8,7 +8,6 @@
 #include <utility>
 #include <vector>
 
-#include "src/core/recorder/library_support.h"
 #include "src/kernels/matmul/paths.h"
 #include "tests/kernels/kernel_test.h"
 #include "tests/kernels/reference.h"
@@ -224,12 +223,6 @@ KernelCase CaseOfEach(Form form, const std::vector<Tiling>& tilings,
 class MatMulTilingTest : public KernelTest,
                          public testing::WithParamInterface<int> {
  protected:
-  void SetUp() override {
-    KernelTest::SetUp();
-    ASSERT_OK(session_.RunEagerly(
-        [&](Recorder& recorder) { device_ = internal::DeviceOf(recorder); }));
-  }
-
   kernels::MatMulProblem ProblemOf(const ProductShape& shape,
                                    bool b_transposed) const {
     return {mode_.type,  mode_.allow_tf32, b_transposed, false,
@@ -237,7 +230,7 @@ class MatMulTilingTest : public KernelTest,
   }
 
   const Mode& mode_ = kModes[GetParam()];
-  internal::DeviceTraits device_;
+  const kernels::Card device_ = CardUnderTest();
 };
 INSTANTIATE_TEST_SUITE_P(Modes, MatMulTilingTest,
                          testing::Range<int>(0, std::size(kModes)));
@@ -304,9 +297,7 @@ TEST_P(MatMulTilingTest, EveryWarpgroupTilingGivesTheProduct) {
 }
 
 TEST(WarpgroupTilingTest, TheChoiceIsTheLikeliestCandidateEachTime) {
-  const internal::DeviceTraits device = {.architecture = 90,
-                                         .multiprocessors = 132,
-                                         .max_shared_bytes_per_block = 232448};
+  const kernels::Card device = kernels::kH100;
   const auto fields = [](const kernels::WarpgroupTiling& tiling) {
     return std::array{tiling.rows, tiling.columns, tiling.k_blocks,
                       tiling.slots};
@@ -328,7 +319,7 @@ TEST(WarpgroupTilingTest, TheChoiceIsTheLikeliestCandidateEachTime) {
   const kernels::MatMulProblem layer = {
       .type = kBF16, .m = 512, .n = 3072, .k = 768};
   EXPECT_TRUE(ChooseWarpgroupTiling(layer, device).has_value());
-  internal::DeviceTraits later = device;
+  kernels::Card later = device;
   later.architecture = 100;
   EXPECT_FALSE(ChooseWarpgroupTiling(layer, later).has_value());
   kernels::MatMulProblem large = layer;

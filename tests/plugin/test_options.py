@@ -17,6 +17,7 @@ def effective(**options):
 def test_defaults():
     assert effective() == {
         "device_id": "0",
+        "card": "auto",
         "disable_rewrites": "none",
         "enable_cuda_graph": "1",
         "enable_cudnn": "1",
@@ -47,6 +48,7 @@ def test_defaults():
         ("max_cached_graphs", "0", "0"),
         ("precision", "FP16", "fp16"),
         ("precision", "float16", "fp16"),
+        ("card", "rtx-5090", "rtx-5090"),
         ("disable_rewrites", "All", "all"),
         ("device_id", " 0", "0"),
         ("validate", "True", "1"),
@@ -105,6 +107,7 @@ def test_reported_options_can_be_passed_back():
         ("prepare_shapes", "x:1x"),
         ("prepare_shapes", "x:[1,64"),
         ("prepare_shapes", f"rows={2**64}"),
+        ("card", "Voodoo"),
         ("disable_rewrites", "no_such_rewrite"),
     ],
 )

@@ -286,3 +286,12 @@ def test_the_drawing_follows_the_data(cli):
     names = dict(re.findall(r'(n\d+) \[label="(?:.*\\n)?(\w+) x', drawing))
     arrows = {(names[a], names[b]) for a, b in re.findall(r"(n\d+) -> (n\d+)", drawing)}
     assert arrows == {("in", "gpu"), ("gpu", "cpu"), ("cpu", "out"), ("out", "out")}
+
+
+def test_a_slow_kernel_is_shown_with_the_reason(cli):
+    b = models.Builder()
+    path = cli.save(b.model(b.op("Conv", b.input("x", [1, 4, 5, 5, 5]), b.weight(4, 4, 3, 3, 3))))
+    assert "(slow)" not in cli.output("explain", path)
+    text = " ".join(cli.output("explain", path, "--option", "enable_cudnn=0").split())
+    assert "general convolution (slow)" in text
+    assert "cuDNN is turned off" in text

@@ -1,5 +1,6 @@
 """Opens ONNX Runtime sessions on the plugin, and on the CPU to compare with."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,8 @@ def session(
     found = devices(plan_only)
     if not found:
         raise RuntimeError(f"{NAME} found no device")
+    if not plan_only and (card := os.environ.get("GRAPHLEASE_TEST_CARD")):
+        options.setdefault("card", card)
     return _session.open_on(found[0], model, options, allow_cpu_nodes)
 
 

@@ -140,7 +140,7 @@ size_t SharedBytes(const AttentionParams& params, const AttentionTiling& tiling,
 
 // Splits the keys while multiprocessors or warps would otherwise be idle.
 AttentionTiling ChooseTiling(const AttentionParams& params, int padded_size,
-                             const internal::DeviceTraits& device) {
+                             const Card& device) {
   const auto fits = [&](const AttentionTiling& tiling) {
     return SharedBytes(params, tiling, padded_size) <=
            device.max_shared_bytes_per_block;
@@ -167,7 +167,7 @@ int PaddedSize(const AttentionParams& params) {
 
 // Each of these completes `params` for its kernel.
 
-absl::StatusOr<LaunchShape> ShapeForWarps(const internal::DeviceTraits& device,
+absl::StatusOr<LaunchShape> ShapeForWarps(const Card& device,
                                           AttentionParams& params) {
   params.tiling = ChooseTiling(params, PaddedSize(params), device);
   params.query_blocks = QueryBlocks(params, params.tiling);

@@ -162,13 +162,12 @@ Params ParamsOf(const Frame& frame, const CachedAttention& attention,
 
 // Enough to hold all keys at once, as far as the device has room for them.
 int ClusterBlocks(const Params& params, int lines, int64_t clusters,
-                  const internal::DeviceTraits& device) {
-  if (device.architecture < 90) return 1;
+                  const Card& device) {
   const uint64_t wanted = DivideRoundingUp(
       params.keys, int64_t{Params::kWarps} * Params::KeysPerWarp(lines));
-  const uint64_t room =
-      std::clamp<int64_t>(2 * int64_t{device.multiprocessors} / clusters, 1,
-                          Params::kMaxClusterBlocks);
+  const uint64_t room = std::clamp<int64_t>(
+      2 * int64_t{device.multiprocessors} / clusters, 1,
+      std::min(Params::kMaxClusterBlocks, device.max_cluster_blocks));
   return static_cast<int>(
       std::min(std::bit_ceil(wanted), std::bit_floor(room)));
 }

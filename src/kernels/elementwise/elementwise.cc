@@ -125,7 +125,8 @@ absl::Status Copy(Frame& frame, const View& from, const View& to) {
 
 absl::Status CopyBytes(Recorder& recorder, const In<std::byte>& from,
                        const Out<std::byte>& to) {
-  Frame frame(recorder);
+  // A copy is the same on every card.
+  Frame frame(recorder, kH100);
   const Dims dims = {static_cast<int64_t>(from.size())};
   const View source = DenseView(frame.AddInput(from), DataType::kUInt8, dims);
   return Copy(frame, source,

@@ -134,8 +134,7 @@ MatMulProblem ProblemOf(const Convolution& convolution) {
           .k = PixelCount(filter) / n * PaddedChannels(filter)};
 }
 
-bool TilesBeatCudnn(const MatMulProblem& problem,
-                    const internal::DeviceTraits& device) {
+bool TilesBeatCudnn(const MatMulProblem& problem, const Card& device) {
   // In multiply-adds for each multiprocessor.
   const double work = static_cast<double>(problem.m) *
                       std::max<int64_t>(problem.n, MatMulTiling::kWarpColumns) *

@@ -1,6 +1,8 @@
 #include "src/kernels/launch/cards.h"
 
-#include <cstddef>
+#include <cuda_runtime_api.h>
+
+#include <algorithm>
 #include <string>
 #include <string_view>
 
@@ -8,24 +10,31 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "src/base/status_macros.h"
+#include "src/core/cuda/errors.h"
+#include "src/kernels/launch/cluster_probe.h"
+#include "src/kernels/launch/tensor_maps.h"
 
 namespace graphlease::kernels {
 namespace {
 
-struct Card {
+struct NamedCard {
   const char* name;
-  int architecture;
-  int multiprocessors;
-  size_t shared_kib;
+  Card card;
 };
 
-constexpr Card kCards[] = {
-    {"A100", 80, 108, 163},     {"A10", 86, 72, 99},
-    {"A10G", 86, 80, 99},       {"RTX 3090", 86, 82, 99},
-    {"L4", 89, 58, 99},         {"L40S", 89, 142, 99},
-    {"RTX 4090", 89, 128, 99},  {"H100", 90, 132, 227},
-    {"H200", 90, 132, 227},     {"B200", 100, 148, 227},
-    {"RTX 5090", 120, 170, 99},
+constexpr NamedCard kCards[] = {
+    {"A100", {80, 108, 163 << 10}},
+    {"A10", {86, 72, 99 << 10}},
+    {"A10G", {86, 80, 99 << 10}},
+    {"RTX 3090", {86, 82, 99 << 10}},
+    {"L4", {89, 58, 99 << 10}},
+    {"L40S", {89, 142, 99 << 10}},
+    {"RTX 4090", {89, 128, 99 << 10}},
+    {"H100", kH100},
+    {"H200", kH100},
+    {"B200", {100, 148, 227 << 10, kPortableClusterBlocks}},
+    {"RTX 5090", {120, 170, 99 << 10, kPortableClusterBlocks}},
 };
 
 std::string Bare(std::string_view name) {
@@ -36,19 +45,39 @@ std::string Bare(std::string_view name) {
 
 }  // namespace
 
-absl::StatusOr<internal::DeviceTraits> CardNamed(std::string_view name) {
+absl::StatusOr<Card> CardOf(const internal::DeviceTraits& device) {
+  Card card = {device.architecture, device.multiprocessors,
+               device.max_shared_bytes_per_block};
+  if (device.architecture < 90) return card;
+  // Blocks that each need a whole multiprocessor, as the largest tiles do.
+  const cudaLaunchConfig_t config = {
+      .gridDim = dim3(kPortableClusterBlocks),
+      .blockDim = dim3(1),
+      .dynamicSmemBytes = device.max_shared_bytes_per_block};
+  GL_RETURN_IF_ERROR(GL_CUDA(cudaFuncSetAttribute, ClusterProbe(),
+                             cudaFuncAttributeMaxDynamicSharedMemorySize,
+                             static_cast<int>(config.dynamicSmemBytes)));
+  int blocks = 0;
+  GL_RETURN_IF_ERROR(GL_CUDA(cudaOccupancyMaxPotentialClusterSize, &blocks,
+                             ClusterProbe(), &config));
+  card.max_cluster_blocks = std::clamp(blocks, 1, kPortableClusterBlocks);
+  return card;
+}
+
+absl::StatusOr<Card> CardNamed(std::string_view name) {
   std::string known;
-  for (const Card& card : kCards) {
-    if (Bare(card.name) == Bare(name)) {
-      return internal::DeviceTraits{
-          .architecture = card.architecture,
-          .multiprocessors = card.multiprocessors,
-          .max_shared_bytes_per_block = card.shared_kib << 10};
-    }
-    absl::StrAppend(&known, known.empty() ? "" : ", ", card.name);
+  for (const NamedCard& entry : kCards) {
+    if (Bare(entry.name) == Bare(name)) return entry.card;
+    absl::StrAppend(&known, known.empty() ? "one of " : ", ", entry.name);
   }
-  return absl::InvalidArgumentError(absl::StrCat(
-      "'", std::string(name), "' is not one of the known cards: ", known));
+  return absl::InvalidArgumentError(known);
+}
+
+bool CanImitate(const Card& present, const Card& other) {
+  return (HasWarpgroups(present) || !HasWarpgroups(other)) &&
+         present.max_shared_bytes_per_block >=
+             other.max_shared_bytes_per_block &&
+         present.max_cluster_blocks >= other.max_cluster_blocks;
 }
 
 }  // namespace graphlease::kernels

@@ -5,17 +5,9 @@
 
 #include "graphlease/internal/binding.h"
 #include "src/base/status_macros.h"
-#include "src/core/recorder/library_support.h"
 #include "src/kernels/launch/traversal.h"
 
 namespace graphlease::kernels {
-
-Frame::Frame(Recorder& recorder, const KernelOptions& options)
-    : Frame(recorder, options, internal::DeviceOf(recorder)) {}
-
-Frame::Frame(Recorder& recorder, const KernelOptions& options,
-             const internal::DeviceTraits& card)
-    : Target(card, options, {}), recorder_(recorder) {}
 
 void Frame::Reserve(size_t buffers) {
   buffers_.reserve(buffers);

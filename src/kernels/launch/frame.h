@@ -30,15 +30,17 @@ struct KernelName {
   const char* variant = "";
   // Empty unless this is a general, slow kernel: why no other took the step.
   std::string slow_reason;
+
+  std::string Title() const {
+    return *variant == '\0' ? name : std::string(name) + ", " + variant;
+  }
 };
 
 // Lives for one call of a body.
 class Frame final : public Target {
  public:
-  explicit Frame(Recorder& recorder, const KernelOptions& options = {});
-  // With kernels chosen as for `card`.
-  Frame(Recorder& recorder, const KernelOptions& options,
-        const internal::DeviceTraits& card);
+  Frame(Recorder& recorder, const Card& card, const KernelOptions& options = {})
+      : Target(card, options, {}), recorder_(recorder) {}
 
   Recorder& recorder() const { return recorder_; }
 

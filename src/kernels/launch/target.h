@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "src/core/cuda/device_traits.h"
+#include "src/kernels/launch/cards.h"
 #include "src/tensor/view.h"
 
 namespace graphlease::kernels {
@@ -36,7 +36,7 @@ class Target {
   Target& operator=(const Target&) = delete;
   virtual ~Target() = default;
 
-  const internal::DeviceTraits& device() const { return device_; }
+  const Card& device() const { return device_; }
   const KernelOptions& options() const { return options_; }
   KernelOptions& options() { return options_; }
 
@@ -58,14 +58,14 @@ class Target {
   virtual bool IsAligned(const View& view, int bytes) const = 0;
 
  protected:
-  Target(const internal::DeviceTraits& device, const KernelOptions& options,
+  Target(const Card& device, const KernelOptions& options,
          std::vector<BufferFacts> buffers)
       : buffers_(std::move(buffers)), device_(device), options_(options) {}
 
   std::vector<BufferFacts> buffers_;
 
  private:
-  const internal::DeviceTraits device_;
+  const Card device_;
   KernelOptions options_;
 };
 

@@ -9,13 +9,13 @@
 #include <cstdint>
 
 #include "absl/status/statusor.h"
-#include "src/core/cuda/device_traits.h"
 #include "src/kernels/device/image_windows.h"
+#include "src/kernels/launch/cards.h"
 
 namespace graphlease::kernels {
 
 // Later architectures dropped the instructions.
-inline bool HasWarpgroups(const internal::DeviceTraits& device) {
+inline bool HasWarpgroups(const Card& device) {
   return device.architecture == 90;
 }
 

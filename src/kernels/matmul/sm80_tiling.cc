@@ -19,12 +19,8 @@ constexpr int kResidentThreads = 512;
 constexpr int kMinRows = 16;
 constexpr int64_t kLongRunBytes = 8192;
 
-int MaxCluster(const internal::DeviceTraits& device) {
-  return device.architecture >= 90 ? 8 : 1;
-}
-
 // Of a multiprocessor.
-int64_t SharedBytes(const internal::DeviceTraits& device) {
+int64_t SharedBytes(const Card& device) {
   return static_cast<int64_t>(device.max_shared_bytes_per_block) +
          kReservedSharedBytes;
 }
@@ -36,9 +32,8 @@ int64_t BlockCount(const MatMulProblem& problem, const MatMulTiling& tiling) {
 
 // Each with as many slots as lets one, two or four blocks share a
 // multiprocessor.
-void AddWithSlots(const MatMulProblem& problem,
-                  const internal::DeviceTraits& device, MatMulTiling tiling,
-                  std::vector<MatMulTiling>& tilings) {
+void AddWithSlots(const MatMulProblem& problem, const Card& device,
+                  MatMulTiling tiling, std::vector<MatMulTiling>& tilings) {
   const int64_t stages = StageCount(problem, tiling);
   tiling.slots = 0;
   const MatMulSharedLayout layout = SharedLayoutOf(problem, tiling);
@@ -53,11 +48,10 @@ void AddWithSlots(const MatMulProblem& problem,
   }
 }
 
-void AddSplitsOfK(const MatMulProblem& problem,
-                  const internal::DeviceTraits& device, MatMulTiling tiling,
-                  std::vector<MatMulTiling>& tilings) {
+void AddSplitsOfK(const MatMulProblem& problem, const Card& device,
+                  MatMulTiling tiling, std::vector<MatMulTiling>& tilings) {
   const int64_t k_bytes = problem.k * SizeOf(problem.type);
-  for (tiling.k_blocks = 1; tiling.k_blocks <= MaxCluster(device);
+  for (tiling.k_blocks = 1; tiling.k_blocks <= device.max_cluster_blocks;
        tiling.k_blocks *= 2) {
     if (tiling.k_blocks > 1 &&
         (BlockCount(problem, tiling) > 2 * device.multiprocessors ||
@@ -76,7 +70,7 @@ void AddSplitsOfK(const MatMulProblem& problem,
 
 // Roughly the microseconds that depend on the tiling. The factors are a least
 // squares fit to the benchmark's sweep on an H200.
-double Cost(const MatMulProblem& problem, const internal::DeviceTraits& device,
+double Cost(const MatMulProblem& problem, const Card& device,
             const MatMulTiling& tiling) {
   const int64_t blocks = BlockCount(problem, tiling);
   // The blocks of the busiest multiprocessor, and how many run at once.
@@ -139,8 +133,8 @@ MatMulSharedLayout SharedLayoutOf(const MatMulProblem& problem,
   return layout;
 }
 
-std::vector<MatMulTiling> CandidateTilings(
-    const MatMulProblem& problem, const internal::DeviceTraits& device) {
+std::vector<MatMulTiling> CandidateTilings(const MatMulProblem& problem,
+                                           const Card& device) {
   // Warp rows, then warps along m, n and k.
   static constexpr MatMulTiling kBlocks[] = {
       {16, 1, 1, 4}, {16, 1, 1, 8}, {16, 1, 2, 2}, {16, 1, 2, 4}, {16, 1, 4, 2},
@@ -164,7 +158,7 @@ std::vector<MatMulTiling> CandidateTilings(
 }
 
 std::optional<MatMulTiling> ChooseTiling(const MatMulProblem& problem,
-                                         const internal::DeviceTraits& device) {
+                                         const Card& device) {
   const std::vector<MatMulTiling> tilings = CandidateTilings(problem, device);
   if (tilings.empty()) return std::nullopt;
   return std::ranges::min(tilings, {}, [&](const MatMulTiling& tiling) {
@@ -172,15 +166,14 @@ std::optional<MatMulTiling> ChooseTiling(const MatMulProblem& problem,
   });
 }
 
-bool TilesBeatCublas(const MatMulProblem& problem,
-                     const internal::DeviceTraits& device) {
+bool TilesBeatCublas(const MatMulProblem& problem, const Card& device) {
   const int size = SizeOf(problem.type);
   const int64_t row_tiles = DivideRoundingUp(problem.m, kMinRows);
   const double tiles = static_cast<double>(problem.batch * row_tiles) *
                        DivideRoundingUp(problem.n, MatMulTiling::kWarpColumns);
   // With few tiles, cuBLASLt splits a long k further than a cluster can.
-  if (2 * tiles * MaxCluster(device) < device.multiprocessors &&
-      problem.k * size > kLongRunBytes * MaxCluster(device))
+  if (2 * tiles * device.max_cluster_blocks < device.multiprocessors &&
+      problem.k * size > kLongRunBytes * device.max_cluster_blocks)
     return false;
   // A few rows cost what it takes to read b once, however large that is.
   const bool splits_floats = size == 4 && !problem.allow_tf32;

@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "src/core/cuda/device_traits.h"
+#include "src/kernels/launch/cards.h"
 #include "src/kernels/matmul/sm80_kernel.h"
 #include "src/tensor/data_type.h"
 
@@ -34,17 +34,16 @@ MatMulSharedLayout SharedLayoutOf(const MatMulProblem& problem,
                                   const MatMulTiling& tiling);
 
 // The tilings that the device can run and that are not plainly wasteful.
-std::vector<MatMulTiling> CandidateTilings(
-    const MatMulProblem& problem, const internal::DeviceTraits& device);
+std::vector<MatMulTiling> CandidateTilings(const MatMulProblem& problem,
+                                           const Card& device);
 
 // The candidate that should be fastest, if there is any.
 std::optional<MatMulTiling> ChooseTiling(const MatMulProblem& problem,
-                                         const internal::DeviceTraits& device);
+                                         const Card& device);
 
 // The size rule. tests/benchmarks/matmul_benchmark.cc measures what it and
 // ChooseTiling rest on.
-bool TilesBeatCublas(const MatMulProblem& problem,
-                     const internal::DeviceTraits& device);
+bool TilesBeatCublas(const MatMulProblem& problem, const Card& device);
 
 }  // namespace graphlease::kernels
 

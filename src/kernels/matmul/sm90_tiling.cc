@@ -19,14 +19,14 @@ constexpr int64_t kMaxExtent = int64_t{65535} * WarpgroupTiling::kWarpRows;
 constexpr int kReservedSharedBytes = 1024;
 
 struct Choice {
-  using Key = std::array<int64_t, 5>;
+  using Key = std::array<int64_t, 6>;
 
   Key key;
   WarpgroupTiling tiling;
 };
 
 // Of a multiprocessor.
-int SharedBytes(const internal::DeviceTraits& device) {
+int SharedBytes(const Card& device) {
   return static_cast<int>(device.max_shared_bytes_per_block) +
          kReservedSharedBytes;
 }
@@ -43,8 +43,8 @@ int64_t StageCount(const MatMulProblem& problem, int k_blocks = 1) {
 }
 
 // With as many slots as lets one, two or three blocks share a multiprocessor.
-void AddWithSlots(const MatMulProblem& problem,
-                  const internal::DeviceTraits& device, WarpgroupTiling tiling,
+void AddWithSlots(const MatMulProblem& problem, const Card& device,
+                  WarpgroupTiling tiling,
                   std::vector<WarpgroupTiling>& tilings) {
   const int64_t stages = StageCount(problem, tiling.k_blocks);
   const int slot_bytes = (tiling.rows + tiling.columns) * kStageBytes;
@@ -62,10 +62,11 @@ void AddWithSlots(const MatMulProblem& problem,
   }
 }
 
-void AddSplitsOfK(const MatMulProblem& problem,
-                  const internal::DeviceTraits& device, WarpgroupTiling tiling,
+void AddSplitsOfK(const MatMulProblem& problem, const Card& device,
+                  WarpgroupTiling tiling,
                   std::vector<WarpgroupTiling>& tilings) {
   for (const int k_blocks : {1, 2, 3, 4, 6, 8}) {
+    if (k_blocks > device.max_cluster_blocks) break;
     tiling.k_blocks = k_blocks;
     const int64_t stages = StageCount(problem, k_blocks);
     if (k_blocks > 1 && (stages < 2 || BlockCount(problem, tiling) >
@@ -76,15 +77,14 @@ void AddSplitsOfK(const MatMulProblem& problem,
   }
 }
 
-bool CanTake(const MatMulProblem& problem,
-             const internal::DeviceTraits& device) {
+bool CanTake(const MatMulProblem& problem, const Card& device) {
   return HasWarpgroups(device) && SizeOf(problem.type) == 2 &&
          problem.batch == 1 && problem.n % 8 == 0 &&
          std::max({problem.m, problem.n, problem.k}) <= kMaxExtent;
 }
 
 std::vector<WarpgroupTiling> AllTilings(const MatMulProblem& problem,
-                                        const internal::DeviceTraits& device) {
+                                        const Card& device) {
   constexpr int kWarpRows = WarpgroupTiling::kWarpRows;
   std::vector<WarpgroupTiling> tilings;
   for (int rows = kWarpRows; rows <= WarpgroupTiling::kMaxRows;
@@ -104,7 +104,7 @@ std::vector<WarpgroupTiling> AllTilings(const MatMulProblem& problem,
 // Roughly the microseconds that the product adds to a chain of kernels, less
 // what no tiling changes. The factors are a fit to the benchmark's sweep on an
 // H200.
-double Cost(const MatMulProblem& problem, const internal::DeviceTraits& device,
+double Cost(const MatMulProblem& problem, const Card& device,
             const WarpgroupTiling& tiling) {
   const double rows = tiling.rows;
   const double columns = tiling.columns;
@@ -149,8 +149,7 @@ double Cost(const MatMulProblem& problem, const internal::DeviceTraits& device,
 }
 
 // Beyond this, cuBLASLt's blocks stay for many tiles and hide their endings.
-bool IsLarge(const MatMulProblem& problem,
-             const internal::DeviceTraits& device) {
+bool IsLarge(const MatMulProblem& problem, const Card& device) {
   constexpr double kMultiplyAddsPerMultiprocessor = 40e6;
   return static_cast<double>(problem.m) * problem.n * problem.k >
          kMultiplyAddsPerMultiprocessor * device.multiprocessors;
@@ -182,7 +181,7 @@ WarpgroupSharedLayout SharedLayoutOf(const WarpgroupTiling& tiling) {
 }
 
 std::vector<WarpgroupTiling> CandidateWarpgroupTilings(
-    const MatMulProblem& problem, const internal::DeviceTraits& device) {
+    const MatMulProblem& problem, const Card& device) {
   if (!CanTake(problem, device)) return {};
   std::vector<WarpgroupTiling> tilings = AllTilings(problem, device);
   std::ranges::stable_sort(tilings, {}, [&](const WarpgroupTiling& tiling) {
@@ -192,15 +191,19 @@ std::vector<WarpgroupTiling> CandidateWarpgroupTilings(
 }
 
 std::optional<WarpgroupTiling> ChooseWarpgroupTiling(
-    const MatMulProblem& problem, const internal::DeviceTraits& device) {
+    const MatMulProblem& problem, const Card& device) {
   if (!CanTake(problem, device) || IsLarge(problem, device))
     return std::nullopt;
   // The search takes longer than a launch, and layers repeat their products.
   constexpr int kRemembered = 32;
   thread_local std::array<Choice, kRemembered> latest;
   thread_local int oldest = 0;
-  const Choice::Key key = {problem.m, problem.n, problem.k,
-                           problem.b_transposed, device.multiprocessors};
+  const Choice::Key key = {problem.m,
+                           problem.n,
+                           problem.k,
+                           problem.b_transposed,
+                           device.multiprocessors,
+                           device.max_cluster_blocks};
   if (const auto known = std::ranges::find(latest, key, &Choice::key);
       known != latest.end())
     return known->tiling;

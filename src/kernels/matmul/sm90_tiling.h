@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "src/core/cuda/device_traits.h"
+#include "src/kernels/launch/cards.h"
 #include "src/kernels/matmul/sm80_tiling.h"
 #include "src/kernels/matmul/sm90_kernel.h"
 
@@ -17,12 +17,12 @@ WarpgroupSharedLayout SharedLayoutOf(const WarpgroupTiling& tiling);
 // The tilings that the device can run and that are not plainly wasteful, the
 // likeliest first.
 std::vector<WarpgroupTiling> CandidateWarpgroupTilings(
-    const MatMulProblem& problem, const internal::DeviceTraits& device);
+    const MatMulProblem& problem, const Card& device);
 
 // The candidate that should be fastest, unless another path should beat it.
 // tests/benchmarks/layer_benchmark.cc measures what this rests on.
 std::optional<WarpgroupTiling> ChooseWarpgroupTiling(
-    const MatMulProblem& problem, const internal::DeviceTraits& device);
+    const MatMulProblem& problem, const Card& device);
 
 }  // namespace graphlease::kernels
 

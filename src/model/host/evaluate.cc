@@ -122,9 +122,13 @@ void EvaluateReduce(const Reduce& step, const HostMemory& memory,
   const int64_t rows = step.out.count();
   for (int64_t row = 0; row < rows; ++row) {
     Number total = identity;
+    // A reduced mask may decide a shape, and is then read in every run.
+    const int64_t first = extent > 0 ? PositionOf(step.in, row * extent) : 0;
+    const std::byte* const data = memory(step.in.buffer);
     for (int64_t i = 0; i < extent; ++i) {
       total =
-          Apply(opcode, wide, total, LoadAt(step.in, memory, row * extent + i));
+          Apply(opcode, wide, total,
+                Load(step.in.type, data, first + i * step.in.strides.back()));
     }
     if (step.reduction == Reduction::kMean) {
       total = Apply(Opcode::kDiv, wide, total,

@@ -28,16 +28,21 @@ namespace {
 // Constants up to this size are scales and bounds, which rewrites look at.
 constexpr int64_t kMaxVisibleElements = 8;
 
+// The host has its bytes, unless it is folded on the device.
+bool IsConstant(const DraftBuffer& buffer) {
+  return buffer.kind == BufferKind::kWeight && buffer.parts.empty();
+}
+
 // What a stencil may know of the buffer of import number `place`.
 DraftBuffer Masked(const Lowerer& lowerer, const Import& entry, int place,
                    const DraftBuffer& buffer) {
   const Graph& graph = lowerer.graph();
-  if (buffer.host == nullptr)
+  if (!IsConstant(buffer))
     return {BufferKind::kInput, buffer.type, buffer.count, place};
-  if (!entry.varies || !graph.values[entry.value].constant.has_value() ||
-      buffer.count <= kMaxVisibleElements ||
-      lowerer.IsNeededOnHost(entry.value))
-    return buffer;
+  const bool is_visible = !graph.values[entry.value].constant.has_value() ||
+                          buffer.count <= kMaxVisibleElements ||
+                          lowerer.IsNeededOnHost(entry.value);
+  if (!entry.varies || (is_visible && buffer.host != nullptr)) return buffer;
   // A constant like no other.
   return {BufferKind::kWeight, buffer.type, buffer.count,
           static_cast<int>(graph.values.size()) + place};
@@ -46,8 +51,9 @@ DraftBuffer Masked(const Lowerer& lowerer, const Import& entry, int place,
 bool Shows(const DraftBuffer& masked, const DraftBuffer& buffer) {
   if (masked.type != buffer.type || masked.count != buffer.count) return false;
   if (masked.kind == BufferKind::kInput) return true;
-  if (buffer.host == nullptr) return false;
-  return masked.host == nullptr || masked.host == buffer.host ||
+  if (!IsConstant(buffer)) return false;
+  if (masked.host == nullptr || masked.host == buffer.host) return true;
+  return buffer.host != nullptr &&
          std::memcmp(masked.host.get(), buffer.host.get(),
                      buffer.count * SizeOf(buffer.type)) == 0;
 }

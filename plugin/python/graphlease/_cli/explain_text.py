@@ -21,6 +21,22 @@ def _counts_line(counts: Mapping[str, int], heading: str = "") -> str:
     return textwrap.fill(heading + listing, _WIDTH, initial_indent="  ", subsequent_indent="  ")
 
 
+def kernel_of(step: dict[str, Any]) -> str:
+    return f"{step['kernel']} (slow)" if step["slow_reason"] else str(step["kernel"])
+
+
+def _slow_lines(steps: list[dict[str, Any]]) -> Iterator[str]:
+    positions = collections.defaultdict(list)
+    for position, step in enumerate(steps, 1):
+        if step["slow_reason"]:
+            positions[step["kernel"], step["slow_reason"]].append(str(position))
+    if positions:
+        yield ""
+    for (kernel, reason), where in positions.items():
+        text = f"Slow: {kernel} at {', '.join(where)}, because {reason}."
+        yield textwrap.fill(text, _WIDTH, initial_indent="  ", subsequent_indent="    ")
+
+
 def _subgraph_lines(number: int, subgraph: dict[str, Any]) -> Iterator[str]:
     kernels = subgraph["kernels"]
     outcome = "not planned" if kernels is None else counted(len(kernels), "kernel")
@@ -34,9 +50,10 @@ def _subgraph_lines(number: int, subgraph: dict[str, Any]) -> Iterator[str]:
     if kernels:
         yield ""
         yield from table(
-            (f"{position:4}", kernel["name"], result_of(kernel), kernel["node"])
+            (f"{position:4}", kernel["name"], result_of(kernel), kernel_of(kernel), kernel["node"])
             for position, kernel in enumerate(kernels, 1)
         )
+        yield from _slow_lines(kernels)
 
 
 def lines(explanation: dict[str, Any]) -> Iterator[str]:

@@ -70,6 +70,10 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* prop, int device) {
   });
 }
 
+cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
+  return RuntimeCall(__func__, [&] { *free = *total = size_t{1} << 30; });
+}
+
 cudaError_t cudaDeviceSynchronize() {
   return RuntimeCall(__func__, [] {
     RequireNoCaptureIn(*CurrentContext());

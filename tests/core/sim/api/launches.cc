@@ -73,6 +73,12 @@ cudaError_t cudaFuncSetAttribute(const void* function,
   });
 }
 
+cudaError_t cudaOccupancyMaxPotentialClusterSize(
+    int* blocks, const void* /*function*/,
+    const cudaLaunchConfig_t* /*config*/) {
+  return RuntimeCall(__func__, [&] { *blocks = 8; });
+}
+
 cudaError_t cudaLaunchKernel(const void* function, dim3 grid, dim3 block,
                              void** arguments, size_t shared_bytes,
                              cudaStream_t stream) {
