@@ -1,10 +1,13 @@
 #include "plugin/factory.h"
 
+#include <dlfcn.h>
+
 #include <string>
 #include <utility>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "graphlease/runtime.h"
 #include "plugin/device/discovery.h"
 #include "plugin/memory/allocator.h"
 #include "plugin/memory/data_transfer.h"
@@ -14,6 +17,15 @@
 
 namespace graphlease::plugin {
 namespace {
+
+constexpr std::string_view kPlanOnlySuffix = ".plan_only";
+
+// For good, since no library can unload itself when its last user ends.
+void KeepLibraryLoaded() {
+  Dl_info library;
+  if (dladdr(reinterpret_cast<const void*>(&KeepLibraryLoaded), &library) != 0)
+    dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+}
 
 OrtPtr<OrtKeyValuePairs> MakePairs(
     std::initializer_list<std::pair<const char*, std::string>> entries) {
@@ -34,8 +46,41 @@ bool HasEntry(const OrtKeyValuePairs* pairs, const char* key,
 
 }  // namespace
 
-Factory::Factory(bool plan_only, const OrtLogger* logger)
-    : OrtEpFactory{}, plan_only_(plan_only), logger_(logger) {
+Factory* Factory::Register(std::string_view name, const OrtLogger* logger) {
+  const auto end = [](Factory* ended) {
+    const bool used_a_gpu = ended->used_a_gpu_;
+    delete ended;
+    // Refused while the application holds a lease, which is as it should be.
+    if (used_a_gpu) Shutdown().IgnoreError();
+  };
+  const std::shared_ptr<Factory> factory(new Factory(name, logger), end);
+  factory->registration_ = factory;
+  return factory.get();
+}
+
+void Factory::Unregister() {
+  const std::shared_ptr<Factory> self = std::move(registration_);
+  if (self.use_count() > 1) KeepLibraryLoaded();
+}
+
+template <typename T>
+std::shared_ptr<T> Factory::Lend(std::shared_ptr<T> object) {
+  T* const pointer = object.get();
+  // Members end in reverse order, so the factory comes last.
+  return {
+      std::make_shared<std::pair<std::shared_ptr<Factory>, std::shared_ptr<T>>>(
+          shared_from_this(), std::move(object)),
+      pointer};
+}
+
+Factory::Factory(std::string_view name, const OrtLogger* logger)
+    : OrtEpFactory{},
+      plan_only_(name.ends_with(kPlanOnlySuffix)),
+      provider_name_(name.substr(0, name.rfind(kPlanOnlySuffix)) ==
+                             kCudaProviderName
+                         ? kCudaProviderName
+                         : kProviderName),
+      logger_(logger) {
   ort_version_supported = ORT_API_VERSION;
   SetNameCallbacks();
   SetMemoryCallbacks();
@@ -71,14 +116,16 @@ Factory::Factory(bool plan_only, const OrtLogger* logger)
       GL_ASSIGN_OR_RETURN(const auto device, Of(self).DeviceHolding(memory));
       Of(self).used_a_gpu_ = true;
       GL_ASSIGN_OR_RETURN(auto stream, device->streams().Create());
-      *result = NewSyncStream(std::move(stream));
+      *result = NewSyncStream(Of(self).Lend(std::move(stream)));
       return absl::OkStatus();
     });
   };
 }
 
 void Factory::SetNameCallbacks() {
-  GetName = [](const OrtEpFactory*) noexcept { return kProviderName; };
+  GetName = [](const OrtEpFactory* self) noexcept {
+    return static_cast<const Factory*>(self)->provider_name_;
+  };
   GetVendor = [](const OrtEpFactory*) noexcept { return "graphlease"; };
   // That of a hardware maker would rank this provider as the maker's own.
   GetVendorId = [](const OrtEpFactory*) noexcept { return uint32_t{0}; };
@@ -90,11 +137,10 @@ void Factory::SetMemoryCallbacks() {
                        const OrtKeyValuePairs*,
                        OrtAllocator** allocator) noexcept {
     return Guard([&]() -> absl::Status {
-      GL_ASSIGN_OR_RETURN(auto device,
+      GL_ASSIGN_OR_RETURN(const auto device,
                           Of(self).DeviceHolding(
                               EpApi().MemoryInfo_GetMemoryDevice(memory_info)));
-      *allocator = new Allocator(std::move(device), /*budget=*/nullptr,
-                                 Of(self).logger_);
+      *allocator = new Allocator(device, device->budget(), Of(self).logger_);
       return absl::OkStatus();
     });
   };
@@ -104,7 +150,9 @@ void Factory::SetMemoryCallbacks() {
   CreateDataTransfer = [](OrtEpFactory* self,
                           OrtDataTransferImpl** transfer) noexcept {
     return Guard([&] {
-      *transfer = NewDataTransfer(Of(self).devices_);
+      std::vector<std::shared_ptr<Device>> devices = Of(self).devices_;
+      for (auto& device : devices) device = Of(self).Lend(std::move(device));
+      *transfer = NewDataTransfer(std::move(devices));
       return absl::OkStatus();
     });
   };
@@ -120,7 +168,7 @@ absl::Status Factory::OfferDevices(Hardware known,
             ? std::vector<DeviceInfo>{{.name = "plan-only", .plan_only = true}}
             : DiscoverGpus(logger_);
     for (const DeviceInfo& info : infos) {
-      GL_ASSIGN_OR_RETURN(auto device, Device::Create(info));
+      GL_ASSIGN_OR_RETURN(auto device, Device::Open(info));
       devices_.push_back(std::move(device));
     }
   }
@@ -145,9 +193,11 @@ absl::StatusOr<OrtEpDevice*> Factory::Offer(const Device& device,
   const auto metadata = MakePairs({{"device_id", absl::StrCat(info.ordinal)},
                                    {"name", info.name},
                                    {"plan_only", info.plan_only ? "1" : "0"}});
+  // ONNX Runtime looks here when a provider is selected by name and number.
+  const auto options = MakePairs({{"device_id", absl::StrCat(info.ordinal)}});
   OrtEpDevice* offer = nullptr;
-  GL_RETURN_IF_ERROR(FromOrt(
-      EpApi().CreateEpDevice(this, hardware, metadata.get(), nullptr, &offer)));
+  GL_RETURN_IF_ERROR(FromOrt(EpApi().CreateEpDevice(
+      this, hardware, metadata.get(), options.get(), &offer)));
   OrtPtr<OrtEpDevice> owned(offer, EpApi().ReleaseEpDevice);
   GL_RETURN_IF_ERROR(
       FromOrt(EpApi().EpDevice_AddAllocatorInfo(offer, device.memory_info())));
@@ -186,8 +236,9 @@ absl::Status Factory::MakeProvider(
     }
     if (!plan_only_) used_a_gpu_ = true;
     GL_ASSIGN_OR_RETURN(
-        auto made, Provider::Create(device, session_options,
-                                    {.session = logger, .process = logger_}));
+        auto made,
+        Provider::Create(provider_name_, Lend(device), session_options,
+                         {.session = logger, .process = logger_}));
     *provider = made.release();
     return absl::OkStatus();
   }
@@ -197,9 +248,9 @@ absl::Status Factory::MakeProvider(
 }
 
 absl::StatusOr<std::shared_ptr<Device>> Factory::DeviceHolding(
-    const OrtMemoryDevice* memory) const {
+    const OrtMemoryDevice* memory) {
   for (const std::shared_ptr<Device>& device : devices_) {
-    if (device->Holds(memory)) return device;
+    if (device->Holds(memory)) return Lend(device);
   }
   return absl::InvalidArgumentError(
       "the memory asked for is not that of any of this provider's devices");

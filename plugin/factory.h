@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <memory>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -16,16 +17,23 @@
 
 namespace graphlease::plugin {
 
-class Factory : public OrtEpFactory {
+// ONNX Runtime lets a registration end before its sessions and tensors, and
+// goes on calling the factory for them. So all that it makes shares it.
+class Factory : public OrtEpFactory,
+                public std::enable_shared_from_this<Factory> {
  public:
-  // With `plan_only`, it offers one device that needs no GPU and runs nothing.
-  Factory(bool plan_only, const OrtLogger* logger);
-
-  // Whether it has ever leased a stream.
-  bool used_a_gpu() const { return used_a_gpu_; }
+  // Under the CUDA provider's name, the provider takes that name. Under one
+  // that ends in ".plan_only", it offers one device that needs no GPU and runs
+  // nothing.
+  static Factory* Register(std::string_view name, const OrtLogger* logger);
+  // Ends the factory, unless it is in use. It then ends with its last user, and
+  // the library stays loaded.
+  void Unregister();
 
  private:
   using Hardware = std::span<const OrtHardwareDevice* const>;
+
+  Factory(std::string_view name, const OrtLogger* logger);
 
   static Factory& Of(OrtEpFactory* self) {
     return *static_cast<Factory*>(self);
@@ -42,9 +50,14 @@ class Factory : public OrtEpFactory {
                             const OrtSessionOptions* session_options,
                             const OrtLogger* logger, OrtEp** provider);
   absl::StatusOr<std::shared_ptr<Device>> DeviceHolding(
-      const OrtMemoryDevice* memory) const;
+      const OrtMemoryDevice* memory);
+  // A pointer to `object` that also keeps the factory alive.
+  template <typename T>
+  std::shared_ptr<T> Lend(std::shared_ptr<T> object);
 
   const bool plan_only_;
+  const char* const provider_name_;
+  std::shared_ptr<Factory> registration_;
   const OrtLogger* const logger_;
   std::atomic<bool> used_a_gpu_ = false;
   std::vector<std::shared_ptr<Device>> devices_;

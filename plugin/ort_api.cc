@@ -9,7 +9,8 @@
 namespace graphlease::plugin {
 namespace {
 
-constexpr uint32_t kOldestApiVersion = 24;
+// Older releases free a session's allocator under the tensors that outlive it.
+constexpr uint32_t kOldestApiVersion = 28;
 
 const OrtApi* api = nullptr;
 const OrtEpApi* ep_api = nullptr;
@@ -24,11 +25,13 @@ OrtStatus* ConnectToOrt(const OrtApiBase& base) noexcept {
     offered = base.GetApi(std::min<uint32_t>(minor, ORT_API_VERSION));
   }
   if (offered == nullptr) {
-    char message[160];
-    std::snprintf(message, sizeof(message),
-                  "graphlease needs ONNX Runtime 1.%u or a later 1.x, and was "
-                  "loaded by %s",
-                  kOldestApiVersion, version);
+    char message[256];
+    std::snprintf(
+        message, sizeof(message),
+        "graphlease needs ONNX Runtime 1.%u or a later 1.x, and was "
+        "loaded by %s, which can crash with any plugin that has device memory: "
+        "upgrade it, as with `pip install --upgrade onnxruntime`",
+        kOldestApiVersion, version);
     return base.GetApi(1)->CreateStatus(ORT_FAIL, message);
   }
   // Sessions of an earlier registration may be reading these.

@@ -14,9 +14,11 @@
 namespace graphlease::plugin {
 
 inline constexpr char kProviderName[] = "GraphLeaseExecutionProvider";
+// Libraries keep tensors on the GPU only for this one, so we take it on
+// request.
+inline constexpr char kCudaProviderName[] = "CUDAExecutionProvider";
 
-// Agrees on an API version with the host; comes before all else here. The
-// plugin calls nothing newer than ONNX Runtime 1.24.
+// Agrees on an API version with the host; comes before all else here.
 OrtStatus* ConnectToOrt(const OrtApiBase& base) noexcept;
 
 const OrtApi& Api();

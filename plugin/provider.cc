@@ -4,13 +4,13 @@
 #include <string_view>
 #include <utility>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "plugin/libraries.h"
 #include "plugin/memory/allocator.h"
 #include "plugin/memory/memcpy_kernels.h"
 #include "plugin/options/run_options.h"
+#include "plugin/options/session_entries.h"
 #include "plugin/reports/explanation.h"
 #include "plugin/reports/plan_request.h"
 #include "plugin/reports/report.h"
@@ -27,26 +27,6 @@ constexpr char kWriteReport[] = "ep.graphlease.write_report";
 constexpr char kWriteExplanation[] = "ep.graphlease.internal.explanation";
 constexpr char kPlanRequest[] = "ep.graphlease.internal.plan";
 
-// ONNX Runtime hands provider options over as entries of the session.
-absl::StatusOr<Options> ReadOptions(const OrtSessionOptions* session_options) {
-  OrtKeyValuePairs* entries = nullptr;
-  GL_RETURN_IF_ERROR(
-      FromOrt(Api().GetSessionOptionsConfigEntries(session_options, &entries)));
-  const OrtPtr<OrtKeyValuePairs> owned(entries, Api().ReleaseKeyValuePairs);
-  const char* const* keys = nullptr;
-  const char* const* values = nullptr;
-  size_t count = 0;
-  Api().GetKeyValuePairs(entries, &keys, &values, &count);
-  const std::string prefix =
-      absl::StrCat("ep.", absl::AsciiStrToLower(kProviderName), ".");
-  OptionTexts texts;
-  for (size_t i = 0; i < count; ++i) {
-    const std::string key = keys[i];
-    if (key.starts_with(prefix)) texts[key.substr(prefix.size())] = values[i];
-  }
-  return ParseOptions(texts);
-}
-
 void WarnIfCudnnIsMissing(const OrtLogger* logger) {
   const absl::Status failure = kernels::cudnn::TakeLoadFailure();
   if (failure.ok()) return;
@@ -60,9 +40,9 @@ void WarnIfCudnnIsMissing(const OrtLogger* logger) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Provider>> Provider::Create(
-    std::shared_ptr<Device> device, const OrtSessionOptions* session_options,
-    Loggers loggers) {
-  GL_ASSIGN_OR_RETURN(Options options, ReadOptions(session_options));
+    const char* name, std::shared_ptr<Device> device,
+    const OrtSessionOptions* session_options, Loggers loggers) {
+  GL_ASSIGN_OR_RETURN(Options options, ReadOptions(name, session_options));
   const int ordinal = device->info().ordinal;
   if (options.device_id.value_or(ordinal) != ordinal) {
     return absl::InvalidArgumentError(absl::StrCat(
@@ -70,6 +50,8 @@ absl::StatusOr<std::unique_ptr<Provider>> Provider::Create(
         ", and the session was given device ", ordinal,
         ": select the device whose metadata has that 'device_id'"));
   }
+  if (!options.device_id)
+    GL_RETURN_IF_ERROR(DeclareDevice(name, ordinal, session_options));
   options.device_id = ordinal;
   if (!options.ignored.empty()) {
     Log(loggers.session, ORT_LOGGING_LEVEL_WARNING,
@@ -77,9 +59,10 @@ absl::StatusOr<std::unique_ptr<Provider>> Provider::Create(
                      kProviderName, ": ",
                      absl::StrJoin(options.ignored, ", ")));
   }
-  GL_ASSIGN_OR_RETURN(auto kernels, MakeMemcpyKernels(device.get()));
-  std::unique_ptr<Provider> provider(
-      new Provider(device, options, std::move(kernels), loggers));
+  GL_ASSIGN_OR_RETURN(auto kernels, MakeMemcpyKernels(name, device.get()));
+  GL_ASSIGN_OR_RETURN(auto supplied, SuppliedInitializers::Of(session_options));
+  std::unique_ptr<Provider> provider(new Provider(
+      name, device, options, std::move(supplied), std::move(kernels), loggers));
   if (!device->info().plan_only) {
     RequestSessionLibraries(options);
     GL_ASSIGN_OR_RETURN(
@@ -90,19 +73,25 @@ absl::StatusOr<std::unique_ptr<Provider>> Provider::Create(
   return provider;
 }
 
-Provider::Provider(std::shared_ptr<Device> device, Options options,
+Provider::Provider(const char* name, std::shared_ptr<Device> device,
+                   Options options, SuppliedInitializers supplied,
                    OrtPtr<OrtKernelRegistry> kernels, Loggers loggers)
     : OrtEp{},
+      name_(name),
       device_(std::move(device)),
       options_(std::move(options)),
       loggers_(loggers),
       budget_(std::make_shared<executor::MemoryBudget>(
-          options_.gpu_mem_limit.bytes, "option 'gpu_mem_limit'")),
+          options_.gpu_mem_limit.bytes, "option 'gpu_mem_limit'",
+          device_->budget())),
       kernels_(std::move(kernels)),
-      partitioner_(loggers.session),
+      supplied_(std::move(supplied)),
+      partitioner_(name, &supplied_, loggers.session),
       preparation_(options_.prepare_shapes, loggers.session) {
   ort_version_supported = ORT_API_VERSION;
-  GetName = [](const OrtEp*) noexcept { return kProviderName; };
+  GetName = [](const OrtEp* self) noexcept {
+    return static_cast<const Provider*>(self)->name_;
+  };
   SetDynamicOptions = [](OrtEp* self, const char* const* keys,
                          const char* const* values, size_t count) noexcept {
     return Guard([&] {
@@ -182,14 +171,27 @@ void Provider::SetRunCallbacks() {
     });
   };
   OnRunEnd = [](OrtEp* self, const OrtRunOptions*, bool /*wait*/) noexcept {
-    return Guard([&] {
-      WarnIfCudnnIsMissing(Of(self).loggers_.session);
-      return Of(self).pool_->EndRun();
-    });
+    return Guard([&] { return Of(self).EndRun(); });
   };
   Sync = [](OrtEp* self) noexcept {
-    return Guard([&] { return Of(self).pool_->FinishAll(); });
+    return Guard([&] { return Of(self).Synchronize(); });
   };
+}
+
+absl::Status Provider::EndRun() {
+  WarnIfCudnnIsMissing(loggers_.session);
+  absl::Status status = pool_->EndRun();
+  budget_->ReclaimAfterRefusal();
+  return status;
+}
+
+// Serves IOBinding's SynchronizeInputs() too, whose inputs may come from any
+// stream.
+absl::Status Provider::Synchronize() {
+  // First, because only the session can name the node or kernel at fault.
+  absl::Status status = pool_->FinishAll();
+  status.Update(device_->Synchronize());
+  return status;
 }
 
 absl::Status Provider::AddSubgraph(const OrtGraph* graph,
@@ -197,8 +199,8 @@ absl::Status Provider::AddSubgraph(const OrtGraph* graph,
                                    OrtNodeComputeInfo** compute_info) {
   GL_ASSIGN_OR_RETURN(
       std::unique_ptr<Subgraph> subgraph,
-      Subgraph::Create(graph, fused_node, options_, device_.get(), budget_,
-                       pool_.get(), hardware_));
+      Subgraph::Create(graph, fused_node, supplied_, options_, device_.get(),
+                       budget_, pool_.get(), hardware_));
   subgraphs_.push_back(std::move(subgraph));
   *compute_info = subgraphs_.back().get();
   return absl::OkStatus();

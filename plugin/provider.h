@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "plugin/device/device.h"
 #include "plugin/graph/partitioner.h"
+#include "plugin/graph/supplied_initializers.h"
 #include "plugin/options/options.h"
 #include "plugin/ort_api.h"
 #include "plugin/preparation.h"
@@ -31,12 +32,13 @@ struct Loggers {
 class Provider : public OrtEp {
  public:
   static absl::StatusOr<std::unique_ptr<Provider>> Create(
-      std::shared_ptr<Device> device, const OrtSessionOptions* session_options,
-      Loggers loggers);
+      const char* name, std::shared_ptr<Device> device,
+      const OrtSessionOptions* session_options, Loggers loggers);
 
  private:
-  Provider(std::shared_ptr<Device> device, Options options,
-           OrtPtr<OrtKernelRegistry> kernels, Loggers loggers);
+  Provider(const char* name, std::shared_ptr<Device> device, Options options,
+           SuppliedInitializers supplied, OrtPtr<OrtKernelRegistry> kernels,
+           Loggers loggers);
 
   static Provider& Of(OrtEp* self) { return *static_cast<Provider*>(self); }
   void SetBuildCallbacks();
@@ -44,14 +46,18 @@ class Provider : public OrtEp {
 
   absl::Status AddSubgraph(const OrtGraph* graph, const OrtNode* fused_node,
                            OrtNodeComputeInfo** compute_info);
+  absl::Status EndRun();
+  absl::Status Synchronize();
   absl::Status SetDynamicOption(const char* key, const char* value);
 
+  const char* const name_;
   const std::shared_ptr<Device> device_;
   const Options options_;
   const Loggers loggers_;
   const std::shared_ptr<executor::MemoryBudget> budget_;
   const OrtPtr<OrtKernelRegistry> kernels_;
   Hardware hardware_;
+  SuppliedInitializers supplied_;
   Partitioner partitioner_;
   Preparation preparation_;
   std::vector<std::unique_ptr<Subgraph>> subgraphs_;

@@ -51,14 +51,15 @@ class StandIns {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Subgraph>> Subgraph::Create(
-    const OrtGraph* graph, const OrtNode* fused_node, const Options& options,
+    const OrtGraph* graph, const OrtNode* fused_node,
+    const SuppliedInitializers& supplied, const Options& options,
     Device* device, std::shared_ptr<executor::MemoryBudget> budget,
     StreamPool* pool, Hardware& hardware) {
   const char* name = nullptr;
   GL_RETURN_IF_ERROR(FromOrt(Api().Node_GetName(fused_node, &name)));
   GL_ASSIGN_OR_RETURN(auto inputs, DeclaredInputs(fused_node));
   GL_ASSIGN_OR_RETURN(model::Graph imported,
-                      ImportFusedGraph(graph, fused_node));
+                      ImportFusedGraph(graph, fused_node, supplied));
   GL_ASSIGN_OR_RETURN(
       model::Planner planner,
       model::Planner::Create(std::move(imported), options.planner,

@@ -43,7 +43,8 @@ class Subgraph : public OrtNodeComputeInfo {
   // `device` and `pool` must outlive every run. The plan-only device has no
   // streams. The subgraph's constants are deducted from `hardware`.
   static absl::StatusOr<std::unique_ptr<Subgraph>> Create(
-      const OrtGraph* graph, const OrtNode* fused_node, const Options& options,
+      const OrtGraph* graph, const OrtNode* fused_node,
+      const SuppliedInitializers& supplied, const Options& options,
       Device* device, std::shared_ptr<executor::MemoryBudget> budget,
       StreamPool* pool, Hardware& hardware);
 

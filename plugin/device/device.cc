@@ -2,12 +2,14 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <map>
 #include <span>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
 #include "src/core/cuda/errors.h"
+#include "src/core/runtime/recording_gate.h"
 
 namespace graphlease::plugin {
 namespace {
@@ -43,7 +45,12 @@ absl::Status CheckCapturable(const void* address) {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<Device>> Device::Create(DeviceInfo info) {
+absl::StatusOr<std::shared_ptr<Device>> Device::Open(DeviceInfo info) {
+  static std::mutex mutex;
+  static std::map<std::pair<bool, int>, std::weak_ptr<Device>> opened;
+  const std::lock_guard lock(mutex);
+  std::weak_ptr<Device>& known = opened[{info.plan_only, info.ordinal}];
+  if (std::shared_ptr<Device> device = known.lock()) return device;
   OrtMemoryInfo* memory_info = nullptr;
   // With another vendor or an alignment, ONNX Runtime would copy the buffers
   // that Python binds as "cuda".
@@ -53,7 +60,9 @@ absl::StatusOr<std::shared_ptr<Device>> Device::Create(DeviceInfo info) {
       info.plan_only ? kPlanOnlyVendorId : kNvidiaVendorId, info.ordinal,
       OrtDeviceMemoryType_DEFAULT, /*alignment=*/0, OrtDeviceAllocator,
       &memory_info)));
-  return std::shared_ptr<Device>(new Device(std::move(info), memory_info));
+  std::shared_ptr<Device> device(new Device(std::move(info), memory_info));
+  known = device;
+  return device;
 }
 
 Device::Device(DeviceInfo info, OrtMemoryInfo* memory_info)
@@ -106,6 +115,11 @@ absl::StatusOr<std::shared_ptr<std::byte>> Device::Allocate(size_t bytes) {
   return memory;
 }
 
+absl::Status Device::Synchronize() {
+  GL_ASSIGN_OR_RETURN(const auto device_heap, heap());
+  return internal::SynchronizeDevice(device_heap->context());
+}
+
 absl::Status Device::Copy(void* to, const void* from, size_t bytes,
                           LeasedStream* stream) {
   if (bytes == 0 || to == from) return absl::OkStatus();
@@ -120,6 +134,7 @@ absl::Status Device::Copy(void* to, const void* from, size_t bytes,
   GL_RETURN_IF_ERROR(uses_.WaitUntilIdle(to));
   GL_RETURN_IF_ERROR(uses_.WaitUntilIdle(from));
   GL_ASSIGN_OR_RETURN(const auto device_heap, heap());
+  GL_RETURN_IF_ERROR(device_heap->WaitForDefaultStream());
   return device_heap->Copy(to, from, bytes);
 }
 

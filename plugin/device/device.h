@@ -20,6 +20,7 @@
 #include "plugin/device/use_tracker.h"
 #include "plugin/ort_api.h"
 #include "src/executor/device_heap.h"
+#include "src/executor/memory_budget.h"
 
 namespace graphlease::plugin {
 
@@ -36,7 +37,9 @@ struct DeviceInfo {
 // Makes no CUDA context until it is used. Thread-safe.
 class Device {
  public:
-  static absl::StatusOr<std::shared_ptr<Device>> Create(DeviceInfo info);
+  // All registrations of the library share it, since ONNX Runtime passes one's
+  // tensors to another's sessions and copies.
+  static absl::StatusOr<std::shared_ptr<Device>> Open(DeviceInfo info);
 
   const DeviceInfo& info() const { return info_; }
   const OrtMemoryInfo* memory_info() const { return memory_info_.get(); }
@@ -44,6 +47,8 @@ class Device {
 
   StreamRegistry& streams() { return streams_; }
   UseTracker& uses() { return uses_; }
+  // Knows the caches of every session on the device.
+  const std::shared_ptr<executor::MemoryBudget>& budget() { return budget_; }
   absl::StatusOr<std::shared_ptr<executor::DeviceHeap>> heap();
   // Counts up whenever the heap is made anew, as after cudaDeviceReset(). The
   // memory of earlier ones is gone.
@@ -53,8 +58,12 @@ class Device {
   // How often Allocate() has succeeded.
   int64_t allocations() const { return allocations_; }
 
+  // Waits for all work on the device, whoever queued it.
+  absl::Status Synchronize();
+
   // Queues a copy on `stream`. Without one, waits for the plugin's work on
-  // either tensor, and then for the copy.
+  // either tensor and, as cudaMemcpy() does, for the default stream and the
+  // copy.
   absl::Status Copy(void* to, const void* from, size_t bytes,
                     LeasedStream* stream);
 
@@ -70,6 +79,8 @@ class Device {
   const OrtPtr<OrtMemoryInfo> memory_info_;
   StreamRegistry streams_;
   UseTracker uses_;
+  const std::shared_ptr<executor::MemoryBudget> budget_ =
+      std::make_shared<executor::MemoryBudget>();
   std::atomic<int64_t> allocations_ = 0;
   std::atomic<std::thread::id> last_downloader_;
   std::atomic<int64_t> heap_generation_ = 0;

@@ -8,10 +8,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <utility>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "graphlease/arena.h"
 #include "graphlease/session.h"
 #include "graphlease/stream_lease.h"
 #include "plugin/device/timeline.h"
@@ -47,6 +49,9 @@ class LeasedStream {
   // Once the lease has been released, says where.
   absl::Status CheckOpen();
 
+  absl::StatusOr<Arena> OpenArena(ArenaOptions options) const {
+    return Arena::Create(token_, std::move(options));
+  }
   // A session that the timeline waits for.
   absl::StatusOr<std::shared_ptr<Session>> OpenSession(SessionOptions options);
 

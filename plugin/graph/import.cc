@@ -1,5 +1,6 @@
 #include "plugin/graph/import.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <unordered_map>
 #include <utility>
@@ -166,6 +167,27 @@ class GraphBuilder {
     return absl::OkStatus();
   }
 
+  // Along with an initializer that the caller supplies, ONNX Runtime passes a
+  // node all of its constants. Those inputs are left unread, so that the nodes
+  // still see constants.
+  absl::Status DetachConstantInputs(const OrtNode* fused_node,
+                                    const SuppliedInitializers& supplied) {
+    const auto is_supplied = [&](ValueId id) {
+      return supplied.IsRunInput(graph_.values[id].name);
+    };
+    if (std::ranges::none_of(graph_.inputs, is_supplied))
+      return absl::OkStatus();
+    GL_ASSIGN_OR_RETURN(const auto infos, InputsOf(fused_node));
+    for (size_t i = 0; i < infos.size(); ++i) {
+      bool is_constant = false;
+      GL_RETURN_IF_ERROR(FromOrt(
+          Api().ValueInfo_IsConstantInitializer(infos[i], &is_constant)));
+      if (is_constant && !is_supplied(graph_.inputs[i]))
+        ids_.erase(graph_.values[graph_.inputs[i]].name);
+    }
+    return absl::OkStatus();
+  }
+
   static absl::StatusOr<std::vector<const OrtValueInfo*>> InputsOf(
       const OrtNode* node) {
     return List(node, Api().Node_GetNumInputs, Api().Node_GetInputs);
@@ -268,12 +290,14 @@ absl::StatusOr<OfferedGraph> ImportOfferedGraph(const OrtGraph* graph) {
   return offered;
 }
 
-absl::StatusOr<model::Graph> ImportFusedGraph(const OrtGraph* graph,
-                                              const OrtNode* fused_node) {
+absl::StatusOr<model::Graph> ImportFusedGraph(
+    const OrtGraph* graph, const OrtNode* fused_node,
+    const SuppliedInitializers& supplied) {
   GraphBuilder builder;
   GL_ASSIGN_OR_RETURN(builder.graph().inputs,
                       builder.AddValues(GraphBuilder::InputsOf(fused_node),
                                         Constants::kIgnore));
+  GL_RETURN_IF_ERROR(builder.DetachConstantInputs(fused_node, supplied));
   GL_ASSIGN_OR_RETURN(const auto nodes, NodesOf(graph));
   for (const OrtNode* node : nodes) {
     GL_RETURN_IF_ERROR(builder.AddNode(node, Constants::kCopy));
@@ -281,6 +305,7 @@ absl::StatusOr<model::Graph> ImportFusedGraph(const OrtGraph* graph,
   GL_ASSIGN_OR_RETURN(builder.graph().outputs,
                       builder.AddValues(GraphBuilder::OutputsOf(fused_node),
                                         Constants::kIgnore));
+  GL_RETURN_IF_ERROR(supplied.Substitute(builder.graph()));
   return std::move(builder.graph());
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "plugin/graph/supplied_initializers.h"
 #include "plugin/ort_api.h"
 #include "src/model/ir/graph.h"
 
@@ -40,8 +41,9 @@ absl::StatusOr<OfferedGraph> ImportOfferedGraph(const OrtGraph* graph);
 
 // The nodes behind `fused_node`, with its order of inputs and outputs and with
 // copies of the constants.
-absl::StatusOr<model::Graph> ImportFusedGraph(const OrtGraph* graph,
-                                              const OrtNode* fused_node);
+absl::StatusOr<model::Graph> ImportFusedGraph(
+    const OrtGraph* graph, const OrtNode* fused_node,
+    const SuppliedInitializers& supplied);
 
 }  // namespace graphlease::plugin
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <functional>
+#include <ranges>
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
@@ -13,18 +15,18 @@ namespace {
 
 using model::ValueId;
 
-constexpr size_t kReasonsInWarning = 5;
+constexpr size_t kOperatorsInWarning = 20;
 
 // Puts each supported node into the earliest group that it can join. A path
 // that leaves a group through an unsupported node can only enter a later one,
 // so no cycle arises, and no grouping has fewer groups.
-std::vector<std::vector<const OrtNode*>> GroupNodes(
+std::vector<std::vector<size_t>> GroupNodes(
     const OfferedGraph& offered, const std::vector<absl::Status>& verdicts) {
   // By value: how many groups its producer depends on, its own included, and
   // the earliest group that may read it.
   std::vector<size_t> groups_behind(offered.graph.values.size());
   std::vector<size_t> first_reader(offered.graph.values.size());
-  std::vector<std::vector<const OrtNode*>> groups;
+  std::vector<std::vector<size_t>> groups;
   for (size_t i = 0; i < offered.nodes.size(); ++i) {
     const model::Node& node = offered.graph.nodes[i];
     size_t behind = 0;
@@ -39,7 +41,7 @@ std::vector<std::vector<const OrtNode*>> GroupNodes(
     const bool supported = verdicts[i].ok();
     if (supported) {
       if (group == groups.size()) groups.emplace_back();
-      groups[group].push_back(offered.nodes[i]);
+      groups[group].push_back(i);
     }
     for (const ValueId id : node.outputs) {
       if (id == model::kNoValue) continue;
@@ -90,13 +92,36 @@ LeftOutNode LeftOut(const OfferedGraph& offered, size_t index,
   return left;
 }
 
+// A line for each operator, the most frequent first, with one node's reason.
+std::string CountByOperator(const std::vector<const LeftOutNode*>& nodes) {
+  std::map<std::string_view, std::vector<const LeftOutNode*>> by_operator;
+  for (const LeftOutNode* node : nodes)
+    by_operator[node->op_type].push_back(node);
+  std::vector<std::vector<const LeftOutNode*>> kinds;
+  for (auto& [op_type, kind] : by_operator) kinds.push_back(std::move(kind));
+  std::ranges::stable_sort(kinds, std::greater(),
+                           [](const auto& kind) { return kind.size(); });
+  std::string lines;
+  for (const auto& kind : kinds | std::views::take(kOperatorsInWarning)) {
+    absl::StrAppend(&lines, "\n  ", kind.size(), " ", kind[0]->op_type,
+                    kind.size() == 1 ? " node '" : " nodes, such as '",
+                    kind[0]->name, "': ", kind[0]->reason);
+  }
+  if (kinds.size() > kOperatorsInWarning) {
+    absl::StrAppend(&lines, "\n  and ", kinds.size() - kOperatorsInWarning,
+                    " more operators");
+  }
+  return lines;
+}
+
 }  // namespace
 
 absl::Status Partitioner::Claim(const OrtGraph* graph,
                                 OrtEpGraphSupportInfo* claims) {
   GL_ASSIGN_OR_RETURN(const bool may_be_copied, MayBeCopied(graph));
   if (may_be_copied) return absl::OkStatus();
-  GL_ASSIGN_OR_RETURN(const OfferedGraph offered, ImportOfferedGraph(graph));
+  GL_ASSIGN_OR_RETURN(OfferedGraph offered, ImportOfferedGraph(graph));
+  GL_RETURN_IF_ERROR(supplied_->Examine(offered.graph));
   std::vector<absl::Status> verdicts = model::CheckSupport(offered.graph);
   for (size_t i = 0; i < verdicts.size(); ++i) {
     const std::string& provider = offered.providers[i];
@@ -108,11 +133,20 @@ absl::Status Partitioner::Claim(const OrtGraph* graph,
   }
   RecordVerdicts(offered, verdicts);
 
-  OrtNodeFusionOptions fusion = {};
-  fusion.ort_version_supported = ORT_API_VERSION;
-  fusion.drop_constant_initializers = true;
-  for (const std::vector<const OrtNode*>& group :
-       GroupNodes(offered, verdicts)) {
+  const auto is_supplied = [&](ValueId id) {
+    return id != model::kNoValue &&
+           supplied_->IsRunInput(offered.graph.values[id].name);
+  };
+  for (const std::vector<size_t>& members : GroupNodes(offered, verdicts)) {
+    OrtNodeFusionOptions fusion = {};
+    fusion.ort_version_supported = ORT_API_VERSION;
+    fusion.drop_constant_initializers = true;
+    std::vector<const OrtNode*> group;
+    for (const size_t i : members) {
+      group.push_back(offered.nodes[i]);
+      if (std::ranges::any_of(offered.graph.nodes[i].inputs, is_supplied))
+        fusion.drop_constant_initializers = false;
+    }
     GL_RETURN_IF_ERROR(FromOrt(EpApi().EpGraphSupportInfo_AddNodesToFuse(
         claims, group.data(), group.size(), &fusion)));
   }
@@ -128,31 +162,27 @@ std::vector<LeftOutNode> Partitioner::left_out() const {
 
 void Partitioner::RecordVerdicts(const OfferedGraph& offered,
                                  const std::vector<absl::Status>& verdicts) {
-  size_t count = 0;
-  std::string first_reasons;
+  std::vector<const LeftOutNode*> news;
   for (size_t i = 0; i < verdicts.size(); ++i) {
     const model::Node& node = offered.graph.nodes[i];
     const std::pair key(offered.name, FirstOutputName(offered.graph, node));
-    if (verdicts[i].ok() || offered.providers[i] == kProviderName) {
+    if (verdicts[i].ok() || offered.providers[i] == provider_name_) {
       left_out_.erase(key);
       continue;
     }
     const auto [entry, is_new] =
         left_out_.insert_or_assign(key, LeftOut(offered, i, verdicts[i]));
     if (!is_new) continue;
-    const std::string line =
-        absl::StrCat(model::DescribeNode(node), ": ", entry->second.reason);
-    Log(logger_, ORT_LOGGING_LEVEL_INFO, "left out " + line);
-    if (++count <= kReasonsInWarning) {
-      absl::StrAppend(&first_reasons, "\n  ", line);
-    }
+    Log(logger_, ORT_LOGGING_LEVEL_INFO,
+        absl::StrCat("left out ", model::DescribeNode(node), ": ",
+                     entry->second.reason));
+    news.push_back(&entry->second);
   }
-  if (count == 0) return;
+  if (news.empty()) return;
   Log(logger_, ORT_LOGGING_LEVEL_WARNING,
-      absl::StrCat("left ", count, " of the ", verdicts.size(),
-                   " nodes of graph '", offered.name, "' to other providers",
-                   count > kReasonsInWarning ? ", among them:" : ":",
-                   first_reasons));
+      absl::StrCat("left ", news.size(), " of the ", verdicts.size(),
+                   " nodes of graph '", offered.name,
+                   "' to other providers:", CountByOperator(news)));
 }
 
 }  // namespace graphlease::plugin

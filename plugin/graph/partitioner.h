@@ -10,6 +10,7 @@
 
 #include "absl/status/status.h"
 #include "plugin/graph/import.h"
+#include "plugin/graph/supplied_initializers.h"
 #include "plugin/ort_api.h"
 
 namespace graphlease::plugin {
@@ -26,7 +27,10 @@ struct LeftOutNode {
 // One for each ONNX Runtime session, which may offer a graph more than once.
 class Partitioner {
  public:
-  explicit Partitioner(const OrtLogger* logger) : logger_(logger) {}
+  // `supplied` must outlive the partitioner.
+  Partitioner(const char* provider_name, SuppliedInitializers* supplied,
+              const OrtLogger* logger)
+      : provider_name_(provider_name), supplied_(supplied), logger_(logger) {}
 
   // Claims the supported nodes as the fewest subgraphs that leave no cycle.
   absl::Status Claim(const OrtGraph* graph, OrtEpGraphSupportInfo* claims);
@@ -37,6 +41,8 @@ class Partitioner {
   void RecordVerdicts(const OfferedGraph& offered,
                       const std::vector<absl::Status>& verdicts);
 
+  const char* provider_name_;
+  SuppliedInitializers* supplied_;
   const OrtLogger* logger_;
   // By the names of the graph and of the node's first output, which stay the
   // same when ONNX Runtime replaces a function with its body.

@@ -46,8 +46,8 @@ class MemcpyKernel : public OrtKernelImpl {
   Device* const device_;
 };
 
-absl::Status AddKernel(OrtKernelRegistry* registry, bool to_host,
-                       Device* device) {
+absl::Status AddKernel(OrtKernelRegistry* registry, const char* provider_name,
+                       bool to_host, Device* device) {
   const OrtEpApi& api = EpApi();
   OrtKernelDefBuilder* builder = nullptr;
   GL_RETURN_IF_ERROR(FromOrt(api.CreateKernelDefBuilder(&builder)));
@@ -59,7 +59,7 @@ absl::Status AddKernel(OrtKernelRegistry* registry, bool to_host,
   GL_RETURN_IF_ERROR(
       FromOrt(api.KernelDefBuilder_SetSinceVersion(builder, 1, 1)));
   GL_RETURN_IF_ERROR(FromOrt(
-      api.KernelDefBuilder_SetExecutionProvider(builder, kProviderName)));
+      api.KernelDefBuilder_SetExecutionProvider(builder, provider_name)));
   GL_RETURN_IF_ERROR(FromOrt(to_host ? api.KernelDefBuilder_SetOutputMemType(
                                            builder, 0, OrtMemTypeCPUOutput)
                                      : api.KernelDefBuilder_SetInputMemType(
@@ -73,12 +73,15 @@ absl::Status AddKernel(OrtKernelRegistry* registry, bool to_host,
 
 }  // namespace
 
-absl::StatusOr<OrtPtr<OrtKernelRegistry>> MakeMemcpyKernels(Device* device) {
+absl::StatusOr<OrtPtr<OrtKernelRegistry>> MakeMemcpyKernels(
+    const char* provider_name, Device* device) {
   OrtKernelRegistry* registry = nullptr;
   GL_RETURN_IF_ERROR(FromOrt(EpApi().CreateKernelRegistry(&registry)));
   OrtPtr<OrtKernelRegistry> owned(registry, EpApi().ReleaseKernelRegistry);
-  GL_RETURN_IF_ERROR(AddKernel(registry, /*to_host=*/false, device));
-  GL_RETURN_IF_ERROR(AddKernel(registry, /*to_host=*/true, device));
+  GL_RETURN_IF_ERROR(
+      AddKernel(registry, provider_name, /*to_host=*/false, device));
+  GL_RETURN_IF_ERROR(
+      AddKernel(registry, provider_name, /*to_host=*/true, device));
   return owned;
 }
 

@@ -11,7 +11,8 @@
 namespace graphlease::plugin {
 
 // `device` must outlive the registry and its kernels.
-absl::StatusOr<OrtPtr<OrtKernelRegistry>> MakeMemcpyKernels(Device* device);
+absl::StatusOr<OrtPtr<OrtKernelRegistry>> MakeMemcpyKernels(
+    const char* provider_name, Device* device);
 
 }  // namespace graphlease::plugin
 

@@ -256,15 +256,19 @@ absl::StatusOr<std::shared_ptr<StreamSession>> StreamPool::SessionOf(
 absl::StatusOr<std::shared_ptr<StreamSession>> StreamPool::AddSession(
     const std::shared_ptr<LeasedStream>& stream) {
   GL_ASSIGN_OR_RETURN(const auto heap, device_->heap());
+  GL_ASSIGN_OR_RETURN(Arena arena,
+                      stream->OpenArena({.name = "ONNX Runtime scratch"}));
   GL_ASSIGN_OR_RETURN(
       std::shared_ptr<Session> session,
       stream->OpenSession({.name = "ONNX Runtime model",
                            .max_cached_graphs = options_.max_cached_graphs,
-                           .validate = options_.validate}));
-  GL_ASSIGN_OR_RETURN(auto runner,
-                      executor::PlanRunner::Create(session, *heap, budget_));
+                           .validate = options_.validate,
+                           .arena = &arena}));
+  GL_ASSIGN_OR_RETURN(
+      auto runner,
+      executor::PlanRunner::Create(session, std::move(arena), *heap, budget_));
   return sessions_.emplace_back(std::make_shared<StreamSession>(
-      stream, std::move(session), std::move(runner), &device_->uses()));
+      stream, std::move(runner), &device_->uses()));
 }
 
 }  // namespace graphlease::plugin

@@ -22,17 +22,15 @@ bool ShareErrors(const Caller& a, const Caller& b) {
 }  // namespace
 
 StreamSession::StreamSession(const std::shared_ptr<LeasedStream>& stream,
-                             std::shared_ptr<Session> session,
-                             std::unique_ptr<executor::PlanRunner> runner,
+                             std::shared_ptr<executor::PlanRunner> runner,
                              UseTracker* uses)
     : handle_(stream->handle()),
       stream_(stream),
       timeline_(stream->timeline()),
-      session_(std::move(session)),
       runner_(std::move(runner)),
       uses_(uses) {}
 
-StreamSession::~StreamSession() { session_->Close().IgnoreError(); }
+StreamSession::~StreamSession() { runner_->Close(); }
 
 absl::Status StreamSession::Queue(
     const Caller& caller,

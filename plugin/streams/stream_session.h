@@ -31,10 +31,9 @@ struct Caller {
 // Thread-safe.
 class StreamSession {
  public:
-  // `runner` works in `session`. `uses` must outlive this object.
+  // `uses` must outlive this object.
   StreamSession(const std::shared_ptr<LeasedStream>& stream,
-                std::shared_ptr<Session> session,
-                std::unique_ptr<executor::PlanRunner> runner, UseTracker* uses);
+                std::shared_ptr<executor::PlanRunner> runner, UseTracker* uses);
   StreamSession(const StreamSession&) = delete;
   StreamSession& operator=(const StreamSession&) = delete;
   ~StreamSession();
@@ -72,7 +71,6 @@ class StreamSession {
   void* const handle_;
   const std::weak_ptr<LeasedStream> stream_;
   const std::shared_ptr<Timeline> timeline_;
-  const std::shared_ptr<Session> session_;
   // A graph of the application that captured a run shares it.
   const std::shared_ptr<executor::PlanRunner> runner_;
   UseTracker* const uses_;

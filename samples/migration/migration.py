@@ -19,15 +19,13 @@ def open_on_cuda(model: Path, options: Options) -> ort.InferenceSession:
 
 
 def open_on_graphlease(model: Path, options: Options) -> ort.InferenceSession:
-    name = "GraphLeaseExecutionProvider"
-    devices = [d for d in ort.get_ep_devices() if d.ep_name == name]
-    settings = ort.SessionOptions()
-    settings.add_provider_for_devices(devices[:1], options)
-    return ort.InferenceSession(model, settings, enable_fallback=0)
+    providers = [("GraphLeaseExecutionProvider", options)]
+    return ort.InferenceSession(model, providers=providers, enable_fallback=0)
 
 
 def cuda_options(stream: int) -> Options:
     return {
+        "device_id": "0",
         "user_compute_stream": str(stream),
         "enable_cuda_graph": "1",
         "cudnn_conv_algo_search": "HEURISTIC",

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
 #include "src/core/cuda/errors.h"
+#include "src/core/cuda/features.h"
 #include "src/core/runtime/process.h"
 
 namespace graphlease::executor {
@@ -15,6 +16,8 @@ absl::StatusOr<std::shared_ptr<DeviceHeap>> DeviceHeap::Create(int device) {
                       cuda::Context::Start(device));
   std::shared_ptr<DeviceHeap> heap(new DeviceHeap(context));
   GL_ASSIGN_OR_RETURN(heap->stream_, cuda::CreateNonBlockingStream(context));
+  GL_ASSIGN_OR_RETURN(const bool has_pools, cuda::HasMemoryPools(device));
+  if (!has_pools) return heap;
   cudaMemPoolProps properties = {};
   properties.allocType = cudaMemAllocationTypePinned;
   properties.location = {cudaMemLocationTypeDevice, device};
@@ -36,9 +39,11 @@ absl::StatusOr<std::shared_ptr<std::byte>> DeviceHeap::Allocate(size_t bytes) {
   std::shared_ptr<std::byte> memory;
   const absl::Status status = InContext([&] {
     void* address = nullptr;
-    GL_RETURN_IF_ERROR(GL_CUDA(cudaMallocFromPoolAsync, &address,
-                               std::max<size_t>(bytes, 1), pool_,
-                               stream_.get()));
+    const size_t size = std::max<size_t>(bytes, 1);
+    GL_RETURN_IF_ERROR(pool_ == nullptr
+                           ? GL_CUDA(cudaMalloc, &address, size)
+                           : GL_CUDA(cudaMallocFromPoolAsync, &address, size,
+                                     pool_, stream_.get()));
     memory.reset(
         static_cast<std::byte*>(address),
         [heap = shared_from_this()](std::byte* freed) { heap->Free(freed); });
@@ -83,6 +88,16 @@ absl::Status DeviceHeap::Copy(void* to, const void* from, size_t bytes) {
   });
 }
 
+absl::Status DeviceHeap::WaitForDefaultStream() {
+  return InContext([&] {
+    // Fails while a blocking stream is captured, which a wait would break.
+    cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+    if (!GL_CUDA(cudaStreamIsCapturing, cudaStreamLegacy, &capture).ok())
+      return absl::OkStatus();
+    return GL_CUDA(cudaStreamSynchronize, cudaStreamLegacy);
+  });
+}
+
 absl::Status DeviceHeap::Clear(std::byte* memory, size_t bytes) {
   return InContext([&] {
     GL_RETURN_IF_ERROR(
@@ -104,6 +119,10 @@ absl::Status DeviceHeap::InContext(
 void DeviceHeap::Free(std::byte* memory) {
   const cuda::TeardownScope scope(context_);
   if (!scope.usable()) return;
+  if (pool_ == nullptr) {
+    GL_CUDA(cudaFree, memory).IgnoreError();
+    return;
+  }
   GL_CUDA(cudaFreeAsync, memory, stream_.get()).IgnoreError();
   // The pool hands its spare memory back to the device at a synchronize.
   GL_CUDA(cudaStreamSynchronize, stream_.get()).IgnoreError();

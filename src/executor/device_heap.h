@@ -20,8 +20,9 @@
 namespace graphlease::executor {
 
 // cudaFree() and cudaFreeHost() wait for the whole device, so the heap has a
-// memory pool and a stream of its own, and waits for that stream alone. Its
-// memory keeps it alive. Thread-safe.
+// memory pool and a stream of its own, and waits for that stream alone. Only
+// on a device without pools does it call cudaFree(). Its memory keeps it alive.
+// Thread-safe.
 class DeviceHeap : public std::enable_shared_from_this<DeviceHeap> {
  public:
   static constexpr size_t kFlagsPerPage = 1024;
@@ -44,6 +45,9 @@ class DeviceHeap : public std::enable_shared_from_this<DeviceHeap> {
   // Between any two kinds of memory. The copy is over when the call returns.
   absl::Status Copy(void* to, const void* from, size_t bytes);
 
+  // Waits for the work that cudaMemcpy() would follow.
+  absl::Status WaitForDefaultStream();
+
   // Fills device memory with zeros, and waits for that too.
   absl::Status Clear(std::byte* memory, size_t bytes);
 
@@ -56,7 +60,7 @@ class DeviceHeap : public std::enable_shared_from_this<DeviceHeap> {
 
   const cuda::Context context_;
   cuda::Stream stream_;
-  cudaMemPool_t pool_ = nullptr;
+  cudaMemPool_t pool_ = nullptr;  // Null if the device has none.
   std::mutex pages_mutex_;
   size_t page_count_ = 0;
   std::vector<int32_t*> spare_pages_;

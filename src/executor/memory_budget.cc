@@ -5,50 +5,90 @@
 
 namespace graphlease::executor {
 
-absl::StatusOr<MemoryBudget::Charge> MemoryBudget::Take(size_t bytes) {
-  if (!TryTake(bytes)) {
-    const std::lock_guard lock(reclaim_mutex_);
-    if (reclaim_) reclaim_();
-    if (!TryTake(bytes)) {
-      return absl::ResourceExhaustedError(absl::StrCat(
-          bytes, " more bytes of device memory are needed on top of ",
-          used_bytes(), ", and ", name_, " is ", limit_bytes_,
-          ": raise it, or give smaller inputs"));
-    }
+absl::Status MemoryBudget::Take(size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  if (bytes <= limit_bytes_ - used_bytes_) {
+    used_bytes_ += bytes;
+    return absl::OkStatus();
   }
-  return Charge(this, [budget = shared_from_this(), bytes](void* /*unused*/) {
-    const std::lock_guard lock(budget->mutex_);
-    budget->used_bytes_ -= bytes;
-  });
+  ++refusals_;
+  return absl::ResourceExhaustedError(
+      absl::StrCat(bytes, " more bytes of device memory are needed on top of ",
+                   used_bytes_, ", and ", name_, " is ", limit_bytes_,
+                   ": raise it, or give smaller inputs"));
 }
 
-MemoryBudget::Memory MemoryBudget::Allocate(
-    size_t bytes, absl::FunctionRef<Memory(size_t)> allocate) {
+void MemoryBudget::Give(size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  used_bytes_ -= bytes;
+}
+
+MemoryBudget::Memory MemoryBudget::TryAllocate(size_t bytes, Source source) {
   struct Charged {
-    Charge charge;
+    ~Charged() {
+      memory.reset();
+      if (budget != nullptr) budget->Give(bytes);
+    }
+
+    std::shared_ptr<MemoryBudget> budget;
+    size_t bytes = 0;
     std::shared_ptr<std::byte> memory;
   };
   const auto charged = std::make_shared<Charged>();
-  GL_ASSIGN_OR_RETURN(charged->charge, Take(bytes));
-  GL_ASSIGN_OR_RETURN(charged->memory, allocate(bytes));
+  GL_RETURN_IF_ERROR(Take(bytes));
+  charged->budget = shared_from_this();
+  charged->bytes = bytes;
+  GL_ASSIGN_OR_RETURN(charged->memory, source(bytes));
   return std::shared_ptr<std::byte>(charged, charged->memory.get());
 }
 
-void MemoryBudget::SetReclaimer(std::function<void()> reclaim) {
-  const std::lock_guard lock(reclaim_mutex_);
-  reclaim_ = std::move(reclaim);
+absl::Status MemoryBudget::WithRoom(absl::FunctionRef<absl::Status()> attempt) {
+  absl::Status status = attempt();
+  if (!absl::IsResourceExhausted(status)) return status;
+  Reclaim(Pressure::kShortage);
+  const int64_t refusals = refusals_;
+  status = attempt();
+  if (absl::IsResourceExhausted(status) && device_ != nullptr &&
+      refusals_ == refusals) {
+    device_->Reclaim(Pressure::kShortage);
+    status = attempt();
+  }
+  if (absl::IsResourceExhausted(status)) gave_up_ = true;
+  return status;
+}
+
+MemoryBudget::Memory MemoryBudget::Allocate(size_t bytes, Source source) {
+  std::shared_ptr<std::byte> memory;
+  GL_RETURN_IF_ERROR(WithRoom([&]() -> absl::Status {
+    GL_ASSIGN_OR_RETURN(memory, TryAllocate(bytes, source));
+    return absl::OkStatus();
+  }));
+  return memory;
+}
+
+void MemoryBudget::AddCache(const std::weak_ptr<MemoryCache>& cache) {
+  if (device_ != nullptr) device_->AddCache(cache);
+  const std::lock_guard lock(mutex_);
+  std::erase_if(caches_, [](const auto& known) { return known.expired(); });
+  caches_.push_back(cache);
+}
+
+void MemoryBudget::Reclaim(Pressure pressure) {
+  std::unique_lock lock(mutex_);
+  const std::vector<std::weak_ptr<MemoryCache>> caches = caches_;
+  lock.unlock();
+  for (const std::weak_ptr<MemoryCache>& known : caches) {
+    if (const auto cache = known.lock()) cache->Reclaim(pressure);
+  }
+}
+
+void MemoryBudget::ReclaimAfterRefusal() {
+  if (gave_up_ && gave_up_.exchange(false)) Reclaim(Pressure::kShortage);
 }
 
 size_t MemoryBudget::used_bytes() const {
   const std::lock_guard lock(mutex_);
   return used_bytes_;
-}
-
-bool MemoryBudget::TryTake(size_t bytes) {
-  const std::lock_guard lock(mutex_);
-  if (bytes > limit_bytes_ - used_bytes_) return false;
-  used_bytes_ += bytes;
-  return true;
 }
 
 }  // namespace graphlease::executor

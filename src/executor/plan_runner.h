@@ -11,26 +11,32 @@
 #include <unordered_map>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "graphlease/arena.h"
 #include "graphlease/session.h"
 #include "src/executor/bound_tensors.h"
 #include "src/executor/device_heap.h"
 #include "src/executor/index_errors.h"
 #include "src/executor/loaded_plan.h"
 #include "src/executor/memory_budget.h"
+#include "src/executor/scratch_account.h"
 
 namespace graphlease::executor {
 
 // Plans of several graphs may share a runner, and so its scratch. Thread-safe.
-class PlanRunner {
+class PlanRunner final : public MemoryCache {
  public:
-  // Others may wait on `session`. The runner closes it when it ends.
-  static absl::StatusOr<std::unique_ptr<PlanRunner>> Create(
-      std::shared_ptr<Session> session, DeviceHeap& heap,
-      std::shared_ptr<MemoryBudget> budget);
+  // `session` has its scratch in `arena`, alone. Others may wait on it.
+  static absl::StatusOr<std::shared_ptr<PlanRunner>> Create(
+      std::shared_ptr<Session> session, Arena arena, DeviceHeap& heap,
+      const std::shared_ptr<MemoryBudget>& budget);
 
-  ~PlanRunner();
+  ~PlanRunner() { Close(); }
+
+  // Closes the session and frees its scratch. The plans stay.
+  void Close();
 
   // Queues the plan's work, and keeps its weights alive until that is over.
   // Tensors are bindings, so new addresses only patch the plan's graph. A
@@ -43,6 +49,9 @@ class PlanRunner {
   // `tensors`, which is over when the call returns.
   absl::Status Prepare(const std::shared_ptr<const LoadedPlan>& plan,
                        const Tensors& tensors);
+
+  // Gives back scratch, and the graphs on it. Pinned plans keep theirs.
+  void Reclaim(Pressure pressure) override;
 
   // Whether any plan so far could meet an index out of range.
   bool checks_indices() { return index_errors_.in_use(); }
@@ -63,16 +72,30 @@ class PlanRunner {
 
     std::vector<int64_t> ids;
     int64_t latest = 0;
+    // The most that a run has taken, launchers' and libraries' included.
+    size_t scratch_bytes = 0;
   };
 
-  PlanRunner(std::shared_ptr<Session> session, const cuda::Context& context,
-             std::shared_ptr<int32_t> flags,
-             std::shared_ptr<MemoryBudget> budget);
+  using Queue = absl::FunctionRef<absl::Status(Graphs&)>;
 
+  PlanRunner(std::shared_ptr<Session> session, Arena arena,
+             const cuda::Context& context, std::shared_ptr<int32_t> flags,
+             const std::shared_ptr<MemoryBudget>& budget);
+
+  // Binds the tensors and calls `queue` under the lock, and again if scratch
+  // was short and room could be made.
+  absl::Status QueueWithRoom(const std::shared_ptr<const LoadedPlan>& plan,
+                             const Tensors& tensors, Queue queue);
+
+  // The rest need `mutex_`.
+  absl::Status QueueOnce(const std::shared_ptr<const LoadedPlan>& plan,
+                         const Tensors& tensors, Queue queue);
+  bool MayRepeat(const LoadedPlan& plan) const;
   absl::StatusOr<Graphs*> Hold(const std::shared_ptr<const LoadedPlan>& plan);
   absl::Status RetireEvictedPlans();
-  absl::Status Bind(const LoadedPlan& plan, const Tensors& tensors);
-  absl::Status ChargeScratch(size_t bytes);
+  void EvictGraphs(const LoadedPlan& plan, const Graphs& graphs);
+  void ShrinkScratchTo(size_t bytes);
+  void ShrinkScratchAfterEviction();
   // Calls `use` with the body and its bound arguments.
   template <typename Use>
   absl::Status WithBody(const LoadedPlan& plan, const Use& use);
@@ -89,9 +112,7 @@ class PlanRunner {
   // Evicted plans that nothing uses. Freeing one takes a while, so each run of
   // a new plan frees one while the GPU works.
   std::vector<std::shared_ptr<const LoadedPlan>> retired_;
-  // The most scratch that a plan has needed, which the arena keeps.
-  size_t scratch_bytes_ = 0;
-  std::vector<MemoryBudget::Charge> scratch_charges_;
+  ScratchAccount scratch_;
   BoundTensors bound_;
 };
 

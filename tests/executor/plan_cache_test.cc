@@ -112,18 +112,6 @@ TEST(PlanCacheTest, ThreadsThatPlanOneShapeTogetherShareThePlan) {
   EXPECT_EQ(cache.stats().plans_made, 200);
 }
 
-TEST(MemoryBudgetTest, CachedMemoryIsReclaimedBeforeAChargeIsRefused) {
-  const auto budget = std::make_shared<MemoryBudget>(100, "the limit");
-  ASSERT_OK_AND_ASSIGN(MemoryBudget::Charge cached, budget->Take(60));
-  budget->SetReclaimer([&] { cached.reset(); });
-  ASSERT_OK_AND_ASSIGN(const MemoryBudget::Charge fits, budget->Take(40));
-  EXPECT_NE(cached, nullptr);
-  ASSERT_OK_AND_ASSIGN(const MemoryBudget::Charge next, budget->Take(50));
-  EXPECT_THAT(budget->Take(11),
-              StatusIs(absl::StatusCode::kResourceExhausted,
-                       testing::HasSubstr("of 90, and the limit is 100")));
-}
-
 TEST(PlanCacheTest, RefusedInputsEvictNothing) {
   PlanCache cache = Sums(1);
   const auto good = Get(cache, {2});

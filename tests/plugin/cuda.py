@@ -38,11 +38,29 @@ def _made(name: str, *arguments: object) -> int:
 
 
 @contextlib.contextmanager
-def stream() -> Iterator[int]:
-    """A blocking stream."""
-    handle = _made("cudaStreamCreate")
+def stream(blocking: bool = True) -> Iterator[int]:
+    handle = _made("cudaStreamCreateWithFlags", int(not blocking))
     yield handle
     call("cudaStreamDestroy", handle)
+
+
+def delay(on: int, seconds: float) -> None:
+    """Holds up the later work of a stream."""
+    call("cudaLaunchHostFunc", on, ctypes.CDLL(None).usleep, int(seconds * 1e6))
+
+
+def free_bytes() -> int:
+    return _made("cudaMemGetInfo", ctypes.byref(ctypes.c_uint64()))
+
+
+@contextlib.contextmanager
+def only_free(count: int) -> Iterator[None]:
+    """Takes all of the GPU's memory but that many bytes."""
+    ballast = _made("cudaMalloc", free_bytes() - count)
+    try:
+        yield
+    finally:
+        call("cudaFree", ballast)
 
 
 @contextlib.contextmanager

@@ -53,14 +53,14 @@ class CudaProviderTest : public PluginTest,
 
 TEST_P(CudaProviderTest, ASessionTakesAUserStreamWithGraphs) {
   OpenSession({{"enable_cuda_graph", "1"}, {"has_user_compute_stream", "1"}});
-  EXPECT_THAT(session_->Report(), HasSubstr("\"lease\": \"borrowed\""));
+  EXPECT_THAT(session_->Report(), HasSubstr("\"lease\":\"borrowed\""));
 }
 
 TEST_P(CudaProviderTest, AReplaySeesAnInputOverwrittenInPlace) {
   OpenSession({{"enable_cuda_graph", "1"}});
   for (const float first : {1.0F, 1.0F, 10.0F})
     UploadRunAndCheck(first, stream_);
-  EXPECT_THAT(session_->Report(), HasSubstr("\"replays\": 1,"));
+  EXPECT_THAT(session_->Report(), HasSubstr("\"replays\":1,"));
 }
 
 TEST_P(CudaProviderTest, AnExternalAllocatorIsRefused) {
@@ -79,7 +79,7 @@ TEST_P(CudaProviderTest, StreamZeroRunsWithoutGraphs) {
   for (const float first : {1.0F, 2.0F, 3.0F, 4.0F}) {
     UploadRunAndCheck(first, nullptr);
   }
-  EXPECT_THAT(session_->Report(), HasSubstr("\"eager_runs\": 4,"));
+  EXPECT_THAT(session_->Report(), HasSubstr("\"eager_runs\":4,"));
 }
 
 TEST_P(CudaProviderTest, GraphIdsMayAlternate) {
@@ -89,8 +89,7 @@ TEST_P(CudaProviderTest, GraphIdsMayAlternate) {
     options.AddConfigEntry("gpu_graph_id", run % 2 == 0 ? "1" : "2");
     UploadRunAndCheck(static_cast<float>(run), stream_, options);
   }
-  EXPECT_THAT(session_->Report(),
-              HasSubstr("\"captures\": 2, \"replays\": 4,"));
+  EXPECT_THAT(session_->Report(), HasSubstr("\"captures\":2,\"replays\":4,"));
 }
 
 std::string NameOf(const ::testing::TestParamInfo<First>& info) {

@@ -96,9 +96,9 @@ def tokens(batch: int, length: int, seed: int = 0) -> dict[str, Array]:
     }
 
 
-def images(seed: int = 0) -> dict[str, Array]:
+def images(seed: int = 0, batch: int = 2) -> dict[str, Array]:
     """Input for convolutions()."""
-    return {"x": np.random.default_rng(seed).standard_normal((2, 32, 20, 20)).astype(np.float32)}
+    return {"x": np.random.default_rng(seed).standard_normal((batch, 32, 20, 20), np.float32)}
 
 
 def convolutions() -> bytes:
@@ -166,6 +166,15 @@ def reshaped_by_input() -> bytes:
 def counter() -> bytes:
     b = Builder()
     return b.model(b.op("Add", b.input("x", ["rows", WIDTH]), b.scalar(1), name="y"))
+
+
+def outer_products() -> bytes:
+    """Takes scratch in the square of x's length, and has an output in the square of z's."""
+    b = Builder()
+    x, z = b.input("x", ["n", 1]), b.input("z", ["m", 1])
+    weights = b.op("Softmax", b.op("Mul", x, b.op("Transpose", x)))
+    y = b.op("ReduceMax", weights, axes=[1], name="y")
+    return b.model(y, b.op("Mul", z, b.op("Transpose", z), name="square"))
 
 
 def growing_cache() -> bytes:

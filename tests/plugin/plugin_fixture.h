@@ -72,7 +72,7 @@ class PluginTest : public testing::Test {
     }
     EXPECT_THAT(
         session_->Report(),
-        ::testing::HasSubstr("\"replays\": " + std::to_string(kReplays) + ","));
+        ::testing::HasSubstr("\"replays\":" + std::to_string(kReplays) + ","));
     EXPECT_EQ(Read(y_), Values{});
   }
 

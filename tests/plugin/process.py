@@ -13,9 +13,6 @@ import onnxruntime as ort
 from tests.plugin import models
 from tests.support import provider
 
-# ONNX Runtime 1.24 keeps a handle to the library.
-NEVER_UNLOADS = ort.__version__.startswith("1.24.")
-
 def is_mapped(name):
     return name in pathlib.Path("/proc/self/maps").read_text()
 

@@ -157,7 +157,7 @@ TEST_F(SimulatedPlugin, AnotherDeviceMayBeCurrentAndStaysSo) {
     for (int run = 0; run < 3; ++run) {
       EXPECT_EQ(KernelsRunBy([&] { Run(); }), kernels_);
     }
-    EXPECT_THAT(session_->Report(), HasSubstr("\"replays\": 1,"));
+    EXPECT_THAT(session_->Report(), HasSubstr("\"replays\":1,"));
     session_.reset();
     int current = -1;
     cudaGetDevice(&current);
@@ -207,6 +207,19 @@ TEST_F(SimulatedPlugin, ATensorOfAnotherDeviceIsCopiedOver) {
   const Ort::Value x = host_->NewTensor(1);
   const Ort::Value y = host_->NewTensor(1);
   EXPECT_EQ(KernelsRunBy([&] { session_->Run(x, y); }), kernels_);
+}
+
+TEST_F(SimulatedPlugin, AGpuWithoutMemoryPoolsAndVirtualMemoryRunsAndReplays) {
+  Unload();
+  ExpectNothingLeft();
+  sim::SetFractionalGpu(true);
+  Load();
+  RunInEveryWay();
+  Open();
+  for (int run = 0; run < 3; ++run) Run();
+  EXPECT_THAT(session_->Report(), HasSubstr("\"replays\":1,"));
+  Unload();
+  sim::SetFractionalGpu(false);
 }
 
 TEST_F(SimulatedPlugin, AnyCudaCallMayFail) {

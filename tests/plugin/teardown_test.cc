@@ -92,7 +92,7 @@ TEST_F(PluginTest, ReleasingTheApplicationsLeaseDrainsAndClosesTheSession) {
   ASSERT_OK_AND_ASSIGN(StreamLease lease,
                        StreamLease::Borrow(stream_, {.name = "encoder"}));
   OpenSession({{"require_lease", "1"}});
-  EXPECT_THAT(session_->Report(), HasSubstr("\"lease\": \"application\""));
+  EXPECT_THAT(session_->Report(), HasSubstr("\"lease\":\"application\""));
   HoldReplaysInFlight();
   const std::jthread opener = OpenGateWhenDraining();
   ASSERT_OK(lease.Release());
@@ -176,7 +176,7 @@ TEST_F(PluginTest, AnotherThreadsRunOvertakesOneThatIsHeldUp) {
   gate_.emplace(stream_);
   {
     const std::jthread held([&] { session_->Run(x_, y_); });
-    while (session_->Report().find("\"replays\": 3,") == std::string::npos) {
+    while (session_->Report().find("\"replays\":3,") == std::string::npos) {
       std::this_thread::yield();
     }
     session_->Run(x_, z, on_other);
@@ -225,7 +225,7 @@ TEST_F(PluginTest, ARunMayBringItsOwnStreamAndEndItFirst) {
     }
     EXPECT_EQ(Read(y_), kOutput);
   }
-  EXPECT_THAT(session_->Report(), HasSubstr("\"replays\": 3,"));
+  EXPECT_THAT(session_->Report(), HasSubstr("\"replays\":3,"));
   session_.reset();
   EXPECT_EQ(cudaStreamDestroy(stream_), cudaSuccess);
 }

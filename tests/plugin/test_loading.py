@@ -56,7 +56,67 @@ def test_unregistering_the_plan_only_device_unmaps_the_library():
             del session
             gc.collect()
             ort.unregister_execution_provider_library("x.plan_only")
-            assert is_mapped("libgraphlease_ort") == NEVER_UNLOADS
+            assert not is_mapped("libgraphlease_ort")
+    """)
+
+
+# Makes a use of freed memory show.
+POISON = {"GLIBC_TUNABLES": "glibc.malloc.tcache_count=0", "MALLOC_PERTURB_": "165"}
+REGISTRATIONS = ["x.plan_only", pytest.param("x", marks=pytest.mark.gpu)]
+
+
+@pytest.mark.parametrize("name", REGISTRATIONS)
+def test_a_session_a_binding_a_tensor_and_the_registration_end_in_any_order(name):
+    script = f"""
+        import itertools
+        for order in itertools.permutations(["session", "binding", "value", "registration"]):
+            ort.register_execution_provider_library({name!r}, str(provider.library_path()))
+            alive = dict(session=open_session())
+            alive["binding"] = alive["session"].io_binding()
+            alive["binding"].bind_cpu_input("x", models.rows(2)["x"])
+            vendor = 0xFFFF if "plan_only" in {name!r} else 0x10DE
+            alive["value"] = ort.OrtValue.ortvalue_from_shape_and_type([4], 1, "gpu", 0, vendor)
+            for ending in order:
+                if alive.pop(ending, None) is None:
+                    ort.unregister_execution_provider_library({name!r})
+                gc.collect()
+    """
+    run(script, **POISON)
+
+
+@pytest.mark.gpu
+def test_a_session_runs_on_after_its_registration_has_ended():
+    script = """
+        from tests.plugin.checks import assert_close, expected
+        ort.register_execution_provider_library("x", str(provider.library_path()))
+        used, unused = open_session(models.counter()), open_session(models.counter())
+        used.run(None, models.rows(2))
+        ort.unregister_execution_provider_library("x")
+        for session in [used, unused] * 3:
+            assert (session.run(None, models.rows(2))[0] == models.rows(2)["x"] + 1).all()
+    """
+    run(script, **POISON)
+
+
+def test_an_onnx_runtime_that_is_too_old_is_refused_with_the_remedy():
+    run("""
+        said = []
+        Address = ctypes.c_void_p
+
+        @ctypes.CFUNCTYPE(Address, ctypes.c_int, ctypes.c_char_p)
+        def create_status(code, message):
+            said.append(message.decode())
+            return 1
+
+        api = (Address * 1)(ctypes.cast(create_status, Address))
+        version = ctypes.create_string_buffer(b"1.27.1")
+        get_api = ctypes.CFUNCTYPE(Address, ctypes.c_uint32)(lambda _: ctypes.addressof(api))
+        get_version = ctypes.CFUNCTYPE(Address)(lambda: ctypes.addressof(version))
+        base = (Address * 2)(ctypes.cast(get_api, Address), ctypes.cast(get_version, Address))
+        plugin = ctypes.CDLL(str(provider.library_path()))
+        assert plugin.CreateEpFactories(b"x", base, None, None, 0, None) == 1
+        (message,) = said
+        assert "1.28" in message and "1.27.1" in message and "--upgrade" in message, message
     """)
 
 

@@ -1,6 +1,7 @@
 """What a session holds on the GPU and on the host."""
 
 import resource
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -18,6 +19,73 @@ MODEL = models.perceptron()
 
 def peak_host_bytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+
+def run_on_device(session, n, m=1, options=None):
+    """For outer_products(), whose second output stays on the GPU and is dropped."""
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", np.ones((n, 1), np.float32))
+    binding.bind_cpu_input("z", np.ones((m, 1), np.float32))
+    binding.bind_output("y", "cpu")
+    binding.bind_output("square", "cuda")
+    session.run_with_iobinding(binding, options)
+    assert_close(binding.get_outputs()[0].numpy(), np.full((n, 1), 1 / n))
+
+
+def run_large_on_several_streams(session):
+    inputs = {"x": np.ones((8192, 1), np.float32), "z": np.ones((1, 1), np.float32)}
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: session.run(None, inputs), range(40)))
+    streams, scratch = counters(session, "streams", "scratch_bytes")
+    assert streams > 1
+    assert scratch >= 2 * 256 * MIB
+
+
+def test_every_stream_gives_scratch_back_when_its_plan_is_evicted():
+    session = provider.session(models.outer_products(), max_cached_graphs=64)
+    run_large_on_several_streams(session)
+    for n in [*range(1, 70)] * 2:
+        run_on_device(session, n)
+    assert max(counters(session, "scratch_bytes", "device_bytes")) < 16 * MIB
+
+
+def test_a_shrink_gives_back_large_scratch_and_idle_blocks_and_small_runs_still_replay():
+    session = provider.session(models.outer_products())
+    shrink = run_options(**{"memory.enable_memory_arena_shrinkage": "gpu:0"})
+    run_large_on_several_streams(session)
+    run_on_device(session, 8, 8192)
+    for _ in range(3):
+        run_on_device(session, 8, options=shrink)
+    assert max(counters(session, "scratch_bytes", "device_bytes")) < 16 * MIB
+    (replays,) = counters(session, "replays")
+    run_on_device(session, 8, options=shrink)
+    assert counters(session, "replays") == [replays + 1]
+    for _ in range(3):
+        run_on_device(session, 8192)
+
+
+def test_a_shrink_keeps_a_prepared_shape_ready():
+    session = provider.session(models.outer_products(), prepare_shapes="n=8192,m=1")
+    shrink = run_options(**{"memory.enable_memory_arena_shrinkage": "gpu:0"})
+    for _ in range(3):
+        run_on_device(session, 8192, options=shrink)
+    assert counters(session, "captures", "replays") == [1, 3]
+
+
+def test_under_a_limit_scratch_and_tensors_make_room_for_each_other():
+    session = provider.session(models.outer_products(), gpu_mem_limit="600MiB")
+    for n, m in [(8192, 1), (8192, 1), (1, 10240), (1, 10240)] * 2:
+        run_on_device(session, n, m)
+        assert 256 * MIB <= counters(session, "device_bytes")[0] <= 600 * MIB
+
+
+@pytest.mark.parametrize("limit", ["400MiB", "1024GiB"])
+def test_a_refused_run_leaves_no_charge(limit):
+    session = provider.session(models.outer_products(), gpu_mem_limit=limit)
+    with pytest.raises(Exception, match="memory"):
+        run_on_device(session, 300_000, 8192)
+    assert max(counters(session, "scratch_bytes", "device_bytes")) < 16 * MIB
+    run_on_device(session, 1024)
 
 
 def test_memory_levels_off_while_a_cache_grows():

@@ -45,6 +45,20 @@ def test_a_node_left_out_fails_a_session_that_allows_none():
         provider.session(models.cpu_node_in_the_middle(), plan_only=True)
 
 
+def test_nodes_left_out_are_counted_by_operator_with_a_remedy(capfd):
+    b = models.Builder()
+    x = b.op("Det", b.input("x", [8, 4, 4]), name="determinant")
+    for _ in range(30):
+        x = b.op("Neg", models.on_cpu(b, x))
+    scale, zero = b.scalar(0.5), np.array(0, np.uint8)
+    x = b.op("QuantizeLinear", b.op("Reshape", x, models.ints(1, 1, 8)), scale, zero)
+    x = b.op("ConvInteger", x, np.ones((1, 1, 1), np.uint8))
+    with pytest.raises(RuntimeError, match="quantized(.|\n)*allow_cpu_nodes=True") as error:
+        provider.session(b.model(b.op("Cast", x, to=b.onnx_type)), plan_only=True)
+    for said in (str(error.value), capfd.readouterr().err):
+        assert 0 < said.index("30 Binarizer nodes") < said.index("1 Det node 'determinant'")
+
+
 def test_cpu_nodes_at_the_edges_or_aside_split_nothing():
     b = models.Builder()
     x = b.input("x", ["rows", 4])

@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import onnxruntime as ort
@@ -166,20 +167,30 @@ def test_threads_make_and_end_sessions_without_breaking_a_recording():
     in_threads(work)
 
 
-def test_runs_stay_right_while_other_code_synchronizes_the_device():
-    session = provider.session(PERCEPTRON, use_tf32=0)
-    cpu = provider.cpu_session(PERCEPTRON)
+@pytest.mark.parametrize("waits_in", ["cudaDeviceSynchronize", "synchronize_inputs"])
+@pytest.mark.parametrize("network", ["perceptron", "convolutions"])
+def test_recording_and_a_wait_for_the_device_do_not_disturb_each_other(waits_in, network):
+    model = getattr(models, network)()
+    session, neighbour = provider.session(model, use_tf32=0), provider.session(PERCEPTRON)
+    binding = neighbour.io_binding()
 
-    def check(inputs):
-        assert_close(session.run(None, inputs)[0], cpu.run(None, inputs)[0])
+    def wait():
+        if waits_in == "synchronize_inputs":
+            binding.synchronize_inputs()
+            # It keeps Python's lock.
+            time.sleep(1e-4)
+        else:
+            cuda.call(waits_in)
 
-    with meanwhile(lambda: cuda.try_call("cudaDeviceSynchronize")):
-        for step in range(30):
-            check(models.rows(1 + step % 10, step))
-    replays = provider.report(session)["counters"]["replays"]
-    for step in range(10):
-        check(models.rows(1, step))
-    assert provider.report(session)["counters"]["replays"] > replays
+    with meanwhile(wait):
+        for count in range(1, 21):
+            inputs = (
+                models.rows(100 * count) if network == "perceptron" else models.images(0, count)
+            )
+            want = expected(model, inputs)
+            for _ in range(3):
+                assert_close(session.run(None, inputs)[0], want)
+    assert counters(session, "captures", "replays") == [20, 20]
 
 
 def test_outputs_of_any_size_reach_their_own_threads():

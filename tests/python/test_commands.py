@@ -117,8 +117,9 @@ def test_bench_says_when_runs_did_not_replay(cli):
 
 
 class FakeDriver:
-    def __init__(self, version=13000, capability=(9, 0), start_error=0):
-        self._version, self._capability = version, capability
+    def __init__(self, version=13000, capability=(9, 0), start_error=0, features=1):
+        self._version = version
+        self._attributes = {75: capability[0], 76: capability[1], 102: features, 115: features}
         self.cuInit = lambda flags: start_error
 
     def __getattr__(self, function):
@@ -128,7 +129,7 @@ class FakeDriver:
             elif function == "cuDeviceGetName":
                 answer.value = b"Some GPU"
             elif function == "cuDeviceGetAttribute":
-                answer._obj.value = self._capability[arguments[0] - 75]
+                answer._obj.value = self._attributes[arguments[0]]
             else:
                 answer._obj.value = self._version if function == "cuDriverGetVersion" else 1
             return 0
@@ -157,6 +158,15 @@ def test_doctor_says_what_is_wrong_with_the_driver_or_gpu(cli, monkeypatch, driv
     assert re.search(r"ok +CUDA runtime +/.*libcudart", outcome.out)
 
 
+def test_doctor_says_what_a_fractional_gpu_lacks(cli, monkeypatch):
+    def load(name, *arguments, real=ctypes.CDLL):
+        return real(name, *arguments) if name != "libcuda.so.1" else FakeDriver(features=0)
+
+    monkeypatch.setattr(_driver.ctypes, "CDLL", load)
+    line = r"ok +GPU +Some GPU .*no memory pools and no virtual memory management"
+    assert re.search(line, cli.run("doctor").out)
+
+
 def test_doctor_tells_required_libraries_from_optional_ones(cli, monkeypatch):
     def load(library):
         raise OSError(library.remedy)
@@ -172,7 +182,7 @@ def test_doctor_tells_required_libraries_from_optional_ones(cli, monkeypatch):
     ("content", "advice"),
     [
         ("raise ImportError('not here')", "`pip install onnxruntime`"),
-        ("__version__ = '1.9.0'", "is 1.9.0, and graphlease needs 1.24 or later"),
+        ("__version__ = '1.9.0'", "is 1.9.0, and graphlease needs 1.28 or later"),
     ],
 )
 def test_a_missing_or_old_onnx_runtime_comes_with_its_remedy(cli, tmp_path, content, advice):

@@ -58,7 +58,7 @@ class TestOpening:
         settings = ort.SessionOptions()
         key = "session.model_external_initializers_file_folder_path"
         settings.add_session_config_entry(key, str(tmp_path))
-        with pytest.raises(RuntimeError, match=r"on the CPU\.\nPass allow_cpu_nodes"):
+        with pytest.raises(RuntimeError, match=r"1 Binarizer node.*\nPass allow_cpu_nodes"):
             graphlease.session((tmp_path / "m.onnx").read_bytes(), settings)
 
     def test_a_model_wholly_on_the_cpu_gets_a_warning(self):

@@ -8,15 +8,21 @@ _OLDEST_VERSION = (13, 0)
 _OLDEST_CAPABILITY = (8, 0)
 _GET_DRIVER = "install NVIDIA's driver, release 580 or later"
 _CAPABILITY_ATTRIBUTES = (75, 76)
+# What a fractional vGPU may lack, by the attribute that says so.
+_FEATURES = {115: "memory pools", 102: "virtual memory management"}
 
 
 @dataclasses.dataclass(frozen=True)
 class Gpu:
     name: str
     capability: tuple[int, ...]
+    lacks: tuple[str, ...]
 
     def __str__(self) -> str:
-        return "{} (compute capability {}.{})".format(self.name, *self.capability)
+        facts = "compute capability {}.{}".format(*self.capability)
+        if self.lacks:
+            facts += f"; no {' and no '.join(self.lacks)}, so freeing memory waits for the device"
+        return f"{self.name} ({facts})"
 
 
 def _call(function: str, *arguments: object) -> None:
@@ -55,7 +61,10 @@ def _describe(ordinal: int) -> Gpu:
     name = ctypes.create_string_buffer(256)
     _call("cuDeviceGetName", name, len(name), device)
     capability = (_ask("cuDeviceGetAttribute", each, device) for each in _CAPABILITY_ATTRIBUTES)
-    return Gpu(name.value.decode(), tuple(capability))
+    lacks = (
+        _FEATURES[each] for each in _FEATURES if not _ask("cuDeviceGetAttribute", each, device)
+    )
+    return Gpu(name.value.decode(), tuple(capability), tuple(lacks))
 
 
 def usable_gpus() -> list[Gpu]:

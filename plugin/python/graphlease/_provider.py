@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
+import os
 import threading
+from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
@@ -11,7 +14,8 @@ from graphlease import _driver, _libraries
 if TYPE_CHECKING:
     import onnxruntime as ort
 
-_OLDEST_ONNXRUNTIME = (1, 24)
+CUDA_NAME = "CUDAExecutionProvider"
+_OLDEST_ONNXRUNTIME = (1, 28)
 _registering = threading.Lock()
 
 
@@ -35,10 +39,39 @@ def get_library_path() -> str:
     return str(path)
 
 
-def register() -> None:
-    """Registers the plugin with ONNX Runtime, unless it is registered. Needs no GPU."""
+def register(*, as_cuda: bool = False) -> None:
+    """Registers the plugin with ONNX Runtime, unless it is registered. Needs no GPU.
+
+    Args:
+        as_cuda: Also answers to the name "CUDAExecutionProvider", so that programs and libraries
+            written for that provider run on this one. `onnxruntime.get_available_providers()` then
+            lists it first. Raises a RuntimeError if another provider has the name.
+    """
     _libraries.load_available()
+    if as_cuda and CUDA_NAME in onnxruntime().get_available_providers() and not has_cuda_name():
+        raise RuntimeError(
+            f"graphlease cannot take the name {CUDA_NAME}, because Microsoft's provider has it: "
+            "run `pip uninstall onnxruntime-gpu onnxruntime` and `pip install onnxruntime`, and "
+            f"register no other plugin of that name. Or select {get_ep_name()}"
+        )
     devices()
+    if as_cuda:
+        devices(name=CUDA_NAME)
+        onnxruntime().get_available_providers = _available_providers  # type: ignore[attr-defined]
+
+
+def _available_providers() -> list[str]:
+    """With the CUDA provider first, as in ONNX Runtime's GPU package.
+
+    ONNX Runtime lists plugins after the CPU, and programs take the list as an order of preference.
+    """
+    listed = onnxruntime().capi._pybind_state.get_available_providers()
+    return sorted(listed, key=lambda name: name != CUDA_NAME)
+
+
+def has_cuda_name() -> bool:
+    """Whether the provider of that name is ours."""
+    return bool(_offered(CUDA_NAME))
 
 
 def onnxruntime() -> ModuleType:
@@ -52,20 +85,31 @@ def onnxruntime() -> ModuleType:
     version = module.__version__
     if tuple(map(int, version.split(".")[:2])) < _OLDEST_ONNXRUNTIME:
         raise ImportError(
-            f"ONNX Runtime is {version}, and graphlease needs 1.24 or later: "
+            f"ONNX Runtime is {version}, and graphlease needs 1.28 or later: "
             "run `pip install --upgrade onnxruntime`"
         )
     imported: ModuleType = module
     return imported
 
 
-def devices(plan_only: bool = False) -> list[ort.OrtEpDevice]:
+def _is_loaded(library: Path) -> bool:
+    try:
+        ctypes.CDLL(str(library), os.RTLD_NOLOAD)
+    except OSError:
+        return False
+    return True
+
+
+def _offered(name: str) -> list[ort.OrtEpDevice]:
+    found = onnxruntime().get_ep_devices()
+    return [each for each in found if (each.ep_name, each.ep_vendor) == (name, "graphlease")]
+
+
+def devices(plan_only: bool = False, name: str = get_ep_name()) -> list[ort.OrtEpDevice]:
     """The GPUs, or else the device that only plans. Registers the plugin if need be."""
-    runtime = onnxruntime()
 
     def offered() -> list[ort.OrtEpDevice]:
-        ours = [device for device in runtime.get_ep_devices() if device.ep_name == get_ep_name()]
-        return [device for device in ours if (device.ep_metadata["plan_only"] == "1") == plan_only]
+        return [d for d in _offered(name) if (d.ep_metadata["plan_only"] == "1") == plan_only]
 
     with _registering:
         # The application may have registered it, under any name.
@@ -73,12 +117,14 @@ def devices(plan_only: bool = False) -> list[ort.OrtEpDevice]:
             return found
         path = _libraries.plugin_path()
         _libraries.load(_libraries.RUNTIME)
-        name = "graphlease.plan_only" if plan_only else "graphlease"
+        # The plugin tells from this what to offer.
+        registration = CUDA_NAME if name == CUDA_NAME else "graphlease"
+        registration += ".plan_only" if plan_only else ""
         try:
-            runtime.register_execution_provider_library(name, str(path))
-        except Exception as error:
-            # So it is, on a machine where it has no device to offer.
-            if "already registered" not in str(error):
+            onnxruntime().register_execution_provider_library(registration, str(path))
+        except Exception:
+            # Without a GPU, an earlier registration shows only in the library being loaded.
+            if not _is_loaded(path):
                 raise
         return offered()
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
+import collections
 import os
 import warnings
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from graphlease import _lease, _native, _provider, _stats
 from graphlease._stream import Stream, StreamLike
@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 Model: TypeAlias = str | os.PathLike[str] | bytes
 
 FATAL_ONLY = 4
-_NODES_IN_ERROR = 5
+_OPERATORS_IN_ERROR = 20
+# Parts of the names of the operators that only quantized models have.
+_QUANTIZED = ("Quantize", "Dequantize", "QLinear", "Integer", "NBits")
 # ONNX Runtime can neither copy a SessionOptions nor take a provider out of it.
 _SET_UP_ENTRY = "graphlease.python.set_up_for"
 
@@ -38,7 +40,7 @@ def session(
         stream: For all of the session's work; the session keeps the object alive. The default is
             that of the enclosing `with lease(...)`, or else streams of the session's own.
         allow_cpu_nodes: Lets the CPU run the nodes that graphlease does not take. Otherwise any
-            such node raises a RuntimeError that names it.
+            such node raises a RuntimeError that counts them by operator.
         options: The provider's, such as `precision="fp16"` or `device_id=1`.
     """
     options = {name: value for name, value in options.items() if value is not None}
@@ -67,14 +69,18 @@ def open_on(
     runtime = _provider.onnxruntime()
     if settings is None:
         settings = runtime.SessionOptions()
+    if settings.optimized_model_filepath:
+        raise ValueError(
+            "optimized_model_filepath cannot be used, because graphlease replaces the model's "
+            "nodes with ones that ONNX Runtime cannot save: leave it out, and open the original "
+            "model each time"
+        )
     _set_up(settings, device, {name: str(options[name]) for name in options}, allow_cpu_nodes)
-    try:
-        # With its fallback, ONNX Runtime answers any error of ours by using the CPU instead.
-        return runtime.InferenceSession(model, settings, enable_fallback=0)
-    except Exception as error:
-        if allow_cpu_nodes or "fallback to CPU EP has been explicitly disabled" not in str(error):
-            raise
-    raise RuntimeError(_describe_cpu_nodes(device, model))
+    # With its fallback, ONNX Runtime answers any error of ours by using the CPU instead.
+    opened = runtime.InferenceSession(model, settings, enable_fallback=0)
+    if not allow_cpu_nodes:
+        _refuse_cpu_nodes(opened)
+    return opened
 
 
 def device_id_in(options: Mapping[str, object]) -> int | None:
@@ -118,23 +124,40 @@ def _set_up(
     settings.add_provider_for_devices([device], options)
     settings.add_session_config_entry(_SET_UP_ENTRY, purpose)
     if not allow_cpu_nodes:
-        settings.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+        settings.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
 
 
-def _describe_cpu_nodes(device: ort.OrtEpDevice, model: Model) -> str:
-    """ONNX Runtime's error names no node, so this opens the model once more."""
-    settings = _provider.onnxruntime().SessionOptions()
-    settings.log_severity_level = FATAL_ONLY
-    nodes = []
-    # It may need the caller's own SessionOptions, as for a custom operator.
-    with contextlib.suppress(Exception):
-        opened = open_on(device, model, {}, allow_cpu_nodes=True, settings=settings)
-        nodes = _stats.report(opened)["left_out"]
-    lines = [f"\n  {node['op_type']} node {node['node']!r}: {node['reason']}" for node in nodes]
-    if len(lines) > _NODES_IN_ERROR:
-        lines[_NODES_IN_ERROR:] = [f"\n  and {len(lines) - _NODES_IN_ERROR} more"]
-    listing = f":{''.join(lines)}" if lines else "."
-    return (
-        f"part of this model would run on the CPU{listing}\n"
-        "Pass allow_cpu_nodes=True to accept that. `graphlease explain` shows what runs where."
+def _refuse_cpu_nodes(opened: ort.InferenceSession) -> None:
+    """ONNX Runtime can refuse them too, but names none."""
+    parts = opened.get_provider_graph_assignment_info()
+    on_cpu = [part for part in parts if part.ep_name == "CPUExecutionProvider"]
+    if on_cpu:
+        # Only the report has the reasons. It is empty if ONNX Runtime dropped the provider's claim.
+        nodes = _stats.report(opened)["left_out"] or [
+            {"node": node.name, "op_type": node.op_type, "reason": "see ONNX Runtime's log"}
+            for part in on_cpu
+            for node in part.get_nodes()
+        ]
+        raise RuntimeError(_describe_cpu_nodes(nodes))
+
+
+def _describe_cpu_nodes(nodes: list[dict[str, Any]]) -> str:
+    counts = collections.Counter(node["op_type"] for node in nodes)
+    examples = {node["op_type"]: node for node in reversed(nodes)}
+    lines = ["part of this model would run on the CPU:"]
+    for operator, count in counts.most_common(_OPERATORS_IN_ERROR):
+        noun, example = "node" if count == 1 else "nodes, such as", examples[operator]
+        lines.append(f"  {count} {operator} {noun} {example['node']!r}: {example['reason']}")
+    if len(counts) > _OPERATORS_IN_ERROR:
+        lines.append(f"  and {len(counts) - _OPERATORS_IN_ERROR} more operators")
+    if any(word in operator for operator in counts for word in _QUANTIZED):
+        lines.append("The model is quantized: use its fp32 or fp16 file, to stay on the GPU.")
+    if counts.keys() & {"If", "Loop", "Scan"}:
+        lines.append(
+            "Of If, Loop and Scan, only the control runs on the CPU, and the bodies on the GPU."
+        )
+    lines.append(
+        "Pass allow_cpu_nodes=True to accept these nodes, at the cost of copies and waits around "
+        "them. `graphlease explain` shows what runs where."
     )
+    return "\n".join(lines)

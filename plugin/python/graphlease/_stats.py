@@ -48,8 +48,10 @@ def stats(session: ort.InferenceSession) -> Stats:
 
 def report(session: ort.InferenceSession, key: str = "write_report") -> dict[str, Any]:
     """The JSON that the provider writes for the dynamic option `key`."""
-    if _provider.get_ep_name() not in session.get_providers():
-        raise ValueError(f"the session runs on {session.get_providers()}, and not on graphlease")
+    providers = session.get_providers()
+    as_cuda = _provider.CUDA_NAME in providers and _provider.has_cuda_name()
+    if _provider.get_ep_name() not in providers and not as_cuda:
+        raise ValueError(f"the session runs on {providers}, and not on graphlease")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "report.json"
         session.set_ep_dynamic_options({f"ep.graphlease.{key}": str(path)})

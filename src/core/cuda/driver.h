@@ -31,6 +31,7 @@
   X(cuGreenCtxGetDevResource)          \
   X(cuGreenCtxStreamCreate)            \
   X(cuStreamGetGreenCtx)               \
+  X(cuDeviceGetAttribute)              \
   X(cuDeviceTotalMem)                  \
   X(cuMemGetAllocationGranularity)     \
   X(cuMemAddressReserve)               \

@@ -5,7 +5,7 @@
 
 #include "src/base/status_macros.h"
 #include "src/core/lease/callers_graph.h"
-#include "src/core/memory/mapped_range.h"
+#include "src/core/memory/scratch_memory.h"
 #include "src/core/runtime/process.h"
 
 namespace graphlease::internal {
@@ -13,13 +13,13 @@ namespace {
 
 class GuestBlock : public Retiree {
  public:
-  explicit GuestBlock(std::unique_ptr<MappedRange> range)
-      : Retiree(Rank::kArena, "guest scratch"), range_(std::move(range)) {}
+  explicit GuestBlock(std::unique_ptr<ScratchMemory> memory)
+      : Retiree(Rank::kArena, "guest scratch"), memory_(std::move(memory)) {}
 
-  void Close() override { range_.reset(); }
+  void Close() override { memory_.reset(); }
 
  private:
-  std::unique_ptr<MappedRange> range_;
+  std::unique_ptr<ScratchMemory> memory_;
 };
 
 }  // namespace
@@ -35,14 +35,13 @@ absl::StatusOr<std::byte*> GuestScratch::Provide(size_t offset, size_t bytes) {
 absl::Status GuestScratch::AddBlock(size_t offset, size_t bytes) {
   const StreamRecord& record = *arena_.lease()->record();
   GL_ASSIGN_OR_RETURN(
-      std::unique_ptr<MappedRange> range,
-      MappedRange::Reserve(record.context, record.device.ordinal, bytes));
-  GL_RETURN_IF_ERROR(range->Grow(bytes));
-  std::byte* const base = range->base();
-  const size_t mapped_bytes = range->mapped_bytes();
+      std::unique_ptr<ScratchMemory> memory,
+      ScratchMemory::Open(record.context, record.device.ordinal, bytes));
+  GL_ASSIGN_OR_RETURN(std::byte* const base, memory->Provide(0, bytes));
+  const size_t mapped_bytes = memory->mapped_bytes();
 
   GL_RETURN_IF_ERROR(GiveToGraph(
-      callers_graph_, std::make_unique<GuestBlock>(std::move(range))));
+      callers_graph_, std::make_unique<GuestBlock>(std::move(memory))));
   block_ = base;
   block_begin_ = offset;
   block_end_ = offset + mapped_bytes;

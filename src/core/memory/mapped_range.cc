@@ -48,6 +48,11 @@ size_t MappedRange::RoundUp(size_t bytes) const {
   return (bytes + granule_bytes_ - 1) / granule_bytes_ * granule_bytes_;
 }
 
+absl::StatusOr<std::byte*> MappedRange::Provide(size_t offset, size_t bytes) {
+  GL_RETURN_IF_ERROR(Grow(offset + bytes));
+  return reinterpret_cast<std::byte*>(base_) + offset;
+}
+
 absl::Status MappedRange::Grow(size_t bytes) {
   if (bytes <= mapped_bytes_) return absl::OkStatus();
   if (bytes > reserved_bytes_) {

@@ -10,12 +10,12 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "src/core/cuda/context.h"
+#include "src/core/memory/scratch_memory.h"
 
 namespace graphlease::internal {
 
 // A reserved range of device addresses whose first part is backed by memory.
-// Unmapping does not wait for the GPU: the owner must. Not thread-safe.
-class MappedRange {
+class MappedRange final : public ScratchMemory {
  public:
   // Reserves `max_bytes`, or as much as the device has memory if that is less.
   static absl::StatusOr<std::unique_ptr<MappedRange>> Reserve(
@@ -23,20 +23,20 @@ class MappedRange {
 
   MappedRange(const MappedRange&) = delete;
   MappedRange& operator=(const MappedRange&) = delete;
-  ~MappedRange();
+  ~MappedRange() override;
 
-  // Maps at least the first `bytes`. Safe during a capture.
-  absl::Status Grow(size_t bytes);
+  absl::StatusOr<std::byte*> Provide(size_t offset, size_t bytes) override;
   // Unmaps the pieces that lie wholly past the first `bytes`.
-  void Shrink(size_t bytes);
+  void Shrink(size_t bytes) override;
 
-  std::byte* base() const { return reinterpret_cast<std::byte*>(base_); }
-  size_t mapped_bytes() const { return mapped_bytes_; }
-  size_t granule_bytes() const { return granule_bytes_; }
+  size_t mapped_bytes() const override { return mapped_bytes_; }
+  size_t granule_bytes() const override { return granule_bytes_; }
 
  private:
   MappedRange(const cuda::Context& context, int device);
 
+  // Maps at least the first `bytes`.
+  absl::Status Grow(size_t bytes);
   absl::Status MapPiece(size_t bytes);
   size_t RoundUp(size_t bytes) const;
 

@@ -24,22 +24,22 @@ absl::StatusOr<std::shared_ptr<ScratchArena>> ScratchArena::Open(
     std::shared_ptr<Lease> lease, std::string name, size_t limit_bytes) {
   const StreamRecord& record = *lease->record();
   GL_ASSIGN_OR_RETURN(
-      std::unique_ptr<MappedRange> range,
-      MappedRange::Reserve(record.context, record.device.ordinal, limit_bytes));
+      std::unique_ptr<ScratchMemory> memory,
+      ScratchMemory::Open(record.context, record.device.ordinal, limit_bytes));
   auto arena = std::make_shared<ScratchArena>(std::move(lease), std::move(name),
-                                              limit_bytes, std::move(range));
+                                              limit_bytes, std::move(memory));
   GL_RETURN_IF_ERROR(arena->lease_->Add(arena));
   return arena;
 }
 
 ScratchArena::ScratchArena(std::shared_ptr<Lease> lease, std::string name,
                            size_t limit_bytes,
-                           std::unique_ptr<MappedRange> range)
+                           std::unique_ptr<ScratchMemory> memory)
     : Holder(Rank::kArena, std::move(name)),
       lease_(std::move(lease)),
       limit_bytes_(limit_bytes),
-      granule_bytes_(range->granule_bytes()),
-      range_(std::move(range)) {}
+      granule_bytes_(memory->granule_bytes()),
+      memory_(std::move(memory)) {}
 
 void ScratchArena::RemoveUser() {
   if (--users_ == 0) Close();
@@ -57,10 +57,11 @@ absl::Status ScratchArena::CheckLimit(size_t offset, size_t bytes) const {
 
 absl::StatusOr<std::byte*> ScratchArena::Provide(size_t offset, size_t bytes) {
   GL_RETURN_IF_ERROR(CheckLimit(offset, bytes));
-  GL_RETURN_IF_ERROR(About(name(), range_->Grow(offset + bytes)));
-  mapped_bytes_ = range_->mapped_bytes();
+  absl::StatusOr<std::byte*> address = memory_->Provide(offset, bytes);
+  GL_RETURN_IF_ERROR(About(name(), address.status()));
+  mapped_bytes_ = memory_->mapped_bytes();
   peak_bytes_ = std::max<size_t>(peak_bytes_, offset + bytes);
-  return range_->base() + offset;
+  return address;
 }
 
 absl::Status ScratchArena::Trim() {
@@ -70,13 +71,13 @@ absl::Status ScratchArena::Trim() {
   const StreamLock lock(*lease_->record(), this);
   GL_RETURN_IF_ERROR(lease_->CheckOpen());
   GL_RETURN_IF_ERROR(lease_->DrainHolders(kNoDeadline));
-  range_->Shrink(needed_bytes_);
-  mapped_bytes_ = range_->mapped_bytes();
+  memory_->Shrink(needed_bytes_);
+  mapped_bytes_ = memory_->mapped_bytes();
   return absl::OkStatus();
 }
 
 void ScratchArena::Close() {
-  range_.reset();
+  memory_.reset();
   mapped_bytes_ = 0;
   lease_->Remove(*this);
 }

@@ -11,7 +11,7 @@
 #include "absl/status/statusor.h"
 #include "graphlease/arena.h"
 #include "src/core/lease/lease.h"
-#include "src/core/memory/mapped_range.h"
+#include "src/core/memory/scratch_memory.h"
 #include "src/core/memory/scratch_source.h"
 #include "src/core/runtime/holder.h"
 
@@ -46,7 +46,7 @@ class ScratchArena final : public Holder, public ScratchSource {
   }
 
   ScratchArena(std::shared_ptr<Lease> lease, std::string name,
-               size_t limit_bytes, std::unique_ptr<MappedRange> range);
+               size_t limit_bytes, std::unique_ptr<ScratchMemory> memory);
 
   // The arena closes when its last user, which must have drained, leaves.
   void AddUser() { ++users_; }
@@ -66,7 +66,7 @@ class ScratchArena final : public Holder, public ScratchSource {
   const std::shared_ptr<Lease> lease_;
   const size_t limit_bytes_;
   const size_t granule_bytes_;
-  std::unique_ptr<MappedRange> range_;
+  std::unique_ptr<ScratchMemory> memory_;
   std::multiset<size_t> claims_;
   int users_ = 1;
 

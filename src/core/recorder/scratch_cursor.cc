@@ -15,11 +15,22 @@ absl::StatusOr<std::byte*> ScratchCursor::Take(size_t count,
         absl::StrCat("the size of ", count, " elements of ", element_bytes,
                      " bytes overflows. Is the count negative?"));
   }
-  const size_t bytes = count * element_bytes;
+  return Advance(count * element_bytes, workspace_bytes_);
+}
+
+absl::StatusOr<std::byte*> ScratchCursor::Advance(size_t bytes,
+                                                  size_t workspace_bytes) {
   const size_t offset =
       (taken_bytes_ + kAlignment - 1) / kAlignment * kAlignment;
-  GL_ASSIGN_OR_RETURN(std::byte* const memory, source_->Provide(offset, bytes));
-  taken_bytes_ = offset + bytes;
+  if (meter_ != nullptr)
+    GL_RETURN_IF_ERROR(meter_->Admit(offset + bytes, workspace_bytes));
+  absl::StatusOr<std::byte*> memory = source_->Provide(offset, bytes);
+  if (memory.ok()) {
+    taken_bytes_ = offset + bytes;
+    workspace_bytes_ = workspace_bytes;
+  } else if (meter_ != nullptr) {
+    meter_->NoteShortage();
+  }
   return memory;
 }
 
@@ -28,7 +39,8 @@ absl::StatusOr<std::byte*> ScratchCursor::Workspace(const void* branch,
   for (const auto& [owner, memory] : workspaces_) {
     if (owner == branch && memory.size() >= bytes) return memory.data();
   }
-  GL_ASSIGN_OR_RETURN(std::byte* const memory, Take(bytes, 1));
+  GL_ASSIGN_OR_RETURN(std::byte* const memory,
+                      Advance(bytes, workspace_bytes_ + bytes));
   workspaces_.emplace_back(branch, std::span(memory, bytes));
   return memory;
 }

@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "src/core/memory/scratch_source.h"
+#include "src/core/recorder/scratch_meter.h"
 
 namespace graphlease::internal {
 
@@ -34,12 +35,17 @@ class ScratchCursor {
   void EndBranch(size_t outer_peak);
 
   size_t peak_bytes() const { return std::max(peak_bytes_, taken_bytes_); }
+  void set_meter(ScratchMeter* meter) { meter_ = meter; }
 
  private:
+  absl::StatusOr<std::byte*> Advance(size_t bytes, size_t workspace_bytes);
+
   ScratchSource* source_;
+  ScratchMeter* meter_ = nullptr;
   size_t taken_bytes_ = 0;
   // Before the latest Rewind().
   size_t peak_bytes_ = 0;
+  size_t workspace_bytes_ = 0;
   std::vector<std::pair<const void*, std::span<std::byte>>> workspaces_;
 };
 

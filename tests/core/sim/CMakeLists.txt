@@ -33,6 +33,7 @@ target_link_libraries(graphlease_sim_test_main PUBLIC GTest::gtest graphlease_si
 
 # What only the simulator can show. The fixtures are those of tests/core/contract.
 graphlease_add_test(sim_test
-  SOURCES devices_test.cc injected_failures_test.cc simulator_test.cc
+  SOURCES devices_test.cc fractional_gpu_test.cc injected_failures_test.cc
+          simulator_test.cc
   LIBRARIES graphlease_contract_fixtures graphlease_contract_sim_backend
             graphlease_sim_test_main)

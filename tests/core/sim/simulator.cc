@@ -123,6 +123,11 @@ void SetMemoryLimit(size_t bytes) {
   machine().memory.set_limit(bytes);
 }
 
+void SetFractionalGpu(bool fractional) {
+  const MachineLock lock;
+  machine().fractional = fractional;
+}
+
 CUcontext CreateContext(int device) {
   CUcontext handle = nullptr;
   ControlCall("CreateContext", [&] {

@@ -84,6 +84,10 @@ void SetDriverError(cudaError_t error);
 // Sets how much can be allocated on each device, at most kDeviceBytes.
 void SetMemoryLimit(size_t bytes);
 
+// Makes the devices lack memory pools and virtual memory management, as a
+// fractional vGPU may. Their calls then fail.
+void SetFractionalGpu(bool fractional);
+
 // A context besides the device's primary one, which cudaDeviceReset destroys.
 CUcontext CreateContext(int device);
 // Destroys a context with all its streams, events, graphs and allocations.

@@ -89,6 +89,18 @@ CUresult StreamGetCtxV2(CUstream stream, CUcontext* context,
   return StreamGetCtx(stream, context);
 }
 
+CUresult DeviceGetAttribute(int* value, CUdevice_attribute attribute,
+                            CUdevice device) {
+  return DriverCall("cuDeviceGetAttribute", [&] {
+    RequireDevice(device);
+    if (attribute != CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED &&
+        attribute != CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED) {
+      FailWithFault("was asked for an attribute that is not simulated");
+    }
+    *value = machine().fractional ? 0 : 1;
+  });
+}
+
 CUresult DeviceTotalMem(size_t* bytes, CUdevice device) {
   return DriverCall("cuDeviceTotalMem", [&] {
     RequireDevice(device);
@@ -108,6 +120,7 @@ CUresult MemGetAllocationGranularity(size_t* bytes,
 CUresult MemAddressReserve(CUdeviceptr* begin, size_t bytes, size_t alignment,
                            CUdeviceptr /*hint*/, unsigned long long /*flags*/) {
   return DriverCall("cuMemAddressReserve", [&] {
+    Require(!machine().fractional, cudaErrorNotSupported);
     *begin = machine().memory.Reserve(bytes, alignment);
   });
 }
@@ -281,6 +294,7 @@ void* FindEntryPoint(std::string_view name, unsigned int version) {
       EntryPoint("cuGreenCtxGetDevResource", GreenCtxGetDevResource),
       EntryPoint("cuGreenCtxStreamCreate", GreenCtxStreamCreate, 12050),
       EntryPoint("cuStreamGetGreenCtx", StreamGetGreenCtx),
+      EntryPoint("cuDeviceGetAttribute", DeviceGetAttribute),
       EntryPoint("cuDeviceTotalMem", DeviceTotalMem),
       EntryPoint("cuMemGetAllocationGranularity", MemGetAllocationGranularity),
       EntryPoint("cuMemAddressReserve", MemAddressReserve),

@@ -100,8 +100,10 @@ cudaError_t cudaFreeHost(void* pointer) {
 // A pool keeps nothing here: its memory is that of the stream's context.
 cudaError_t cudaMemPoolCreate(cudaMemPool_t* pool,
                               const cudaMemPoolProps* /*properties*/) {
-  return RuntimeCall(
-      __func__, [&] { *pool = reinterpret_cast<cudaMemPool_t>(&machine()); });
+  return RuntimeCall(__func__, [&] {
+    Require(!machine().fractional, cudaErrorNotSupported);
+    *pool = reinterpret_cast<cudaMemPool_t>(&machine());
+  });
 }
 
 cudaError_t cudaMemPoolDestroy(cudaMemPool_t /*pool*/) {

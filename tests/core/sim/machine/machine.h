@@ -179,6 +179,7 @@ struct Machine {
   enum class Phase { kNotStarted, kRunning, kUnloaded, kForked };
   Phase phase = Phase::kNotStarted;
   cudaError_t driver_error = cudaSuccess;
+  bool fractional = false;
   std::vector<PlannedFailure> planned_failures;
   std::string last_failed_call;
   std::map<std::string, int64_t, std::less<>> call_counts;
