@@ -46,7 +46,7 @@ struct ArenaStats {
 // destroying the handle are thread-safe.
 class GRAPHLEASE_EXPORT Arena {
  public:
-GRAPHLEASE_SAME_ABSEIL   static absl::StatusOr<Arena> Create(
+  GRAPHLEASE_SAME_ABSEIL static absl::StatusOr<Arena> Create(
       const LeaseToken& token, ArenaOptions options = {},
       std::source_location where = std::source_location::current());
 

@@ -14,8 +14,8 @@ namespace graphlease {
 // by its bucket and pass the true size as a Scalar, and a few graphs serve all
 // sizes. kInvalidArgument if `size` is negative or fits none. It keeps nothing
 // of `buckets`, and is thread-safe.
-GRAPHLEASE_SAME_ABSEIL GRAPHLEASE_EXPORT absl::StatusOr<int64_t> RoundUpToBucket(
-    int64_t size, std::span<const int64_t> buckets);
+GRAPHLEASE_SAME_ABSEIL GRAPHLEASE_EXPORT absl::StatusOr<int64_t>
+RoundUpToBucket(int64_t size, std::span<const int64_t> buckets);
 
 inline absl::StatusOr<int64_t> RoundUpToBucket(
     int64_t size, std::initializer_list<int64_t> buckets) {

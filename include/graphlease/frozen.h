@@ -1,10 +1,10 @@
 #ifndef GRAPHLEASE_FROZEN_H_
 #define GRAPHLEASE_FROZEN_H_
 
+#include <cstdint>
 #include <functional>
 #include <type_traits>
 #include <utility>
-#include <cstdint>
 
 #include "graphlease/internal/export.h"
 
@@ -47,7 +47,8 @@ class Frozen {
 
   mutable Callable callable_;
   // Tells apart two callables of one type whose bytes do not.
-  uint64_t id_ = internal::IsPlainCallable<Callable> ? 0 : internal::NewFrozenId();
+  uint64_t id_ =
+      internal::IsPlainCallable<Callable> ? 0 : internal::NewFrozenId();
 };
 
 }  // namespace graphlease

@@ -20,11 +20,11 @@
 #include "graphlease/buckets.h"
 #include "graphlease/frozen.h"
 #include "graphlease/graph_key.h"
+#include "graphlease/parameter_struct.h"
 #include "graphlease/recorder.h"
 #include "graphlease/runtime.h"
 #include "graphlease/session.h"
 #include "graphlease/stream_lease.h"
 #include "graphlease/violation.h"
-#include "graphlease/parameter_struct.h"
 
 #endif  // GRAPHLEASE_GRAPHLEASE_H_

@@ -36,8 +36,8 @@ class GRAPHLEASE_EXPORT Recorder {
   // set library handles to it each time.
   cudaStream_t stream() const;
 
-  // Whether the work goes into a graph, and does not run as it is queued. A call
-  // that a graph cannot hold turns this false for the rest of the body.
+  // Whether the work goes into a graph, and does not run as it is queued. A
+  // call that a graph cannot hold turns this false for the rest of the body.
   bool is_recording() const;
 
   // Uninitialized device memory, aligned to 256 bytes, valid only while this
@@ -201,8 +201,8 @@ class GRAPHLEASE_EXPORT Recorder {
   absl::StatusOr<void*> StageBytes(const internal::Binding& binding);
   bool BindingIsAligned(const internal::Binding& binding, size_t bytes);
   absl::Status LaunchKernel(
-      std::string_view name, cudaError_t lookup, const internal::KernelHandle& kernel,
-      const LaunchShape& shape,
+      std::string_view name, cudaError_t lookup,
+      const internal::KernelHandle& kernel, const LaunchShape& shape,
       std::span<const internal::KernelArgument> arguments);
 
   absl::Status RunInScope(const internal::Branch& part);

@@ -3,12 +3,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <memory>
 #include <source_location>
 #include <string>
 #include <type_traits>
-#include <functional>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -119,16 +119,17 @@ struct SessionStats {
 // Runs bodies on a leased stream, and replays them as CUDA graphs.
 //
 // A body is a function, a lambda without captures, or a member function with
-// its object as the first argument. It takes a Recorder& and the arguments, puts its work on the recorder's stream, and returns
-// absl::Status or nothing. That work runs exactly once for each Run(); the
-// body's effects on the host may repeat or be skipped. A body may not run,
-// close or release anything of this library.
+// its object as the first argument. It takes a Recorder& and the arguments,
+// puts its work on the recorder's stream, and returns absl::Status or nothing.
+// That work runs exactly once for each Run(); the body's effects on the host
+// may repeat or be skipped. A body may not run, close or release anything of
+// this library.
 //
 // A session may end before or after its lease and arena. Move-only. All calls
 // but moving and destroying the handle are thread-safe.
 class GRAPHLEASE_EXPORT Session {
  public:
-GRAPHLEASE_SAME_ABSEIL   static absl::StatusOr<Session> Create(
+  GRAPHLEASE_SAME_ABSEIL static absl::StatusOr<Session> Create(
       const LeaseToken& token, SessionOptions options = {},
       std::source_location where = std::source_location::current());
 

@@ -53,7 +53,8 @@ class GRAPHLEASE_EXPORT LeaseToken {
 
   // A token of the oldest live lease on `stream`, which must be a live stream.
   // kNotFound if it has none.
-GRAPHLEASE_SAME_ABSEIL   static absl::StatusOr<LeaseToken> Find(cudaStream_t stream);
+  GRAPHLEASE_SAME_ABSEIL static absl::StatusOr<LeaseToken> Find(
+      cudaStream_t stream);
 
   // Whether the lease still takes work.
   bool valid() const;
@@ -72,13 +73,13 @@ class GRAPHLEASE_EXPORT StreamLease {
   // Leases a stream that the caller keeps owning. Several leases may share a
   // stream. Name the default stream as cudaStreamLegacy: null is refused, and
   // so is cudaStreamPerThread.
-GRAPHLEASE_SAME_ABSEIL   static absl::StatusOr<StreamLease> Borrow(
+  GRAPHLEASE_SAME_ABSEIL static absl::StatusOr<StreamLease> Borrow(
       cudaStream_t stream, LeaseOptions options = {},
       std::source_location where = std::source_location::current());
 
   // Makes a non-blocking stream, which is destroyed after its last lease has
   // drained.
-GRAPHLEASE_SAME_ABSEIL   static absl::StatusOr<StreamLease> Create(
+  GRAPHLEASE_SAME_ABSEIL static absl::StatusOr<StreamLease> Create(
       LeaseOptions options = {},
       std::source_location where = std::source_location::current());
 

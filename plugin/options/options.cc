@@ -32,9 +32,12 @@ absl::Status Parse(const std::string& text, model::Precision& precision) {
     precision = model::Precision::kModel;
   } else if (name == "fp16" || name == "float16" || name == "half") {
     precision = model::Precision::kFloat16;
+  } else if (name == "bf16" || name == "bfloat16") {
+    precision = model::Precision::kBFloat16;
   } else {
     return absl::InvalidArgumentError(
-        "model (the model's own types, so fp32 for an fp32 model) or fp16");
+        "model (the model's own types, so fp32 for an fp32 model), fp16 or "
+        "bf16");
   }
   return absl::OkStatus();
 }
@@ -81,7 +84,8 @@ std::string Format(std::optional<int> ordinal) {
   return absl::StrCat(ordinal.value_or(0));
 }
 std::string Format(model::Precision precision) {
-  return precision == model::Precision::kFloat16 ? "fp16" : "model";
+  if (precision == model::Precision::kModel) return "model";
+  return precision == model::Precision::kFloat16 ? "fp16" : "bf16";
 }
 std::string Format(const std::vector<std::string>& rewrites) {
   return rewrites.empty() ? "none" : absl::StrJoin(rewrites, ",");
@@ -145,6 +149,8 @@ absl::Status CheckNoAllocator(const std::string& text, Options& /*options*/) {
 using model::PlannerOptions;
 
 constexpr Option kOptions[] = {
+    Member<&Options::planner, &PlannerOptions::approximate_gelu>(
+        "approximate_gelu"),
     Member<&Options::card>("card"),
     Member<&Options::device_id>("device_id"),
     Member<&Options::planner, &PlannerOptions::disabled_rewrites>(

@@ -4,6 +4,7 @@
 #include <optional>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "graphlease/session.h"
 #include "graphlease/stream_lease.h"
 #include "src/base/status_macros.h"
@@ -11,6 +12,7 @@
 #include "src/core/runtime/process.h"
 #include "src/executor/loaded_plan.h"
 #include "src/executor/plan_runner.h"
+#include "src/model/ir/float16_fit.h"
 
 namespace graphlease::executor {
 namespace {
@@ -70,6 +72,20 @@ absl::StatusOr<ConstantFolder::Bytes> Compute(const model::Graph& fold,
   return ConstantFolder::Bytes(copy);
 }
 
+// The planner chose float16 before these values were known. A bias may be
+// tiny, since it is added to larger values.
+absl::Status CheckFitsFloat16(const model::Fold& fold,
+                              const std::byte* values) {
+  const model::Float16Fit fit =
+      model::FitOf(values, static_cast<int64_t>(fold.bytes / sizeof(float)));
+  if (fit == model::Float16Fit::kFits ||
+      (fit == model::Float16Fit::kTooSmall && fold.bytes <= kSmallBytes))
+    return absl::OkStatus();
+  return absl::OutOfRangeError(absl::StrCat(
+      "the constant '", fold.graph.values[fold.graph.outputs[0]].name,
+      "' is outside the range of float16. Use precision=bf16"));
+}
+
 }  // namespace
 
 absl::Status ConstantFolder::Load(std::span<const model::Weight> weights,
@@ -98,6 +114,9 @@ absl::Status ConstantFolder::Load(std::span<const model::Weight> weights,
       if (result == nullptr) {
         GL_ASSIGN_OR_RETURN(result, Compute(fold.graph, *store_, setup_));
       }
+      if (weight.type == DataType::kFloat16 &&
+          part.view.type == DataType::kFloat32)
+        GL_RETURN_IF_ERROR(CheckFitsFloat16(fold, result.get()));
       part.data = result;
     }
     GL_RETURN_IF_ERROR(store_->Load({&weight, 1}, loaded.subspan(i, 1)));

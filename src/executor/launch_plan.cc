@@ -61,6 +61,7 @@ absl::Status AddBuffers(kernels::Frame& frame, const LoadedPlan& loaded,
         id = frame.AddOutput({scratch + buffer.scratch_offset, buffer.bytes});
         break;
     }
+    if (buffer.narrowed) frame.MarkNarrowed(id);
     // The steps were checked against the sizes in the plan.
     if (const size_t bytes = frame.FactsOf({id}).bytes; bytes < buffer.bytes) {
       return absl::InvalidArgumentError(
@@ -85,6 +86,9 @@ absl::Status LaunchPlan(Recorder& recorder, const LoadedPlan& plan,
   const std::vector<model::Step>& steps = plan.plan.steps;
   size_t step = 0;
   frame.index_error = [&] { return index_errors.FlagFor(steps[step].name); };
+  frame.overflow_error = [&] {
+    return index_errors.OverflowFlagFor(steps[step].name);
+  };
   frame.cudnn_plans = &plan.cudnn_plans;
   for (; step < steps.size(); ++step) {
     frame.upcoming = WeightsAfter(plan, step);

@@ -19,7 +19,8 @@ std::vector<kernels::BufferFacts> FactsOf(const model::Plan& plan) {
          .is_constant = kind == BufferKind::kWeight,
          .is_bound = kind == BufferKind::kInput || kind == BufferKind::kOutput,
          .is_writable =
-             kind == BufferKind::kOutput || kind == BufferKind::kScratch});
+             kind == BufferKind::kOutput || kind == BufferKind::kScratch,
+         .is_narrowed = buffer.narrowed});
   }
   return facts;
 }

@@ -37,32 +37,32 @@ Function* DriverFunction(std::atomic<void*>& known, const char* symbol) {
 
 // The real function is weak too, since not every runtime has them all.
 #define WRAP_RUNTIME(symbol, name, stream, parameters, arguments, ...)      \
-  extern "C" __attribute__((weak, visibility("default")))                   \
-  cudaError_t __real_##symbol parameters;                                   \
+  extern "C" __attribute__((                                                \
+      weak, visibility("default"))) cudaError_t __real_##symbol parameters; \
   WRAPPER cudaError_t __wrap_##symbol parameters {                          \
     return GuardedInvoke(OnDefault(stream, {name, __VA_ARGS__}),            \
                          [&] { return __real_##symbol arguments; });        \
   }
 
-#define WRAP_DRIVER(symbol, name, stream, parameters, arguments, ...)       \
-  WRAPPER CUresult __wrap_##symbol parameters {                             \
-    static std::atomic<void*> known;                                        \
-    auto* const real =                                                      \
-        DriverFunction<decltype(__wrap_##symbol)>(known, #symbol);          \
-    if (real == nullptr) return CUDA_ERROR_STUB_LIBRARY;                    \
-    return static_cast<CUresult>(                                           \
-        GuardedInvoke(OnDefault(stream, {name, __VA_ARGS__}),               \
-                      [&] { return static_cast<cudaError_t>(real arguments); })); \
+#define WRAP_DRIVER(symbol, name, stream, parameters, arguments, ...) \
+  WRAPPER CUresult __wrap_##symbol parameters {                       \
+    static std::atomic<void*> known;                                  \
+    auto* const real =                                                \
+        DriverFunction<decltype(__wrap_##symbol)>(known, #symbol);    \
+    if (real == nullptr) return CUDA_ERROR_STUB_LIBRARY;              \
+    return static_cast<CUresult>(GuardedInvoke(                       \
+        OnDefault(stream, {name, __VA_ARGS__}),                       \
+        [&] { return static_cast<cudaError_t>(real arguments); }));   \
   }
 
 #define RUNTIME(name, ...) WRAP_RUNTIME(name, #name, nullptr, __VA_ARGS__)
 #define DRIVER(name, ...) WRAP_DRIVER(name, #name, nullptr, __VA_ARGS__)
 // A call on a stream has a twin for `--default-stream per-thread`.
-#define RUNTIME_ON_STREAM(name, twin, ...)                   \
-  WRAP_RUNTIME(name, #name, cudaStreamLegacy, __VA_ARGS__)   \
+#define RUNTIME_ON_STREAM(name, twin, ...)                 \
+  WRAP_RUNTIME(name, #name, cudaStreamLegacy, __VA_ARGS__) \
   WRAP_RUNTIME(name##_##twin, #name, cudaStreamPerThread, __VA_ARGS__)
-#define DRIVER_ON_STREAM(name, twin, ...)                   \
-  WRAP_DRIVER(name, #name, cudaStreamLegacy, __VA_ARGS__)   \
+#define DRIVER_ON_STREAM(name, twin, ...)                 \
+  WRAP_DRIVER(name, #name, cudaStreamLegacy, __VA_ARGS__) \
   WRAP_DRIVER(name##_##twin, #name, cudaStreamPerThread, __VA_ARGS__)
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming,performance-no-int-to-ptr,google-runtime-int)

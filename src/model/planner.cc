@@ -19,6 +19,7 @@
 #include "absl/strings/str_join.h"
 #include "src/base/status_macros.h"
 #include "src/model/ir/draft.h"
+#include "src/model/ir/float16_fit.h"
 #include "src/model/ir/graph.h"
 #include "src/model/ir/plan.h"
 #include "src/model/ir/step.h"
@@ -66,6 +67,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"convolution_epilogue", FuseConvolutionEpilogues},
     {"", LegalizeConvolutions},
     {"elementwise_chains", FuseElementwiseChains},
+    {"wide_reductions", WidenReductions},
     {"direct_writes", WriteDirectly},
     {"output_buffers", KeepResultsInOutputs},
     {"row_products", MakeRowProducts},
@@ -145,6 +147,21 @@ absl::Status CheckGraph(const Graph& graph) {
   return absl::OkStatus();
 }
 
+void NoteFloat16Fits(Graph& graph) {
+  const auto note = [](HostTensor& tensor) {
+    if (tensor.type == DataType::kFloat32)
+      tensor.fit = FitOf(tensor.data.get(), ElementCount(tensor.dims));
+  };
+  for (Value& value : graph.values) {
+    if (value.constant.has_value()) note(*value.constant);
+  }
+  for (Node& node : graph.nodes) {
+    for (auto& [name, attribute] : node.attributes) {
+      if (auto* tensor = std::get_if<HostTensor>(&attribute)) note(*tensor);
+    }
+  }
+}
+
 // Moves the steps into `plan`, with the buffers that they use.
 void Finish(Draft& draft, Plan& plan) {
   std::vector<BufferId> new_ids(draft.buffers.size(), -1);
@@ -154,8 +171,10 @@ void Finish(Draft& draft, Plan& plan) {
       id = static_cast<BufferId>(plan.buffers.size());
       const DraftBuffer& source = draft.buffers[view.buffer];
       plan.buffers.push_back(
-          {source.kind, source.index,
-           static_cast<size_t>(source.count * SizeOf(source.type))});
+          {.kind = source.kind,
+           .index = source.index,
+           .bytes = static_cast<size_t>(source.count * SizeOf(source.type)),
+           .narrowed = source.narrowed});
       if (source.kind == BufferKind::kWeight) {
         plan.buffers.back().index = static_cast<int>(plan.weights.size());
         plan.weights.push_back(draft.Recipe(view.buffer));
@@ -227,6 +246,7 @@ absl::StatusOr<Planner> Planner::Create(Graph graph, PlannerOptions options,
                                         size_t max_constant_bytes) {
   GL_RETURN_IF_ERROR(CheckOptions(options));
   GL_RETURN_IF_ERROR(CheckGraph(graph));
+  if (options.precision == Precision::kFloat16) NoteFloat16Fits(graph);
   return Planner(std::move(graph), std::move(options), max_constant_bytes);
 }
 

@@ -56,6 +56,10 @@ cudaDataType_t CudaTypeOf(DataType type) {
   return type == DataType::kBFloat16 ? CUDA_R_16BF : CUDA_R_32F;
 }
 
+DataType ResultType(const Product& product) {
+  return product.has_fp32_result ? DataType::kFloat32 : product.type;
+}
+
 cublasOperation_t OperationOn(const Storage& storage) {
   return storage.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
 }
@@ -90,15 +94,14 @@ absl::Status DescribeOperation(const Product& product,
   return Set(operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, product.bias);
 }
 
-absl::Status DescribeMatrix(const Product& product, int64_t rows,
+absl::Status DescribeMatrix(const Product& product, DataType type, int64_t rows,
                             int64_t columns, const Storage& storage,
                             cublasLtMatrixLayoutOpaque_t& layout) {
   if (storage.transposed) std::swap(rows, columns);
-  GL_RETURN_IF_ERROR(
-      CublasStatus(lt().MatrixLayoutInit_internal(&layout, sizeof(layout),
-                                                  CudaTypeOf(product.type),
-                                                  columns, rows, storage.pitch),
-                   "cublasLtMatrixLayoutInit"));
+  GL_RETURN_IF_ERROR(CublasStatus(
+      lt().MatrixLayoutInit_internal(&layout, sizeof(layout), CudaTypeOf(type),
+                                     columns, rows, storage.pitch),
+      "cublasLtMatrixLayoutInit"));
   if (product.batch == 1) return absl::OkStatus();
   GL_RETURN_IF_ERROR(Set(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
                          static_cast<int32_t>(product.batch)));
@@ -108,27 +111,27 @@ absl::Status DescribeMatrix(const Product& product, int64_t rows,
 
 absl::Status Describe(const Product& product, Descriptors& descriptors) {
   GL_RETURN_IF_ERROR(DescribeOperation(product, descriptors.operation));
-  GL_RETURN_IF_ERROR(DescribeMatrix(product, product.m, product.k,
+  GL_RETURN_IF_ERROR(DescribeMatrix(product, product.type, product.m, product.k,
                                     product.a_storage, descriptors.a));
-  GL_RETURN_IF_ERROR(DescribeMatrix(product, product.k, product.n,
+  GL_RETURN_IF_ERROR(DescribeMatrix(product, product.type, product.k, product.n,
                                     product.b_storage, descriptors.b));
-  GL_RETURN_IF_ERROR(DescribeMatrix(product, product.m, product.n,
-                                    product.residual != nullptr
-                                        ? product.residual_storage
-                                        : product.out_storage,
-                                    descriptors.residual));
-  return DescribeMatrix(product, product.m, product.n, product.out_storage,
-                        descriptors.out);
+  GL_RETURN_IF_ERROR(
+      DescribeMatrix(product, ResultType(product), product.m, product.n,
+                     product.residual != nullptr ? product.residual_storage
+                                                 : product.out_storage,
+                     descriptors.residual));
+  return DescribeMatrix(product, ResultType(product), product.m, product.n,
+                        product.out_storage, descriptors.out);
 }
 
 // Of every run of adjacent elements. Kernels ask for no more than 16 bytes, and
 // stopping there keeps the choice of kernel independent of addresses.
-uint32_t AlignmentOf(const Product& product, const void* data,
+uint32_t AlignmentOf(const Product& product, DataType type, const void* data,
                      const Storage& storage) {
   const int64_t strides =
       storage.pitch | (product.batch > 1 ? storage.batch_stride : 0);
   const uint64_t bits = reinterpret_cast<uintptr_t>(data) |
-                        static_cast<uint64_t>(strides) * SizeOf(product.type);
+                        static_cast<uint64_t>(strides) * SizeOf(type);
   return uint32_t{1} << std::countr_zero(bits | 16);
 }
 
@@ -138,11 +141,13 @@ absl::StatusOr<cublasLtMatmulHeuristicResult_t> ChooseAlgorithm(
     uint64_t workspace_bytes) {
   // The bias has no alignment setting of its own.
   const uint32_t out_alignment =
-      std::min(AlignmentOf(product, product.out, product.out_storage),
-               AlignmentOf(product, product.bias, {}));
+      std::min(AlignmentOf(product, ResultType(product), product.out,
+                           product.out_storage),
+               AlignmentOf(product, ResultType(product), product.bias, {}));
   const uint32_t residual_alignment =
       product.residual != nullptr
-          ? AlignmentOf(product, product.residual, product.residual_storage)
+          ? AlignmentOf(product, ResultType(product), product.residual,
+                        product.residual_storage)
           : out_alignment;
 
   cublasLtMatmulPreferenceOpaque_t preference;
@@ -154,10 +159,12 @@ absl::StatusOr<cublasLtMatmulHeuristicResult_t> ChooseAlgorithm(
   // The other schemes round partial sums to the output's type.
   GL_RETURN_IF_ERROR(Set(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
                          uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE}));
-  GL_RETURN_IF_ERROR(Set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES,
-                         AlignmentOf(product, product.b, product.b_storage)));
-  GL_RETURN_IF_ERROR(Set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
-                         AlignmentOf(product, product.a, product.a_storage)));
+  GL_RETURN_IF_ERROR(
+      Set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES,
+          AlignmentOf(product, product.type, product.b, product.b_storage)));
+  GL_RETURN_IF_ERROR(
+      Set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+          AlignmentOf(product, product.type, product.a, product.a_storage)));
   GL_RETURN_IF_ERROR(Set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES,
                          residual_alignment));
   GL_RETURN_IF_ERROR(Set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES,

@@ -26,6 +26,8 @@ struct Storage {
 // only a and b may be transposed.
 struct Product {
   DataType type = DataType::kFloat32;
+  // Whether the bias, the residual and `out` are float32 instead.
+  bool has_fp32_result = false;
   int64_t batch = 1;
   int64_t m = 0;
   int64_t n = 0;

@@ -91,8 +91,8 @@ class Benchmark {
       const MatMul matmul = Product(0, index);
       MatMulProblem problem;
       GL_RETURN_IF_ERROR(timer_.RunEagerly([&](Recorder& recorder) {
-        problem = ProblemOf(
-            matmul, *ProductOf(Frame(recorder, timer_.device()), matmul));
+        const Frame frame(recorder, timer_.device());
+        problem = ProblemOf(frame, matmul, *ProductOf(frame, matmul));
         return absl::OkStatus();
       }));
       const std::string label =

@@ -52,8 +52,7 @@ absl::StatusOr<MatMulProblem> Parse(const std::string& text) {
   if (mode == "bf16") problem.type = DataType::kBFloat16;
   for (size_t i = 2; i < fields.size(); ++i) {
     if (fields[i] != "t" && fields[i] != "gelu") return malformed;
-    (fields[i] == "t" ? problem.b_transposed : problem.separate_activation) =
-        true;
+    (fields[i] == "t" ? problem.b_transposed : problem.second_pass) = true;
   }
   std::vector<std::string> extents = absl::StrSplit(fields[1], 'x');
   if (extents.size() == 3) extents.insert(extents.begin(), "1");
@@ -143,8 +142,7 @@ class Benchmark {
             .b = b,
             .alpha = 1 / std::sqrt(static_cast<float>(p.k)),
             .bias = DenseView(input, p.type, {p.n}),
-            .activation =
-                p.separate_activation ? Activation::kGelu : Activation::kNone,
+            .activation = p.second_pass ? Activation::kGelu : Activation::kNone,
             .out = DenseView(output, p.type, {p.batch, p.m, p.n}),
             .may_approximate_gelu = true};
   }

@@ -33,6 +33,17 @@ TEST_F(IndexErrorsTest, ARaisedFlagNamesItsNodeOnce) {
   EXPECT_OK(errors_.Take());
 }
 
+TEST_F(IndexErrorsTest, AnOverflowNamesItsNodeAndTheRemedy) {
+  int32_t* overflow = errors_.OverflowFlagFor("norm");
+  EXPECT_NE(errors_.FlagFor("norm"), overflow);
+  *overflow = 1;
+  EXPECT_THAT(
+      errors_.Take(),
+      StatusIs(kInvalid, testing::AllOf(HasSubstr("overflowed at node 'norm'"),
+                                        HasSubstr("precision=bf16"),
+                                        testing::Not(HasSubstr("index")))));
+}
+
 TEST_F(IndexErrorsTest, NodesPastTheLastFlagShareIt) {
   for (const char* node : {"a", "b", "c"}) errors_.FlagFor(node);
   ASSERT_EQ(errors_.FlagFor("d"), &flags_.back());

@@ -92,7 +92,9 @@ class AttentionTest : public KernelTest,
                              .v = in[2],
                              .scale = ScaleOf(form),
                              .causal = form.causal,
-                             .zero_masked_rows = form.zero_masked_rows,
+                             .zero_rows = form.zero_masked_rows
+                                              ? ZeroRows::kMasked
+                                              : ZeroRows::kNone,
                              .out = out[0]};
       frame.options().allow_tf32 = GetParam().allow_tf32;
       if (form.mask.has_value()) attention.mask = in[3];

@@ -367,7 +367,8 @@ class CachedAttentionTest : public KernelTest,
 
           .mask = in[kMask],
           .scale = 1 / std::sqrt(static_cast<float>(form.size)),
-          .zero_masked_rows = form.zero_masked_rows,
+          .zero_rows =
+              form.zero_masked_rows ? ZeroRows::kMasked : ZeroRows::kNone,
           .out = out[0]};
       frame.index_error = [flag] { return flag; };
       if (form.pairs > 0)

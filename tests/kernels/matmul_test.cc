@@ -35,6 +35,9 @@ struct Mode {
   bool allow_tf32 = false;
 };
 
+// With 16-bit factors, GELU has the accuracy that a 16-bit result needs.
+constexpr double kSixteenBitGeluTolerance = 2e-4;
+
 constexpr Mode kModes[] = {{kF16}, {kBF16}, {kF32}, {kF32, true}};
 
 struct Form {
@@ -154,6 +157,22 @@ TEST_F(MatMulTest, AppliesTheActivationAfterBiasAndResidual) {
         ExpectMatchesReference(UnboundCaseOf(form));
         form.path = OnCublas;
         ExpectMatchesReference(UnboundCaseOf(form));
+      }
+    }
+  }
+}
+
+TEST_F(MatMulTest, SixteenBitFactorsMayGiveFp32) {
+  for (const DataType type : {kF16, kBF16}) {
+    for (const ProductShape& shape : kShapes) {
+      for (Form form : {Dense(type, shape), Padded({type}, shape, false)}) {
+        form.output.type = kF32;
+        for (const Path& path : {Path(ByTheRule), Path(OnCublas)}) {
+          form.path = path;
+          ExpectMatchesReference(CaseOf(form));
+          ExpectMatchesReference(
+              UnboundCaseOf(WithEpilogue(form, Activation::kRelu)));
+        }
       }
     }
   }
@@ -292,6 +311,16 @@ TEST_P(MatMulTilingTest, EveryWarpgroupTilingGivesTheProduct) {
       all.bound = false;
       ExpectMatchesReference(all);
       EXPECT_EQ(graph_.nodes, tilings.size());
+
+      // So are those for an fp32 output, if nothing is added to them.
+      form = Padded(mode_, shape, b_transposed);
+      form.output.type = kF32;
+      if (b_transposed == (mode_.type == kF16))
+        form = WithEpilogue(form, activation);
+      all = CaseOfEach(form, tilings, launch);
+      all.bound = false;
+      all.tolerance = kSixteenBitGeluTolerance;
+      ExpectMatchesReference(all);
     }
   }
 }

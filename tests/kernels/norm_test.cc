@@ -137,6 +137,23 @@ TEST_F(NormTest, TakesConstantParametersAtAnyWidth) {
   }
 }
 
+TEST_F(NormTest, NarrowsAnFp32Sum) {
+  for (const DataType type : {kF16, kBF16}) {
+    for (const int64_t width : {8, 264, 768, 1000, 8192}) {
+      const Layout narrow = DenseLayout(type, {5, width});
+      const Layout wide = DenseLayout(kF32, {5, width});
+      for (const Layout& residual : {narrow, wide}) {
+        ExpectMatchesReference(CaseOf(
+            {.output = narrow,
+             .addends = {{residual}, {wide}, {{kF32, 0, wide.dims, {0, 1}}}},
+             .affine = kF32,
+             .sum = residual,
+             .constant = true}));
+      }
+    }
+  }
+}
+
 TEST_F(NormTest, TakesEnoughRowsToFillTheDevice) {
   for (const Dims& dims : {Dims{401, 772}, Dims{7001, 44}}) {
     const Layout dense = DenseLayout(kF16, dims);

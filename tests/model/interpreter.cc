@@ -179,7 +179,8 @@ class Machine {
                            .k = step.keys->present,
                            .v = step.values->present,
                            .scale = step.scale,
-                           .zero_masked_rows = step.zero_masked_rows,
+                           .fill_threshold = step.fill_threshold,
+                           .zero_rows = step.zero_rows,
                            .out = InsertAxis(step.out, 2)};
     if (step.mask) attention.mask = InsertAxis(*step.mask, 2);
     return Run(attention);
@@ -275,13 +276,18 @@ class Machine {
       Row scores(keys, kHidden);
       for (int64_t j = 0; j < (step.causal ? i + 1 + keys - queries : keys);
            ++j) {
+        const double term = mask[i * keys + j];
         scores[j] = static_cast<float>(
-            step.scale * Dot(&q[i * size], &k[j * size], size) +
-            mask[i * keys + j]);
+            step.fill_threshold && term >= *step.fill_threshold
+                ? -term
+                : step.scale * Dot(&q[i * size], &k[j * size], size) + term);
       }
-      if (step.zero_masked_rows && std::ranges::count(scores, kHidden) == keys)
-        continue;
+      const bool is_masked = std::ranges::count(scores, kHidden) == keys;
       SoftmaxInPlace(scores);
+      if (step.zero_rows == ZeroRows::kAllNan
+              ? std::isnan(scores[0])
+              : step.zero_rows == ZeroRows::kMasked && is_masked)
+        scores.assign(keys, 0);
       for (int64_t j = 0; j < size; ++j)
         out[i * size + j] = Dot(scores.data(), &v_transposed[j * keys], keys);
     }

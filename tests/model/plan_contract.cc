@@ -84,8 +84,11 @@ bool Holds(const MatMul& step) {
            ((view.strides[2] == 1 && view.strides[1] >= view.dims[2]) ||
             (view.strides[1] == 1 && view.strides[2] >= view.dims[1]));
   };
-  return k > 0 && IsDense(step.out) && fits(step.a, {dims[0], dims[1], k}) &&
-         fits(step.b, {dims[0], k, dims[2]}) && is_blas(step.a) &&
+  return k > 0 && IsDense(step.out) && step.a.type == step.b.type &&
+         (step.out.type == step.a.type ||
+          step.out.type == DataType::kFloat32) &&
+         step.a.dims == Dims{dims[0], dims[1], k} &&
+         step.b.dims == Dims{dims[0], k, dims[2]} && is_blas(step.a) &&
          is_blas(step.b) &&
          (!step.bias || (fits(*step.bias, {dims[2]}) && IsDense(*step.bias))) &&
          (!step.residual ||
@@ -110,7 +113,9 @@ bool Holds(const Norm& step) {
 
 bool Holds(const Attention& step) {
   for (const View* view : {&step.q, &step.k, &step.v, &step.out}) {
-    if (view->rank() != 4 || view->type != step.q.type ||
+    const bool converts =
+        view == &step.out && step.q.type == DataType::kFloat32;
+    if (view->rank() != 4 || (view->type != step.q.type && !converts) ||
         view->strides[3] != 1 || view->dims[3] != step.q.dims[3])
       return false;
   }

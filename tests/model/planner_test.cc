@@ -144,16 +144,6 @@ TEST(PlannerTest, AWeightComputedFromShapesIsNotShared) {
   EXPECT_FALSE(plan.weights[0].shared);
 }
 
-TEST(PlannerTest, HalfPrecisionSaturatesLargeWeights) {
-  TestGraph g;
-  g.Output(g.Op("MatMul", {g.Input(Tensor({1, 2}, {1, 0})),
-                           g.Constant(Tensor({2, 2}, {-3e38, 0.5, 0, 0}))}));
-  ASSERT_OK_AND_ASSIGN(const auto outputs,
-                       g.Run({.precision = Precision::kFloat16}));
-  EXPECT_EQ(outputs[0].type, DataType::kFloat32);
-  EXPECT_THAT(ValuesOf(outputs[0]), ElementsAre(-65504, 0.5));
-}
-
 TEST(PlannerTest, RefusesAnUnknownRewrite) {
   EXPECT_THAT(TestGraph().MakePlan({.disabled_rewrites = {"glue"}}),
               StatusIs(kInvalid, HasSubstr("no rewrite 'glue'")));

@@ -1,7 +1,11 @@
 // Rewrites meet each other, and odd views, in graphs that nobody would write.
 
+#include <algorithm>
 #include <array>
+#include <cmath>
+#include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <random>
 #include <string_view>
 #include <vector>
@@ -76,7 +80,89 @@ TEST(RandomGraphTest, FusedPlansAgreeWithUnfusedOnes) {
     }
     options.precision = Precision::kFloat16;
     EXPECT_LT(ErrorAgainstUnfused(g, options), 2e-2) << "seed " << seed;
+    options.precision = Precision::kBFloat16;
+    EXPECT_LT(ErrorAgainstUnfused(g, options), 16e-2) << "seed " << seed;
   }
+}
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+// Scores of a and b, masked in one of the ways that exporters write.
+ValueId AddRandomAttention(TestGraph& g, std::mt19937& random, ValueId a,
+                           ValueId b) {
+  constexpr std::array kFills = {-kInfinity, -3e38, -1e9, -1e4, -2.0};
+  const auto condition = [&] {
+    Values bits(16);
+    // The first batch sees no key at all now and then.
+    for (size_t i = random() % 3 == 0 ? 8 : 0; i < bits.size(); ++i)
+      bits[i] = random() % 2;
+    return g.Input(Tensor({2, 1, 8}, bits, DataType::kBool));
+  };
+  ValueId scores = g.Op("MatMul", {a, b});
+  for (uint32_t masks = random() % 3; masks > 0; --masks) {
+    const ValueId fill = g.Scalar(kFills[random() % kFills.size()]);
+    const uint32_t kind = random() % 3;
+    if (kind == 0) scores = g.Op("Where", {condition(), scores, fill});
+    if (kind == 1) scores = g.Op("Where", {condition(), fill, scores});
+    if (kind == 2) {
+      scores = g.Op(
+          "Add",
+          {scores, g.Op("Where", {condition(), g.RandomWeight({8}), fill})});
+    }
+  }
+  ValueId weights = g.Op("Softmax", {scores});
+  if (random() % 2 == 0) {
+    weights = g.Op("Where", {g.Op(DataType::kBool, "IsNaN", {weights}),
+                             g.Scalar(0), weights});
+  }
+  return g.Op("MatMul",
+              {weights, random() % 4 == 0 ? b : g.RandomInput({2, 8, 8})});
+}
+
+TEST(RandomGraphTest, FusedPlansAgreeOnNanInfinitiesAndLargeValues) {
+  constexpr std::array kOddValues = {std::numeric_limits<double>::quiet_NaN(),
+                                     kInfinity, -kInfinity, 1e5, -1e5};
+  int finite = 0;
+  int others = 0;
+  for (uint32_t seed = 0; seed < 600; ++seed) {
+    std::mt19937 random(seed);
+    TestGraph g;
+    std::vector<ValueId> pool;
+    for (int i = 0; i < 2; ++i) {
+      Values values(128);
+      for (double& value : values) value = random() % 64 / 32.0 - 1;
+      values[random() % 128] = kOddValues[random() % kOddValues.size()];
+      pool.push_back(g.Input(Tensor({2, 8, 8}, values)));
+    }
+    for (int i = 0; i < 3; ++i) {
+      const ValueId any = pool[random() % pool.size()];
+      pool.push_back(
+          random() % 3 == 0
+              ? AddRandomAttention(g, random, g.RandomInput({2, 8, 8}), any)
+              : AddRandomNode(g, random(), pool.back(), any));
+    }
+    g.Output(pool.back());
+    const Values fused = ValuesOf(g.Run().value()[0]);
+    const Values plain =
+        ValuesOf(g.Run({.disabled_rewrites = {"all"}}).value()[0]);
+    double largest = 1;
+    for (const double value : plain) {
+      if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
+    }
+    for (size_t i = 0; i < plain.size(); ++i) {
+      if (std::isfinite(plain[i])) {
+        ++finite;
+        ASSERT_NEAR(fused[i], plain[i], 1e-3 * largest) << "seed " << seed;
+      } else {
+        ++others;
+        ASSERT_TRUE(std::isnan(plain[i]) ? std::isnan(fused[i])
+                                         : fused[i] == plain[i])
+            << "seed " << seed << ": " << fused[i] << " for " << plain[i];
+      }
+    }
+  }
+  EXPECT_GT(finite, others);
+  EXPECT_GT(others, finite / 20);
 }
 
 // Every layer has the same random nodes, weights of its own, and a growing

@@ -165,7 +165,27 @@ TEST_F(RewriteTest, AttentionWithEachKindOfMask) {
   EXPECT_EQ(
       Fused(Attend(Add(g_.Op("Where", {Visible(), Scores(), g_.Scalar(-3e38)}),
                        g_.RandomInput({3})))),
-      "Elementwise(select,add) Attention+mask");
+      "Elementwise(select,select,mul,add) Attention+mask");
+}
+
+TEST_F(RewriteTest, AttentionWithAConstantMask) {
+  EXPECT_EQ(Fused(Attend(Add(Scores(), g_.Scalar(0)))), "Attention");
+  EXPECT_EQ(Fused(Attend(Add(g_.Scalar(-2), Scores()))), "Attention+mask");
+  const ValueId all = g_.Constant(Tensor({3}, {1, 1, 1}, kBool));
+  EXPECT_EQ(Fused(Attend(g_.Op("Where", {all, Scores(), g_.Scalar(-1e4)}))),
+            "Attention");
+}
+
+TEST_F(RewriteTest, AttentionWhoseHeadsPartFromTheBatchOnlyForTheMask) {
+  const ValueId keys = g_.Op("Transpose", {g_.RandomInput({6, 5, 8})},
+                             {{"perm", Ints{0, 2, 1}}});
+  const ValueId scores = g_.Op("MatMul", {g_.RandomInput({6, 4, 8}), keys});
+  const ValueId masked = Add(g_.Op("Reshape", {scores, g_.List({2, 3, 4, 5})}),
+                             g_.RandomInput({2, 1, 4, 5}));
+  const ValueId weights =
+      g_.Op("Softmax", {g_.Op("Reshape", {masked, g_.List({6, 4, 5})})});
+  EXPECT_EQ(Fused(g_.Op("MatMul", {weights, g_.RandomInput({6, 5, 8})})),
+            "Attention+mask");
 }
 
 TEST_F(RewriteTest, AttentionZeroesMaskedRowsWhereTheModelDoes) {
@@ -182,7 +202,7 @@ TEST_F(RewriteTest, NotAttentionWhereTheMeaningDiffers) {
   EXPECT_THAT(Fused(Mix(g_.Op("Softmax", {Scores()}, {{"axis", 1}}))),
               Not(HasSubstr("Attention")));
   EXPECT_THAT(
-      Fused(Attend(g_.Op("Where", {Visible(), Scores(), g_.Scalar(-1)}))),
+      Fused(Attend(g_.Op("Where", {Visible(), Scores(), g_.Scalar(0)}))),
       Not(HasSubstr("Attention")));
   EXPECT_THAT(Fused(Attend(Times(Add(Scores(), g_.RandomInput({3})), 2))),
               Not(HasSubstr("Attention")));
@@ -286,7 +306,7 @@ TEST_F(RewriteTest, EpiloguesKeepTheirOrder) {
   EXPECT_EQ(Fused(Add(product, product)), "MatMul Elementwise(add)");
 }
 
-TEST_F(RewriteTest, ExactGeluJoinsAProductAndMayBeCoarseOnlyIn16Bits) {
+TEST_F(RewriteTest, ExactGeluJoinsAProductAndIsCoarseOnlyOnRequest) {
   const ValueId y = g_.Op("Gelu", {Linear(x_)});
   EXPECT_EQ(Fused(y), "MatMul+bias+gelu");
   g_.Output(Linear(y));
@@ -297,10 +317,10 @@ TEST_F(RewriteTest, ExactGeluJoinsAProductAndMayBeCoarseOnlyIn16Bits) {
       return product != nullptr && product->may_approximate_gelu;
     });
   };
-  EXPECT_FALSE(may_approximate({}));
-  EXPECT_TRUE(may_approximate({.precision = Precision::kFloat16}));
-  EXPECT_FALSE(may_approximate({.precision = Precision::kFloat16,
-                                .disabled_rewrites = {"approximate_gelu"}}));
+  EXPECT_FALSE(may_approximate({.approximate_gelu = true}));
+  EXPECT_FALSE(may_approximate({.precision = Precision::kFloat16}));
+  EXPECT_TRUE(may_approximate(
+      {.precision = Precision::kFloat16, .approximate_gelu = true}));
 }
 
 TEST_F(RewriteTest, ProductsMergeOnlyIfTheirReadersCanFollow) {

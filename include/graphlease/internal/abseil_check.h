@@ -8,7 +8,6 @@
 
 #include "absl/base/config.h"
 
-
 // Each release and each distribution's build has an inline namespace of its
 // own.
 static_assert(
@@ -16,6 +15,5 @@ static_assert(
         GRAPHLEASE_QUOTE(GRAPHLEASE_ABSEIL_NAMESPACE),
     "This graphlease was built with another Abseil than the one on the include "
     "path. Build graphlease from source with yours: see docs/install.md.");
-
 
 #endif  // GRAPHLEASE_INTERNAL_ABSEIL_CHECK_H_

@@ -130,15 +130,16 @@ constexpr bool IsComparable() {
 }
 
 // Whether a graph recorded with `a` serves `b`. Of a binding, only the size is
-// recorded. Bytes are compared wherever possible: == calls 0.0 and -0.0 equal, and a NaN
-// unequal to itself. Padding can only cause a needless recording.
+// recorded. Bytes are compared wherever possible: == calls 0.0 and -0.0 equal,
+// and a NaN unequal to itself. Padding can only cause a needless recording.
 template <typename T>
 bool SameValue(const T& a, const T& b) {
   if constexpr (IsBinding<T>) {
     return BindingAccess::Of(a).bytes == BindingAccess::Of(b).bytes &&
            BindingAccess::Of(a).kind == BindingAccess::Of(b).kind;
   } else if constexpr (IsPlainContainer<T> &&
-                       (!std::is_trivially_copyable_v<T> || HoldsBinding<T>())) {
+                       (!std::is_trivially_copyable_v<T> ||
+                        HoldsBinding<T>())) {
     return std::equal(a.begin(), a.end(), b.begin(), b.end(),
                       SameValue<typename T::value_type>);
   } else if constexpr (kIsOptional<T>) {

@@ -6,14 +6,14 @@
 
 #include <cuda_runtime_api.h>
 
+#include <array>
+#include <cstring>
 #include <functional>
 #include <memory>
 #include <tuple>
 #include <type_traits>
 #include <utility>
 #include <vector>
-#include <array>
-#include <cstring>
 
 #include "absl/status/status.h"
 #include "graphlease/frozen.h"
@@ -113,7 +113,8 @@ class Call {
   virtual int FirstChange(const SavedArguments& saved) const = 0;
   virtual bool HasSameCallable(const SavedArguments& saved) const = 0;
 
-  virtual void CollectPointers(std::vector<PointerArgument>& pointers) const = 0;
+  virtual void CollectPointers(
+      std::vector<PointerArgument>& pointers) const = 0;
   // Appends the bindings in slot order.
   virtual void CollectBindings(std::vector<Binding>& bindings) const = 0;
   virtual absl::Status Invoke(Recorder& recorder) const = 0;
@@ -190,14 +191,15 @@ class BodyCall : public Call {
   using Callable = std::remove_cvref_t<decltype(FrozenAccess::Thaw(
       std::declval<const Body&>()))>;
   using Values = std::tuple<Args...>;
-  using Saved = std::pair<
-      decltype(FrozenAccess::IdentityOf(std::declval<const Body&>())), Values>;
+  using Saved =
+      std::pair<decltype(FrozenAccess::IdentityOf(std::declval<const Body&>())),
+                Values>;
   static constexpr bool kIsPointer =
-      std::is_pointer_v<Callable> || std::is_member_function_pointer_v<Callable>;
+      std::is_pointer_v<Callable> ||
+      std::is_member_function_pointer_v<Callable>;
   // Bindings are copied so that they can be given their slots.
   template <typename T>
-  using Passed =
-      std::conditional_t<HoldsBinding<T>(), T, const T&>;
+  using Passed = std::conditional_t<HoldsBinding<T>(), T, const T&>;
 
   static std::array<const void*, 2> FunctionOf(
       [[maybe_unused]] const Body& body) {

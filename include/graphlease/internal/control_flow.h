@@ -100,7 +100,8 @@ class OwningStep {
       "a step runs again at each replay, after the body has returned: "
       "pass what it needs as arguments");
   static_assert(!((kIsHostReference<Args> || IsBindingList<Args> ||
- (HoldsBinding<Args>() && !IsBinding<Args>)) || ...),
+                   (HoldsBinding<Args>() && !IsBinding<Args>)) ||
+                  ...),
                 "a step owns its arguments: pass values and single bindings");
 
  public:

@@ -8,7 +8,8 @@
 // Marks the functions with which every use of the library begins. absl::Status
 // crosses the boundary, so a program with another Abseil must not link.
 #define GRAPHLEASE_SAME_ABSEIL \
-  [[gnu::abi_tag("abseil_" GRAPHLEASE_QUOTE(ABSL_OPTION_INLINE_NAMESPACE_NAME))]]
+  [[gnu::abi_tag(              \
+      "abseil_" GRAPHLEASE_QUOTE(ABSL_OPTION_INLINE_NAMESPACE_NAME))]]
 #define GRAPHLEASE_QUOTE(name) GRAPHLEASE_QUOTE_EXPANDED(name)
 #define GRAPHLEASE_QUOTE_EXPANDED(name) #name
 

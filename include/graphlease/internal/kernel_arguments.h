@@ -6,8 +6,8 @@
 #include <cuda_runtime_api.h>
 
 #include <cstddef>
-#include <type_traits>
 #include <span>
+#include <type_traits>
 
 #include "graphlease/internal/binding.h"
 #include "graphlease/parameter_struct.h"

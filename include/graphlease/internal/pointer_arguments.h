@@ -8,12 +8,12 @@
 #include <cstdint>
 #include <cstring>
 #include <memory>
+#include <new>
 #include <span>
 #include <type_traits>
 #include <utility>
 #include <variant>
 #include <vector>
-#include <new>
 
 #include "graphlease/internal/arguments.h"
 

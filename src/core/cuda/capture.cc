@@ -12,8 +12,8 @@
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
 #include "src/core/cuda/context.h"
-#include "src/core/cuda/errors.h"
 #include "src/core/cuda/driver.h"
+#include "src/core/cuda/errors.h"
 
 namespace graphlease::cuda {
 

@@ -2,9 +2,9 @@
 
 #include <cuda_runtime_api.h>
 
+#include <atomic>
 #include <mutex>
 #include <string_view>
-#include <atomic>
 
 #include "src/base/status_macros.h"
 #include "src/core/cuda/entry_point.h"

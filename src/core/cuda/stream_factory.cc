@@ -28,8 +28,8 @@ absl::StatusOr<Stream> StreamFactory::Create(unsigned flags) {
   const int priority = priority_.value_or(0);
   if (is_green_) return green_->CreateStream(priority);
   cudaStream_t stream = nullptr;
-  GL_RETURN_IF_ERROR(GL_CUDA(cudaStreamCreateWithPriority, &stream,
-                             flags, priority));
+  GL_RETURN_IF_ERROR(
+      GL_CUDA(cudaStreamCreateWithPriority, &stream, flags, priority));
   return Stream(context_, stream);
 }
 

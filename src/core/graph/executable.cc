@@ -50,7 +50,8 @@ absl::StatusOr<std::unique_ptr<Executable>> Executable::Instantiate(
     Recording recording, ScratchArena& arena) {
   std::unique_ptr<Executable> executable(
       new Executable(std::move(recording), arena));
-  GL_ASSIGN_OR_RETURN(executable->graphs_, internal::Instantiate(executable->recording_));
+  GL_ASSIGN_OR_RETURN(executable->graphs_,
+                      internal::Instantiate(executable->recording_));
   return executable;
 }
 

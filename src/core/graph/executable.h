@@ -13,11 +13,11 @@
 #include "absl/status/statusor.h"
 #include "graphlease/graph_info.h"
 #include "src/core/cuda/handles.h"
+#include "src/core/graph/launchable.h"
 #include "src/core/graph/overlap_check.h"
 #include "src/core/graph/patch_site.h"
 #include "src/core/graph/recording.h"
 #include "src/core/memory/scratch_arena.h"
-#include "src/core/graph/launchable.h"
 
 namespace graphlease::internal {
 

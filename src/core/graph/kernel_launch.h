@@ -21,7 +21,8 @@ class KernelLaunch {
                std::span<const KernelArgument> arguments);
 
   // Sets `size` bytes from `at` on, or with no size the whole parameter.
-  void SetParameter(size_t index, const void* data, size_t at = 0, size_t size = 0);
+  void SetParameter(size_t index, const void* data, size_t at = 0,
+                    size_t size = 0);
 
   // Gives the current parameters to the node that recorded this launch.
   absl::Status Patch(cudaGraphExec_t executable, cudaGraphNode_t node);

@@ -47,7 +47,8 @@ absl::Status PatchSite::Patch(cudaGraphExec_t executable, Bindings bindings) {
     for (const BoundParameter& bound : kernel->parameters) {
       kernel->launch.SetParameter(
           bound.index,
-          ParameterValue(bindings[bound.slot], bound.offset).data(), bound.at, bound.size);
+          ParameterValue(bindings[bound.slot], bound.offset).data(), bound.at,
+          bound.size);
     }
     return kernel->launch.Patch(executable, node);
   }

@@ -7,16 +7,16 @@
 
 #include <array>
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <vector>
-#include <memory>
 
 #include "absl/status/status.h"
 #include "graphlease/internal/binding.h"
 #include "src/core/cuda/handles.h"
 #include "src/core/cuda/pointers.h"
-#include "src/core/graph/node_survey.h"
 #include "src/core/graph/eager_step.h"
+#include "src/core/graph/node_survey.h"
 #include "src/core/graph/patch_site.h"
 #include "src/core/graph/surroundings.h"
 
@@ -67,7 +67,8 @@ struct Recording {
     return segments.size() == 1 && segments[0].node_count == 0;
   }
   bool updatable() const {
-    return segments.size() == 1 && segments[0].conditional_bodies.empty() && !survey.allocates();
+    return segments.size() == 1 && segments[0].conditional_bodies.empty() &&
+           !survey.allocates();
   }
   // A graph serves better-aligned buffers too, for which the body may differ.
   bool AssumesSameAlignments(const Recording& other) const;

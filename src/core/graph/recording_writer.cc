@@ -5,9 +5,9 @@
 #include "src/base/messages.h"
 #include "src/base/status_macros.h"
 #include "src/core/cuda/capture.h"
+#include "src/core/cuda/context.h"
 #include "src/core/cuda/errors.h"
 #include "src/core/graph/launchable.h"
-#include "src/core/cuda/context.h"
 
 namespace graphlease::internal {
 

@@ -3,9 +3,9 @@
 #include <cupti.h>
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <atomic>
 #include <mutex>
-#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -40,9 +40,11 @@ cudaStream_t StreamOf(const void* erased) {
 }
 
 // The call, and its twin for per-thread default streams.
-#define GRAPHLEASE_WATCH(is_launch, call, twin)                        \
-  {CUPTI_DRIVER_TRACE_CBID_##call, is_launch, StreamOf<call##_params>}, \
-  {CUPTI_DRIVER_TRACE_CBID_##call##_##twin, is_launch, StreamOf<call##_params>}
+#define GRAPHLEASE_WATCH(is_launch, call, twin)                           \
+  {CUPTI_DRIVER_TRACE_CBID_##call, is_launch, StreamOf<call##_params>}, { \
+    CUPTI_DRIVER_TRACE_CBID_##call##_##twin, is_launch,                   \
+        StreamOf<call##_params>                                           \
+  }
 
 constexpr WatchedCall kWatchedWork[] = {
     GRAPHLEASE_WATCH(true, cuLaunchKernel, ptsz),
@@ -87,7 +89,8 @@ constinit thread_local WorkObserver* observer_of_this_thread = nullptr;
 
 void Tell(WorkObserver& observer, CUpti_CallbackId id,
           const CUpti_CallbackData& data) {
-  const auto* const call = std::ranges::find(kWatchedWork, id, &WatchedCall::id);
+  const auto* const call =
+      std::ranges::find(kWatchedWork, id, &WatchedCall::id);
   if (call == std::end(kWatchedWork)) return;
   cudaStream_t stream = call->stream_of(data.functionParams);
   if (call->is_launch) {

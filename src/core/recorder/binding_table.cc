@@ -98,7 +98,8 @@ absl::Status BindingTable::ChooseCopy(const Binding& binding) {
   cuda::Reach& reach = uses_[binding.slot].reach;
   GL_ASSIGN_OR_RETURN(reach, cuda::ReachOf(binding.address(), binding.bytes));
   if (reach != cuda::Reach::kNowhere) return absl::OkStatus();
-  if (IfRecording(writer_) != nullptr) return writer_->NoteBroken(WhyOutOfReach(binding));
+  if (IfRecording(writer_) != nullptr)
+    return writer_->NoteBroken(WhyOutOfReach(binding));
   return is_guest_ ? CheckNotPageable(binding) : absl::OkStatus();
 }
 

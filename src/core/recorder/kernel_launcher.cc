@@ -6,9 +6,9 @@
 #include "absl/container/inlined_vector.h"
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
+#include "src/core/cuda/capture.h"
 #include "src/core/cuda/driver.h"
 #include "src/core/cuda/errors.h"
-#include "src/core/cuda/capture.h"
 
 namespace graphlease::internal {
 namespace {
@@ -95,7 +95,9 @@ absl::Status KernelLauncher::Launch(const KernelHandle& kernel,
   if (IfRecording(writer_) == nullptr) return absl::OkStatus();
 
   writer_->segment().launches.push_back(
-      {loaded.function, arguments.size(), {shape.cluster.x, shape.cluster.y, shape.cluster.z}});
+      {loaded.function,
+       arguments.size(),
+       {shape.cluster.x, shape.cluster.y, shape.cluster.z}});
   if (bound.empty()) return absl::OkStatus();
   return writer_->AddSite(
       stream,

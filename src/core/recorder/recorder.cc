@@ -62,8 +62,8 @@ bool Recorder::BindingIsAligned(const internal::Binding& binding,
 }
 
 absl::Status Recorder::LaunchKernel(
-    std::string_view name, cudaError_t lookup, const internal::KernelHandle& kernel,
-    const LaunchShape& shape,
+    std::string_view name, cudaError_t lookup,
+    const internal::KernelHandle& kernel, const LaunchShape& shape,
     std::span<const internal::KernelArgument> arguments) {
   return Checked(*state_, [&] {
     const absl::Status status =

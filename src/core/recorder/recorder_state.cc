@@ -1,16 +1,16 @@
 #include "src/core/recorder/recorder_state.h"
 
 #include <algorithm>
-#include <utility>
 #include <cstring>
+#include <utility>
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
 #include "src/base/messages.h"
 #include "src/base/status_macros.h"
+#include "src/core/cuda/errors.h"
 #include "src/core/graph/eager_step.h"
 #include "src/core/graph/patch_site.h"
-#include "src/core/cuda/errors.h"
 
 namespace graphlease::internal {
 namespace {
@@ -65,7 +65,8 @@ absl::Status RecorderState::InvokeBranch(const Branch& branch,
   return status;
 }
 
-absl::Status RecorderState::Launch(std::string_view name, const KernelHandle& kernel,
+absl::Status RecorderState::Launch(std::string_view name,
+                                   const KernelHandle& kernel,
                                    const LaunchShape& shape,
                                    std::span<const KernelArgument> arguments) {
   FaultTrail* const trail = run_.fault_trail();
@@ -152,7 +153,8 @@ absl::Status RecorderState::Eager(StepFunction function,
   EagerStep step = {std::move(function), last_error};
   for (const KernelArgument& argument : arguments) {
     uint64_t& plain = step.plain.emplace_back();
-    if (argument.data != nullptr) std::memcpy(&plain, argument.data, argument.size);
+    if (argument.data != nullptr)
+      std::memcpy(&plain, argument.data, argument.size);
     Binding::Value value = {};
     if (const Binding* const handle = argument.binding) {
       GL_ASSIGN_OR_RETURN(

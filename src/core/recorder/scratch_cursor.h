@@ -1,11 +1,11 @@
 #ifndef GRAPHLEASE_SRC_CORE_RECORDER_SCRATCH_CURSOR_H_
 #define GRAPHLEASE_SRC_CORE_RECORDER_SCRATCH_CURSOR_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <span>
 #include <utility>
 #include <vector>
-#include <algorithm>
 
 #include "absl/status/statusor.h"
 #include "src/core/memory/scratch_source.h"

@@ -15,7 +15,7 @@ namespace graphlease::internal {
 enum class CallKind : uint8_t {
   // These queue work on `stream`.
   kLaunch,
-  kCopy,           // From `other` to `memory`. Either may be unknown, and null.
+  kCopy,  // From `other` to `memory`. Either may be unknown, and null.
   kHostFunction,
   kAllocateAsync,  // `memory` points at the result.
   kFreeAsync,

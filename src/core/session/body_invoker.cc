@@ -159,7 +159,8 @@ RecordResult BodyInvoker::RecordOn(cudaStream_t stream, const Call& call,
       run.failure() != writer.broken()) {
     return {kBodyFailed, run.failure()};
   }
-  if (!writer.broken().ok()) return {kBroken, writer.broken(), filter.TakeReason()};
+  if (!writer.broken().ok())
+    return {kBroken, writer.broken(), filter.TakeReason()};
   if (validates() && !escapes.status().ok()) return {kFailed, escapes.status()};
   if (!status.ok()) return {kBodyFailed, status};
   return Judge(std::move(writer.recording()), pass);

@@ -19,8 +19,9 @@ using enum CallKind;
 
 std::string TheBodyCalls(const GuardedCall& call, const char* how) {
   const bool is_chevrons = std::strcmp(call.name, "__cudaLaunchKernel") == 0;
-  return is_chevrons ? absl::StrCat("the body launches a kernel with <<<>>>", how)
-                     : absl::StrCat("the body calls ", call.name, "()", how);
+  return is_chevrons
+             ? absl::StrCat("the body launches a kernel with <<<>>>", how)
+             : absl::StrCat("the body calls ", call.name, "()", how);
 }
 
 bool IsDefault(cudaStream_t stream) {
@@ -84,7 +85,8 @@ std::optional<std::string> RecordingCallFilter::Admit(const GuardedCall& call) {
     case kWaitForEvent:
     case kTimeEvents:
       return TheBodyCalls(
-          call, ", which a graph cannot hold. Make the call in an Eager() step");
+          call,
+          ", which a graph cannot hold. Make the call in an Eager() step");
     case kStreamWaitEvent:
       if (IsDefault(call.stream)) break;
       if (!surroundings.NoteWait(call.event)) {

@@ -7,8 +7,8 @@
 
 #include <optional>
 #include <string>
-#include <vector>
 #include <utility>
+#include <vector>
 
 #include "graphlease/internal/call.h"
 #include "src/core/graph/recording_writer.h"

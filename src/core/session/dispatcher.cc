@@ -1,10 +1,10 @@
 #include "src/core/session/dispatcher.h"
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <string>
 #include <utility>
-#include <algorithm>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -26,10 +26,11 @@ std::string NameOf(const GraphKey& key) {
 }
 
 absl::Status Outdated(const GraphKey& key) {
-  return absl::FailedPreconditionError(absl::StrCat(
-      "the graph of ", NameOf(key),
-      " uses memory, a stream or an event that has been freed since it was recorded. "
-      "Run() or Capture() it again"));
+  return absl::FailedPreconditionError(
+      absl::StrCat("the graph of ", NameOf(key),
+                   " uses memory, a stream or an event that has been freed "
+                   "since it was recorded. "
+                   "Run() or Capture() it again"));
 }
 
 // Only a body that destroys the stream past the guard causes this.
@@ -224,7 +225,8 @@ absl::Status Dispatcher::Validate(Variant& variant, const Call* call) {
       [&](unsigned char filler) -> absl::StatusOr<std::optional<Recording>> {
     RecordResult result =
         invoker_.Record(*call, bindings_, /*may_run=*/false, filler);
-    if (result.outcome == RecordResult::Outcome::kBroken && result.reason.empty())
+    if (result.outcome == RecordResult::Outcome::kBroken &&
+        result.reason.empty())
       return std::nullopt;
     if (!result.reason.empty()) {
       return absl::FailedPreconditionError(absl::StrCat(
@@ -237,7 +239,8 @@ absl::Status Dispatcher::Validate(Variant& variant, const Call* call) {
   absl::Status status = footprint.CheckBuffers(call != nullptr);
   // Any other graph is about to be compared, and replaced if need be.
   if (status.ok() && call != nullptr &&
-      (invoker_.trusts() || variant.pinned || variant.evidence.AllowsReplay())) {
+      (invoker_.trusts() || variant.pinned ||
+       variant.evidence.AllowsReplay())) {
     status = CheckReplay(variant.executable->recording(), footprint,
                          record_.stream, record);
   }

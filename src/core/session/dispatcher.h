@@ -3,8 +3,8 @@
 
 #include <cuda_runtime_api.h>
 
-#include <vector>
 #include <string>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -62,7 +62,8 @@ class Dispatcher {
   // These discard a variant that fails. `call` is null for Replay().
   absl::Status Validate(Variant& variant, const Call* call);
   absl::Status ReplayVariant(Variant& variant, const Call* call);
-  absl::Status Launch(Variant& variant, const Call* call, bool is_replay = false);
+  absl::Status Launch(Variant& variant, const Call* call,
+                      bool is_replay = false);
   // Puts the drain marker behind work that was just queued, in whole or part.
   absl::Status Covered(absl::Status queued);
 

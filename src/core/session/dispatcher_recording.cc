@@ -35,8 +35,8 @@ absl::Status Dispatcher::CallBody(Entry& entry, const Call& call,
   Retiree::CloseAll();
   invoker_.hooks().ReportEndedGraphs();
   if (const auto reason = cache_.WhyNotRecord(entry, call.body());
-      reason.has_value() && !(held.is_exact && held.variant->pinned &&
-                              held.variant->is_outdated)) {
+      reason.has_value() &&
+      !(held.is_exact && held.variant->pinned && held.variant->is_outdated)) {
     return InvokeEagerly(&entry, call, *reason);
   }
   if (!invoker_.trusts()) {
@@ -100,7 +100,8 @@ absl::Status Dispatcher::Confirm(const Call& call, const Match& held,
         variant.executable->recording(), result.recording,
         mismatches == 0 ? 1 : kConfirmationsAfterAMismatch);
   });
-  if (!comparison.ok()) return CacheAndLaunch(entry, call, result, held.exact());
+  if (!comparison.ok())
+    return CacheAndLaunch(entry, call, result, held.exact());
 
   if (comparison->finding == Finding::kOtherAlignment)
     return CacheAndLaunch(entry, call, result, nullptr, Placement::kBeside);
@@ -146,7 +147,8 @@ absl::Status Dispatcher::LaunchOnce(Entry& entry, const Call& call,
     const cuda::CaptureModeScope relaxed;
     return Instantiate(result.recording);
   }();
-  LaunchResult launch = {graphs.status(), LaunchResult::Refusal::kBeforeAnyWork};
+  LaunchResult launch = {graphs.status(),
+                         LaunchResult::Refusal::kBeforeAnyWork};
   if (graphs.ok())
     launch = internal::Launch(*graphs, result.recording, record_.stream);
   result.pass.reset();

@@ -51,9 +51,9 @@ class Evidence {
   }
 
   void Distrust() {
- is_trusted_ = false;
- confirmations_ = 0;
- }
+    is_trusted_ = false;
+    confirmations_ = 0;
+  }
 
   // Findings of kHostMemoryWritten in a row.
   int host_writes() const { return host_writes_; }

@@ -64,7 +64,8 @@ void Footprint::WatchHostMemory(uint64_t address, size_t bytes,
     return;
   }
   HostRange range(address, allocation, bytes);
-  const auto same = std::ranges::find(host_ranges_, address, &HostRange::address);
+  const auto same =
+      std::ranges::find(host_ranges_, address, &HostRange::address);
   if (same == host_ranges_.end()) {
     host_ranges_.push_back(range);
   } else if (same->bytes() < range.bytes()) {

@@ -131,7 +131,8 @@ void GraphCache::NoteSetback(Entry& entry, const BodyId& body) {
   history.pause = (int64_t{1} << history.setbacks) - 1;
 }
 
-GraphCache::Variant* GraphCache::ChooseForUpdate(Entry& entry, const Call& call) const {
+GraphCache::Variant* GraphCache::ChooseForUpdate(Entry& entry,
+                                                 const Call& call) const {
   const bool has_room =
       CountVariants(entry, false) < std::min(max_variants_, max_graphs_) &&
       (unpinned_.size() < max_graphs_ || admission_toll_ == 0);

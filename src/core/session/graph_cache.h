@@ -36,7 +36,8 @@ class GraphCache {
       return HasArgumentsOf(call) && call.HasSameCallable(arguments);
     }
     bool HasArgumentsOf(const Call& call) const {
-      return body == call.body() && call.FirstChange(arguments) == Call::kNoChange;
+      return body == call.body() &&
+             call.FirstChange(arguments) == Call::kNoChange;
     }
 
     BodyId body;

@@ -26,7 +26,8 @@ bool AreHostAddresses(uint64_t held, uint64_t fresh) {
   constexpr uint64_t kLowest = uint64_t{1} << 40;
   const auto page_bytes = static_cast<uint64_t>(sysconf(_SC_PAGESIZE));
   unsigned char resident = 0;
-  return held >= kLowest && fresh >= kLowest && cuda::AllocationAt(held).id == 0 &&
+  return held >= kLowest && fresh >= kLowest &&
+         cuda::AllocationAt(held).id == 0 &&
          cuda::AllocationAt(fresh).id == 0 &&
          mincore(reinterpret_cast<void*>(fresh - fresh % page_bytes), 1,
                  &resident) == 0;
@@ -72,18 +73,20 @@ std::optional<std::string> GraphSnapshot::Difference(
     const Node& now = fresh.nodes[i];
     if (held.name != now.name ||
         held.parameters.size() != now.parameters.size()) {
-      return absl::StrCat(now.name.ToString(), " where the graph has ", held.name.ToString());
+      return absl::StrCat(now.name.ToString(), " where the graph has ",
+                          held.name.ToString());
     }
     if (held.launch_shape != now.launch_shape) {
       return absl::StrCat("another launch shape for ", held.name.ToString());
     }
     if (held.is_opaque) continue;
     for (size_t p = 0; p < held.parameters.size(); ++p) {
-      const std::optional<std::string> change = ChangeOf(
-          held.parameters[p], now.parameters[p], ParameterOf(again, i, p), held.name.kernel != nullptr);
+      const std::optional<std::string> change =
+          ChangeOf(held.parameters[p], now.parameters[p],
+                   ParameterOf(again, i, p), held.name.kernel != nullptr);
       if (!change.has_value()) continue;
-      return absl::StrCat("another value for parameter ", p, " of ", held.name.ToString(),
-                          " (", *change, ")");
+      return absl::StrCat("another value for parameter ", p, " of ",
+                          held.name.ToString(), " (", *change, ")");
     }
   }
   if (nodes.size() == fresh.nodes.size()) {

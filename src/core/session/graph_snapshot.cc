@@ -148,7 +148,8 @@ absl::StatusOr<Node> SnapshotReader::ReadNode(cudaGraphNode_t handle) {
   }
   if (type == cudaGraphNodeTypeGraph) {
     cudaGraph_t child = nullptr;
-    GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphChildGraphNodeGetGraph, handle, &child));
+    GL_RETURN_IF_ERROR(
+        GL_CUDA(cudaGraphChildGraphNodeGetGraph, handle, &child));
     GL_RETURN_IF_ERROR(AddGraph(child));
   }
   return Node{{"another node"}, BytesOf(type)};

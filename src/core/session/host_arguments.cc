@@ -18,8 +18,10 @@ constinit std::atomic<uint64_t> last_frozen_id = 0;
 // As a string literal is.
 bool IsReadOnly(uint64_t address) {
   const auto search = [](dl_phdr_info* library, size_t, void* wanted) -> int {
-    const uint64_t offset = *static_cast<uint64_t*>(wanted) - library->dlpi_addr;
-    for (const auto& part : std::span(library->dlpi_phdr, library->dlpi_phnum)) {
+    const uint64_t offset =
+        *static_cast<uint64_t*>(wanted) - library->dlpi_addr;
+    for (const auto& part :
+         std::span(library->dlpi_phdr, library->dlpi_phnum)) {
       if (part.p_type == PT_LOAD && (part.p_flags & PF_W) == 0 &&
           offset - part.p_vaddr < part.p_memsz) {
         return 1;

@@ -17,7 +17,8 @@ constexpr size_t kMaxCellBytes = 64;
   uint64_t digest = 0;
   size_t at = 0;
   for (; at + kWordBytes <= bytes; at += kWordBytes)
-    digest = digest * kOddMultiplier + *reinterpret_cast<const Word*>(data + at);
+    digest =
+        digest * kOddMultiplier + *reinterpret_cast<const Word*>(data + at);
   for (; at < bytes; ++at)
     digest = digest * kOddMultiplier + static_cast<uint8_t>(data[at]);
   return digest;
@@ -30,7 +31,9 @@ HostRange::HostRange(uint64_t address, const cuda::Allocation& allocation,
     : address_(address),
       data_(allocation.on_host),
       bytes_(std::min(bytes, allocation.bytes_left)),
-      stride_((std::max<size_t>(bytes_, 1) - 1) / (kCells * kWordBytes) * kWordBytes + kWordBytes),
+      stride_((std::max<size_t>(bytes_, 1) - 1) / (kCells * kWordBytes) *
+                  kWordBytes +
+              kWordBytes),
       is_managed_(allocation.is_managed) {
   const size_t cells = (bytes_ + stride_ - 1) / stride_;
   watched_ = cells == kCells ? ~uint64_t{0} : (uint64_t{1} << cells) - 1;

@@ -49,7 +49,7 @@ class SessionCounters {
                                   .cache_full = count(kCacheFull),
                                   .backing_off = count(kBackingOff),
                                   .caller_capturing = count(kCallerCapturing),
- .no_work = count(kNoWork)};
+                                  .no_work = count(kNoWork)};
     const std::lock_guard lock(mutex_);
     return {.captures = captures.get(),
             .replays = replays.get(),
@@ -61,7 +61,7 @@ class SessionCounters {
             .last_fallback_reason = last_fallback_reason_,
             .cached_graphs = static_cast<size_t>(cached_graphs.get()),
             .eager_reasons = reasons,
- .unreplayed_updates = unreplayed_updates.get()};
+            .unreplayed_updates = unreplayed_updates.get()};
   }
 
   Counter captures;

@@ -10,9 +10,9 @@
 #include "absl/strings/str_cat.h"
 #include "src/base/messages.h"
 #include "src/base/status_macros.h"
-#include "src/core/cuda/errors.h"
 #include "src/core/cuda/capture.h"
 #include "src/core/cuda/context.h"
+#include "src/core/cuda/errors.h"
 
 namespace graphlease::internal {
 namespace {
@@ -41,7 +41,8 @@ absl::Status Stale(const std::string& why) {
 
 // Deeper and differently filled, so that padding holds other leftovers, be they
 // filler or addresses on the stack.
-[[gnu::noinline]] absl::StatusOr<std::optional<Recording>> RecordOnAnotherStack(Rerecord record) {
+[[gnu::noinline]] absl::StatusOr<std::optional<Recording>> RecordOnAnotherStack(
+    Rerecord record) {
   std::array<std::byte, 0x2940> depth;
   auto recording = record(kOtherFiller);
   // Keeps the compiler from dropping the array.

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <utility>
 
@@ -39,10 +40,16 @@ absl::Status Check(const Target& target, const Attention& attention) {
                     {.type = type, .dims = Dims{q[0], v[1], v[2], q[3]}}));
   GL_RETURN_IF_ERROR(checker.CheckOutput(
       "output", attention.out,
-      {.type = type, .dims = Dims{v[0], q[1], q[2], v[3]}}));
+      {.kind = kFloat,
+       .type = type == DataType::kFloat32 ? attention.out.type : type,
+       .dims = Dims{v[0], q[1], q[2], v[3]}}));
   GL_RETURN_IF_ERROR(
       checker.Check("mask", attention.mask,
                     {.kind = kFloat, .dims = Dims{q[0], q[1], q[2], v[2]}}));
+  if (attention.fill_threshold.has_value() &&
+      (!attention.mask.has_value() ||
+       attention.mask->type != DataType::kFloat32))
+    return checker.Refuse("fills need an fp32 mask");
   if (q[0] != v[0])
     return checker.Refuse(absl::StrCat("`value` has a batch of ", v[0],
                                        ", but `query` of ", q[0]));
@@ -66,9 +73,11 @@ AttentionParams ParamsOf(const Attention& attention) {
   const Dims& v = attention.v.dims;
   AttentionParams params = {
       .type = attention.q.type,
+      .output_type = attention.out.type,
       .causal = attention.causal,
       // A sum over no values is zero.
-      .zero_masked_rows = attention.zero_masked_rows || v[2] == 0,
+      .rules = RulesOf(attention.fill_threshold,
+                       v[2] == 0 ? ZeroRows::kMasked : attention.zero_rows),
       .scale = attention.scale,
       .batch = static_cast<int>(q[0]),
       .heads = static_cast<int>(q[1]),
@@ -207,10 +216,12 @@ Offer OfferOf(const Attention& attention, AttentionKernel kernel,
               const AttentionParams& params) {
   return {[=, &attention](Frame& frame) -> absl::Status {
     GL_RETURN_IF_ERROR(shape.status());
+    AttentionParams watched = params;
+    watched.overflow = frame.OverflowFlag(attention.out);
     return frame.recorder().Launch(
         "attention", kernel, *shape, frame.Read(attention.q),
         frame.Read(attention.k), frame.Read(attention.v),
-        frame.Read(attention.mask), frame.Write(attention.out), params);
+        frame.Read(attention.mask), frame.Write(attention.out), watched);
   }};
 }
 
@@ -254,6 +265,11 @@ Offer OfferGeneral(const Target& /*target*/, const Attention& attention) {
 }
 
 }  // namespace
+
+SoftmaxRules RulesOf(std::optional<float> fill_threshold, ZeroRows zero_rows) {
+  return {fill_threshold.value_or(std::numeric_limits<float>::quiet_NaN()),
+          zero_rows != ZeroRows::kNone, zero_rows == ZeroRows::kAllNan};
+}
 
 absl::StatusOr<Choice> Choose(const Target& target,
                               const Attention& attention) {

@@ -3,7 +3,10 @@
 #ifndef GRAPHLEASE_SRC_KERNELS_ATTENTION_ATTENTION_H_
 #define GRAPHLEASE_SRC_KERNELS_ATTENTION_ATTENTION_H_
 
+#include <optional>
+
 #include "absl/status/statusor.h"
+#include "src/kernels/attention/softmax_rules.h"
 #include "src/kernels/launch/candidate.h"
 #include "src/tensor/steps/attention.h"
 
@@ -14,6 +17,8 @@ namespace graphlease::kernels {
 // The values may have a head size of their own, and the mask any kernel float
 // type. The output overlaps no input.
 absl::StatusOr<Choice> Choose(const Target& target, const Attention& attention);
+
+SoftmaxRules RulesOf(std::optional<float> fill_threshold, ZeroRows zero_rows);
 
 }  // namespace graphlease::kernels
 

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "src/kernels/attention/softmax_rules.h"
 #include "src/kernels/device/indexer.h"
 #include "src/tensor/data_type.h"
 
@@ -53,9 +54,10 @@ struct AttentionParams {
 
   DataType type;
   DataType mask_type;
+  DataType output_type;
   bool has_mask;
   bool causal;
-  bool zero_masked_rows;
+  SoftmaxRules rules;
   float scale;
   int batch;
   int heads;
@@ -69,6 +71,7 @@ struct AttentionParams {
   Tensor value;
   Tensor mask;
   Tensor output;
+  int32_t* overflow;
   // For each head.
   int query_blocks;
   AttentionTiling tiling;

@@ -8,6 +8,7 @@
 #include <numbers>
 
 #include "src/kernels/attention/attention_kernel.h"
+#include "src/kernels/device/access.cuh"
 
 namespace graphlease::kernels {
 
@@ -47,10 +48,24 @@ __device__ inline float SoftmaxWeight(float score, float largest) {
   return weight;
 }
 
+__device__ inline float MaskedScore(float dot, float scale, float mask,
+                                    float fill_threshold) {
+  return mask >= fill_threshold ? -mask : fmaf(dot, scale, mask);
+}
+
+// These two leave a weight's NaN to the total alone. A row that is to give
+// zeros then has finite sums, unless a value is not finite.
+__device__ inline float WithoutNan(float weight) { return fmaxf(weight, 0); }
+__device__ inline uint32_t PackWeights(float low, float high, DataType type) {
+  // A weight is at most one, so only NaN has the top bit of its exponent set.
+  return PackPair(low, high, type) & 0xbfffbfffU;
+}
+
 // With no weight at all, this turns the zero sum of values into NaN or zero.
-__device__ inline float InverseOfTotal(const AttentionParams& params,
-                                       float total) {
-  return total == 0 && params.zero_masked_rows ? 0 : __fdividef(1, total);
+__device__ inline float InverseOfTotal(const SoftmaxRules& rules, float total) {
+  const bool zeroes = total == 0 ? rules.zeroes_empty_rows
+                                 : total != total && rules.zeroes_nan_rows;
+  return zeroes ? 0 : __fdividef(1, total);
 }
 
 }  // namespace graphlease::kernels

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "src/base/status_macros.h"
+#include "src/kernels/attention/attention.h"
 #include "src/kernels/attention/decode_kernel.h"
 #include "src/kernels/device/indexer.h"
 #include "src/kernels/launch/checks.h"
@@ -115,6 +116,7 @@ Params ParamsOf(const Frame& frame, const CachedAttention& attention,
   Params params = {
       .query = TensorOf(attention.q),
       .output = TensorOf(attention.out),
+      .overflow = frame.OverflowFlag(attention.out),
       .heads_per_kv_head = static_cast<int>(group),
       .clusters_per_kv_head = static_cast<int>(clusters),
       .block_heads = static_cast<int>(DivideRoundingUp(group, clusters)),
@@ -125,7 +127,7 @@ Params ParamsOf(const Frame& frame, const CachedAttention& attention,
       .output_type = attention.out.type,
       .has_position = attention.position.has_value(),
       .has_mask = attention.mask.has_value(),
-      .zero_masked_rows = attention.zero_masked_rows,
+      .rules = RulesOf(attention.fill_threshold, attention.zero_rows),
       .caches_are_idle = attention.caches_are_idle,
       .aligned = true};
   for (int i = 0; i < 2; ++i) {

@@ -10,6 +10,7 @@
 #include "src/kernels/device/cluster.cuh"
 #include "src/kernels/device/early_start.cuh"
 #include "src/kernels/device/mma.cuh"
+#include "src/kernels/device/overflow.cuh"
 #include "src/kernels/device/thread.cuh"
 
 namespace graphlease::kernels {
@@ -74,10 +75,10 @@ class Joiner {
       joined = Join(Params::kWarps);
     }
     if (!has_head_) return;
-    const float total = joined.scores.y;
-    const float inverse = total == 0 && zeroes_ ? 0 : __fdividef(1, total);
+    const float inverse = InverseOfTotal(rules_, joined.scores.y);
 #pragma unroll
-    for (int i = 0; i < kOwn; ++i) output_.Store(joined.sums[i] * inverse, i);
+    for (int i = 0; i < kOwn; ++i) output_.Store(joined.sums[i] *= inverse, i);
+    if (output_.exists()) CheckOverflow(joined.sums.values, overflow_);
   }
 
  private:
@@ -99,7 +100,8 @@ class Joiner {
         output_(output + column * FloatBytes(params.output_type),
                 params.output_type, column < params.head_size),
         has_head_(Early<uint32_t>(has_head)),
-        zeroes_(Early<uint32_t>(params.zero_masked_rows)),
+        rules_(params.rules),
+        overflow_(params.overflow),
         blocks_(Early(gridDim.x)) {
     if (!has_head || blocks_ == 1) return;
     for (int i = blocks_; i < Params::kMaxClusterBlocks; ++i) {
@@ -135,7 +137,8 @@ class Joiner {
       const float weight = SoftmaxWeight(part.scores.x, joined.scores.x);
       joined.scores.y += weight * part.scores.y;
 #pragma unroll
-      for (int i = 0; i < kOwn; ++i) joined.sums[i] += weight * part.sums[i];
+      for (int i = 0; i < kOwn; ++i)
+        joined.sums[i] += WithoutNan(weight) * part.sums[i];
     }
     return joined;
   }
@@ -144,7 +147,8 @@ class Joiner {
   const SharedPlace scores_;
   const FloatPlace output_;
   const uint32_t has_head_;
-  const uint32_t zeroes_;
+  const SoftmaxRules rules_;
+  int32_t* const overflow_;
   const int blocks_;
 };
 

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "src/kernels/attention/softmax_rules.h"
 #include "src/tensor/data_type.h"
 
 namespace graphlease::kernels {
@@ -47,6 +48,7 @@ struct CachedAttentionParams {
   Tensor mask;
   Tensor output;
   int32_t* index_error;
+  int32_t* overflow;
   int heads_per_kv_head;
   // How many clusters those are shared out to, and how many each gets.
   int clusters_per_kv_head;
@@ -66,7 +68,7 @@ struct CachedAttentionParams {
   DataType output_type;
   bool has_position;
   bool has_mask;
-  bool zero_masked_rows;
+  SoftmaxRules rules;
   bool caches_are_idle;
   // Whether all keys and values of the caches start at multiples of 16 bytes.
   bool aligned;

@@ -70,6 +70,7 @@ class CacheWarp {
         t_(threadIdx.x % 4),
         row_bytes_(params.head_size * kBytes),
         scale_(Early(params.scale)),
+        fill_threshold_(Early(params.rules.fill_threshold)),
         mask_heads_(Early(params.mask.head == 0 ? 1 : heads)),
         heads_left_(Early(heads - 2 * t_)),
         has_total_(Early<uint32_t>(t_ == 0 && g_ < heads)),
@@ -245,14 +246,17 @@ class CacheWarp {
 #pragma unroll
     for (int tile = 0; tile < kTiles; ++tile) {
       const float2 mask = score_masks_.Load<float2>(8 * tile * sizeof(float));
-      scores[2 * tile] = scale_ * dots[tile][0] + mask.x;
-      scores[2 * tile + 1] = scale_ * dots[tile][1] + mask.y;
+      scores[2 * tile] =
+          MaskedScore(dots[tile][0], scale_, mask.x, fill_threshold_);
+      scores[2 * tile + 1] =
+          MaskedScore(dots[tile][1], scale_, mask.y, fill_threshold_);
     }
   }
 
   // Scales what head g has so far.
   __device__ void Correct(float factor) {
     total_ *= factor;
+    factor = WithoutNan(factor);
     const float factors[2] = {__shfl_sync(kAllLanes, factor, 8 * t_),
                               __shfl_sync(kAllLanes, factor, 8 * t_ + 4)};
 #pragma unroll
@@ -273,16 +277,17 @@ class CacheWarp {
         if constexpr (kBytes == 4) {
           Multiply<kMode>({word(0, 2 * pair), word(0, 2 * pair + 1),
                            word(1, 2 * pair), word(1, 2 * pair + 1)},
-                          __float_as_uint(weights[key]),
-                          __float_as_uint(weights[key + 1]), sums_[i]);
-        } else {
-          Multiply<kMode>({LowHalves(word(0, pair), word(1, pair)),
-                           HighHalves(word(0, pair), word(1, pair)),
-                           LowHalves(word(2, pair), word(3, pair)),
-                           HighHalves(word(2, pair), word(3, pair))},
-                          PackPair(weights[key], weights[key + 1], kType),
-                          PackPair(weights[key + 2], weights[key + 3], kType),
+                          __float_as_uint(WithoutNan(weights[key])),
+                          __float_as_uint(WithoutNan(weights[key + 1])),
                           sums_[i]);
+        } else {
+          Multiply<kMode>(
+              {LowHalves(word(0, pair), word(1, pair)),
+               HighHalves(word(0, pair), word(1, pair)),
+               LowHalves(word(2, pair), word(3, pair)),
+               HighHalves(word(2, pair), word(3, pair))},
+              PackWeights(weights[key], weights[key + 1], kType),
+              PackWeights(weights[key + 2], weights[key + 3], kType), sums_[i]);
         }
       }
     }
@@ -295,6 +300,7 @@ class CacheWarp {
   const int t_;
   const int row_bytes_;
   const float scale_;
+  const float fill_threshold_;
   const int mask_heads_;
   // From head 2t on.
   const int heads_left_;

@@ -4,6 +4,7 @@
 #include "src/kernels/attention/attention_kernel.h"
 #include "src/kernels/attention/common.cuh"
 #include "src/kernels/device/access.cuh"
+#include "src/kernels/device/overflow.cuh"
 #include "src/kernels/device/thread.cuh"
 
 namespace graphlease::kernels {
@@ -50,11 +51,14 @@ __global__ void AttendAnyLayout(
     const int own_key = first_key + lane;
     float score = -INFINITY;
     if (own_key < key_limit) {
-      score = params.scale *
-              Dot(params, query, key + own_key * params.key.row_stride);
-      if (params.has_mask)
-        score += LoadFloat(mask + own_key * params.mask.column_stride,
-                           params.mask_type);
+      score = MaskedScore(
+          Dot(params, query, key + own_key * params.key.row_stride),
+          params.scale,
+          params.has_mask
+              ? LoadFloat(mask + own_key * params.mask.column_stride,
+                          params.mask_type)
+              : 0,
+          params.rules.fill_threshold);
     }
     const float previous = largest;
     largest = fmaxf(largest, CombineLanes(score, kWarpSize, MaxOf()));
@@ -62,10 +66,10 @@ __global__ void AttendAnyLayout(
     const float own_weight = SoftmaxWeight(score, largest);
     total = total * correction + CombineLanes(own_weight, kWarpSize, SumOf());
 #pragma unroll
-    for (float& sum : sums) sum *= correction;
+    for (float& sum : sums) sum *= WithoutNan(correction);
 
     for (int j = 0; j < min(kWarpSize, key_limit - first_key); ++j) {
-      const float weight = __shfl_sync(kAllLanes, own_weight, j);
+      const float weight = WithoutNan(__shfl_sync(kAllLanes, own_weight, j));
       const std::byte* values =
           value + (first_key + j) * params.value.row_stride;
 #pragma unroll
@@ -79,13 +83,14 @@ __global__ void AttendAnyLayout(
     }
   }
 
-  const float inverse = InverseOfTotal(params, total);
+  const float inverse = InverseOfTotal(params.rules, total);
 #pragma unroll
   for (int i = 0; i < kColumnsPerLane; ++i) {
     const int column = first_column + i * kWarpSize;
     if (column >= params.value_size) break;
-    StoreFloat(output + column * params.output.column_stride, params.type,
-               sums[i] * inverse);
+    CheckOverflow(sums[i] * inverse, params.overflow);
+    StoreFloat(output + column * params.output.column_stride,
+               params.output_type, sums[i] * inverse);
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include "src/kernels/attention/attention_kernel.h"
 #include "src/kernels/attention/sm80_warp.cuh"
+#include "src/kernels/device/overflow.cuh"
 
 namespace graphlease::kernels {
 namespace {
@@ -81,10 +82,11 @@ __device__ void MergeAndStore(const AttentionParams& params, const Warp& warp,
     float total = 0;
 #pragma unroll
     for (int peer = 0; peer < kAttentionWarps; ++peer) {
-      weights[peer][half] = SoftmaxWeight(statistics[peer][half], largest);
-      total += weights[peer][half] * statistics[peer][2 + half];
+      const float weight = SoftmaxWeight(statistics[peer][half], largest);
+      weights[peer][half] = WithoutNan(weight);
+      total += weight * statistics[peer][2 + half];
     }
-    inverses[half] = InverseOfTotal(params, total);
+    inverses[half] = InverseOfTotal(params.rules, total);
   }
 
   for (int group = split; 8 * group < params.value_size; group += splits) {
@@ -102,13 +104,17 @@ __device__ void MergeAndStore(const AttentionParams& params, const Warp& warp,
       if (warp.Query(half) >= params.queries || column >= params.value_size)
         break;
       std::byte* pair = head + warp.Query(half) * params.output.row_stride +
-                        column * Warp::kElementBytes;
+                        column * params.output.column_stride;
       const float first = sums[2 * half] * inverses[half];
       const float second = sums[2 * half + 1] * inverses[half];
-      if constexpr (Warp::kType == DataType::kFloat32) {
+      if constexpr (Warp::kType != DataType::kFloat32) {
+        At<uint32_t>(pair) = PackPair(first, second, Warp::kType);
+      } else if (params.output_type == DataType::kFloat32) {
         At<float2>(pair) = {first, second};
       } else {
-        At<uint32_t>(pair) = PackPair(first, second, Warp::kType);
+        const float both[] = {first, second};
+        CheckOverflow(both, params.overflow);
+        At<uint32_t>(pair) = PackPair(first, second, params.output_type);
       }
     }
   }

@@ -136,16 +136,21 @@ class AttentionWarp {
   }
 
   __device__ void ScaleAndMask(int first_key, Scores& scores) const {
-    ForEachScore([&](int group, int i) { scores[group][i] *= params_.scale; });
     const auto add_mask = [&](DataType type) {
       ForEachScore([&](int group, int i) {
-        scores[group][i] += FloatFromBits(mask_bits_[group][i], type);
+        scores[group][i] =
+            MaskedScore(scores[group][i], params_.scale,
+                        FloatFromBits(mask_bits_[group][i], type),
+                        params_.rules.fill_threshold);
       });
     };
     if (params_.has_mask && params_.mask_type == DataType::kFloat32) {
       add_mask(DataType::kFloat32);
     } else if (params_.has_mask) {
       add_mask(params_.mask_type);
+    } else {
+      ForEachScore(
+          [&](int group, int i) { scores[group][i] *= params_.scale; });
     }
     if (first_key + AttentionTiling::kStepKeys >
         KeyLimit(params_, first_query_)) {
@@ -170,8 +175,8 @@ class AttentionWarp {
       totals_[half] *= correction;
 #pragma unroll
       for (auto& sums : sums_) {
-        sums[2 * half] *= correction;
-        sums[2 * half + 1] *= correction;
+        sums[2 * half] *= WithoutNan(correction);
+        sums[2 * half + 1] *= WithoutNan(correction);
       }
     }
     ForEachScore([&](int group, int i) {
@@ -188,9 +193,10 @@ class AttentionWarp {
       const std::byte* first = values + FirstColumn() * kPitch + lane_ / 4 * 4;
 #pragma unroll
       for (int group = 0; group < kKeyGroups; ++group) {
-        const float* w = weights[group];
-        const uint32_t a[4] = {__float_as_uint(w[0]), __float_as_uint(w[2]),
-                               __float_as_uint(w[1]), __float_as_uint(w[3])};
+        const auto w = [&](int i) {
+          return __float_as_uint(WithoutNan(weights[group][i]));
+        };
+        const uint32_t a[4] = {w(0), w(2), w(1), w(3)};
 #pragma unroll
         for (int columns = 0; columns < kColumnGroups; ++columns) {
           const std::byte* value = first + 8 * group * kPitch + 32 * columns;
@@ -203,8 +209,8 @@ class AttentionWarp {
 #pragma unroll
       for (int group = 0; group < kKeyGroups; ++group) {
         const float* w = weights[group];
-        a[group / 2][group % 2 * 2] = PackPair(w[0], w[1], kType);
-        a[group / 2][group % 2 * 2 + 1] = PackPair(w[2], w[3], kType);
+        a[group / 2][group % 2 * 2] = PackWeights(w[0], w[1], kType);
+        a[group / 2][group % 2 * 2 + 1] = PackWeights(w[2], w[3], kType);
       }
 #pragma unroll
       for (int columns = 0; columns < kColumnGroups; ++columns) {

@@ -137,7 +137,7 @@ struct MaskTile {
     }
   }
 
-  template <DataType kType, typename Bits>
+  template <DataType kType, typename Bits, bool kFills = false>
   __device__ void ScaleAndAddAs(Scores& scores) const {
     const int pitch = params.warpgroup.mask_pitch;
     const std::byte* own =
@@ -148,8 +148,10 @@ struct MaskTile {
                                             i / 4 * 8 * sizeof(Bits));
 #pragma unroll
       for (int j = 0; j < 2; ++j) {
-        scores[i + j] =
-            fmaf(scores[i + j], params.scale, FloatFromBits(pair[j], kType));
+        const float term = FloatFromBits(pair[j], kType);
+        scores[i + j] = kFills ? MaskedScore(scores[i + j], params.scale, term,
+                                             params.rules.fill_threshold)
+                               : fmaf(scores[i + j], params.scale, term);
       }
     }
   }
@@ -159,6 +161,8 @@ struct MaskTile {
     if (!params.has_mask) {
 #pragma unroll
       for (float& score : scores) score *= params.scale;
+    } else if (!isnan(params.rules.fill_threshold)) {
+      ScaleAndAddAs<DataType::kFloat32, uint32_t, true>(scores);
     } else if (params.mask_type == DataType::kFloat32) {
       ScaleAndAddAs<DataType::kFloat32, uint32_t>(scores);
     } else {
@@ -209,7 +213,8 @@ class RunningSoftmax {
 #pragma unroll
     for (int i = 0; i < 4; ++i) totals_[i] *= corrections[i / 2];
 #pragma unroll
-    for (int i = 0; i < kSize / 2; ++i) sums_[i] *= corrections[i / 2 % 2];
+    for (int i = 0; i < kSize / 2; ++i)
+      sums_[i] *= WithoutNan(corrections[i / 2 % 2]);
   }
 
   __device__ void AddValues(const Scores& scores,
@@ -221,7 +226,7 @@ class RunningSoftmax {
       const float second = SoftmaxWeight(scores[i + 1], largest_[i / 2 % 2]);
       totals_[i % 4] += first;
       totals_[i % 4 + 1] += second;
-      weights[i / 8][i / 2 % 4] = PackPair(first, second, kType);
+      weights[i / 8][i / 2 % 4] = PackWeights(first, second, kType);
       asm volatile("" : "+r"(weights[i / 8][i / 2 % 4]));
     }
     Pin(sums_);
@@ -244,7 +249,7 @@ class RunningSoftmax {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const float inverse = InverseOfTotal(
-          params,
+          params.rules,
           CombineLanes(totals_[2 * half] + totals_[2 * half + 1], 4, SumOf()));
 #pragma unroll
       for (int group = 0; group < kSize / 8; ++group) {

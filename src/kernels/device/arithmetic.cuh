@@ -29,16 +29,17 @@ __host__ __device__ T Relu(T x) {
   return x < 0 ? 0 : x;
 }
 
+// In both, adding one to erf or tanh would lose the digits of the lower tail.
 template <typename T>
 __host__ __device__ T Gelu(T x) {
-  return T{0.5} * x * (1 + erf(x * (std::numbers::sqrt2_v<T> / 2)));
+  return T{0.5} * x * erfc(x * (-std::numbers::sqrt2_v<T> / 2));
 }
 
 template <typename T>
 __host__ __device__ T GeluTanh(T x) {
   constexpr T kScale = std::numbers::sqrt2_v<T> * std::numbers::inv_sqrtpi_v<T>;
-  return T{0.5} * x *
-         (1 + tanh(kScale * (x + static_cast<T>(0.044715) * x * x * x)));
+  return x /
+         (1 + exp(-2 * kScale * (x + static_cast<T>(0.044715) * x * x * x)));
 }
 
 template <typename T>

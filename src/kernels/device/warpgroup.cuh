@@ -10,7 +10,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <numbers>
 
 #include "src/kernels/device/mma.cuh"
 #include "src/tensor/data_type.h"
@@ -26,17 +25,6 @@ __device__ void AsType(DataType type, Function function) {
   } else {
     function(DataType::kBFloat16);
   }
-}
-
-// The hardware's tanh errs by about one rounding to fp16.
-__device__ inline float QuickGeluTanh(float x) {
-  constexpr float kScale =
-      std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>;
-  float tanh;
-  asm("tanh.approx.f32 %0, %1;"
-      : "=f"(tanh)
-      : "f"(x * fmaf(x * x, 0.044715F * kScale, kScale)));
-  return fmaf(0.5F * x, tanh, 0.5F * x);
 }
 
 // The reverse of LoadMatrices().

@@ -52,6 +52,7 @@ absl::Status Interpret(Frame& frame, const Elementwise& elementwise) {
   ExpressionParams params = {.threads_per_row = DivideRoundingUp(
                                  row.extent, kernel.elements_per_thread),
                              .row_length = row.extent,
+                             .overflow = frame.OverflowFlag(output),
                              .program = program};
   params.threads = rows.count() * params.threads_per_row;
   rows.Fill(params.rows);

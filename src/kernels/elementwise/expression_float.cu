@@ -4,6 +4,7 @@
 #include "src/kernels/device/access.cuh"
 #include "src/kernels/device/arithmetic.cuh"
 #include "src/kernels/device/early_start.cuh"
+#include "src/kernels/device/overflow.cuh"
 #include "src/kernels/device/thread.cuh"
 #include "src/kernels/elementwise/expression_kernel.h"
 
@@ -120,6 +121,7 @@ __global__ void EvaluateFloats(
 
   const Quad result = slots[program.result_slot * blockDim.x];
   const Operand& operand = params.operands[ExpressionParams::kOutput];
+  CheckOverflow(result.values, params.overflow);
   output += offsets[ExpressionParams::kOutput] + column * operand.stride;
   if (operand.quads && count == 4) {
     StoreQuad(output, operand.type, result);

@@ -4,6 +4,7 @@
 #include "src/kernels/device/access.cuh"
 #include "src/kernels/device/arithmetic.cuh"
 #include "src/kernels/device/early_start.cuh"
+#include "src/kernels/device/overflow.cuh"
 #include "src/kernels/device/thread.cuh"
 #include "src/kernels/elementwise/expression_kernel.h"
 
@@ -128,10 +129,11 @@ __global__ void EvaluateAnyType(
 
   const ExpressionParams::Operand& operand =
       params.operands[ExpressionParams::kOutput];
+  const Value result = Convert(slots[program.result_slot * blockDim.x],
+                               program.result_type, operand.type);
+  CheckOverflow(static_cast<float>(RealOf(result)), params.overflow);
   Store(output + offsets[ExpressionParams::kOutput] + column * operand.stride,
-        operand.type,
-        Convert(slots[program.result_slot * blockDim.x], program.result_type,
-                operand.type));
+        operand.type, result);
 }
 
 }  // namespace

@@ -55,6 +55,7 @@ struct ExpressionParams {
   int64_t threads;
   int64_t threads_per_row;
   int64_t row_length;
+  int32_t* overflow;
   Operand operands[kOperands];
   Program program;
   Indexer<kOperands> rows;

@@ -9,6 +9,7 @@
 #include "src/kernels/cudnn/plan_store.h"
 #include "src/kernels/cudnn/problem.h"
 #include "src/kernels/elementwise/elementwise.h"
+#include "src/kernels/elementwise/overflow.h"
 #include "src/kernels/image/convolution_paths.h"
 #include "src/kernels/launch/traversal.h"
 #include "src/tensor/expression.h"
@@ -102,6 +103,11 @@ absl::Status LaunchOnCudnn(Frame& frame, const Convolution& convolution,
   GL_ASSIGN_OR_RETURN(at[cudnn::kInput], frame.Stage(convolution.in));
   GL_ASSIGN_OR_RETURN(at[cudnn::kFilter], frame.Stage(convolution.filter));
 
+  const auto check = [&] {
+    return CheckLibraryResult(frame, result,
+                              {convolution.in, convolution.filter,
+                               convolution.bias, convolution.residual});
+  };
   if (convolution.bias.has_value() && !problem.transposed) {
     cudnn::Addresses all = at;
     GL_ASSIGN_OR_RETURN(all[cudnn::kBias], frame.Stage(convolution.bias));
@@ -113,13 +119,13 @@ absl::Status LaunchOnCudnn(Frame& frame, const Convolution& convolution,
     fused.relu = convolution.form.relu;
     GL_ASSIGN_OR_RETURN(const bool launched,
                         plans->TryLaunch(frame.recorder(), fused, all));
-    if (launched)
-      return bound ? Copy(frame, result, convolution.out) : absl::OkStatus();
+    if (launched) return bound ? Copy(frame, result, convolution.out) : check();
   }
 
   GL_ASSIGN_OR_RETURN(const bool launched,
                       plans->TryLaunch(frame.recorder(), problem, at));
   if (!launched) return absl::UnimplementedError("cuDNN has no engine for it");
+  GL_RETURN_IF_ERROR(check());
   if (bound || convolution.bias || convolution.residual ||
       convolution.form.relu)
     return LaunchEpilogue(frame, convolution, result);

@@ -103,6 +103,7 @@ absl::Status LaunchGeneral(Frame& frame, const Convolution& convolution) {
       .count = ElementCount(output.dims),
       .group_inputs = convolution.in.dims.back() / form.groups,
       .group_outputs = output.dims.back() / form.groups,
+      .overflow = frame.OverflowFlag(output),
       .relu = form.relu,
       .input = ImageLayoutOf(convolution.in),
       .filter = ImageLayoutOf(convolution.filter),
@@ -184,6 +185,7 @@ absl::Status LaunchResample(Frame& frame, const Resample& resample) {
   const View& output = resample.out;
   ResampleParams params = {.count = ElementCount(output.dims),
                            .outside = resample.outside,
+                           .overflow = frame.OverflowFlag(output),
                            .input = ImageLayoutOf(resample.in),
                            .output = ImageLayoutOf(output)};
   std::array<In<std::byte>, kMaxSpatialAxes> sources;

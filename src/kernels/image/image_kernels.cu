@@ -1,6 +1,7 @@
 #include "src/kernels/image/image_kernels.h"
 
 #include "src/kernels/device/access.cuh"
+#include "src/kernels/device/overflow.cuh"
 #include "src/kernels/device/thread.cuh"
 
 namespace graphlease::kernels {
@@ -154,8 +155,9 @@ __global__ void Convolve(const std::byte* input, const std::byte* filter,
       }
     }
   }
-  StoreFloat(output + OffsetOf(index, params.output), kType,
-             params.relu && sum < 0 ? 0 : sum);
+  if (params.relu && sum < 0) sum = 0;
+  CheckOverflow(sum, params.overflow);
+  StoreFloat(output + OffsetOf(index, params.output), kType, sum);
 }
 
 template <DataType kType, int kLanes>
@@ -279,8 +281,9 @@ __global__ void ResampleImages(
       }
     }
   }
-  StoreFloat(output + OffsetOf(index, params.output), kType,
-             inside ? sum : params.outside);
+  if (!inside) sum = params.outside;
+  CheckOverflow(sum, params.overflow);
+  StoreFloat(output + OffsetOf(index, params.output), kType, sum);
 }
 
 template <DataType kType>

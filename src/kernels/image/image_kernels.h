@@ -26,6 +26,7 @@ struct ConvolutionParams {
   // Channels per group.
   int64_t group_inputs;
   int64_t group_outputs;
+  int32_t* overflow;
   bool has_bias;
   bool has_residual;
   bool relu;
@@ -61,6 +62,7 @@ struct ResampledAxis {
 struct ResampleParams {
   int64_t count;
   float outside;
+  int32_t* overflow;
   ResampledAxis axes[kMaxSpatialAxes];
   ImageLayout input;
   ImageLayout output;

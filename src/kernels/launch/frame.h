@@ -53,6 +53,12 @@ class Frame final : public Target {
   // A dense tensor in the recorder's scratch.
   absl::StatusOr<View> Scratch(DataType type, const Dims& dims);
 
+  void MarkNarrowed(BufferId buffer) { buffers_[buffer].is_narrowed = true; }
+  // For a kernel that rounds to the view's type. Null unless it is narrowed.
+  int32_t* OverflowFlag(const View& view) const {
+    return FactsOf(view).is_narrowed ? overflow_error() : nullptr;
+  }
+
   // Says that an output is at the address of the input that a step updates it
   // from, which saves the step its copy.
   void MarkInPlace(BufferId output) { handles_[output].in_place = true; }
@@ -88,6 +94,8 @@ class Frame final : public Target {
   // Gives the flag, in device or mapped host memory, where a kernel of this
   // step stores 1 for an index out of range. That may be null.
   std::function<int32_t*()> index_error = [] { return nullptr; };
+  // The same for a finite value that rounding to fp16 makes infinite.
+  std::function<int32_t*()> overflow_error = [] { return nullptr; };
   // Device memory that later work will read, such as the next GEMM's weights.
   // It may be prefetched into the L2 cache meanwhile.
   std::span<const std::byte> upcoming;

@@ -27,6 +27,8 @@ struct BufferFacts {
   // A replay may give it another address.
   bool is_bound = false;
   bool is_writable = false;
+  // It holds fp16 where the model has fp32, so an overflow is our fault.
+  bool is_narrowed = false;
 };
 
 // The card, the options, and the buffers that views name. Calls no CUDA.

@@ -2,6 +2,7 @@
 
 #include "src/base/status_macros.h"
 #include "src/kernels/elementwise/elementwise.h"
+#include "src/kernels/elementwise/overflow.h"
 #include "src/kernels/matmul/paths.h"
 #include "src/ops/cublas_product.h"
 
@@ -23,18 +24,20 @@ absl::Status StageAndLaunch(Frame& frame, const MatMul& matmul,
     product.out_storage = {.pitch = product.n,
                            .batch_stride = product.m * product.n};
   GL_RETURN_IF_ERROR(ops::internal::LaunchProduct(frame.recorder(), product));
+  GL_RETURN_IF_ERROR(CheckLibraryResult(
+      frame, result, {matmul.a, matmul.b, matmul.bias, matmul.residual}));
   return bound ? Copy(frame, result, matmul.out) : absl::OkStatus();
 }
 
 }  // namespace
 
 bool NeedsActivationKernel(const MatMul& matmul) {
-  // For fp32, even with TF32, cuBLASLt runs GELU as a second kernel anyway, and
-  // with a coarse tanh.
-  const bool wide = matmul.out.type == DataType::kFloat32;
-  if (matmul.activation == Activation::kGelu)
-    return wide || !matmul.may_approximate_gelu;
-  return wide && matmul.activation == Activation::kGeluTanh;
+  // cuBLASLt has only the tanh form of GELU, with a coarse tanh. For fp32 it
+  // would run that as a second kernel anyway.
+  return (matmul.activation == Activation::kGelu ||
+          matmul.activation == Activation::kGeluTanh) &&
+         (matmul.out.type == DataType::kFloat32 ||
+          !matmul.may_approximate_gelu);
 }
 
 absl::Status LaunchOnCublas(Frame& frame, const MatMul& matmul,
@@ -45,8 +48,8 @@ absl::Status LaunchOnCublas(Frame& frame, const MatMul& matmul,
                             ? Opcode::kGelu
                             : Opcode::kGeluTanh;
     return Launch(frame, Elementwise{{matmul.out},
-                                     {{Opcode::kInput, product.type},
-                                      {gelu, product.type}},
+                                     {{Opcode::kInput, matmul.out.type},
+                                      {gelu, matmul.out.type}},
                                      matmul.out});
   }
   if (matmul.activation != Activation::kNone) {

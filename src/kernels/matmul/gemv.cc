@@ -153,23 +153,26 @@ absl::Status LaunchGemv(Frame& frame, const RowProduct& product,
                         WeightAccess access) {
   const RowNorm norm = NormOf(product);
   const View& b = product.b;
-  Params params = {.a = OperandOf(product.a),
-                   .scale = OperandOf(norm.scale),
-                   .shift = OperandOf(norm.shift),
-                   .b = OperandOf(b),
-                   .bias = OperandOf(product.bias),
-                   .residual = OperandOf(product.residual),
-                   .output = OperandOf(product.out),
-                   .b_column_stride = ByteStride(b, 1),
-                   .m = static_cast<int>(product.a.dims[0]),
-                   .k = static_cast<int>(b.dims[0]),
-                   .columns = static_cast<int>(b.dims[1]),
-                   .alpha = product.alpha,
-                   .activation = product.activation,
-                   .normalizes = product.norm.has_value(),
-                   .subtract_mean = norm.subtract_mean,
-                   .epsilon = norm.epsilon,
-                   .inverse_k = 1 / static_cast<float>(b.dims[0])};
+  Params params = {
+      .a = OperandOf(product.a),
+      .scale = OperandOf(norm.scale),
+      .shift = OperandOf(norm.shift),
+      .b = OperandOf(b),
+      .bias = OperandOf(product.bias),
+      .residual = OperandOf(product.residual),
+      .output = OperandOf(product.out),
+      .b_column_stride = ByteStride(b, 1),
+      .norm_overflow = product.norm ? frame.OverflowFlag(b) : nullptr,
+      .overflow = frame.OverflowFlag(product.out),
+      .m = static_cast<int>(product.a.dims[0]),
+      .k = static_cast<int>(b.dims[0]),
+      .columns = static_cast<int>(b.dims[1]),
+      .alpha = product.alpha,
+      .activation = product.activation,
+      .normalizes = product.norm.has_value(),
+      .subtract_mean = norm.subtract_mean,
+      .epsilon = norm.epsilon,
+      .inverse_k = 1 / static_cast<float>(b.dims[0])};
   PairColumns(product.gating, params);
 
   const int64_t tiles = DivideRoundingUp(params.pairs, Params::kTilePairs);

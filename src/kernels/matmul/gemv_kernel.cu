@@ -11,6 +11,7 @@
 #include "src/kernels/device/chunks.cuh"
 #include "src/kernels/device/early_start.cuh"
 #include "src/kernels/device/mma.cuh"
+#include "src/kernels/device/overflow.cuh"
 #include "src/kernels/device/thread.cuh"
 #include "src/kernels/matmul/gemv_kernel.h"
 #include "src/kernels/matmul/gemv_norm.cuh"
@@ -176,6 +177,7 @@ class Finisher {
       if (gated_) result *= other;
     }
     output_.Store(result);
+    if (output_.exists()) CheckOverflow(result, overflow_);
   }
 
  private:
@@ -219,7 +221,8 @@ class Finisher {
         has_sums_(Early<uint32_t>(WarpNumber() * 2 < params.m)),
         alpha_(Early(params.alpha)),
         activation_(Early(params.activation)),
-        gated_(Early<uint32_t>(params.gated)) {
+        gated_(Early<uint32_t>(params.gated)),
+        overflow_(params.overflow) {
     const FloatPlace place = element.In(bias, params.bias, element.column);
     bias_ = place.FromBits(place.LoadBits());
   }
@@ -234,6 +237,7 @@ class Finisher {
   const float alpha_;
   const Activation activation_;
   const uint32_t gated_;
+  int32_t* const overflow_;
   float bias_;
   uint32_t residual_bits_;
 };

@@ -48,6 +48,9 @@ struct RowProductParams {
   Operand residual;
   Operand output;
   int64_t b_column_stride;
+  // For the normalized rows, and for the output.
+  int32_t* norm_overflow;
+  int32_t* overflow;
   int m;
   int k;
   // Pair p is the columns p * pair_step + pair_starts[i] below `columns`.

@@ -10,6 +10,7 @@
 #include "src/kernels/device/access.cuh"
 #include "src/kernels/device/chunks.cuh"
 #include "src/kernels/device/early_start.cuh"
+#include "src/kernels/device/overflow.cuh"
 #include "src/kernels/device/thread.cuh"
 #include "src/kernels/matmul/gemv_kernel.h"
 #include "src/tensor/data_type.h"
@@ -75,6 +76,8 @@ class RowNormalizer {
                       : 0;
       }
       Store(quad, later);
+      if constexpr (kType == DataType::kFloat16)
+        CheckOverflow(quad.values, params_.norm_overflow);
       if (!kAligned && later + 4 >= left_) Store({}, later + 4);
     });
     __syncthreads();

@@ -2,6 +2,7 @@
 
 #include "src/kernels/device/access.cuh"
 #include "src/kernels/device/arithmetic.cuh"
+#include "src/kernels/device/overflow.cuh"
 #include "src/kernels/device/thread.cuh"
 
 namespace graphlease::kernels {
@@ -41,12 +42,12 @@ __global__ void MultiplyAnyLayout(const std::byte* a, const std::byte* b,
       a_tile[y][x] = first_row + y < params.m && first_k + x < params.k
                          ? LoadFloat(a + offset(MatMulParams::kA, first_row + y,
                                                 first_k + x),
-                                     params.type)
+                                     params.factor_type)
                          : 0;
       b_tile[y][x] =
           first_k + y < params.k && column < params.n
               ? LoadFloat(b + offset(MatMulParams::kB, first_k + y, column),
-                          params.type)
+                          params.factor_type)
               : 0;
     }
     __syncthreads();
@@ -75,6 +76,7 @@ __global__ void MultiplyAnyLayout(const std::byte* a, const std::byte* b,
     if (params.activation == Activation::kRelu) value = Relu(value);
     if (params.activation == Activation::kGelu) value = Gelu(value);
     if (params.activation == Activation::kGeluTanh) value = GeluTanh(value);
+    CheckOverflow(value, params.overflow);
     StoreFloat(output + offset(MatMulParams::kOutput, row, column), params.type,
                value);
   }

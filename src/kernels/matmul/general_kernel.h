@@ -20,6 +20,7 @@ struct MatMulParams {
   enum Operand { kA, kB, kBias, kResidual, kOutput, kOperands };
 
   DataType type;
+  DataType factor_type;
   bool has_bias;
   bool has_residual;
   Activation activation;
@@ -27,6 +28,7 @@ struct MatMulParams {
   int64_t m;
   int64_t n;
   int64_t k;
+  int32_t* overflow;
   int64_t row_strides[kOperands];
   int64_t column_strides[kOperands];
   Indexer<kOperands> batch;

@@ -30,18 +30,21 @@ absl::Status Check(const Target& target, const MatMul& matmul) {
     return checker.Refuse("its epilogues have no SiLU");
   const int64_t k = a.dims.empty() ? 0 : a.dims.back();
   const int64_t n = output.dims.back();
-  const auto matrices = [&](int64_t rows, int64_t columns) {
+  const DataType factors =
+      output.type == DataType::kFloat32 && IsKernelFloat(a.type) ? a.type
+                                                                 : output.type;
+  const auto matrices = [&](DataType type, int64_t rows, int64_t columns) {
     Dims dims = BatchDims(output);
     dims.insert(dims.end(), {rows, columns});
-    return Expected{.type = output.type, .dims = dims};
+    return Expected{.type = type, .dims = dims};
   };
   GL_RETURN_IF_ERROR(
-      checker.Check("a", matmul.a, matrices(RowCount(output), k)));
-  GL_RETURN_IF_ERROR(checker.Check("b", matmul.b, matrices(k, n)));
+      checker.Check("a", matmul.a, matrices(factors, RowCount(output), k)));
+  GL_RETURN_IF_ERROR(checker.Check("b", matmul.b, matrices(factors, k, n)));
   GL_RETURN_IF_ERROR(checker.Check("bias", matmul.bias,
                                    {.type = output.type, .dims = Dims{n}}));
   return checker.Check("residual", matmul.residual,
-                       matrices(RowCount(output), n));
+                       matrices(output.type, RowCount(output), n));
 }
 
 // Empty if the view is not a batch of matrices with adjacent elements.
@@ -79,8 +82,8 @@ Offer OfferWarpgroups(const Target& target, const MatMul& matmul) {
   if (!SuitsWarpgroups(target, matmul, *product))
     return Decline(
         "TMA needs aligned rows, in no input or output of the model");
-  const std::optional<WarpgroupTiling> tiling =
-      ChooseWarpgroupTiling(ProblemOf(matmul, *product), target.device());
+  const std::optional<WarpgroupTiling> tiling = ChooseWarpgroupTiling(
+      ProblemOf(target, matmul, *product), target.device());
   if (!tiling.has_value())
     return Decline("the WGMMA GEMM does not take these sizes");
   return {[=, &matmul](Frame& frame) {
@@ -92,7 +95,7 @@ Offer OfferWarpgroups(const Target& target, const MatMul& matmul) {
 Offer OfferTiles(const Target& target, const MatMul& matmul) {
   const std::optional<Product> product = ProductOf(target, matmul);
   if (!product.has_value()) return Decline(kNotMatrices);
-  const MatMulProblem problem = ProblemOf(matmul, *product);
+  const MatMulProblem problem = ProblemOf(target, matmul, *product);
   if (!TilesBeatCublas(problem, target.device()))
     return Decline("cuBLASLt is faster at these sizes");
   if (!SuitsTiles(target, matmul, *product))
@@ -121,13 +124,15 @@ Offer OfferCublas(const Target& target, const MatMul& matmul) {
 absl::Status LaunchGeneral(Frame& frame, const MatMul& matmul) {
   const View& output = matmul.out;
   MatMulParams params = {.type = output.type,
+                         .factor_type = matmul.a.type,
                          .has_bias = matmul.bias.has_value(),
                          .has_residual = matmul.residual.has_value(),
                          .activation = matmul.activation,
                          .alpha = matmul.alpha,
                          .m = RowCount(output),
                          .n = output.dims.back(),
-                         .k = matmul.a.dims.back()};
+                         .k = matmul.a.dims.back(),
+                         .overflow = frame.OverflowFlag(output)};
   Traversal batch(BatchDims(output));
   const auto add = [&](int operand, const View& view) {
     batch.Set(operand, view);
@@ -167,7 +172,8 @@ std::optional<Product> ProductOf(const Target& target, const MatMul& matmul) {
       !matmul.bias.has_value() || n == 1 || matmul.bias->strides[0] == 1;
   if (!a || !b || !out || !residual || !dense_bias || k == 0)
     return std::nullopt;
-  return Product{.type = output.type,
+  return Product{.type = matmul.a.type,
+                 .has_fp32_result = output.type == DataType::kFloat32,
                  .batch = ElementCount(BatchDims(output)),
                  .m = RowCount(output),
                  .n = n,

@@ -37,7 +37,7 @@ bool NeedsActivationKernel(const MatMul& matmul);
 absl::Status LaunchOnCublas(Frame& frame, const MatMul& matmul,
                             ops::internal::Product product);
 
-MatMulProblem ProblemOf(const MatMul& matmul,
+MatMulProblem ProblemOf(const Target& target, const MatMul& matmul,
                         const ops::internal::Product& product);
 
 // Whether the tiled kernel can read a and b.
@@ -50,7 +50,7 @@ struct TiledLaunch {
 };
 
 // `tiling` is one of the problem's candidates.
-TiledLaunch TiledLaunchOf(const Target& target, const MatMul& matmul,
+TiledLaunch TiledLaunchOf(const Frame& frame, const MatMul& matmul,
                           const ops::internal::Product& product,
                           const MatMulTiling& tiling);
 absl::Status LaunchTiled(Frame& frame, const MatMul& matmul,

@@ -29,7 +29,7 @@ bool HasAlignedRuns(const Target& target, const View& tensor,
 
 bool HasWholeQuads(const Target& target, const MatMul& matmul,
                    const Product& product) {
-  const int bytes = 4 * SizeOf(product.type);
+  const int bytes = 4 * SizeOf(matmul.out.type);
   return product.n % 4 == 0 &&
          HasAlignedRuns(target, matmul.out, product.out_storage, product.m,
                         bytes) &&
@@ -42,11 +42,13 @@ bool HasWholeQuads(const Target& target, const MatMul& matmul,
 
 }  // namespace
 
-MatMulProblem ProblemOf(const MatMul& matmul, const Product& product) {
+MatMulProblem ProblemOf(const Target& target, const MatMul& matmul,
+                        const Product& product) {
   return {.type = product.type,
           .allow_tf32 = product.allow_tf32,
           .b_transposed = product.b_storage.transposed,
-          .separate_activation = NeedsActivationKernel(matmul),
+          .second_pass = NeedsActivationKernel(matmul) ||
+                         target.FactsOf(matmul.out).is_narrowed,
           .batch = product.batch,
           .m = product.m,
           .n = product.n,
@@ -63,9 +65,9 @@ bool SuitsTiles(const Target& target, const MatMul& matmul,
                         kChunkBytes);
 }
 
-TiledLaunch TiledLaunchOf(const Target& target, const MatMul& matmul,
+TiledLaunch TiledLaunchOf(const Frame& frame, const MatMul& matmul,
                           const Product& product, const MatMulTiling& tiling) {
-  const MatMulProblem problem = ProblemOf(matmul, product);
+  const MatMulProblem problem = ProblemOf(frame, matmul, product);
   TiledMatMulParams params = {
       .a = MatrixOf(matmul.a, product.a_storage),
       .b = MatrixOf(matmul.b, product.b_storage),
@@ -79,8 +81,10 @@ TiledLaunch TiledLaunchOf(const Target& target, const MatMul& matmul,
       .activation = matmul.activation,
       .has_bias = matmul.bias.has_value(),
       .has_residual = matmul.residual.has_value(),
-      .b_is_constant = target.IsConstant(matmul.b),
-      .whole_quads = HasWholeQuads(target, matmul, product),
+      .b_is_constant = frame.IsConstant(matmul.b),
+      .whole_quads = HasWholeQuads(frame, matmul, product),
+      .has_fp32_result = matmul.out.type == DataType::kFloat32,
+      .overflow = frame.OverflowFlag(matmul.out),
       .tiling = tiling,
       .shared = SharedLayoutOf(problem, tiling)};
   if (params.has_bias) params.bias = MatrixOf(*matmul.bias, {});

@@ -9,6 +9,8 @@
 
 #include "src/kernels/device/access.cuh"
 #include "src/kernels/device/arithmetic.cuh"
+#include "src/kernels/device/overflow.cuh"
+#include "src/kernels/device/quick_gelu.cuh"
 #include "src/kernels/matmul/sm80_kernel.h"
 #include "src/tensor/activation.h"
 
@@ -62,7 +64,7 @@ class MatMulEpilogue {
                    own_row * params.shared.sums_pitch + 4 * column;
     sums_step_ = own_step * params.shared.sums_pitch;
 
-    const int byte = (tile.first_column + column) * kElementBytes;
+    const int byte = (tile.first_column + column) * ElementBytes();
     bias_ = bias + params.bias.start + byte;
     residual_ =
         residual + RunOffset(params.residual, tile.first_row + row) + byte;
@@ -76,10 +78,10 @@ class MatMulEpilogue {
   }
 
   __device__ void Finish(const std::byte* shared) {
-    const Quad bias = QuadFromBits(bias_bits_, kType);
+    const Quad bias = QuadFromBits(bias_bits_, Type());
 #pragma unroll 1
     while (rows_left_ > 0) {
-      const Quad residual = QuadFromBits(residual_bits_, kType);
+      const Quad residual = QuadFromBits(residual_bits_, Type());
       rows_left_ -= row_step_;
       if (params_.has_residual) {
         residual_ += row_step_ * params_.residual.pitch;
@@ -97,17 +99,22 @@ class MatMulEpilogue {
   }
 
  private:
-  static constexpr int kElementBytes = SizeOf(kType);
+  __device__ DataType Type() const {
+    return params_.has_fp32_result ? DataType::kFloat32 : kType;
+  }
+  __device__ int ElementBytes() const {
+    return Type() == DataType::kFloat32 ? 4 : 2;
+  }
 
   __device__ uint4 Load(const std::byte* address, bool wanted) const {
-    if (params_.whole_quads) return LoadQuadBits(address, kType, wanted);
+    if (params_.whole_quads) return LoadQuadBits(address, Type(), wanted);
     uint32_t bits[4] = {};
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       if (wanted && i < columns_)
-        bits[i] = LoadFloatBits(address + i * kElementBytes, kType);
+        bits[i] = LoadFloatBits(address + i * ElementBytes(), Type());
     }
-    if (kType == DataType::kFloat32)
+    if (Type() == DataType::kFloat32)
       return {bits[0], bits[1], bits[2], bits[3]};
     return {bits[0] | bits[1] << 16, bits[2] | bits[3] << 16, 0, 0};
   }
@@ -133,19 +140,27 @@ class MatMulEpilogue {
     };
     if (params_.activation == Activation::kNone) return;
     if (params_.activation == Activation::kGelu) {
-      apply([](float x) { return Gelu(x); });
+      apply(
+          [](float x) { return SizeOf(kType) == 2 ? QuickGelu(x) : Gelu(x); });
     } else if (params_.activation == Activation::kGeluTanh) {
-      apply([](float x) { return GeluTanh(x); });
+      apply([](float x) {
+        return SizeOf(kType) == 2 ? QuickGeluTanh(x) : GeluTanh(x);
+      });
     } else {
       apply([](float x) { return Relu(x); });
     }
   }
 
   __device__ void Store(const Quad& quad) const {
-    if (params_.whole_quads) return StoreQuad(output_, kType, quad);
+    if (params_.whole_quads) {
+      CheckOverflow(quad.values, params_.overflow);
+      return StoreQuad(output_, Type(), quad);
+    }
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      if (i < columns_) StoreFloat(output_ + i * kElementBytes, kType, quad[i]);
+      if (i >= columns_) break;
+      CheckOverflow(quad[i], params_.overflow);
+      StoreFloat(output_ + i * ElementBytes(), Type(), quad[i]);
     }
   }
 

@@ -80,6 +80,9 @@ struct TiledMatMulParams {
   bool b_is_constant;
   // Whether bias, residual and output can be accessed four elements at a time.
   bool whole_quads;
+  // Whether those three are fp32, whatever the type of a and b.
+  bool has_fp32_result;
+  int32_t* overflow;
   MatMulTiling tiling;
   MatMulSharedLayout shared;
 };

@@ -183,8 +183,8 @@ bool TilesBeatCublas(const MatMulProblem& problem, const Card& device) {
   const double work = tiles * kMinRows * MatMulTiling::kWarpColumns *
                       std::max<int64_t>(problem.k, 128) /
                       device.multiprocessors;
-  return work <= (size == 2 ? 0.6e6 : 1.2e6) +
-                     (problem.separate_activation ? 0.5e6 : 0);
+  return work <=
+         (size == 2 ? 0.6e6 : 1.2e6) + (problem.second_pass ? 0.5e6 : 0);
 }
 
 }  // namespace graphlease::kernels

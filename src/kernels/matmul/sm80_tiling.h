@@ -19,8 +19,9 @@ struct MatMulProblem {
   bool allow_tf32 = true;
   // Whether the elements of a column of b, and not of a row, are adjacent.
   bool b_transposed = false;
-  // Whether cuBLASLt would need a second kernel for the activation.
-  bool separate_activation = false;
+  // Whether a library would need a second kernel, for the activation or to
+  // check for overflow.
+  bool second_pass = false;
   int64_t batch = 1;
   int64_t m = 0;
   int64_t n = 0;

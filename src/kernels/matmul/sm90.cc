@@ -23,7 +23,7 @@ constexpr size_t kMaxUpcomingBytes = size_t{12} << 20;
 
 WarpgroupMatMulParams::Matrix MatrixOf(const View& view,
                                        const Storage& storage) {
-  return {ByteOffset(view), storage.pitch * kElementBytes};
+  return {ByteOffset(view), storage.pitch * SizeOf(view.type)};
 }
 
 bool HasAlignedRuns(const Target& target, const View& tensor,
@@ -106,8 +106,7 @@ absl::Status LaunchOnWarpgroups(Frame& frame, const MatMul& matmul,
                                 const ImageWindows& windows) {
   const int64_t stages =
       DivideRoundingUp(product.k, WarpgroupTiling::kStageDepth);
-  const bool approximates =
-      matmul.activation == Activation::kGelu && matmul.may_approximate_gelu;
+  const bool wide = matmul.out.type == DataType::kFloat32;
   WarpgroupMatMulParams params = {
       .output = MatrixOf(matmul.out, product.out_storage),
       .m = static_cast<int>(product.m),
@@ -117,18 +116,23 @@ absl::Status LaunchOnWarpgroups(Frame& frame, const MatMul& matmul,
           static_cast<int>(DivideRoundingUp(stages, tiling.k_blocks)),
       .alpha = matmul.alpha,
       .type = product.type,
-      .activation = approximates ? Activation::kGeluTanh : matmul.activation,
-      .has_bias = matmul.bias.has_value(),
-      .has_residual = matmul.residual.has_value(),
+      .activation = matmul.activation,
+      .has_bias = !wide && matmul.bias.has_value(),
+      .has_residual = !wide && matmul.residual.has_value(),
+      .has_fp32_result = wide,
+      .has_fp32_bias = wide && matmul.bias.has_value(),
+      .has_fp32_residual = wide && matmul.residual.has_value(),
       .b_transposed = product.b_storage.transposed,
       .b_is_constant = frame.IsConstant(matmul.b),
+      .overflow = frame.OverflowFlag(matmul.out),
       .tiling = tiling,
       .shared = SharedLayoutOf(tiling),
       .windows = windows};
-  params.finishes_directly = tiling.k_blocks == 1 && !params.has_residual &&
-                             params.activation != Activation::kGelu;
-  if (params.has_bias) params.bias = MatrixOf(*matmul.bias, {});
-  if (params.has_residual) {
+  params.finishes_directly =
+      tiling.k_blocks == 1 && !matmul.residual.has_value() &&
+      !(wide && (matmul.bias || matmul.activation != Activation::kNone));
+  if (matmul.bias.has_value()) params.bias = MatrixOf(*matmul.bias, {});
+  if (matmul.residual.has_value()) {
     params.residual = MatrixOf(*matmul.residual, product.residual_storage);
   }
   GL_RETURN_IF_ERROR(MapOperands(frame, matmul, product, params));

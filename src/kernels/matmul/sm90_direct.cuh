@@ -11,11 +11,32 @@
 #include "src/kernels/device/access.cuh"
 #include "src/kernels/device/arithmetic.cuh"
 #include "src/kernels/device/mma.cuh"
+#include "src/kernels/device/overflow.cuh"
+#include "src/kernels/device/quick_gelu.cuh"
 #include "src/kernels/device/settled.cuh"
 #include "src/kernels/device/warpgroup.cuh"
 #include "src/kernels/matmul/sm90_kernel.h"
 
 namespace graphlease::kernels {
+
+// For an fp32 output. Four lanes fill a sector, so nothing needs regrouping.
+template <int kCount>
+__device__ void StoreSums(const WarpgroupMatMulParams& params, int warp,
+                          const float (&sums)[kCount], std::byte* output) {
+  const int lane = threadIdx.x % kWarpSize;
+  const int row = blockIdx.y * params.tiling.rows +
+                  warp * WarpgroupTiling::kWarpRows + lane / 4;
+  const int column = blockIdx.z * 2 * kCount + lane % 4 * 2;
+  output += params.output.start + row * params.output.pitch + 4 * column;
+#pragma unroll
+  for (int i = 0; i < kCount; i += 2) {
+    const int below = i / 2 % 2 * 8;
+    if (row + below < params.m && column + i / 4 * 8 < params.n) {
+      At<float2>(output + below * params.output.pitch + i / 4 * 32) = {
+          params.alpha * sums[i], params.alpha * sums[i + 1]};
+    }
+  }
+}
 
 template <int kColumns>
 class DirectEpilogue {
@@ -55,13 +76,17 @@ class DirectEpilogue {
                          FloatFromBits(pair >> i % 2 * 16, type));
       }
     });
-    if (params_.activation == Activation::kGeluTanh) {
+    if (params_.activation == Activation::kGelu) {
+#pragma unroll
+      for (float& value : values) value = QuickGelu(value);
+    } else if (params_.activation == Activation::kGeluTanh) {
 #pragma unroll
       for (float& value : values) value = QuickGeluTanh(value);
     } else if (params_.activation == Activation::kRelu) {
 #pragma unroll
       for (float& value : values) value = Relu(value);
     }
+    CheckOverflow(values, params_.overflow);
     AsType(params_.type, [&](DataType type) { Deposit(values, type); });
     __syncwarp();
     Store<kFirst>();

@@ -10,6 +10,8 @@
 #include "src/kernels/device/access.cuh"
 #include "src/kernels/device/arithmetic.cuh"
 #include "src/kernels/device/mma.cuh"
+#include "src/kernels/device/overflow.cuh"
+#include "src/kernels/device/quick_gelu.cuh"
 #include "src/kernels/device/settled.cuh"
 #include "src/kernels/device/warpgroup.cuh"
 #include "src/kernels/matmul/sm90_kernel.h"
@@ -28,10 +30,11 @@ template <int kColumns>
 class WarpgroupEpilogue {
  public:
   __device__ WarpgroupEpilogue(const WarpgroupMatMulParams& params,
-                               const std::byte* shared,
+                               const std::byte* shared, const std::byte* bias,
                                const std::byte* residual, std::byte* output)
       : params_(params),
         shared_(shared),
+        bias_(bias),
         residual_(residual + params.residual.start),
         output_(output + params.output.start),
         place_(Settled(PlaceOf(threadIdx.x))) {}
@@ -55,13 +58,18 @@ class WarpgroupEpilogue {
         Add(residual_bits_[0], rows[0]);
         Add(residual_bits_[1], rows[1]);
       }
+      if (params_.has_fp32_result) AddFloats(place, rows);
       place_.pieces_left -= threads;
       if (place_.pieces_left > 0) {
         place_ = PlaceOf(PieceCount() - place_.pieces_left);
         StartResidual();
       }
       Activate(rows);
-      AsType(params_.type, [&](DataType type) { Store(place, rows, type); });
+      if (params_.has_fp32_result) {
+        StoreFloats(place, rows);
+      } else {
+        AsType(params_.type, [&](DataType type) { Store(place, rows, type); });
+      }
     }
   }
 
@@ -91,9 +99,10 @@ class WarpgroupEpilogue {
     const int row =
         blockIdx.y * params_.tiling.rows + in_tile / 8 * 16 + in_tile % 8;
     const int column = blockIdx.z * kColumns + 8 * across;
+    const int byte = (params_.has_fp32_result ? 4 : 2) * column;
     const int pieces_left = PieceCount() - static_cast<int>(index);
-    return {.output = output_ + row * params_.output.pitch + 2 * column,
-            .residual = residual_ + row * params_.residual.pitch + 2 * column,
+    return {.output = output_ + row * params_.output.pitch + byte,
+            .residual = residual_ + row * params_.residual.pitch + byte,
             .sums = layout.sums_start + across * layout.sums_pitch +
                     pair * WarpgroupSharedLayout::kPieceBytes,
             .bias = layout.bias_start + 16 * across,
@@ -137,6 +146,36 @@ class WarpgroupEpilogue {
     } while (--parts > 0);
   }
 
+  // The bias and the residual of an fp32 output.
+  __device__ void AddFloats(const Place& place, float (&rows)[2][8]) const {
+    const int column =
+        blockIdx.z * kColumns + (place.bias - params_.shared.bias_start) / 2;
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      if (8 * half >= place.rows_left) break;
+      const auto add = [&](const std::byte* address) {
+        const Quad quads[] = {At<Quad>(address),
+                              At<Quad>(address + sizeof(Quad))};
+#pragma unroll
+        for (int i = 0; i < 8; ++i) rows[half][i] += quads[i / 4][i % 4];
+      };
+      if (params_.has_fp32_bias) add(bias_ + params_.bias.start + 4 * column);
+      if (params_.has_fp32_residual)
+        add(place.residual + 8 * half * params_.residual.pitch);
+    }
+  }
+
+  __device__ void StoreFloats(const Place& place,
+                              const float (&rows)[2][8]) const {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      if (i / 2 * 8 >= place.rows_left) break;
+      const float* x = rows[i / 2] + i % 2 * 4;
+      At<Quad>(place.output + i / 2 * 8 * params_.output.pitch +
+               i % 2 * sizeof(Quad)) = {x[0], x[1], x[2], x[3]};
+    }
+  }
+
   __device__ void Activate(float (&rows)[2][8]) const {
     const auto apply = [&](auto function) {
 #pragma unroll
@@ -149,7 +188,7 @@ class WarpgroupEpilogue {
     } else if (params_.activation == Activation::kRelu) {
       apply([](float x) { return Relu(x); });
     } else {
-      apply([](float x) { return Gelu(x); });
+      apply([](float x) { return QuickGelu(x); });
     }
   }
 
@@ -158,6 +197,8 @@ class WarpgroupEpilogue {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const float* row = rows[half];
+      if (8 * half < place.rows_left)
+        CheckOverflow(rows[half], params_.overflow);
       const uint4 bits = {
           PackPair(row[0], row[1], type), PackPair(row[2], row[3], type),
           PackPair(row[4], row[5], type), PackPair(row[6], row[7], type)};
@@ -168,6 +209,7 @@ class WarpgroupEpilogue {
 
   const WarpgroupMatMulParams& params_;
   const std::byte* const shared_;
+  const std::byte* const bias_;
   const std::byte* const residual_;
   std::byte* const output_;
   Place place_;

@@ -286,7 +286,7 @@ __global__ void __launch_bounds__(
     return;
   }
   const DirectEpilogue<kColumns> direct(params, warp, panels, output);
-  WarpgroupEpilogue<kColumns> epilogue(params, panels, residual, output);
+  WarpgroupEpilogue<kColumns> epilogue(params, panels, bias, residual, output);
   const Delivery delivery = Settled(Delivery::Of(params, ring, kColumns));
   const int threads = params.tiling.warps() * kWarpSize;
   const bool in_tile = warp * WarpgroupTiling::kWarpRows < params.tiling.rows;
@@ -302,7 +302,9 @@ __global__ void __launch_bounds__(
   // Sums take the place of the slots, which other warps may still be reading.
   if (!in_cluster) SynchronizeWarpgroups(threads);
   if (params.finishes_directly) {
-    if (in_tile) direct.Finish(sums);
+    if (in_tile && !params.has_fp32_result) direct.Finish(sums);
+    if (in_tile && params.has_fp32_result)
+      StoreSums(params, warp, sums, output);
     return;
   }
   if (in_tile) delivery.Make(params, sums, panels);

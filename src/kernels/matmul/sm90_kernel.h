@@ -88,12 +88,19 @@ struct WarpgroupMatMulParams {
   float alpha;
   DataType type;
   Activation activation;
+  // Of `type`.
   bool has_bias;
   bool has_residual;
+  // An fp32 output has an fp32 bias and residual instead.
+  bool has_fp32_result;
+  bool has_fp32_bias;
+  bool has_fp32_residual;
   bool b_transposed;
   bool b_is_constant;
-  // Only without a cluster, a residual or the exact GELU.
+  // Only without a cluster or a residual, and for an fp32 output without a
+  // bias or an activation.
   bool finishes_directly;
+  int32_t* overflow;
   WarpgroupTiling tiling;
   WarpgroupSharedLayout shared;
   // If there are any images, `a` maps them, and these are its rows.

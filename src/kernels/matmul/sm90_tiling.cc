@@ -151,6 +151,9 @@ double Cost(const MatMulProblem& problem, const Card& device,
 // Beyond this, cuBLASLt's blocks stay for many tiles and hide their endings.
 bool IsLarge(const MatMulProblem& problem, const Card& device) {
   constexpr double kMultiplyAddsPerMultiprocessor = 40e6;
+  // With sums this short, that gains less than a second pass costs.
+  constexpr int64_t kShortK = 2048;
+  if (problem.second_pass && problem.k <= kShortK) return false;
   return static_cast<double>(problem.m) * problem.n * problem.k >
          kMultiplyAddsPerMultiprocessor * device.multiprocessors;
 }

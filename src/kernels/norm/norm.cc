@@ -92,6 +92,9 @@ absl::Status LaunchRows(Frame& frame, const Norm& norm, bool quads) {
     add(NormParams::kShift, *norm.shift, RepeatRow(*norm.shift, dims));
   if (norm.sum.has_value()) add(NormParams::kSum, *norm.sum, *norm.sum);
   add(NormParams::kOutput, norm.out, norm.out);
+  if (norm.sum.has_value())
+    params.tensors[NormParams::kSum].overflow = frame.OverflowFlag(*norm.sum);
+  params.tensors[NormParams::kOutput].overflow = frame.OverflowFlag(norm.out);
   rows.Merge();
   rows.Fill(params.rows);
   params.row_count = rows.count();

@@ -1,6 +1,7 @@
 #include "src/kernels/norm/norm_kernel.h"
 
 #include "src/kernels/device/access.cuh"
+#include "src/kernels/device/overflow.cuh"
 #include "src/kernels/device/thread.cuh"
 
 namespace graphlease::kernels {
@@ -119,10 +120,11 @@ __global__ void __launch_bounds__(MaxQuadNormThreads(kQuads))
     const NormParams::Tensor& tensor = params.tensors[operand];
     if (!active || !tensor.present) return;
     for_each_quad([&](int q, bool inside) {
-      if (inside)
-        StoreQuad(buffer + offsets[operand] +
-                      (column + q * column_step) * tensor.stride,
-                  tensor.type, x[q]);
+      if (!inside) return;
+      CheckOverflow(x[q].values, tensor.overflow);
+      StoreQuad(buffer + offsets[operand] +
+                    (column + q * column_step) * tensor.stride,
+                tensor.type, x[q]);
     });
   };
 
@@ -188,6 +190,7 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
                          float value) {
     const NormParams::Tensor& tensor = params.tensors[operand];
     if (!tensor.present) return;
+    CheckOverflow(value, tensor.overflow);
     StoreFloat(buffer + offsets[operand] + column * tensor.stride, tensor.type,
                value);
   };

@@ -21,6 +21,7 @@ struct NormParams {
     DataType type;
     // Along a row.
     int64_t stride;
+    int32_t* overflow;  // For the two that are written.
   };
 
   // For an addend that is picked from a table, `rows` locates its index.

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "src/base/status_macros.h"
 #include "src/kernels/launch/launch_shapes.h"
@@ -42,11 +43,24 @@ std::optional<Terms> TermsOf(const Target& target, const Norm& norm) {
     term = &addend.values;
   }
   if (terms.first == nullptr) return std::nullopt;
+  if (terms.second != nullptr && terms.second->type == DataType::kFloat32)
+    std::swap(terms.first, terms.second);
   return terms;
 }
 
 const View* PointerTo(const std::optional<View>& tensor) {
   return tensor.has_value() ? &*tensor : nullptr;
+}
+
+Fp32Operands Fp32OperandsOf(const Norm& norm, const Terms& terms) {
+  const auto is_wide = [](const View* view) {
+    return view != nullptr && view->type == DataType::kFloat32;
+  };
+  if (is_wide(terms.second) || is_wide(PointerTo(norm.sum)))
+    return Fp32Operands::kSecondAndSum;
+  if (is_wide(terms.first)) return Fp32Operands::kFirst;
+  return is_wide(PointerTo(norm.scale)) ? Fp32Operands::kConstants
+                                        : Fp32Operands::kNone;
 }
 
 // Whether the tensor is absent, or of `type` with evenly spaced rows of chunks.
@@ -88,20 +102,25 @@ Offer OfferResidualNorm(const Target& target, const Norm& norm) {
                    .epsilon = norm.epsilon,
                    .subtract_mean = norm.subtract_mean};
   const DataType type = output.type;
-  const bool fp32_constants = norm.scale->type == DataType::kFloat32;
-  const DataType constants = fp32_constants ? DataType::kFloat32 : type;
-  if (!Describe(target, terms->first, type, params.first) ||
-      !Describe(target, terms->second, type, params.second) ||
+  const Fp32Operands wide = Fp32OperandsOf(norm, *terms);
+  const auto type_of = [&](Fp32Operands operand) {
+    return wide >= operand ? DataType::kFloat32 : type;
+  };
+  const DataType constants = type_of(Fp32Operands::kConstants);
+  const DataType second = type_of(Fp32Operands::kSecondAndSum);
+  if (!Describe(target, terms->first, type_of(Fp32Operands::kFirst),
+                params.first) ||
+      !Describe(target, terms->second, second, params.second) ||
       !Describe(target, terms->bias, constants, params.bias) ||
       !Describe(target, PointerTo(norm.scale), constants, params.scale) ||
       !Describe(target, PointerTo(norm.shift), constants, params.shift) ||
-      !Describe(target, PointerTo(norm.sum), type, params.sum) ||
+      !Describe(target, PointerTo(norm.sum), second, params.sum) ||
       !Describe(target, &norm.out, type, params.output))
     return Decline();
 
   const int thread_chunks = ThreadChunks(params);
   const ResidualNormKernel kernel =
-      ResidualNormKernelFor(type, fp32_constants, thread_chunks);
+      ResidualNormKernelFor(type, wide, thread_chunks);
   return {[=, &norm](Frame& frame) -> absl::Status {
     const auto read = [&frame](const View* term) {
       return term != nullptr ? frame.Read(*term) : In<std::byte>();
@@ -109,10 +128,14 @@ Offer OfferResidualNorm(const Target& target, const Norm& norm) {
     GL_ASSIGN_OR_RETURN(const LaunchShape shape,
                         RowShape(params.row_count,
                                  DivideRoundingUp(row_chunks, thread_chunks)));
+    Params watched = params;
+    if (norm.sum.has_value())
+      watched.sum_overflow = frame.OverflowFlag(*norm.sum);
+    watched.overflow = frame.OverflowFlag(norm.out);
     return frame.recorder().Launch(
         "norm", kernel, shape, read(terms->first), read(terms->second),
         read(terms->bias), frame.Read(norm.scale), frame.Read(norm.shift),
-        frame.Write(norm.sum), frame.Write(norm.out), params);
+        frame.Write(norm.sum), frame.Write(norm.out), watched);
   }};
 }
 

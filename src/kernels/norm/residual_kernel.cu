@@ -1,6 +1,8 @@
 #include "src/kernels/norm/residual_kernel.h"
 
+#include <type_traits>
 #include "src/kernels/device/access.cuh"
+#include "src/kernels/device/overflow.cuh"
 #include "src/kernels/device/settled.cuh"
 #include "src/kernels/device/thread.cuh"
 
@@ -35,12 +37,15 @@ class Share {
   __device__ static void Store(const float (&values)[kChunks * kElements],
                                std::byte* address, int chunks) {
 #pragma unroll
-    for (int i = 0; i < kChunks; ++i) {
-      const float* x = values + i * kElements;
-      const uint4 bits = {
-          PackPair(x[0], x[1], kType), PackPair(x[2], x[3], kType),
-          PackPair(x[4], x[5], kType), PackPair(x[6], x[7], kType)};
-      StoreChunkIf(i < chunks, address + Offset(i), bits);
+    for (int i = 0; i < kChunks * kLoads; ++i) {
+      const float* x = values + i * kElements / kLoads;
+      const auto word = [x](int j) {
+        return kType == DataType::kFloat32
+                   ? __float_as_uint(x[j])
+                   : PackPair(x[2 * j], x[2 * j + 1], kType);
+      };
+      const uint4 bits = {word(0), word(1), word(2), word(3)};
+      StoreChunkIf(i / kLoads < chunks, address + Offset(i), bits);
     }
   }
 
@@ -78,14 +83,19 @@ __device__ float SumOverRow(int chunks, float (&shared)[kWarpSize], Term term) {
   return CombineRow(sum, shared, SumOf());
 }
 
-template <DataType kType, DataType kConstantType, int kChunks>
+template <DataType kType, Fp32Operands kWide, int kChunks>
 __global__ void __launch_bounds__(Params::kMaxThreads, 1)
     NormalizeResidual(const std::byte* first, const std::byte* second,
                       const std::byte* bias, const std::byte* scale,
                       const std::byte* shift, std::byte* sum, std::byte* output,
                       const __grid_constant__ Params params) {
   using Row = Share<kType, kChunks>;
-  using Constant = Share<kConstantType, kChunks>;
+  using Floats = Share<DataType::kFloat32, kChunks>;
+  using Constant =
+      std::conditional_t<kWide >= Fp32Operands::kConstants, Floats, Row>;
+  using First = std::conditional_t<kWide >= Fp32Operands::kFirst, Floats, Row>;
+  using Second =
+      std::conditional_t<kWide >= Fp32Operands::kSecondAndSum, Floats, Row>;
   __shared__ float sums[kWarpSize];
   __shared__ float squares[kWarpSize];
   const int64_t row = RowIndex();
@@ -109,14 +119,14 @@ __global__ void __launch_bounds__(Params::kMaxThreads, 1)
               1);
   shifts.Load(shift + Constant::Start(params.shift, 0), chunks_of(params.shift),
               0);
-  first = Settled(first + Row::Start(params.first, row));
-  second = Settled(second + Row::Start(params.second, row));
-  sum += Row::Start(params.sum, row);
+  first = Settled(first + First::Start(params.first, row));
+  second = Settled(second + Second::Start(params.second, row));
+  sum += Second::Start(params.sum, row);
   output = Settled(output + Row::Start(params.output, row));
   AwaitEarlierWork();
 
-  Row firsts;
-  Row seconds;
+  First firsts;
+  Second seconds;
   firsts.Load(first, chunks, 0);
   seconds.Load(second, chunks_of(params.second), 0);
   // Keeps the loads ahead of the first use of any.
@@ -125,7 +135,10 @@ __global__ void __launch_bounds__(Params::kMaxThreads, 1)
 #pragma unroll
   for (int i = 0; i < kChunks * kElements; ++i)
     x[i] = biases[i] + firsts[i] + seconds[i];
-  if (params.sum.present) Row::Store(x, sum, chunks);
+  if (params.sum.present) {
+    Second::Store(x, sum, chunks);
+    CheckOverflow(x, params.sum_overflow);
+  }
 
   if (params.subtract_mean) {
     const float mean =
@@ -142,31 +155,38 @@ __global__ void __launch_bounds__(Params::kMaxThreads, 1)
   for (int i = 0; i < kChunks * kElements; ++i)
     x[i] = fmaf(x[i] * factor, scales[i], shifts[i]);
   Row::Store(x, output, chunks);
+  if (params.overflow == nullptr) return;
+#pragma unroll
+  for (int i = 0; i < kChunks * kElements; ++i) {
+    if (i / kElements >= chunks) x[i] = 0;
+  }
+  CheckOverflow(x, params.overflow);
 }
 
-template <DataType kType, DataType kConstantType>
+template <DataType kType, Fp32Operands kWide>
 ResidualNormKernel KernelOf(int thread_chunks) {
   constexpr ResidualNormKernel kKernels[Params::kMaxThreadChunks] = {
-      NormalizeResidual<kType, kConstantType, 1>,
-      NormalizeResidual<kType, kConstantType, 2>,
-      NormalizeResidual<kType, kConstantType, 3>,
-      NormalizeResidual<kType, kConstantType, 4>};
+      NormalizeResidual<kType, kWide, 1>, NormalizeResidual<kType, kWide, 2>,
+      NormalizeResidual<kType, kWide, 3>, NormalizeResidual<kType, kWide, 4>};
   return kKernels[thread_chunks - 1];
 }
 
 template <DataType kType>
-ResidualNormKernel KernelOf(bool fp32_constants, int thread_chunks) {
-  return fp32_constants ? KernelOf<kType, DataType::kFloat32>(thread_chunks)
-                        : KernelOf<kType, kType>(thread_chunks);
+ResidualNormKernel KernelOf(Fp32Operands wide, int thread_chunks) {
+  using enum Fp32Operands;
+  if (wide == kNone) return KernelOf<kType, kNone>(thread_chunks);
+  if (wide == kConstants) return KernelOf<kType, kConstants>(thread_chunks);
+  return wide == kFirst ? KernelOf<kType, kFirst>(thread_chunks)
+                        : KernelOf<kType, kSecondAndSum>(thread_chunks);
 }
 
 }  // namespace
 
-ResidualNormKernel ResidualNormKernelFor(DataType type, bool fp32_constants,
+ResidualNormKernel ResidualNormKernelFor(DataType type, Fp32Operands wide,
                                          int thread_chunks) {
   return type == DataType::kFloat16
-             ? KernelOf<DataType::kFloat16>(fp32_constants, thread_chunks)
-             : KernelOf<DataType::kBFloat16>(fp32_constants, thread_chunks);
+             ? KernelOf<DataType::kFloat16>(wide, thread_chunks)
+             : KernelOf<DataType::kBFloat16>(wide, thread_chunks);
 }
 
 }  // namespace graphlease::kernels

@@ -37,6 +37,8 @@ struct ResidualNormParams {
   Rows shift;
   Rows sum;
   Rows output;
+  int32_t* sum_overflow;
+  int32_t* overflow;
 };
 
 // Launch it with RowShape(), and a thread for each `thread_chunks` of a row.
@@ -45,8 +47,10 @@ using ResidualNormKernel = void (*)(
     const std::byte* scale, const std::byte* shift, std::byte* sum,
     std::byte* output, ResidualNormParams params);
 
-// The constants are of `type`, or else all fp32.
-ResidualNormKernel ResidualNormKernelFor(DataType type, bool fp32_constants,
+// Which tensors are fp32 and not of the output's type. Each includes the last.
+enum class Fp32Operands : uint8_t { kNone, kConstants, kFirst, kSecondAndSum };
+
+ResidualNormKernel ResidualNormKernelFor(DataType type, Fp32Operands wide,
                                          int thread_chunks);
 
 }  // namespace graphlease::kernels

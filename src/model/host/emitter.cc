@@ -1,6 +1,7 @@
 #include "src/model/host/emitter.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -54,6 +55,20 @@ bool IsUniform(View view) {
   return view.count() == 1;
 }
 
+// The elements that it writes, or reads if those are more.
+int64_t WorkOf(const Operation& operation) {
+  const int64_t written = Writes(operation)[0]->count();
+  if (const auto* reduce = std::get_if<Reduce>(&operation))
+    return std::max(written, reduce->in.count());
+  if (const auto* top = std::get_if<TopK>(&operation)) {
+    // It sorts each row.
+    return top->in.count() * std::bit_width<uint64_t>(top->in.dims.back());
+  }
+  const auto* scatter = std::get_if<Scatter>(&operation);
+  return scatter != nullptr ? std::max(written, scatter->updates.count())
+                            : written;
+}
+
 // Whether it is known, and all true or all false.
 bool IsConstantCondition(const Emitter& emitter, View view) {
   if (view.type != DataType::kBool || !emitter.IsOnHost(view)) return false;
@@ -97,7 +112,9 @@ absl::Status Emitter::EmitAll(std::span<Operation> operations) {
   if (std::ranges::all_of(operations, [this](const Operation& operation) {
         return RunsOnHost(operation);
       })) {
-    GL_ASSIGN_OR_RETURN(host_out, MoveToHost(Writes(operations[0])[0]->buffer));
+    for (const Operation& operation : operations)
+      GL_RETURN_IF_ERROR(Charge(WorkOf(operation)));
+    host_out = MoveToHost(Writes(operations[0])[0]->buffer);
   }
   const HostMemory memory = [this](BufferId id) {
     return draft_.buffers[id].host.get();
@@ -133,6 +150,9 @@ absl::StatusOr<View> Emitter::Map(Opcode opcode, DataType type,
     // which would give each query a row of its own.
     if (IsConstantCondition(*this, view)) std::ranges::fill(view.strides, 0);
   }
+  if (opcode == Opcode::kSelect && IsOnHost(views[0]) && IsUniform(views[0]) &&
+      views[0].type == DataType::kBool)
+    return Cast(views[Element(views[0], 0).integer != 0 ? 1 : 2], type);
   DropRepeats({views.data(), views.size()});
 
   Elementwise step;
@@ -185,8 +205,10 @@ absl::StatusOr<View> Emitter::Generate(
     DataType type, const Dims& dims,
     const std::function<Number(int64_t)>& element) {
   GL_ASSIGN_OR_RETURN(View view, Allocate(type, dims));
-  GL_ASSIGN_OR_RETURN(std::byte* const bytes, MoveToHost(view.buffer));
   const int64_t count = view.count();
+  // Callers rely on getting a scalar or a pair.
+  if (count > 2) GL_RETURN_IF_ERROR(Charge(count));
+  std::byte* const bytes = MoveToHost(view.buffer);
   for (int64_t i = 0; i < count; ++i) Store(type, element(i), bytes, i);
   return view;
 }
@@ -209,35 +231,39 @@ Number Emitter::Element(const View& view, int64_t index) const {
 }
 
 bool Emitter::RunsOnHost(const Operation& operation) const {
-  int64_t work = draft_.buffers[Writes(operation)[0]->buffer].count;
-  if (const auto* reduce = std::get_if<Reduce>(&operation)) {
-    work = std::max(work, reduce->in.count());
-  } else if (const auto* gather = std::get_if<Gather>(&operation)) {
+  if (const auto* gather = std::get_if<Gather>(&operation)) {
     // A look-up of embeddings joins a norm for free, while its result would
     // have to be uploaded for each new shape.
     if (IsFloat(gather->data.type) && !host_only_) return false;
-  } else if (const auto* top = std::get_if<TopK>(&operation)) {
-    work = std::max(work, top->in.count());
-  } else if (const auto* scatter = std::get_if<Scatter>(&operation)) {
-    work = std::max(work, scatter->updates.count());
   } else if (!std::holds_alternative<Elementwise>(operation) &&
              !std::holds_alternative<GatherElements>(operation) &&
-             !std::holds_alternative<Scan>(operation)) {
+             !std::holds_alternative<Reduce>(operation) &&
+             !std::holds_alternative<Scan>(operation) &&
+             !std::holds_alternative<Scatter>(operation) &&
+             !std::holds_alternative<TopK>(operation)) {
     return false;
   }
+  const int64_t work = std::max(
+      draft_.buffers[Writes(operation)[0]->buffer].count, WorkOf(operation));
   return (host_only_ || work <= kSmallElements) &&
          std::ranges::all_of(Reads(operation), [this](const View* view) {
            return IsOnHost(*view);
          });
 }
 
-absl::StatusOr<std::byte*> Emitter::MoveToHost(BufferId id) {
-  DraftBuffer& buffer = draft_.buffers[id];
-  if (buffer.count > kMaxHostElements) {
+absl::Status Emitter::Charge(int64_t work) {
+  if (work > kMaxHostElements - draft_.host_work) {
     return absl::ResourceExhaustedError(absl::StrCat(
-        "planning would have to compute ", buffer.count,
-        " elements on the host, and the limit is ", kMaxHostElements));
+        "planning would have to work through ", draft_.host_work + work,
+        " elements on the CPU to find the shapes, and the limit is ",
+        kMaxHostElements, "; use smaller inputs"));
   }
+  draft_.host_work += work;
+  return absl::OkStatus();
+}
+
+std::byte* Emitter::MoveToHost(BufferId id) {
+  DraftBuffer& buffer = draft_.buffers[id];
   const auto bytes = std::make_shared<std::byte[]>(
       std::max<int64_t>(buffer.count, 1) * SizeOf(buffer.type));
   buffer.kind = BufferKind::kWeight;

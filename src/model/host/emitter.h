@@ -23,8 +23,10 @@
 
 namespace graphlease::model {
 
-// The most elements that planning will compute for one tensor.
-inline constexpr int64_t kMaxHostElements = int64_t{1} << 27;
+// The most elements that the host will read or write for one plan.
+inline constexpr int64_t kMaxHostElements = int64_t{1} << 26;
+// A table longer than this is better computed on the device at each run.
+inline constexpr int64_t kMaxTableElements = int64_t{1} << 20;
 
 // Appends a read of `view` as `type`, unless `step` has that read already.
 // Returns the number of its value.
@@ -67,8 +69,10 @@ class Emitter {
 
  private:
   bool RunsOnHost(const Operation& operation) const;
+  // Counts `work` against kMaxHostElements.
+  absl::Status Charge(int64_t work);
   // Turns a fresh buffer into a weight, and returns its bytes for writing.
-  absl::StatusOr<std::byte*> MoveToHost(BufferId id);
+  std::byte* MoveToHost(BufferId id);
 
   Draft& draft_;
   std::vector<Step>& steps_;

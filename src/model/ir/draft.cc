@@ -1,5 +1,6 @@
 #include "src/model/ir/draft.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -30,6 +31,7 @@ View Draft::AddHostTensor(const HostTensor& tensor, ValueId constant) {
   View view =
       AddBuffer(BufferKind::kWeight, tensor.type, tensor.dims, constant);
   buffers.back().host = tensor.data;
+  buffers.back().fit = tensor.fit;
   return view;
 }
 
@@ -50,6 +52,9 @@ std::optional<View> Draft::StackWeights(std::span<const View> views,
     count += view.count();
   }
   View stacked = AddBuffer(BufferKind::kWeight, type, {count}, kNoValue);
+  buffers.back().narrowed =
+      type == DataType::kFloat16 &&
+      std::ranges::count(parts, DataType::kFloat32, &View::type) > 0;
   buffers.back().parts = std::move(parts);
   return stacked;
 }
@@ -60,6 +65,14 @@ View Draft::Whole(BufferId buffer) const {
 
 bool Draft::IsWhole(const View& view) const {
   return IsDense(view) && view.count() == buffers[view.buffer].count;
+}
+
+Float16Fit Draft::FitOf(const View& view) const {
+  const DraftBuffer& buffer = buffers[view.buffer];
+  if (buffer.fit != Float16Fit::kUnknown) return buffer.fit;
+  return buffer.host != nullptr && buffer.type == DataType::kFloat32
+             ? model::FitOf(buffer.host.get(), buffer.count)
+             : Float16Fit::kFits;
 }
 
 Weight Draft::Recipe(BufferId weight) const {

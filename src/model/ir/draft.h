@@ -15,6 +15,7 @@
 #include <span>
 #include <vector>
 
+#include "src/model/ir/float16_fit.h"
 #include "src/model/ir/graph.h"
 #include "src/model/ir/plan.h"
 #include "src/model/ir/step.h"
@@ -35,6 +36,8 @@ struct DraftBuffer {
   // A weight has either its bytes, or views of weights that have theirs.
   std::shared_ptr<const std::byte[]> host;
   std::vector<View> parts;
+  Float16Fit fit = Float16Fit::kUnknown;  // As in HostTensor.
+  bool narrowed = false;                  // As in Buffer.
 };
 
 struct Draft {
@@ -55,10 +58,15 @@ struct Draft {
     return buffers[view.buffer].kind == kind;
   }
 
+  // Of a float32 weight's whole buffer. Any other view counts as fitting.
+  Float16Fit FitOf(const View& view) const;
+
   Weight Recipe(BufferId weight) const;
 
   std::vector<DraftBuffer> buffers;
   std::vector<Step> steps;
+  // The elements that the host has computed for it.
+  int64_t host_work = 0;
 };
 
 // The types that products, norms, softmax and attention take.

@@ -15,15 +15,18 @@ namespace graphlease::model {
 
 enum class Precision : uint8_t {
   kModel,  // The model's own types.
-  // Float32 products take and give float16. Inputs, outputs, masks and
-  // whatever else no product touches stay float32.
+  // Float32 GEMMs, convolutions and attention take 16-bit operands wherever
+  // that is safe and faster. Inputs, outputs, masks and sums stay float32.
   kFloat16,
+  kBFloat16,
 };
 
 struct PlannerOptions {
   Precision precision = Precision::kModel;
   // Whether the executor will round float32 products to TF32.
   bool use_tf32 = true;
+  // Lets a 16-bit GEMM use a library's tanh form of GELU.
+  bool approximate_gelu = false;
   // Names from RewriteNames(), or "all".
   std::vector<std::string> disabled_rewrites;
 };

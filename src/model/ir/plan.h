@@ -25,6 +25,9 @@ struct Buffer {
   int index = -1;
   size_t bytes = 0;
   size_t scratch_offset = 0;
+  // The model has it as float32, and the precision option made it float16. A
+  // step that rounds a finite value to infinity for it must fail the run.
+  bool narrowed = false;
 };
 
 struct TensorType {

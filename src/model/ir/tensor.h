@@ -12,6 +12,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "src/model/ir/float16_fit.h"
 #include "src/tensor/data_type.h"
 #include "src/tensor/dims.h"
 
@@ -25,6 +26,8 @@ struct HostTensor {
   DataType type = DataType::kFloat32;
   Dims dims;
   std::shared_ptr<const std::byte[]> data;
+  // Worked out once for a graph's constants, since that reads all of them.
+  Float16Fit fit = Float16Fit::kUnknown;
 };
 
 // Copies `bytes`, which must be exactly as many as `type` and `dims` need.

@@ -44,14 +44,17 @@ DraftBuffer Masked(const Lowerer& lowerer, const Import& entry, int place,
                           lowerer.IsNeededOnHost(entry.value);
   if (!entry.varies || (is_visible && buffer.host != nullptr)) return buffer;
   // A constant like no other.
-  return {BufferKind::kWeight, buffer.type, buffer.count,
-          static_cast<int>(graph.values.size()) + place};
+  return {.kind = BufferKind::kWeight,
+          .type = buffer.type,
+          .count = buffer.count,
+          .index = static_cast<int>(graph.values.size()) + place,
+          .fit = buffer.fit};
 }
 
 bool Shows(const DraftBuffer& masked, const DraftBuffer& buffer) {
   if (masked.type != buffer.type || masked.count != buffer.count) return false;
   if (masked.kind == BufferKind::kInput) return true;
-  if (!IsConstant(buffer)) return false;
+  if (!IsConstant(buffer) || masked.fit != buffer.fit) return false;
   if (masked.host == nullptr || masked.host == buffer.host) return true;
   return buffer.host != nullptr &&
          std::memcmp(masked.host.get(), buffer.host.get(),

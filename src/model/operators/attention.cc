@@ -38,12 +38,12 @@ absl::Status CheckAttention(const Graph& graph, const Node& node) {
   return absl::OkStatus();
 }
 
-// A mask hides the keys that it is too short for.
+// A mask hides the keys that it is too short for, unless it broadcasts.
 absl::Status ApplyMask(Lowering& op, AttentionBuilder& attention) {
   View mask = op.Input(kMask);
   const bool is_bool = mask.type == DataType::kBool;
   const int64_t keys = attention.score_dims().back();
-  if (mask.rank() > 0 && mask.dims.back() < keys) {
+  if (mask.rank() > 0 && mask.dims.back() < keys && mask.dims.back() != 1) {
     Dims rest = mask.dims;
     rest.back() = keys - rest.back();
     const View hidden = op.Scalar(mask.type, is_bool ? 0 : kHidden);

@@ -144,7 +144,7 @@ absl::StatusOr<View> AttentionBuilder::Fused(float scale) {
                             .scale = scale,
                             .mask = mask_,
                             .causal = causal_,
-                            .zero_masked_rows = true,
+                            .zero_rows = ZeroRows::kMasked,
                             .out = op_.draft().AddScratch(q_.type, q_.dims)});
 }
 

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <cstdint>
 #include <initializer_list>
-#include <limits>
 #include <span>
 #include <string>
 #include <string_view>
@@ -13,7 +12,6 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
-#include "src/model/host/emitter.h"
 #include "src/model/ir/graph.h"
 #include "src/model/operators/lowering.h"
 
@@ -107,19 +105,17 @@ absl::StatusOr<Interpolation> InterpolationOf(const Node& node) {
   return how;
 }
 
-absl::StatusOr<TapTable> MakeTapTable(const Interpolation& how,
-                                      const ResizedAxis& axis) {
+Footprint FootprintOf(const Interpolation& how, const ResizedAxis& axis) {
+  if (how.mode == Mode::kNearest) return {};
   // Antialiasing widens the filter as much as the image shrinks.
   const double stretch = how.antialias ? std::max(1.0 / axis.scale, 1.0) : 1;
   const double radius = (how.mode == Mode::kCubic ? 2 : 1) * stretch;
-  const double taps = how.mode == Mode::kNearest ? 1 : std::ceil(2 * radius);
-  if (taps * static_cast<double>(axis.to) > kMaxHostElements ||
-      axis.from > std::numeric_limits<int32_t>::max()) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat("an axis of ", axis.from, " elements that is resized to ",
-                     axis.to, " is too long"));
-  }
-  TapTable table{.taps = static_cast<int64_t>(taps)};
+  return {stretch, radius, static_cast<int64_t>(std::ceil(2 * radius))};
+}
+
+TapTable MakeTapTable(const Interpolation& how, const ResizedAxis& axis) {
+  const auto [stretch, radius, taps] = FootprintOf(how, axis);
+  TapTable table{.taps = taps};
   table.sources.resize(axis.to * table.taps, -1);
   table.weights.resize(axis.to * table.taps, 1);
   const auto last = static_cast<double>(axis.from - 1);

@@ -52,6 +52,18 @@ struct ResizedAxis {
   }
 };
 
+// How much antialiasing widens the filter, how far it then reaches to each
+// side, and how many inputs that covers.
+struct Footprint {
+  double stretch = 1;
+  double radius = 1;
+  int64_t taps = 1;
+};
+
+// Here and below, both extents must be positive and fit in an int32, and the
+// scale must be positive.
+Footprint FootprintOf(const Interpolation& how, const ResizedAxis& axis);
+
 // Row-major [to, taps], as in Taps.
 struct TapTable {
   int64_t taps = 1;
@@ -59,9 +71,7 @@ struct TapTable {
   std::vector<float> weights;
 };
 
-// Both extents and the scale must be positive.
-absl::StatusOr<TapTable> MakeTapTable(const Interpolation& how,
-                                      const ResizedAxis& axis);
+TapTable MakeTapTable(const Interpolation& how, const ResizedAxis& axis);
 
 }  // namespace graphlease::model
 

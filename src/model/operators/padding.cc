@@ -15,8 +15,10 @@
 #include "src/model/ir/step.h"
 #include "src/model/ir/tensor.h"
 #include "src/model/ir/view.h"
+#include "src/model/operators/indexing.h"
 #include "src/model/operators/lowering.h"
 #include "src/model/operators/table.h"
+#include "src/model/operators/term.h"
 #include "src/tensor/data_type.h"
 
 namespace graphlease::model {
@@ -36,34 +38,46 @@ absl::Status CheckAmounts(const Dims& amounts, size_t count, int64_t least) {
                    ", not ", FormatDims(amounts)));
 }
 
-// The position that `mode` repeats at `position`, which may lie outside.
-int64_t SourceOf(std::string_view mode, int64_t position, int64_t extent) {
-  if (mode == "edge" || extent == 1)
-    return std::clamp<int64_t>(position, 0, extent - 1);
-  const int64_t period = mode == "wrap" ? extent : 2 * (extent - 1);
-  const int64_t phase = (position % period + period) % period;
-  return phase < extent ? phase : period - phase;
+// What `mode` repeats at `count` positions along `axis` from `first` on, which
+// may lie outside `x`.
+absl::StatusOr<View> Repeat(Lowering& op, const View& x, int axis,
+                            int64_t first, int64_t count) {
+  const std::string_view mode = op.Text("mode");
+  const auto extent = static_cast<double>(x.dims[axis]);
+  Term at = Positions(op, {count}, 0) + static_cast<double>(first);
+  if (mode == "edge" || extent == 1) {
+    at = Min(Max(at, 0), extent - 1);
+  } else if (mode == "wrap") {
+    at = Map(Opcode::kModulo, at, extent);
+  } else {
+    const double last = extent - 1;
+    at = last - Map(Opcode::kAbs, Map(Opcode::kModulo, at, 2 * last) - last);
+  }
+  GL_ASSIGN_OR_RETURN(const View sources, at.view());
+  Dims dims = x.dims;
+  dims[axis] = count;
+  return op.Emit(Gather{x, sources, axis, op.draft().AddScratch(x.type, dims)});
 }
 
 // In both, `x` comes to lie at `starts` within `dims`.
 absl::StatusOr<View> PadWithElements(Lowering& op, View x, const Dims& starts,
                                      const Dims& dims) {
-  const std::string_view mode = op.Text("mode");
+  // Up to here the planner works out the indices, and one kernel is enough.
+  constexpr int64_t kShortAxis = 1024;
   if (x.count() == 0)
     return absl::InvalidArgumentError("it has no elements to pad with");
   for (int axis = 0; axis < x.rank(); ++axis) {
-    if (dims[axis] == x.dims[axis]) continue;
-    GL_ASSIGN_OR_RETURN(
-        const View sources,
-        op.Generate(DataType::kInt64, {dims[axis]}, [&](int64_t i) {
-          return Number{.integer =
-                            SourceOf(mode, i - starts[axis], x.dims[axis])};
-        }));
-    Dims padded = x.dims;
-    padded[axis] = dims[axis];
-    GL_ASSIGN_OR_RETURN(x,
-                        op.Emit(Gather{x, sources, axis,
-                                       op.draft().AddScratch(x.type, padded)}));
+    const int64_t before = starts[axis];
+    const int64_t extent = x.dims[axis];
+    if (dims[axis] == extent) continue;
+    if (dims[axis] <= kShortAxis || dims[axis] < before + extent) {
+      GL_ASSIGN_OR_RETURN(x, Repeat(op, x, axis, -before, dims[axis]));
+      continue;
+    }
+    GL_ASSIGN_OR_RETURN(const View head, Repeat(op, x, axis, -before, before));
+    GL_ASSIGN_OR_RETURN(const View tail, Repeat(op, x, axis, extent,
+                                                dims[axis] - before - extent));
+    GL_ASSIGN_OR_RETURN(x, Concatenate(op, {head, x, tail}, axis));
   }
   return x;
 }

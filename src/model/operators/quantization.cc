@@ -43,8 +43,7 @@ absl::StatusOr<View> Spread(Lowering& op, const View& parameter) {
   }
   GL_ASSIGN_OR_RETURN(
       const View blocks,
-      op.Generate(DataType::kInt64, {x.dims[axis]},
-                  [block](int64_t i) { return Number{.integer = i / block}; }));
+      (Positions(op, {x.dims[axis]}, 0) / IntegerList(op, {block})).view());
   return op.Emit(Gather{parameter, blocks, axis,
                         op.draft().AddScratch(parameter.type, x.dims)});
 }

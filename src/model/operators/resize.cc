@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <numeric>
 #include <span>
 #include <utility>
@@ -19,6 +20,8 @@
 #include "src/model/ir/number.h"
 #include "src/model/ir/tensor.h"
 #include "src/model/ir/view.h"
+#include "src/model/operators/computed_taps.h"
+#include "src/model/operators/indexing.h"
 #include "src/model/operators/interpolation.h"
 #include "src/model/operators/lowering.h"
 #include "src/model/operators/table.h"
@@ -31,6 +34,8 @@ namespace {
 constexpr int kRoi = 1;
 constexpr int kScales = 2;
 constexpr int kSizes = 3;
+// Taps name their inputs in an int32.
+constexpr int64_t kMaxExtent = std::numeric_limits<int32_t>::max();
 
 using AspectRatio = Interpolation::AspectRatio;
 
@@ -52,7 +57,7 @@ absl::StatusOr<std::vector<float>> Reals(const Lowering& op, int input,
 }
 
 absl::Status SetExtent(float extent, ResizedAxis& axis) {
-  const bool usable = axis.scale > 0 && extent <= kMaxHostElements;
+  const bool usable = axis.scale > 0 && extent <= 0x1p48F;
   if (!usable) {
     return absl::InvalidArgumentError(absl::StrCat(
         "an axis of extent ", axis.from, " cannot be scaled by ", axis.scale));
@@ -130,11 +135,14 @@ absl::StatusOr<std::vector<ResizedAxis>> AxesOf(const Lowering& op,
   return all;
 }
 
+float OutsideValue(const Lowering& op) {
+  return AttributeOr(op.node(), "extrapolation_value", 0.0F);
+}
+
 absl::StatusOr<Taps> MakeTaps(Lowering& op, const Interpolation& how,
                               const ResizedAxis& axis) {
-  GL_ASSIGN_OR_RETURN(
-      const TapTable table,
-      MakeTapTable(axis.changes() ? how : Interpolation(), axis));
+  const TapTable table =
+      MakeTapTable(axis.changes() ? how : Interpolation(), axis);
   const Dims dims = {axis.to, table.taps};
   Taps taps;
   GL_ASSIGN_OR_RETURN(taps.sources,
@@ -151,8 +159,7 @@ absl::StatusOr<Taps> MakeTaps(Lowering& op, const Interpolation& how,
 absl::StatusOr<View> ResizeImage(Lowering& op, const Interpolation& how,
                                  const View& image,
                                  std::span<const ResizedAxis> spatial) {
-  Resample step{.in = image,
-                .outside = AttributeOr(op.node(), "extrapolation_value", 0.0F)};
+  Resample step{.in = image, .outside = OutsideValue(op)};
   Dims dims = image.dims;
   for (size_t i = 0; i < spatial.size(); ++i) {
     dims[i + 1] = spatial[i].to;
@@ -163,8 +170,38 @@ absl::StatusOr<View> ResizeImage(Lowering& op, const Interpolation& how,
   return op.Emit(std::move(step));
 }
 
-// For what is not [batch, channels, spatial...]: each axis in turn is the one
-// spatial axis of an image.
+bool IsLong(const Interpolation& how, const ResizedAxis& axis) {
+  return axis.from > kMaxExtent ||
+         axis.to > kMaxTableElements / FootprintOf(how, axis).taps;
+}
+
+// Resizes the one spatial axis in pieces, whose taps share their scratch.
+absl::StatusOr<View> ResizeLongAxis(Lowering& op, const Interpolation& how,
+                                    const View& image,
+                                    const ResizedAxis& axis) {
+  constexpr int64_t kPieceTaps = int64_t{1} << 24;
+  if (std::max(axis.from, axis.to) > kMaxExtent) {
+    return absl::ResourceExhaustedError(absl::StrCat(
+        "it resizes an axis from ", axis.from, " to ", axis.to,
+        " elements, and the limit is ", kMaxExtent, "; resize it in parts"));
+  }
+  const int64_t piece =
+      std::max<int64_t>(kPieceTaps / FootprintOf(how, axis).taps, 1);
+  std::vector<View> pieces;
+  for (int64_t first = 0; first < axis.to; first += piece) {
+    const int64_t count = std::min(piece, axis.to - first);
+    Resample step{.in = image, .outside = OutsideValue(op)};
+    GL_ASSIGN_OR_RETURN(step.axes.emplace_back(),
+                        ComputeTaps(op, how, axis, first, count));
+    GL_ASSIGN_OR_RETURN(step.out, op.Allocate(image.type, {image.dims[0], count,
+                                                           image.dims[2]}));
+    GL_ASSIGN_OR_RETURN(pieces.emplace_back(), op.Emit(std::move(step)));
+  }
+  return Concatenate(op, pieces, 1);
+}
+
+// For what is not [batch, channels, spatial...], or has a long axis: each axis
+// in turn is the one spatial axis of an image.
 absl::StatusOr<View> ResizeEachAxis(Lowering& op, const Interpolation& how,
                                     View x, std::span<const ResizedAxis> axes) {
   for (int i = 0; i < std::ssize(axes); ++i) {
@@ -173,7 +210,9 @@ absl::StatusOr<View> ResizeEachAxis(Lowering& op, const Interpolation& how,
     const int64_t before = ElementCount(Dims(dims.begin(), dims.begin() + i));
     GL_ASSIGN_OR_RETURN(
         x, op.Reshaped(x, {before, dims[i], x.count() / before / dims[i]}));
-    GL_ASSIGN_OR_RETURN(x, ResizeImage(op, how, x, axes.subspan(i, 1)));
+    GL_ASSIGN_OR_RETURN(x, IsLong(how, axes[i])
+                               ? ResizeLongAxis(op, how, x, axes[i])
+                               : ResizeImage(op, how, x, axes.subspan(i, 1)));
     dims[i] = axes[i].to;
     x = DenseView(x.buffer, x.type, dims);
   }
@@ -191,7 +230,9 @@ absl::Status LowerResize(Lowering& op) {
 
   const auto first = std::ranges::find_if(axes, &ResizedAxis::changes);
   if (first == axes.end() || first - axes.begin() < 2 ||
-      x.rank() > 2 + kMaxSpatialAxes)
+      x.rank() > 2 + kMaxSpatialAxes ||
+      std::ranges::any_of(
+          axes, [&how](const ResizedAxis& axis) { return IsLong(how, axis); }))
     return op.SetOutput(ResizeEachAxis(op, how, x, axes));
   GL_ASSIGN_OR_RETURN(const View out, ResizeImage(op, how, ChannelsLast(x),
                                                   std::span(axes).subspan(2)));

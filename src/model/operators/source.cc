@@ -19,6 +19,7 @@
 #include "src/model/ir/view.h"
 #include "src/model/operators/lowering.h"
 #include "src/model/operators/table.h"
+#include "src/model/operators/term.h"
 #include "src/tensor/data_type.h"
 #include "src/tensor/expression.h"
 
@@ -113,17 +114,26 @@ absl::Status LowerRange(Lowering& op) {
   if (delta.real == 0 && delta.integer == 0)
     return absl::InvalidArgumentError("its delta is zero");
   const double length = RangeLength(type, start, bounds[1], delta);
-  if (std::isnan(length) || length > kMaxHostElements) {
+  constexpr double kMaxLength = 0x1p48;
+  if (std::isnan(length) || length > kMaxLength) {
     return absl::InvalidArgumentError(absl::StrCat(
-        "its length is ", length, ", and the limit is ", kMaxHostElements));
+        "its length is ", length, ", and the limit is ", kMaxLength));
   }
   const DataType wide = IsFloat(type) ? DataType::kFloat64 : type;
-  return op.SetOutput(op.Generate(
-      type, {static_cast<int64_t>(std::max(length, 0.0))}, [&](int64_t i) {
-        const Number steps = Convert({.integer = i}, DataType::kInt64, wide);
-        return Apply(Opcode::kAdd, wide, start,
-                     Apply(Opcode::kMul, wide, steps, delta));
-      }));
+  const Dims dims = {static_cast<int64_t>(std::max(length, 0.0))};
+  if (dims[0] > kMaxTableElements) {
+    const auto bound = [&](int input) {
+      return Term(op, op.Reshaped(op.Input(input), {})).As(wide);
+    };
+    return op.SetOutput((bound(0) + Positions(op, dims, 0).As(wide) * bound(2))
+                            .As(type)
+                            .view());
+  }
+  return op.SetOutput(op.Generate(type, dims, [&](int64_t i) {
+    const Number steps = Convert({.integer = i}, DataType::kInt64, wide);
+    return Apply(Opcode::kAdd, wide, start,
+                 Apply(Opcode::kMul, wide, steps, delta));
+  }));
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "src/model/operators/term.h"
 
+#include <cmath>
 #include <cstdint>
 
 #include "absl/status/statusor.h"
@@ -58,9 +59,19 @@ Term Where(const Term& condition, const Term& a, const Term& b) {
 Term Positions(Emitter& emitter, const Dims& dims, int axis) {
   Dims line(dims.size(), 1);
   line[axis] = dims[axis];
-  return {emitter, emitter.Generate(DataType::kInt64, line, [](int64_t i) {
-            return Number{.integer = i};
-          })};
+  const auto multiples = [&emitter](const Dims& shape, int64_t step) {
+    return Term(emitter,
+                emitter.Generate(DataType::kInt64, shape, [step](int64_t i) {
+                  return Number{.integer = i * step};
+                }));
+  };
+  const int64_t count = dims[axis];
+  if (count <= kMaxTableElements) return multiples(line, 1);
+  // The sum of two short tables.
+  const auto row = static_cast<int64_t>(std::sqrt(count));
+  const Term grid = multiples({count / row + 1, 1}, row) + multiples({row}, 1);
+  if (!grid.view().ok()) return grid;
+  return {emitter, DenseView(grid.view()->buffer, DataType::kInt64, line)};
 }
 
 Term IntegerList(Emitter& emitter, const Dims& values) {

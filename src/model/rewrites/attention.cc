@@ -16,6 +16,7 @@
 #include "src/model/ir/step.h"
 #include "src/model/ir/tensor.h"
 #include "src/model/ir/view.h"
+#include "src/model/operators/term.h"
 #include "src/model/rewrites/dataflow.h"
 #include "src/model/rewrites/match.h"
 #include "src/model/rewrites/rewrites.h"
@@ -27,15 +28,13 @@ namespace {
 
 // How many steps are looked through between two parts of the pattern.
 constexpr int kMaxDepth = 6;
-// A score replaced by no more than this has no weight beside a real one.
-constexpr double kMasksScore = -1e4;
-// Adding a score to no more than this leaves it unchanged in float32.
-constexpr double kAbsorbsScore = -1e30;
+// No term of a mask comes near this, so a fill this low can be told from them.
+constexpr double kDistinctFill = -1e30;
 
-// Without `fill`, `view` is added to the scores. With it, `view` is a
+// Without `fill`, `term` is added to the scores. With it, `term` is a
 // condition, and scores where it differs from `keeps` become `fill`.
 struct Masking {
-  View view;
+  Operand term;
   std::optional<double> fill;
   bool keeps = true;
 };
@@ -68,10 +67,12 @@ std::vector<std::pair<View, Masking>> TraceMaskings(const Dataflow& flow,
   if (!formula.has_value()) return ways;
   const auto& [a, b, c] = formula->operands;
   if (formula->opcode == Opcode::kAdd && a.view && b.view) {
-    ways = {{*a.view, {*b.view}}, {*b.view, {*a.view}}};
+    ways = {{*a.view, {b}}, {*b.view, {a}}};
+  } else if (formula->opcode == Opcode::kAdd && a.view) {
+    ways = {{*a.view, {b}}};
   } else if (formula->opcode == Opcode::kSelect && a.view) {
-    if (b.view && c.constant) ways = {{*b.view, {*a.view, c.constant, true}}};
-    if (c.view && b.constant) ways = {{*c.view, {*a.view, b.constant, false}}};
+    if (b.view && c.constant) ways = {{*b.view, {a, c.constant, true}}};
+    if (c.view && b.constant) ways = {{*c.view, {a, b.constant, false}}};
   }
   return ways;
 }
@@ -97,9 +98,29 @@ std::optional<Scores> TraceScores(const Dataflow& flow, const View& view,
   }
   for (const auto& [unmasked, masking] : TraceMaskings(flow, view)) {
     if (std::optional<Scores> scores = TraceScores(flow, unmasked, depth + 1)) {
-      scores->maskings.push_back(masking);
+      if (masking.term.constant != 0) scores->maskings.push_back(masking);
       return scores;
     }
+  }
+  return std::nullopt;
+}
+
+// Some models merge the batch and the heads into one axis, and part them only
+// to apply a mask. This gives `logits` the shape that they had then.
+std::optional<View> WithHeadsApart(const Dataflow& flow, const View& logits) {
+  const View* view = &logits;
+  for (int depth = 0; depth < kMaxDepth; ++depth) {
+    const auto* step = flow.Producer<Elementwise>(*view);
+    if (step == nullptr || step->out.count() != logits.count()) break;
+    const Dims& dims = step->out.dims;
+    if (step->out.rank() > logits.rank() &&
+        std::equal(dims.end() - 2, dims.end(), logits.dims.end() - 2))
+      return Reshape(logits, dims);
+    const auto scores = std::ranges::find_if(step->inputs, [&](const View& in) {
+      return flow.draft().IsWhole(in) && flow.ProducerIndex(in) >= 0;
+    });
+    if (scores == step->inputs.end()) break;
+    view = &*scores;
   }
   return std::nullopt;
 }
@@ -120,7 +141,7 @@ std::optional<View> TraceNanGuard(const Dataflow& flow, const View& view) {
 
 // The scores whose softmax `view` is.
 std::optional<View> TraceSoftmax(const Dataflow& flow, View view,
-                                 bool& zero_masked_rows) {
+                                 ZeroRows& zero_rows) {
   for (int depth = 0; depth < kMaxDepth; ++depth) {
     if (const auto* softmax = flow.Producer<Softmax>(view)) {
       if (!flow.draft().IsWhole(view) ||
@@ -132,7 +153,7 @@ std::optional<View> TraceSoftmax(const Dataflow& flow, View view,
     if (!inner.has_value()) {
       inner = TraceNanGuard(flow, view);
       if (!inner.has_value()) break;
-      zero_masked_rows = true;
+      zero_rows = ZeroRows::kAllNan;
     }
     view = *std::move(inner);
   }
@@ -157,31 +178,40 @@ View StripOperand(const Dataflow& flow, const View& view, double* scale) {
   return best.view;
 }
 
-// One additive mask with the effect of all of `maskings`.
+// One mask with the effect of all of `maskings`, in the form that Attention
+// takes: what is added to a score, or the negation of what replaces it.
 std::optional<View> CombineMasks(const std::vector<Masking>& maskings,
-                                 Emitter& emitter) {
+                                 const Dims& dims, Emitter& emitter,
+                                 std::optional<float>& fill_threshold) {
   constexpr DataType kType = DataType::kFloat32;
-  std::optional<View> mask;
+  const auto number = [&](double value) {
+    return Term(emitter, emitter.Scalar(kType, value));
+  };
+  std::optional<Term> mask;
+  // Minus one where a fill has replaced the score, and else one.
+  std::optional<Term> sign;
   for (const Masking& masking : maskings) {
-    absl::StatusOr<View> next = masking.view;
-    if (masking.fill.has_value()) {
-      const double limit = maskings.size() == 1 ? kMasksScore : kAbsorbsScore;
-      if (std::isnan(*masking.fill) || *masking.fill > limit)
-        return std::nullopt;
-      // A row that is filled throughout must stay uniform, whatever its scores.
-      const View fill =
-          emitter.Scalar(kType, std::min(*masking.fill, kAbsorbsScore));
-      const View kept = mask.has_value() ? *mask : emitter.Scalar(kType, 0);
-      next = emitter.Map(Opcode::kSelect, kType,
-                         {masking.view, masking.keeps ? kept : fill,
-                          masking.keeps ? fill : kept});
-    } else if (mask.has_value()) {
-      next = emitter.Map(Opcode::kAdd, kType, {*mask, masking.view});
+    const Term term = masking.term.view
+                          ? Term(emitter, *masking.term.view)
+                          : number(masking.term.constant.value_or(0));
+    if (!masking.fill.has_value()) {
+      mask = !mask.has_value() ? term
+                               : mask->As(kType) + (sign ? *sign * term : term);
+      continue;
     }
-    if (!next.ok()) return std::nullopt;
-    mask = *std::move(next);
+    const double limit = maskings.size() == 1 ? -1 : kDistinctFill;
+    if (std::isnan(*masking.fill) || *masking.fill > limit) return std::nullopt;
+    fill_threshold = static_cast<float>(-limit / 2);
+    const auto filled = [&](const Term& kept, double fill) {
+      return masking.keeps ? Where(term, kept, number(fill))
+                           : Where(term, number(fill), kept);
+    };
+    mask = filled(mask ? mask->As(kType) : number(0), -*masking.fill);
+    if (&masking != &maskings.back())
+      sign = filled(sign.value_or(number(1)), -1);
   }
-  return mask;
+  if (!mask.has_value() || !mask->view().ok()) return std::nullopt;
+  return Broadcast(*mask->view(), dims);
 }
 
 // Appends to `emitter` the steps that the result needs before it.
@@ -193,9 +223,15 @@ std::optional<Attention> MatchAttention(const Dataflow& flow, const MatMul& mix,
     return std::nullopt;
   Attention attention;
   const std::optional<View> logits =
-      TraceSoftmax(flow, mix.a, attention.zero_masked_rows);
-  const std::optional<Scores> scores =
-      logits.has_value() ? TraceScores(flow, *logits, 0) : std::nullopt;
+      TraceSoftmax(flow, mix.a, attention.zero_rows);
+  if (!logits.has_value()) return std::nullopt;
+  Dims dims = logits->dims;
+  std::optional<Scores> scores = TraceScores(flow, *logits, 0);
+  if (const std::optional<View> apart =
+          scores.has_value() ? std::nullopt : WithHeadsApart(flow, *logits)) {
+    dims = apart->dims;
+    scores = TraceScores(flow, *apart, 0);
+  }
   if (!scores.has_value() || scores->product.a.dims.back() != head_size)
     return std::nullopt;
   // In a 16-bit model, a float32 mask makes PyTorch's legacy exporter widen all
@@ -207,10 +243,10 @@ std::optional<Attention> MatchAttention(const Dataflow& flow, const MatMul& mix,
       (mix.b.type != type && mix.b.type != DataType::kFloat32))
     return std::nullopt;
 
-  const int rank = mix.a.rank();
-  const int64_t keys = mix.a.dims[rank - 1];
-  const int64_t queries = mix.a.dims[rank - 2];
-  const int64_t heads = rank > 2 ? mix.a.dims[rank - 3] : 1;
+  const size_t rank = dims.size();
+  const int64_t keys = dims[rank - 1];
+  const int64_t queries = dims[rank - 2];
+  const int64_t heads = rank > 2 ? dims[rank - 3] : 1;
   const int64_t batch = mix.a.count() / (heads * queries * keys);
   double scale = scores->scale;
   const auto operand = [&](const View& view, int64_t length, double* factor) {
@@ -231,7 +267,8 @@ std::optional<Attention> MatchAttention(const Dataflow& flow, const MatMul& mix,
   const std::optional<View> v = operand(*values, keys, nullptr);
   if (!q.has_value() || !k.has_value() || !v.has_value()) return std::nullopt;
   if (!scores->maskings.empty()) {
-    const std::optional<View> mask = CombineMasks(scores->maskings, emitter);
+    const std::optional<View> mask =
+        CombineMasks(scores->maskings, dims, emitter, attention.fill_threshold);
     if (!mask.has_value() ||
         (mask->type != DataType::kFloat32 && mask->type != q->type))
       return std::nullopt;

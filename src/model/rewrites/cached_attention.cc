@@ -170,7 +170,8 @@ bool Fuse(Dataflow& flow, const BufferUses& uses, int index) {
                             .values = values->update,
                             .position = keys->position,
                             .scale = attention.scale,
-                            .zero_masked_rows = attention.zero_masked_rows,
+                            .fill_threshold = attention.fill_threshold,
+                            .zero_rows = attention.zero_rows,
                             .out = Select(attention.out, 2, 0)};
   if (attention.mask.has_value()) cached.mask = Select(*attention.mask, 2, 0);
   // An index out of range is reported under this name.

@@ -18,15 +18,11 @@
 #include "src/model/ir/step.h"
 #include "src/model/ir/tensor.h"
 #include "src/model/ir/view.h"
+#include "src/model/rewrites/match.h"
 #include "src/model/rewrites/rewrites.h"
 
 namespace graphlease::model {
 namespace {
-
-template <typename... Kinds>
-bool IsOneOf(const Operation& operation) {
-  return (std::holds_alternative<Kinds>(operation) || ...);
-}
 
 bool WritesImage(const Step& step) {
   return IsOneOf<Convolution, Pool, Resample>(step.operation);

@@ -59,6 +59,11 @@ struct Follower {
 // Empty unless it is that output's only reader, and fills a scratch buffer.
 std::optional<Follower> SoleFollower(const Dataflow& flow, const View& out);
 
+template <typename... Kinds>
+bool IsOneOf(const Operation& operation) {
+  return (std::holds_alternative<Kinds>(operation) || ...);
+}
+
 // Lets a pass with nothing to match return before it builds anything.
 template <typename T>
 bool HasStep(const Draft& draft) {

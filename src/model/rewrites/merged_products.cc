@@ -77,7 +77,8 @@ std::vector<std::vector<int>> FindGroups(Draft& draft) {
     if (product == nullptr || !spread.contains(product->out.buffer)) continue;
     std::string key = absl::StrCat(std::bit_cast<uint32_t>(product->alpha),
                                    product->bias.has_value() ? "+" : " ",
-                                   static_cast<int>(product->activation));
+                                   static_cast<int>(product->activation),
+                                   NameOf(product->out.type));
     AppendKey(product->a, key);
     const auto [entry, is_new] =
         group_numbers.try_emplace(std::move(key), groups.size());
@@ -98,14 +99,17 @@ std::optional<MatMul> Merge(Draft& draft, const std::vector<int>& group) {
   MatMul merged = ProductAt(draft, group[0]);
   const DataType type = merged.a.type;
   const std::optional<View> stacked = draft.StackWeights(weights, type);
-  if (!biases.empty()) merged.bias = draft.StackWeights(biases, type);
+  if (!biases.empty())
+    merged.bias = draft.StackWeights(biases, merged.out.type);
   if (!stacked.has_value() || merged.bias.has_value() == biases.empty())
     return std::nullopt;
   const int64_t k = merged.a.dims[1];
   const Dims dims = {merged.a.dims[0], stacked->count() / k};
   if (!CheckDims(dims).ok()) return std::nullopt;
   merged.b = TransposeMatrix(DenseView(stacked->buffer, type, {dims[1], k}));
-  merged.out = draft.AddScratch(type, dims);
+  const bool narrowed = draft.buffers[merged.out.buffer].narrowed;
+  merged.out = draft.AddScratch(merged.out.type, dims);
+  draft.buffers[merged.out.buffer].narrowed = narrowed;
   return merged;
 }
 

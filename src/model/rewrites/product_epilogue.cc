@@ -3,6 +3,7 @@
 #include <variant>
 
 #include "src/model/ir/draft.h"
+#include "src/model/ir/float16_fit.h"
 #include "src/model/ir/options.h"
 #include "src/model/ir/step.h"
 #include "src/model/ir/view.h"
@@ -15,10 +16,13 @@
 namespace graphlease::model {
 namespace {
 
-bool AbsorbSum(Draft& draft, const View& term, MatMul& product) {
-  const DataType type = product.a.type;
+// In these, `type` is the one that the product writes.
+bool AbsorbSum(Draft& draft, const View& term, DataType type, MatMul& product) {
   const std::optional<View> row = CommonRow(term);
   if (row.has_value() && !product.bias.has_value()) {
+    if (type == DataType::kFloat16 &&
+        draft.FitOf(*row) == Float16Fit::kTooLarge)
+      return false;
     product.bias = row->type == type && IsDense(*row)
                        ? row
                        : draft.StackWeights({&*row, 1}, type);
@@ -39,12 +43,13 @@ bool AbsorbScale(double factor, MatMul& product) {
   return true;
 }
 
-bool Absorb(Draft& draft, const Follower& follower, MatMul& product) {
+bool Absorb(Draft& draft, const Follower& follower, DataType type,
+            MatMul& product) {
   if (product.activation != Activation::kNone) return false;
   const auto& [view, constant] = follower.other;
   switch (follower.opcode) {
     case Opcode::kAdd:
-      return view.has_value() && AbsorbSum(draft, *view, product);
+      return view.has_value() && AbsorbSum(draft, *view, type, product);
     case Opcode::kMul:
       return constant.has_value() && AbsorbScale(*constant, product);
     case Opcode::kDiv:
@@ -72,13 +77,13 @@ void FuseEpilogues(Draft& draft, const PlannerOptions& /*options*/) {
     if (found == nullptr) continue;
     // The chain may pass through wider types, but must end in the product's.
     MatMul product = *found;
+    const DataType type = product.out.type;
     std::optional<std::pair<int, MatMul>> longest;
     while (const std::optional<Follower> follower =
                SoleFollower(flow, product.out)) {
-      if (!Absorb(draft, *follower, product)) break;
+      if (!Absorb(draft, *follower, type, product)) break;
       product.out = follower->out;
-      if (product.out.type == product.a.type)
-        longest = {follower->index, product};
+      if (product.out.type == type) longest = {follower->index, product};
     }
     if (!longest.has_value()) continue;
     draft.steps[longest->first].name = draft.steps[index].name;
@@ -86,11 +91,13 @@ void FuseEpilogues(Draft& draft, const PlannerOptions& /*options*/) {
   }
 }
 
-void AllowApproximateGelu(Draft& draft, const PlannerOptions& /*options*/) {
+void AllowApproximateGelu(Draft& draft, const PlannerOptions& options) {
+  if (!options.approximate_gelu) return;
   for (Step& step : draft.steps) {
     if (auto* product = std::get_if<MatMul>(&step.operation)) {
       product->may_approximate_gelu =
-          product->activation == Activation::kGelu &&
+          (product->activation == Activation::kGelu ||
+           product->activation == Activation::kGeluTanh) &&
           SizeOf(product->out.type) == 2;
     }
   }

@@ -59,9 +59,7 @@ void ApplyPrecision(Draft& draft, const PlannerOptions& options);
 // Moves the scale, bias, residual and activation after a product into it.
 void FuseEpilogues(Draft& draft, const PlannerOptions& options);
 
-// Lets a 16-bit product use the tanh form of an exact GELU where the exact one
-// would cost a second kernel. The two differ by up to 5e-4, and this is the
-// only rewrite that changes more than rounding.
+// Carries out PlannerOptions::approximate_gelu.
 void AllowApproximateGelu(Draft& draft, const PlannerOptions& options);
 
 // Turns products of one input with several weights, such as a layer's query,
@@ -76,6 +74,10 @@ void LegalizeConvolutions(Draft& draft, const PlannerOptions& options);
 
 // Moves an elementwise step into the only elementwise step that reads it.
 void FuseElementwiseChains(Draft& draft, const PlannerOptions& options);
+
+// Keeps in float32 what an elementwise step gives to a 16-bit reduction or
+// scan, and the result of that, as a square and its mean may not fit 16 bits.
+void WidenReductions(Draft& draft, const PlannerOptions& options);
 
 // Has a step write where its result would be copied: into an output, a part of
 // a concatenation or another layout.

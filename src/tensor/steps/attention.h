@@ -3,6 +3,7 @@
 #ifndef GRAPHLEASE_SRC_TENSOR_STEPS_ATTENTION_H_
 #define GRAPHLEASE_SRC_TENSOR_STEPS_ATTENTION_H_
 
+#include <cstdint>
 #include <optional>
 #include <tuple>
 
@@ -12,8 +13,16 @@
 
 namespace graphlease {
 
-// out = softmax(scale * q x transpose(k) + mask) x v. All but the mask are of
-// one type among float16, bfloat16 and float32, with a last stride of one.
+// Which rows of a softmax give zeros instead of NaN.
+enum class ZeroRows : uint8_t {
+  kNone,
+  kMasked,  // Those whose scores are all -inf.
+  kAllNan,  // Also those with a score that is NaN or +inf.
+};
+
+// out = softmax(scale * q x transpose(k) + mask) x v. q, k and v are of one
+// type among float16, bfloat16 and float32. `out` has that type, or any of the
+// three if it is float32. All four have a last stride of one.
 struct Attention {
   View q;  // [batch, heads, queries, head_size]
   View k;  // [batch, kv_heads, keys, head_size]; kv_heads divides heads.
@@ -21,10 +30,12 @@ struct Attention {
   float scale = 1;
   // [batch, heads, queries, keys], maybe broadcast. Float32 or of q's type.
   std::optional<View> mask;
+  // Positive. Where the mask, then float32, is at least this, its negation
+  // replaces the score as a Where's fill does. Unlike a sum, that hides NaN.
+  std::optional<float> fill_threshold;
   // Query i sees only the keys up to i + keys - queries.
   bool causal = false;
-  // A row of scores that is -inf throughout gives zeros instead of NaN.
-  bool zero_masked_rows = false;
+  ZeroRows zero_rows = ZeroRows::kNone;
   View out;  // As q.
 
   static auto Reads(auto& s) { return std::tie(s.q, s.k, s.v, s.mask); }
@@ -59,7 +70,8 @@ struct CachedAttention {
   std::optional<View> position;
   std::optional<View> mask;  // [batch, heads, keys], maybe broadcast.
   float scale = 1;
-  bool zero_masked_rows = false;
+  std::optional<float> fill_threshold;
+  ZeroRows zero_rows = ZeroRows::kNone;
   // Both pasts are inputs, both presents are outputs, and an earlier step of
   // this kind, without this flag, has waited for all that preceded the run. So
   // the caches can be read while the steps before this one still run.

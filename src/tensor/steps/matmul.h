@@ -13,7 +13,8 @@
 
 namespace graphlease {
 
-// out = activation(alpha * a x b + bias + residual), all of one floating type.
+// out = activation(alpha * a x b + bias + residual). `a` and `b` have one
+// floating type, and the other views all have that type or all are float32.
 // `a` and `b` have a unit stride along one of their last two dimensions, and
 // along the other a stride no less than that one's extent. Their batch strides
 // are not negative, and k is not zero.
@@ -25,7 +26,8 @@ struct MatMul {
   std::optional<View> residual;  // [batch, m, n], dense.
   Activation activation = Activation::kNone;
   View out;  // [batch, m, n], dense.
-  // Lets the tanh form stand in for kGelu where that saves a kernel.
+  // Lets a library's coarse tanh form stand in for either GELU where that saves
+  // a kernel.
   bool may_approximate_gelu = false;
 
   static auto Reads(auto& s) { return std::tie(s.a, s.b, s.bias, s.residual); }

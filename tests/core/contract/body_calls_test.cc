@@ -17,20 +17,20 @@ WITH_AND_WITHOUT_VALIDATION(BodyCalls);
 
 TEST_P(BodyCalls, AWaitSeesEarlierWorkAndEverythingRunsOnce) {
   const auto event = MakeEvent();
-  const std::map<std::string, std::function<cudaError_t(cudaStream_t)>> waits = {
-      {"cudaStreamSynchronize", cudaStreamSynchronize},
-      {"cudaDeviceSynchronize",
-       [](cudaStream_t) { return cudaDeviceSynchronize(); }},
-      {"cudaEventSynchronize",
-       [&](cudaStream_t stream) {
-         EXPECT_CUDA_OK(cudaEventRecord(event.get(), stream));
-         return cudaEventSynchronize(event.get());
-       }},
-      {"cudaMemcpyAsync", [&](cudaStream_t stream) {
-         int value = 0;
-         return cudaMemcpyAsync(&value, y_.get(), sizeof(value),
-                                cudaMemcpyDefault, stream);
-       }}};
+  const std::map<std::string, std::function<cudaError_t(cudaStream_t)>> waits =
+      {{"cudaStreamSynchronize", cudaStreamSynchronize},
+       {"cudaDeviceSynchronize",
+        [](cudaStream_t) { return cudaDeviceSynchronize(); }},
+       {"cudaEventSynchronize",
+        [&](cudaStream_t stream) {
+          EXPECT_CUDA_OK(cudaEventRecord(event.get(), stream));
+          return cudaEventSynchronize(event.get());
+        }},
+       {"cudaMemcpyAsync", [&](cudaStream_t stream) {
+          int value = 0;
+          return cudaMemcpyAsync(&value, y_.get(), sizeof(value),
+                                 cudaMemcpyDefault, stream);
+        }}};
   for (const bool privately : {false, true}) {
     for (const auto& [name, wait] : waits) {
       Reopen({.eager_calls = 0,
@@ -151,7 +151,8 @@ TEST_P(BodyCalls, AMemsetOnTheDefaultStreamIsMadeAtEveryCall) {
     EXPECT_CUDA_OK(cudaMemset(y, 0, sizeof(int)));
     return Increment(r, y);
   };
-  for (int i = 0; i < kManyCalls; ++i) EXPECT_OK(session_.Run(0, body, y_.get()));
+  for (int i = 0; i < kManyCalls; ++i)
+    EXPECT_OK(session_.Run(0, body, y_.get()));
   EXPECT_EQ(Read(y_), 1);
   ExpectEagerBecauseOf("cudaMemset()");
 }
@@ -179,7 +180,8 @@ TEST_P(BodyCalls, AnEventThatTheCallerRecordsIsAwaitedAtEveryCall) {
   const auto producer = MakeStream();
   const auto event = MakeEvent();
   const DeviceBuffer x({0});
-  const auto body = [](Recorder& r, const int* from, int* y, cudaEvent_t ready) {
+  const auto body = [](Recorder& r, const int* from, int* y,
+                       cudaEvent_t ready) {
     EXPECT_CUDA_OK(cudaStreamWaitEvent(r.stream(), ready));
     return r.Launch("copy", ScaleKernel, kShape, from, y, 1, 1);
   };
@@ -237,7 +239,8 @@ TEST_P(BodyCalls, AnEventThatTheProgramTimesIsRecordedInPlace) {
   cudaEvent_t event = nullptr;
   ASSERT_CUDA_OK(cudaEventCreateWithFlags(&event, cudaEventDefault));
   for (int i = 0; i < kManyCalls; ++i) {
-    EXPECT_OK(session_.Run(0, ForkAndJoin, y_.get(), y_.get(), side.get(), event));
+    EXPECT_OK(
+        session_.Run(0, ForkAndJoin, y_.get(), y_.get(), side.get(), event));
     EXPECT_OK(session_.Synchronize());
     float time = 0;
     EXPECT_CUDA_OK(cudaEventElapsedTime(&time, event, event));
@@ -282,7 +285,8 @@ TEST_P(BodyCalls, ATemporaryFromCudaMallocAsyncReplays) {
     EXPECT_CUDA_OK(cudaFreeAsync(temporary, r.stream()));
     return absl::OkStatus();
   };
-  for (int i = 0; i < kManyCalls; ++i) EXPECT_OK(session_.Run(0, body, y_.get()));
+  for (int i = 0; i < kManyCalls; ++i)
+    EXPECT_OK(session_.Run(0, body, y_.get()));
   EXPECT_EQ(Read(y_), kManyCalls);
   EXPECT_EQ(session_.stats().replays, kManyCalls - 2);
 }

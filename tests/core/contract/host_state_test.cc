@@ -112,10 +112,12 @@ TEST_P(HostState, AnObjectPassedByPointerMakesTheCallEager) {
 
 TEST_P(HostState, HandlesLiteralsAndNullPointersReplay) {
   const auto body = [](Recorder& r, int* y, cudaStream_t, const char*,
-                       const Model*, const Context&) { return Increment(r, y); };
+                       const Model*,
+                       const Context&) { return Increment(r, y); };
   const Context context = {.opaque = stream()};
   for (int i = 0; i < kCalls; ++i)
-    EXPECT_OK(session_.Run(0, body, y_.get(), stream(), +"name", nullptr, context));
+    EXPECT_OK(
+        session_.Run(0, body, y_.get(), stream(), +"name", nullptr, context));
   EXPECT_EQ(Read(y_), kCalls);
   ExpectReplays();
 }
@@ -152,7 +154,7 @@ TEST_P(HostState, ACounterGivesTheEagerSequence) {
   check([&](Recorder& r, int n) {
     LaunchOn(r.stream(), StoreQuadKernel, quad.get(), Quad{{0, 0, 0, n}});
     LaunchOn(r.stream(), ScaleKernel, quad.get() + 3, y_.get(), 1, 1);
-  	return absl::OkStatus();
+    return absl::OkStatus();
   });
   check([&](Recorder& r, int n) {
     const auto step = [](cudaStream_t stream, int* y, int value) {
@@ -180,14 +182,16 @@ TEST_P(HostState, AnArgumentWrittenToPinnedMemoryArrives) {
                        int* y) {
     pinned[1] = value;
     if (copies) {
-      cudaMemcpyAsync(y, pinned + 1, sizeof(int), cudaMemcpyDefault, r.stream());
+      cudaMemcpyAsync(y, pinned + 1, sizeof(int), cudaMemcpyDefault,
+                      r.stream());
     } else {
       LaunchOn(r.stream(), ScaleKernel, pinned + 1, y, 1, 1);
     }
   };
   const PinnedBuffer pinned({0, 0});
   for (const bool copies : {true, false}) {
-    for (const int value : {1, 1, 1, 1, 2, 2, 2, 1, 1, 2, 2, 1, 1, 2, 1, 1, 1}) {
+    for (const int value :
+         {1, 1, 1, 1, 2, 2, 2, 1, 1, 2, 2, 1, 1, 2, 1, 1, 1}) {
       // The caller owns the word beside it, and other keys use the buffer too.
       ++pinned[0];
       EXPECT_OK(session_.Run({copies, {value % 2}}, body, copies, value,
@@ -249,7 +253,8 @@ TEST_P(HostState, AWorkspaceThatAnotherKeyRegrowsIsNotUsedAgain) {
   const Frozen body([&](Recorder& r, int n) {
     if (n > size) workspace.emplace(Ints(size = n));
     GL_RETURN_IF_ERROR(FillWith(r, workspace->get(), 1, n));
-    return r.Launch("out", ScaleKernel, kShape, workspace->get(), y_.get(), 1, 1);
+    return r.Launch("out", ScaleKernel, kShape, workspace->get(), y_.get(), 1,
+                    1);
   });
   for (int i = 0; i < kCalls; ++i) EXPECT_OK(session_.Run(0, body, 1));
   EXPECT_OK(session_.Run(1, body, 1 << 20));

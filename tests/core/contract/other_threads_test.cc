@@ -76,7 +76,8 @@ TEST_P(OtherThreads, AreNotHeldForEverByABodyThatWaitsForThem) {
     cudaStream_t stream = r.stream();
     OnThreads(2, [&](int) { LaunchOn(stream, AddOneKernel, y, 1); });
   };
-  for (int i = 0; i < kManyCalls; ++i) EXPECT_OK(session_.Run(0, body, y_.get()));
+  for (int i = 0; i < kManyCalls; ++i)
+    EXPECT_OK(session_.Run(0, body, y_.get()));
   EXPECT_EQ(Read(y_), 2 * kManyCalls);
   ExpectEagerBecauseOf("another thread");
   EXPECT_EQ(session_.stats().fallbacks, 1);

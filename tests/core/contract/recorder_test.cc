@@ -41,7 +41,8 @@ TEST_P(Recorders, RecordAndAwaitEventsInEveryMode) {
   for (int i = 1; i <= kManyCalls; ++i) {
     LaunchOn(other.get(), FillKernel, x.get(), 1, i);
     cudaEventRecord(ready.get(), other.get());
-    EXPECT_OK(session_.Run(0, body, x.get(), y_.get(), ready.get(), done.get()));
+    EXPECT_OK(
+        session_.Run(0, body, x.get(), y_.get(), ready.get(), done.get()));
     EXPECT_CUDA_OK(cudaEventSynchronize(done.get()));
     EXPECT_EQ(y_.Read()[0], i);
   }
@@ -174,13 +175,14 @@ class PoolAllocator {
   void Free(int* word) { free_[recording_].push_back(word); }
 
   RecordingHooks Hooks() {
-    return {.on_begin =
-                [this](uint64_t id, cudaStream_t) {
-                  recording_ = true;
-                  EXPECT_TRUE(live.insert(id).second);
-                },
-            .on_end = [this](uint64_t) { recording_ = false; },
-            .on_graph_end = [this](uint64_t id) { EXPECT_EQ(live.erase(id), 1); }};
+    return {
+        .on_begin =
+            [this](uint64_t id, cudaStream_t) {
+              recording_ = true;
+              EXPECT_TRUE(live.insert(id).second);
+            },
+        .on_end = [this](uint64_t) { recording_ = false; },
+        .on_graph_end = [this](uint64_t id) { EXPECT_EQ(live.erase(id), 1); }};
   }
 
   std::set<uint64_t> live;

@@ -16,6 +16,8 @@ from graphlease._cli.values import answers
 _RUNS = 3
 _FLOAT32_TOLERANCE = 1e-4
 _REDUCED_PRECISION_TOLERANCE = 1e-2
+# It has three bits fewer than fp16.
+_BFLOAT16_TOLERANCE = 8e-2
 _HALF_TYPES = (onnx.TensorProto.FLOAT16, onnx.TensorProto.BFLOAT16)
 
 
@@ -47,6 +49,8 @@ def _default_tolerance(request: Request, options: dict[str, str]) -> float:
     graph = request.model.proto.graph
     types = {tensor.data_type for _, tensor in stored_tensors(graph)}
     types |= {value.type.tensor_type.elem_type for value in [*graph.input, *graph.output]}
+    if options["precision"] == "bf16":
+        return _BFLOAT16_TOLERANCE
     is_float32 = options["precision"] == "model" and types.isdisjoint(_HALF_TYPES)
     exact = is_float32 and options["use_tf32"] == "0"
     return _FLOAT32_TOLERANCE if exact else _REDUCED_PRECISION_TOLERANCE

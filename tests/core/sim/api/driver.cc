@@ -217,7 +217,9 @@ CUresult PointerGetAttributes(unsigned int count,
   return DriverCall("cuPointerGetAttributes", [&] {
     for (unsigned int i = 0; i < count; ++i) {
       const uint64_t value = AttributeOf(address, attributes[i]);
-      const bool is_narrow = attributes[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE || attributes[i] == CU_POINTER_ATTRIBUTE_IS_MANAGED;
+      const bool is_narrow =
+          attributes[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE ||
+          attributes[i] == CU_POINTER_ATTRIBUTE_IS_MANAGED;
       std::memcpy(values[i], &value,
                   is_narrow ? sizeof(unsigned) : sizeof(value));
     }

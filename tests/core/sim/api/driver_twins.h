@@ -13,7 +13,8 @@ CUresult FuncGetAttribute(int* value, CUfunction_attribute attribute,
                           CUfunction function);
 CUresult GraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node,
                                       const CUDA_KERNEL_NODE_PARAMS* kernel);
-CUresult FuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value);
+CUresult FuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
+                          int value);
 CUresult GraphNodeGetType(CUgraphNode node, CUgraphNodeType* type);
 CUresult GraphLaunch(CUgraphExec executable, CUstream stream);
 CUresult KernelGetFunction(CUfunction* function, CUkernel kernel);

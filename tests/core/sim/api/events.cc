@@ -99,7 +99,7 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event,
                                 unsigned int flags) {
   return RuntimeCall(__func__, [&] {
     if (flags == cudaEventWaitExternal)
- return AddEventNode(cudaGraphNodeTypeWaitEvent, event, stream);
+      return AddEventNode(cudaGraphNodeTypeWaitEvent, event, stream);
     const std::shared_ptr<Stream> waiter = FindStream(stream);
     const Event& awaited = FindEvent(event);
     RequireUsable(*waiter);

@@ -90,8 +90,8 @@ struct MarkAction {
   std::shared_ptr<GraphMemory> memory;
 };
 
-using Action = std::variant<KernelAction, CopyAction, FillAction, HostAction, MarkAction,
-                            ConditionalAction>;
+using Action = std::variant<KernelAction, CopyAction, FillAction, HostAction,
+                            MarkAction, ConditionalAction>;
 
 // These check their arguments as CUDA does, and fail the current call.
 KernelAction MakeKernelAction(const void* function, dim3 grid, dim3 block,
