@@ -272,10 +272,12 @@ absl::Status Dispatcher::Launch(Variant& variant, const Call* call,
     variant.was_replayed = true;
     counters_.replays.Add();
   }
-  if (launch.refusal == LaunchResult::Refusal::kNone) return launch.status;
+  // Replay() has no body to make another graph from, and may be tried again.
+  if (launch.refusal == LaunchResult::Refusal::kNone || call == nullptr)
+    return launch.status;
   Entry& entry = *variant.entry;
   Discard(variant);
-  if (call == nullptr || require_capture_ || absl::IsAborted(launch.status) ||
+  if (require_capture_ || absl::IsAborted(launch.status) ||
       launch.refusal == LaunchResult::Refusal::kAfterSomeWork) {
     return launch.status;
   }

@@ -34,10 +34,14 @@ absl::Status Dispatcher::CallBody(Entry& entry, const Call& call,
   GL_RETURN_IF_ERROR(CheckBindingDevices());
   Retiree::CloseAll();
   invoker_.hooks().ReportEndedGraphs();
-  if (const auto reason = cache_.WhyNotRecord(entry, call.body());
-      reason.has_value() &&
-      !(held.is_exact && held.variant->pinned && held.variant->is_outdated)) {
-    return InvokeEagerly(&entry, call, *reason);
+  // What went wrong with other arguments does not hold up a graph that exists.
+  const bool skips_the_pause =
+      held.is_exact && (held.variant->is_outdated
+                            ? held.variant->pinned
+                            : !std::exchange(held.variant->is_doubted, true));
+  if (!skips_the_pause) {
+    if (const auto reason = cache_.WhyNotRecord(entry, call.body()))
+      return InvokeEagerly(&entry, call, *reason);
   }
   if (!invoker_.trusts()) {
     std::optional<std::string> objection = FindHostArgument(call);
@@ -54,7 +58,7 @@ absl::Status Dispatcher::CallBody(Entry& entry, const Call& call,
     if (!status.ok()) return FallBack(entry, call, status);
   }
   RecordResult result = invoker_.Record(call, bindings_, !require_capture_);
-  if (result.was_overtaken) cache_.GiveUp(entry, call.body());
+  if (result.was_overtaken) cache_.NoteOvertaken(entry, call.body());
   if (result.outcome == kRecorded) {
     return compares ? Confirm(call, held, result)
                     : CacheAndLaunch(entry, call, result, held.exact());
@@ -117,6 +121,7 @@ absl::Status Dispatcher::Confirm(const Call& call, const Match& held,
         "the body writes something new at each call to host memory that its "
         "work reads. Pass that as a Scalar";
   } else {
+    variant.is_doubted = false;
     if (!held.is_exact) variant.signature.arguments = call.Save();
     if (Rebind(variant)) return ReplayVariant(variant, &call);
     return CacheAndLaunch(entry, call, result, &variant);
@@ -226,7 +231,8 @@ absl::StatusOr<Dispatcher::Variant*> Dispatcher::Store(Entry& entry,
       return old;
     }
     if (!updated.ok() && !is_same_call) lost = old->signature;
-    if (!updated.ok() || is_same_call) cache_.Discard(*old);
+    if (!updated.ok() || is_same_call || old->executable->is_outdated())
+      cache_.Discard(*old);
   }
   GL_ASSIGN_OR_RETURN(std::unique_ptr<Executable> executable,
                       Executable::Instantiate(std::move(recording), arena_));

@@ -121,8 +121,10 @@ std::optional<EagerReason> GraphCache::WhyNotRecord(Entry& entry,
                                             : EagerReason::kCacheFull;
 }
 
-void GraphCache::GiveUp(Entry& entry, const BodyId& body) {
-  HistoryOf(entry, body).setbacks = kMaxSetbacks;
+void GraphCache::NoteOvertaken(Entry& entry, const BodyId& body) {
+  History& history = HistoryOf(entry, body);
+  if (std::exchange(history.was_overtaken, true))
+    history.setbacks = kMaxSetbacks;
 }
 
 void GraphCache::NoteSetback(Entry& entry, const BodyId& body) {
@@ -150,6 +152,7 @@ void GraphCache::NoteUpdate(Variant& variant, Signature signature, bool pin) {
   std::swap(variant.signature, signature);
   variant.was_replayed = false;
   variant.is_outdated = false;
+  variant.is_doubted = false;
   Touch(variant);
   if (!pin) {
     NoteDisplaced(*variant.entry, std::move(signature));

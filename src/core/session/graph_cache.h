@@ -56,6 +56,8 @@ class GraphCache {
     // It may then only be updated or destroyed.
     bool is_outdated = false;
     bool pinned = false;
+    // An attempt to confirm it came to nothing, so the next waits its turn.
+    bool is_doubted = false;
     std::list<Variant*>::iterator position = {};
   };
 
@@ -73,6 +75,7 @@ class GraphCache {
     int unreplayed_updates = 0;
     // As seen in its latest eager call.
     bool leaves_an_event = false;
+    bool was_overtaken = false;
   };
 
   struct Entry {
@@ -111,8 +114,9 @@ class GraphCache {
   History& HistoryOf(Entry& entry, const BodyId& body) const;
   // Backs off after a recording that came to nothing.
   void NoteSetback(Entry& entry, const BodyId& body);
-  // Makes the next setback the longest.
-  void GiveUp(Entry& entry, const BodyId& body);
+  // Another thread waited for a recording in vain. The second time, the body is
+  // taken to wait for that thread, and the next pause is the longest.
+  void NoteOvertaken(Entry& entry, const BodyId& body);
 
   // The variant whose executable a new recording should update, if any.
   Variant* ChooseForUpdate(Entry& entry, const Call& call) const;

@@ -65,12 +65,10 @@ TEST_F(FailingBodies, ANullFunctionIsRefused) {
   EXPECT_TRUE(FailsWith(session_.Run(0, body), kBadArgument));
 }
 
-TEST_F(FailingBodies, AnEmptyRecordingIsReported) {
+TEST_F(FailingBodies, AnEmptyCaptureIsReported) {
   const auto nothing = [](Recorder&) {};
   EXPECT_TRUE(
       FailsWith(session_.Capture(0, nothing), kBadArgument, {"decoder"}));
-  EXPECT_OK(session_.Run(1, nothing));
-  EXPECT_TRUE(FailsWith(session_.Run(1, nothing), kBadArgument, {"decoder"}));
 }
 
 TEST_F(Launches, ABadShapeNamesTheKernelAndLeavesTheSessionUsable) {

@@ -1,5 +1,7 @@
 // What a Recorder and a session's hooks offer an engine.
 
+#include <cuda.h>
+
 #include <map>
 #include <optional>
 #include <set>

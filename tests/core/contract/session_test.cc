@@ -11,19 +11,22 @@ using Running = SessionTest;
 using Capturing = SessionTest;
 using Cache = SessionTest;
 
-TEST_F(Running, IsEagerThenRecordedThenReplayed) {
+TEST_F(Running, IsEagerThenRecordedThenConfirmedThenReplayed) {
+  const DeviceBuffer counter({0});
   Ints recording;
   const Frozen body([&](Recorder& recorder) {
     EXPECT_EQ(recorder.stream(), stream());
     recording.push_back(CaptureStatusOf(stream()));
-    return Increment(recorder, counter_.get());
+    return Increment(recorder, counter.get());
   });
   for (int call = 1; call <= 5; ++call) {
     EXPECT_OK(session_.Run(7, body));
-    EXPECT_EQ(Count(), call);
+    EXPECT_OK(session_.Synchronize());
+    EXPECT_EQ(counter.Read(), Ints({call}));
   }
   EXPECT_EQ(recording,
-            Ints({cudaStreamCaptureStatusNone, cudaStreamCaptureStatusActive}));
+            Ints({cudaStreamCaptureStatusNone, cudaStreamCaptureStatusActive,
+                  cudaStreamCaptureStatusActive}));
   const SessionStats stats = session_.stats();
   EXPECT_EQ(stats.eager_runs, 1);
   EXPECT_EQ(stats.captures, 1);

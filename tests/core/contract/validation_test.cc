@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "src/base/status_macros.h"
-#include "tests/core/contract/fixtures.h"
+#include "tests/core/contract/replay_fixture.h"
 
 namespace graphlease::test {
 namespace {
@@ -52,10 +52,10 @@ TEST_F(Validation, NamesAStaleParameterAndRecoversAtTheNextCall) {
   EXPECT_EQ(Count(), 2);
 }
 
-TEST_F(Validation, SeesHostMemoryBehindAPointerChange) {
-  const auto body = [](Recorder& recorder, int* y, const Quad* quad) {
+TEST_F(Validation, SeesHostMemoryThatWasVouchedForChange) {
+  const Frozen body([](Recorder& recorder, int* y, const Quad* quad) {
     LaunchOn(recorder.stream(), StoreQuadKernel, y, *quad);
-  };
+  });
   const DeviceBuffer y(Ints(4));
   Quad quad = {{1, 2, 3, 4}};
   for (int i = 0; i < kCalls; ++i)
@@ -137,7 +137,11 @@ TEST_F(Validation, IsTurnedOnByTheEnvironment) {
 
 TEST_F(ValidationWithCupti, NamesAKernelThatEscapedToAnotherStream) {
   const auto body = [](Recorder& recorder, int* y, cudaStream_t wrong) {
-    LaunchOn(wrong, FillKernel, y + 1, 1, 7);
+    int* escaped = y + 1;
+    int count = 1;
+    void* arguments[] = {static_cast<void*>(&escaped), &count, &count};
+    UNGUARDED(cudaLaunchKernel)(reinterpret_cast<const void*>(FillKernel), 1, 1,
+                                arguments, 0, wrong);
     return Increment(recorder, y);
   };
   const PinnedBuffer y({0, 0});

@@ -119,7 +119,8 @@ TEST_F(Simulator, ReportsAKernelOnFreedMemory) {
 }
 
 TEST_F(Simulator, ReportsACudaCallFromAHostFunction) {
-  cudaLaunchHostFunc(stream(), [](void*) { cudaDeviceSynchronize(); }, nullptr);
+  cudaLaunchHostFunc(
+      stream(), [](void*) { cudaStreamSynchronize(nullptr); }, nullptr);
   sim::FinishWork();
   ExpectFault("from a host function");
 }
