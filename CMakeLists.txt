@@ -6,7 +6,7 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYP
   set_property(CACHE CMAKE_BUILD_TYPE PROPERTY VALUE Release)
 endif()
 
-find_package(CUDAToolkit 13.0 REQUIRED)
+find_package(CUDAToolkit 12.8 REQUIRED)
 find_package(Threads REQUIRED)
 # Only users of graphlease::testing need it, and they may bring their own.
 if(NOT TARGET GTest::gtest)

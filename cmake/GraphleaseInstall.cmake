@@ -24,7 +24,8 @@ function(graphlease_install_library target component)
     # A wheel cannot hold links, so the file takes its SONAME.
     set_property(TARGET ${target} PROPERTY VERSION)
     set_property(TARGET ${target} PROPERTY INSTALL_RPATH
-      $ORIGIN $ORIGIN/../../nvidia/cu13/lib $ORIGIN/../../nvidia/cudnn/lib)
+      $ORIGIN $ORIGIN/../../nvidia/cu13/lib $ORIGIN/../../nvidia/cuda_runtime/lib
+      $ORIGIN/../../nvidia/cublas/lib $ORIGIN/../../nvidia/cudnn/lib)
     install(TARGETS ${target} LIBRARY DESTINATION ${_graphlease_wheel_dir} NAMELINK_SKIP)
     return()
   endif()
@@ -77,6 +78,13 @@ function(graphlease_install_package)
     NO_SET_AND_CHECK_MACRO NO_CHECK_REQUIRED_COMPONENTS_MACRO)
   write_basic_package_version_file(${version} COMPATIBILITY SameMajorVersion)
   install(FILES ${config} ${version} DESTINATION ${_graphlease_config_dir} COMPONENT core)
+
+  file(RELATIVE_PATH include_from_lib ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+  cmake_path(GET CUDAToolkit_LIBRARY_DIR FILENAME cuda_lib)
+  cmake_path(GET CUDAToolkit_LIBRARY_DIR PARENT_PATH cuda_dir)
+  configure_file(${PROJECT_SOURCE_DIR}/cmake/graphlease.pc.in package/graphlease.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/package/graphlease.pc
+    DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT core)
 
   if(PROJECT_IS_TOP_LEVEL)
     set(CPACK_GENERATOR TGZ)

@@ -24,15 +24,19 @@ function(graphlease_configure_target target)
     COMPILE_WARNING_AS_ERROR ${GRAPHLEASE_WARNINGS_AS_ERRORS})
 endfunction()
 
-# graphlease_export_symbols(<target> PUBLIC <pattern>... [PRIVATE <pattern>...])
+# graphlease_export_symbols(<target> PUBLIC <pattern>... [PRIVATE <pattern>...] [C <pattern>...])
 # A shared library exports only the C++ names that match. The private ones are
 # for our other libraries of this very release, which the loader then checks.
 function(graphlease_export_symbols target)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "PUBLIC;PRIVATE")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "PUBLIC;PRIVATE;C")
   # Of the patterns that match a name, the linker takes the last.
   set(script "")
   if(arg_PRIVATE)
     set(script "GRAPHLEASE_PRIVATE_${PROJECT_VERSION} {\n  global: extern \"C++\" { ${arg_PRIVATE}; };\n};\n")
+  endif()
+  # Its structs carry their sizes, so a program keeps working with later releases.
+  if(arg_C)
+    string(APPEND script "GRAPHLEASE_C_1 {\n  global: ${arg_C};\n};\n")
   endif()
   # A minor release may grow a struct, which a program built before would overrun.
   set(public GRAPHLEASE_${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

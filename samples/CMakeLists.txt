@@ -4,6 +4,11 @@ foreach(sample buckets decode validation)
   target_link_libraries(${sample} PRIVATE graphlease::graphlease)
 endforeach()
 
+# Its Makefile builds it outside this project.
+add_executable(engine make_engine/engine.cu)
+graphlease_configure_target(engine)
+target_link_libraries(engine PRIVATE graphlease::graphlease)
+
 add_executable(teardown_order teardown_order/teardown_order.cc)
 graphlease_configure_target(teardown_order)
 target_link_libraries(teardown_order PRIVATE graphlease::graphlease)

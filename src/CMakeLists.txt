@@ -42,6 +42,7 @@ target_link_options(graphlease_core PRIVATE LINKER:-z,nodelete)
 graphlease_export_symbols(graphlease_core
   # The guard and the headers call the others from inside the user's program.
   PUBLIC "graphlease::[A-Z]*" "graphlease::internal::Guarded*" "graphlease::internal::NewFrozenId*"
+  C "graphlease_*"
   PRIVATE "graphlease::cuda::*" "graphlease::internal::*")
 graphlease_install_library(graphlease_core core)
 

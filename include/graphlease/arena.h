@@ -3,6 +3,10 @@
 #ifndef GRAPHLEASE_ARENA_H_
 #define GRAPHLEASE_ARENA_H_
 
+#if __cplusplus < 202002L
+#include "graphlease/internal/needs_cxx20.h"
+#endif
+
 #include <cstddef>
 #include <limits>
 #include <memory>

@@ -16,6 +16,10 @@
 #ifndef GRAPHLEASE_BINDINGS_H_
 #define GRAPHLEASE_BINDINGS_H_
 
+#if __cplusplus < 202002L
+#include "graphlease/internal/needs_cxx20.h"
+#endif
+
 #include <cstddef>
 #include <cstring>
 #include <type_traits>

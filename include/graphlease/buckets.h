@@ -1,6 +1,10 @@
 #ifndef GRAPHLEASE_BUCKETS_H_
 #define GRAPHLEASE_BUCKETS_H_
 
+#if __cplusplus < 202002L
+#include "graphlease/internal/needs_cxx20.h"
+#endif
+
 #include <cstdint>
 #include <initializer_list>
 #include <span>

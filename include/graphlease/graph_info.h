@@ -1,6 +1,10 @@
 #ifndef GRAPHLEASE_GRAPH_INFO_H_
 #define GRAPHLEASE_GRAPH_INFO_H_
 
+#if __cplusplus < 202002L
+#include "graphlease/internal/needs_cxx20.h"
+#endif
+
 #include <cstddef>
 
 namespace graphlease {

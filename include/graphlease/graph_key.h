@@ -1,6 +1,10 @@
 #ifndef GRAPHLEASE_GRAPH_KEY_H_
 #define GRAPHLEASE_GRAPH_KEY_H_
 
+#if __cplusplus < 202002L
+#include "graphlease/internal/needs_cxx20.h"
+#endif
+
 #include <algorithm>
 #include <array>
 #include <cstddef>

@@ -15,6 +15,10 @@
 #ifndef GRAPHLEASE_GRAPHLEASE_H_
 #define GRAPHLEASE_GRAPHLEASE_H_
 
+#if __cplusplus < 202002L
+#include "graphlease/internal/needs_cxx20.h"
+#endif
+
 #include "graphlease/arena.h"
 #include "graphlease/bindings.h"
 #include "graphlease/buckets.h"
@@ -25,6 +29,7 @@
 #include "graphlease/runtime.h"
 #include "graphlease/session.h"
 #include "graphlease/stream_lease.h"
+#include "graphlease/version.h"
 #include "graphlease/violation.h"
 
 #endif  // GRAPHLEASE_GRAPHLEASE_H_

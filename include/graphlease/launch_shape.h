@@ -1,6 +1,10 @@
 #ifndef GRAPHLEASE_LAUNCH_SHAPE_H_
 #define GRAPHLEASE_LAUNCH_SHAPE_H_
 
+#if __cplusplus < 202002L
+#include "graphlease/internal/needs_cxx20.h"
+#endif
+
 #include <cuda_runtime_api.h>
 
 #include <cstddef>

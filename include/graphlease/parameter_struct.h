@@ -1,6 +1,10 @@
 #ifndef GRAPHLEASE_PARAMETER_STRUCT_H_
 #define GRAPHLEASE_PARAMETER_STRUCT_H_
 
+#if __cplusplus < 202002L
+#include "graphlease/internal/needs_cxx20.h"
+#endif
+
 #include <cstddef>
 #include <cstdint>
 #include <span>

@@ -1,6 +1,10 @@
 #ifndef GRAPHLEASE_RECORDER_H_
 #define GRAPHLEASE_RECORDER_H_
 
+#if __cplusplus < 202002L
+#include "graphlease/internal/needs_cxx20.h"
+#endif
+
 #include <cuda_runtime_api.h>
 
 #include <array>
@@ -22,6 +26,7 @@
 namespace graphlease {
 namespace internal {
 class RecorderState;
+struct RecorderAccess;
 }  // namespace internal
 
 // All that a body can reach. The session owns it, and it is valid only on the
@@ -163,6 +168,7 @@ class GRAPHLEASE_EXPORT Recorder {
 
  private:
   friend class internal::RecorderState;
+  friend struct internal::RecorderAccess;
 
   explicit Recorder(internal::RecorderState* state) : state_(state) {}
 

@@ -3,6 +3,10 @@
 #ifndef GRAPHLEASE_RUNTIME_H_
 #define GRAPHLEASE_RUNTIME_H_
 
+#if __cplusplus < 202002L
+#include "graphlease/internal/needs_cxx20.h"
+#endif
+
 #include "absl/status/status.h"
 #include "graphlease/internal/export.h"
 

@@ -1,6 +1,10 @@
 #ifndef GRAPHLEASE_SESSION_H_
 #define GRAPHLEASE_SESSION_H_
 
+#if __cplusplus < 202002L
+#include "graphlease/internal/needs_cxx20.h"
+#endif
+
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -23,6 +27,7 @@
 namespace graphlease {
 namespace internal {
 class SessionState;
+struct SessionAccess;
 }  // namespace internal
 
 // Lets an allocator that makes no CUDA call keep a graph's temporaries apart:
@@ -191,6 +196,8 @@ class GRAPHLEASE_EXPORT Session {
   absl::StatusOr<std::string> DumpGraphviz(const GraphKey& key) const;
 
  private:
+  friend struct internal::SessionAccess;
+
   absl::Status RunCall(const GraphKey& key, const internal::Call& call);
   absl::Status RunCallEagerly(const internal::Call& call);
   absl::Status CaptureCall(const GraphKey& key, const internal::Call& call);

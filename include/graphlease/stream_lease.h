@@ -4,6 +4,10 @@
 #ifndef GRAPHLEASE_STREAM_LEASE_H_
 #define GRAPHLEASE_STREAM_LEASE_H_
 
+#if __cplusplus < 202002L
+#include "graphlease/internal/needs_cxx20.h"
+#endif
+
 #include <cuda_runtime_api.h>
 
 #include <chrono>

@@ -5,6 +5,10 @@
 #ifndef GRAPHLEASE_VIOLATION_H_
 #define GRAPHLEASE_VIOLATION_H_
 
+#if __cplusplus < 202002L
+#include "graphlease/internal/needs_cxx20.h"
+#endif
+
 #include <cuda_runtime_api.h>
 
 #include <cstdint>

@@ -12,6 +12,7 @@
 namespace graphlease::internal {
 
 std::string Where(std::source_location location) {
+  if (location.line() == 0) return "a C API call";
   return absl::StrCat(location.file_name(), ":", location.line());
 }
 

@@ -58,10 +58,13 @@ absl::StatusOr<ConstantFolder::Bytes> Compute(const model::Graph& fold,
   const cuda::CaptureModeScope relaxed;
   GL_ASSIGN_OR_RETURN(const StreamLease lease,
                       StreamLease::Create({.name = "constant folding"}));
-  GL_ASSIGN_OR_RETURN(Session opened, Session::Create(lease.token()));
+  GL_ASSIGN_OR_RETURN(Arena arena, Arena::Create(lease.token()));
+  GL_ASSIGN_OR_RETURN(Session opened,
+                      Session::Create(lease.token(), {.arena = &arena}));
   const auto session = std::make_shared<Session>(std::move(opened));
-  GL_ASSIGN_OR_RETURN(const auto runner,
-                      PlanRunner::Create(session, heap, store.budget()));
+  GL_ASSIGN_OR_RETURN(
+      const auto runner,
+      PlanRunner::Create(session, std::move(arena), heap, store.budget()));
   Tensors tensors;
   tensors.outputs.emplace_back(result.get(), bytes);
   GL_RETURN_IF_ERROR(runner->Run(plan, tensors, /*graph_id=*/std::nullopt));

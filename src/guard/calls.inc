@@ -57,9 +57,14 @@ RUNTIME_ON_STREAM(cudaMemset2DAsync, ptsz, (void* to, size_t pitch, int value,
     s)
 RUNTIME_ON_STREAM(cudaMemset3DAsync, ptsz, (cudaPitchedPtr to, int value,
     cudaExtent extent, cudaStream_t s), (to, value, extent, s), kLaunch, s)
+#if CUDART_VERSION < 13000
+RUNTIME_ON_STREAM(cudaMemPrefetchAsync, ptsz, (const void* memory, size_t n,
+    int device, cudaStream_t s), (memory, n, device, s), kUseStream, s)
+#else
 RUNTIME_ON_STREAM(cudaMemPrefetchAsync, ptsz, (const void* memory, size_t n,
     cudaMemLocation where, unsigned flags, cudaStream_t s), (memory, n, where,
     flags, s), kUseStream, s)
+#endif
 
 // Copies and fills on the default stream.
 RUNTIME_ON_STREAM(cudaMemcpy, ptds, (void* to, const void* from, size_t n,

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
 #include "src/core/cuda/context.h"
+#include "src/core/cuda/toolkit.h"
 
 namespace graphlease::ops::internal {
 namespace {
@@ -25,7 +26,7 @@ absl::StatusCode CodeOf(cublasStatus_t status) {
   }
 }
 
-constexpr char kFileName[] = "libcublasLt.so.13";
+constexpr char kFileName[] = "libcublasLt.so." GRAPHLEASE_CUDA_MAJOR;
 
 // All null unless all are there.
 CublasLt Open() {
@@ -52,10 +53,10 @@ const CublasLt& lt() {
 
 absl::Status LoadCublasLt() {
   if (lt().Create != nullptr) return absl::OkStatus();
-  return absl::UnavailableError(
-      absl::StrCat(kFileName,
-                   " could not be loaded. Install cuBLAS 13, or put its folder "
-                   "on LD_LIBRARY_PATH"));
+  return absl::UnavailableError(absl::StrCat(
+      kFileName, " could not be loaded. Install cuBLAS " GRAPHLEASE_CUDA_MAJOR
+                 ", or put its folder "
+                 "on LD_LIBRARY_PATH"));
 }
 
 absl::Status CublasStatus(cublasStatus_t status, std::string_view call) {

@@ -105,7 +105,7 @@ def test_an_overflow_in_a_norm_fails_the_run(rows, width):
         s=np.full(width, 1e5, np.float32),
         v=noise(width, 8),
     )
-    with pytest.raises(Exception, match="overflowed at node '[hy]'"):
+    with pytest.raises(Exception, match=r"overflowed at node '[hy]'"):
         provider.session(model, precision="fp16").run(None, {"x": noise(rows, width)})
 
 
@@ -156,7 +156,7 @@ def attention(masking, fill, guards, dtype, size):
     guard = "bad = IsNaN(p)  g = Where(bad, zero, p)" if guards else "g = Identity(p)"
     inputs = ", ".join(
         f"{kind}[3, 2, {length}, {size}] {name}"
-        for name, length in dict(q="n", k="n", v="n", past_k="t", past_v="t").items()
+        for name, length in zip(("q", "k", "v", "past_k", "past_v"), "nnntt", strict=True)
     )
     outputs = ", ".join(f"{kind}[3, 2, ?, {size}] {name}" for name in ("y", "keys", "values"))
     return parse(

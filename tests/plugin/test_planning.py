@@ -53,7 +53,7 @@ def test_nodes_left_out_are_counted_by_operator_with_a_remedy(capfd):
     scale, zero = b.scalar(0.5), np.array(0, np.uint8)
     x = b.op("QuantizeLinear", b.op("Reshape", x, models.ints(1, 1, 8)), scale, zero)
     x = b.op("ConvInteger", x, np.ones((1, 1, 1), np.uint8))
-    with pytest.raises(RuntimeError, match="quantized(.|\n)*allow_cpu_nodes=True") as error:
+    with pytest.raises(RuntimeError, match=r"quantized(.|\n)*allow_cpu_nodes=True") as error:
         provider.session(b.model(b.op("Cast", x, to=b.onnx_type)), plan_only=True)
     for said in (str(error.value), capfd.readouterr().err):
         assert 0 < said.index("30 Binarizer nodes") < said.index("1 Det node 'determinant'")

@@ -15,6 +15,7 @@ QUICKSTARTS = ["bin/quickstart", "bin/quickstart_static_runtime"]
 SESSION_SAMPLES = {
     "buckets": r"64 batch sizes right: 3 graphs, 58 replays.*size 65 .* fits none",
     "decode": r"8 different texts, all right: 6 replays of 1 launch each",
+    "engine": r"10 steps right: 8 replays",
     "pipeline": r"12 batches right: 1 graph, 11 replays",
     "validation": r"1 instead of 2.*stale.*parameter 1 of kernel 'Store.*As an argument: 2",
 }

@@ -13,6 +13,7 @@
 
 #include "graphlease/testing/fixture.h"
 #include "graphlease/testing/listener.h"
+#include "src/core/cuda/toolkit.h"
 #include "tests/core/contract/fixtures.h"
 #include "tests/testing/foreign_library.h"
 
@@ -181,7 +182,8 @@ void HoldCupti() {
   using Callback = void (*)(void*, int, uint32_t, const void*);
   void* subscribe = dlsym(RTLD_DEFAULT, "cuptiSubscribe");
   if (subscribe == nullptr) {
-    subscribe = dlsym(dlopen("libcupti.so.13", RTLD_LAZY), "cuptiSubscribe");
+    subscribe = dlsym(dlopen("libcupti.so." GRAPHLEASE_CUDA_MAJOR, RTLD_LAZY),
+                      "cuptiSubscribe");
   }
   ASSERT_NE(subscribe, nullptr);
   void* subscriber = nullptr;

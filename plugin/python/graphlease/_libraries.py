@@ -86,10 +86,15 @@ def _load_for_plugin(name: bytes) -> None:
 
 
 @functools.cache
+def core() -> ctypes.CDLL:
+    path = plugin_path().with_name(_CORE)
+    load(RUNTIME)
+    return ctypes.CDLL(str(path))
+
+
+@functools.cache
 def load_available() -> None:
     """Loads the runtime now, and each other library when a session first needs it."""
-    core = plugin_path().with_name(_CORE)
-    load(RUNTIME)
-    set_loader = getattr(ctypes.CDLL(str(core)), _SET_LOADER)
+    set_loader = core()[_SET_LOADER]
     set_loader(_load_for_plugin)
     atexit.register(set_loader, None)

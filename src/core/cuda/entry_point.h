@@ -23,8 +23,9 @@ absl::StatusOr<Function*> FindInDriver(const char* name,
   GL_RETURN_IF_ERROR(GL_CUDA(cudaGetDriverEntryPointByVersion, name, &address,
                              version, cudaEnableLegacyStream, nullptr));
   if (address != nullptr) return reinterpret_cast<Function*>(address);
-  return absl::UnavailableError(absl::StrCat("the NVIDIA driver lacks ", name,
-                                             "; install a driver for CUDA 13"));
+  return absl::UnavailableError(
+      absl::StrCat("the NVIDIA driver lacks ", name,
+                   "; install a driver for CUDA " GRAPHLEASE_CUDA_MAJOR));
 }
 
 }  // namespace graphlease::cuda

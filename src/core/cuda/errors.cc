@@ -39,7 +39,9 @@ Meaning MeaningOf(cudaError_t error) {
     case cudaErrorSystemDriverMismatch:
     case cudaErrorCompatNotSupportedOnDevice:
       return {absl::StatusCode::kUnavailable,
-              ". graphlease needs an NVIDIA GPU and a driver for CUDA 13; "
+              ". graphlease needs an NVIDIA GPU and a driver for "
+              "CUDA " GRAPHLEASE_CUDA_MAJOR
+              "; "
               "check nvidia-smi and CUDA_VISIBLE_DEVICES"};
     case cudaErrorCudartUnloading:
     case cudaErrorContextIsDestroyed:

@@ -10,6 +10,7 @@
 
 #include "absl/status/status.h"
 #include "graphlease/internal/export.h"
+#include "src/core/cuda/toolkit.h"
 
 // Calls a function of the CUDA runtime and gives a status that names it.
 #define GL_CUDA(function, ...) \

@@ -42,9 +42,8 @@ Leases LeasesOf(const StreamRecord& record);
 
 // Waits for the work of every lease on the stream, and leaves them open. It
 // makes no call on the stream.
-GRAPHLEASE_EXPORT absl::Status DrainLeasesOn(cudaStream_t stream,
-                                             const cuda::Context& context,
-                                             Deadline deadline);
+absl::Status DrainLeasesOn(cudaStream_t stream, const cuda::Context& context,
+                           Deadline deadline);
 
 }  // namespace graphlease::internal
 

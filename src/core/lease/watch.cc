@@ -13,6 +13,7 @@
 #include "src/base/status_macros.h"
 #include "src/core/cuda/context.h"
 #include "src/core/cuda/process_phase.h"
+#include "src/core/cuda/toolkit.h"
 #include "src/core/lease/enforcement.h"
 #include "src/core/lease/stream_record.h"
 #include "src/core/runtime/process.h"
@@ -132,14 +133,15 @@ bool LookUpCupti(void* library) {
 absl::Status LoadCupti() {
   if (cupti.subscribe != nullptr || LookUpCupti(RTLD_DEFAULT))
     return absl::OkStatus();
-  for (const char* path :
-       {"libcupti.so.13",
-        "/usr/local/cuda/extras/CUPTI/lib64/libcupti.so.13"}) {
+  for (const char* path : {"libcupti.so." GRAPHLEASE_CUDA_MAJOR,
+                           "/usr/local/cuda/extras/CUPTI/lib64/"
+                           "libcupti.so." GRAPHLEASE_CUDA_MAJOR}) {
     void* const library = dlopen(path, RTLD_LAZY | RTLD_NODELETE);
     if (library != nullptr && LookUpCupti(library)) return absl::OkStatus();
   }
   return absl::UnavailableError(
-      "libcupti.so.13 was not found; put its folder on LD_LIBRARY_PATH");
+      "libcupti.so." GRAPHLEASE_CUDA_MAJOR
+      " was not found; put its folder on LD_LIBRARY_PATH");
 }
 
 absl::Status Subscribe() {

@@ -2,6 +2,7 @@
 // managed, registered or from a pool.
 
 #include "src/base/status_macros.h"
+#include "src/core/cuda/toolkit.h"
 #include "tests/core/contract/backend/gpu_kernels.h"
 #include "tests/core/contract/fixtures.h"
 

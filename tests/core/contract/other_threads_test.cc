@@ -80,7 +80,7 @@ TEST_P(OtherThreads, AreNotHeldForEverByABodyThatWaitsForThem) {
     EXPECT_OK(session_.Run(0, body, y_.get()));
   EXPECT_EQ(Read(y_), 2 * kManyCalls);
   ExpectEagerBecauseOf("another thread");
-  EXPECT_EQ(session_.stats().fallbacks, 1);
+  EXPECT_EQ(session_.stats().fallbacks, 2);
 }
 
 TEST_P(OtherThreads, MayKeepWaitingForTheDeviceWhileBranchesAreRecorded) {

@@ -27,9 +27,10 @@ template <typename T>
 concept IsDefined = requires { sizeof(T); };
 
 // All that a Recorder holds is a pointer to something opaque.
-static_assert(sizeof(Recorder) == sizeof(Lane*) && !IsDefined<Lane>);
+static_assert(sizeof(Recorder) == sizeof(RecorderState*) &&
+              !IsDefined<RecorderState>);
 // Only a session makes one, and a body cannot keep it.
-static_assert(!std::is_constructible_v<Recorder, Lane*>);
+static_assert(!std::is_constructible_v<Recorder, RecorderState*>);
 static_assert(!std::is_default_constructible_v<Recorder>);
 static_assert(!std::is_move_constructible_v<Recorder>);
 

@@ -12,10 +12,10 @@
   reinterpret_cast<decltype(&(function))>(dlsym(RTLD_DEFAULT, #function))
 
 // Runs the suite's tests with default options, and again under validation.
-#define WITH_AND_WITHOUT_VALIDATION(suite) \
-  INSTANTIATE_TEST_SUITE_P(                \
-      Cupti, suite, ::testing::Bool(),     \
-      [](const auto& run) { return run.param ? "Validating" : "Default"; })
+#define WITH_AND_WITHOUT_VALIDATION(suite)                                   \
+  INSTANTIATE_TEST_SUITE_P(, suite, ::testing::Bool(), [](const auto& run) { \
+    return run.param ? "Validating" : "Default";                             \
+  })
 
 namespace graphlease::test {
 

@@ -21,7 +21,7 @@ _SKIPPED_EXIT_CODE = 77
 _PYTEST_FOUND_NOTHING = 5
 _WHOLE_PROGRAM = "(the program)"
 # The sanitizer holds CUPTI itself, and would report a fault that is made on purpose.
-_NOT_SANITIZED = r"(Cupti|ThatFaults)\w*\."
+_NOT_SANITIZED = r"(Cupti|ThatFaults)\w*\.|/Validating$"
 
 
 class Outcome(enum.Enum):

@@ -3,6 +3,7 @@
 #include <functional>
 #include <string>
 
+#include "src/core/cuda/toolkit.h"
 #include "tests/core/contract/fixtures.h"
 
 namespace graphlease::test {

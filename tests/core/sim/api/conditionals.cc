@@ -4,6 +4,7 @@
 
 #include <span>
 
+#include "src/core/cuda/toolkit.h"
 #include "tests/core/sim/machine/call.h"
 #include "tests/core/sim/machine/capture.h"
 #include "tests/core/sim/machine/handles.h"

@@ -6,6 +6,7 @@
 #include <fstream>
 #include <vector>
 
+#include "src/core/cuda/toolkit.h"
 #include "tests/core/sim/machine/call.h"
 #include "tests/core/sim/machine/handles.h"
 

@@ -5,6 +5,7 @@
 #include <memory>
 #include <utility>
 
+#include "src/core/cuda/toolkit.h"
 #include "tests/core/sim/api/cupti.h"
 #include "tests/core/sim/machine/call.h"
 #include "tests/core/sim/machine/capture.h"
