@@ -31,3 +31,10 @@ set_target_properties(graphlease_ort_plugin PROPERTIES
   OUTPUT_NAME graphlease_ort EXPORT_NAME ort_plugin
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 graphlease_install_library(graphlease_ort_plugin ort_plugin)
+
+# The Python package must know which CUDA to load before it loads anything of ours.
+set(marker ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/cuda-${CUDAToolkit_VERSION_MAJOR})
+file(CONFIGURE OUTPUT ${marker} CONTENT "")
+if(SKBUILD)
+  install(FILES ${marker} DESTINATION ${_graphlease_wheel_dir})
+endif()

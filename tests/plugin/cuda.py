@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import numpy.typing as npt
 
+from graphlease import _libraries
 from tests.support import provider
 
 _GLOBAL_CAPTURE = 0
@@ -18,7 +19,7 @@ _GLOBAL_CAPTURE = 0
 def _runtime() -> ctypes.CDLL:
     # Loads the runtime, wherever it is.
     provider.register()
-    return ctypes.CDLL("libcudart.so.13")
+    return ctypes.CDLL(_libraries.RUNTIME.file)
 
 
 def try_call(name: str, *arguments: object) -> int:

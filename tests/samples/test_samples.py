@@ -41,10 +41,7 @@ def test_quickstart_replays_right_results(program):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("sample", SESSION_SAMPLES)
-def test_session_sample_checks_itself_and_replays(sample, monkeypatch):
-    if sample == "validation" and (sanitizer := os.environ.get("GRAPHLEASE_SANITIZER")):
-        # Validation asks the driver questions that it answers by failing.
-        monkeypatch.setenv("GRAPHLEASE_SANITIZER", f"{sanitizer} --report-api-errors=no")
+def test_session_sample_checks_itself_and_replays(sample):
     output = machine.run_on_gpu([machine.built(f"bin/{sample}")])
     assert re.search(SESSION_SAMPLES[sample], output, re.DOTALL)
 

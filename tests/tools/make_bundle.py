@@ -10,7 +10,11 @@ from pathlib import Path
 from tests.support import machine, minilm
 from tests.tools.runner import catalog
 
-TESTS_OF_THE_CHECKOUT = ("tests/install/*", "tests/tree/test_commands.py")
+TESTS_OF_THE_CHECKOUT = (
+    "tests/install/*",
+    "tests/tree/test_commands.py",
+    "tests/tree/test_api_reference.py",
+)
 # What only tests run, beside the test programs themselves.
 TEST_HELPERS = (
     "bin/*sim*",
@@ -51,6 +55,8 @@ def add_binaries(build: Path, bundle: Path, left_out: set[Path]) -> None:
             (bundle / "lib" / library.name).symlink_to(library.readlink())
         else:
             copy_binary(library, bundle / "lib" / library.name, "$ORIGIN")
+    for marker in (build / "lib").glob("cuda-*"):
+        shutil.copy(marker, bundle / "lib")
     for library in libraries_a_host_lacks(programs + libraries):
         copy_binary(library, bundle / "lib" / library.name, "$ORIGIN")
         # The name that a linker looks for.

@@ -12,6 +12,11 @@ PRIVATE = "GRAPHLEASE_PRIVATE_"
 LIBRARIES = ["libgraphlease.so", "libgraphlease_ops.so", "libgraphlease_testing.so"]
 # In every program that links graphlease::graphlease, though no header declares it.
 GUARD_ENTRY = "graphlease::internal::GuardedStreamDestroy"
+GUARD_ENTRIES = {
+    GUARD_ENTRY,
+    "graphlease::internal::GuardedInvoke",
+    "graphlease::internal::GuardedDriverFunction",
+}
 
 
 def symbols(path, which):
@@ -35,7 +40,9 @@ def test_an_export_is_in_the_public_headers_or_marked_private(library):
             declared = all(
                 re.search(rf"\b{part}(?!\w)", headers) for part in re.split("::~?", name)
             )
-            assert name.startswith("graphlease::") and (declared or name == GUARD_ENTRY), name
+            assert name.startswith("graphlease::") and (declared or name in GUARD_ENTRIES), name
+        elif version == "GRAPHLEASE_C_1":
+            assert f" {name}(" in headers
         else:
             assert version.startswith(PRIVATE), name
             assert name.startswith(("graphlease::cuda::", "graphlease::internal::")), name
@@ -52,3 +59,10 @@ def test_a_users_program_needs_nothing_private(sample):
     needs = symbols(machine.built(f"bin/{sample}"), "--undefined-only")
     assert needs[GUARD_ENTRY] == PUBLIC
     assert {version for name, version in needs.items() if "graphlease" in name} == {PUBLIC}
+
+
+def test_each_function_of_the_c_header_is_exported():
+    header = (machine.ROOT / "include/graphlease/c_api.h").read_text()
+    declared = set(re.findall(r"(?m)^(?!static|typedef)\w[\w* ]* (graphlease_\w+)\(", header))
+    assert "graphlease_session_run" in declared
+    assert declared <= exports("libgraphlease.so").keys()

@@ -4,9 +4,11 @@ import ctypes
 import dataclasses
 import os
 
-_OLDEST_VERSION = (13, 0)
+from graphlease import _libraries
+
+_OLDEST_VERSION, _OLDEST_RELEASE = {12: ((12, 8), 570), 13: ((13, 0), 580)}[_libraries.CUDA]
 _OLDEST_CAPABILITY = (8, 0)
-_GET_DRIVER = "install NVIDIA's driver, release 580 or later"
+_GET_DRIVER = f"install NVIDIA's driver, release {_OLDEST_RELEASE} or later"
 _CAPABILITY_ATTRIBUTES = (75, 76)
 # What a fractional vGPU may lack, by the attribute that says so.
 _FEATURES = {115: "memory pools", 102: "virtual memory management"}

@@ -32,13 +32,6 @@ class Library:
         return f"run `pip install '{self.wheel}'`, or set CUDA_HOME to a folder that has it"
 
 
-RUNTIME = Library("CUDA runtime", "cudart", 13, "nvidia-cuda-runtime==13.*")
-CUBLAS = Library("cuBLAS", "cublasLt", 13, "nvidia-cublas==13.*")
-CUDNN = Library("cuDNN", "cudnn", 9, "nvidia-cudnn-cu13==9.*")
-CUPTI = Library("CUPTI", "cupti", 13, "nvidia-cuda-cupti==13.*")
-ALL = (RUNTIME, CUBLAS, CUDNN, CUPTI)
-
-
 def plugin_path() -> Path:
     """The wheel's own; or, for a package run from its source, that of a build or a bundle."""
     if (_PACKAGE / "lib").is_dir():
@@ -55,6 +48,26 @@ def plugin_path() -> Path:
     raise FileNotFoundError(
         f"{paths[0]} is missing: install graphlease again, or in a checkout run ./dev build"
     )
+
+
+def _cuda_major() -> int:
+    """That of the build, which leaves an empty file of that name beside its libraries."""
+    with contextlib.suppress(FileNotFoundError):
+        if plugin_path().with_name("cuda-12").exists():
+            return 12
+    return 13
+
+
+def _cuda_library(title: str, name: str, wheel: str) -> Library:
+    return Library(title, name, CUDA, f"{wheel}-cu12" if CUDA == 12 else f"{wheel}=={CUDA}.*")
+
+
+CUDA = _cuda_major()
+RUNTIME = _cuda_library("CUDA runtime", "cudart", "nvidia-cuda-runtime")
+CUBLAS = _cuda_library("cuBLAS", "cublasLt", "nvidia-cublas")
+CUDNN = Library("cuDNN", "cudnn", 9, f"nvidia-cudnn-cu{CUDA}==9.*")
+CUPTI = _cuda_library("CUPTI", "cupti", "nvidia-cuda-cupti")
+ALL = (RUNTIME, CUBLAS, CUDNN, CUPTI)
 
 
 def load(library: Library) -> str:

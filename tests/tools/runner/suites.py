@@ -140,8 +140,7 @@ def _run_googletest(program: Program, settings: Settings, deadline: float) -> Re
     remaining = [name for name in listed if settings.case_text in name][settings.share]
     if settings.sanitizer:
         remaining = [name for name in remaining if not re.search(_NOT_SANITIZED, name)]
-    # Tests make CUDA calls fail on purpose.
-    launcher = [*settings.sanitizer, "--report-api-errors=no"] if settings.sanitizer else []
+    launcher = list(settings.sanitizer)
 
     report = Report()
     while remaining:

@@ -138,6 +138,8 @@ def _test(words: list[str], scratch: Path) -> int:
         if path is None:
             parser.error("compute-sanitizer was not found: set CUDA_HOME to a toolkit that has it")
         sanitizer = (path, f"--tool={arguments.tool}", "--error-exitcode=86", "--print-limit=10")
+        # Tests make CUDA calls fail on purpose, and a session asks questions that fail.
+        sanitizer += ("--report-api-errors=no",)
 
     available = [suite for suite in _all_suites(scratch) if suite.can_be_sanitized or not sanitizer]
     for text in arguments.suites:
