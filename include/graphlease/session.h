@@ -32,14 +32,15 @@ struct SessionAccess;
 
 // Lets an allocator that makes no CUDA call keep a graph's temporaries apart:
 // docs/libraries.md. Each is optional, is called under the session's lock, and
-// may not call this library. `recording` is never reused in a process.
+// may not call this library. `recording` names a graph, and comes again when
+// that graph's body is recorded once more, which must get the same addresses.
 struct RecordingHooks {
   // Before the body is recorded on `stream`.
   std::function<void(uint64_t recording, cudaStream_t stream)> on_begin = {};
   // After it, however it ended.
   std::function<void(uint64_t recording)> on_end = {};
-  // Once for each on_begin, when nothing of that recording runs or can run, and
-  // at the latest when the session closes.
+  // Once for each `recording`, when nothing of that recording runs or can run,
+  // and at the latest when the session closes.
   std::function<void(uint64_t recording)> on_graph_end = {};
 };
 

@@ -1,6 +1,6 @@
 // libtorch operators as a body. Their temporaries come from libtorch's caching
 // allocator, which makes no CUDA call when it hands a block to another tensor.
-// The hooks give each recording a private pool for as long as its graph lives.
+// The hooks give each graph a private pool for as long as it lives.
 
 #include <ATen/core/Tensor.h>
 #include <ATen/ops/full.h>
@@ -11,6 +11,8 @@
 
 #include <cstdint>
 #include <cstdio>
+#include <memory>
+#include <set>
 #include <vector>
 
 #include "graphlease/graphlease.h"
@@ -19,24 +21,27 @@ namespace {
 
 graphlease::RecordingHooks TorchHooks(c10::DeviceIndex device) {
   namespace allocator = c10::cuda::CUDACachingAllocator;
-  // The identifiers of libtorch's own pools have one half that is zero.
+  // libtorch numbers its own pools from one.
   const auto pool = [](uint64_t recording) {
-    return c10::cuda::MempoolId_t(recording, recording);
+    return c10::cuda::MempoolId_t(0, ~recording);
   };
-  return {.on_begin =
-              [=](uint64_t recording, cudaStream_t stream) {
-                allocator::beginAllocateToPool(
-                    device, pool(recording),
-                    [stream](cudaStream_t used) { return used == stream; });
-              },
-          .on_end =
-              [=](uint64_t recording) {
-                allocator::endAllocateToPool(device, pool(recording));
-              },
-          .on_graph_end =
-              [=](uint64_t recording) {
-                allocator::releasePool(device, pool(recording));
-              }};
+  // It counts a pool's users, and each begin adds one.
+  const auto begun = std::make_shared<std::set<uint64_t>>();
+  const auto begin = [=](uint64_t recording, cudaStream_t stream) {
+    allocator::beginAllocateToPool(
+        device, pool(recording),
+        [stream](cudaStream_t used) { return used == stream; });
+    if (!begun->insert(recording).second)
+      allocator::releasePool(device, pool(recording));
+  };
+  const auto end = [=](uint64_t recording) {
+    allocator::endAllocateToPool(device, pool(recording));
+  };
+  const auto graph_end = [=](uint64_t recording) {
+    begun->erase(recording);
+    allocator::releasePool(device, pool(recording));
+  };
+  return {begin, end, graph_end};
 }
 
 absl::Status Run() {

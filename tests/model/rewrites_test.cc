@@ -165,7 +165,7 @@ TEST_F(RewriteTest, AttentionWithEachKindOfMask) {
   EXPECT_EQ(
       Fused(Attend(Add(g_.Op("Where", {Visible(), Scores(), g_.Scalar(-3e38)}),
                        g_.RandomInput({3})))),
-      "Elementwise(select,select,mul,add) Attention+mask");
+      "Elementwise(select,mul,select,add) Attention+mask");
 }
 
 TEST_F(RewriteTest, AttentionWithAConstantMask) {

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from samples.embeddings import embeddings
-from tests.samples import demo
 from tests.support import machine, minilm, provider
+from tests.tools import demo
 
 QUICKSTARTS = ["bin/quickstart", "bin/quickstart_static_runtime"]
 # What each must print.

@@ -54,10 +54,14 @@ def _names(text: str, source: Path) -> bool:
 
 
 def _is_built(source: Path, root: Path) -> bool:
-    """Whether the nearest CMakeLists.txt names it."""
+    """Whether the nearest CMakeLists.txt names it or globs it, or a test builds it."""
+    path = source.relative_to(root).as_posix()
+    if any(f'"{path}"' in test.read_text() for test in _files(root, "test_*.py")):
+        return True
     for folder in source.relative_to(root).parents:
         if (lists := root / folder / "CMakeLists.txt").exists():
-            return _names(lists.read_text(), source)
+            text = lists.read_text()
+            return _names(text, source) or any(map(source.match, re.findall(r"\*\w+\.cc", text)))
     return False
 
 

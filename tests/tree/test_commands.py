@@ -40,7 +40,7 @@ def targets():
 
 
 def is_read(variable):
-    search = ["grep", "-rqw", "--exclude-dir=docs", "--exclude-dir=__pycache__", variable]
+    search = ["grep", "-rqw", "--exclude-dir=tree", "--exclude-dir=__pycache__", variable]
     folders = ["dev", "cmake", "src", "plugin", "tests"]
     return subprocess.run([*search, *folders], cwd=machine.ROOT).returncode == 0
 

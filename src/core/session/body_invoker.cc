@@ -98,7 +98,8 @@ absl::StatusOr<std::vector<Target>> BodyInvoker::TargetsOf(
 }
 
 RecordResult BodyInvoker::Record(const Call& call, Bindings bindings,
-                                 bool may_run, unsigned char stack_filler) {
+                                 bool may_run, const Recording* earlier,
+                                 unsigned char stack_filler) {
   const cuda::NvtxRange range("record");
   const absl::Cleanup finish = [&] {
     streams_.LeaveGreenContext();
@@ -113,7 +114,10 @@ RecordResult BodyInvoker::Record(const Call& call, Bindings bindings,
     return {kBroken, absl::UnavailableError(
                          "another thread was waiting for the whole device")};
   }
-  const absl::StatusOr<HookCaller::Life> life = hooks_.Begin(*stream);
+  const absl::StatusOr<HookCaller::Life> life = hooks_.Begin(
+      *stream, earlier == nullptr
+                   ? nullptr
+                   : std::static_pointer_cast<const uint64_t>(earlier->life));
   if (!life.ok()) return {kFailed, life.status()};
 
   RecordResult result = {kFailed};

@@ -65,9 +65,10 @@ class BodyInvoker {
   EagerResult InvokeEagerly(const Call& call, Bindings bindings);
   // Into the capture that the caller has open on the stream.
   absl::Status InvokeAsGuest(const Call& call, Bindings bindings);
-  // Unless `may_run`, the outcome is never kRanEagerly.
+  // Unless `may_run`, the outcome is never kRanEagerly. `earlier` is null, or a
+  // recording of the same call, whose memory the hooks may then hand out again.
   RecordResult Record(const Call& call, Bindings bindings, bool may_run,
-                      unsigned char stack_filler = 0);
+                      const Recording* earlier, unsigned char stack_filler = 0);
 
   bool validates() const { return fault_trail_ != nullptr; }
   bool trusts() const { return trusts_; }

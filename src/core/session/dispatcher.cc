@@ -108,7 +108,8 @@ absl::Status Dispatcher::Capture(const GraphKey& key, const Call& call) {
   GL_RETURN_IF_ERROR(RefuseInCallersCapture("Capture()"));
   invoker_.hooks().ReportEndedGraphs();
   Entry& entry = cache_.FindOrAdd(key);
-  RecordResult result = invoker_.Record(call, bindings_, /*may_run=*/false);
+  RecordResult result =
+      invoker_.Record(call, bindings_, /*may_run=*/false, nullptr);
   switch (result.outcome) {
     case RecordResult::Outcome::kRecorded:
       break;
@@ -130,6 +131,8 @@ absl::Status Dispatcher::Capture(const GraphKey& key, const Call& call) {
       Cache(entry, call, result.recording,
             same == entry.variants.end() ? nullptr : &*same, /*pin=*/true);
   if (!variant.ok()) return CouldNotRecord(variant.status());
+  result.pass.reset();
+  if (!invoker_.trusts() && !record_.destroyed) ConfirmAhead(**variant, call);
   if (record_.destroyed) return StreamWasDestroyed();
   const cuda::CaptureModeScope relaxed;
   return Covered((*variant)->executable->Upload(record_.stream));
@@ -224,7 +227,8 @@ absl::Status Dispatcher::Validate(Variant& variant, const Call* call) {
   const auto record =
       [&](unsigned char filler) -> absl::StatusOr<std::optional<Recording>> {
     RecordResult result =
-        invoker_.Record(*call, bindings_, /*may_run=*/false, filler);
+        invoker_.Record(*call, bindings_, /*may_run=*/false,
+                        &variant.executable->recording(), filler);
     if (result.outcome == RecordResult::Outcome::kBroken &&
         result.reason.empty())
       return std::nullopt;

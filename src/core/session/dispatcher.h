@@ -72,6 +72,8 @@ class Dispatcher {
   absl::Status CallBody(Entry& entry, const Call& call, const Match& held);
   absl::Status Confirm(const Call& call, const Match& held,
                        RecordResult& result);
+  // So that Run() need not record a graph from Capture(). It runs nothing.
+  void ConfirmAhead(Variant& variant, const Call& call);
   absl::Status FinishWithoutGraph(Entry& entry, const Call& call,
                                   RecordResult& result);
   absl::Status CacheAndLaunch(Entry& entry, const Call& call,

@@ -57,7 +57,9 @@ absl::Status Dispatcher::CallBody(Entry& entry, const Call& call,
         held.variant->executable->recording(), call, record_.device);
     if (!status.ok()) return FallBack(entry, call, status);
   }
-  RecordResult result = invoker_.Record(call, bindings_, !require_capture_);
+  RecordResult result = invoker_.Record(
+      call, bindings_, !require_capture_,
+      held.is_exact ? &held.variant->executable->recording() : nullptr);
   if (result.was_overtaken) cache_.NoteOvertaken(entry, call.body());
   if (result.outcome == kRecorded) {
     return compares ? Confirm(call, held, result)
@@ -128,6 +130,20 @@ absl::Status Dispatcher::Confirm(const Call& call, const Match& held,
   }
   Distrust(variant);
   return LaunchOnce(entry, call, result);
+}
+
+void Dispatcher::ConfirmAhead(Variant& variant, const Call& call) {
+  // Whatever goes wrong leaves the graph untrusted, for Run() to look into.
+  NoThrow([&]() -> absl::Status {
+    if (FindHostArgument(call).has_value()) return absl::OkStatus();
+    const Recording& held = variant.executable->recording();
+    GL_RETURN_IF_ERROR(
+        variant.evidence.BeforeRecording(held, call, record_.device));
+    const RecordResult again =
+        invoker_.Record(call, bindings_, /*may_run=*/false, &held);
+    if (again.outcome != kRecorded) return again.status;
+    return variant.evidence.Compare(held, again.recording, 1).status();
+  }).IgnoreError();
 }
 
 absl::Status Dispatcher::CacheAndLaunch(Entry& entry, const Call& call,

@@ -32,9 +32,14 @@ HookCaller::~HookCaller() {
   Report(dropped_);
 }
 
-absl::StatusOr<HookCaller::Life> HookCaller::Begin(cudaStream_t stream) {
+absl::StatusOr<HookCaller::Life> HookCaller::Begin(cudaStream_t stream,
+                                                   Life earlier) {
   if (!hooks_.on_begin && !hooks_.on_end && !hooks_.on_graph_end)
     return nullptr;
+  if (earlier != nullptr) {
+    GL_RETURN_IF_ERROR(CallHook("on_begin", hooks_.on_begin, *earlier, stream));
+    return earlier;
+  }
   if (event_.get() == nullptr) {
     GL_ASSIGN_OR_RETURN(event_, cuda::CreateEvent(record_.context));
   }

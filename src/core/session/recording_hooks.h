@@ -24,7 +24,8 @@ class HookCaller {
   HookCaller& operator=(const HookCaller&) = delete;
   ~HookCaller();
 
-  absl::StatusOr<Life> Begin(cudaStream_t stream);
+  // `earlier` is null, or that of a graph which is being recorded again.
+  absl::StatusOr<Life> Begin(cudaStream_t stream, Life earlier);
   absl::Status End(const Life& life);
   // Reports the graphs whose last launch has finished. Never waits.
   void ReportEndedGraphs();

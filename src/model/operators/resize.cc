@@ -185,8 +185,10 @@ absl::StatusOr<View> ResizeLongAxis(Lowering& op, const Interpolation& how,
         "it resizes an axis from ", axis.from, " to ", axis.to,
         " elements, and the limit is ", kMaxExtent, "; resize it in parts"));
   }
-  const int64_t piece =
+  const int64_t longest =
       std::max<int64_t>(kPieceTaps / FootprintOf(how, axis).taps, 1);
+  // Even pieces, since a short last one would get a table.
+  const int64_t piece = axis.to / (axis.to / longest + 1) + 1;
   std::vector<View> pieces;
   for (int64_t first = 0; first < axis.to; first += piece) {
     const int64_t count = std::min(piece, axis.to - first);

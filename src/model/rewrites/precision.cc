@@ -96,6 +96,12 @@ class Narrower {
       const BufferId out = Writes(operation)[0]->buffer;
       is_result[out] = (narrows_[i] || joins) && !stays_wide[out];
       if (is_result[out]) needs[out] = std::max(needs[out], Need::kNarrow);
+      // Attention can then write in place of the copy that merges its heads.
+      if (needs[out] == Need::kNarrow && map != nullptr && IsCopy(*map) &&
+          IsOnlyUseOfAttention(map->inputs[0])) {
+        Need& need = needs[map->inputs[0].buffer];
+        need = std::max(need, Need::kNarrow);
+      }
     }
     ForEachView([&](size_t /*step*/, View& view) {
       if (needs[view.buffer] != Need::kNarrow ||
@@ -174,6 +180,12 @@ class Narrower {
   bool CopiesToOutput(const Operation& operation) const {
     return std::holds_alternative<Elementwise>(operation) &&
            draft_.Is(BufferKind::kOutput, *Writes(operation)[0]);
+  }
+
+  bool IsOnlyUseOfAttention(const View& view) const {
+    return uses_.Readers(view).size() == 1 && uses_.Writers(view).size() == 1 &&
+           std::holds_alternative<Attention>(
+               draft_.steps[uses_.Writers(view)[0]].operation);
   }
 
   bool CanNarrowInPlace(const View& view) const {

@@ -352,7 +352,7 @@ TEST_F(CInterface, HooksHearOfEachRecordingAndOfItsEnd) {
   Open();
   for (int i = 0; i < kCalls; ++i)
     EXPECT_OK(Run(AddOneThroughScratch, y_.get()));
-  EXPECT_EQ(log.begun.size(), 2U);
+  EXPECT_EQ(log.begun.size(), 1U);
   EXPECT_EQ(log.ended, log.begun);
   EXPECT_FALSE(log.gone.contains(*log.begun.begin()));
   EXPECT_OK(Take(graphlease_session_close(session_)));

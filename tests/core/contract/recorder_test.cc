@@ -180,10 +180,10 @@ class PoolAllocator {
     return {
         .on_begin =
             [this](uint64_t id, cudaStream_t) {
-              recording_ = true;
-              EXPECT_TRUE(live.insert(id).second);
+              recording_ = id;
+              live.insert(id);
             },
-        .on_end = [this](uint64_t) { recording_ = false; },
+        .on_end = [this](uint64_t) { recording_ = 0; },
         .on_graph_end = [this](uint64_t id) { EXPECT_EQ(live.erase(id), 1); }};
   }
 
@@ -192,8 +192,8 @@ class PoolAllocator {
  private:
   PinnedBuffer memory_{Ints(64)};
   int used_ = 0;
-  bool recording_ = false;
-  std::map<bool, std::vector<int*>> free_;
+  uint64_t recording_ = 0;
+  std::map<uint64_t, std::vector<int*>> free_;
 };
 
 TEST_P(Recorders, HooksKeepAnAllocatorsTemporariesForTheGraph) {

@@ -44,7 +44,8 @@ absl::Status Work(Recorder& recorder) {
 
 absl::Status Open(StreamLease& lease, Session& session) {
   GL_ASSIGN_OR_RETURN(lease, StreamLease::Create());
-  GL_ASSIGN_OR_RETURN(session, Session::Create(lease.token()));
+  GL_ASSIGN_OR_RETURN(session,
+                      Session::Create(lease.token(), {.trust_bodies = true}));
   return session.Capture(0, Work);
 }
 

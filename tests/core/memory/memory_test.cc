@@ -61,6 +61,7 @@ TEST_F(Memory, AReplayAllocatesNothingEvenWithNewBindings) {
                         options);
   };
   EXPECT_OK(run(0));
+  EXPECT_OK(run(0));
   EXPECT_GT(AllocationsOf([&] { return run(0); }), 0);
   for (const int i : {0, 1, 2, 2}) {
     EXPECT_EQ(AllocationsOf([&] { return run(i); }), 0);
@@ -117,17 +118,20 @@ TEST_F(Footprint, LevelsOffForACycleOfShapesPastTheBudget) {
     GL_RETURN_IF_ERROR(recorder.Scratch<int>(1000 * shape).status());
     return Increment(recorder, counter);
   };
-  ExpectLevelsOff([&] {
+  const auto round = [&] {
     for (int i = 0; i < 5'000; ++i) {
       const int shape = i % 1000;
       ASSERT_OK(session_.Run({0, {shape}}, body, counter_.get(), shape));
     }
-  });
-  EXPECT_EQ(Count(), 10'000);
+  };
+  // The graphs that stay are confirmed only in the second round.
+  round();
+  ExpectLevelsOff(round);
+  EXPECT_EQ(Count(), 15'000);
   const SessionStats stats = session_.stats();
   EXPECT_EQ(stats.cached_graphs, 8);
   EXPECT_GT(stats.evictions, 0);
-  EXPECT_GT(stats.eager_runs, 9'000);
+  EXPECT_GT(stats.eager_runs, 14'000);
 }
 
 TEST_F(Footprint, LevelsOffForArgumentsThatNeverRepeat) {
@@ -155,7 +159,8 @@ TEST_F(Footprint, IsUnchangedByBodiesThatFailHalfway) {
     }
   });
   EXPECT_OK(session_.Run(0, Increment, counter_.get()));
-  EXPECT_EQ(Count(), 1);
+  // Each was run eagerly as far as it went.
+  EXPECT_EQ(Count(), 201);
   EXPECT_EQ(session_.stats().captures, 1);
 }
 
