@@ -10,6 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "src/core/cuda/context.h"
+#include "src/core/runtime/process.h"
 
 namespace graphlease::test {
 namespace {
@@ -142,8 +143,8 @@ Draw Cycle(const Values& values) {
 }
 
 void KernelTest::SetUp() {
-  CardUnderTest();  // Asks the device, which a body should not.
   ASSERT_OK_AND_ASSIGN(lease_, StreamLease::Create());
+  CardUnderTest();  // Asks the device, which a body should not.
   ASSERT_OK_AND_ASSIGN(
       session_, Session::Create(lease_.token(), {.require_capture = true}));
 }
@@ -208,6 +209,7 @@ absl::Status KernelTest::StatusOfLaunch(const KernelCase& kernel_case) {
 
 const kernels::Card& CardUnderTest() {
   static const kernels::Card card = [] {
+    EXPECT_OK(internal::StartProcess());
     const auto traits = cuda::Context::Start(0).value().QueryDevice();
     const kernels::Card present = kernels::CardOf(traits.value()).value();
     const char* const name = std::getenv("GRAPHLEASE_TEST_CARD");

@@ -32,7 +32,7 @@ def decode(session, inputs, cache):
 
 @pytest.mark.gpu
 def test_a_growing_cache_stays_on_the_device():
-    session = provider.session(onnx.parser.parse_model(MODEL))
+    session = provider.session(onnx.parser.parse_model(MODEL).SerializeToString())
     cache = {"past": ort.OrtValue.ortvalue_from_numpy(np.zeros(1, np.float32))}
     for token in range(1, 20):
         logits, cache = decode(session, {"token": np.array([token], np.float32)}, cache)

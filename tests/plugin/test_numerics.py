@@ -54,7 +54,7 @@ def convolutions(batch, channels, group=1):
         y = Conv(h, v) }}"""
     u = np.zeros((channels, channels, 3, 3), np.float32)
     u[range(channels), range(channels), 1, 1] = 1
-    w, v = noise(channels, channels // group, 3, 3, size=30), noise(8, channels, 3, 3)
+    w, v = noise(channels, channels // group, 3, 3, size=30), noise(8, channels, 3, 3, size=0.01)
     return parse(text, u=u, w=w, v=v), (batch, channels, 32, 32)
 
 

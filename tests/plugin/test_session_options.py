@@ -36,6 +36,16 @@ def supplying(**values):
     return settings
 
 
+def lent(value):
+    """ONNX Runtime takes only a value that does not own its memory."""
+    binding = provider.session(layer()).io_binding()
+    name = onnx.load_from_string(layer()).graph.output[0].name
+    binding.bind_output(name, "cuda", 0, np.float32, value.shape(), value.data_ptr())
+    (view,) = binding.get_outputs()
+    view.owners = value, binding
+    return view
+
+
 def test_a_supplied_initializer_decides_the_plan():
     shape = ort.OrtValue.ortvalue_from_numpy(models.ints(-1, 32))
     session = open_with(supplying(constant_2=shape), plan_only=True, prepare_shapes="3x64")
@@ -50,7 +60,7 @@ def test_a_supplied_initializer_of_another_shape_is_refused_by_name():
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("options", [{}, {"prepare_shapes": "3x64"}])
-@pytest.mark.parametrize("place", [ort.OrtValue.ortvalue_from_numpy, on_device])
+@pytest.mark.parametrize("place", [ort.OrtValue.ortvalue_from_numpy, lambda a: lent(on_device(a))])
 def test_a_supplied_initializer_replaces_the_models(place, options):
     value = place(WEIGHT)
     session = open_with(supplying(constant_0=value), **options)
@@ -62,7 +72,8 @@ def test_a_supplied_initializer_replaces_the_models(place, options):
 @pytest.mark.gpu
 def test_sessions_read_an_initializer_on_the_device_where_it_lies():
     value = on_device(WEIGHT)
-    sessions = [open_with(supplying(constant_0=value)) for _ in range(2)]
+    view = lent(value)
+    sessions = [open_with(supplying(constant_0=view)) for _ in range(2)]
     for factor in range(1, 5):
         value.update_inplace(factor * WEIGHT)
         for session in sessions:

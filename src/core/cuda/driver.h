@@ -27,7 +27,6 @@
   X(cuDeviceGetDevResource)            \
   X(cuDevResourceGenerateDesc)         \
   X(cuGreenCtxCreate)                  \
-  X(cuGreenCtxDestroy)                 \
   X(cuGreenCtxGetDevResource)          \
   X(cuGreenCtxStreamCreate)            \
   X(cuStreamGetGreenCtx)               \
@@ -49,6 +48,9 @@
   X(cuLaunchKernelEx)                  \
   X(cuGraphLaunch)                     \
   X(cuGraphExecKernelNodeSetParams)    \
+  X(cuGraphExecMemsetNodeSetParams)    \
+  X(cuGraphConditionalHandleCreate)    \
+  X(cuGraphAddNode)                    \
   X(cuEventRecord)                     \
   X(cuStreamIsCapturing)               \
   X(cuGraphNodeGetType)                \

@@ -1,7 +1,8 @@
 #include "src/core/cuda/green_context.h"
 
+#include <algorithm>
+#include <array>
 #include <mutex>
-#include <utility>
 
 #include "src/base/status_macros.h"
 #include "src/core/cuda/driver.h"
@@ -9,9 +10,11 @@
 namespace graphlease::cuda {
 namespace {
 
-// Each costs 2 ms and 4 MiB, so sessions share them.
+// Each costs 2 ms and 4 MiB, which driver 580 does not give back when it is
+// destroyed. So each is made once, and kept.
 constinit std::mutex list_mutex;
-constinit GreenContext* list = nullptr;
+constinit std::array<GreenContext, 64> list = {};
+constinit size_t made_count = 0;
 
 // A green context has the memory of the device's primary context.
 absl::Status CheckPrimary(const Context& context, CUdevice device) {
@@ -32,19 +35,15 @@ absl::Status CheckPrimary(const Context& context, CUdevice device) {
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<const GreenContext>> GreenContext::Beside(
-    const Context& context, cudaStream_t stream) {
-  // Declared first, because its destructor takes the mutex.
-  const auto made = std::make_shared<GreenContext>(context);
+absl::StatusOr<GreenContext> GreenContext::Beside(const Context& context,
+                                                  cudaStream_t stream) {
   const std::lock_guard lock(list_mutex);
-  for (const GreenContext* each = list; each != nullptr; each = each->next_) {
-    if (each->context_ != context) continue;
-    if (auto shared = each->self_.lock()) return shared;
-  }
-  GL_RETURN_IF_ERROR(made->Create(stream));
-  made->self_ = made;
-  made->next_ = std::exchange(list, made.get());
-  return made;
+  const auto found = std::ranges::find(list, context, &GreenContext::context_);
+  if (found != list.end()) return *found;
+  GreenContext made;
+  made.context_ = context;
+  GL_RETURN_IF_ERROR(made.Create(stream));
+  return list[made_count++ % list.size()] = made;
 }
 
 absl::Status GreenContext::Create(cudaStream_t stream) {
@@ -67,18 +66,6 @@ absl::Status GreenContext::Create(cudaStream_t stream) {
       GL_DRIVER(cuDevResourceGenerateDesc, &description, &share, 1));
   return GL_DRIVER(cuGreenCtxCreate, &handle_, description, device,
                    CU_GREEN_CTX_DEFAULT_STREAM);
-}
-
-GreenContext::~GreenContext() {
-  if (handle_ == nullptr) return;
-  {
-    const std::lock_guard lock(list_mutex);
-    GreenContext** link = &list;
-    while (*link != nullptr && *link != this) link = &(*link)->next_;
-    if (*link == this) *link = next_;
-  }
-  const TeardownScope scope(context_);
-  if (scope.usable()) driver().cuGreenCtxDestroy_fn(handle_);
 }
 
 absl::StatusOr<Stream> GreenContext::CreateStream(int priority) const {

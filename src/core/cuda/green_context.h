@@ -4,8 +4,6 @@
 #include <cuda.h>
 #include <cuda_runtime_api.h>
 
-#include <memory>
-
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "src/core/cuda/context.h"
@@ -20,23 +18,16 @@ class GreenContext {
  public:
   // The one that all users of `context` share. It has the multiprocessors of
   // `stream`. Needs `context` current.
-  static absl::StatusOr<std::shared_ptr<const GreenContext>> Beside(
-      const Context& context, cudaStream_t stream);
-
-  explicit GreenContext(const Context& context) : context_(context) {}
-  GreenContext(const GreenContext&) = delete;
-  GreenContext& operator=(const GreenContext&) = delete;
-  ~GreenContext();
+  static absl::StatusOr<GreenContext> Beside(const Context& context,
+                                             cudaStream_t stream);
 
   absl::StatusOr<Stream> CreateStream(int priority) const;
 
  private:
   absl::Status Create(cudaStream_t stream);
 
-  const Context context_;
+  Context context_;
   CUgreenCtx handle_ = nullptr;
-  std::weak_ptr<const GreenContext> self_;
-  GreenContext* next_ = nullptr;
 };
 
 }  // namespace graphlease::cuda

@@ -16,7 +16,7 @@ absl::Status StreamFactory::Prepare() {
 }
 
 absl::Status StreamFactory::EnterGreenContext() {
-  if (green_ == nullptr) {
+  if (!green_.has_value()) {
     GL_ASSIGN_OR_RETURN(green_, GreenContext::Beside(context_, model_));
   }
   is_green_ = true;
@@ -26,7 +26,7 @@ absl::Status StreamFactory::EnterGreenContext() {
 absl::StatusOr<Stream> StreamFactory::Create(unsigned flags) {
   const CaptureModeScope relaxed;
   const int priority = priority_.value_or(0);
-  if (is_green_) return green_->CreateStream(priority);
+  if (is_green_ && green_.has_value()) return green_->CreateStream(priority);
   cudaStream_t stream = nullptr;
   GL_RETURN_IF_ERROR(
       GL_CUDA(cudaStreamCreateWithPriority, &stream, flags, priority));

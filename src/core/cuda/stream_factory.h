@@ -3,7 +3,6 @@
 
 #include <cuda_runtime_api.h>
 
-#include <memory>
 #include <optional>
 
 #include "absl/status/status.h"
@@ -37,7 +36,7 @@ class StreamFactory {
   const Context& context_;
   const cudaStream_t model_;
   std::optional<int> priority_;
-  std::shared_ptr<const GreenContext> green_;
+  std::optional<GreenContext> green_;
   bool is_green_ = false;
 };
 

@@ -3,6 +3,7 @@
 #ifndef GRAPHLEASE_SRC_CORE_CUDA_TOOLKIT_H_
 #define GRAPHLEASE_SRC_CORE_CUDA_TOOLKIT_H_
 
+#include <cuda.h>
 #include <cuda_runtime_api.h>
 
 // GRAPHLEASE_CUDA_MAJOR is text, for messages and for libraries' file names.
@@ -12,6 +13,7 @@
 #define GRAPHLEASE_CUDA_MAJOR "12"
 // These have CUDA 13's signatures, with edge data.
 // NOLINTBEGIN(readability-identifier-naming)
+#define cuGraphAddNode cuGraphAddNode_v2
 #define cudaGraphAddNode cudaGraphAddNode_v2
 #define cudaGraphGetEdges cudaGraphGetEdges_v2
 #define cudaStreamGetCaptureInfo cudaStreamGetCaptureInfo_v3

@@ -28,7 +28,7 @@ void KernelLaunch::SetParameter(size_t index, const void* data, size_t at,
 }
 
 absl::Status KernelLaunch::Patch(cudaGraphExec_t executable,
-                                 cudaGraphNode_t node) {
+                                 cudaGraphNode_t node, CUcontext context) {
   for (size_t i = 0; i < parameters_.size(); ++i) {
     pointers_[i] = &bytes_[parameters_[i].offset];
   }
@@ -43,8 +43,8 @@ absl::Status KernelLaunch::Patch(cudaGraphExec_t executable,
       .sharedMemBytes = static_cast<unsigned>(shape_.shared_bytes),
       .kernelParams = pointers_.data(),
       .extra = nullptr,
-      .kern = nullptr,
-      .ctx = nullptr};
+      .kern = kernel_,
+      .ctx = kernel_ == nullptr ? nullptr : context};
   return GL_DRIVER(cuGraphExecKernelNodeSetParams, executable, node,
                    &parameters);
 }

@@ -24,8 +24,15 @@ class KernelLaunch {
   void SetParameter(size_t index, const void* data, size_t at = 0,
                     size_t size = 0);
 
+  // A node of another context than the function's is patched by its kernel.
+  void SetKernel(CUkernel kernel) {
+    kernel_ = kernel;
+    if (kernel != nullptr) function_ = nullptr;
+  }
+
   // Gives the current parameters to the node that recorded this launch.
-  absl::Status Patch(cudaGraphExec_t executable, cudaGraphNode_t node);
+  absl::Status Patch(cudaGraphExec_t executable, cudaGraphNode_t node,
+                     CUcontext context);
 
  private:
   struct Parameter {
@@ -34,6 +41,7 @@ class KernelLaunch {
   };
 
   CUfunction function_;
+  CUkernel kernel_ = nullptr;
   LaunchShape shape_;
   absl::InlinedVector<std::byte, 256> bytes_;
   absl::InlinedVector<Parameter, 12> parameters_;

@@ -50,16 +50,18 @@ absl::Status PatchSite::Patch(cudaGraphExec_t executable, Bindings bindings) {
           ParameterValue(bindings[bound.slot], bound.offset).data(), bound.at,
           bound.size);
     }
-    return kernel->launch.Patch(executable, node);
+    return kernel->launch.Patch(executable, node, context);
   }
   const BoundWord& word = std::get<BoundWord>(use);
-  const cudaMemsetParams fill = {.dst = word.staged + word.offset,
-                                 .pitch = 0,
-                                 .value = ValueOf(word, bindings[word.slot]),
-                                 .elementSize = sizeof(uint32_t),
-                                 .width = 1,
-                                 .height = 1};
-  return GL_CUDA(cudaGraphExecMemsetNodeSetParams, executable, node, &fill);
+  const CUDA_MEMSET_NODE_PARAMS fill = {
+      .dst = reinterpret_cast<CUdeviceptr>(word.staged + word.offset),
+      .pitch = 0,
+      .value = ValueOf(word, bindings[word.slot]),
+      .elementSize = sizeof(uint32_t),
+      .width = 1,
+      .height = 1};
+  return GL_DRIVER(cuGraphExecMemsetNodeSetParams, executable, node, &fill,
+                   context);
 }
 
 }  // namespace graphlease::internal

@@ -64,6 +64,8 @@ struct PatchSite {
   // In the graph that was instantiated, and in the recording that has the site.
   cudaGraphNode_t node;
   cudaGraphNode_t recorded_node;
+  // That of the stream on which it was recorded.
+  CUcontext context;
   Use use;
 };
 

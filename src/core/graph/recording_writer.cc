@@ -6,6 +6,7 @@
 #include "src/base/status_macros.h"
 #include "src/core/cuda/capture.h"
 #include "src/core/cuda/context.h"
+#include "src/core/cuda/driver.h"
 #include "src/core/cuda/errors.h"
 #include "src/core/graph/launchable.h"
 
@@ -57,7 +58,18 @@ absl::Status RecordingWriter::AddSite(cudaStream_t stream, PatchSite::Use use) {
         "other work reached the stream while it recorded. Set "
         "SessionOptions::record_privately"));
   }
-  segment().sites.push_back({front->nodes[0], front->nodes[0], std::move(use)});
+  cudaGraphNode_t node = front->nodes[0];
+  if (context_ == nullptr)
+    GL_RETURN_IF_ERROR(
+        NoteBroken(GL_DRIVER(cuStreamGetCtx, stream_, &context_)));
+  auto* const kernel = std::get_if<BoundKernel>(&use);
+  if (kernel != nullptr && context_ != record_.context.handle()) {
+    CUDA_KERNEL_NODE_PARAMS recorded = {};
+    GL_RETURN_IF_ERROR(
+        NoteBroken(GL_DRIVER(cuGraphKernelNodeGetParams, node, &recorded)));
+    kernel->launch.SetKernel(recorded.kern);
+  }
+  segment().sites.push_back({node, node, context_, std::move(use)});
   return absl::OkStatus();
 }
 

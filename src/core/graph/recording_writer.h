@@ -56,6 +56,8 @@ class RecordingWriter {
 
   const StreamRecord& record_;
   cudaStream_t stream_;
+  // The stream's, which may be a green one. Null until a site needs it.
+  CUcontext context_ = nullptr;
   bool capturing_ = false;
   bool is_recording_ = true;
   absl::Status broken_;

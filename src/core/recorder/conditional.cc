@@ -13,6 +13,7 @@
 #include "src/base/status_macros.h"
 #include "src/core/cuda/capture.h"
 #include "src/core/cuda/context.h"
+#include "src/core/cuda/driver.h"
 #include "src/core/cuda/errors.h"
 #include "src/core/cuda/handles.h"
 #include "src/core/recorder/condition_kernel.h"
@@ -33,6 +34,8 @@ absl::StatusOr<bool> ReadFlag(RecorderState& state, const Binding& flag) {
   Binding place;
   GL_ASSIGN_OR_RETURN(place.value, state.run().bindings().Use(flag, 0, unused));
   const cuda::CaptureModeScope relaxed;
+  // It takes a while to compile, and a recording would hold up other threads.
+  GL_RETURN_IF_ERROR(ConditionKernel().status());
   Binding::Value bytes = {};
   GL_RETURN_IF_ERROR(GL_CUDA(cudaMemcpyAsync, bytes.data(), place.address(),
                              flag.bytes, cudaMemcpyDefault, state.stream()));
@@ -66,19 +69,26 @@ absl::StatusOr<ConditionalNode> AddNode(RecorderState& state,
                                         unsigned bodies, const Binding& flag,
                                         ConditionParameters& parameters) {
   GL_ASSIGN_OR_RETURN(cuda::CaptureFront front, cuda::FrontOf(state.stream()));
-  GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphConditionalHandleCreate,
-                             &parameters.handle, front.graph, 0, 0));
+  // The runtime would take the current one, and the stream's may be green.
+  CUcontext context = nullptr;
+  GL_RETURN_IF_ERROR(GL_DRIVER(cuStreamGetCtx, state.stream(), &context));
+  CUgraphConditionalHandle handle = 0;
+  GL_RETURN_IF_ERROR(GL_DRIVER(cuGraphConditionalHandleCreate, &handle,
+                               front.graph, context, 0, 0));
+  parameters.handle = handle;
   GL_RETURN_IF_ERROR(SetCondition(state, parameters, flag));
 
   GL_ASSIGN_OR_RETURN(front, cuda::FrontOf(state.stream()));
-  cudaGraphNodeParams node = {cudaGraphNodeTypeConditional};
+  CUgraphNodeParams node = {CU_GRAPH_NODE_TYPE_CONDITIONAL};
+  node.conditional.ctx = context;
   node.conditional.handle = parameters.handle;
-  node.conditional.type = type;
+  node.conditional.type = static_cast<CUgraphConditionalNodeType>(type);
   node.conditional.size = bodies;
   ConditionalNode added;
-  GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphAddNode, &added.node, front.graph,
-                             front.nodes.data(), front.edges,
-                             front.nodes.size(), &node));
+  GL_RETURN_IF_ERROR(
+      GL_DRIVER(cuGraphAddNode, &added.node, front.graph, front.nodes.data(),
+                reinterpret_cast<const CUgraphEdgeData*>(front.edges),
+                front.nodes.size(), &node));
   GL_RETURN_IF_ERROR(GL_CUDA(cudaStreamUpdateCaptureDependencies,
                              state.stream(), &added.node, nullptr, 1,
                              cudaStreamSetCaptureDependencies));

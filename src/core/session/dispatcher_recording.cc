@@ -1,12 +1,16 @@
 // The calls of Run() that must call their body.
 
 #include <algorithm>
+#include <chrono>
+#include <thread>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "src/base/deadline.h"
 #include "src/base/messages.h"
 #include "src/base/status_macros.h"
 #include "src/core/cuda/context.h"
+#include "src/core/cuda/errors.h"
 #include "src/core/cuda/nvtx_range.h"
 #include "src/core/runtime/process.h"
 #include "src/core/session/call_filter.h"
@@ -26,6 +30,14 @@ constexpr int kConfirmationsAfterAMismatch = 4;
 // The GPU's writes look like the body's, but they seldom fall in its call.
 constexpr int kMaxHostWrites = 8;
 constexpr int kUnreplayedUpdatesToReport = 3;
+
+// Short kernels that write pinned memory would do so during every recording.
+void WaitBrieflyFor(cudaStream_t stream) {
+  const cuda::CaptureModeScope relaxed;
+  const Deadline deadline = DeadlineAfter(std::chrono::milliseconds(2));
+  while (!GL_CUDA(cudaStreamQuery, stream).ok() && !HasPassed(deadline))
+    std::this_thread::sleep_for(kPollInterval);
+}
 
 }  // namespace
 
@@ -53,6 +65,8 @@ absl::Status Dispatcher::CallBody(Entry& entry, const Call& call,
 
   const bool compares = held.variant != nullptr && !held.variant->is_outdated;
   if (compares) {
+    if (held.variant->evidence.host_writes() > 0)
+      WaitBrieflyFor(record_.stream);
     const absl::Status status = held.variant->evidence.BeforeRecording(
         held.variant->executable->recording(), call, record_.device);
     if (!status.ok()) return FallBack(entry, call, status);

@@ -5,7 +5,7 @@
 #include <stdexcept>
 
 #include "src/base/status_macros.h"
-#include "tests/core/contract/fixtures.h"
+#include "tests/core/contract/replay_fixture.h"
 
 namespace graphlease::test {
 namespace {
@@ -211,7 +211,7 @@ TEST_F(Conditions, SurviveADeviceWideWaitWhileABranchIsTriedOut) {
   const auto body = [](Recorder& recorder, const int* flag, int* counter) {
     return recorder.If(flag, [&](Recorder& r) {
       if (std::exchange(disturb, false))
-        OnThreads(1, [](int) { cudaDeviceSynchronize(); });
+        OnThreads(1, [](int) { UNGUARDED(cudaDeviceSynchronize)(); });
       return Increment(r, counter);
     });
   };

@@ -45,9 +45,9 @@ cudaStreamCaptureStatus CaptureStatusOf(cudaStream_t stream);
 int ArchitectureMajor();
 
 template <typename Function>
-Function* EntryPoint(const char* name) {
+Function* EntryPoint(const char* name, unsigned version = 12000) {
   void* function = nullptr;
-  EXPECT_CUDA_OK(cudaGetDriverEntryPointByVersion(name, &function, 12000,
+  EXPECT_CUDA_OK(cudaGetDriverEntryPointByVersion(name, &function, version,
                                                   cudaEnableDefault));
   return reinterpret_cast<Function*>(function);
 }

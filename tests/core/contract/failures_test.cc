@@ -3,7 +3,7 @@
 #include <stdexcept>
 
 #include "src/base/status_macros.h"
-#include "tests/core/contract/fixtures.h"
+#include "tests/core/contract/replay_fixture.h"
 
 namespace graphlease::test {
 namespace {
@@ -167,7 +167,7 @@ TEST_F(Fallback, ARecordingBrokenFromOutsideIsTriedAgain) {
   const Frozen body([&](Recorder& recorder) {
     GL_RETURN_IF_ERROR(Increment(recorder, counter_.get()));
     if (std::exchange(interfere, false)) {
-      OnThreads(1, [](int) { cudaDeviceSynchronize(); });
+      OnThreads(1, [](int) { UNGUARDED(cudaDeviceSynchronize)(); });
     }
     return Increment(recorder, counter_.get());
   });

@@ -1,6 +1,10 @@
 // What the simulator does not model: clusters, child graphs, and memory that is
 // managed, registered or from a pool.
 
+#include <cuda.h>
+
+#include <algorithm>
+
 #include "src/base/status_macros.h"
 #include "src/core/cuda/toolkit.h"
 #include "tests/core/contract/backend/gpu_kernels.h"
@@ -26,6 +30,39 @@ TEST_F(GpuOnly, AChangedClusterReachesTheKernelAndSurvivesAPatch) {
     EXPECT_EQ(y.Read(), Ints(kCalls, blocks));
   }
   EXPECT_GT(session_.stats().patches, 0);
+}
+
+#define GREEN(name) EntryPoint<decltype(name)>(#name, 12050)
+
+TEST_F(GpuOnly, AGreenRecordingKeepsToTheCallersMultiprocessors) {
+  CUdevResource all = {};
+  CUdevResource share = {};
+  unsigned groups = 1;
+  CUdevResourceDesc description = nullptr;
+  CUgreenCtx green = nullptr;
+  CUstream theirs = nullptr;
+  GREEN(cuDeviceGetDevResource)(0, &all, CU_DEV_RESOURCE_TYPE_SM);
+  GREEN(cuDevSmResourceSplitByCount)(&share, &groups, &all, nullptr, 0, 16);
+  GREEN(cuDevResourceGenerateDesc)(&description, &share, 1);
+  ASSERT_EQ(GREEN(cuGreenCtxCreate)(&green, description, 0,
+                                    CU_GREEN_CTX_DEFAULT_STREAM),
+            CUDA_SUCCESS);
+  GREEN(cuGreenCtxStreamCreate)(&theirs, green, CU_STREAM_NON_BLOCKING, 0);
+  const auto body = [](Recorder& r, Out<int> used) {
+    return r.Launch("mark", MarkMultiprocessorKernel,
+                    {.grid = 1024, .block = 1024}, used);
+  };
+  StreamLease lease = Borrow(theirs);
+  Session session = Open(lease, {.record_in_green_context = true});
+  const DeviceBuffer used(Ints(1024 * kCalls));
+  for (int i = 0; i < kCalls; ++i)
+    EXPECT_OK(session.Run(0, body, Out(used.get() + 1024 * i, 1024)));
+  EXPECT_OK(lease.Release());
+  EXPECT_EQ(std::ranges::count(used.Read(), 1), kCalls * share.sm.smCount);
+  EXPECT_EQ(session.stats().replays, kCalls - 2)
+      << session.stats().last_fallback_reason;
+  EXPECT_CUDA_OK(cudaStreamDestroy(theirs));
+  GREEN(cuGreenCtxDestroy)(green);
 }
 
 void CopyInAChildGraph(Recorder& recorder, int* y, const int* x) {

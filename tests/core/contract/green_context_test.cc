@@ -52,6 +52,18 @@ TEST_F(GreenContextTest, ItsGraphsArePatchedAndUpdated) {
   EXPECT_EQ(session_.stats().patches, 3);
 }
 
+TEST_F(GreenContextTest, ItsStagedScalarsArePatched) {
+  const auto body = [](Recorder& r, Scalar<int> x, int* y) {
+    GL_ASSIGN_OR_RETURN(const int* const staged, r.Stage(x));
+    return r.Launch("copy", ScaleKernel, kShape, staged, y, 1, 1);
+  };
+  for (int call = 0; call < kCalls; ++call) {
+    EXPECT_OK(session_.Run(0, body, Scalar(call), counter_.get()));
+    EXPECT_EQ(Count(), call);
+  }
+  EXPECT_EQ(session_.stats().replays, kCalls - 2);
+}
+
 TEST_F(GreenContextTest, ItsStreamsHaveTheLeasedStreamsPriority) {
   cudaStream_t urgent = nullptr;
   ASSERT_CUDA_OK(

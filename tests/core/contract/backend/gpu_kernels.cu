@@ -34,4 +34,11 @@ cudaError_t LoadKernels() {
   return cudaGetLastError();
 }
 
+__global__ void MarkMultiprocessorKernel(int* used) {
+  unsigned index = 0;
+  asm("mov.u32 %0, %%smid;" : "=r"(index));
+  used[index] = 1;
+  __nanosleep(10'000);
+}
+
 }  // namespace graphlease::test

@@ -11,6 +11,8 @@ cudaError_t LoadKernels();
 
 // Stores how many blocks its cluster has.
 GRAPHLEASE_TEST_KERNEL void StoreClusterSizeKernel(int* y);
+// Sets used[i] if a block runs on multiprocessor i.
+GRAPHLEASE_TEST_KERNEL void MarkMultiprocessorKernel(int* used);
 
 }  // namespace graphlease::test
 

@@ -3,6 +3,7 @@
 #include <cuda_runtime_api.h>
 
 #include "absl/functional/function_ref.h"
+#include "src/core/cuda/toolkit.h"
 #include "tests/core/sim/machine/machine.h"
 
 namespace graphlease::sim {
@@ -56,6 +57,49 @@ CUresult FuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
     return cudaFuncSetAttribute(
         function, static_cast<cudaFuncAttribute>(attribute), value);
   });
+}
+
+CUresult GraphExecMemsetNodeSetParams(CUgraphExec executable, CUgraphNode node,
+                                      const CUDA_MEMSET_NODE_PARAMS* fill,
+                                      CUcontext /*context*/) {
+  const cudaMemsetParams parameters = {
+      reinterpret_cast<void*>(fill->dst),  // NOLINT(performance-no-int-to-ptr)
+      fill->pitch,
+      fill->value,
+      fill->elementSize,
+      fill->width,
+      fill->height};
+  return AsDriver([&] {
+    return cudaGraphExecMemsetNodeSetParams(executable, node, &parameters);
+  });
+}
+
+CUresult GraphConditionalHandleCreate(CUgraphConditionalHandle* handle,
+                                      CUgraph graph, CUcontext /*context*/,
+                                      unsigned value, unsigned flags) {
+  cudaGraphConditionalHandle made = 0;
+  const CUresult result = AsDriver([&] {
+    return cudaGraphConditionalHandleCreate(&made, graph, value, flags);
+  });
+  *handle = made;
+  return result;
+}
+
+CUresult GraphAddNode(CUgraphNode* added, CUgraph graph,
+                      const CUgraphNode* dependencies,
+                      const CUgraphEdgeData* /*edges*/, size_t count,
+                      CUgraphNodeParams* parameters) {
+  CUDA_CONDITIONAL_NODE_PARAMS& wanted = parameters->conditional;
+  cudaGraphNodeParams node = {static_cast<cudaGraphNodeType>(parameters->type)};
+  node.conditional.handle = wanted.handle;
+  node.conditional.type =
+      static_cast<cudaGraphConditionalNodeType>(wanted.type);
+  node.conditional.size = wanted.size;
+  const CUresult result = AsDriver([&] {
+    return cudaGraphAddNode(added, graph, dependencies, nullptr, count, &node);
+  });
+  wanted.phGraph_out = node.conditional.phGraph_out;
+  return result;
 }
 
 CUresult GraphNodeGetType(CUgraphNode node, CUgraphNodeType* type) {

@@ -15,6 +15,16 @@ CUresult GraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node,
                                       const CUDA_KERNEL_NODE_PARAMS* kernel);
 CUresult FuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
                           int value);
+CUresult GraphExecMemsetNodeSetParams(CUgraphExec executable, CUgraphNode node,
+                                      const CUDA_MEMSET_NODE_PARAMS* fill,
+                                      CUcontext context);
+CUresult GraphConditionalHandleCreate(CUgraphConditionalHandle* handle,
+                                      CUgraph graph, CUcontext context,
+                                      unsigned value, unsigned flags);
+CUresult GraphAddNode(CUgraphNode* added, CUgraph graph,
+                      const CUgraphNode* dependencies,
+                      const CUgraphEdgeData* edges, size_t count,
+                      CUgraphNodeParams* parameters);
 CUresult GraphNodeGetType(CUgraphNode node, CUgraphNodeType* type);
 CUresult GraphLaunch(CUgraphExec executable, CUstream stream);
 CUresult KernelGetFunction(CUfunction* function, CUkernel kernel);

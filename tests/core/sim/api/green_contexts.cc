@@ -48,10 +48,6 @@ CUresult GreenCtxCreate(CUgreenCtx* context, CUdevResourceDesc description,
   });
 }
 
-CUresult GreenCtxDestroy(CUgreenCtx context) {
-  return DriverCall("cuGreenCtxDestroy", [&] { Require(context != nullptr); });
-}
-
 CUresult GreenCtxGetDevResource(CUgreenCtx /*context*/, CUdevResource* resource,
                                 CUdevResourceType type) {
   return DriverCall("cuGreenCtxGetDevResource", [&] { resource->type = type; });

@@ -18,7 +18,6 @@ CUresult DevResourceGenerateDesc(CUdevResourceDesc* description,
                                  CUdevResource* resources, unsigned count);
 CUresult GreenCtxCreate(CUgreenCtx* context, CUdevResourceDesc description,
                         CUdevice device, unsigned flags);
-CUresult GreenCtxDestroy(CUgreenCtx context);
 CUresult GreenCtxGetDevResource(CUgreenCtx context, CUdevResource* resource,
                                 CUdevResourceType type);
 CUresult GreenCtxStreamCreate(CUstream* stream, CUgreenCtx context,
