@@ -48,6 +48,16 @@ void BoundTensors::Bind(const LoadedPlan& plan, const Tensors& tensors) {
     input_overlaps_[input] = false;
     output_overlaps_[output] = false;
   }
+  fixed_.clear();
+  for (const model::Buffer& buffer : plan.kernels->unstaged()) {
+    constexpr uintptr_t kLibraryAlignment = 16;
+    const bool is_output = buffer.kind == model::BufferKind::kOutput;
+    const size_t i = buffer.index;
+    const std::byte* const address =
+        is_output ? tensors.outputs[i].data() : tensors.inputs[i].data();
+    if (reinterpret_cast<uintptr_t>(address) % kLibraryAlignment == 0)
+      fixed_.push_back({is_output ? 1U : 0U, i, address});
+  }
   overlapping_bytes_ =
       List(tensors.inputs, input_overlaps_, inputs_, overlapping_inputs_) +
       List(tensors.outputs, output_overlaps_, outputs_, overlapping_outputs_);

@@ -21,6 +21,15 @@ struct Tensors {
   std::vector<std::span<std::byte>> outputs;
 };
 
+// A tensor whose address is a plain argument, so that a library can use it
+// where it lies. A new address then means a new recording.
+struct FixedTensor {
+  // Not a bool, whose padding would be compared too.
+  size_t is_output = 0;
+  size_t position = 0;
+  const std::byte* address = nullptr;
+};
+
 // Kept from run to run, so that a steady one allocates nothing.
 class BoundTensors {
  public:
@@ -32,6 +41,8 @@ class BoundTensors {
 
   // The outputs that are the very input that the plan updates them from.
   const std::vector<size_t>& outputs_in_place() const { return in_place_; }
+
+  const std::vector<FixedTensor>& fixed() const { return fixed_; }
 
   // The positions of all other tensors that overlap one of the other kind, and
   // the sum of their sizes.
@@ -59,6 +70,7 @@ class BoundTensors {
   std::vector<In<std::byte>> inputs_;
   std::vector<Out<std::byte>> outputs_;
   std::vector<size_t> in_place_;
+  std::vector<FixedTensor> fixed_;
   std::vector<size_t> overlapping_inputs_;
   std::vector<size_t> overlapping_outputs_;
   size_t overlapping_bytes_ = 0;

@@ -1,8 +1,10 @@
 #include "src/executor/plan_kernels.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "src/tensor/operation.h"
 
 namespace graphlease::executor {
 namespace {
@@ -37,9 +39,25 @@ absl::StatusOr<std::unique_ptr<PlanKernels>> PlanKernels::Choose(
     absl::StatusOr<kernels::StepKernel> kernel =
         chooser.KernelFor(step.operation);
     if (!kernel.ok()) return AtNode(step, kernel.status());
+    if (kernel->name().is_library)
+      chosen->NoteLibraryOperands(plan, step.operation);
     chosen->steps_.push_back(*std::move(kernel));
   }
   return chosen;
+}
+
+void PlanKernels::NoteLibraryOperands(const model::Plan& plan,
+                                      const Operation& operation) {
+  // Copying this much takes about as long as recording a short plan again.
+  constexpr size_t kMaxStagedBytes = size_t{16} << 20;
+  const auto note = [&](const View* view) {
+    const model::Buffer& buffer = plan.buffers[view->buffer];
+    if (buffer.bytes > kMaxStagedBytes && (buffer.kind == BufferKind::kInput ||
+                                           buffer.kind == BufferKind::kOutput))
+      unstaged_.push_back(buffer);
+  };
+  std::ranges::for_each(Reads(operation), note);
+  std::ranges::for_each(Writes(operation), note);
 }
 
 absl::Status PlanKernels::Launch(size_t step, kernels::Frame& frame) const {

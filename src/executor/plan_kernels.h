@@ -36,6 +36,10 @@ class PlanKernels {
   const kernels::Card& card() const { return card_; }
   const kernels::KernelOptions& options() const { return options_; }
 
+  // The inputs and outputs that a library uses, and that are too large to
+  // stage.
+  const std::vector<model::Buffer>& unstaged() const { return unstaged_; }
+
   // `frame` has the plan's buffers, in their order.
   absl::Status Launch(size_t step, kernels::Frame& frame) const;
 
@@ -47,9 +51,12 @@ class PlanKernels {
   PlanKernels(const kernels::Card& card, const kernels::KernelOptions& options)
       : card_(card), options_(options) {}
 
+  void NoteLibraryOperands(const model::Plan& plan, const Operation& operation);
+
   const kernels::Card card_;
   const kernels::KernelOptions options_;
   std::vector<kernels::StepKernel> steps_;
+  std::vector<model::Buffer> unstaged_;
   mutable std::mutex mutex_;
   mutable std::map<size_t, kernels::KernelName> substitutes_;
 };

@@ -34,10 +34,18 @@ absl::Status Body(Recorder& recorder, const LoadedPlan* plan,
                   const std::vector<Out<std::byte>>& outputs,
                   const std::vector<size_t>& overlapping_inputs,
                   const std::vector<size_t>& overlapping_outputs,
-                  const std::vector<size_t>& outputs_in_place) {
+                  const std::vector<size_t>& outputs_in_place,
+                  const std::vector<FixedTensor>& fixed) {
   internal::MeterScratch(recorder, *scratch);
   std::vector<In<std::byte>> read = inputs;
   std::vector<Out<std::byte>> written = outputs;
+  for (const auto& [is_output, i, address] : fixed) {
+    if (is_output != 0) {
+      written[i] = {const_cast<std::byte*>(address), outputs[i].size()};
+    } else {
+      read[i] = {address, inputs[i].size()};
+    }
+  }
   for (const size_t i : overlapping_inputs) {
     GL_ASSIGN_OR_RETURN(const Out<std::byte> copy,
                         ScratchBuffer(recorder, inputs[i].size()));
@@ -95,7 +103,8 @@ template <typename Use>
 absl::Status PlanRunner::WithBody(const LoadedPlan& plan, const Use& use) {
   return use(&Body, &plan, &index_errors_, &scratch_, bound_.inputs(),
              bound_.outputs(), bound_.overlapping_inputs(),
-             bound_.overlapping_outputs(), bound_.outputs_in_place());
+             bound_.overlapping_outputs(), bound_.outputs_in_place(),
+             bound_.fixed());
 }
 
 absl::Status PlanRunner::Run(const std::shared_ptr<const LoadedPlan>& plan,

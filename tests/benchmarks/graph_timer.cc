@@ -16,8 +16,9 @@ namespace graphlease::kernels {
 
 absl::Status GraphTimer::Start(size_t bytes) {
   GL_ASSIGN_OR_RETURN(lease_, StreamLease::Create());
-  GL_ASSIGN_OR_RETURN(
-      session_, Session::Create(lease_.token(), {.require_capture = true}));
+  GL_ASSIGN_OR_RETURN(session_,
+                      Session::Create(lease_.token(), {.require_capture = true,
+                                                       .trust_bodies = true}));
   GL_RETURN_IF_ERROR(GL_CUDA(cudaEventCreate, &start_));
   GL_RETURN_IF_ERROR(GL_CUDA(cudaEventCreate, &stop_));
   void* memory = nullptr;

@@ -145,8 +145,9 @@ Draw Cycle(const Values& values) {
 void KernelTest::SetUp() {
   ASSERT_OK_AND_ASSIGN(lease_, StreamLease::Create());
   CardUnderTest();  // Asks the device, which a body should not.
-  ASSERT_OK_AND_ASSIGN(
-      session_, Session::Create(lease_.token(), {.require_capture = true}));
+  ASSERT_OK_AND_ASSIGN(session_,
+                       Session::Create(lease_.token(), {.require_capture = true,
+                                                        .trust_bodies = true}));
 }
 
 void KernelTest::RunRound(const KernelCase& kernel_case, int skew,

@@ -4,11 +4,13 @@ import resource
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx
+import onnx.parser
 import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, RuntimeException
 
 from tests.plugin import models
-from tests.plugin.checks import assert_close, counters, expected, on_device, run_options
+from tests.plugin.checks import assert_close, bind_all, counters, expected, on_device, run_options
 from tests.support import provider
 
 pytestmark = pytest.mark.gpu
@@ -189,3 +191,31 @@ def test_a_hundred_graphs_of_large_products_share_one_workspace():
     assert_close(outputs[1], expected(model, inputs))
     assert counters(session, "cached_graphs") == [100]
     assert held[-1] <= 2 * held[0]
+
+
+@pytest.mark.parametrize(
+    ("node", "x_shape", "w_shape", "y_shape"),
+    [
+        ("MatMul", (8192, 1024), (1024, 2048), (8192, 2048)),
+        ("Conv<group = 2>", (32768, 256, 1, 1), (256, 128, 1, 1), (32768, 256, 1, 1)),
+    ],
+)
+def test_a_library_uses_large_tensors_where_they_lie(node, x_shape, w_shape, y_shape):
+    graph = f"g (float{list(x_shape)} x) => (float{list(y_shape)} y) {{ y = {node}(x, w) }}"
+    model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 20]> {graph}')
+    random = np.random.default_rng(0)
+    weight = random.standard_normal(w_shape, np.float32)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weight, "w"))
+    model = model.SerializeToString()
+    session = provider.session(model, gpu_mem_limit="24MiB", use_tf32=0)
+    inputs = [random.standard_normal(x_shape, np.float32) for _ in range(2)]
+    answers = [expected(model, {"x": x}) for x in inputs]
+    tensors = [(on_device(x), on_device(np.zeros(y_shape, np.float32))) for x in inputs]
+    for run in range(8):
+        x, y = tensors[run % 2]
+        y.update_inplace(np.zeros(y_shape, np.float32))
+        session.run_with_iobinding(bind_all(session, {"x": x}, y))
+        assert_close(y.numpy(), answers[run % 2])
+    assert counters(session, "replays")[0] >= 3
+    (step,) = provider.report(session)["subgraphs"][0]["plan"]["kernels"]
+    assert step["kernel"] in ("cuBLASLt", "cuDNN")

@@ -35,7 +35,9 @@ absl::StatusOr<bool> ReadFlag(RecorderState& state, const Binding& flag) {
   GL_ASSIGN_OR_RETURN(place.value, state.run().bindings().Use(flag, 0, unused));
   const cuda::CaptureModeScope relaxed;
   // It takes a while to compile, and a recording would hold up other threads.
-  GL_RETURN_IF_ERROR(ConditionKernel().status());
+  GL_ASSIGN_OR_RETURN(cudaKernel_t kernel, ConditionKernel());
+  CUfunction loaded = nullptr;
+  GL_RETURN_IF_ERROR(GL_DRIVER(cuKernelGetFunction, &loaded, kernel));
   Binding::Value bytes = {};
   GL_RETURN_IF_ERROR(GL_CUDA(cudaMemcpyAsync, bytes.data(), place.address(),
                              flag.bytes, cudaMemcpyDefault, state.stream()));

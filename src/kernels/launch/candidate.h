@@ -89,6 +89,7 @@ absl::StatusOr<Choice> FirstThatApplies(
     Choice choice = {{candidate.name, offer.variant}, std::move(offer.launch)};
     if (candidate.tier == Tier::kGeneral) choice.kernel.slow_reason = reasons;
     if (candidate.tier != Tier::kLibrary) return choice;
+    choice.kernel.is_library = true;
     choice.launch = [&step, library = std::move(choice.launch), reasons,
                      rest = candidates.subspan(i + 1)](Frame& frame) {
       absl::Status status = library(frame);

@@ -30,6 +30,9 @@ struct KernelName {
   const char* variant = "";
   // Empty unless this is a general, slow kernel: why no other took the step.
   std::string slow_reason;
+  // A replay cannot patch a library's kernels, so its bound operands are
+  // staged.
+  bool is_library = false;
 
   std::string Title() const {
     return *variant == '\0' ? name : std::string(name) + ", " + variant;

@@ -53,10 +53,15 @@ void ManyGraphsInTurn(benchmark::State& state) {
     run();
     raw.emplace_back(bench.stream(), bench.sum(), nodes).Launch();
   }
+  // The calls that confirm the graphs are no more timed than those that record.
+  for (RawChain& chain : raw) {
+    run();
+    chain.Launch();
+  }
   int next = 0;
   const std::vector<Times> times = TakeTurns(
       state, bench.stream(), {run, [&] { raw[next++ % kGraphs].Launch(); }});
-  bench.RequireSum(2 * (kGraphs + times[0].calls) * nodes);
+  bench.RequireSum(2 * (2 * kGraphs + times[0].calls) * nodes);
 
   Report(state, {"1000_in_turn_host_us", times[0].host, times[1].host});
 }
