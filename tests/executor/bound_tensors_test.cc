@@ -35,6 +35,10 @@ std::vector<size_t> Overlapping(const Spans& tensors,
   return positions;
 }
 
+std::unique_ptr<PlanKernels> NoKernels() {
+  return PlanKernels::Choose({}, kernels::kH100, {}).value();
+}
+
 class BoundTensorsTest : public testing::Test {
  protected:
   std::span<std::byte> At(size_t offset, size_t size) {
@@ -42,7 +46,7 @@ class BoundTensorsTest : public testing::Test {
   }
 
   std::array<std::byte, 128> memory_ = {};
-  LoadedPlan plan_;
+  LoadedPlan plan_ = {.kernels = NoKernels()};
   BoundTensors bound_;
 };
 
@@ -71,7 +75,7 @@ TEST_F(BoundTensorsTest, OnlyAPlanThatCanUpdatesInPlace) {
   EXPECT_THAT(bound_.outputs_in_place(), IsEmpty());
   EXPECT_EQ(bound_.overlapping_bytes(), 18);
 
-  LoadedPlan updating;
+  LoadedPlan updating = {.kernels = NoKernels()};
   updating.id = plan_.id + 1;
   updating.plan.in_place_updates = {{.input = 0, .output = 1}};
   bound_.Bind(updating, tensors);
