@@ -1,6 +1,7 @@
 # Enables CUDA for the GPU present, or for sm_90 when there is none.
 
-option(GRAPHLEASE_PORTABLE_KERNELS "Also compile for every GPU of compute capability 8.0 or later" OFF)
+option(GRAPHLEASE_PORTABLE_KERNELS "Compile for every GPU of compute capability 8.0 or later" OFF)
+option(GRAPHLEASE_TEST_SM80_CODE "Run the kernels' code for 8.0 on any GPU, with GRAPHLEASE_TEST_CARD" OFF)
 
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   execute_process(
@@ -9,9 +10,8 @@ if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   string(REGEX MATCHALL "([89]|[1-9][0-9])\\.[0-9]\n" architectures "${capabilities}")
   string(REGEX REPLACE "[.\n]" "" architectures "${architectures}")
   if(GRAPHLEASE_PORTABLE_KERNELS)
-    # Code for 8.0 runs on every 8.x, and later GPUs compile the PTX of 9.0.
-    list(FILTER architectures EXCLUDE REGEX "^8.$")
-    list(PREPEND architectures 80-real 90)
+    # Code for 8.0 also runs on 8.6, and GPUs after 12.x compile the last one's PTX.
+    set(architectures 80-real 89-real 90-real 100-real 120)
   endif()
   list(REMOVE_DUPLICATES architectures)
   if(NOT architectures)

@@ -18,6 +18,12 @@ target_link_libraries(graphlease_core_objects PUBLIC
   absl::status absl::statusor absl::strings absl::cord absl::inlined_vector
   Threads::Threads ${CMAKE_DL_LIBS})
 
+if(GRAPHLEASE_TEST_SM80_CODE)
+  # That code does not wait for the kernel before it.
+  set_property(SOURCE core/recorder/kernel_launcher.cc
+    PROPERTY COMPILE_DEFINITIONS GRAPHLEASE_NO_PROGRAMMATIC_EDGES)
+endif()
+
 add_library(graphlease_core SHARED $<TARGET_OBJECTS:graphlease_core_objects>)
 add_library(graphlease::core ALIAS graphlease_core)
 set_target_properties(graphlease_core PROPERTIES

@@ -18,6 +18,9 @@ graphlease_configure_target(graphlease_kernels)
 # knows of neither, so it carries no PTX that such a GPU could compile.
 get_target_property(architectures graphlease_kernels CUDA_ARCHITECTURES)
 list(TRANSFORM architectures REPLACE "^(8[0-9])(-virtual)?$" "\\1-real")
+if(GRAPHLEASE_TEST_SM80_CODE)
+  set(architectures 80-virtual)
+endif()
 set_target_properties(graphlease_kernels PROPERTIES CUDA_ARCHITECTURES "${architectures}")
 # The kernels are half of the plugin's size, and compress to a third.
 target_compile_options(graphlease_kernels PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--compress-mode=size>)

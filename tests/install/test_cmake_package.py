@@ -103,7 +103,7 @@ def test_the_package_holds_no_path_of_the_checkout(prefix):
 @pytest.mark.parametrize("build", ["package", "wheel"])
 def test_kernels_are_compiled_for_every_supported_gpu(build):
     architectures = consumer.setting_of(build, "CMAKE_CUDA_ARCHITECTURES").split(";")
-    assert {"80-real", "90"} <= set(architectures)
+    assert architectures == ["80-real", "89-real", "90-real", "100-real", "120"]
 
 
 def test_no_later_gpu_can_run_kernels_that_lack_waits_and_clusters(tmp_path):

@@ -16,6 +16,7 @@
 #define cuGraphAddNode cuGraphAddNode_v2
 #define cudaGraphAddNode cudaGraphAddNode_v2
 #define cudaGraphGetEdges cudaGraphGetEdges_v2
+#undef cudaStreamGetCaptureInfo
 #define cudaStreamGetCaptureInfo cudaStreamGetCaptureInfo_v3
 #define cudaStreamUpdateCaptureDependencies \
   cudaStreamUpdateCaptureDependencies_v2

@@ -13,6 +13,12 @@
 namespace graphlease::internal {
 namespace {
 
+#ifdef GRAPHLEASE_NO_PROGRAMMATIC_EDGES
+constexpr bool kMayStartEarly = false;
+#else
+constexpr bool kMayStartEarly = true;
+#endif
+
 // A kernel's limit is shared by all threads, and must only ever rise.
 constinit std::mutex shared_memory_limit_mutex;
 
@@ -123,7 +129,8 @@ absl::Status KernelLauncher::Enqueue(CUfunction function,
                            stream,
                            attributes.data(),
                            0};
-  if (shape.waits_on_predecessor && HasProgrammaticEdges(device_)) {
+  if (kMayStartEarly && shape.waits_on_predecessor &&
+      HasProgrammaticEdges(device_)) {
     CUlaunchAttribute& attribute = attributes[config.numAttrs++];
     attribute.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
     attribute.value.programmaticStreamSerializationAllowed = 1;
