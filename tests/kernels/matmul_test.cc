@@ -184,6 +184,8 @@ TEST_F(MatMulTest, ASmallLayerIsOneNodeInEveryPrecision) {
          {ProductShape{1, 64, 128, 128}, ProductShape{1, 1, 64, 4096}}) {
       ExpectMatchesReference(
           CaseOf(WithEpilogue(Padded(mode, shape, false), Activation::kGelu)));
+      // Without clusters, split-K is left to cuBLASLt.
+      if (shape.k > 128 && CardUnderTest().max_cluster_blocks == 1) continue;
       EXPECT_EQ(graph_.nodes, 1);
     }
   }

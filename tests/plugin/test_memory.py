@@ -194,20 +194,21 @@ def test_a_hundred_graphs_of_large_products_share_one_workspace():
 
 
 @pytest.mark.parametrize(
-    ("node", "x_shape", "w_shape", "y_shape"),
+    ("node", "x_shape", "w_shape", "y_shape", "limit"),
     [
-        ("MatMul", (8192, 1024), (1024, 2048), (8192, 2048)),
-        ("Conv<group = 2>", (32768, 256, 1, 1), (256, 128, 1, 1), (32768, 256, 1, 1)),
+        ("MatMul", (8192, 1024), (1024, 2048), (8192, 2048), "24MiB"),
+        # cuDNN takes a workspace as large as one of the two tensors.
+        ("Conv<group = 2>", (32768, 256, 1, 1), (256, 128, 1, 1), (32768, 256, 1, 1), "40MiB"),
     ],
 )
-def test_a_library_uses_large_tensors_where_they_lie(node, x_shape, w_shape, y_shape):
+def test_a_library_uses_large_tensors_where_they_lie(node, x_shape, w_shape, y_shape, limit):
     graph = f"g (float{list(x_shape)} x) => (float{list(y_shape)} y) {{ y = {node}(x, w) }}"
     model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": 20]> {graph}')
     random = np.random.default_rng(0)
     weight = random.standard_normal(w_shape, np.float32)
     model.graph.initializer.append(onnx.numpy_helper.from_array(weight, "w"))
     model = model.SerializeToString()
-    session = provider.session(model, gpu_mem_limit="24MiB", use_tf32=0)
+    session = provider.session(model, gpu_mem_limit=limit, use_tf32=0)
     inputs = [random.standard_normal(x_shape, np.float32) for _ in range(2)]
     answers = [expected(model, {"x": x}) for x in inputs]
     tensors = [(on_device(x), on_device(np.zeros(y_shape, np.float32))) for x in inputs]

@@ -7,7 +7,6 @@ import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import ray
@@ -25,12 +24,12 @@ FAULTING_KERNEL = b""".version 7.0
 .visible .entry fault() { trap; }"""
 
 
-def replicas() -> dict[int, Any]:
-    """The running ones' actors, by process id."""
+def replicas() -> dict[int, str]:
+    """The running ones' actor names, by process id."""
     details = ray.serve.context._get_global_client().get_serve_details()
     found = details["applications"]["default"]["deployments"]["graphlease"]["replicas"]
     running = [each for each in found if each["state"] == "RUNNING"]
-    return {each["pid"]: ray.get_actor(each["actor_name"], "serve") for each in running}
+    return {each["pid"]: each["actor_name"] for each in running}
 
 
 def kill_the_context(_: object) -> None:
@@ -93,7 +92,7 @@ def test_no_request_gets_a_wrong_answer() -> None:
             os.kill(killed, signal.SIGKILL)
             eventually(lambda: is_replaced(killed))
             print("after a kill:", dict(statuses), flush=True)
-            ray.get(actor.__ray_call__.remote(kill_the_context))
+            ray.get(ray.get_actor(actor, "serve").__ray_call__.remote(kill_the_context))
             eventually(lambda: is_replaced(poisoned))
             print("after a fault:", dict(statuses), flush=True)
             failures = statuses.total() - statuses[200] - statuses[422]
