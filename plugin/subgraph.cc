@@ -32,19 +32,24 @@ absl::Status MakeOutputs(OrtKernelContext* context, const model::Plan& plan,
 // Tensors of zeros that stand in for a run's own.
 class StandIns {
  public:
-  explicit StandIns(Device* device) : device_(device) {}
+  StandIns(Device* device, executor::MemoryBudget& budget)
+      : device_(device), budget_(budget) {}
 
   absl::StatusOr<std::span<std::byte>> Add(DataType type, const Dims& dims) {
     const size_t bytes = ElementCount(dims) * SizeOf(type);
     if (bytes == 0) return std::span<std::byte>();
     GL_ASSIGN_OR_RETURN(const auto heap, device_->heap());
-    GL_ASSIGN_OR_RETURN(memory_.emplace_back(), heap->Allocate(bytes));
+    GL_ASSIGN_OR_RETURN(memory_.emplace_back(),
+                        budget_.Allocate(bytes, [&](size_t size) {
+                          return heap->Allocate(size);
+                        }));
     GL_RETURN_IF_ERROR(heap->Clear(memory_.back().get(), bytes));
     return std::span(memory_.back().get(), bytes);
   }
 
  private:
   Device* const device_;
+  executor::MemoryBudget& budget_;
   std::vector<std::shared_ptr<std::byte>> memory_;
 };
 
@@ -110,7 +115,7 @@ absl::Status Subgraph::Prepare(std::span<const model::PlanInput> inputs) {
   NoteLatest(plan, stream_session);
   if (stream_session == nullptr || !uses_graphs_) return absl::OkStatus();
   const model::Graph& graph = plans_.planner().graph();
-  StandIns stand_ins(device_);
+  StandIns stand_ins(device_, stream_session->runner().budget());
   executor::Tensors tensors;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const std::optional<DataType> type = graph.values[graph.inputs[i]].type;

@@ -10,6 +10,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string_view>
 #include <type_traits>
@@ -161,9 +162,9 @@ class GRAPHLEASE_EXPORT Recorder {
   absl::Status Eager(Step step, Args... args) {
     const std::array<internal::KernelArgument, sizeof...(Args)> arguments = {
         internal::StepArgument(args)...};
-    return RunStep(
-        internal::OwningStep<Step, Args...>(std::move(step), args...),
-        {cudaPeekAtLastError, cudaGetLastError}, arguments);
+    return RunStep(std::make_shared<internal::OwningStep<Step, Args...>>(
+                       std::move(step), args...),
+                   {cudaPeekAtLastError, cudaGetLastError}, arguments);
   }
 
  private:

@@ -82,7 +82,7 @@ absl::Status CheckFitsFloat16(const model::Fold& fold,
   const model::Float16Fit fit =
       model::FitOf(values, static_cast<int64_t>(fold.bytes / sizeof(float)));
   if (fit == model::Float16Fit::kFits ||
-      (fit == model::Float16Fit::kTooSmall && fold.bytes <= kSmallBytes))
+      (fit == model::Float16Fit::kTooSmall && fold.is_vector))
     return absl::OkStatus();
   return absl::OutOfRangeError(absl::StrCat(
       "the constant '", fold.graph.values[fold.graph.outputs[0]].name,

@@ -53,6 +53,8 @@ class PlanRunner final : public MemoryCache {
   // Gives back scratch, and the graphs on it. Pinned plans keep theirs.
   void Reclaim(Pressure pressure) override;
 
+  MemoryBudget& budget() const { return *budget_; }
+
   // Whether any plan so far could meet an index out of range.
   bool checks_indices() { return index_errors_.in_use(); }
 

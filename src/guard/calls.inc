@@ -123,30 +123,35 @@ RUNTIME(cudaEventDestroy, (cudaEvent_t e), (e), kDestroyEvent, nullptr, e)
 // Memory.
 RUNTIME_ON_STREAM(cudaMallocAsync, ptsz, (void** result, size_t n,
     cudaStream_t s), (result, n, s), kAllocateAsync, s, nullptr,
-    static_cast<void*>(result))
+    static_cast<void*>(result), nullptr, n)
 RUNTIME_ON_STREAM(cudaMallocFromPoolAsync, ptsz, (void** result, size_t n,
     cudaMemPool_t pool, cudaStream_t s), (result, n, pool, s), kAllocateAsync,
-    s, nullptr, static_cast<void*>(result))
+    s, nullptr, static_cast<void*>(result), nullptr, n)
 RUNTIME_ON_STREAM(cudaFreeAsync, ptsz, (void* memory, cudaStream_t s), (memory,
     s), kFreeAsync, s, nullptr, memory)
-RUNTIME(cudaMalloc, (void** result, size_t n), (result, n), kAllocate)
+RUNTIME(cudaMalloc, (void** result, size_t n), (result, n), kAllocate,
+    nullptr, nullptr, static_cast<void*>(result))
 RUNTIME(cudaMallocManaged, (void** result, size_t n, unsigned flags), (result,
-    n, flags), kAllocate)
+    n, flags), kAllocate,
+    nullptr, nullptr, static_cast<void*>(result))
 RUNTIME(cudaMallocPitch, (void** result, size_t* pitch, size_t w, size_t h),
-    (result, pitch, w, h), kAllocate)
+    (result, pitch, w, h), kAllocate,
+    nullptr, nullptr, static_cast<void*>(result))
 RUNTIME(cudaMalloc3D, (cudaPitchedPtr* result, cudaExtent extent), (result,
     extent), kAllocate)
 RUNTIME(cudaMallocArray, (cudaArray_t* result,
     const cudaChannelFormatDesc* format, size_t w, size_t h, unsigned flags),
     (result, format, w, h, flags), kAllocate)
-RUNTIME(cudaMallocHost, (void** result, size_t n), (result, n), kAllocate)
+RUNTIME(cudaMallocHost, (void** result, size_t n), (result, n), kAllocate,
+    nullptr, nullptr, static_cast<void*>(result))
 RUNTIME(cudaHostAlloc, (void** result, size_t n, unsigned flags), (result, n,
-    flags), kAllocate)
+    flags), kAllocate,
+    nullptr, nullptr, static_cast<void*>(result))
 RUNTIME(cudaHostRegister, (void* memory, size_t n, unsigned flags), (memory, n,
     flags), kAllocate)
-RUNTIME(cudaFree, (void* memory), (memory), kFree)
+RUNTIME(cudaFree, (void* memory), (memory), kFree, nullptr, nullptr, memory)
 RUNTIME(cudaFreeArray, (cudaArray_t array), (array), kFree)
-RUNTIME(cudaFreeHost, (void* memory), (memory), kFree)
+RUNTIME(cudaFreeHost, (void* memory), (memory), kFree, nullptr, nullptr, memory)
 RUNTIME(cudaHostUnregister, (void* memory), (memory), kFree)
 
 // The driver API, by the names that cuda.h gives the linker.
@@ -207,8 +212,32 @@ DRIVER(cuEventElapsedTime_v2, (float* time, cudaEvent_t start, cudaEvent_t e),
     (time, start, e), kTimeEvents, nullptr, e, nullptr, start)
 DRIVER(cuEventDestroy_v2, (cudaEvent_t e), (e), kDestroyEvent, nullptr, e)
 DRIVER_ON_STREAM(cuMemAllocAsync, ptsz, (CUdeviceptr* result, size_t n,
-    cudaStream_t s), (result, n, s), kAllocateAsync, s, nullptr, result)
+    cudaStream_t s), (result, n, s), kAllocateAsync, s, nullptr, result,
+    nullptr, n)
 DRIVER_ON_STREAM(cuMemFreeAsync, ptsz, (CUdeviceptr memory, cudaStream_t s),
     (memory, s), kFreeAsync, s, nullptr, reinterpret_cast<void*>(memory))
-DRIVER(cuMemAlloc_v2, (CUdeviceptr* result, size_t n), (result, n), kAllocate)
-DRIVER(cuMemFree_v2, (CUdeviceptr memory), (memory), kFree)
+DRIVER(cuMemAlloc_v2, (CUdeviceptr* result, size_t n), (result, n), kAllocate,
+    nullptr, nullptr, static_cast<void*>(result))
+DRIVER(cuMemFree_v2, (CUdeviceptr memory), (memory), kFree, nullptr, nullptr,
+    reinterpret_cast<void*>(memory))
+DRIVER(cuMemFreeHost, (void* memory), (memory), kFree)
+DRIVER(cuMemUnmap, (CUdeviceptr memory, size_t n), (memory, n), kFree)
+DRIVER(cuCtxSynchronize_v2, (CUcontext context), (context), kWaitForDevice)
+DRIVER_ON_STREAM(cuEventRecordWithFlags, ptsz, (cudaEvent_t e, cudaStream_t s,
+    unsigned flags), (e, s, flags), flags == 0 ? kRecordEvent : kLaunch, s, e)
+DRIVER_ON_STREAM(cuMemsetD16Async, ptsz, (CUdeviceptr to, unsigned short value,
+    size_t n, cudaStream_t s), (to, value, n, s), kLaunch, s)
+DRIVER_ON_STREAM(cuMemsetD16_v2, ptds, (CUdeviceptr to, unsigned short value,
+    size_t n), (to, value, n), kUseStream)
+#if CUDART_VERSION >= 13000
+RUNTIME_ON_STREAM(cudaMemcpyBatchAsync, ptsz, (void* const* to,
+    const void* const* from, const size_t* sizes, size_t n,
+    cudaMemcpyAttributes* attributes, size_t* indices, size_t kinds,
+    cudaStream_t s), (to, from, sizes, n, attributes, indices, kinds, s),
+    kUseStream, s)
+#else
+RUNTIME_ON_STREAM(cudaMemcpyBatchAsync, ptsz, (void** to, void** from,
+    size_t* sizes, size_t n, cudaMemcpyAttributes* attributes, size_t* indices,
+    size_t kinds, size_t* failed, cudaStream_t s), (to, from, sizes, n,
+    attributes, indices, kinds, failed, s), kUseStream, s)
+#endif

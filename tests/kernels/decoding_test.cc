@@ -395,7 +395,36 @@ class CachedAttentionTest : public KernelTest,
 TEST_P(CachedAttentionTest, AGrowingCacheOfAnyLength) {
   for (const int64_t keys : {1, 2, 33, 256, 257, 1000, 2100})
     Check({.keys = keys});
-  EXPECT_EQ(graph_.kernel_nodes, 1);
+  EXPECT_EQ(graph_.kernel_nodes,
+            CardUnderTest().max_cluster_blocks > 1 ? 1 : 2);
+}
+
+TEST_P(CachedAttentionTest, ALongCacheIsSplitAcrossBlocks) {
+  const auto check = [this](const auto& form) {
+    Check(form);
+    EXPECT_EQ(graph_.kernel_nodes, 2);
+  };
+  check(CacheForm{.heads = 9, .kv_heads = 1, .keys = 8200, .size = 8});
+  check(CacheForm{.heads = 2, .kv_heads = 1, .keys = 8200, .size = 128});
+  for (const bool in_place : {false, true}) {
+    check(CacheForm{.batch = 2,
+                    .heads = 4,
+                    .kv_heads = 2,
+                    .keys = 20000,
+                    .size = 16,
+                    .positions = {19999, 300},
+                    .in_place = in_place});
+  }
+  // Whole blocks see only hidden keys, and then all do.
+  check(CacheForm{
+      .keys = 9000, .size = 16, .mask = [](std::mt19937_64&, int64_t position) {
+        return position % 9000 < 8990 ? -INFINITY : 0;
+      }});
+  for (const bool zeros : {false, true})
+    check(CacheForm{.keys = 9000,
+                    .size = 16,
+                    .mask = Cycle({-INFINITY}),
+                    .zero_masked_rows = zeros});
 }
 
 TEST_P(CachedAttentionTest, AFixedCacheAtAnyPosition) {

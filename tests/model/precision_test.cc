@@ -122,6 +122,20 @@ TEST_F(PrecisionTest, AFloat16ModelSquaresAndAveragesInFloat32) {
   EXPECT_THAT(ValuesOf(g_.Run().value()[0]), ElementsAre(300, 0x1p-14));
 }
 
+TEST_F(PrecisionTest, AValueThatIsSummedStillEqualsItself) {
+  const ValueId x = g_.Input(Tensor({2, 2}, {0.3, 1.7, -0.9, 2.2}, kFloat16));
+  const ValueId heat = g_.Op("Sigmoid", {x});
+  const ValueId sums = g_.Op("ReduceSum", {heat, g_.List({1})});
+  for (const ValueId value : {heat, sums}) {
+    const ValueId gathered = g_.Op(
+        "Gather", {value, g_.Input(Tensor({2}, {0, 1}, DataType::kInt64))});
+    g_.Output(g_.Op(DataType::kBool, "Equal", {gathered, value}));
+  }
+  const auto results = g_.Run().value();
+  for (const HostTensor& same : results)
+    EXPECT_THAT(ValuesOf(same), testing::Each(1));
+}
+
 TEST_F(PrecisionTest, ACastBeforeAReductionStillRounds) {
   const ValueId x = g_.Input(Tensor({2}, {-2049, 2048}));
   g_.Output(g_.Op("ReduceSum", {g_.Op(kFloat16, "Cast", {g_.Op("Neg", {x})},

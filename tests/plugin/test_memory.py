@@ -220,3 +220,8 @@ def test_a_library_uses_large_tensors_where_they_lie(node, x_shape, w_shape, y_s
     assert counters(session, "replays")[0] >= 3
     (step,) = provider.report(session)["subgraphs"][0]["plan"]["kernels"]
     assert step["kernel"] in ("cuBLASLt", "cuDNN")
+
+
+def test_the_tensors_of_a_prepared_shape_count_towards_the_limit():
+    with pytest.raises(Exception, match="gpu_mem_limit"):
+        provider.session(models.counter(), gpu_mem_limit="8MiB", prepare_shapes="100000x64")

@@ -235,3 +235,16 @@ def test_long_audio_is_padded_and_resized(node):
         at = (np.arange(2 * x.shape[2], dtype=np.float32) + np.float32(0.5)) / 2 - np.float32(0.5)
         wanted = np.array([[np.interp(at, np.arange(x.shape[2]), row) for row in x[0]]])
     assert_close(actual, wanted)
+
+
+@pytest.mark.parametrize("scale", [1e-11, 0.01, 1e4])
+def test_a_dequantized_weight_keeps_its_digits(scale):
+    model = parse(
+        "(float[n, 128] x) => (float[n, 128] y) { w = DequantizeLinear(q, s)  y = MatMul(x, w) }",
+        q=(30 * noise(128, 128)).clip(-127, 127).astype(np.int8),
+        s=np.float32(scale),
+    )
+    feed = {"x": noise(40, 128)}
+    weight = (30 * noise(128, 128)).clip(-127, 127).astype(np.int8) * np.float32(scale)
+    (actual,) = provider.session(model, precision="fp16").run(None, feed)
+    assert_close(actual, feed["x"] @ weight, REDUCED_PRECISION_ERROR)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnx.parser
 import pytest
 
 from tests.plugin import models
@@ -163,3 +164,12 @@ def test_weights_may_lie_in_an_external_file(tmp_path):
     onnx.save(onnx.load_from_string(models.perceptron()), path, save_as_external_data=True)
     plans = [provider.plan(model, models.rows(3)) for model in (path, models.perceptron())]
     assert plans[0]["subgraphs"][0]["plan"] == plans[1]["subgraphs"][0]["plan"]
+
+
+def test_an_operator_that_only_the_cuda_provider_has_is_named():
+    model = onnx.parser.parse_model("""
+        <ir_version: 10, opset_import: ["": 20, "com.microsoft": 1]>
+        g (float[1, 8, 8, 4] x, float[4, 1, 1, 4] w) => (float[1, 8, 8, 4] y) {
+            r = Relu(x)  y = com.microsoft.NhwcConv(r, w) }""")
+    with pytest.raises(RuntimeError, match=r"1 NhwcConv.*before it was optimized"):
+        provider.session(model.SerializeToString(), plan_only=True)

@@ -7,7 +7,7 @@
 
 #include <concepts>
 #include <cstddef>
-#include <functional>
+#include <memory>
 #include <span>
 #include <tuple>
 #include <type_traits>
@@ -63,9 +63,29 @@ class DeviceFlag {
   Binding binding_;
 };
 
-// Gets, for each of its arguments that is a binding, its address or value now.
-using StepFunction =
-    std::function<absl::Status(cudaStream_t, std::span<const Binding::Value>)>;
+// What Recorder::Eager() keeps.
+class Step {
+ public:
+  virtual ~Step() = default;
+
+  // Gets, for each of its arguments that is a binding, its address or value
+  // now.
+  virtual absl::Status Run(cudaStream_t stream,
+                           std::span<const Binding::Value> values) const = 0;
+  bool Equals(const Step& other) const {
+    return type_ == other.type_ && HasValuesOf(other);
+  }
+
+ protected:
+  explicit Step(const void* type) : type_(type) {}
+
+ private:
+  // `other` is of the same type.
+  virtual bool HasValuesOf(const Step& other) const = 0;
+
+  const void* type_;
+};
+using StepFunction = std::shared_ptr<const Step>;
 
 // A step's argument as a session sees it: a binding, the bytes of a number or
 // a pointer, or nothing.
@@ -93,10 +113,10 @@ decltype(auto) Resolve([[maybe_unused]] const T& argument,
   }
 }
 
-template <typename Step, typename... Args>
-class OwningStep {
+template <typename Function, typename... Args>
+class OwningStep final : public Step {
   static_assert(
-      IsStateless<Step> || kIsFrozen<Step>,
+      IsStateless<Function> || kIsFrozen<Function>,
       "a step runs again at each replay, after the body has returned: "
       "pass what it needs as arguments");
   static_assert(!((kIsHostReference<Args> || IsBindingList<Args> ||
@@ -105,15 +125,33 @@ class OwningStep {
                 "a step owns its arguments: pass values and single bindings");
 
  public:
-  explicit OwningStep(Step step, const Args&... args)
-      : step_(std::move(step)), args_(args...) {}
+  explicit OwningStep(Function step, const Args&... args)
+      : Step(&type_tag_), step_(std::move(step)), args_(args...) {}
 
-  absl::Status operator()(cudaStream_t stream,
-                          std::span<const Binding::Value> values) const {
+  absl::Status Run(cudaStream_t stream,
+                   std::span<const Binding::Value> values) const override {
     return Invoke(stream, values, std::index_sequence_for<Args...>());
   }
 
  private:
+  template <typename T>
+  static bool Same([[maybe_unused]] const T& a, [[maybe_unused]] const T& b) {
+    if constexpr (IsComparable<T>()) {
+      return SameValue(a, b);
+    } else {
+      return true;
+    }
+  }
+
+  bool HasValuesOf(const Step& erased) const override {
+    const auto& other = static_cast<const OwningStep&>(erased);
+    return Same(step_, other.step_) && [&]<size_t... kIndex>(
+                                           std::index_sequence<kIndex...>) {
+      return (Same(std::get<kIndex>(args_), std::get<kIndex>(other.args_)) &&
+              ...);
+    }(std::index_sequence_for<Args...>());
+  }
+
   template <size_t... kIndex>
   absl::Status Invoke(cudaStream_t stream,
                       [[maybe_unused]] std::span<const Binding::Value> values,
@@ -122,7 +160,10 @@ class OwningStep {
                            Resolve(std::get<kIndex>(args_), values[kIndex])...);
   }
 
-  Step step_;
+  // Writable, so that no linker folds the tags of two types into one.
+  static inline char type_tag_ = 0;
+
+  Function step_;
   std::tuple<Args...> args_;
 };
 

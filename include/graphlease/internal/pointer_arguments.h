@@ -4,6 +4,8 @@
 #ifndef GRAPHLEASE_INTERNAL_POINTER_ARGUMENTS_H_
 #define GRAPHLEASE_INTERNAL_POINTER_ARGUMENTS_H_
 
+#include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -50,6 +52,18 @@ concept IsPlainStruct = std::is_class_v<T> && std::is_aggregate_v<T> &&
 inline constexpr uintptr_t kPointerMark = 0x6c65'6173'6564'a500;
 inline constexpr size_t kMaxMarkedFields = 64;
 
+// A class whose fields cannot be told apart, so any word may be a pointer.
+template <typename T>
+concept IsBlob = std::is_class_v<T> && std::is_trivially_copyable_v<T> &&
+                 alignof(T) >= alignof(void*) && !IsBinding<T>;
+
+template <IsBlob T>
+T MarkedThroughout() {
+  std::array<uintptr_t, sizeof(T) / sizeof(uintptr_t)> words;
+  words.fill(kPointerMark);
+  return std::bit_cast<T>(words);
+}
+
 template <typename T>
 T Marked();
 
@@ -70,6 +84,8 @@ T MarkedStruct() {
   if constexpr (sizeof...(Markers) < kMaxMarkedFields &&
                 requires { T{Markers()..., FieldMarker()}; }) {
     return MarkedStruct<T, Markers..., FieldMarker>();
+  } else if constexpr (sizeof...(Markers) == kMaxMarkedFields && IsBlob<T>) {
+    return MarkedThroughout<T>();
   } else if constexpr (sizeof...(Markers) > 0) {
     return T{Markers()...};
   } else {
@@ -89,6 +105,8 @@ T Marked() {
     return T(Marked<typename T::pointer>(), size_t{0});
   } else if constexpr (IsPlainStruct<T>) {
     return MarkedStruct<T>();
+  } else if constexpr (IsBlob<T>) {
+    return MarkedThroughout<T>();
   } else {
     return T();
   }
@@ -119,7 +137,7 @@ void CollectPointers(const T& value, int index,
     std::visit(recurse, value);
   } else if constexpr (IsTuple<T>) {
     ForEachElement(value, recurse);
-  } else if constexpr (IsPlainStruct<T>) {
+  } else if constexpr (IsPlainStruct<T> || IsBlob<T>) {
     // Never destroyed, since a destructor might follow a mark.
     alignas(T) static std::byte storage[sizeof(T)];
     static const T& marked = *::new (storage) T(Marked<T>());

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import io
 import os
 import warnings
 from collections.abc import Mapping
@@ -77,7 +78,16 @@ def open_on(
         )
     _set_up(settings, device, {name: str(options[name]) for name in options}, allow_cpu_nodes)
     # With its fallback, ONNX Runtime answers any error of ours by using the CPU instead.
-    opened = runtime.InferenceSession(model, settings, enable_fallback=0)
+    try:
+        opened = runtime.InferenceSession(model, settings, enable_fallback=0)
+    except Exception as error:
+        if counts := _count_cuda_only_nodes(model):
+            raise RuntimeError(
+                "neither graphlease nor the CPU provider has these operators, which ONNX Runtime's "
+                f"optimizers write for the CUDA provider: {counts}. Open the model as it was "
+                "before it was optimized"
+            ) from error
+        raise
     if not allow_cpu_nodes:
         _refuse_cpu_nodes(opened)
     return opened
@@ -125,6 +135,27 @@ def _set_up(
     settings.add_session_config_entry(_SET_UP_ENTRY, purpose)
     if not allow_cpu_nodes:
         settings.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+
+
+def _count_cuda_only_nodes(model: Model) -> str:
+    """Empty if there are none, or if the model cannot be read."""
+    import onnx
+    from google.protobuf.message import DecodeError
+
+    source = io.BytesIO(model) if isinstance(model, bytes) else model
+    try:
+        nodes = onnx.load(source, "protobuf", load_external_data=False).graph.node
+    except (OSError, DecodeError, TypeError):
+        return ""
+    state = _provider.onnxruntime().capi.onnxruntime_pybind11_state
+    on_cpu = {each.op_name for each in state.get_all_opkernel_def() if "CPU" in each.provider}
+    cuda_only = {each.name for each in state.get_all_operator_schema()} - on_cpu
+    counts = collections.Counter(
+        node.op_type
+        for node in nodes
+        if node.domain == "com.microsoft" and node.op_type in cuda_only
+    )
+    return ", ".join(f"{count} {operator}" for operator, count in counts.most_common())
 
 
 def _refuse_cpu_nodes(opened: ort.InferenceSession) -> None:

@@ -1,6 +1,7 @@
 // What a body can do, for C.
 
 #include <cstddef>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -96,19 +97,38 @@ absl::Status LaunchKernel(const graphlease_recorder& handle,
       arguments);
 }
 
+class CStep final : public Step {
+ public:
+  CStep(graphlease_step function, std::span<const std::byte> bytes)
+      : Step(&type_tag_),
+        function_(function),
+        bytes_(bytes.begin(), bytes.end()) {}
+
+  absl::Status Run(cudaStream_t stream,
+                   std::span<const Binding::Value> /*values*/) const override {
+    return FromC(function_(stream, bytes_.data()));
+  }
+
+ private:
+  bool HasValuesOf(const Step& erased) const override {
+    const auto& other = static_cast<const CStep&>(erased);
+    return function_ == other.function_ && bytes_ == other.bytes_;
+  }
+
+  static inline char type_tag_ = 0;
+
+  graphlease_step function_;
+  std::vector<std::byte> bytes_;
+};
+
 absl::Status RunStep(const graphlease_recorder& handle, graphlease_step step,
                      std::span<const std::byte> bytes) {
-  // Recordings are compared by these words.
-  std::vector<KernelArgument> words = {
-      {static_cast<const void*>(&step), sizeof(step)}};
+  // Any of them may point to memory that is later freed.
+  std::vector<KernelArgument> words;
   for (size_t at = 0; at < bytes.size(); at += sizeof(void*))
     words.push_back({&bytes[at], std::min(sizeof(void*), bytes.size() - at)});
   return (handle.recorder.*RecorderAccess::kRunStep)(
-      [step, copy = std::vector(bytes.begin(), bytes.end())](
-          cudaStream_t stream, std::span<const Binding::Value>) {
-        return FromC(step(stream, copy.data()));
-      },
-      handle.last_error, words);
+      std::make_shared<CStep>(step, bytes), handle.last_error, words);
 }
 
 }  // namespace

@@ -1,8 +1,5 @@
 // Sessions, for C.
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdio>
 #include <cstring>
@@ -24,14 +21,6 @@ struct graphlease_session {
 
 namespace graphlease::internal {
 namespace {
-
-bool IsMapped(uintptr_t address) {
-  const auto page = static_cast<uintptr_t>(getpagesize());
-  unsigned char is_resident = 0;
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  return mincore(reinterpret_cast<void*>(address / page * page), 1,
-                 &is_resident) == 0;
-}
 
 // Its arguments are its words, and then its bindings.
 class CCall final : public Call {
@@ -75,8 +64,7 @@ class CCall final : public Call {
     for (size_t at = 0; at + kWord <= bytes_.size(); at += kWord) {
       const void* word = nullptr;
       std::memcpy(static_cast<void*>(&word), &bytes_[at], kWord);
-      if (IsMapped(reinterpret_cast<uintptr_t>(word)))
-        pointers.push_back({word, IndexAt(at)});
+      pointers.push_back({word, IndexAt(at)});
     }
   }
 

@@ -17,7 +17,7 @@ absl::Status EagerStep::Run(cudaStream_t stream, Bindings bindings) {
   // Its calls are made at every run, so they are not the body's.
   const CallObserver::Scope unobserved(nullptr);
   const ErrorScope scope(last_error);
-  absl::Status status = NoThrow([&] { return function(stream, values); });
+  absl::Status status = NoThrow([&] { return function->Run(stream, values); });
   const cudaError_t error = scope.TakeNewError();
   if (!status.ok() || error == cudaSuccess) return status;
   return cuda::ToStatus(error, "a CUDA call in an Eager() step");

@@ -30,6 +30,13 @@ void RecordingWriter::EndSegment() {
   if (!std::exchange(capturing_, false)) return;
   // A body has destroyed the stream, and its capture with it.
   if (stream_ == record_.stream && record_.destroyed) return;
+  // CUDA refuses to end a capture with a stream that the body has left forked.
+  if (broken_.ok()) {
+    broken_.Update(NoThrow([&] {
+      GL_RETURN_IF_ERROR(recording_.surroundings.Prepare(record_.context));
+      return recording_.surroundings.JoinCapture(stream_);
+    }));
+  }
   cudaGraph_t graph = nullptr;
   const cudaError_t error = cuda::EndCapture(stream_, graph);
   segment().graph = cuda::Graph(record_.context, graph);
@@ -73,15 +80,12 @@ absl::Status RecordingWriter::AddSite(cudaStream_t stream, PatchSite::Use use) {
   return absl::OkStatus();
 }
 
-absl::Status RecordingWriter::JoinForks() {
+absl::Status RecordingWriter::JoinBranches() {
   if (stream_ != record_.stream) {
     GL_ASSIGN_OR_RETURN(link_, cuda::CreateEvent(record_.context));
   }
-  for (Surroundings* forks : {&recording_.surroundings, &branches_}) {
-    GL_RETURN_IF_ERROR(forks->Prepare(record_.context));
-    GL_RETURN_IF_ERROR(forks->JoinCapture(stream_));
-  }
-  return absl::OkStatus();
+  GL_RETURN_IF_ERROR(branches_.Prepare(record_.context));
+  return branches_.JoinCapture(stream_);
 }
 
 void RecordingWriter::FinishEagerly(Bindings bindings) {
@@ -91,7 +95,7 @@ void RecordingWriter::FinishEagerly(Bindings bindings) {
       NoThrow([&]() -> absl::StatusOr<Launchable> {
         recording_.bindings.assign(bindings.begin(), bindings.end());
         recording_.segments.reserve(recording_.segments.size() + 1);
-        GL_RETURN_IF_ERROR(JoinForks());
+        GL_RETURN_IF_ERROR(JoinBranches());
         EndSegment();
         GL_RETURN_IF_ERROR(broken_);
         GL_RETURN_IF_ERROR(recording_.SurveyNodes());
@@ -102,13 +106,17 @@ void RecordingWriter::FinishEagerly(Bindings bindings) {
   if (graphs.ok()) {
     // The steps may call the guard.
     is_recording_ = false;
+    pass_.NoteCaptureEnded();
     eager_status_ = NoThrow([&] {
       const LaunchResult launch = Launch(*graphs, recording_, record_.stream);
       is_recording_ = launch.refusal == LaunchResult::Refusal::kBeforeAnyWork;
       GL_RETURN_IF_ERROR(launch.status);
       return branches_.Leave(record_.stream);
     });
-    if (!is_recording_) return OrderPrivateAfterLeased();
+    if (!is_recording_) {
+      pass_.Leave();
+      return OrderPrivateAfterLeased();
+    }
     broken_.Update(eager_status_);
   }
   if (!capturing_) BeginSegment().IgnoreError();

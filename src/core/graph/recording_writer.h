@@ -8,6 +8,7 @@
 #include "src/core/graph/recording.h"
 #include "src/core/graph/surroundings.h"
 #include "src/core/lease/stream_record.h"
+#include "src/core/runtime/recording_gate.h"
 
 namespace graphlease::internal {
 
@@ -15,8 +16,9 @@ namespace graphlease::internal {
 // capturing.
 class RecordingWriter {
  public:
-  RecordingWriter(const StreamRecord& record, cudaStream_t stream)
-      : record_(record), stream_(stream) {}
+  RecordingWriter(const StreamRecord& record, cudaStream_t stream,
+                  RecordingPass& pass)
+      : record_(record), pass_(pass), stream_(stream) {}
   RecordingWriter(const RecordingWriter&) = delete;
   RecordingWriter& operator=(const RecordingWriter&) = delete;
   ~RecordingWriter() { EndSegment(); }
@@ -51,10 +53,11 @@ class RecordingWriter {
   Surroundings& branches() { return branches_; }
 
  private:
-  absl::Status JoinForks();
+  absl::Status JoinBranches();
   void Order(cudaStream_t stream, cudaStream_t waiter);
 
   const StreamRecord& record_;
+  RecordingPass& pass_;
   cudaStream_t stream_;
   // The stream's, which may be a green one. Null until a site needs it.
   CUcontext context_ = nullptr;

@@ -34,7 +34,7 @@ class BodyRun {
   };
 
   // Of the outermost If() or While() that is being captured.
-  enum class Rehearsal { kNotBegun, kRunning, kPassed };
+  enum class Rehearsal { kNotBegun, kRunning, kRefused, kPassed };
 
   explicit BodyRun(const Setting& setting)
       : setting_(setting),

@@ -191,7 +191,8 @@ absl::Status Rehearse(RecorderState& state, const Branch& branches) {
 // them, must first prove in a plain graph that they can be captured.
 absl::Status CaptureRehearsed(RecorderState& state, const Branch& first,
                               const Branch& second,
-                              absl::FunctionRef<absl::Status()> capture) {
+                              absl::FunctionRef<absl::Status()> capture,
+                              absl::FunctionRef<absl::Status()> run_eagerly) {
   using Rehearsal = BodyRun::Rehearsal;
   auto both = [&](Recorder& recorder) {
     GL_RETURN_IF_ERROR(first(recorder));
@@ -199,12 +200,20 @@ absl::Status CaptureRehearsed(RecorderState& state, const Branch& first,
   };
   Rehearsal& rehearsal = state.run().rehearsal();
   if (rehearsal == Rehearsal::kPassed) return capture();
-  if (rehearsal == Rehearsal::kRunning) {
+  if (rehearsal != Rehearsal::kNotBegun) {
     return InvokeInPlace(state, Branch::Of(both));
   }
   const absl::Cleanup reset = [&] { rehearsal = Rehearsal::kNotBegun; };
   rehearsal = Rehearsal::kRunning;
-  GL_RETURN_IF_ERROR(Rehearse(state, Branch::Of(both)));
+  const absl::Status rehearsed = Rehearse(state, Branch::Of(both));
+  if (rehearsal == Rehearsal::kRefused) {
+    // A branch makes a call that no graph can hold.
+    rehearsal = Rehearsal::kNotBegun;
+    RecordingWriter& writer = *state.run().writer();
+    writer.FinishEagerly(state.run().bindings().values());
+    return writer.is_recording() ? writer.broken() : run_eagerly();
+  }
+  GL_RETURN_IF_ERROR(rehearsed);
   rehearsal = Rehearsal::kPassed;
   return capture();
 }
@@ -218,9 +227,10 @@ absl::Status RunIf(RecorderState& state, const Binding& flag,
     GL_ASSIGN_OR_RETURN(const bool holds, ReadFlag(state, flag));
     return InvokeInPlace(state, holds ? then : otherwise);
   }
-  return CaptureRehearsed(state, then, otherwise, [&] {
-    return CaptureIf(state, flag, then, otherwise);
-  });
+  return CaptureRehearsed(
+      state, then, otherwise,
+      [&] { return CaptureIf(state, flag, then, otherwise); },
+      [&] { return RunIf(state, flag, then, otherwise); });
 }
 
 absl::Status RunWhile(RecorderState& state, const Binding& flag,
@@ -231,9 +241,10 @@ absl::Status RunWhile(RecorderState& state, const Binding& flag,
         absl::StrCat("While() was given a maximum of ", max_rounds, " rounds"));
   }
   if (state.run().is_captured()) {
-    return CaptureRehearsed(state, body, {}, [&] {
-      return CaptureWhile(state, flag, max_rounds, body);
-    });
+    return CaptureRehearsed(
+        state, body, {},
+        [&] { return CaptureWhile(state, flag, max_rounds, body); },
+        [&] { return RunWhile(state, flag, max_rounds, body); });
   }
 
   const ScratchCursor before = state.run().scratch();

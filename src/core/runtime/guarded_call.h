@@ -17,7 +17,7 @@ enum class CallKind : uint8_t {
   kLaunch,
   kCopy,  // From `other` to `memory`. Either may be unknown, and null.
   kHostFunction,
-  kAllocateAsync,  // `memory` points at the result.
+  kAllocateAsync,  // `memory` points at the result, of `bytes`.
   kFreeAsync,
   kRecordEvent,
   kStreamWaitEvent,
@@ -28,8 +28,8 @@ enum class CallKind : uint8_t {
   kTimeEvents,  // `event` and `other`.
   kDestroyEvent,
   kDestroyStream,
-  kAllocate,
-  kFree,
+  kAllocate,  // `memory` points at the result, or is null.
+  kFree,      // `memory`, or null.
 };
 
 struct GuardedCall {
@@ -40,6 +40,7 @@ struct GuardedCall {
   cudaEvent_t event = nullptr;
   const void* memory = nullptr;
   const void* other = nullptr;
+  size_t bytes = 0;
 };
 
 using RealCall = absl::FunctionRef<cudaError_t()>;

@@ -128,6 +128,13 @@ void RecordingPass::Cover(Target target) {
   if (!Covers(target)) targets_.push_back(target);
 }
 
+void RecordingPass::NoteCaptureEnded() {
+  const std::lock_guard lock(gate_mutex);
+  std::erase_if(targets_, [](Target target) {
+    return IsWholeDevice(target) || target == TargetOf(cudaStreamLegacy);
+  });
+}
+
 void RecordingPass::Leave() {
   if (ticket_ == 0) return;
   const std::lock_guard lock(gate_mutex);

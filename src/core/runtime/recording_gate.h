@@ -73,6 +73,9 @@ class RecordingPass {
   bool was_overtaken() const;
 
   void Cover(Target target);
+  // Lets calls on the device and the default stream go ahead. A step may make
+  // one, and must not wait for another session's step that does the same.
+  void NoteCaptureEnded();
   // Idempotent.
   void Leave();
 

@@ -125,6 +125,7 @@ RecordResult BodyInvoker::Record(const Call& call, Bindings bindings,
     result = RecordOn(*stream, call, bindings, *pass, may_run, stack_filler);
     return absl::OkStatus();
   });
+  pass->NoteCaptureEnded();
   absl::Status ended = hooks_.End(*life);
   ended.Update(thrown);
   if (!ended.ok()) return {kFailed, ended};
@@ -140,7 +141,7 @@ RecordResult BodyInvoker::RecordOn(cudaStream_t stream, const Call& call,
                                    bool may_run, unsigned char stack_filler) {
   // A relaxed thread would allocate or wait now, and never again on replay.
   const cuda::CaptureModeScope strict(cudaStreamCaptureModeThreadLocal);
-  RecordingWriter writer(record_, stream);
+  RecordingWriter writer(record_, stream, pass);
   BodyRun run({record_, arena_, bindings, fault_trail_, &writer});
   RecordingCallFilter filter(run, writer, pass, call.last_error(), may_run);
   EscapeDetector escapes(writer, record_.stream);

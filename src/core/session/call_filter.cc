@@ -53,17 +53,19 @@ cudaError_t RecordingCallFilter::OnCall(const GuardedCall& call,
     std::optional<std::string> objection = Admit(call);
     admitted = !objection.has_value();
     if (admitted) return absl::OkStatus();
-    // The body of an If() or While() is a capture inside the capture.
     if (reason_.empty()) reason_ = *objection;
-    if (!may_run_ || run_.rehearsal() != BodyRun::Rehearsal::kNotBegun)
+    // The body of an If() or While() is a capture inside the capture.
+    using enum BodyRun::Rehearsal;
+    if (!may_run_ || run_.rehearsal() == kPassed)
       return absl::FailedPreconditionError(*objection);
+    if (run_.rehearsal() != kNotBegun) {
+      run_.rehearsal() = kRefused;
+      return absl::OkStatus();
+    }
     writer_.FinishEagerly(run_.bindings().values());
     return absl::OkStatus();
   });
-  if (!writer_.is_recording()) {
-    pass_.Leave();
-    return RunEagerly(call, real);
-  }
+  if (!writer_.is_recording()) return RunEagerly(call, real);
   writer_.NoteBroken(status).IgnoreError();
   return admitted ? Capture(call, real) : Drop(call, real);
 }
@@ -118,9 +120,11 @@ std::optional<std::string> RecordingCallFilter::AdmitOnStream(
                         ", and the function may use up its argument. Queue it "
                         "in an Eager() step");
   }
-  if (call.kind == kAllocateAsync) allocations_.push_back(nullptr);
+  if (call.kind == kAllocateAsync) allocations_.emplace_back();
   if (call.kind == kFreeAsync && call.memory != nullptr &&
-      std::erase(allocations_, call.memory) == 0) {
+      std::erase_if(allocations_, [&](auto held) {
+        return held.data() == call.memory;
+      }) == 0) {
     return TheBodyCalls(call,
                         " for memory that it has not allocated. Free it after "
                         "Run()");
@@ -136,7 +140,12 @@ std::optional<std::string> RecordingCallFilter::AdmitOnStream(
   }
   // Memory that the graph allocates is unknown to CUDA until the graph runs.
   const auto is_pageable = [&](const void* address) {
-    return address != nullptr && allocations_.empty() &&
+    const auto holds = [&](std::span<const std::byte> held) {
+      return reinterpret_cast<uintptr_t>(address) -
+                 reinterpret_cast<uintptr_t>(held.data()) <
+             held.size();
+    };
+    return address != nullptr && std::ranges::none_of(allocations_, holds) &&
            cuda::IsPageable(address).value_or(false);
   };
   if (call.kind == kCopy &&
@@ -152,7 +161,8 @@ cudaError_t RecordingCallFilter::Capture(const GuardedCall& call,
                                          RealCall real) {
   const cudaError_t error = real();
   if (call.kind == kAllocateAsync && error == cudaSuccess)
-    allocations_.back() = *static_cast<void* const*>(call.memory);
+    allocations_.back() = {*static_cast<std::byte* const*>(call.memory),
+                           call.bytes};
   if (!cuda::IsCaptureError(error) || Allocates(call)) return error;
   // Something unseen broke the capture. The body will be called again.
   writer_.NoteBroken(NoThrow([&] { return cuda::ToStatus(error, call.name); }))
@@ -167,8 +177,20 @@ cudaError_t RecordingCallFilter::Drop(const GuardedCall& call, RealCall real) {
                                 call.kind == kDestroyEvent ||
                                 call.kind == kDestroyStream;
   if (!changes_the_host) return cudaSuccess;
+  // That code is about to run again, and may read what it frees here.
+  if (may_run_ && call.kind == kFree && call.memory != nullptr &&
+      std::erase(dropped_allocations_, call.memory) == 0)
+    return cudaSuccess;
   const cuda::CaptureModeScope relaxed;
-  return real();
+  const cudaError_t error = real();
+  if (error == cudaSuccess && call.kind == kAllocate &&
+      call.memory != nullptr) {
+    NoThrow([&] {
+      dropped_allocations_.push_back(*static_cast<void* const*>(call.memory));
+      return absl::OkStatus();
+    }).IgnoreError();
+  }
+  return error;
 }
 
 cudaError_t RecordingCallFilter::RunEagerly(const GuardedCall& call,

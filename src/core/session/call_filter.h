@@ -6,6 +6,7 @@
 #include <cuda_runtime_api.h>
 
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -66,7 +67,9 @@ class RecordingCallFilter final : public CallObserver {
   const LastError last_error_;
   const bool may_run_;
   // What cudaMallocAsync() has given the body.
-  std::vector<const void*> allocations_;
+  std::vector<std::span<const std::byte>> allocations_;
+  // What it has allocated outside the graph, while its calls were dropped.
+  std::vector<const void*> dropped_allocations_;
   std::string reason_;
 };
 

@@ -118,7 +118,7 @@ absl::Status Dispatcher::Confirm(const Call& call, const Match& held,
   const absl::StatusOr<Evidence::Comparison> comparison = NoThrow([&] {
     return variant.evidence.Compare(
         variant.executable->recording(), result.recording,
-        mismatches == 0 ? 1 : kConfirmationsAfterAMismatch);
+        mismatches == 0 ? 1 : kConfirmationsAfterAMismatch, held.is_exact);
   });
   if (!comparison.ok())
     return CacheAndLaunch(entry, call, result, held.exact());

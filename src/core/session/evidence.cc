@@ -25,13 +25,19 @@ absl::Status Evidence::BeforeRecording(const Recording& held, const Call& call,
 
 absl::StatusOr<Evidence::Comparison> Evidence::Compare(const Recording& held,
                                                        const Recording& fresh,
-                                                       int needed) {
+                                                       int needed,
+                                                       bool is_same_callable) {
   const GraphSnapshot snapshot = *std::exchange(snapshot_, std::nullopt);
   if (!held.AssumesSameAlignments(fresh))
     return Comparison{Finding::kOtherAlignment};
   GL_ASSIGN_OR_RETURN(const GraphSnapshot other, GraphSnapshot::Of(fresh));
   if (std::optional<std::string> difference = snapshot.Difference(other))
     return Comparison{Finding::kDifferent, *std::move(difference)};
+  const auto hides_something = [](const GraphSnapshot::Node& node) {
+    return node.is_opaque || node.step != nullptr;
+  };
+  if (!is_same_callable && std::ranges::any_of(other.nodes, hides_something))
+    return Comparison{Finding::kDifferent};
   if (!footprint_->SettleAfterRecording()) {
     ++host_writes_;
     is_trusted_ = false;

@@ -42,7 +42,8 @@ class Evidence {
   absl::Status BeforeRecording(const Recording& held, const Call& call,
                                const DeviceTraits& device);
   absl::StatusOr<Comparison> Compare(const Recording& held,
-                                     const Recording& fresh, int needed);
+                                     const Recording& fresh, int needed,
+                                     bool is_same_callable = true);
 
   // If not, only another recording can tell what the body does now.
   bool AllowsReplay() {

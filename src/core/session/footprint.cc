@@ -54,6 +54,13 @@ Footprint::Footprint(const GraphSnapshot& snapshot, const Call& call,
       }
     }
   }
+  // An opaque node may use any of them.
+  if (std::ranges::any_of(snapshot.nodes, &GraphSnapshot::Node::is_opaque))
+    return;
+  for (HostRange& range : host_ranges_) {
+    if (!seen_ids.contains(cuda::AllocationAt(range.address()).id))
+      range.AlwaysWatch();
+  }
 }
 
 void Footprint::WatchHostMemory(uint64_t address, size_t bytes,

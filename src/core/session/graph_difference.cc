@@ -80,6 +80,8 @@ std::optional<std::string> GraphSnapshot::Difference(
       return absl::StrCat("another launch shape for ", held.name.ToString());
     }
     if (held.is_opaque) continue;
+    if (held.step != nullptr && !held.step->Equals(*now.step))
+      return "another function or argument for an Eager() step";
     for (size_t p = 0; p < held.parameters.size(); ++p) {
       const std::optional<std::string> change =
           ChangeOf(held.parameters[p], now.parameters[p],

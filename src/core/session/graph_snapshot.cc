@@ -104,6 +104,12 @@ absl::StatusOr<GraphSnapshot> SnapshotReader::Read() && {
     Node& step = snapshot_.nodes.emplace_back(Node{{"an Eager() step"}});
     for (const uint64_t& argument : segment.step->plain)
       step.parameters.push_back(BytesAt(&argument, sizeof(argument)));
+    for (const BoundParameter& bound : segment.step->bound) {
+      const std::array<size_t, 2> use = {static_cast<size_t>(bound.slot),
+                                         bound.offset};
+      step.parameters.push_back(BytesAt(use.data(), sizeof(use)));
+    }
+    step.step = segment.step->function;
   }
   for (const void* handle : recording_.surroundings.handles()) {
     snapshot_.nodes.push_back(

@@ -37,6 +37,7 @@ struct GraphSnapshot {
     size_t source_bytes = 0;
     // Its library gives each recording parameters of its own.
     bool is_opaque = false;
+    StepFunction step = nullptr;
   };
 
   static absl::StatusOr<GraphSnapshot> Of(const Recording& recording);

@@ -1,8 +1,12 @@
 #include "src/core/session/host_arguments.h"
 
 #include <link.h>
+#include <sys/mman.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 #include <atomic>
+#include <cerrno>
 #include <cstdint>
 #include <span>
 #include <vector>
@@ -14,6 +18,22 @@ namespace graphlease::internal {
 namespace {
 
 constinit std::atomic<uint64_t> last_frozen_id = 0;
+
+// A word that is only a number seldom leads anywhere, but two small ints do
+// lead into a range that CUDA has reserved.
+bool IsReadable(uint64_t address) {
+  const auto page = static_cast<uint64_t>(getpagesize());
+  char byte = 0;
+  // NOLINTBEGIN(performance-no-int-to-ptr)
+  const iovec to = {&byte, 1};
+  const iovec from = {reinterpret_cast<void*>(address), 1};
+  unsigned char is_resident = 0;
+  return mincore(reinterpret_cast<void*>(address / page * page), 1,
+                 &is_resident) == 0 &&
+         (process_vm_readv(getpid(), &to, 1, &from, 1, 0) == 1 ||
+          errno != EFAULT);
+  // NOLINTEND(performance-no-int-to-ptr)
+}
 
 // As a string literal is.
 bool IsReadOnly(uint64_t address) {
@@ -44,7 +64,8 @@ std::optional<std::string> FindHostArgument(const Call& call) {
     const auto address = reinterpret_cast<uint64_t>(pointer.address);
     // The second lookup is for the end of a device buffer.
     if (address == 0 || cuda::AllocationAt(address).id != 0 ||
-        cuda::AllocationAt(address - 1).id != 0 || IsReadOnly(address)) {
+        cuda::AllocationAt(address - 1).id != 0 || !IsReadable(address) ||
+        IsReadOnly(address)) {
       continue;
     }
     return absl::StrCat(

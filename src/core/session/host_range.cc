@@ -1,28 +1,13 @@
 #include "src/core/session/host_range.h"
 
 #include <algorithm>
-#include <bit>
 
 namespace graphlease::internal {
 namespace {
 
 constexpr size_t kWordBytes = sizeof(uint32_t);
-constexpr size_t kMaxCellBytes = 64;
-
-// The GPU or another thread may be writing. Either answer is then right.
-[[gnu::no_sanitize_thread]] uint64_t Digest(const std::byte* data,
-                                            size_t bytes) {
-  using Word [[gnu::may_alias, gnu::aligned(1)]] = uint32_t;
-  constexpr uint64_t kOddMultiplier = 0x9e3779b97f4a7c15;
-  uint64_t digest = 0;
-  size_t at = 0;
-  for (; at + kWordBytes <= bytes; at += kWordBytes)
-    digest =
-        digest * kOddMultiplier + *reinterpret_cast<const Word*>(data + at);
-  for (; at < bytes; ++at)
-    digest = digest * kOddMultiplier + static_cast<uint8_t>(data[at]);
-  return digest;
-}
+constexpr size_t kPieces = 64;
+constexpr size_t kPieceBytes = 64;
 
 }  // namespace
 
@@ -31,12 +16,15 @@ HostRange::HostRange(uint64_t address, const cuda::Allocation& allocation,
     : address_(address),
       data_(allocation.on_host),
       bytes_(std::min(bytes, allocation.bytes_left)),
-      stride_((std::max<size_t>(bytes_, 1) - 1) / (kCells * kWordBytes) *
-                  kWordBytes +
-              kWordBytes),
       is_managed_(allocation.is_managed) {
-  const size_t cells = (bytes_ + stride_ - 1) / stride_;
-  watched_ = cells == kCells ? ~uint64_t{0} : (uint64_t{1} << cells) - 1;
+  const size_t stride =
+      std::max(kPieceBytes,
+               (bytes_ / kPieces + kWordBytes - 1) / kWordBytes * kWordBytes);
+  for (size_t first = 0; first < bytes_; first += stride) {
+    for (size_t at = first; at < std::min(first + kPieceBytes, bytes_);
+         at += kWordBytes)
+      watched_.push_back({at});
+  }
 }
 
 bool HostRange::IsReadable() const {
@@ -45,43 +33,58 @@ bool HostRange::IsReadable() const {
          now.is_managed == is_managed_;
 }
 
-uint64_t HostRange::DigestOf(size_t cell) const {
-  const size_t first = cell * stride_;
-  return Digest(data_ + first,
-                std::min({stride_, kMaxCellBytes, bytes_ - first}));
+// The GPU or another thread may be writing. Either answer is then right.
+[[gnu::no_sanitize_thread]] uint32_t HostRange::WordAt(size_t offset) const {
+  using Unaligned [[gnu::may_alias, gnu::aligned(1)]] = uint32_t;
+  if (offset + kWordBytes <= bytes_)
+    return *reinterpret_cast<const Unaligned*>(data_ + offset);
+  uint32_t word = 0;
+  for (; offset < bytes_; ++offset)
+    word = word << 8 | static_cast<uint8_t>(data_[offset]);
+  return word;
 }
 
-HostRange::Digests HostRange::Read() const {
-  Digests digests = {};
-  if (!IsReadable()) return digests;
-  for (uint64_t rest = watched_; rest != 0; rest &= rest - 1)
-    digests[std::countr_zero(rest)] = DigestOf(std::countr_zero(rest));
-  return digests;
+bool HostRange::HasChanged() const {
+  if (watched_.empty()) return false;
+  const bool is_readable = IsReadable();
+  return std::ranges::any_of(watched_, [&](const Word& word) {
+    return (is_readable ? WordAt(word.offset) : 0) != word.left;
+  });
 }
 
-bool HostRange::HasChanged() const { return watched_ != 0 && Read() != left_; }
-
-void HostRange::BeforeBody() { before_ = Read(); }
+void HostRange::BeforeBody() {
+  const bool is_readable = IsReadable();
+  for (Word& word : watched_)
+    word.before = is_readable ? WordAt(word.offset) : 0;
+}
 
 bool HostRange::AfterBody() {
-  Digests after = Read();
+  const bool is_readable = IsReadable();
   bool settled = true;
-  for (size_t cell = 0; cell < kCells; ++cell) {
-    const bool is_as_left = has_left_ && after[cell] == left_[cell];
-    if (after[cell] != before_[cell]) {
+  size_t kept = 0;
+  for (Word word : watched_) {
+    const uint32_t after = is_readable ? WordAt(word.offset) : 0;
+    const bool is_as_left = has_left_ && after == word.left;
+    if (after != word.before) {
       settled &= is_as_left;
-    } else if (has_left_ && !is_as_left) {
-      watched_ &= ~(uint64_t{1} << cell);
-      after[cell] = 0;
+    } else if (has_left_ && !is_as_left && !is_always_watched_) {
+      continue;
     }
+    word.left = after;
+    watched_[kept++] = word;
   }
-  left_ = after;
+  watched_.resize(kept);
   has_left_ = true;
   return settled;
 }
 
 uint64_t HostRange::WholeDigest() const {
-  return IsReadable() ? Digest(data_, bytes_) : 0;
+  constexpr uint64_t kOddMultiplier = 0x9e3779b97f4a7c15;
+  uint64_t digest = 0;
+  if (!IsReadable()) return digest;
+  for (size_t at = 0; at < bytes_; at += kWordBytes)
+    digest = digest * kOddMultiplier + WordAt(at);
+  return digest;
 }
 
 }  // namespace graphlease::internal

@@ -162,16 +162,37 @@ Params ParamsOf(const Frame& frame, const CachedAttention& attention,
   return params;
 }
 
+int LinesOf(const Sizes& sizes) {
+  return static_cast<int>(std::bit_ceil<uint64_t>(DivideRoundingUp(
+      sizes.head_size * SizeOf(sizes.type), Params::kLineBytes)));
+}
+
+// How many blocks share a head's keys, and whether they are split or a cluster.
+struct Sharing {
+  int blocks;
+  bool splits;
+};
+
 // Enough to hold all keys at once, as far as the device has room for them.
-int ClusterBlocks(const Params& params, int lines, int64_t clusters,
-                  const Card& device) {
-  const uint64_t wanted = DivideRoundingUp(
-      params.keys, int64_t{Params::kWarps} * Params::KeysPerWarp(lines));
-  const uint64_t room = std::clamp<int64_t>(
-      2 * int64_t{device.multiprocessors} / clusters, 1,
-      std::min(Params::kMaxClusterBlocks, device.max_cluster_blocks));
-  return static_cast<int>(
-      std::min(std::bit_ceil(wanted), std::bit_floor(room)));
+Sharing SharingOf(const Sizes& sizes, const Card& device) {
+  constexpr uint64_t kMaxSplits = 64;
+  // The kernel that joins the splits takes about as long as two passes.
+  constexpr uint64_t kPassesThatRepayASplit = 4;
+  const int64_t groups =
+      sizes.batch * sizes.kv_heads *
+      DivideRoundingUp(sizes.heads / sizes.kv_heads, Params::kMaxBlockHeads);
+  const uint64_t wanted =
+      DivideRoundingUp(sizes.keys, int64_t{Params::kWarps} *
+                                       Params::KeysPerWarp(LinesOf(sizes)));
+  const uint64_t room = std::bit_floor<uint64_t>(
+      std::max<int64_t>(2 * int64_t{device.multiprocessors} / groups, 1));
+  const uint64_t split = std::min({std::bit_ceil(wanted), room, kMaxSplits});
+  const uint64_t cluster = std::min(
+      split, std::bit_floor<uint64_t>(std::min(Params::kMaxClusterBlocks,
+                                               device.max_cluster_blocks)));
+  const bool splits =
+      split > cluster && wanted >= kPassesThatRepayASplit * cluster;
+  return {static_cast<int>(splits ? split : cluster), splits};
 }
 
 absl::Status Check(const Target& target, const CachedAttention& attention) {
@@ -189,26 +210,31 @@ absl::Status Check(const Target& target, const CachedAttention& attention) {
 absl::Status LaunchDecode(Frame& frame, const CachedAttention& attention) {
   const Sizes sizes = SizesOf(attention);
   Params params = ParamsOf(frame, attention, sizes);
-  const int lines = static_cast<int>(std::bit_ceil<uint64_t>(DivideRoundingUp(
-      sizes.head_size * SizeOf(sizes.type), Params::kLineBytes)));
+  const int lines = LinesOf(sizes);
+  const int partial_bytes = PartialBytes(sizes.type, lines);
   const int64_t per_batch = sizes.kv_heads * params.clusters_per_kv_head;
-  const int blocks =
-      ClusterBlocks(params, lines, per_batch * sizes.batch, frame.device());
-  const bool loops =
-      !params.aligned ||
-      params.keys > blocks * Params::kWarps * Params::KeysPerWarp(lines);
+  const auto [blocks, splits] = SharingOf(sizes, frame.device());
+  DecodeMode mode = DecodeMode::kOnePass;
+  if (splits) {
+    mode = DecodeMode::kSplits;
+    GL_ASSIGN_OR_RETURN(
+        params.splits, frame.recorder().Scratch<std::byte>(
+                           sizes.batch * sizes.heads * blocks * partial_bytes));
+  } else if (!params.aligned || params.keys > blocks * Params::kWarps *
+                                                  Params::KeysPerWarp(lines)) {
+    mode = DecodeMode::kLoops;
+  }
   const LaunchShape shape = {.grid = dim3(blocks, per_batch, sizes.batch),
                              .block = dim3(Params::kWarps * kWarpSize),
                              .shared_bytes = size_t{Params::kPartials} *
-                                             params.block_heads *
-                                             PartialBytes(sizes.type, lines),
+                                             params.block_heads * partial_bytes,
                              .waits_on_predecessor = true,
-                             .cluster = dim3(blocks)};
+                             .cluster = dim3(splits ? 1 : blocks)};
   const CacheUpdate& keys = *attention.keys;
   const CacheUpdate& values = *attention.values;
   const Boxed<Rotation>& rotation = attention.rotation;
-  return frame.recorder().Launch(
-      "cached_attention", CachedAttentionKernelFor(sizes.type, lines, loops),
+  GL_RETURN_IF_ERROR(frame.recorder().Launch(
+      "cached_attention", CachedAttentionKernelFor(sizes.type, lines, mode),
       shape, frame.Read(attention.q), frame.Read(keys.entry),
       frame.Read(values.entry), frame.Read(PastOf(frame, keys)),
       frame.Read(PastOf(frame, values)),
@@ -216,7 +242,20 @@ absl::Status LaunchDecode(Frame& frame, const CachedAttention& attention) {
       rotation ? frame.Read(rotation->sin) : In<std::byte>(),
       frame.Read(attention.position), frame.Read(attention.mask),
       frame.Write(keys.present), frame.Write(values.present),
-      frame.Write(attention.out), params);
+      frame.Write(attention.out), params));
+  if (!splits) return absl::OkStatus();
+  return frame.recorder().Launch("join_splits", GetJoinSplitsKernel(),
+                                 {.grid = dim3(sizes.heads, sizes.batch),
+                                  .block = dim3(sizes.head_size),
+                                  .waits_on_predecessor = true},
+                                 frame.Write(attention.out), params, blocks,
+                                 partial_bytes);
+}
+
+Offer OfferDecode(const Target& target, const CachedAttention& attention) {
+  return {
+      [&attention](Frame& frame) { return LaunchDecode(frame, attention); },
+      SharingOf(SizesOf(attention), target.device()).splits ? "split-KV" : ""};
 }
 
 }  // namespace
@@ -224,7 +263,7 @@ absl::Status LaunchDecode(Frame& frame, const CachedAttention& attention) {
 absl::StatusOr<Choice> Choose(const Target& target,
                               const CachedAttention& attention) {
   static constexpr Candidate<CachedAttention> kCandidates[] = {
-      {"flash decoding", Always<LaunchDecode>}};
+      {"flash decoding", OfferDecode}};
   GL_RETURN_IF_ERROR(Check(target, attention));
   return FirstThatApplies(kCandidates, target, attention);
 }

@@ -55,7 +55,7 @@ class EntryPosition {
 
 // Joins the warps' partials, and then in the cluster's first block the blocks'.
 // A warp takes a head, and a lane a few columns.
-template <DataType kType, int kLines>
+template <DataType kType, int kLines, bool kSplits>
 class Joiner {
  public:
   __device__ Joiner(const Params& params, std::byte* partials, int heads,
@@ -81,6 +81,19 @@ class Joiner {
     if (output_.exists()) CheckOverflow(joined.sums.values, overflow_);
   }
 
+  // In place of Finish(). `first_head` has this block's partial of that head.
+  __device__ void Spill(std::byte* first_head) const {
+    if (!has_head_) return;
+    const Partial joined = Join(0);
+    auto* const partial = reinterpret_cast<float*>(
+        first_head + threadIdx.x / kWarpSize * gridDim.x * kBytes);
+    const int lane = threadIdx.x % kWarpSize;
+#pragma unroll
+    for (int i = 0; i < kOwn; ++i) partial[lane * kOwn + i] = joined.sums[i];
+    if (lane == 0)
+      *reinterpret_cast<float2*>(partial + kWarpSize * kOwn) = joined.scores;
+  }
+
  private:
   static constexpr int kBytes = PartialBytes(kType, kLines);
   static constexpr int kHeadBytes = Params::kPartials * kBytes;
@@ -102,7 +115,7 @@ class Joiner {
         has_head_(Early<uint32_t>(has_head)),
         rules_(params.rules),
         overflow_(params.overflow),
-        blocks_(Early(gridDim.x)) {
+        blocks_(kSplits ? 1 : Early(gridDim.x)) {
     if (!has_head || blocks_ == 1) return;
     for (int i = blocks_; i < Params::kMaxClusterBlocks; ++i) {
       sums_.Store(Sums{}, (Params::kWarps + i) * kBytes);
@@ -152,7 +165,7 @@ class Joiner {
   const int blocks_;
 };
 
-template <MmaMode kMode, int kLines, bool kLoops>
+template <MmaMode kMode, int kLines, DecodeMode kHow>
 __global__ void __launch_bounds__(kThreads)
     AttendToCache(const std::byte* query, const std::byte* key,
                   const std::byte* value, const std::byte* past_keys,
@@ -161,6 +174,8 @@ __global__ void __launch_bounds__(kThreads)
                   const std::byte* mask, std::byte* present_keys,
                   std::byte* present_values, std::byte* output,
                   const __grid_constant__ Params params) {
+  constexpr bool kLoops = kHow != DecodeMode::kOnePass;
+  constexpr bool kSplits = kHow == DecodeMode::kSplits;
   using Warp = CacheWarp<kMode, kLines, kLoops>;
   constexpr DataType kType = ElementTypeOf(kMode);
   extern __shared__ __align__(16) std::byte partials[];
@@ -191,9 +206,9 @@ __global__ void __launch_bounds__(kThreads)
        sin + OffsetOf(params.sin, 0)},
       heads, token);
   EntryPosition entry(params, position + OffsetOf(params.position, 0));
-  const Joiner<kType, kLines> joiner(params, partials, heads,
-                                     output + OffsetOf(params.output, head));
-  if (gridDim.x > 1) AwaitClusterStart();
+  const Joiner<kType, kLines, kSplits> joiner(
+      params, partials, heads, output + OffsetOf(params.output, head));
+  if (!kSplits && gridDim.x > 1) AwaitClusterStart();
   mask += OffsetOf(params.mask, head);
   int first_key = (warp_number * gridDim.x + blockIdx.x) * Warp::kKeys;
   if (!params.caches_are_idle) {
@@ -228,31 +243,75 @@ __global__ void __launch_bounds__(kThreads)
   if (warp_number == Params::kWarps - 1 &&
       (entry_key / Warp::kKeys & (gridDim.x - 1)) == blockIdx.x)
     warp.StoreEntry(token, entry_key);
-  joiner.Finish();
+  if constexpr (kSplits) {
+    const int64_t all_heads =
+        gridDim.y / params.clusters_per_kv_head * params.heads_per_kv_head;
+    joiner.Spill(params.splits +
+                 ((blockIdx.z * all_heads + head) * gridDim.x + blockIdx.x) *
+                     PartialBytes(kType, kLines));
+  } else {
+    joiner.Finish();
+  }
 }
 
-template <MmaMode kMode, bool kLoops>
+__global__ void JoinSplits(std::byte* output,
+                           const __grid_constant__ Params params, int blocks,
+                           int partial_bytes) {
+  const int floats = partial_bytes / sizeof(float);
+  const float* const sums =
+      reinterpret_cast<const float*>(params.splits) +
+      (int64_t{blockIdx.y} * gridDim.x + blockIdx.x) * blocks * floats;
+  const float* const scores = sums + floats - 4;
+  AwaitEarlierWork();
+  ReleaseSuccessor();
+  float largest = -INFINITY;
+#pragma unroll 8
+  for (int i = 0; i < blocks; ++i)
+    largest = fmaxf(largest, __ldcg(scores + i * floats));
+  float total = 0;
+  float sum = 0;
+#pragma unroll 8
+  for (int i = 0; i < blocks; ++i) {
+    const float weight = SoftmaxWeight(__ldcg(scores + i * floats), largest);
+    total += weight * __ldcg(scores + i * floats + 1);
+    sum += WithoutNan(weight) * __ldcg(sums + i * floats + threadIdx.x);
+  }
+  sum *= InverseOfTotal(params.rules, total);
+  const Params::Tensor& out = params.output;
+  StoreFloat(output + out.start + blockIdx.y * out.batch +
+                 blockIdx.x * out.head +
+                 threadIdx.x * FloatBytes(params.output_type),
+             params.output_type, sum);
+  CheckOverflow(sum, params.overflow);
+}
+
+template <MmaMode kMode, DecodeMode kHow>
 CachedAttentionKernel KernelFor(int lines) {
   if constexpr (ElementTypeOf(kMode) == DataType::kFloat32) {
-    if (lines == 4) return AttendToCache<kMode, 4, kLoops>;
+    if (lines == 4) return AttendToCache<kMode, 4, kHow>;
   }
-  return lines == 1 ? AttendToCache<kMode, 1, kLoops>
-                    : AttendToCache<kMode, 2, kLoops>;
+  return lines == 1 ? AttendToCache<kMode, 1, kHow>
+                    : AttendToCache<kMode, 2, kHow>;
 }
 
 template <MmaMode kMode>
-CachedAttentionKernel KernelFor(int lines, bool loops) {
-  return loops ? KernelFor<kMode, true>(lines) : KernelFor<kMode, false>(lines);
+CachedAttentionKernel KernelFor(int lines, DecodeMode mode) {
+  using enum DecodeMode;
+  if (mode == kOnePass) return KernelFor<kMode, kOnePass>(lines);
+  return mode == kLoops ? KernelFor<kMode, kLoops>(lines)
+                        : KernelFor<kMode, kSplits>(lines);
 }
 
 }  // namespace
 
 CachedAttentionKernel CachedAttentionKernelFor(DataType type, int lines,
-                                               bool loops) {
+                                               DecodeMode mode) {
   using enum MmaMode;
-  if (type == DataType::kFloat16) return KernelFor<kFloat16>(lines, loops);
-  if (type == DataType::kBFloat16) return KernelFor<kBFloat16>(lines, loops);
-  return KernelFor<kSplitTf32>(lines, loops);
+  if (type == DataType::kFloat16) return KernelFor<kFloat16>(lines, mode);
+  if (type == DataType::kBFloat16) return KernelFor<kBFloat16>(lines, mode);
+  return KernelFor<kSplitTf32>(lines, mode);
 }
+
+JoinSplitsKernel GetJoinSplitsKernel() { return JoinSplits; }
 
 }  // namespace graphlease::kernels

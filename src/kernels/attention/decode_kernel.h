@@ -1,5 +1,7 @@
 // Attention of one token over a cache. A cluster takes one key/value head with
 // the query heads that share it, and its blocks and warps share out the keys.
+// Where that leaves the card idle, more blocks split the keys with no cluster,
+// and a second kernel joins their partial results.
 
 #ifndef GRAPHLEASE_SRC_KERNELS_ATTENTION_DECODE_KERNEL_H_
 #define GRAPHLEASE_SRC_KERNELS_ATTENTION_DECODE_KERNEL_H_
@@ -49,6 +51,8 @@ struct CachedAttentionParams {
   Tensor output;
   int32_t* index_error;
   int32_t* overflow;
+  // Null unless the keys are split: [batch, heads, blocks] partials.
+  std::byte* splits;
   int heads_per_kv_head;
   // How many clusters those are shared out to, and how many each gets.
   int clusters_per_kv_head;
@@ -90,10 +94,20 @@ using CachedAttentionKernel = void (*)(
     const std::byte* mask, std::byte* present_keys, std::byte* present_values,
     std::byte* output, CachedAttentionParams params);
 
-// One that does not loop answers sooner. It needs aligned caches, and warps
-// that hold all keys at once.
+enum class DecodeMode : uint8_t {
+  // Answers soonest. It needs aligned caches, and warps that hold all keys.
+  kOnePass,
+  kLoops,
+  kSplits,
+};
 CachedAttentionKernel CachedAttentionKernelFor(DataType type, int lines,
-                                               bool loops);
+                                               DecodeMode mode);
+
+// The grid is (heads, batch), and a thread takes a column.
+using JoinSplitsKernel = void (*)(std::byte* output,
+                                  CachedAttentionParams params, int blocks,
+                                  int partial_bytes);
+JoinSplitsKernel GetJoinSplitsKernel();
 
 }  // namespace graphlease::kernels
 

@@ -69,7 +69,7 @@ Term Positions(Emitter& emitter, const Dims& dims, int axis) {
   if (count <= kMaxTableElements) return multiples(line, 1);
   // The sum of two short tables.
   const auto row = static_cast<int64_t>(std::sqrt(count));
-  const Term grid = multiples({count / row + 1, 1}, row) + multiples({row}, 1);
+  Term grid = multiples({count / row + 1, 1}, row) + multiples({row}, 1);
   if (!grid.view().ok()) return grid;
   return {emitter, DenseView(grid.view()->buffer, DataType::kInt64, line)};
 }

@@ -1,5 +1,6 @@
-// Elementwise steps compute in float32 whatever their types, so a buffer that
-// only they touch can change its type freely.
+// Keeps in float32 what an elementwise step passes to a sum, and that sum.
+// Whatever could compare such a value with its rounded self reads the rounded
+// one.
 
 #include <algorithm>
 #include <utility>
@@ -20,7 +21,11 @@ namespace {
 
 constexpr DataType kWide = DataType::kFloat32;
 
-bool ReducesHalves(const Step& step) {
+bool SumsHalves(const Step& step) {
+  const auto* reduce = std::get_if<Reduce>(&step.operation);
+  if (reduce != nullptr && (reduce->reduction == Reduction::kMax ||
+                            reduce->reduction == Reduction::kMin))
+    return false;
   if (!IsOneOf<Reduce, Scan>(step.operation)) return false;
   const DataType type = Reads(step.operation)[0]->type;
   return IsFloat(type) && SizeOf(type) == 2;
@@ -31,15 +36,28 @@ bool RoundsOnStore(const Elementwise& step) {
   return !IsCopy(step) && step.expression.back().type == step.out.type;
 }
 
+bool MayUseAWideSum(const Step& step) {
+  const auto* map = std::get_if<Elementwise>(&step.operation);
+  return map != nullptr &&
+         std::ranges::none_of(map->expression, [](const Instruction& each) {
+           return each.opcode == Opcode::kEqual ||
+                  each.opcode == Opcode::kLess ||
+                  each.opcode == Opcode::kLessOrEqual;
+         });
+}
+
 class Widener {
  public:
   explicit Widener(Draft& draft)
-      : draft_(draft), uses_(draft), twins_(draft.buffers.size(), -1) {}
+      : draft_(draft),
+        uses_(draft),
+        twins_(draft.buffers.size(), -1),
+        is_sum_(draft.buffers.size()) {}
 
   std::vector<Step> Run() && {
     std::vector<bool> feeds_reduction(draft_.buffers.size());
     for (const Step& step : draft_.steps) {
-      if (ReducesHalves(step))
+      if (SumsHalves(step))
         feeds_reduction[Reads(step.operation)[0]->buffer] = true;
     }
     for (Step step : draft_.steps) {
@@ -47,10 +65,10 @@ class Widener {
       View& out = *Writes(step.operation)[0];
       bool widens = false;
       if (map != nullptr) {
-        ReadTwins(*map);
+        if (MayUseAWideSum(step)) ReadWideSums(*map);
         widens = feeds_reduction[out.buffer] && RoundsOnStore(*map) &&
                  uses_.Writers(out).size() == 1 && draft_.IsWhole(out);
-      } else if (ReducesHalves(step)) {
+      } else if (SumsHalves(step)) {
         widens = ReadTwin(*Reads(step.operation)[0]);
       }
       if (widens) {
@@ -70,10 +88,11 @@ class Widener {
     return true;
   }
 
-  void ReadTwins(Elementwise& step) const {
+  void ReadWideSums(Elementwise& step) const {
     for (int input = 0; input < std::ssize(step.inputs); ++input) {
       const DataType type = step.inputs[input].type;
-      if (!ReadTwin(step.inputs[input])) continue;
+      if (!is_sum_[step.inputs[input].buffer] || !ReadTwin(step.inputs[input]))
+        continue;
       for (Instruction& load : step.expression) {
         if (load.opcode == Opcode::kInput && load.operands[0] == input &&
             load.type == type)
@@ -88,11 +107,13 @@ class Widener {
     const View narrow = draft_.Whole(out.buffer);
     const View wide = draft_.AddScratch(kWide, narrow.dims);
     twins_[out.buffer] = wide.buffer;
+    const bool is_sum = !std::holds_alternative<Elementwise>(step.operation);
+    is_sum_[out.buffer] = is_sum;
     ReadTwin(out);
     steps_.push_back(std::move(step));
-    if (!std::ranges::all_of(uses_.Readers(narrow), [this](int reader) {
-          return IsOneOf<Elementwise, Reduce, Scan>(
-              draft_.steps[reader].operation);
+    if (!std::ranges::all_of(uses_.Readers(narrow), [&](int index) {
+          const Step& reader = draft_.steps[index];
+          return SumsHalves(reader) || (is_sum && MayUseAWideSum(reader));
         }))
       steps_.push_back({steps_.back().name, MakeCopy(wide, narrow)});
   }
@@ -100,13 +121,14 @@ class Widener {
   Draft& draft_;
   const BufferUses uses_;
   std::vector<BufferId> twins_;  // By buffer: its float32 twin, or -1.
+  std::vector<bool> is_sum_;     // By buffer.
   std::vector<Step> steps_;
 };
 
 }  // namespace
 
 void WidenReductions(Draft& draft, const PlannerOptions& /*options*/) {
-  if (std::ranges::any_of(draft.steps, ReducesHalves))
+  if (std::ranges::any_of(draft.steps, SumsHalves))
     draft.steps = Widener(draft).Run();
 }
 

@@ -1,11 +1,14 @@
 #include "src/model/split/folding.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
+#include <cstring>
 #include <map>
 #include <vector>
 
 #include "src/model/ir/draft.h"
+#include "src/model/ir/float16_fit.h"
 #include "src/model/ir/graph.h"
 #include "src/model/ir/plan.h"
 #include "src/model/ir/tensor.h"
@@ -43,6 +46,29 @@ std::vector<bool> LowerConstantNodes(const Lowerer& lowerer,
 bool IsWorthFolding(const Draft& draft, const View& view) {
   return view.count() > 0 && draft.Is(BufferKind::kScratch, view) &&
          view.count() <= draft.buffers[view.buffer].count;
+}
+
+// A quantized weight is its scale times a byte. What this lets through is
+// checked once it has been computed.
+Float16Fit LikelyFit(const Graph& fold) {
+  constexpr float kSmallestScale = 0x1p-16F;
+  constexpr float kLargestScale = 0x1p8F;
+  Float16Fit fit = Float16Fit::kUnknown;
+  for (const Value& value : fold.values) {
+    if (!value.constant.has_value() ||
+        value.constant->type != DataType::kFloat32)
+      continue;
+    float largest = 0;
+    for (int64_t i = 0; i < ElementCount(value.constant->dims); ++i) {
+      float element = 0;
+      std::memcpy(&element, value.constant->data.get() + i * sizeof(float),
+                  sizeof(float));
+      largest = std::max(largest, std::abs(element));
+    }
+    if (largest > kLargestScale) return Float16Fit::kTooLarge;
+    if (largest > 0 && largest < kSmallestScale) fit = Float16Fit::kTooSmall;
+  }
+  return fit;
 }
 
 }  // namespace
@@ -83,13 +109,15 @@ std::map<ValueId, Fold> FoldConstants(Graph& graph, size_t max_bytes) {
       }
       room -= bytes;
       cut[id] = true;
-      folds[id] = {Extract(graph, producers, {}, {&id, 1}), bytes};
+      folds[id] = {Extract(graph, producers, {}, {&id, 1}), bytes,
+                   values[id].rank() < 2};
     }
     if (kept[index]) Mark(node.inputs, read);
   }
   Sever(graph, kept, cut);
   for (const auto& [id, fold] : folds)
-    graph.values[id].constant = HostTensor{values[id].type, values[id].dims};
+    graph.values[id].constant = HostTensor{values[id].type, values[id].dims,
+                                           nullptr, LikelyFit(fold.graph)};
   return folds;
 }
 

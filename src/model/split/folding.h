@@ -14,6 +14,7 @@ namespace graphlease::model {
 struct Fold {
   Graph graph;  // With no inputs, and the value as its one output.
   size_t bytes = 0;
+  bool is_vector = false;
 };
 
 // Of all the constants, folded or not.

@@ -93,6 +93,30 @@ TEST_P(BodyCalls, AWaitInAConditionalBranchDoesNotFail) {
   ExpectEagerBecauseOf("cudaStreamSynchronize");
 }
 
+TEST_P(BodyCalls, WhatFollowsABranchThatWaitsRunsOnce) {
+  const DeviceBuffer flag({1});
+  int calls = 0;
+  const Frozen body([&](Recorder& r, int* input) {
+    ++calls;
+    GL_RETURN_IF_ERROR(r.If(flag.get(), [](Recorder& b) {
+      EXPECT_CUDA_OK(cudaStreamSynchronize(b.stream()));
+    }));
+    GL_RETURN_IF_ERROR(
+        r.Launch("copy", ScaleKernel, kShape, input, y_.get(), 1, 1));
+    EXPECT_CUDA_OK(cudaStreamSynchronize(r.stream()));
+    EXPECT_CUDA_OK(cudaFree(input));
+    return absl::OkStatus();
+  });
+  for (int i = 1; i <= kManyCalls; ++i) {
+    void* input = nullptr;
+    ASSERT_CUDA_OK(cudaMalloc(&input, sizeof(int)));
+    LaunchOn(stream(), FillKernel, static_cast<int*>(input), 1, i);
+    EXPECT_OK(session_.Run(0, body, static_cast<int*>(input)));
+    EXPECT_EQ(Read(y_), i);
+  }
+  EXPECT_EQ(calls, kManyCalls);
+}
+
 TEST_P(BodyCalls, ABlockingCopyOfAFlagIsMadeAtEveryCall) {
   const auto body = [](Recorder& r, const int* flag, int* y) {
     int value = 0;
@@ -289,6 +313,23 @@ TEST_P(BodyCalls, ATemporaryFromCudaMallocAsyncReplays) {
     EXPECT_OK(session_.Run(0, body, y_.get()));
   EXPECT_EQ(Read(y_), kManyCalls);
   EXPECT_EQ(session_.stats().replays, kManyCalls - 2);
+}
+
+TEST_P(BodyCalls, ACountInATemporaryIsReadBackAtEveryCall) {
+  int calls = 0;
+  const Frozen body([&](Recorder& r) {
+    int* const temporary = AllocateOn(r.stream());
+    LaunchOn(r.stream(), FillKernel, temporary, 1, ++calls);
+    int count = 0;
+    EXPECT_CUDA_OK(cudaMemcpyAsync(&count, temporary, sizeof(count),
+                                   cudaMemcpyDefault, r.stream()));
+    EXPECT_CUDA_OK(cudaStreamSynchronize(r.stream()));
+    EXPECT_EQ(count, calls);
+    EXPECT_CUDA_OK(cudaFreeAsync(temporary, r.stream()));
+  });
+  for (int i = 0; i < kManyCalls; ++i) EXPECT_OK(session_.Run(0, body));
+  EXPECT_EQ(calls, kManyCalls);
+  ExpectEagerBecauseOf("pageable");
 }
 
 TEST_P(BodyCalls, ResultsFromCudaMallocAsyncAreEachCallsOwn) {

@@ -190,7 +190,7 @@ TEST_F(Fallback, AnUnjoinedForkLeavesNoStreamCapturing) {
   for (int i = 0; i < kCalls; ++i) EXPECT_OK(session_.Run(0, body));
   EXPECT_CUDA_OK(cudaStreamSynchronize(side.get()));
   EXPECT_EQ(counter_[0], kCalls);
-  EXPECT_GT(session_.stats().fallbacks, 0);
+  EXPECT_GT(session_.stats().replays, 0);
 }
 
 TEST_F(Fallback, LazySetUpNeedsNoWarmUpByHand) {

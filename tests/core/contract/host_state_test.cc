@@ -49,6 +49,25 @@ TEST_P(HostState, TwoCallablesOfOneTypeEachRunTheirOwnWork) {
   EXPECT_EQ(session_.stats().fallbacks, 0);
 }
 
+void Store(cudaStream_t stream, int* y, int value) {
+  LaunchOn(stream, FillKernel, y, 1, value);
+}
+
+TEST_P(HostState, TwoCallablesThatDifferOnlyInAStepEachRunTheirOwn) {
+  using Function = std::function<absl::Status(Recorder&)>;
+  const Frozen one(Function([&](Recorder& r) {
+    return r.Eager([](cudaStream_t s, int* y) { Store(s, y, 1); }, y_.get());
+  }));
+  const Frozen two(Function([&](Recorder& r) {
+    return r.Eager([](cudaStream_t s, int* y) { Store(s, y, 2); }, y_.get());
+  }));
+  for (int i = 0; i < kManyCalls; ++i) {
+    const bool is_first = i / kCalls % 2 == 0;
+    EXPECT_OK(session_.Run(0, is_first ? one : two));
+    EXPECT_EQ(Read(y_), is_first ? 1 : 2);
+  }
+}
+
 TEST_P(HostState, AFrozenThatIsMadeForEachCallReplays) {
   int body_calls = 0;
   for (int i = 0; i < kManyCalls; ++i) {
@@ -74,6 +93,28 @@ struct Context {
     float scale;
     const Model* model;
   } inner;
+};
+
+class Wrapper {
+ public:
+  explicit Wrapper(const Model* model) : model_(model) {}
+  const Model* get() const { return model_; }
+
+ private:
+  const Model* model_;
+};
+
+struct Referrer {
+  const Model& model;
+};
+
+struct Named {
+  char name[100];
+  const Model* model;
+};
+
+struct Perhaps {
+  std::optional<const Model*> model;
 };
 
 struct Owner {
@@ -107,6 +148,11 @@ TEST_P(HostState, AnObjectPassedByPointerMakesTheCallEager) {
         [](const auto& m) { return *m.second; });
   check(Context{.inner = {1, model.get()}},
         [](const Context& c) { return c.inner.model; });
+  check(Wrapper(model.get()), [](const Wrapper& w) { return w.get(); });
+  check(Referrer{*model}, [](const Referrer& r) { return &r.model; });
+  check(Named{"", model.get()}, [](const Named& n) { return n.model; });
+  check(Perhaps{model.get()},
+        [](const Perhaps& p) { return p.model.value_or(nullptr); });
   check(Owner{"owner", model}, [](const Owner& o) { return o.model; });
 }
 
@@ -162,6 +208,22 @@ TEST_P(HostState, ACounterGivesTheEagerSequence) {
     };
     return r.Eager(step, y_.get(), n);
   });
+  check([&](Recorder& r, int n) {
+    const auto step = [](cudaStream_t s, int* y, const Ints& values) {
+      Store(s, y, values[1]);
+    };
+    return r.Eager(step, y_.get(), Ints{0, n});
+  });
+  // With a stream that stays forked.
+  const auto side = MakeStream();
+  const auto event = MakeEvent();
+  check([&](Recorder& r, int n) {
+    Store(r.stream(), y_.get(), n);
+    cudaEventRecord(event.get(), r.stream());
+    cudaStreamWaitEvent(side.get(), event.get());
+    Store(side.get(), quad.get(), n);
+    return absl::OkStatus();
+  });
 }
 
 TEST_P(HostState, SetUpThatWasRecordedIsNotRepeated) {
@@ -202,6 +264,21 @@ TEST_P(HostState, AnArgumentWrittenToPinnedMemoryArrives) {
   ExpectReplays();
 }
 
+TEST_P(HostState, AWordOfAnUploadIsFollowedBesideTheCallers) {
+  const auto body = [](Recorder& r, int value, int* pinned, int* y) {
+    pinned[1] = value;
+    cudaMemcpyAsync(y, pinned, 512, cudaMemcpyDefault, r.stream());
+  };
+  const PinnedBuffer pinned(Ints(128));
+  const DeviceBuffer y(Ints(128));
+  for (const int value : {1, 1, 1, 1, 1, 2, 2, 2, 2, 2, 1, 1, 2, 1}) {
+    ++pinned[0];
+    EXPECT_OK(session_.Run(value, body, value, pinned.get(), y.get()));
+    EXPECT_EQ(Read(y), pinned[0]);
+    EXPECT_EQ(y.Read()[1], value);
+  }
+}
+
 TEST_P(HostState, ACounterWrittenToPinnedMemoryArrives) {
   const PinnedBuffer pinned({0});
   const Frozen body([&](Recorder& r) {
@@ -219,11 +296,11 @@ TEST_P(HostState, ACounterWrittenToPinnedMemoryArrives) {
 
 TEST_P(HostState, PinnedMemoryThatTheBodyReadsIsFollowed) {
   const auto body = [](Recorder& r, const int* pinned, int* y) {
-    return FillWith(r, y, 1, *pinned);
+    return FillWith(r, y, 1, *pinned / 8);
   };
   const PinnedBuffer pinned({0});
   for (int i = 0; i < 2 * kManyCalls; ++i) {
-    pinned[0] = i / 8;
+    pinned[0] = i;
     EXPECT_OK(session_.Run(0, body, pinned.get(), y_.get()));
     EXPECT_EQ(Read(y_), i / 8);
   }

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <functional>
+#include <future>
 #include <thread>
 #include <vector>
 
@@ -98,6 +99,22 @@ TEST_P(OtherThreads, MayKeepWaitingForTheDeviceWhileBranchesAreRecorded) {
   done = true;
   EXPECT_EQ(Read(y_), kKeys * kCalls);
   EXPECT_GT(session_.stats().replays, kKeys);
+}
+
+TEST_P(OtherThreads, MayWaitForTheDeviceWhileAStepRuns) {
+  const auto body = [](Recorder& r, int* y) {
+    GL_RETURN_IF_ERROR(Increment(r, y));
+    return r.Eager([](cudaStream_t) {
+      auto waited = std::async(std::launch::async,
+                               [] { return cudaDeviceSynchronize(); });
+      EXPECT_EQ(waited.wait_for(std::chrono::seconds(8)),
+                std::future_status::ready);
+      EXPECT_CUDA_OK(waited.get());
+    });
+  };
+  for (int i = 0; i < kCalls; ++i) EXPECT_OK(session_.Run(0, body, y_.get()));
+  EXPECT_EQ(Read(y_), kCalls);
+  ExpectReplays();
 }
 
 }  // namespace
