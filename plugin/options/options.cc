@@ -66,7 +66,7 @@ absl::Status Parse(const std::string& text, std::vector<ShapeRequest>& list) {
 absl::Status Parse(const std::string& text, CardName& card) {
   if (Normalized(text) == "auto") return absl::OkStatus();
   card.text = text;
-  const absl::Status known = kernels::CardNamed(text).status();
+  absl::Status known = kernels::CardNamed(text).status();
   if (known.ok()) return known;
   return absl::InvalidArgumentError(absl::StrCat("auto, or ", known.message()));
 }
