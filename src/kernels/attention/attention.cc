@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -236,9 +237,12 @@ Offer OfferWarpgroups(const Target& target, const Attention& attention) {
     return Decline("the mask has another 16-bit type than the queries");
   const absl::StatusOr<LaunchShape> shape =
       ShapeForWarpgroups(target, attention.mask, params);
-  return OfferOf(attention,
-                 WarpgroupAttentionKernel(params.type, PaddedSize(params)),
-                 shape, params);
+  return OfferOf(
+      attention,
+      WarpgroupAttentionKernel(
+          params.type, PaddedSize(params),
+          params.has_mask && !std::isnan(params.rules.fill_threshold)),
+      shape, params);
 }
 
 Offer OfferWarps(const Target& target, const Attention& attention) {

@@ -93,7 +93,9 @@ AttentionKernel TensorCoreAttentionKernel(DataType type, bool allow_tf32,
 // The same for 16-bit types on compute capability 9.0, with a mask that is fp32
 // or of `type`. Its shared memory holds the queries, a tile of keys, one of
 // values and one of the mask.
-AttentionKernel WarpgroupAttentionKernel(DataType type, int padded_size);
+// `fills` says that the mask has a fill threshold.
+AttentionKernel WarpgroupAttentionKernel(DataType type, int padded_size,
+                                         bool fills);
 
 // Takes any sizes and strides. A warp computes this many columns of one row of
 // the output, and the grid's y counts such groups of columns.

@@ -156,13 +156,13 @@ struct MaskTile {
     }
   }
 
-  template <DataType kType>
+  template <DataType kType, bool kFills>
   __device__ void ScaleAndAdd(Scores& scores) const {
-    if (!params.has_mask) {
+    if (kFills) {
+      ScaleAndAddAs<DataType::kFloat32, uint32_t, true>(scores);
+    } else if (!params.has_mask) {
 #pragma unroll
       for (float& score : scores) score *= params.scale;
-    } else if (!isnan(params.rules.fill_threshold)) {
-      ScaleAndAddAs<DataType::kFloat32, uint32_t, true>(scores);
     } else if (params.mask_type == DataType::kFloat32) {
       ScaleAndAddAs<DataType::kFloat32, uint32_t>(scores);
     } else {
@@ -287,7 +287,7 @@ __device__ void AwaitTiles() {
   __syncthreads();
 }
 
-template <DataType kType, int kSize>
+template <DataType kType, int kSize, bool kFills>
 __global__ void __launch_bounds__(kThreads, kSize <= 64 ? 3 : 2)
     AttendOnWarpgroup(const std::byte* query, const std::byte* key,
                       const std::byte* value, const std::byte* mask,
@@ -353,7 +353,7 @@ __global__ void __launch_bounds__(kThreads, kSize <= 64 ? 3 : 2)
     if (first_key > 0) start_values(first_key);
     FinishProductGroups<0>();
     Pin(scores);
-    mask_tile.ScaleAndAdd<kType>(scores);
+    mask_tile.ScaleAndAdd<kType, kFills>(scores);
     HideUnseenKeys(params, first_query, first_key, scores);
     softmax.TakeMaximum(scores);
 
@@ -369,19 +369,26 @@ __global__ void __launch_bounds__(kThreads, kSize <= 64 ? 3 : 2)
   softmax.Store(params, queries, output, queries_left);
 }
 
-template <DataType kType>
+template <DataType kType, bool kFills>
 AttentionKernel KernelOfSize(int padded_size) {
-  if (padded_size == 32) return AttendOnWarpgroup<kType, 32>;
-  if (padded_size == 64) return AttendOnWarpgroup<kType, 64>;
-  return AttendOnWarpgroup<kType, 128>;
+  if (padded_size == 32) return AttendOnWarpgroup<kType, 32, kFills>;
+  if (padded_size == 64) return AttendOnWarpgroup<kType, 64, kFills>;
+  return AttendOnWarpgroup<kType, 128, kFills>;
+}
+
+template <DataType kType>
+AttentionKernel KernelOfSize(int padded_size, bool fills) {
+  return fills ? KernelOfSize<kType, true>(padded_size)
+               : KernelOfSize<kType, false>(padded_size);
 }
 
 }  // namespace
 
-AttentionKernel WarpgroupAttentionKernel(DataType type, int padded_size) {
+AttentionKernel WarpgroupAttentionKernel(DataType type, int padded_size,
+                                         bool fills) {
   return type == DataType::kFloat16
-             ? KernelOfSize<DataType::kFloat16>(padded_size)
-             : KernelOfSize<DataType::kBFloat16>(padded_size);
+             ? KernelOfSize<DataType::kFloat16>(padded_size, fills)
+             : KernelOfSize<DataType::kBFloat16>(padded_size, fills);
 }
 
 }  // namespace graphlease::kernels

@@ -144,7 +144,8 @@ absl::Status LaunchOnWarpgroups(Frame& frame, const MatMul& matmul,
       .waits_on_predecessor = true,
       .cluster = dim3(tiling.k_blocks)};
   ShareOutUpcoming(frame.upcoming, shape.grid, params);
-  const WarpgroupMatMulKernel kernel = WarpgroupMatMulKernelFor(tiling.columns);
+  const WarpgroupMatMulKernel kernel = WarpgroupMatMulKernelFor(
+      tiling.columns, params.has_fp32_result || params.overflow != nullptr);
   return frame.recorder().Launch(
       "matmul", kernel, shape, frame.Read(matmul.bias),
       frame.Read(matmul.residual), frame.Write(matmul.out), params);

@@ -38,7 +38,7 @@ __device__ void StoreSums(const WarpgroupMatMulParams& params, int warp,
   }
 }
 
-template <int kColumns>
+template <int kColumns, bool kMixed>
 class DirectEpilogue {
  public:
   __device__ DirectEpilogue(const WarpgroupMatMulParams& params, int warp,
@@ -86,7 +86,7 @@ class DirectEpilogue {
 #pragma unroll
       for (float& value : values) value = Relu(value);
     }
-    CheckOverflow(values, params_.overflow);
+    if (kMixed) CheckOverflow(values, params_.overflow);
     AsType(params_.type, [&](DataType type) { Deposit(values, type); });
     __syncwarp();
     Store<kFirst>();

@@ -26,7 +26,7 @@ __device__ inline int OwnRowPairs(const WarpgroupMatMulParams& params) {
 }
 
 // The threads that multiply take the pieces in turn.
-template <int kColumns>
+template <int kColumns, bool kMixed>
 class WarpgroupEpilogue {
  public:
   __device__ WarpgroupEpilogue(const WarpgroupMatMulParams& params,
@@ -58,14 +58,14 @@ class WarpgroupEpilogue {
         Add(residual_bits_[0], rows[0]);
         Add(residual_bits_[1], rows[1]);
       }
-      if (params_.has_fp32_result) AddFloats(place, rows);
+      if (HasFp32Result()) AddFloats(place, rows);
       place_.pieces_left -= threads;
       if (place_.pieces_left > 0) {
         place_ = PlaceOf(PieceCount() - place_.pieces_left);
         StartResidual();
       }
       Activate(rows);
-      if (params_.has_fp32_result) {
+      if (HasFp32Result()) {
         StoreFloats(place, rows);
       } else {
         AsType(params_.type, [&](DataType type) { Store(place, rows, type); });
@@ -99,7 +99,7 @@ class WarpgroupEpilogue {
     const int row =
         blockIdx.y * params_.tiling.rows + in_tile / 8 * 16 + in_tile % 8;
     const int column = blockIdx.z * kColumns + 8 * across;
-    const int byte = (params_.has_fp32_result ? 4 : 2) * column;
+    const int byte = (HasFp32Result() ? 4 : 2) * column;
     const int pieces_left = PieceCount() - static_cast<int>(index);
     return {.output = output_ + row * params_.output.pitch + byte,
             .residual = residual_ + row * params_.residual.pitch + byte,
@@ -144,6 +144,10 @@ class WarpgroupEpilogue {
       }
       piece += kPiecesAcross * params_.shared.sums_pitch;
     } while (--parts > 0);
+  }
+
+  __device__ bool HasFp32Result() const {
+    return kMixed && params_.has_fp32_result;
   }
 
   // The bias and the residual of an fp32 output.
@@ -197,7 +201,7 @@ class WarpgroupEpilogue {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const float* row = rows[half];
-      if (8 * half < place.rows_left)
+      if (kMixed && 8 * half < place.rows_left)
         CheckOverflow(rows[half], params_.overflow);
       const uint4 bits = {
           PackPair(row[0], row[1], type), PackPair(row[2], row[3], type),

@@ -264,7 +264,7 @@ struct Delivery {
   Barrier summed;
 };
 
-template <int kColumns>
+template <int kColumns, bool kMixed>
 __global__ void __launch_bounds__(
     WarpgroupTiling{.rows = WarpgroupTiling::kMaxRows}.threads(),
     kColumns <= 128 ? 2 : 1)
@@ -285,8 +285,9 @@ __global__ void __launch_bounds__(
     if (IsElected()) Load<kColumns>(params, ring);
     return;
   }
-  const DirectEpilogue<kColumns> direct(params, warp, panels, output);
-  WarpgroupEpilogue<kColumns> epilogue(params, panels, bias, residual, output);
+  const DirectEpilogue<kColumns, kMixed> direct(params, warp, panels, output);
+  WarpgroupEpilogue<kColumns, kMixed> epilogue(params, panels, bias, residual,
+                                               output);
   const Delivery delivery = Settled(Delivery::Of(params, ring, kColumns));
   const int threads = params.tiling.warps() * kWarpSize;
   const bool in_tile = warp * WarpgroupTiling::kWarpRows < params.tiling.rows;
@@ -302,9 +303,9 @@ __global__ void __launch_bounds__(
   // Sums take the place of the slots, which other warps may still be reading.
   if (!in_cluster) SynchronizeWarpgroups(threads);
   if (params.finishes_directly) {
-    if (in_tile && !params.has_fp32_result) direct.Finish(sums);
-    if (in_tile && params.has_fp32_result)
-      StoreSums(params, warp, sums, output);
+    const bool is_wide = kMixed && params.has_fp32_result;
+    if (in_tile && !is_wide) direct.Finish(sums);
+    if (in_tile && is_wide) StoreSums(params, warp, sums, output);
     return;
   }
   if (in_tile) delivery.Make(params, sums, panels);
@@ -314,18 +315,19 @@ __global__ void __launch_bounds__(
 }
 
 template <size_t kIndex = 0>
-WarpgroupMatMulKernel KernelOfWidth(int columns) {
+WarpgroupMatMulKernel KernelOfWidth(int columns, bool mixed) {
   constexpr int kWidth = WarpgroupTiling::kWidths[kIndex];
   if constexpr (kIndex + 1 < std::size(WarpgroupTiling::kWidths)) {
-    if (columns != kWidth) return KernelOfWidth<kIndex + 1>(columns);
+    if (columns != kWidth) return KernelOfWidth<kIndex + 1>(columns, mixed);
   }
-  return MultiplyOnWarpgroups<kWidth>;
+  return mixed ? MultiplyOnWarpgroups<kWidth, true>
+               : MultiplyOnWarpgroups<kWidth, false>;
 }
 
 }  // namespace
 
-WarpgroupMatMulKernel WarpgroupMatMulKernelFor(int columns) {
-  return KernelOfWidth(columns);
+WarpgroupMatMulKernel WarpgroupMatMulKernelFor(int columns, bool mixed) {
+  return KernelOfWidth(columns, mixed);
 }
 
 }  // namespace graphlease::kernels

@@ -113,7 +113,9 @@ using WarpgroupMatMulKernel = void (*)(const std::byte* bias,
                                        std::byte* output,
                                        WarpgroupMatMulParams params);
 
-WarpgroupMatMulKernel WarpgroupMatMulKernelFor(int columns);
+// Only a `mixed` one has an fp32 result or checks for overflow. That code slows
+// a short kernel even where it is not run.
+WarpgroupMatMulKernel WarpgroupMatMulKernelFor(int columns, bool mixed);
 
 }  // namespace graphlease::kernels
 
