@@ -47,12 +47,13 @@ def test_the_package_loads_its_own_libraries_and_the_command_plans_a_model(activ
 
 def test_the_wheel_suits_any_python_and_holds_only_its_own():
     wheel = consumer.packaged("*.whl")
-    assert "-py3-none-linux_" in wheel.name
-    names = zipfile.ZipFile(wheel).namelist()
+    assert "-py3-none-manylinux_" in wheel.name
+    assert wheel.stat().st_size < 30e6
+    names = [name for name in zipfile.ZipFile(wheel).namelist() if not name.endswith("/")]
     assert all(re.match(r"graphlease(/|-[\d.]+dist-info/)", name) for name in names)
     assert "graphlease/py.typed" in names
     shipped = {name.removeprefix("graphlease/lib/") for name in names if "/lib/" in name}
-    assert {name for name in shipped if not name.startswith("libabsl_")} == {
+    assert {name for name in shipped if not name.startswith(("libabsl_", "cuda-"))} == {
         "LICENSE.abseil",
         "libgraphlease.so.0",
         "libgraphlease_ort.so",

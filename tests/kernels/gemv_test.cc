@@ -1,0 +1,230 @@
+// The GEMV of a decoder's single token.
+
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <numbers>
+#include <optional>
+#include <vector>
+
+#include "src/base/status_macros.h"
+#include "src/kernels/elementwise/elementwise.h"
+#include "src/kernels/matmul/gemv.h"
+#include "tests/kernels/kernel_test.h"
+#include "tests/kernels/reference.h"
+
+namespace graphlease::test {
+namespace {
+
+using ::testing::HasSubstr;
+
+enum class Normed : uint8_t { kNo, kRms, kLayer };
+
+struct ProductForm {
+  int64_t m = 1;
+  int64_t k = 0;
+  int64_t n = 0;
+  Normed normed = Normed::kNo;
+  // Whether the elements of a row of b, and not of a column, are adjacent.
+  bool row_major = false;
+  bool adds = false;  // A bias, a residual and a factor.
+  Activation activation = Activation::kNone;
+  Gating gating = Gating::kNone;
+  // Of all but b, and a if it is not normalized.
+  std::optional<DataType> other_type;
+  double mean = 0.5;
+};
+
+constexpr float kAlpha = 0.75F;
+constexpr float kEpsilon = 1e-3F;
+
+Number Activated(Activation activation, Number x) {
+  switch (activation) {
+    case Activation::kNone:
+      break;
+    case Activation::kRelu:
+      return std::max<Number>(x, 0);
+    case Activation::kSilu:
+      return x / (1 + std::exp(-x));
+    case Activation::kGeluTanh:
+      return GeluTanh(x);
+    case Activation::kGelu:
+      return x / 2 * (1 + std::erf(x / std::numbers::sqrt2_v<Number>));
+  }
+  return x;
+}
+
+// The inputs are a, b, the scale, the shift, the bias and the residual.
+Values Reference(const ProductForm& form, DataType type,
+                 const std::vector<Values>& in) {
+  Values a = in[0];
+  for (int64_t i = 0; form.normed != Normed::kNo && i < form.m; ++i) {
+    const std::span<Number> row(&a[i * form.k], form.k);
+    const bool centers = form.normed == Normed::kLayer;
+    Number mean = 0;
+    Number variance = 0;
+    for (const Number x : row) mean += centers ? x / form.k : 0;
+    for (const Number x : row) variance += (x - mean) * (x - mean) / form.k;
+    for (int64_t j = 0; j < form.k; ++j) {
+      row[j] =
+          Rounded((row[j] - mean) / std::sqrt(variance + kEpsilon) * in[2][j] +
+                      (centers ? in[3][j] : 0),
+                  type);
+    }
+  }
+  const ProductShape shape = {1, form.m, form.n, form.k};
+  const Values sums = form.adds
+                          ? Multiply(shape, a, in[1], kAlpha, in[4], in[5])
+                          : Multiply(shape, a, in[1]);
+  const bool gated = form.gating != Gating::kNone;
+  const int64_t width = gated ? form.n / 2 : form.n;
+  const int64_t gate = form.gating == Gating::kSecondHalf ? width : 0;
+  Values out;
+  for (int64_t i = 0; i < form.m * width; ++i) {
+    const Number* column = &sums[i / width * form.n + i % width];
+    out.push_back(Activated(form.activation, column[gate]) *
+                  (gated ? column[width - gate] : 1));
+  }
+  return out;
+}
+
+Layout PaddedRows(DataType type, int64_t rows, int64_t width) {
+  return {type, 8, {rows, width}, {width + 8, 1}};
+}
+
+class RowProductTest : public KernelTest,
+                       public testing::WithParamInterface<DataType> {
+ protected:
+  static KernelCase CaseOf(const ProductForm& form) {
+    const DataType type = GetParam();
+    const DataType other = form.other_type.value_or(type);
+    const auto [m, k, n] = std::tuple(form.m, form.k, form.n);
+    const Layout b = form.row_major ? PaddedRows(type, k, n)
+                                    : Layout{type, 0, {k, n}, {1, k}};
+    KernelCase product = {
+        {{PaddedRows(form.normed == Normed::kNo ? type : other, m, k),
+          Normal(form.mean)},
+         {b, Normal(0, 1 / std::sqrt(static_cast<double>(k)))},
+         {DenseLayout(other, {k}), Normal(1, 0.2)},
+         {DenseLayout(other, {k})},
+         {DenseLayout(other, {n})},
+         {PaddedRows(other, m, n)}},
+        {PaddedRows(other, m, form.gating == Gating::kNone ? n : n / 2)}};
+    product.launch = [form](Frame& frame, const Inputs& in,
+                            const Outputs& out) {
+      RowProduct rows = {.a = in[0],
+                         .b = in[1],
+                         .activation = form.activation,
+                         .gating = form.gating,
+                         .out = out[0]};
+      if (form.normed == Normed::kRms)
+        rows.norm = RowNorm{false, kEpsilon, in[2]};
+      if (form.normed == Normed::kLayer)
+        rows.norm = RowNorm{true, kEpsilon, in[2], in[3]};
+      if (form.adds) {
+        rows.alpha = kAlpha;
+        rows.bias = in[4];
+        rows.residual = in[5];
+      }
+      return kernels::Launch(frame, rows);
+    };
+    product.reference = [=](const std::vector<Values>& in) {
+      return std::vector<Values>{Reference(form, type, in)};
+    };
+    return product;
+  }
+
+  void Check(const ProductForm& form) { ExpectMatchesReference(CaseOf(form)); }
+};
+
+TEST_P(RowProductTest, AnySizeInBothLayouts) {
+  for (const bool row_major : {false, true}) {
+    for (const auto [m, k, n] : {std::array<int64_t, 3>{1, 576, 48},
+                                 {1, 1, 1},
+                                 {3, 37, 19},
+                                 {8, 136, 34},
+                                 {5, 2048, 18},
+                                 {2, 4200, 21}}) {
+      Check({.m = m, .k = k, .n = n, .row_major = row_major, .adds = m > 1});
+    }
+  }
+  EXPECT_EQ(graph_.kernel_nodes, 1);
+}
+
+TEST_P(RowProductTest, KeepsInfinitiesAndTheLargestFloats) {
+  const Number large =
+      GetParam() == kF32 ? std::numeric_limits<float>::lowest() : -1024;
+  KernelCase product = CaseOf({.m = 2, .k = 4, .n = 4});
+  product.inputs[0].draw = Cycle({-INFINITY, 1, 2, 3, large, 1, 2, 3});
+  product.inputs[1].draw = Cycle({0.5, -0.25, 0.3, 0});
+  ExpectMatchesReference(product);
+}
+
+TEST_P(RowProductTest, MoreTilesThanBlocks) {
+  Check({.m = 3, .k = 8, .n = 70002, .row_major = true, .adds = true});
+  Check({.m = 8, .k = 136, .n = 4400, .normed = Normed::kRms});
+}
+
+TEST_P(RowProductTest, NormalizesItsRows) {
+  for (const Normed normed : {Normed::kRms, Normed::kLayer}) {
+    for (const auto [m, k] : {std::array<int64_t, 2>{1, 576},
+                              {3, 200},
+                              {7, 37},
+                              {8, 776},
+                              {1, 4104}}) {
+      Check({.m = m, .k = k, .n = 40, .normed = normed, .row_major = m == 3});
+    }
+  }
+}
+
+TEST_P(RowProductTest, AMeanFarFromZeroKeepsTheVariance) {
+  Check({.k = 512, .n = 32, .normed = Normed::kLayer, .mean = 20});
+}
+
+TEST_P(RowProductTest, ActivatesAndGates) {
+  using enum Activation;
+  for (const Activation activation : {kRelu, kSilu, kGeluTanh, kGelu}) {
+    for (const Gating gating :
+         {Gating::kNone, Gating::kFirstHalf, Gating::kSecondHalf}) {
+      Check({.m = 3,
+             .k = 64,
+             .n = 42,
+             .row_major = activation == kRelu,
+             .adds = true,
+             .activation = activation,
+             .gating = gating});
+    }
+  }
+}
+
+TEST_P(RowProductTest, OtherOperandsHaveTheirOwnType) {
+  // The result is narrow, so that it hides how the normalized rows round.
+  KernelCase wide = CaseOf({.m = 2,
+                            .k = 96,
+                            .n = 30,
+                            .normed = Normed::kLayer,
+                            .adds = true,
+                            .other_type = kF32});
+  wide.outputs[0].type = kBF16;
+  ExpectMatchesReference(wide);
+  Check({.m = 2, .k = 96, .n = 30, .adds = true, .other_type = kF32});
+  Check({.m = 2, .k = 96, .n = 30, .adds = true, .other_type = kF16});
+}
+
+TEST_P(RowProductTest, RefusesWhatItCannotDo) {
+  const auto refusal = [&](const ProductForm& form) {
+    return std::string(StatusOfLaunch(CaseOf(form)).message());
+  };
+  EXPECT_THAT(refusal({.m = 9, .k = 8, .n = 8}), HasSubstr("up to 8 rows"));
+  EXPECT_THAT(refusal({.k = 8, .n = 9, .gating = Gating::kFirstHalf}),
+              HasSubstr("even number"));
+  EXPECT_THAT(refusal({.m = 8, .k = 8192, .n = 8, .normed = Normed::kRms}),
+              HasSubstr("too long"));
+}
+
+INSTANTIATE_TEST_SUITE_P(Decoding, RowProductTest,
+                         testing::ValuesIn(kFloatTypes),
+                         [](const auto& run) { return NameOf(run.param); });
+
+}  // namespace
+}  // namespace graphlease::test
