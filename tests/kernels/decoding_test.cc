@@ -196,7 +196,8 @@ TEST_P(CachedAttentionTest, AGrowingCacheOfAnyLength) {
 TEST_P(CachedAttentionTest, ALongCacheIsSplitAcrossBlocks) {
   const auto check = [this](const auto& form) {
     Check(form);
-    EXPECT_EQ(graph_.kernel_nodes, 2);
+    // The test itself copies the two caches that are updated in place.
+    EXPECT_EQ(graph_.kernel_nodes, form.in_place ? 4 : 2);
   };
   check(CacheForm{.heads = 9, .kv_heads = 1, .keys = 8200, .size = 8});
   check(CacheForm{.heads = 2, .kv_heads = 1, .keys = 8200, .size = 128});

@@ -1,5 +1,6 @@
 """Builds samples/libtorch against the libtorch inside the PyTorch package."""
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -32,4 +33,5 @@ def test_the_hooks_keep_libtorchs_temporaries_from_other_tensors(tmp_path, monke
     )
     for validate in "01":
         monkeypatch.setenv("GRAPHLEASE_VALIDATE", validate)
-        assert "12 answers right: 10 replays" in machine.run_on_gpu([program])
+        # A pool's first recording may get other blocks than its later ones.
+        assert re.search("12 answers right: (9|10) replays", machine.run_on_gpu([program]))
