@@ -151,7 +151,11 @@ void Preparation::NoteGraph(const OrtGraph* graph) {
 
 absl::Status Preparation::Prepare(
     std::span<const std::unique_ptr<Subgraph>> subgraphs) {
-  if (!model_inputs_) return absl::OkStatus();
+  if (!model_inputs_) {
+    for (const std::unique_ptr<Subgraph>& subgraph : subgraphs)
+      conditional_.insert(subgraph.get());
+    return absl::OkStatus();
+  }
   const absl::StatusOr<std::vector<DeclaredInput>>& inputs = *model_inputs_;
   GL_RETURN_IF_ERROR(inputs.status());
   subgraphs = subgraphs.subspan(std::exchange(prepared_, subgraphs.size()));
@@ -165,6 +169,13 @@ absl::Status Preparation::Prepare(
   return absl::OkStatus();
 }
 
+void Preparation::PrepareBodies(
+    std::span<const std::unique_ptr<Subgraph>> subgraphs) {
+  if (prepared_ == subgraphs.size()) return;
+  if (const absl::Status status = Prepare(subgraphs); !status.ok())
+    Log(logger_, ORT_LOGGING_LEVEL_WARNING, std::string(status.message()));
+}
+
 absl::Status Preparation::PrepareAll(
     const ShapeRequest& request, const std::vector<DeclaredInput>& model_inputs,
     std::span<const std::unique_ptr<Subgraph>> subgraphs) {
@@ -172,13 +183,17 @@ absl::Status Preparation::PrepareAll(
                       KnownShapes::Of(request, model_inputs));
   for (const std::unique_ptr<Subgraph>& subgraph : subgraphs) {
     const auto inputs = ShapesOf(*subgraph, known);
-    if (inputs.ok()) {
-      GL_RETURN_IF_ERROR(subgraph->Prepare(*inputs));
+    const absl::Status status =
+        inputs.ok() ? subgraph->Prepare(*inputs) : inputs.status();
+    // A branch need not take the shapes for which another is chosen.
+    if (inputs.ok() && !(absl::IsInvalidArgument(status) &&
+                         conditional_.contains(subgraph.get()))) {
+      GL_RETURN_IF_ERROR(status);
     } else if (&request == &requests_.front()) {
       Log(logger_, ORT_LOGGING_LEVEL_WARNING,
           absl::StrCat("option 'prepare_shapes' leaves subgraph '",
                        subgraph->name(),
-                       "' to its first runs: ", inputs.status().message()));
+                       "' to its first runs: ", status.message()));
     }
   }
   return absl::OkStatus();

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 #include <utility>
 #include <vector>
@@ -32,6 +33,11 @@ class Preparation {
   // inputs are known. One whose shapes cannot be told gets a warning.
   absl::Status Prepare(std::span<const std::unique_ptr<Subgraph>> subgraphs);
 
+  // The same before a graph is claimed, since one of control flow alone is
+  // never compiled. It only warns: an error would make ONNX Runtime drop the
+  // claim.
+  void PrepareBodies(std::span<const std::unique_ptr<Subgraph>> subgraphs);
+
  private:
   absl::Status PrepareAll(const ShapeRequest& request,
                           const std::vector<DeclaredInput>& model_inputs,
@@ -41,6 +47,8 @@ class Preparation {
   const OrtLogger* const logger_;
   // A failure waits here, because ONNX Runtime would only log it at the offer.
   std::optional<absl::StatusOr<std::vector<DeclaredInput>>> model_inputs_;
+  // Those inside control flow.
+  std::set<const Subgraph*> conditional_;
   size_t prepared_ = 0;
 };
 

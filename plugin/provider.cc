@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "plugin/graph/control_flow.h"
 #include "plugin/libraries.h"
 #include "plugin/memory/allocator.h"
 #include "plugin/memory/memcpy_kernels.h"
@@ -59,7 +60,11 @@ absl::StatusOr<std::unique_ptr<Provider>> Provider::Create(
                      kProviderName, ": ",
                      absl::StrJoin(options.ignored, ", ")));
   }
-  GL_ASSIGN_OR_RETURN(auto kernels, MakeMemcpyKernels(name, device.get()));
+  OrtKernelRegistry* registry = nullptr;
+  GL_RETURN_IF_ERROR(FromOrt(EpApi().CreateKernelRegistry(&registry)));
+  OrtPtr<OrtKernelRegistry> kernels(registry, EpApi().ReleaseKernelRegistry);
+  GL_RETURN_IF_ERROR(AddMemcpyKernels(registry, name, device.get()));
+  GL_RETURN_IF_ERROR(AddControlFlowKernels(registry, name, device.get()));
   GL_ASSIGN_OR_RETURN(auto supplied, SuppliedInitializers::Of(session_options));
   std::unique_ptr<Provider> provider(new Provider(
       name, device, options, std::move(supplied), std::move(kernels), loggers));
@@ -122,6 +127,7 @@ void Provider::SetBuildCallbacks() {
         GL_RETURN_IF_ERROR(RequestGraphLibraries(graph, Of(self).options_));
       }
       Of(self).preparation_.NoteGraph(graph);
+      Of(self).preparation_.PrepareBodies(Of(self).subgraphs_);
       return Of(self).partitioner_.Claim(graph, claims);
     });
   };

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "plugin/graph/import.h"
+#include "plugin/graph/outputs.h"
 #include "plugin/graph/tensor.h"
 #include "src/base/status_macros.h"
 
@@ -13,21 +14,6 @@ namespace {
 
 // Plans are cheap to keep, and serve eager runs too.
 constexpr size_t kMinCachedPlans = 64;
-
-absl::Status MakeOutputs(OrtKernelContext* context, const model::Plan& plan,
-                         executor::Tensors& tensors) {
-  tensors.outputs.clear();
-  for (size_t i = 0; i < plan.outputs.size(); ++i) {
-    const Dims& dims = plan.outputs[i].dims;
-    OrtValue* output = nullptr;
-    GL_RETURN_IF_ERROR(FromOrt(Api().KernelContext_GetOutput(
-        context, i, dims.data(), dims.size(), &output)));
-    GL_ASSIGN_OR_RETURN(const TensorBytes bytes,
-                        BytesOf(output, plan.outputs[i].type, dims));
-    tensors.outputs.emplace_back(bytes.data, bytes.size);
-  }
-  return absl::OkStatus();
-}
 
 // Tensors of zeros that stand in for a run's own.
 class StandIns {
@@ -170,10 +156,13 @@ absl::Status Subgraph::Run(OrtKernelContext* context, Call& call) {
         "the plan-only device has made its plan and runs nothing: select a GPU "
         "to run the model");
   }
-  GL_RETURN_IF_ERROR(MakeOutputs(context, plan->plan, call.tensors));
+  Outputs outputs(context, *device_, plan->plan, sized_outputs());
+  GL_RETURN_IF_ERROR(outputs.Allocate(call.tensors.outputs));
   absl::Status status =
       turn.stream_session->Queue(turn.caller, plan, call.tensors,
                                  uses_graphs_ ? turn.graph_id : std::nullopt);
+  if (status.ok())
+    status = outputs.Deliver(call.tensors.outputs, *turn.stream_session);
   if (turn.finishes)
     status.Update(turn.stream_session->Finish(turn.caller.thread));
   return status;

@@ -56,6 +56,15 @@ class Subgraph : public OrtNodeComputeInfo {
     return plans_.planner().host_inputs();
   }
 
+  // The positions of the outputs whose shapes only a run tells.
+  const std::vector<int>& sized_outputs() const {
+    return plans_.planner().sized_outputs();
+  }
+  // Of the fused node. graph() has the shapes of those as well.
+  size_t output_count() const {
+    return graph().outputs.size() - sized_outputs().size();
+  }
+
   // Plans for these shapes and records the graph, for good. No run may have
   // begun.
   absl::Status Prepare(std::span<const model::PlanInput> inputs);

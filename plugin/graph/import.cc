@@ -72,6 +72,15 @@ absl::StatusOr<model::Attribute> ReadAttribute(const OrtOpAttr* attribute) {
       return ReadSequence<std::vector<float>>(attribute, type);
     case ORT_OP_ATTR_STRING:
       return ReadSequence<std::string>(attribute, type);
+    case ORT_OP_ATTR_STRINGS: {
+      GL_ASSIGN_OR_RETURN(model::Attribute list,
+                          ReadSequence<std::string>(attribute, type));
+      // Each comes with a zero byte after it.
+      auto& text = std::get<std::string>(list);
+      if (!text.empty()) text.pop_back();
+      std::ranges::replace(text, '\0', ' ');
+      return list;
+    }
     case ORT_OP_ATTR_TENSOR: {
       OrtValue* tensor = nullptr;
       GL_RETURN_IF_ERROR(FromOrt(

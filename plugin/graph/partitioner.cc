@@ -7,7 +7,9 @@
 #include <string_view>
 
 #include "absl/strings/str_cat.h"
+#include "plugin/graph/control_flow.h"
 #include "src/base/status_macros.h"
+#include "src/model/stages.h"
 #include "src/model/support.h"
 
 namespace graphlease::plugin {
@@ -17,38 +19,15 @@ using model::ValueId;
 
 constexpr size_t kOperatorsInWarning = 20;
 
-// Puts each supported node into the earliest group that it can join. A path
-// that leaves a group through an unsupported node can only enter a later one,
-// so no cycle arises, and no grouping has fewer groups.
-std::vector<std::vector<size_t>> GroupNodes(
-    const OfferedGraph& offered, const std::vector<absl::Status>& verdicts) {
-  // By value: how many groups its producer depends on, its own included, and
-  // the earliest group that may read it.
-  std::vector<size_t> groups_behind(offered.graph.values.size());
-  std::vector<size_t> first_reader(offered.graph.values.size());
-  std::vector<std::vector<size_t>> groups;
-  for (size_t i = 0; i < offered.nodes.size(); ++i) {
-    const model::Node& node = offered.graph.nodes[i];
-    size_t behind = 0;
-    size_t group = 0;
-    for (const auto* inputs : {&node.inputs, &offered.implicit_inputs[i]}) {
-      for (const ValueId id : *inputs) {
-        if (id == model::kNoValue) continue;
-        behind = std::max(behind, groups_behind[id]);
-        group = std::max(group, first_reader[id]);
-      }
-    }
-    const bool supported = verdicts[i].ok();
-    if (supported) {
-      if (group == groups.size()) groups.emplace_back();
-      groups[group].push_back(i);
-    }
-    for (const ValueId id : node.outputs) {
-      if (id == model::kNoValue) continue;
-      groups_behind[id] = supported ? group + 1 : behind;
-      first_reader[id] = supported ? group : behind;
-    }
-  }
+// The nodes of each stage that has any.
+std::map<int, std::vector<size_t>> GroupNodes(const OfferedGraph& offered,
+                                              std::vector<bool> left_out) {
+  const std::vector<int> stages = model::FindStages(
+      offered.graph,
+      {std::move(left_out), offered.implicit_inputs, /*with_prologue=*/true});
+  std::map<int, std::vector<size_t>> groups;
+  for (size_t i = 0; i < stages.size(); ++i) groups[stages[i]].push_back(i);
+  groups.erase(model::kNoStage);
   return groups;
 }
 
@@ -64,8 +43,12 @@ absl::StatusOr<bool> MayBeCopied(const OrtGraph* graph) {
   const char* domain = nullptr;
   GL_RETURN_IF_ERROR(FromOrt(Api().Node_GetDomain(parent, &domain)));
   const std::string_view op_type = name;
-  return *domain == '\0' && op_type != "If" && op_type != "Loop" &&
-         op_type != "Scan";
+  if (*domain == '\0' && op_type != "If" && op_type != "Loop" &&
+      op_type != "Scan")
+    return true;
+  const OrtGraph* outer = nullptr;
+  GL_RETURN_IF_ERROR(FromOrt(Api().Node_GetGraph(parent, &outer)));
+  return outer != nullptr ? MayBeCopied(outer) : false;
 }
 
 std::string FirstOutputName(const model::Graph& graph,
@@ -123,12 +106,20 @@ absl::Status Partitioner::Claim(const OrtGraph* graph,
   GL_ASSIGN_OR_RETURN(OfferedGraph offered, ImportOfferedGraph(graph));
   GL_RETURN_IF_ERROR(supplied_->Examine(offered.graph));
   std::vector<absl::Status> verdicts = model::CheckSupport(offered.graph);
+  std::vector<bool> unfused;
   for (size_t i = 0; i < verdicts.size(); ++i) {
     const std::string& provider = offered.providers[i];
+    const bool has_bodies = IsControlFlow(offered.graph.nodes[i]);
+    if (has_bodies) verdicts[i] = CheckControlFlow(offered, i);
     // On a second offer, the CPU provider has what the first left out.
     if (!provider.empty() && verdicts[i].ok()) {
       verdicts[i] = absl::AlreadyExistsError(
           absl::StrCat(provider, " comes first among the session's providers"));
+    }
+    unfused.push_back(has_bodies || !verdicts[i].ok());
+    if (has_bodies && verdicts[i].ok()) {
+      GL_RETURN_IF_ERROR(FromOrt(
+          EpApi().EpGraphSupportInfo_AddSingleNode(claims, offered.nodes[i])));
     }
   }
   RecordVerdicts(offered, verdicts);
@@ -137,7 +128,7 @@ absl::Status Partitioner::Claim(const OrtGraph* graph,
     return id != model::kNoValue &&
            supplied_->IsRunInput(offered.graph.values[id].name);
   };
-  for (const std::vector<size_t>& members : GroupNodes(offered, verdicts)) {
+  for (const auto& [stage, members] : GroupNodes(offered, std::move(unfused))) {
     OrtNodeFusionOptions fusion = {};
     fusion.ort_version_supported = ORT_API_VERSION;
     fusion.drop_constant_initializers = true;

@@ -32,7 +32,8 @@ class Partitioner {
               const OrtLogger* logger)
       : provider_name_(provider_name), supplied_(supplied), logger_(logger) {}
 
-  // Claims the supported nodes as the fewest subgraphs that leave no cycle.
+  // Claims the supported nodes as a subgraph for each stage, and control flow
+  // as itself.
   absl::Status Claim(const OrtGraph* graph, OrtEpGraphSupportInfo* claims);
 
   std::vector<LeftOutNode> left_out() const;

@@ -1,6 +1,7 @@
 #include "plugin/memory/memcpy_kernels.h"
 
 #include "plugin/graph/tensor.h"
+#include "plugin/kernel_registry.h"
 #include "plugin/memory/data_transfer.h"
 #include "src/base/status_macros.h"
 
@@ -46,43 +47,16 @@ class MemcpyKernel : public OrtKernelImpl {
   Device* const device_;
 };
 
-absl::Status AddKernel(OrtKernelRegistry* registry, const char* provider_name,
-                       bool to_host, Device* device) {
-  const OrtEpApi& api = EpApi();
-  OrtKernelDefBuilder* builder = nullptr;
-  GL_RETURN_IF_ERROR(FromOrt(api.CreateKernelDefBuilder(&builder)));
-  const OrtPtr<OrtKernelDefBuilder> owned_builder(builder,
-                                                  api.ReleaseKernelDefBuilder);
-  GL_RETURN_IF_ERROR(FromOrt(api.KernelDefBuilder_SetOperatorType(
-      builder, to_host ? "MemcpyToHost" : "MemcpyFromHost")));
-  GL_RETURN_IF_ERROR(FromOrt(api.KernelDefBuilder_SetDomain(builder, "")));
-  GL_RETURN_IF_ERROR(
-      FromOrt(api.KernelDefBuilder_SetSinceVersion(builder, 1, 1)));
-  GL_RETURN_IF_ERROR(FromOrt(
-      api.KernelDefBuilder_SetExecutionProvider(builder, provider_name)));
-  GL_RETURN_IF_ERROR(FromOrt(to_host ? api.KernelDefBuilder_SetOutputMemType(
-                                           builder, 0, OrtMemTypeCPUOutput)
-                                     : api.KernelDefBuilder_SetInputMemType(
-                                           builder, 0, OrtMemTypeCPUInput)));
-  OrtKernelDef* definition = nullptr;
-  GL_RETURN_IF_ERROR(FromOrt(api.KernelDefBuilder_Build(builder, &definition)));
-  const OrtPtr<OrtKernelDef> owned_definition(definition, api.ReleaseKernelDef);
-  return FromOrt(api.KernelRegistry_AddKernel(registry, definition,
-                                              MemcpyKernel::Create, device));
-}
-
 }  // namespace
 
-absl::StatusOr<OrtPtr<OrtKernelRegistry>> MakeMemcpyKernels(
-    const char* provider_name, Device* device) {
-  OrtKernelRegistry* registry = nullptr;
-  GL_RETURN_IF_ERROR(FromOrt(EpApi().CreateKernelRegistry(&registry)));
-  OrtPtr<OrtKernelRegistry> owned(registry, EpApi().ReleaseKernelRegistry);
-  GL_RETURN_IF_ERROR(
-      AddKernel(registry, provider_name, /*to_host=*/false, device));
-  GL_RETURN_IF_ERROR(
-      AddKernel(registry, provider_name, /*to_host=*/true, device));
-  return owned;
+absl::Status AddMemcpyKernels(OrtKernelRegistry* registry,
+                              const char* provider_name, Device* device) {
+  GL_RETURN_IF_ERROR(AddKernel(registry, provider_name,
+                               {.op_type = "MemcpyFromHost", .host_inputs = 1},
+                               MemcpyKernel::Create, device));
+  return AddKernel(registry, provider_name,
+                   {.op_type = "MemcpyToHost", .host_outputs = 1},
+                   MemcpyKernel::Create, device);
 }
 
 }  // namespace graphlease::plugin

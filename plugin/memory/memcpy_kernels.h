@@ -4,15 +4,15 @@
 #ifndef GRAPHLEASE_PLUGIN_MEMORY_MEMCPY_KERNELS_H_
 #define GRAPHLEASE_PLUGIN_MEMORY_MEMCPY_KERNELS_H_
 
-#include "absl/status/statusor.h"
+#include "absl/status/status.h"
 #include "plugin/device/device.h"
 #include "plugin/ort_api.h"
 
 namespace graphlease::plugin {
 
 // `device` must outlive the registry and its kernels.
-absl::StatusOr<OrtPtr<OrtKernelRegistry>> MakeMemcpyKernels(
-    const char* provider_name, Device* device);
+absl::Status AddMemcpyKernels(OrtKernelRegistry* registry,
+                              const char* provider_name, Device* device);
 
 }  // namespace graphlease::plugin
 

@@ -95,7 +95,9 @@ Json SubgraphJson(const std::unique_ptr<Subgraph>& subgraph) {
   }
   return {{"nodes", ArrayOf(graph.nodes, NodeJson)},
           {"inputs", NamesJson(graph, graph.inputs)},
-          {"outputs", NamesJson(graph, graph.outputs)},
+          {"outputs", NamesJson(graph, {graph.outputs.begin(),
+                                        graph.outputs.begin() +
+                                            subgraph->output_count()})},
           {"shape_inputs", NamesJson(graph, host_inputs)},
           {"declared_shapes", ArrayOf(subgraph->inputs(), DeclaredShapeJson)},
           {"plan", latest ? PlanJson(graph, *latest) : nullptr}};

@@ -39,8 +39,11 @@ absl::Status AnswerPlanRequest(
     return Json({{"type", NameOf(output.type)}, {"shape", output.dims}});
   };
   const auto loaded = subgraphs[index]->Report().plan;
-  return WriteJson({{"outputs", ArrayOf(loaded->plan.outputs, output_json)}},
-                   path);
+  Json outputs = ArrayOf(loaded->plan.outputs, output_json);
+  outputs.erase(outputs.begin() + subgraphs[index]->output_count(),
+                outputs.end());
+  for (const int i : subgraphs[index]->sized_outputs()) outputs[i] = nullptr;
+  return WriteJson({{"outputs", outputs}}, path);
 }
 
 }  // namespace graphlease::plugin

@@ -49,16 +49,8 @@ PlanCacheStats PlanCache::stats() const {
 
 absl::StatusOr<std::shared_ptr<const LoadedPlan>> PlanCache::FindOrLoad(
     std::span<const model::PlanInput> inputs, bool pin) {
-  if (inputs.size() != planner_.graph().inputs.size()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("the graph takes ", planner_.graph().inputs.size(),
-                     " inputs, and was given ", inputs.size()));
-  }
   model::DerivedInputs derived;
-  if (planner_.derivation().has_value()) {
-    GL_ASSIGN_OR_RETURN(derived, planner_.derivation()->Apply(inputs));
-    inputs = derived.inputs;
-  }
+  GL_ASSIGN_OR_RETURN(inputs, planner_.Derive(inputs, derived));
   const PlanKeyBuffer key = KeyOf(inputs, planner_.key_inputs());
   {
     const std::lock_guard lock(mutex_);

@@ -11,13 +11,16 @@
 #include "src/kernels/image/image.h"
 #include "src/kernels/indexing/gather.h"
 #include "src/kernels/indexing/scatter.h"
+#include "src/kernels/matmul/dequantize.h"
 #include "src/kernels/matmul/gemv.h"
 #include "src/kernels/matmul/matmul.h"
 #include "src/kernels/norm/norm.h"
+#include "src/kernels/random/random.h"
 #include "src/kernels/reduction/reduce.h"
 #include "src/kernels/reduction/scan.h"
 #include "src/kernels/reduction/softmax.h"
 #include "src/kernels/reduction/top_k.h"
+#include "src/kernels/sequence/sequence.h"
 
 namespace graphlease::kernels {
 namespace {

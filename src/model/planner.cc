@@ -25,12 +25,15 @@
 #include "src/model/ir/step.h"
 #include "src/model/ir/tensor.h"
 #include "src/model/ir/view.h"
+#include "src/model/layers/cuts.h"
 #include "src/model/layers/draft_by_layers.h"
 #include "src/model/layers/layers.h"
 #include "src/model/lowerer.h"
+#include "src/model/operators/table.h"
 #include "src/model/rewrites/legalize.h"
 #include "src/model/rewrites/rewrites.h"
 #include "src/model/scratch.h"
+#include "src/model/stages.h"
 #include "src/model/support.h"
 #include "src/tensor/data_type.h"
 
@@ -129,6 +132,12 @@ absl::Status CheckGraph(const Graph& graph) {
         GL_RETURN_IF_ERROR(CheckHostTensor(*tensor, node.name));
     }
   }
+  const std::vector<int> stages = FindStages(graph);
+  if (const auto later = std::ranges::find(stages, 1); later != stages.end()) {
+    return absl::UnimplementedError(absl::StrCat(
+        DescribeNode(graph.nodes[later - stages.begin()]),
+        ": its shape depends on a value that is computed on the device"));
+  }
   for (const ValueId id : graph.inputs) {
     if (!graph.values[id].type.has_value()) {
       return absl::UnimplementedError(
@@ -160,6 +169,27 @@ void NoteFloat16Fits(Graph& graph) {
       if (auto* tensor = std::get_if<HostTensor>(&attribute)) note(*tensor);
     }
   }
+}
+
+// Gives the positions of the outputs whose shapes it has made outputs too.
+std::vector<int> AddShapeOutputs(Graph& graph) {
+  const std::vector<int> producers = FindProducers(graph);
+  std::vector<int> sized;
+  const int count = static_cast<int>(graph.outputs.size());
+  for (int i = 0; i < count; ++i) {
+    const ValueId id = graph.outputs[i];
+    if (producers[id] < 0) continue;
+    Node& node = graph.nodes[producers[id]];
+    if (FindOperator(node)->result != Result::kSizedByData) continue;
+    if (node.outputs.size() == 1) {
+      node.outputs.push_back(static_cast<ValueId>(graph.values.size()));
+      graph.values.push_back(
+          {graph.values[id].name + ":shape", DataType::kInt64});
+    }
+    graph.outputs.push_back(node.outputs[1]);
+    sized.push_back(i);
+  }
+  return sized;
 }
 
 // Moves the steps into `plan`, with the buffers that they use.
@@ -222,13 +252,17 @@ void MarkIdleCaches(Plan& plan) {
     return plan.buffers[cache.past.buffer].kind == BufferKind::kInput &&
            plan.buffers[cache.present.buffer].kind == BufferKind::kOutput;
   };
-  bool has_waited = false;
+  // The buffer of the latest such step's lengths, or -1 if it has none.
+  std::optional<BufferId> settled;
   for (Step& step : plan.steps) {
     auto* cached = std::get_if<CachedAttention>(&step.operation);
     if (cached == nullptr) continue;
-    cached->caches_are_idle =
-        has_waited && is_bound(*cached->keys) && is_bound(*cached->values);
-    has_waited = true;
+    const Boxed<AttentionExtras>& extras = cached->extras;
+    const BufferId lengths =
+        extras && extras->lengths ? extras->lengths->buffer : -1;
+    cached->caches_are_idle = settled == lengths && is_bound(*cached->keys) &&
+                              is_bound(*cached->values);
+    settled = lengths;
   }
 }
 
@@ -251,7 +285,8 @@ absl::StatusOr<Planner> Planner::Create(Graph graph, PlannerOptions options,
 }
 
 Planner::Planner(Graph graph, PlannerOptions options, size_t max_constant_bytes)
-    : graph_(std::make_shared<Graph>(graph)),
+    : sized_outputs_(AddShapeOutputs(graph)),
+      graph_(std::make_shared<Graph>(graph)),
       derivation_(Derivation::SplitFrom(graph)),
       folds_(std::make_shared<std::map<ValueId, Fold>>(FoldConstants(
           graph,
@@ -260,6 +295,7 @@ Planner::Planner(Graph graph, PlannerOptions options, size_t max_constant_bytes)
       options_(std::move(options)),
       host_inputs_(HostInputs(*graph_)),
       key_inputs_(HostInputs(lowerer_->graph())),
+      cache_lengths_(lowerer_->graph()),
       layers_(std::make_shared<std::vector<Layer>>(
           IsEnabled(kRepeatedLayers, options_) ? FindRepeatedLayers(*lowerer_)
                                                : std::vector<Layer>())) {}
@@ -270,9 +306,27 @@ size_t Planner::constant_bytes() const {
 
 absl::StatusOr<Plan> Planner::MakePlan(
     std::span<const PlanInput> inputs) const {
-  if (!derivation_.has_value()) return MakePlanOfDerived(inputs);
-  GL_ASSIGN_OR_RETURN(const DerivedInputs derived, derivation_->Apply(inputs));
-  return MakePlanOfDerived(derived.inputs);
+  DerivedInputs storage;
+  GL_ASSIGN_OR_RETURN(inputs, Derive(inputs, storage));
+  return MakePlanOfDerived(inputs);
+}
+
+absl::StatusOr<std::span<const PlanInput>> Planner::Derive(
+    std::span<const PlanInput> inputs, DerivedInputs& storage) const {
+  if (inputs.size() != graph_->inputs.size()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the graph takes ", graph_->inputs.size(), " inputs, not ",
+                     inputs.size()));
+  }
+  if (derivation_.has_value()) {
+    GL_ASSIGN_OR_RETURN(storage, derivation_->Apply(inputs));
+  } else if (cache_lengths_.empty()) {
+    return inputs;
+  } else {
+    storage.inputs.assign(inputs.begin(), inputs.end());
+  }
+  cache_lengths_.Settle(storage);
+  return std::span<const PlanInput>(storage.inputs);
 }
 
 absl::StatusOr<Plan> Planner::MakePlanOfDerived(

@@ -15,6 +15,7 @@
 #include "src/model/ir/graph.h"
 #include "src/model/ir/options.h"
 #include "src/model/ir/plan.h"
+#include "src/model/split/cache_lengths.h"
 #include "src/model/split/derivation.h"
 #include "src/model/split/folding.h"
 
@@ -44,6 +45,9 @@ class Planner {
   // A part of a weight that has no data is a view of one of these, whose id is
   // the view's buffer.
   const std::map<ValueId, Fold>& folds() const { return *folds_; }
+  // The positions of the outputs that are Result::kSizedByData. graph() has one
+  // more output for each, its shape, after all that it was given with.
+  const std::vector<int>& sized_outputs() const { return sized_outputs_; }
   // With the folded ones.
   size_t constant_bytes() const;
 
@@ -52,10 +56,11 @@ class Planner {
   // the constants that it needs.
   absl::StatusOr<Plan> MakePlan(std::span<const PlanInput> inputs) const;
 
-  // MakePlan() in two halves, for a cache. If there is a derivation, it extends
-  // the inputs first. The plan then depends only on their shapes, and on the
-  // values of those in `key_inputs()`.
-  const std::optional<Derivation>& derivation() const { return derivation_; }
+  // MakePlan() in two halves, for a cache. The first may extend or change the
+  // inputs, which it then keeps in `storage`. The plan depends only on their
+  // shapes, and on the values of those in `key_inputs()`.
+  absl::StatusOr<std::span<const PlanInput>> Derive(
+      std::span<const PlanInput> inputs, DerivedInputs& storage) const;
   const std::vector<int>& key_inputs() const { return key_inputs_; }
   absl::StatusOr<Plan> MakePlanOfDerived(
       std::span<const PlanInput> inputs) const;
@@ -63,6 +68,7 @@ class Planner {
  private:
   Planner(Graph graph, PlannerOptions options, size_t max_constant_bytes);
 
+  std::vector<int> sized_outputs_;
   std::shared_ptr<const Graph> graph_;
   std::optional<Derivation> derivation_;
   std::shared_ptr<const std::map<ValueId, Fold>> folds_;
@@ -71,6 +77,7 @@ class Planner {
   PlannerOptions options_;
   std::vector<int> host_inputs_;
   std::vector<int> key_inputs_;
+  CacheLengths cache_lengths_;
   // Empty unless the graph may be planned layer by layer.
   std::shared_ptr<const std::vector<Layer>> layers_;
 };

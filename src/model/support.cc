@@ -82,17 +82,10 @@ absl::Status CheckAttributes(const Operator& entry, const Node& node) {
   return absl::OkStatus();
 }
 
-// `device_only` marks the values that cannot be computed while planning.
-absl::Status CheckNode(const Graph& graph, const Node& node,
-                       const Operator* entry,
-                       const std::vector<bool>& device_only) {
-  if (entry == nullptr) {
-    const bool has_bodies = node.op_type == "If" || node.op_type == "Loop" ||
-                            node.op_type == "Scan";
-    return absl::UnimplementedError(
-        has_bodies ? "control flow is not supported, but nodes inside it may be"
-                   : "the operator is not supported");
-  }
+absl::Status CheckNode(const Graph& graph, const Node& node) {
+  const Operator* const entry = FindOperator(node);
+  if (entry == nullptr)
+    return absl::UnimplementedError("the operator is not supported");
   if (node.opset < entry->first_opset || node.opset > entry->last_opset) {
     return absl::UnimplementedError(
         absl::StrCat("opset ", node.opset, " is outside the supported ",
@@ -108,15 +101,6 @@ absl::Status CheckNode(const Graph& graph, const Node& node,
       return absl::UnimplementedError(
           absl::StrCat("type ", NameOf(type), " is not supported"));
   }
-  for (const int input : entry->host_inputs) {
-    const ValueId id =
-        input < std::ssize(node.inputs) ? node.inputs[input] : kNoValue;
-    if (id != kNoValue && device_only[id]) {
-      return absl::UnimplementedError(
-          absl::StrCat("its shape depends on '", graph.values[id].name,
-                       "', which is computed on the device"));
-    }
-  }
   return entry->check == nullptr ? absl::OkStatus() : entry->check(graph, node);
 }
 
@@ -124,20 +108,9 @@ absl::Status CheckNode(const Graph& graph, const Node& node,
 
 std::vector<absl::Status> CheckSupport(const Graph& graph) {
   std::vector<absl::Status> verdicts;
-  std::vector<bool> device_only(graph.values.size());
-  for (const Node& node : graph.nodes) {
-    const Operator* entry = FindOperator(node);
-    verdicts.push_back(CheckNode(graph, node, entry, device_only));
-    if (entry == nullptr || !verdicts.back().ok()) continue;
-    bool on_device = !entry->runs_on_host;
-    for (int i = 0; i < std::ssize(node.inputs); ++i) {
-      on_device |= node.inputs[i] != kNoValue && i != entry->shape_only_input &&
-                   device_only[node.inputs[i]];
-    }
-    for (const ValueId id : node.outputs) {
-      if (id != kNoValue) device_only[id] = on_device;
-    }
-  }
+  verdicts.reserve(graph.nodes.size());
+  for (const Node& node : graph.nodes)
+    verdicts.push_back(CheckNode(graph, node));
   return verdicts;
 }
 

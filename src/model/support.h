@@ -10,8 +10,8 @@
 
 namespace graphlease::model {
 
-// For each node, OK or the reason to leave it to another engine. Any set of
-// the accepted nodes can be planned for all shapes that are valid for it.
+// For each node, OK or the reason to leave it to another engine. The accepted
+// nodes of one stage (stages.h) can be planned for all shapes that are valid.
 // Needs ids in range and nodes in order, but not Graph::inputs or outputs.
 std::vector<absl::Status> CheckSupport(const Graph& graph);
 

@@ -22,7 +22,9 @@
 #include "src/tensor/steps/indexing.h"
 #include "src/tensor/steps/matmul.h"
 #include "src/tensor/steps/norm.h"
+#include "src/tensor/steps/random.h"
 #include "src/tensor/steps/reduction.h"
+#include "src/tensor/steps/sequence.h"
 #include "src/tensor/view.h"
 
 namespace graphlease {
@@ -39,12 +41,18 @@ using Operation = std::variant<
     Softmax,
     MatMul,
     RowProduct,
+    Dequantize,
     Norm,
     Attention,
     CachedAttention,
     Convolution,
     Pool,
-    Resample>;
+    Resample,
+    RoiAlign,
+    Suppression,
+    Recurrence,
+    Fourier,
+    Random>;
 // clang-format on
 
 // Each of a draft's many elementwise steps is as large as the largest kind, and

@@ -10,7 +10,13 @@
 namespace graphlease {
 
 inline constexpr int kMaxNormAddends = 4;
-inline constexpr int kMaxAttentionHeadSize = 128;
+inline constexpr int kMaxCachedHeadSize = 128;
+
+// A head is held in registers.
+constexpr int MaxFlashHeadSize(int element_bytes) {
+  return 512 / element_bytes;
+}
+
 inline constexpr int kMaxProductRows = 8;
 // Of k and n, which the kernel counts in ints.
 inline constexpr int64_t kMaxRowProductExtent = int64_t{1} << 28;

@@ -14,6 +14,9 @@ from tests.support import provider
 _BFLOAT16 = onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16)
 # Eager, recorded and replayed.
 _ROUNDS = 3
+# No right answer passes these: one expects NumPy's random draws, and the other its rounding errors
+# where the result is zero. test_speech_operators.py covers both kinds.
+_UNANSWERABLE = ("test_bernoulli", "test_dft_inverse")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +61,7 @@ def collect() -> list[Case]:
             test.atol,
         )
         for test in found
-        if test.model is not None
+        if test.model is not None and not test.name.startswith(_UNANSWERABLE)
         for xs, ys in test.data_sets or []
     ]
 

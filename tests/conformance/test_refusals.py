@@ -27,7 +27,7 @@ def one_node(op_type, arrays, **attributes):
     [
         ("Dropout", [DATA, np.float32(0.5), True], {}, "training mode"),
         ("Einsum", [DATA.astype(np.int64)] * 2, {"equation": "ij,kj"}, "products of i64"),
-        ("NonZero", [DATA], {}, "not supported"),
+        ("Unique", [DATA], {}, "not supported"),
     ],
 )
 def test_a_declined_node_has_its_reason_on_record(op_type, arrays, attributes, reason):

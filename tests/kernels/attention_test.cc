@@ -111,7 +111,7 @@ class AttentionTest : public KernelTest,
 };
 
 TEST_P(AttentionTest, TakesAnyHeadSize) {
-  for (const int64_t size : {8, 32, 40, 64, 96, 128, 7, 136})
+  for (const int64_t size : {8, 32, 40, 64, 96, 128, 7, 136, 256, 264})
     Check({.queries = 19, .keys = 135, .head_size = size});
   Check({.queries = 19, .keys = 45, .head_size = 64, .value_size = 24});
   Check({.queries = 19, .keys = 45, .head_size = 16, .value_size = 72});

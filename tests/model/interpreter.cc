@@ -33,6 +33,8 @@ namespace {
 
 using Row = std::vector<double>;
 
+constexpr double kHidden = -std::numeric_limits<double>::infinity();
+
 std::shared_ptr<std::byte[]> Poisoned(size_t bytes) {
   auto block = std::make_shared<std::byte[]>(bytes + 1);
   std::fill_n(block.get(), bytes, std::byte{0xff});  // NaN in every float type.
@@ -129,25 +131,39 @@ class Machine {
         };
         const Row mask = step.mask ? Read(at(*step.mask, head))
                                    : Row(step.q.dims[2] * step.k.dims[2]);
-        Write(
-            at(step.out, head),
-            Attend(step, Read(at(step.q, head)), Read(at(step.k, head / group)),
-                   Read(TransposeMatrix(at(step.v, head / group))), mask));
+        const AttentionExtras extras =
+            step.extras ? *step.extras : AttentionExtras();
+        const int64_t keys =
+            extras.lengths ? static_cast<int64_t>(Read(*extras.lengths)[batch])
+                           : step.k.dims[2];
+        const auto present = [&](const View& cache) {
+          return Slice(at(cache, head / group), 0, 0, keys);
+        };
+        const double sink = extras.sinks ? Read(*extras.sinks)[head] : kHidden;
+        Write(at(step.out, head),
+              Attend(step, Read(at(step.q, head)), Read(present(step.k)),
+                     Read(TransposeMatrix(present(step.v))), mask, sink));
       }
     }
     return absl::OkStatus();
   }
 
+  absl::Status Run(const Dequantize& step) {
+    Write(step.out, Unpack(step.in, step.packing, step.out.dims[1]));
+    return absl::OkStatus();
+  }
+
   absl::Status Run(const RowProduct& step) {
-    const int64_t k = step.b.dims[0];
-    const int64_t n = step.b.dims[1];
+    const int64_t k = step.a.dims[1];
+    const int64_t n = ColumnCount(step);
     Row a = Read(step.a);
     if (step.norm) {
       Normalize(*step.norm, k, a);
       for (double& x : a)
-        x = Convert({x}, DataType::kFloat64, step.b.type).real;
+        x = Convert({x}, DataType::kFloat64, FactorType(step)).real;
     }
-    const Row b = Read(TransposeMatrix(step.b));
+    const Row b = step.packing ? Unpack(step.b, *step.packing, k)
+                               : Read(TransposeMatrix(step.b));
     const Row bias = step.bias ? Read(*step.bias) : Row(n);
     Row sums = step.residual ? Read(*step.residual) : Row(step.a.dims[0] * n);
     for (int64_t i = 0; i < std::ssize(sums); ++i)
@@ -180,7 +196,9 @@ class Machine {
                            .v = step.values->present,
                            .scale = step.scale,
                            .fill_threshold = step.fill_threshold,
+                           .causal = true,
                            .zero_rows = step.zero_rows,
+                           .extras = step.extras,
                            .out = InsertAxis(step.out, 2)};
     if (step.mask) attention.mask = InsertAxis(*step.mask, 2);
     return Run(attention);
@@ -227,6 +245,32 @@ class Machine {
     }
   }
 
+  Row Unpack(const View& in, const Packing& packing, int64_t length) const {
+    const int bits = packing.bits;
+    const auto integer = [bits](const Row& bytes, int64_t i) -> double {
+      return static_cast<int>(bytes[i * bits / 8]) >> (i * bits % 8) &
+             ((1 << bits) - 1);
+    };
+    Row values;
+    for (int64_t row = 0; row < in.dims[0]; ++row) {
+      const Row bytes = Read(Select(in, 0, row));
+      const Row scales = Read(Select(packing.scales, 0, row));
+      const Row zeros =
+          packing.zeros ? Read(Select(*packing.zeros, 0, row)) : Row();
+      for (int64_t i = 0; i < length; ++i) {
+        const int64_t block = i / packing.block;
+        double zero = 1 << (bits - 1);
+        if (packing.zeros)
+          zero = IsFloat(packing.zeros->type) ? zeros[block]
+                                              : integer(zeros, block);
+        values.push_back(Convert({(integer(bytes, i) - zero) * scales[block]},
+                                 DataType::kFloat64, packing.scales.type)
+                             .real);
+      }
+    }
+    return values;
+  }
+
   Row ReadRotated(const View& heads, const Boxed<Rotation>& rotation) const {
     Row values = Read(heads);
     if (!rotation) return values;
@@ -266,23 +310,31 @@ class Machine {
   }
 
   static Row Attend(const Attention& step, const Row& q, const Row& k,
-                    const Row& v_transposed, const Row& mask) {
-    constexpr double kHidden = -std::numeric_limits<double>::infinity();
+                    const Row& v_transposed, const Row& mask, double sink) {
+    const AttentionExtras extras =
+        step.extras ? *step.extras : AttentionExtras();
     const int64_t queries = step.q.dims[2];
-    const int64_t keys = step.k.dims[2];
     const int64_t size = step.q.dims[3];
+    const int64_t keys = std::ssize(k) / size;
+    const int64_t first =
+        extras.lengths ? std::max<int64_t>(keys - queries, 0) : keys - queries;
     Row out(q.size());
     for (int64_t i = 0; i < queries; ++i) {
       Row scores(keys, kHidden);
-      for (int64_t j = 0; j < (step.causal ? i + 1 + keys - queries : keys);
-           ++j) {
-        const double term = mask[i * keys + j];
+      const int64_t end = step.causal ? first + i + 1 : keys;
+      const int64_t begin =
+          extras.window > 0 ? std::max<int64_t>(end - extras.window, 0) : 0;
+      for (int64_t j = begin; j < std::min(end, keys); ++j) {
+        const double term = mask[i * step.k.dims[2] + j];
+        double score = step.scale * Dot(&q[i * size], &k[j * size], size);
+        if (extras.softcap > 0)
+          score = extras.softcap * std::tanh(score / extras.softcap);
         scores[j] = static_cast<float>(
-            step.fill_threshold && term >= *step.fill_threshold
-                ? -term
-                : step.scale * Dot(&q[i * size], &k[j * size], size) + term);
+            step.fill_threshold && term >= *step.fill_threshold ? -term
+                                                                : score + term);
       }
       const bool is_masked = std::ranges::count(scores, kHidden) == keys;
+      scores.push_back(sink);
       SoftmaxInPlace(scores);
       if (step.zero_rows == ZeroRows::kAllNan
               ? std::isnan(scores[0])

@@ -26,7 +26,7 @@ from the operator table, and a test fails when it is stale. To regenerate it:
   int4, or with more than 8 dimensions, is left to the next provider.
 - **Host inputs**, counted from 0, are read while planning. They may be constants, shapes, graph
   inputs, or computed from those by operators marked *Also on host*. A node whose host input comes
-  from any other operator is left to the next provider.
+  from any other operator starts [a new subgraph](shapes.md#shapes-that-depend-on-data).
 - So is a node with an attribute that is not listed, or with what is named under **Declines**. The
   session's report gives each reason.
 - ONNX Runtime expands an operator that is defined as a function, and has no CPU kernel, into its

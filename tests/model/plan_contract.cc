@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <type_traits>
 #include <variant>
 #include <vector>
 
@@ -134,16 +135,30 @@ bool HasRows(const std::optional<View>& view, const Dims& dims) {
 
 bool Holds(const RowProduct& step) {
   const int64_t m = step.a.dims[0];
-  const int64_t k = step.b.dims[0];
-  const int64_t n = step.b.dims[1];
-  const bool norm_holds = step.norm
-                              ? HasRows(step.norm->scale, {k}) &&
-                                    HasRows(step.norm->shift, {k}) &&
-                                    NormalizedRowsFit(m, k, SizeOf(step.b.type))
-                              : step.a.type == step.b.type;
+  const int64_t k = step.a.dims[1];
+  const int64_t n = ColumnCount(step);
+  if (step.packing ? k % 16 != 0 || step.packing->bits == 2
+                   : step.b.dims[0] != k)
+    return false;
+  const bool norm_holds =
+      step.norm
+          ? HasRows(step.norm->scale, {k}) && HasRows(step.norm->shift, {k}) &&
+                NormalizedRowsFit(m, k, SizeOf(FactorType(step)))
+          : step.a.type == FactorType(step);
   return norm_holds && m <= kMaxProductRows && HasRows(step.a, {m, k}) &&
          HasRows(step.bias, {n}) && HasRows(step.residual, {m, n}) &&
          HasRows(step.out, {m, step.gating == Gating::kNone ? n : n / 2});
+}
+
+template <typename Step>
+  requires std::is_same_v<Step, Dequantize> || std::is_same_v<Step, Fourier> ||
+           std::is_same_v<Step, Random> || std::is_same_v<Step, Recurrence> ||
+           std::is_same_v<Step, Suppression>
+bool Holds(const Step& step) {
+  const Operation operation = step;
+  return IsDense(step.out) &&
+         std::ranges::all_of(Reads(operation),
+                             [](const View* view) { return IsDense(*view); });
 }
 
 bool Holds(const CachedAttention& step) {
@@ -180,6 +195,9 @@ bool StartsSafely(const Plan& plan, const Operation& operation,
   using enum BufferKind;
   if (const auto* rows = std::get_if<RowProduct>(&operation)) {
     const RowNorm norm = rows->norm ? *rows->norm : RowNorm();
+    if (rows->packing && !(is(kWeight, rows->packing->scales) &&
+                           is(kWeight, rows->packing->zeros)))
+      return false;
     return is(kWeight, rows->b) && is(kWeight, rows->bias) &&
            is(kWeight, norm.scale) && is(kWeight, norm.shift);
   }
@@ -209,6 +227,8 @@ bool Holds(const Convolution& step) {
          (!step.bias || step.bias->dims == Dims{step.out.dims.back()}) &&
          (!step.residual || step.residual->dims == step.out.dims);
 }
+
+bool Holds(const RoiAlign& step) { return AreImages(step.in, step.out, 2); }
 
 bool Holds(const Pool& step) {
   return AreImages(step.in, step.out, step.window.size());

@@ -182,7 +182,7 @@ TEST(SupportTest, GivesAReasonForEachNodeThatItDeclines) {
   const ValueId integers =
       g.Op(DataType::kInt64, "Cast", {g.Op("Softmax", {x})}, {{"to", 7}});
   g.Op("Reshape", {x, integers});
-  g.Op("NonZero", {x});
+  g.Op("Unique", {x});
   g.Op("MatMul", {integers, integers});
   g.Op("Relu", {x}, {{"leak", 1}});
   g.Op("Softmax", {x}, {{"axis", 1.0F}});
@@ -192,11 +192,10 @@ TEST(SupportTest, GivesAReasonForEachNodeThatItDeclines) {
   std::vector<std::string> reasons;
   for (const absl::Status& verdict : CheckSupport(g.graph()))
     reasons.emplace_back(verdict.message());
-  EXPECT_THAT(reasons,
-              ElementsAre("", "", HasSubstr("computed on the device"),
-                          HasSubstr("operator is not"), HasSubstr("type i64"),
-                          HasSubstr("'leak'"), HasSubstr("'axis'"),
-                          HasSubstr("too few"), HasSubstr("output 1")));
+  EXPECT_THAT(reasons, ElementsAre("", "", "", HasSubstr("operator is not"),
+                                   HasSubstr("type i64"), HasSubstr("'leak'"),
+                                   HasSubstr("'axis'"), HasSubstr("too few"),
+                                   HasSubstr("output 1")));
 }
 
 TEST(SupportTest, DeclinesOpsetsOutsideAnEntrysRange) {

@@ -66,7 +66,9 @@ TEST(DerivationTest, NothingIsDerivedFromAnInputThatIsInTheKey) {
   graph.Output(graph.Op("Slice", {graph.Input(Iota({5})), start, end}));
 
   ASSERT_OK_AND_ASSIGN(const Planner planner, Planner::Create(graph.graph()));
-  EXPECT_FALSE(planner.derivation().has_value());
+  DerivedInputs storage;
+  EXPECT_EQ(planner.Derive(graph.PlanInputs(), storage).value().size(),
+            graph.graph().inputs.size());
   EXPECT_THAT(planner.key_inputs(), ElementsAre(0));
 }
 

@@ -89,6 +89,11 @@ ValueId TestGraph::Op(DataType type, const std::string& op_type,
   return id;
 }
 
+void TestGraph::MakeMicrosofts() {
+  graph_.nodes.back().domain = "com.microsoft";
+  graph_.nodes.back().opset = 1;
+}
+
 ValueId TestGraph::AnotherResult() {
   std::vector<ValueId>& outputs = graph_.nodes.back().outputs;
   return outputs.emplace_back(AddValue(graph_.values[outputs[0]].type));

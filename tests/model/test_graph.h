@@ -46,6 +46,8 @@ class TestGraph {
   ValueId Op(DataType type, const std::string& op_type,
              const std::vector<ValueId>& inputs,
              const Attributes& attributes = {});
+  // Moves the last node into the domain com.microsoft.
+  void MakeMicrosofts();
   // Gives the last node one more output.
   ValueId AnotherResult();
   void Output(ValueId id) { graph_.outputs.push_back(id); }

@@ -53,7 +53,8 @@ def test_nodes_left_out_are_counted_by_operator_with_a_remedy(capfd):
         x = b.op("Neg", models.on_cpu(b, x))
     scale, zero = b.scalar(0.5), np.array(0, np.uint8)
     x = b.op("QuantizeLinear", b.op("Reshape", x, models.ints(1, 1, 8)), scale, zero)
-    x = b.op("ConvInteger", x, np.ones((1, 1, 1), np.uint8))
+    x = b.op("Reshape", x, models.ints(1, 1, 2, 2, 2))
+    x = b.op("ConvInteger", x, np.ones((1, 1, 1, 1, 1), np.uint8))
     with pytest.raises(RuntimeError, match=r"quantized(.|\n)*allow_cpu_nodes=True") as error:
         provider.session(b.model(b.op("Cast", x, to=b.onnx_type)), plan_only=True)
     for said in (str(error.value), capfd.readouterr().err):
@@ -102,7 +103,7 @@ def test_random_graphs_lose_no_supported_node(seed):
 
 def test_branches_are_claimed_around_control_flow():
     report = partition(models.branches())
-    assert [node["op_type"] for node in report["left_out"]] == ["If"]
+    assert report["left_out"] == []
     assert len(report["subgraphs"]) == 4
 
 
@@ -169,7 +170,7 @@ def test_weights_may_lie_in_an_external_file(tmp_path):
 def test_an_operator_that_only_the_cuda_provider_has_is_named():
     model = onnx.parser.parse_model("""
         <ir_version: 10, opset_import: ["": 20, "com.microsoft": 1]>
-        g (float[1, 8, 8, 4] x, float[4, 1, 1, 4] w) => (float[1, 8, 8, 4] y) {
-            r = Relu(x)  y = com.microsoft.NhwcConv(r, w) }""")
-    with pytest.raises(RuntimeError, match=r"1 NhwcConv.*before it was optimized"):
+        g (float[1, 8, 8, 2] x) => (float[1, 8, 8, 2] y) {
+            r = Relu(x)  y = com.microsoft.ComplexMul(r, x) }""")
+    with pytest.raises(RuntimeError, match=r"1 ComplexMul.*before it was optimized"):
         provider.session(model.SerializeToString(), plan_only=True)

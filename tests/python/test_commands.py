@@ -74,7 +74,7 @@ def test_check_fails_beyond_the_tolerance(cli):
 @pytest.mark.gpu
 @pytest.mark.parametrize("command", ["check", "bench"])
 def test_cpu_nodes_are_mentioned_and_a_model_of_no_others_is_refused(cli, command):
-    assert "The CPU runs 1 node" in cli.output(command, models.branches())
+    assert "The CPU runs 1 node" in cli.output(command, models.cpu_node_in_the_middle())
     b = models.Builder()
     assert "no node" in cli.error(command, b.model(models.on_cpu(b, b.input("x", [2]))))
 

@@ -116,7 +116,7 @@ def test_the_body_of_a_loop_is_planned(cli):
     explanation = explain(cli, models.loop())
     assert len(explanation["subgraphs"]) == 3
     assert all(subgraph["kernels"] for subgraph in explanation["subgraphs"])
-    assert "control flow" in explanation["cpu_nodes"][0]["reason"]
+    assert explanation["cpu_nodes"] == []
 
 
 def test_branches_that_share_their_names_are_told_apart(cli):

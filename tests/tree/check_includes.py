@@ -34,7 +34,7 @@ _LEVELS = (
     "src/kernels/device",
     "src/kernels/launch",
     "src/kernels/elementwise src/kernels/cudnn",
-    "src/kernels/reduction",
+    "src/kernels/reduction src/kernels/random src/kernels/sequence",
     "src/kernels/attention src/kernels/norm src/kernels/matmul src/kernels/indexing",
     "src/kernels/image",
     "src/kernels",

@@ -85,6 +85,17 @@ def test_embeddings_match_the_cpu_when_eager_recorded_and_replayed(
     assert counters["captures"] == counters["replays"] == len(BATCHES), counters
 
 
+def separate_activations(subgraph):
+    """A small card gives larger GEMMs to cuBLASLt, which has no exact GELU."""
+    return sum("activation kernel" in step["kernel"] for step in subgraph["plan"]["kernels"])
+
+
+@each_precision
+def test_an_h100_runs_every_activation_in_its_gemm(model, options, least_cosine):
+    report = provider.plan(model(), minilm.tokenize([LONG_TEXT], 128), card="H100", **options)
+    assert separate_activations(report["subgraphs"][0]) == 0
+
+
 @pytest.mark.gpu
 @each_precision
 def test_a_repeated_run_is_one_launch_of_few_kernels(model, options, least_cosine):
@@ -100,7 +111,7 @@ def test_a_repeated_run_is_one_launch_of_few_kernels(model, options, least_cosin
     print(json.dumps(subgraph["graph"]))
     assert worst_cosine(embedding, minilm.embed(cpu(), inputs)) >= least_cosine
     assert subgraph["graph"]["launches"] == 1
-    assert 0 < subgraph["graph"]["kernels"] <= MOST_KERNELS
+    assert 0 < subgraph["graph"]["kernels"] - separate_activations(subgraph) <= MOST_KERNELS
     work = ("replays", "captures", "updates", "eager_runs")
     assert [report["counters"][name] - before[name] for name in work] == [1, 0, 0, 0]
 

@@ -138,7 +138,6 @@ def test_it_matches_the_cpu(case, disabled):
     [
         (attention(do_rotary=1), "do_rotary"),
         (attention(np.ones((2, 1, 5, 5), np.int32)), "four dimensions"),
-        (Case("MultiHeadAttention", [floats(2, 5, 2, 3, 8)], {"num_heads": 2}), "packed"),
     ],
 )
 def test_other_forms_are_left_to_the_cpu_with_a_reason(case, reason):

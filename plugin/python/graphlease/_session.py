@@ -185,7 +185,7 @@ def _describe_cpu_nodes(nodes: list[dict[str, Any]]) -> str:
         lines.append("The model is quantized: use its fp32 or fp16 file, to stay on the GPU.")
     if counts.keys() & {"If", "Loop", "Scan"}:
         lines.append(
-            "Of If, Loop and Scan, only the control runs on the CPU, and the bodies on the GPU."
+            "Of such control flow, only the control runs on the CPU, and the bodies on the GPU."
         )
     lines.append(
         "Pass allow_cpu_nodes=True to accept these nodes, at the cost of copies and waits around "

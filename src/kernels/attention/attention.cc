@@ -51,6 +51,9 @@ absl::Status Check(const Target& target, const Attention& attention) {
       (!attention.mask.has_value() ||
        attention.mask->type != DataType::kFloat32))
     return checker.Refuse("fills need an fp32 mask");
+  GL_RETURN_IF_ERROR(CheckExtras(checker, attention.extras, q[0], q[1]));
+  if (attention.extras && attention.extras->window > 0 && !attention.causal)
+    return checker.Refuse("a window must be causal");
   if (q[0] != v[0])
     return checker.Refuse(absl::StrCat("`value` has a batch of ", v[0],
                                        ", but `query` of ", q[0]));
@@ -90,7 +93,8 @@ AttentionParams ParamsOf(const Attention& attention) {
       .query = TensorOf(attention.q),
       .key = TensorOf(attention.k),
       .value = TensorOf(attention.v),
-      .output = TensorOf(attention.out)};
+      .output = TensorOf(attention.out),
+      .extras = kernels::ParamsOf(attention.extras)};
   if (attention.mask.has_value()) {
     params.has_mask = true;
     params.mask_type = attention.mask->type;
@@ -113,8 +117,8 @@ const char* ObstacleToTensorCores(const Target& target,
        {&attention.q, &attention.k, &attention.v, &attention.out}) {
     const int64_t size = view->dims.back();
     if (view->count() == 0) return "there are no keys";
-    if (size > kMaxAttentionHeadSize)
-      return "flash attention needs a head size of at most 128";
+    if (size > MaxFlashHeadSize(SizeOf(attention.q.type)))
+      return "flash attention needs a head size of at most 256, or 128 in fp32";
     if (size * SizeOf(view->type) % kChunkBytes != 0)
       return "flash attention needs heads that are a multiple of 16 bytes";
     if (!HasAlignedRows(target, *view, kChunkBytes))
@@ -222,7 +226,9 @@ Offer OfferOf(const Attention& attention, AttentionKernel kernel,
     return frame.recorder().Launch(
         "attention", kernel, *shape, frame.Read(attention.q),
         frame.Read(attention.k), frame.Read(attention.v),
-        frame.Read(attention.mask), frame.Write(attention.out), watched);
+        frame.Read(attention.mask), ReadLengths(frame, attention.extras),
+        ReadSinks(frame, attention.extras), frame.Write(attention.out),
+        watched);
   }};
 }
 
@@ -232,6 +238,7 @@ Offer OfferWarpgroups(const Target& target, const Attention& attention) {
   AttentionParams params = ParamsOf(attention);
   if (!HasWarpgroups(target.device()) || SizeOf(params.type) != 2)
     return Decline("WGMMA needs compute capability 9.0 and a 16-bit type");
+  if (attention.extras || PaddedSize(params) > 128) return Decline();
   if (params.has_mask && params.mask_type != params.type &&
       params.mask_type != DataType::kFloat32)
     return Decline("the mask has another 16-bit type than the queries");
@@ -269,6 +276,46 @@ Offer OfferGeneral(const Target& /*target*/, const Attention& attention) {
 }
 
 }  // namespace
+
+absl::Status CheckExtras(const Checker& checker,
+                         const Boxed<AttentionExtras>& extras, int64_t batch,
+                         int64_t heads) {
+  if (!extras) return absl::OkStatus();
+  GL_RETURN_IF_ERROR(
+      checker.Check("lengths", extras->lengths,
+                    {.type = DataType::kInt32, .dims = Dims{batch}}));
+  return checker.Check("sinks", extras->sinks,
+                       {.kind = Expected::Kind::kFloat, .dims = Dims{heads}});
+}
+
+ExtrasParams ParamsOf(const Boxed<AttentionExtras>& extras) {
+  if (!extras) return {};
+  ExtrasParams params = {
+      .window = static_cast<int>(std::min(extras->window, kMaxExtent)),
+      .softcap = extras->softcap};
+  if (const std::optional<View>& lengths = extras->lengths) {
+    params.has_lengths = true;
+    params.lengths_start = ByteOffset(*lengths);
+    params.lengths_stride = ByteStride(*lengths, 0);
+  }
+  if (const std::optional<View>& sinks = extras->sinks) {
+    params.has_sinks = true;
+    params.sink_type = sinks->type;
+    params.sinks_start = ByteOffset(*sinks);
+    params.sinks_stride = ByteStride(*sinks, 0);
+  }
+  return params;
+}
+
+In<std::byte> ReadLengths(const Frame& frame,
+                          const Boxed<AttentionExtras>& extras) {
+  return extras ? frame.Read(extras->lengths) : In<std::byte>();
+}
+
+In<std::byte> ReadSinks(const Frame& frame,
+                        const Boxed<AttentionExtras>& extras) {
+  return extras ? frame.Read(extras->sinks) : In<std::byte>();
+}
 
 SoftmaxRules RulesOf(std::optional<float> fill_threshold, ZeroRows zero_rows) {
   return {fill_threshold.value_or(std::numeric_limits<float>::quiet_NaN()),

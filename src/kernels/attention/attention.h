@@ -6,8 +6,10 @@
 #include <optional>
 
 #include "absl/status/statusor.h"
+#include "src/kernels/attention/extras_params.h"
 #include "src/kernels/attention/softmax_rules.h"
 #include "src/kernels/launch/candidate.h"
+#include "src/kernels/launch/checks.h"
 #include "src/tensor/steps/attention.h"
 
 namespace graphlease::kernels {
@@ -19,6 +21,16 @@ namespace graphlease::kernels {
 absl::StatusOr<Choice> Choose(const Target& target, const Attention& attention);
 
 SoftmaxRules RulesOf(std::optional<float> fill_threshold, ZeroRows zero_rows);
+
+// For both kinds of attention.
+absl::Status CheckExtras(const Checker& checker,
+                         const Boxed<AttentionExtras>& extras, int64_t batch,
+                         int64_t heads);
+ExtrasParams ParamsOf(const Boxed<AttentionExtras>& extras);
+In<std::byte> ReadLengths(const Frame& frame,
+                          const Boxed<AttentionExtras>& extras);
+In<std::byte> ReadSinks(const Frame& frame,
+                        const Boxed<AttentionExtras>& extras);
 
 }  // namespace graphlease::kernels
 

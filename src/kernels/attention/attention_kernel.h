@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "src/kernels/attention/extras_params.h"
 #include "src/kernels/attention/softmax_rules.h"
 #include "src/kernels/device/indexer.h"
 #include "src/tensor/data_type.h"
@@ -76,23 +77,26 @@ struct AttentionParams {
   int query_blocks;
   AttentionTiling tiling;
   WarpgroupAttentionTiling warpgroup;
+  ExtrasParams extras;
 };
 
 using AttentionKernel = void (*)(const std::byte* query, const std::byte* key,
                                  const std::byte* value, const std::byte* mask,
-                                 std::byte* output, AttentionParams params);
+                                 const std::byte* lengths,
+                                 const std::byte* sinks, std::byte* output,
+                                 AttentionParams params);
 
-// For a `padded_size` of 32, 64 or 128 that both head sizes fit in. There must
-// be keys, and all rows but the mask's must consist of aligned 16-byte chunks.
-// The mask's column stride must fit in 32 bits.
-// Its shared memory holds the tiles, and then 16 * (padded_size / 8 + 1) bytes
-// for each thread.
+// For a `padded_size`, a power of two from 32 to MaxFlashHeadSize(), that both
+// head sizes fit in. There must be keys, and all rows but the mask's must
+// consist of aligned 16-byte chunks. The mask's column stride must fit in 32
+// bits. Its shared memory holds the tiles, and then 16 * (padded_size / 8 + 1)
+// bytes for each thread.
 AttentionKernel TensorCoreAttentionKernel(DataType type, bool allow_tf32,
                                           int padded_size);
 
-// The same for 16-bit types on compute capability 9.0, with a mask that is fp32
-// or of `type`. Its shared memory holds the queries, a tile of keys, one of
-// values and one of the mask.
+// The same for 16-bit heads of up to 128 on compute capability 9.0, with no
+// extras, and a mask that is fp32 or of `type`. Its shared memory holds the
+// queries, a tile of keys, one of values and one of the mask.
 // `fills` says that the mask has a fill threshold.
 AttentionKernel WarpgroupAttentionKernel(DataType type, int padded_size,
                                          bool fills);

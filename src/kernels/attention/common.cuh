@@ -32,10 +32,58 @@ struct AttentionBlock {
   const int batch;
 };
 
-// The query sees the keys before this one. It may be negative.
+// Without extras, the query sees the keys before this one. It may be negative.
 __device__ inline int KeyLimit(const AttentionParams& params, int query) {
   return params.causal ? min(query + 1 - params.queries, 0) + params.keys
                        : params.keys;
+}
+
+// Of the `keys` that a cache has room for.
+__device__ inline int KeysPresent(const ExtrasParams& extras,
+                                  const std::byte* lengths, int batch,
+                                  int keys) {
+  if (!extras.has_lengths) return keys;
+  const int length = __ldcg(&At<int32_t>(lengths + extras.lengths_start +
+                                         batch * extras.lengths_stride));
+  return min(max(length, 0), keys);
+}
+
+__device__ inline float LoadSink(const ExtrasParams& extras,
+                                 const std::byte* sinks, int head) {
+  return LoadFloat(sinks + extras.sinks_start + head * extras.sinks_stride,
+                   extras.sink_type);
+}
+
+// Which keys each query sees, with the extras. It reads the lengths.
+class VisibleKeys {
+ public:
+  __device__ VisibleKeys(const AttentionParams& params,
+                         const std::byte* lengths, int batch)
+      : count_(KeysPresent(params.extras, lengths, batch, params.keys)),
+        window_(params.extras.window),
+        first_end_(count_ - params.queries + 1) {
+    if (params.extras.has_lengths) first_end_ = max(first_end_, 1);
+    if (!params.causal) first_end_ = count_;
+  }
+
+  __device__ int count() const { return count_; }
+  __device__ int Begin(int query) const {
+    return window_ > 0 ? max(first_end_ + query - window_, 0) : 0;
+  }
+  // It may be negative.
+  __device__ int End(int query) const {
+    return min(first_end_ + query, count_);
+  }
+
+ private:
+  int count_;
+  int window_;
+  int first_end_;
+};
+
+// The dot product that gives the capped score when it is scaled.
+__device__ inline float CappedDot(float dot, float scale, float softcap) {
+  return softcap / scale * tanhf(dot * (scale / softcap));
 }
 
 // exp(score - largest), and zero while all scores are -inf. The difference

@@ -10,6 +10,7 @@
 #include "src/kernels/attention/attention.h"
 #include "src/kernels/attention/decode_kernel.h"
 #include "src/kernels/device/indexer.h"
+#include "src/kernels/elementwise/elementwise.h"
 #include "src/kernels/launch/checks.h"
 #include "src/kernels/launch/launch_shapes.h"
 #include "src/kernels/launch/traversal.h"
@@ -45,7 +46,7 @@ Sizes SizesOf(const CachedAttention& attention) {
 }
 
 absl::Status CheckSizes(const Checker& checker, const Sizes& sizes) {
-  if (sizes.head_size % 8 != 0 || sizes.head_size > kMaxAttentionHeadSize)
+  if (sizes.head_size % 8 != 0 || sizes.head_size > kMaxCachedHeadSize)
     return checker.Refuse("the head size must be a multiple of 8 up to 128");
   if (sizes.kv_heads == 0 || sizes.heads % sizes.kv_heads != 0)
     return checker.Refuse("the caches' heads must divide the query's");
@@ -91,6 +92,7 @@ absl::Status CheckOperands(const Checker& checker,
     GL_RETURN_IF_ERROR(checker.Check("cos", cos, angles));
     GL_RETURN_IF_ERROR(checker.Check("sin", attention.rotation->sin, angles));
   }
+  GL_RETURN_IF_ERROR(CheckExtras(checker, attention.extras, batch, heads));
   GL_RETURN_IF_ERROR(
       checker.Check("position", attention.position,
                     {.kind = Expected::Kind::kIndex, .dims = Dims{batch}}));
@@ -105,8 +107,16 @@ Params::Tensor TensorOf(const View& view) {
   return {ByteOffset(view), stride(0), stride(1), stride(2)};
 }
 
-const View& PastOf(const Frame& frame, const CacheUpdate& cache) {
-  return frame.IsInPlace(cache.present) ? cache.present : cache.past;
+// The kernel copies only the keys that it reads.
+bool SkipsKeys(const CachedAttention& attention) {
+  const Boxed<AttentionExtras>& extras = attention.extras;
+  return extras && (extras->lengths || extras->window > 0);
+}
+
+const View& PastOf(const Frame& frame, const CachedAttention& attention,
+                   const CacheUpdate& cache) {
+  return frame.IsInPlace(cache.present) || SkipsKeys(attention) ? cache.present
+                                                                : cache.past;
 }
 
 Params ParamsOf(const Frame& frame, const CachedAttention& attention,
@@ -129,13 +139,13 @@ Params ParamsOf(const Frame& frame, const CachedAttention& attention,
       .has_mask = attention.mask.has_value(),
       .rules = RulesOf(attention.fill_threshold, attention.zero_rows),
       .caches_are_idle = attention.caches_are_idle,
-      .aligned = true};
+      .aligned = true,
+      .extras = kernels::ParamsOf(attention.extras)};
   for (int i = 0; i < 2; ++i) {
     const CacheUpdate& cache = i == 0 ? *attention.keys : *attention.values;
-    const View& past = PastOf(frame, cache);
+    const View& past = PastOf(frame, attention, cache);
     params.caches[i] = {TensorOf(cache.entry), TensorOf(past),
-                        TensorOf(cache.present),
-                        !frame.IsInPlace(cache.present)};
+                        TensorOf(cache.present), &past != &cache.present};
     params.aligned = params.aligned &&
                      HasAlignedRows(frame, past, kChunkBytes) &&
                      HasAlignedRows(frame, cache.present, kChunkBytes);
@@ -210,6 +220,13 @@ absl::Status Check(const Target& target, const CachedAttention& attention) {
 absl::Status LaunchDecode(Frame& frame, const CachedAttention& attention) {
   const Sizes sizes = SizesOf(attention);
   Params params = ParamsOf(frame, attention, sizes);
+  for (const CacheUpdate* cache : {&*attention.keys, &*attention.values}) {
+    if (!SkipsKeys(attention) || frame.IsInPlace(cache->present)) continue;
+    View earlier = cache->present;
+    earlier.dims = cache->past.dims;
+    GL_RETURN_IF_ERROR(Copy(frame, cache->past, earlier));
+    params.caches_are_idle = false;
+  }
   const int lines = LinesOf(sizes);
   const int partial_bytes = PartialBytes(sizes.type, lines);
   const int64_t per_batch = sizes.kv_heads * params.clusters_per_kv_head;
@@ -220,8 +237,9 @@ absl::Status LaunchDecode(Frame& frame, const CachedAttention& attention) {
     GL_ASSIGN_OR_RETURN(
         params.splits, frame.recorder().Scratch<std::byte>(
                            sizes.batch * sizes.heads * blocks * partial_bytes));
-  } else if (!params.aligned || params.keys > blocks * Params::kWarps *
-                                                  Params::KeysPerWarp(lines)) {
+  } else if (!params.aligned || attention.extras ||
+             params.keys >
+                 blocks * Params::kWarps * Params::KeysPerWarp(lines)) {
     mode = DecodeMode::kLoops;
   }
   const LaunchShape shape = {.grid = dim3(blocks, per_batch, sizes.batch),
@@ -236,11 +254,12 @@ absl::Status LaunchDecode(Frame& frame, const CachedAttention& attention) {
   GL_RETURN_IF_ERROR(frame.recorder().Launch(
       "cached_attention", CachedAttentionKernelFor(sizes.type, lines, mode),
       shape, frame.Read(attention.q), frame.Read(keys.entry),
-      frame.Read(values.entry), frame.Read(PastOf(frame, keys)),
-      frame.Read(PastOf(frame, values)),
+      frame.Read(values.entry), frame.Read(PastOf(frame, attention, keys)),
+      frame.Read(PastOf(frame, attention, values)),
       rotation ? frame.Read(rotation->cos) : In<std::byte>(),
       rotation ? frame.Read(rotation->sin) : In<std::byte>(),
       frame.Read(attention.position), frame.Read(attention.mask),
+      ReadLengths(frame, attention.extras), ReadSinks(frame, attention.extras),
       frame.Write(keys.present), frame.Write(values.present),
       frame.Write(attention.out), params));
   if (!splits) return absl::OkStatus();

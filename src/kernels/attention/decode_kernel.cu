@@ -171,7 +171,8 @@ __global__ void __launch_bounds__(kThreads)
                   const std::byte* value, const std::byte* past_keys,
                   const std::byte* past_values, const std::byte* cos,
                   const std::byte* sin, const std::byte* position,
-                  const std::byte* mask, std::byte* present_keys,
+                  const std::byte* mask, const std::byte* lengths,
+                  const std::byte* sinks, std::byte* present_keys,
                   std::byte* present_values, std::byte* output,
                   const __grid_constant__ Params params) {
   constexpr bool kLoops = kHow != DecodeMode::kOnePass;
@@ -215,6 +216,17 @@ __global__ void __launch_bounds__(kThreads)
     AwaitEarlierWork();
     ReleaseSuccessor();
   }
+  const int pass_keys = Params::kWarps * gridDim.x * Warp::kKeys;
+  int key_limit = params.keys;
+  if constexpr (kLoops) {
+    key_limit = KeysPresent(params.extras, lengths, blockIdx.z, params.keys);
+    const int window = params.extras.window;
+    const int begin = window > 0 ? max(key_limit - window, 0) : 0;
+    warp.Restrict(begin, key_limit);
+    if (first_key + Warp::kKeys <= begin)
+      first_key +=
+          ((begin - first_key - Warp::kKeys) / pass_keys + 1) * pass_keys;
+  }
   warp.Load(first_key);
   const FloatPlace first_mask = warp.MaskPlace(mask);
 
@@ -225,12 +237,14 @@ __global__ void __launch_bounds__(kThreads)
   stager.Stage();
   warp.StageMask(first_mask, mask_bits);
   const int entry_key = entry.Resolve();
+  if (kLoops && params.extras.has_sinks && warp_number == 0 && blockIdx.x == 0)
+    warp.StartWithSinks(sinks, head, heads);
   __syncthreads();
   while (true) {
     warp.Enter(entry_key);
     warp.Attend();
-    first_key += Params::kWarps * gridDim.x * Warp::kKeys;
-    if (!kLoops || first_key >= params.keys) break;
+    first_key += pass_keys;
+    if (!kLoops || first_key >= key_limit) break;
     __syncwarp();
     warp.Load(first_key);
     const FloatPlace place = warp.MaskPlace(mask);

@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "src/kernels/attention/extras_params.h"
 #include "src/kernels/attention/softmax_rules.h"
 #include "src/tensor/data_type.h"
 
@@ -76,6 +77,8 @@ struct CachedAttentionParams {
   bool caches_are_idle;
   // Whether all keys and values of the caches start at multiples of 16 bytes.
   bool aligned;
+  // With lengths or a window, neither cache `copies`.
+  ExtrasParams extras;
 };
 
 // What a warp or a block has found for one head: the weighted sums of the
@@ -91,11 +94,13 @@ using CachedAttentionKernel = void (*)(
     const std::byte* query, const std::byte* key, const std::byte* value,
     const std::byte* past_keys, const std::byte* past_values,
     const std::byte* cos, const std::byte* sin, const std::byte* position,
-    const std::byte* mask, std::byte* present_keys, std::byte* present_values,
-    std::byte* output, CachedAttentionParams params);
+    const std::byte* mask, const std::byte* lengths, const std::byte* sinks,
+    std::byte* present_keys, std::byte* present_values, std::byte* output,
+    CachedAttentionParams params);
 
 enum class DecodeMode : uint8_t {
-  // Answers soonest. It needs aligned caches, and warps that hold all keys.
+  // Answers soonest. It needs aligned caches, no extras, and warps that hold
+  // all keys.
   kOnePass,
   kLoops,
   kSplits,

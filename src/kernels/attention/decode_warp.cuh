@@ -83,6 +83,20 @@ class CacheWarp {
         own_sums_(partial + 2 * t_ * kHeadBytes +
                   g_ * 2 * kColumnPairs * sizeof(float)) {}
 
+  // A warp that loops needs this first. It reads no other keys.
+  __device__ void Restrict(int begin, int end) {
+    begin_ = begin;
+    end_ = end;
+  }
+
+  // Counts a score with no value for each head, before all keys.
+  __device__ void StartWithSinks(const std::byte* sinks, int first_head,
+                                 int heads) {
+    if (g_ >= heads) return;
+    largest_ = LoadSink(params_.extras, sinks, first_head + g_);
+    total_ = t_ == 0 && largest_ != -INFINITY ? 1 : 0;
+  }
+
   // Loads the past from `first_key` on, and copies it to the present.
   __device__ void Load(int first_key) {
     first_key_ = first_key;
@@ -110,9 +124,9 @@ class CacheWarp {
   // The lane's element, given that of the block's first head and key.
   __device__ FloatPlace MaskPlace(const std::byte* mask) {
     const int key = first_key_ + threadIdx.x % kKeys;
-    hidden_ = Early(key < params_.keys ? 0 : -INFINITY);
+    hidden_ = Early(IsVisible(key) ? 0 : -INFINITY);
     return {mask + key * params_.mask.key, params_.mask_type,
-            params_.has_mask && key < params_.keys};
+            params_.has_mask && IsVisible(key)};
   }
 
   // `bits` are those at `place`. The warp needs a barrier before Attend().
@@ -200,8 +214,13 @@ class CacheWarp {
     return static_cast<uint32_t>(key - first_key_) < kKeys;
   }
 
+  __device__ bool IsVisible(int key) const {
+    return kLoops ? key >= begin_ && key < end_ : key < params_.keys;
+  }
+
   __device__ bool IsPast(int key, int byte) const {
-    return key < params_.past_keys && byte < row_bytes_;
+    return key < params_.past_keys && byte < row_bytes_ &&
+           (!kLoops || IsVisible(key));
   }
 
   template <typename Visit>
@@ -242,6 +261,11 @@ class CacheWarp {
                           dots[tile]);
         }
       }
+    }
+    if (const float softcap = params_.extras.softcap; kLoops && softcap > 0) {
+#pragma unroll
+      for (int i = 0; i < 2 * kTiles; ++i)
+        dots[i / 2][i % 2] = CappedDot(dots[i / 2][i % 2], scale_, softcap);
     }
 #pragma unroll
     for (int tile = 0; tile < kTiles; ++tile) {
@@ -312,10 +336,12 @@ class CacheWarp {
   const SharedPlace score_masks_;
   const SharedPlace own_total_;
   const SharedPlace own_sums_;
+  int begin_;
+  int end_;
   int first_key_;
   Chunk keys_[kTiles][2 * kLines];
   Chunk values_[2 * kTiles][kLines];
-  // Hides the lane's key if it is beyond the last.
+  // Hides the lane's key unless it is visible.
   float hidden_;
   float largest_ = -INFINITY;
   float total_ = 0;

@@ -24,8 +24,8 @@ __device__ float Dot(const AttentionParams& params, const std::byte* query,
 
 __global__ void AttendAnyLayout(
     const std::byte* query, const std::byte* key, const std::byte* value,
-    const std::byte* mask, std::byte* output,
-    const __grid_constant__ AttentionParams params) {
+    const std::byte* mask, const std::byte* lengths, const std::byte* sinks,
+    std::byte* output, const __grid_constant__ AttentionParams params) {
   const int lane = threadIdx.x % kWarpSize;
   int64_t batch = GlobalThreadIndex() / kWarpSize;
   const int row = TakeRemainder(batch, params.queries);
@@ -42,18 +42,23 @@ __global__ void AttendAnyLayout(
   output +=
       HeadOffset(params.output, batch, head) + row * params.output.row_stride;
 
-  const int key_limit = KeyLimit(params, row);
+  const ExtrasParams& extras = params.extras;
+  const VisibleKeys visible(params, lengths, batch);
+  const int key_limit = visible.End(row);
   const int first_column = blockIdx.y * kGeneralAttentionColumns + lane;
-  float largest = -INFINITY;
-  float total = 0;
+  float largest = extras.has_sinks ? LoadSink(extras, sinks, head) : -INFINITY;
+  float total = largest == -INFINITY ? 0 : 1;
   float sums[kColumnsPerLane] = {};
-  for (int first_key = 0; first_key < key_limit; first_key += kWarpSize) {
+  for (int first_key = visible.Begin(row); first_key < key_limit;
+       first_key += kWarpSize) {
     const int own_key = first_key + lane;
     float score = -INFINITY;
     if (own_key < key_limit) {
+      float dot = Dot(params, query, key + own_key * params.key.row_stride);
+      if (extras.softcap > 0)
+        dot = CappedDot(dot, params.scale, extras.softcap);
       score = MaskedScore(
-          Dot(params, query, key + own_key * params.key.row_stride),
-          params.scale,
+          dot, params.scale,
           params.has_mask
               ? LoadFloat(mask + own_key * params.mask.column_stride,
                           params.mask_type)

@@ -17,12 +17,12 @@ constexpr int kStepKeys = AttentionTiling::kStepKeys;
 template <typename Warp>
 class TileCopier {
  public:
-  __device__ TileCopier(const AttentionParams& params, const std::byte* head,
-                        int64_t row_stride, int size)
-      : next_(head + FirstRow() * row_stride + Byte()),
+  __device__ TileCopier(const std::byte* head, int64_t row_stride, int size,
+                        int first_key, int keys)
+      : next_(head + (first_key + FirstRow()) * row_stride + Byte()),
         step_(kRowsAtOnce * row_stride),
         rows_left_(Byte() < size * Warp::kElementBytes
-                       ? params.keys - FirstRow()
+                       ? keys - first_key - FirstRow()
                        : 0) {}
 
   // Each call takes the keys after the last call's.
@@ -124,6 +124,7 @@ template <MmaMode kMode, int kSize>
 __global__ void __launch_bounds__(kThreads)
     AttendOnTensorCores(const std::byte* query, const std::byte* key,
                         const std::byte* value, const std::byte* mask,
+                        const std::byte* lengths, const std::byte* sinks,
                         std::byte* output,
                         const __grid_constant__ AttentionParams params) {
   using Warp = AttentionWarp<kMode, kSize>;
@@ -142,37 +143,43 @@ __global__ void __launch_bounds__(kThreads)
   const int block_queries = kWarpQueries * kAttentionWarps / tiling.splits;
   const int first_query =
       query_block * block_queries + warp_index / tiling.splits * kWarpQueries;
+  if (params.extras.has_lengths) AwaitEarlierWork();
+  const VisibleKeys visible(params, lengths, batch);
+  const int block_first_key =
+      visible.Begin(query_block * block_queries) / kStepKeys * kStepKeys;
   const int block_key_limit =
-      KeyLimit(params, (query_block + 1) * block_queries - 1);
-  const int warp_key_limit =
-      first_query < params.queries
-          ? KeyLimit(params, first_query + kWarpQueries - 1)
-          : 0;
+      visible.End((query_block + 1) * block_queries - 1);
+  const int warp_key_limit = first_query < params.queries
+                                 ? visible.End(first_query + kWarpQueries - 1)
+                                 : 0;
 
   // A stage is a tile of keys and then one of values.
   const int tile_bytes = tiling.tile_keys * Warp::kPitch;
   const auto stage_at = [&](int stage) {
     return reinterpret_cast<std::byte*>(shared) + stage * 2 * tile_bytes;
   };
-  TileCopier<Warp> key_copier(params, key, params.key.row_stride,
-                              params.head_size);
-  TileCopier<Warp> value_copier(params, value, params.value.row_stride,
-                                params.value_size);
+  TileCopier<Warp> key_copier(key, params.key.row_stride, params.head_size,
+                              block_first_key, visible.count());
+  TileCopier<Warp> value_copier(value, params.value.row_stride,
+                                params.value_size, block_first_key,
+                                visible.count());
   const auto start_stage = [&](int stage, int first_key) {
     if (first_key >= block_key_limit) return;
     key_copier.Start(stage_at(stage), tiling.tile_keys);
     value_copier.Start(stage_at(stage) + tile_bytes, tiling.tile_keys);
   };
-  Warp warp(params, first_query, query, mask);
-  int own_key = split * kStepKeys;
+  Warp warp(params, visible, first_query, query, mask);
+  int own_key = block_first_key + split * kStepKeys;
 
   AwaitPredecessor();
-  start_stage(0, 0);
+  start_stage(0, block_first_key);
   warp.LoadQueries();
+  if (params.extras.has_sinks && split == 0)
+    warp.StartWith(LoadSink(params.extras, sinks, head));
   warp.LoadMask(own_key);
 
   int stage = 0;
-  for (int tile_start = 0; tile_start < block_key_limit;
+  for (int tile_start = block_first_key; tile_start < block_key_limit;
        tile_start += tiling.tile_keys) {
     const int tile_end = tile_start + tiling.tile_keys;
     FinishChunkCopies();
@@ -202,6 +209,9 @@ template <MmaMode kMode>
 AttentionKernel KernelOfSize(int padded_size) {
   if (padded_size == 32) return AttendOnTensorCores<kMode, 32>;
   if (padded_size == 64) return AttendOnTensorCores<kMode, 64>;
+  if constexpr (ElementTypeOf(kMode) != DataType::kFloat32) {
+    if (padded_size == 256) return AttendOnTensorCores<kMode, 256>;
+  }
   return AttendOnTensorCores<kMode, 128>;
 }
 

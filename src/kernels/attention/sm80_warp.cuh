@@ -29,9 +29,10 @@ class AttentionWarp {
   static constexpr int kColumnGroups = kSize / 8;
 
   // Touches no memory. `query` and `mask` point at this head's.
-  __device__ AttentionWarp(const AttentionParams& params, int first_query,
-                           const std::byte* query, const std::byte* mask)
-      : params_(params), first_query_(first_query) {
+  __device__ AttentionWarp(const AttentionParams& params, VisibleKeys visible,
+                           int first_query, const std::byte* query,
+                           const std::byte* mask)
+      : params_(params), visible_(visible), first_query_(first_query) {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const int row = min(Query(half), params.queries - 1);
@@ -58,6 +59,12 @@ class AttentionWarp {
                                 : 0;
       }
     }
+  }
+
+  // Counts a score that has no value, before all keys.
+  __device__ void StartWith(float sink) {
+    largest_[0] = largest_[1] = sink;
+    totals_[0] = totals_[1] = lane_ % 4 == 0 && sink != -INFINITY ? 1 : 0;
   }
 
   // For the next Attend(). Loading early hides the latency.
@@ -136,6 +143,11 @@ class AttentionWarp {
   }
 
   __device__ void ScaleAndMask(int first_key, Scores& scores) const {
+    if (const float softcap = params_.extras.softcap; softcap > 0) {
+      ForEachScore([&](int group, int i) {
+        scores[group][i] = CappedDot(scores[group][i], params_.scale, softcap);
+      });
+    }
     const auto add_mask = [&](DataType type) {
       ForEachScore([&](int group, int i) {
         scores[group][i] =
@@ -152,10 +164,13 @@ class AttentionWarp {
       ForEachScore(
           [&](int group, int i) { scores[group][i] *= params_.scale; });
     }
-    if (first_key + AttentionTiling::kStepKeys >
-        KeyLimit(params_, first_query_)) {
+    if (first_key + AttentionTiling::kStepKeys > visible_.End(first_query_) ||
+        first_key <
+            visible_.Begin(first_query_ + AttentionTiling::kWarpQueries - 1)) {
       ForEachScore([&](int group, int i) {
-        if (first_key + KeyOf(group, i) >= KeyLimit(params_, Query(i / 2)))
+        const int key = first_key + KeyOf(group, i);
+        if (key >= visible_.End(Query(i / 2)) ||
+            key < visible_.Begin(Query(i / 2)))
           scores[group][i] = -INFINITY;
       });
     }
@@ -223,6 +238,7 @@ class AttentionWarp {
   }
 
   const AttentionParams& params_;
+  const VisibleKeys visible_;
   const int first_query_;
   const int lane_ = threadIdx.x % kWarpSize;
   const std::byte* query_rows_[2];

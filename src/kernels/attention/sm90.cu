@@ -291,6 +291,7 @@ template <DataType kType, int kSize, bool kFills>
 __global__ void __launch_bounds__(kThreads, kSize <= 64 ? 3 : 2)
     AttendOnWarpgroup(const std::byte* query, const std::byte* key,
                       const std::byte* value, const std::byte* mask,
+                      const std::byte* /*lengths*/, const std::byte* /*sinks*/,
                       std::byte* output,
                       const __grid_constant__ AttentionParams params) {
   extern __shared__ __align__(1024) std::byte panels[];

@@ -21,6 +21,8 @@ Offer OfferWarpgroups(const Target& target, const Convolution& convolution);
 Offer OfferSmallTiles(const Target& target, const Convolution& convolution);
 Offer OfferTiles(const Target& target, const Convolution& convolution);
 
+Offer OfferDepthwise(const Target& target, const Convolution& convolution);
+
 // With as much of the epilogue as cuDNN will take.
 Offer OfferCudnn(const Target& target, const Convolution& convolution);
 

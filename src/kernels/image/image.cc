@@ -221,6 +221,7 @@ bool HasDenseResults(const Convolution& convolution) {
 absl::StatusOr<Choice> Choose(const Target& target,
                               const Convolution& convolution) {
   static constexpr Candidate<Convolution> kCandidates[] = {
+      {"depthwise convolution", OfferDepthwise},
       {"im2col and GEMM", OfferIm2col},
       {"implicit GEMM with WGMMA and TMA", OfferWarpgroups},
       {"implicit GEMM with mma.sync", OfferSmallTiles},

@@ -1,4 +1,4 @@
-// Convolution, pooling and resampling of images.
+// Convolution, pooling and resampling of images, and suppression of boxes.
 
 #ifndef GRAPHLEASE_SRC_KERNELS_IMAGE_IMAGE_H_
 #define GRAPHLEASE_SRC_KERNELS_IMAGE_IMAGE_H_
@@ -16,6 +16,8 @@ absl::StatusOr<Choice> Choose(const Target& target,
                               const Convolution& convolution);
 absl::StatusOr<Choice> Choose(const Target& target, const Pool& pool);
 absl::StatusOr<Choice> Choose(const Target& target, const Resample& resample);
+absl::StatusOr<Choice> Choose(const Target& target, const RoiAlign& step);
+absl::StatusOr<Choice> Choose(const Target& target, const Suppression& step);
 
 }  // namespace graphlease::kernels
 

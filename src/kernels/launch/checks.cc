@@ -68,7 +68,7 @@ std::string Mismatch(const View& view, const Expected& expected) {
   }
   if (view.dims.size() < expected.min_rank)
     return absl::StrCat("must have rank ", expected.min_rank, " or more");
-  return "";
+  return expected.dense && !IsDense(view) ? "must be dense" : "";
 }
 
 }  // namespace

@@ -33,6 +33,7 @@ struct Expected {
   std::optional<Dims> dims;
   std::optional<size_t> rank;
   size_t min_rank = 0;
+  bool dense = false;
 };
 
 // Its errors are kInvalidArgument, and name the operation and the tensor.

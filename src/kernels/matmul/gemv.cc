@@ -7,9 +7,11 @@
 
 #include "src/base/status_macros.h"
 #include "src/kernels/device/indexer.h"
+#include "src/kernels/elementwise/elementwise.h"
 #include "src/kernels/launch/checks.h"
 #include "src/kernels/launch/launch_shapes.h"
 #include "src/kernels/launch/traversal.h"
+#include "src/kernels/matmul/dequantize.h"
 #include "src/kernels/matmul/gemv_kernel.h"
 
 namespace graphlease::kernels {
@@ -27,11 +29,15 @@ absl::Status Check(const Target& target, const RowProduct& product) {
   constexpr auto kFloat = Expected::Kind::kFloat;
   GL_RETURN_IF_ERROR(
       checker.Check("a", product.a, {.kind = kFloat, .rank = 2}));
-  GL_RETURN_IF_ERROR(
-      checker.Check("b", product.b, {.kind = kFloat, .rank = 2}));
   const int64_t m = product.a.dims[0];
-  const int64_t k = product.b.dims[0];
-  const int64_t n = product.b.dims[1];
+  const int64_t k = product.a.dims[1];
+  GL_RETURN_IF_ERROR(
+      product.packing
+          ? CheckPacking(checker, product.b, *product.packing, k)
+          : checker.Check("b", product.b, {.kind = kFloat, .rank = 2}));
+  if (!product.packing && product.b.dims[0] != k)
+    return checker.Refuse("`a` must have a column for each row of `b`");
+  const int64_t n = ColumnCount(product);
   const int64_t parts = product.gating == Gating::kNone ? 1 : 2;
   if (m > kMaxProductRows || k == 0 || std::max(k, n) > kMaxRowProductExtent ||
       n % parts != 0) {
@@ -39,7 +45,7 @@ absl::Status Check(const Target& target, const RowProduct& product) {
         "it takes up to 8 rows, 1 to 2^28 terms, up to 2^28 columns, and an "
         "even number of those for gating");
   }
-  const DataType type = product.b.type;
+  const DataType type = FactorType(product);
   if (product.norm.has_value() && !NormalizedRowsFit(m, k, SizeOf(type)))
     return checker.Refuse("the rows are too long to be normalized in it");
 
@@ -153,6 +159,8 @@ absl::Status LaunchGemv(Frame& frame, const RowProduct& product,
                         WeightAccess access) {
   const RowNorm norm = NormOf(product);
   const View& b = product.b;
+  const Boxed<Packing>& packing = product.packing;
+  const int64_t k = product.a.dims[1];
   Params params = {
       .a = OperandOf(product.a),
       .scale = OperandOf(norm.scale),
@@ -161,18 +169,20 @@ absl::Status LaunchGemv(Frame& frame, const RowProduct& product,
       .bias = OperandOf(product.bias),
       .residual = OperandOf(product.residual),
       .output = OperandOf(product.out),
-      .b_column_stride = ByteStride(b, 1),
+      .b_column_stride = ByteStride(b, packing ? 0 : 1),
       .norm_overflow = product.norm ? frame.OverflowFlag(b) : nullptr,
       .overflow = frame.OverflowFlag(product.out),
       .m = static_cast<int>(product.a.dims[0]),
-      .k = static_cast<int>(b.dims[0]),
-      .columns = static_cast<int>(b.dims[1]),
+      .k = static_cast<int>(k),
+      .columns = static_cast<int>(ColumnCount(product)),
       .alpha = product.alpha,
       .activation = product.activation,
       .normalizes = product.norm.has_value(),
       .subtract_mean = norm.subtract_mean,
       .epsilon = norm.epsilon,
-      .inverse_k = 1 / static_cast<float>(b.dims[0])};
+      .inverse_k = 1 / static_cast<float>(k)};
+  params.b.type = FactorType(product);
+  if (packing) params.packing = ParamsOf(*packing);
   PairColumns(product.gating, params);
 
   const int64_t tiles = DivideRoundingUp(params.pairs, Params::kTilePairs);
@@ -190,10 +200,13 @@ absl::Status LaunchGemv(Frame& frame, const RowProduct& product,
                                  LayOutSharedMemory(blocks.loops, params)),
                              .waits_on_predecessor = true};
   return frame.recorder().Launch(
-      "row_product", RowProductKernelFor(b.type, access, blocks.loops), shape,
-      frame.Read(product.a), frame.Read(norm.scale), frame.Read(norm.shift),
-      frame.Read(product.b), frame.Read(product.bias),
-      frame.Read(product.residual), frame.Write(product.out), params);
+      "row_product", RowProductKernelFor(params.b.type, access, blocks.loops),
+      shape, frame.Read(product.a), frame.Read(norm.scale),
+      frame.Read(norm.shift), frame.Read(product.b),
+      packing ? frame.Read(packing->scales) : In<std::byte>(),
+      packing ? frame.Read(packing->zeros) : In<std::byte>(),
+      frame.Read(product.bias), frame.Read(product.residual),
+      frame.Write(product.out), params);
 }
 
 // Null if `a` and the norm's vectors can be read in 16-byte chunks.
@@ -201,7 +214,7 @@ const char* ObstacleToChunks(const Target& target, const RowProduct& product) {
   const auto is_aligned = [&](const std::optional<View>& view) {
     return !view.has_value() || HasAlignedRows(target, *view, kChunkBytes);
   };
-  if (product.b.dims[0] * SizeOf(product.b.type) % kChunkBytes != 0)
+  if (product.a.dims[1] * SizeOf(FactorType(product)) % kChunkBytes != 0)
     return "the vectorized GEMV needs rows that are a multiple of 16 bytes";
   const RowNorm norm = NormOf(product);
   if (!is_aligned(product.a) || !is_aligned(norm.scale) ||
@@ -239,6 +252,26 @@ Offer OfferAlongRows(const Target& target, const RowProduct& product) {
   }};
 }
 
+Offer OfferPacked(const Target& target, const RowProduct& product) {
+  constexpr int kPieceElements = 16;
+  const Packing& packing = *product.packing;
+  if (packing.bits == 2 || (packing.zeros && IsFloat(packing.zeros->type)) ||
+      product.a.dims[1] % kPieceElements != 0 ||
+      !HasAlignedRows(target, product.b, kPieceElements * packing.bits / 8))
+    return Decline("it needs aligned runs of sixteen integers of 4 or 8 bits");
+  return {[&product](Frame& frame) -> absl::Status {
+    if (ObstacleToChunks(frame, product) == nullptr)
+      return LaunchGemv(frame, product, WeightAccess::kPacked);
+    RowProduct aligned = product;
+    GL_ASSIGN_OR_RETURN(aligned.a,
+                        frame.Scratch(product.a.type, product.a.dims));
+    if (const char* obstacle = ObstacleToChunks(frame, aligned))
+      return absl::InvalidArgumentError(obstacle);
+    GL_RETURN_IF_ERROR(Copy(frame, product.a, aligned.a));
+    return LaunchGemv(frame, aligned, WeightAccess::kPacked);
+  }};
+}
+
 absl::Status LaunchGeneral(Frame& frame, const RowProduct& product) {
   return LaunchGemv(frame, product, WeightAccess::kElements);
 }
@@ -250,7 +283,11 @@ absl::StatusOr<Choice> Choose(const Target& target, const RowProduct& product) {
       {"GEMV on column-major weights", OfferDownColumns},
       {"GEMV on row-major weights", OfferAlongRows},
       {"general GEMV", Always<LaunchGeneral>, Tier::kGeneral}};
+  static constexpr Candidate<RowProduct> kPackedCandidates[] = {
+      {"GEMV on packed weights", OfferPacked}};
   GL_RETURN_IF_ERROR(Check(target, product));
+  if (product.packing)
+    return FirstThatApplies(kPackedCandidates, target, product);
   return FirstThatApplies(kCandidates, target, product);
 }
 

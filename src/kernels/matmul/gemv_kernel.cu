@@ -15,6 +15,7 @@
 #include "src/kernels/device/thread.cuh"
 #include "src/kernels/matmul/gemv_kernel.h"
 #include "src/kernels/matmul/gemv_norm.cuh"
+#include "src/kernels/matmul/packing.cuh"
 
 namespace graphlease::kernels {
 namespace {
@@ -29,12 +30,15 @@ template <MmaMode kMode, WeightAccess kAccess>
 class WarpShare {
  public:
   __device__ WarpShare(const Params& params, const std::byte* a,
-                       const std::byte* b, const std::byte* shared)
+                       const std::byte* b, const std::byte* scales,
+                       const std::byte* zeros, const std::byte* shared)
       : params_(params),
         group_(threadIdx.x % kWarpSize / 4),
         first_(threadIdx.x / kWarpSize * kSteps * kStep +
-               threadIdx.x % 4 * kElements),
+               threadIdx.x % 4 * kRun * kElements),
         b_(b + params.b.start),
+        scales_(scales),
+        zeros_(zeros),
         row_(Early(a + params.a.start + group_ * params.a.row_stride +
                    first_ * kBytes)),
         staged_row_(shared + params.rows_start + group_ * params.rows_pitch +
@@ -57,17 +61,41 @@ class WarpShare {
           b_ + column * params_.b_column_stride + at * stride;
       int left =
           pair < params_.pairs && column < params_.columns ? params_.k - at : 0;
+      if constexpr (kIsPacked) {
 #pragma unroll
-      for (Chunk(&chunks)[2] : weights_) {
-        if constexpr (kAccess == WeightAccess::kAlongRows) {
-          LoadPairs(address, stride, left > 0, chunks);
-        } else if constexpr (kAccess == WeightAccess::kDownColumns) {
-          chunks[i] = LoadChunk(address, left > 0);
-        } else {
-          chunks[i] = GatherChunk<kBytes>(address, stride, left);
+        for (int step = 0; step < kSteps; step += kRun) {
+          pieces_[step / kRun][i].Load(
+              params_.packing, b_ + column * params_.b_column_stride, scales_,
+              zeros_, column, at + OffsetOf(step), OffsetOf(step) < left);
         }
-        address += kStep * stride;
-        left -= kStep;
+      } else {
+#pragma unroll
+        for (Chunk(&chunks)[2] : weights_) {
+          if constexpr (kAccess == WeightAccess::kAlongRows) {
+            LoadPairs(address, stride, left > 0, chunks);
+          } else if constexpr (kAccess == WeightAccess::kDownColumns) {
+            chunks[i] = LoadChunk(address, left > 0);
+          } else {
+            chunks[i] = GatherChunk<kBytes>(address, stride, left);
+          }
+          address += kStep * stride;
+          left -= kStep;
+        }
+      }
+    }
+  }
+
+  // Comes between LoadWeights() and Accumulate().
+  __device__ void Unpack() {
+    if constexpr (kIsPacked) {
+#pragma unroll
+      for (int i = 0; i < 2 * kSteps / kRun; ++i) {
+        Chunk chunks[kRun];
+        pieces_[i / 2][i % 2].Unpack(params_.packing, chunks);
+#pragma unroll
+        for (int j = 0; j < 4 * kRun; ++j)
+          weights_[i / 2 * kRun + j / 4][i % 2][j % 4] =
+              Early(chunks[j / 4][j % 4]);
       }
     }
   }
@@ -77,7 +105,7 @@ class WarpShare {
     Chunk rows[kSteps];
 #pragma unroll
     for (int step = 0; step < kSteps; ++step)
-      rows[step] = LoadRow<kStaged>(round_start + step * kStep);
+      rows[step] = LoadRow<kStaged>(round_start + OffsetOf(step));
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
       const auto& [low, high] = weights_[step];
@@ -94,6 +122,15 @@ class WarpShare {
   static constexpr int kElements = kChunkBytes / kBytes;
   static constexpr int kStep = Params::kStepBytes / kBytes;
   static constexpr int kSteps = Params::kShareBytes / Params::kStepBytes;
+  using Piece = PackedPiece<ElementTypeOf(kMode)>;
+  static constexpr bool kIsPacked = kAccess == WeightAccess::kPacked;
+  // How many of a thread's chunks are neighbours along k.
+  static constexpr int kRun = kIsPacked ? Piece::kChunks : 1;
+
+  // Along k, from the thread's first chunk.
+  __device__ static constexpr int OffsetOf(int step) {
+    return step / kRun * kRun * kStep + step % kRun * kElements;
+  }
 
   __device__ static void LoadPairs(const std::byte* address, int64_t stride,
                                    bool wanted, Chunk (&pair)[2]) {
@@ -130,10 +167,13 @@ class WarpShare {
   // Where along k the thread's first chunk lies.
   const int first_;
   const std::byte* const b_;
+  const std::byte* const scales_;
+  const std::byte* const zeros_;
   const std::byte* const row_;
   const SharedPlace staged_row_;
   const int row_left_;
   Chunk weights_[kSteps][2];
+  Piece pieces_[kSteps / kRun][2];
 };
 
 __device__ float Activate(Activation activation, float x) {
@@ -246,12 +286,13 @@ template <MmaMode kMode, WeightAccess kAccess, bool kLoops>
 __global__ void __launch_bounds__(Params::kMaxWarps* kWarpSize)
     MultiplyRows(const std::byte* a, const std::byte* scale,
                  const std::byte* shift, const std::byte* b,
+                 const std::byte* b_scales, const std::byte* b_zeros,
                  const std::byte* bias, const std::byte* residual,
                  std::byte* output, const __grid_constant__ Params params) {
   extern __shared__ __align__(16) std::byte shared[];
   __shared__ RowSums row_sums;
   ReleaseSuccessor();
-  WarpShare<kMode, kAccess> share(params, a, b, shared);
+  WarpShare<kMode, kAccess> share(params, a, b, b_scales, b_zeros, shared);
   share.LoadWeights(blockIdx.x, 0);
   for (int i = threadIdx.x * sizeof(Quad);
        i < (kLoops ? 2 : 1) * params.sums_bytes; i += blockDim.x * sizeof(Quad))
@@ -263,6 +304,7 @@ __global__ void __launch_bounds__(Params::kMaxWarps* kWarpSize)
 
   if constexpr (!kLoops) {
     Finisher finisher(params, blockIdx.x, bias, residual, output, shared);
+    share.Unpack();
     float sums[2][4] = {};
     if (params.normalizes) {
       AwaitEarlierWork();
@@ -288,6 +330,7 @@ __global__ void __launch_bounds__(Params::kMaxWarps* kWarpSize)
       float sums[2][4] = {};
 #pragma unroll 1
       for (int start = 0; start < params.k;) {
+        share.Unpack();
         if (params.normalizes) {
           share.template Accumulate<true>(start, sums);
         } else {
@@ -309,6 +352,10 @@ template <MmaMode kMode>
 RowProductKernel KernelFor(WeightAccess access, bool loops) {
   using enum WeightAccess;
   if (access == kElements) return MultiplyRows<kMode, kElements, true>;
+  if (access == kPacked) {
+    return loops ? MultiplyRows<kMode, kPacked, true>
+                 : MultiplyRows<kMode, kPacked, false>;
+  }
   if (access == kAlongRows) {
     return loops ? MultiplyRows<kMode, kAlongRows, true>
                  : MultiplyRows<kMode, kAlongRows, false>;

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "src/kernels/matmul/packing_params.h"
 #include "src/tensor/data_type.h"
 #include "src/tensor/step_limits.h"
 
@@ -17,6 +18,7 @@ enum class WeightAccess : uint8_t {
   kDownColumns,  // 16 bytes of a column at a time.
   kAlongRows,    // Two elements of a row at a time.
   kElements,
+  kPacked,  // Sixteen integers of a column at a time.
 };
 
 struct RowProductParams {
@@ -75,12 +77,15 @@ struct RowProductParams {
   int shift_start;
   int rows_start;
   int rows_pitch;
+  PackingParams packing;
 };
 
 // A block has a warp for every two rows, or for each if it normalizes. The
 // blocks take the tiles in turn.
 using RowProductKernel = void (*)(const std::byte* a, const std::byte* scale,
                                   const std::byte* shift, const std::byte* b,
+                                  const std::byte* b_scales,
+                                  const std::byte* b_zeros,
                                   const std::byte* bias,
                                   const std::byte* residual, std::byte* output,
                                   RowProductParams params);

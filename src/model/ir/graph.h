@@ -33,7 +33,8 @@ struct Value {
   std::optional<HostTensor> constant;
 };
 
-// std::monostate stands for every other kind, such as a subgraph.
+// std::monostate stands for every other kind, such as a subgraph. A list of
+// strings is joined by spaces.
 using Attribute =
     std::variant<std::monostate, int64_t, float, std::string,
                  std::vector<int64_t>, std::vector<float>, HostTensor>;

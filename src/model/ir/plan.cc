@@ -86,24 +86,33 @@ std::string Title(const Norm& step) {
   return title + ")";
 }
 
+std::string SuffixOf(const Boxed<AttentionExtras>& extras) {
+  if (!extras) return "";
+  return absl::StrCat(
+      extras->lengths ? "+lengths" : "", extras->window > 0 ? "+window" : "",
+      extras->softcap > 0 ? "+softcap" : "", extras->sinks ? "+sink" : "");
+}
+
 std::string Title(const Attention& step) {
   return absl::StrCat("Attention", step.mask ? "+mask" : "",
-                      step.causal ? "+causal" : "");
+                      step.causal ? "+causal" : "", SuffixOf(step.extras));
 }
 
 std::string Title(const RowProduct& step) {
   const char* norm = "";
   if (step.norm) norm = step.norm->subtract_mean ? "+layer_norm" : "+rms_norm";
   return absl::StrCat(
-      "RowMatMul", norm, step.alpha != 1 ? "+scale" : "",
-      step.bias ? "+bias" : "", step.residual ? "+residual" : "",
-      SuffixOf(step.activation), step.gating == Gating::kNone ? "" : "+gate");
+      "RowMatMul",
+      step.packing ? absl::StrCat("(int", step.packing->bits, ")") : "", norm,
+      step.alpha != 1 ? "+scale" : "", step.bias ? "+bias" : "",
+      step.residual ? "+residual" : "", SuffixOf(step.activation),
+      step.gating == Gating::kNone ? "" : "+gate");
 }
 
 std::string Title(const CachedAttention& step) {
   return absl::StrCat("CachedAttention(", step.position ? "fixed" : "growing",
                       ")", step.rotation ? "+rotary" : "",
-                      step.mask ? "+mask" : "");
+                      step.mask ? "+mask" : "", SuffixOf(step.extras));
 }
 
 std::string Title(const Convolution& step) {

@@ -15,6 +15,7 @@
 #include "src/model/ir/tensor.h"
 #include "src/model/layers/cuts.h"
 #include "src/model/lowerer.h"
+#include "src/model/operators/table.h"
 #include "src/tensor/data_type.h"
 
 namespace graphlease::model {
@@ -181,6 +182,11 @@ std::vector<Layer> FindRepeatedLayers(const Lowerer& lowerer) {
   const std::vector<int> producers = FindProducers(graph);
   if (std::ranges::any_of(graph.outputs,
                           [&](ValueId id) { return producers[id] < 0; }))
+    return {};
+  // Layers would share what must differ between them.
+  if (std::ranges::any_of(graph.nodes, [](const Node& node) {
+        return FindOperator(node)->result != Result::kDetermined;
+      }))
     return {};
   const std::vector<NodeList> lists = CutIntoLayers(graph);
   if (lists.size() < 2) return {};

@@ -1,4 +1,4 @@
-// ONNX's operators for transformers: attention and rotary positions.
+// ONNX's operators for transformers: attention and the update of its cache.
 
 #include <cstdint>
 #include <limits>
@@ -101,61 +101,6 @@ absl::Status LowerAttention(Lowering& op) {
   return op.SetOutput(op.Input(0).rank() == 3 ? MergeHeads(op, out) : out);
 }
 
-// The cosines or sines for each position, as [batch, 1, length, pairs].
-absl::StatusOr<View> RotaryTable(Lowering& op, int input, const Dims& dims) {
-  View table = op.Input(input);
-  if (op.HasInput(3) && table.rank() == 2 && table.dims[0] > 0) {
-    Dims gathered = op.Input(3).dims;
-    gathered.push_back(table.dims[1]);
-    GL_ASSIGN_OR_RETURN(const View out, op.Allocate(table.type, gathered));
-    GL_ASSIGN_OR_RETURN(table, op.Emit(Gather{table, op.Input(3), 0, out}));
-  }
-  if (table.rank() != 3 || !Broadcast(table, dims).has_value()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("input ", input, " gives angles of ",
-                     FormatDims(table.dims), ", not ", FormatDims(dims)));
-  }
-  return InsertAxis(table, 1);
-}
-
-// With an axis for the two members of a pair, the result is x * cos plus the
-// reversed x * (-sin, sin): one elementwise kernel.
-absl::Status LowerRotaryEmbedding(Lowering& op) {
-  GL_ASSIGN_OR_RETURN(const View x,
-                      SplitHeads(op, op.Input(0), op.Int("num_heads", 0)));
-  const int64_t size = x.dims[3];
-  int64_t rotated = op.Int("rotary_embedding_dim", 0);
-  if (rotated == 0) rotated = size;
-  if (rotated < 0 || rotated > size || rotated % 2 != 0) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "cannot rotate ", rotated, " of ", size, " elements in pairs"));
-  }
-  const Dims angles = {x.dims[0], x.dims[2], rotated / 2};
-  GL_ASSIGN_OR_RETURN(const View cos, RotaryTable(op, 1, angles));
-  GL_ASSIGN_OR_RETURN(const View sin, RotaryTable(op, 2, angles));
-
-  const int member = op.Int("interleaved", 0) != 0 ? 4 : 3;
-  Dims paired = {x.dims[0], x.dims[1], x.dims[2], rotated / 2};
-  paired.insert(paired.begin() + member, 2);
-  const View front = Slice(x, 3, 0, rotated);
-  GL_ASSIGN_OR_RETURN(const View pairs, op.Reshaped(front, paired));
-  GL_ASSIGN_OR_RETURN(
-      const View signs,
-      op.Generate(x.type, member == 4 ? Dims{2} : Dims{2, 1},
-                  [](int64_t i) { return Number{i == 0 ? -1.0 : 1.0}; }));
-  GL_ASSIGN_OR_RETURN(View across, op.Map(Opcode::kMul, x.type,
-                                          {Slice(pairs, member, 1, 2, -1),
-                                           InsertAxis(sin, member)}));
-  GL_ASSIGN_OR_RETURN(across, op.Map(Opcode::kMul, x.type, {across, signs}));
-  GL_ASSIGN_OR_RETURN(
-      View out, op.Map(Opcode::kMul, x.type, {pairs, InsertAxis(cos, member)}));
-  GL_ASSIGN_OR_RETURN(out, op.Map(Opcode::kAdd, x.type, {out, across}));
-  GL_ASSIGN_OR_RETURN(out, op.Reshaped(out, front.dims));
-  GL_ASSIGN_OR_RETURN(
-      out, Concatenate(op, {out, Slice(x, 3, rotated, size - rotated)}, 3));
-  return op.SetOutput(op.Input(0).rank() == 3 ? MergeHeads(op, out) : out);
-}
-
 absl::Status CheckTensorScatter(const Graph& /*graph*/, const Node& node) {
   return CheckChoice(node, "mode", {"linear", "circular"});
 }
@@ -219,14 +164,6 @@ std::vector<Operator> AttentionOperators() {
        .check = CheckAttention,
        .lower = LowerAttention,
        .declines = "values of another type than the queries"},
-      {.name = "RotaryEmbedding",
-       .first_opset = 23,
-       .min_inputs = 3,
-       .max_inputs = 4,
-       .types = TypeClass::kComputeFloat,
-       .attributes = {{"interleaved"}, {"num_heads"}, {"rotary_embedding_dim"}},
-       .runs_on_host = false,
-       .lower = LowerRotaryEmbedding},
       {.name = "TensorScatter",
        .first_opset = 24,
        .min_inputs = 2,

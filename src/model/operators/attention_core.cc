@@ -1,5 +1,6 @@
 #include "src/model/operators/attention_core.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <limits>
@@ -96,6 +97,11 @@ absl::Status AttentionBuilder::Window(const View& offset, int64_t before,
   return MaskWindow(offset, before, after);
 }
 
+void AttentionBuilder::OverCache(AttentionExtras extras) {
+  causal_ = true;
+  extras_ = std::move(extras);
+}
+
 absl::Status AttentionBuilder::MaskWindow(const View& offset, int64_t before,
                                           int64_t after) {
   if (before < 0 && after < 0) return absl::OkStatus();
@@ -124,20 +130,24 @@ absl::StatusOr<View> AttentionBuilder::Finish(Stages* stages) {
   float scale = AttributeOr(op_.node(), "scale", 0.0F);
   if (scale == 0) scale = 1 / std::sqrt(static_cast<float>(size));
   const float softcap = AttributeOr(op_.node(), "softcap", 0.0F);
-  if (stages == nullptr && softcap <= 0 && k_.count() > 0 &&
-      size == v_.dims[3] && size <= kMaxAttentionHeadSize)
-    return Fused(scale);
+  if (extras_.lengths.has_value() ||
+      (stages == nullptr && k_.count() > 0 && size == v_.dims[3] &&
+       size <= MaxFlashHeadSize(SizeOf(q_.type))))
+    return Fused(scale, softcap);
   Stages unwanted;
   return WrittenOut(scale, softcap, stages == nullptr ? unwanted : *stages);
 }
 
-absl::StatusOr<View> AttentionBuilder::Fused(float scale) {
+absl::StatusOr<View> AttentionBuilder::Fused(float scale, float softcap) {
   for (View* operand : {&q_, &k_, &v_}) {
     if (operand->strides.back() == 1) continue;
     GL_ASSIGN_OR_RETURN(
         *operand, op_.Emit(MakeCopy(*operand, op_.draft().AddScratch(
                                                   q_.type, operand->dims))));
   }
+  Boxed<AttentionExtras> extras;
+  extras_.softcap = std::max(softcap, 0.0F);
+  if (extras_.lengths.has_value() || softcap > 0) extras = extras_;
   return op_.Emit(Attention{.q = q_,
                             .k = k_,
                             .v = v_,
@@ -145,6 +155,7 @@ absl::StatusOr<View> AttentionBuilder::Fused(float scale) {
                             .mask = mask_,
                             .causal = causal_,
                             .zero_rows = ZeroRows::kMasked,
+                            .extras = std::move(extras),
                             .out = op_.draft().AddScratch(q_.type, q_.dims)});
 }
 

@@ -40,6 +40,9 @@ class AttentionBuilder {
   // which is its index plus `offset`. A negative bound is none.
   absl::Status Window(const View& offset, int64_t before, int64_t after);
 
+  // Makes it causal over a cache, of which `extras` says what is present.
+  void OverCache(AttentionExtras extras);
+
   // Reads the node's `scale` and `softcap`. Rows that are hidden throughout
   // give zeros. With `stages`, it keeps the scores too, in float32.
   absl::StatusOr<View> Finish(Stages* stages = nullptr);
@@ -47,7 +50,7 @@ class AttentionBuilder {
  private:
   AttentionBuilder(Lowering& op, View q, View k, View v);
 
-  absl::StatusOr<View> Fused(float scale);
+  absl::StatusOr<View> Fused(float scale, float softcap);
   absl::StatusOr<View> WrittenOut(float scale, float softcap, Stages& stages);
   // [batch, heads, m, k] x [batch, kv_heads, k, n].
   absl::StatusOr<View> MultiplyGroups(const View& a, const View& b,
@@ -61,6 +64,7 @@ class AttentionBuilder {
   Dims score_dims_;
   std::optional<View> mask_;
   bool causal_ = false;
+  AttentionExtras extras_;
 };
 
 }  // namespace graphlease::model

@@ -1,6 +1,7 @@
 // Batch, instance and group normalization of [batch, channels, ...].
 
 #include <cstdint>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -9,11 +10,13 @@
 #include "src/base/status_macros.h"
 #include "src/model/host/emitter.h"
 #include "src/model/ir/graph.h"
+#include "src/model/ir/image_steps.h"
 #include "src/model/ir/step.h"
 #include "src/model/ir/tensor.h"
 #include "src/model/ir/view.h"
 #include "src/model/operators/lowering.h"
 #include "src/model/operators/table.h"
+#include "src/model/operators/term.h"
 #include "src/tensor/data_type.h"
 #include "src/tensor/expression.h"
 
@@ -31,9 +34,9 @@ absl::StatusOr<int64_t> ChannelsOf(const View& x) {
   return x.rank() == 1 ? 1 : x.dims[1];
 }
 
-// Of all inputs but the first.
-absl::Status CheckParameters(const Lowering& op, int64_t length) {
-  for (int i = 1; i < op.input_count(); ++i) {
+// Of the `count` inputs after the first.
+absl::Status CheckParameters(const Lowering& op, int count, int64_t length) {
+  for (int i = 1; i <= count; ++i) {
     if (op.Input(i).dims != Dims{length}) {
       return absl::InvalidArgumentError(
           absl::StrCat("input ", i, " has shape ", FormatDims(op.Input(i).dims),
@@ -64,7 +67,7 @@ absl::Status CheckBatchNorm(const Graph& /*graph*/, const Node& node) {
 absl::Status LowerBatchNorm(Lowering& op) {
   const View& x = op.Input(0);
   GL_ASSIGN_OR_RETURN(const int64_t channels, ChannelsOf(x));
-  GL_RETURN_IF_ERROR(CheckParameters(op, channels));
+  GL_RETURN_IF_ERROR(CheckParameters(op, 4, channels));
   // Constant statistics cost no kernel, however many channels there are.
   Emitter early(op.draft(), op.draft().steps, op.node().name,
                 /*host_only=*/true);
@@ -84,15 +87,15 @@ absl::Status LowerBatchNorm(Lowering& op) {
   return op.SetOutput(op.Cast(y, x.type));
 }
 
-absl::Status NormalizeGroups(Lowering& op, int64_t groups, bool scale_groups) {
-  const View& x = op.Input(0);
+absl::StatusOr<View> NormalizeGroups(Lowering& op, const View& x,
+                                     int64_t groups, bool scale_groups) {
   if (x.rank() < 2 || groups < 1 || x.dims[1] % groups != 0) {
     return absl::InvalidArgumentError(
         absl::StrCat("the channels of shape ", FormatDims(x.dims),
                      " do not divide into ", groups, " groups"));
   }
-  GL_RETURN_IF_ERROR(CheckParameters(op, scale_groups ? groups : x.dims[1]));
-  if (x.count() == 0) return op.SetOutput(x);
+  GL_RETURN_IF_ERROR(CheckParameters(op, 2, scale_groups ? groups : x.dims[1]));
+  if (x.count() == 0) return x;
   GL_ASSIGN_OR_RETURN(View y, op.Reshaped(x, {x.dims[0], groups,
                                               x.count() / x.dims[0] / groups}));
   GL_ASSIGN_OR_RETURN(
@@ -101,17 +104,69 @@ absl::Status NormalizeGroups(Lowering& op, int64_t groups, bool scale_groups) {
                       .out = op.draft().AddScratch(x.type, y.dims)}));
   if (!scale_groups) y = DenseView(y.buffer, y.type, x.dims);
   GL_ASSIGN_OR_RETURN(y, ScaleAndShift(op, y, op.Input(1), op.Input(2)));
-  return op.SetOutput(op.Reshaped(y, x.dims));
+  return op.Reshaped(y, x.dims);
 }
 
 absl::Status LowerInstanceNorm(Lowering& op) {
   GL_ASSIGN_OR_RETURN(const int64_t channels, ChannelsOf(op.Input(0)));
-  return NormalizeGroups(op, channels, /*scale_groups=*/false);
+  return op.SetOutput(
+      NormalizeGroups(op, op.Input(0), channels, /*scale_groups=*/false));
 }
 
 absl::Status LowerGroupNorm(Lowering& op) {
-  return NormalizeGroups(op, op.Int("num_groups", 0),
-                         /*scale_groups=*/op.node().opset < 21);
+  return op.SetOutput(NormalizeGroups(op, op.Input(0), op.Int("num_groups", 0),
+                                      /*scale_groups=*/op.node().opset < 21));
+}
+
+// ONNX Runtime's GroupNorm and SkipGroupNorm.
+absl::Status LowerDiffusionNorm(Lowering& op) {
+  constexpr int kSkip = 3;
+  constexpr int kBias = 4;
+  const View& input = op.Input(0);
+  const bool is_last = op.Int("channels_last", 1) != 0;
+  if (input.rank() != 4)
+    return absl::InvalidArgumentError("it needs an input of rank 4");
+  const auto arranged = [is_last](const View& x) {
+    return is_last ? ChannelsFirst(x) : x;
+  };
+  View x = arranged(input);
+  if (op.HasInput(kSkip)) {
+    const View& skip = op.Input(kSkip);
+    Term sum = Term(op, x) +
+               Term(op, skip.dims == input.dims
+                            ? arranged(skip)
+                            : op.InputAs(kSkip, {x.dims[0], x.dims[1], 1, 1}));
+    if (op.HasInput(kBias))
+      sum = sum + Term(op, op.InputAs(kBias, {x.dims[1], 1, 1}));
+    GL_ASSIGN_OR_RETURN(x, sum.view());
+    if (op.HasOutput(1))
+      GL_RETURN_IF_ERROR(op.SetOutput(is_last ? ChannelsLast(x) : x, 1));
+  }
+  Term y(op,
+         NormalizeGroups(op, x, op.Int("groups", 0), /*scale_groups=*/false));
+  if (op.Int("activation", 0) != 0) y = y * Map(Opcode::kSigmoid, y);
+  GL_ASSIGN_OR_RETURN(const View out, y.view());
+  return op.SetOutput(is_last ? ChannelsLast(out) : out);
+}
+
+Operator DiffusionNorm(std::string_view name, bool has_skip) {
+  return {.domain = kMicrosoftDomain,
+          .name = name,
+          .last_opset = 1,
+          .min_inputs = has_skip ? 4 : 3,
+          .max_inputs = has_skip ? 5 : 3,
+          .max_outputs = has_skip ? 2 : 1,
+          .types = TypeClass::kComputeFloat,
+          .attributes = {{"activation"},
+                         {"channels_last"},
+                         {"epsilon", AttributeKind::kFloat},
+                         {"groups"}},
+          .runs_on_host = false,
+          .check =
+              [](const Graph&, const Node& node) {
+                return CheckNumber(node, "activation", {0, 1});
+              },
+          .lower = LowerDiffusionNorm};
 }
 
 }  // namespace
@@ -119,6 +174,8 @@ absl::Status LowerGroupNorm(Lowering& op) {
 std::vector<Operator> ChannelNormalizationOperators() {
   const AttributeSpec epsilon = {"epsilon", AttributeKind::kFloat};
   return {
+      DiffusionNorm("GroupNorm", false),
+      DiffusionNorm("SkipGroupNorm", true),
       {.name = "BatchNormalization",
        .first_opset = 9,
        .min_inputs = 5,

@@ -1,4 +1,4 @@
-// Conv and ConvTranspose.
+// Conv, ConvTranspose and NhwcConv.
 
 #include <cstddef>
 #include <cstdint>
@@ -21,19 +21,6 @@ namespace graphlease::model {
 namespace {
 
 using List = std::vector<int64_t>;
-
-absl::Status CheckChannels(const View& x, const View& w,
-                           const ConvolutionForm& form) {
-  const int64_t groups = form.groups;
-  if (x.rank() < 3 || x.rank() != w.rank() || groups < 1 || w.count() == 0 ||
-      w.dims[0] % groups != 0 ||
-      x.dims[1] != (form.transposed ? w.dims[0] : w.dims[1] * groups)) {
-    return absl::InvalidArgumentError(absl::StrCat(
-        "a filter of shape ", FormatDims(w.dims), " in ", groups,
-        " groups does not fit an input of shape ", FormatDims(x.dims)));
-  }
-  return absl::OkStatus();
-}
 
 // The reverse of SlideWindow: the dims of the image whose windows are the
 // pixels of `in`.
@@ -71,12 +58,13 @@ absl::StatusOr<Dims> SpreadWindow(const Node& node, const Dims& in,
   return out;
 }
 
-absl::Status LowerConvolution(Lowering& op, bool transposed) {
-  const View& w = op.Input(1);
+// All three have their channels first.
+absl::StatusOr<View> Convolve(Lowering& op, const View& x, const View& w,
+                              bool transposed) {
   Convolution step{
       .form = {.groups = op.Int("group", 1), .transposed = transposed}};
-  GL_RETURN_IF_ERROR(CheckChannels(op.Input(0), w, step.form));
-  step.in = ChannelsLast(op.Input(0));
+  GL_RETURN_IF_ERROR(CheckChannels(x, w, step.form));
+  step.in = ChannelsLast(x);
   step.filter = ChannelsLast(w);
   Window& window = step.form.window;
   GL_ASSIGN_OR_RETURN(
@@ -94,7 +82,20 @@ absl::Status LowerConvolution(Lowering& op, bool transposed) {
   }
   GL_ASSIGN_OR_RETURN(step.out, op.Allocate(w.type, dims));
   GL_ASSIGN_OR_RETURN(const View out, op.Emit(std::move(step)));
-  return op.SetOutput(ChannelsFirst(out));
+  return ChannelsFirst(out);
+}
+
+absl::Status LowerConvolution(Lowering& op, bool transposed) {
+  return op.SetOutput(Convolve(op, op.Input(0), op.Input(1), transposed));
+}
+
+absl::Status LowerNhwcConv(Lowering& op) {
+  if (op.Input(0).rank() < 3 || op.Input(1).rank() < 3)
+    return absl::InvalidArgumentError("it needs a spatial axis");
+  GL_ASSIGN_OR_RETURN(const View out,
+                      Convolve(op, ChannelsFirst(op.Input(0)),
+                               ChannelsFirst(op.Input(1)), false));
+  return op.SetOutput(ChannelsLast(out));
 }
 
 }  // namespace
@@ -109,6 +110,17 @@ std::vector<Operator> ConvolutionOperators() {
        .runs_on_host = false,
        .check = CheckWindow,
        .lower = [](Lowering& op) { return LowerConvolution(op, false); },
+       .declines = "more than three spatial axes"},
+      {.domain = kMicrosoftDomain,
+       .name = "NhwcConv",
+       .last_opset = 1,
+       .min_inputs = 2,
+       .max_inputs = 3,
+       .types = TypeClass::kComputeFloat,
+       .attributes = WindowAttributes({{"group"}}),
+       .runs_on_host = false,
+       .check = CheckWindow,
+       .lower = LowerNhwcConv,
        .declines = "more than three spatial axes"},
       {.name = "ConvTranspose",
        .min_inputs = 2,

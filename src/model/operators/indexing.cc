@@ -141,6 +141,19 @@ absl::StatusOr<View> Concatenate(Lowering& op, const std::vector<View>& tensors,
   return out;
 }
 
+absl::StatusOr<View> PadWithZeros(Lowering& op, const View& x, int axis,
+                                  int64_t before, int64_t after) {
+  if (before == 0 && after == 0) return x;
+  Dims dims = x.dims;
+  dims[axis] += before + after;
+  GL_RETURN_IF_ERROR(CheckDims(dims));
+  const View zeros = Broadcast(op.Scalar(x.type, 0), dims).value();
+  if (x.count() == 0) return zeros;
+  return Concatenate(
+      op, {Slice(zeros, axis, 0, before), x, Slice(zeros, axis, 0, after)},
+      axis);
+}
+
 std::vector<Operator> IndexingOperators() {
   using enum AttributeKind;
   return {

@@ -76,6 +76,24 @@ absl::StatusOr<Dims> Lowering::Ints(int input,
   return list == nullptr ? Dims() : Dims(list->begin(), list->end());
 }
 
+absl::StatusOr<int64_t> Lowering::IntInput(int input) const {
+  const View& view = Input(input);
+  if (view.count() == 1 && IsOnHost(view) && !IsFloat(view.type))
+    return Element(view, 0).integer;
+  return absl::InvalidArgumentError(
+      absl::StrCat("input ", input, " must be one integer, not ",
+                   NameOf(view.type), FormatDims(view.dims)));
+}
+
+absl::StatusOr<View> Lowering::InputAs(int input, const Dims& dims) {
+  GL_RETURN_IF_ERROR(CheckDims(dims));
+  if (Input(input).count() == ElementCount(dims))
+    return Reshaped(Input(input), dims);
+  return absl::InvalidArgumentError(absl::StrCat(
+      "input ", input, " has shape ", FormatDims(Input(input).dims),
+      " and must have ", FormatDims(dims)));
+}
+
 absl::Status Lowering::SetOutput(absl::StatusOr<View> view, int index) {
   GL_RETURN_IF_ERROR(view.status());
   GL_RETURN_IF_ERROR(CheckDims(view->dims));

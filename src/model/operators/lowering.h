@@ -78,6 +78,11 @@ class Lowering : public Emitter {
   // For a list that older opsets give as an attribute. Empty if it is absent.
   absl::StatusOr<Dims> Ints(int input, std::string_view attribute) const;
 
+  // The only element of an integer input among them.
+  absl::StatusOr<int64_t> IntInput(int input) const;
+  // An input in these dims. The error names it.
+  absl::StatusOr<View> InputAs(int input, const Dims& dims);
+
   // Passes an error on, so that a lowering function can end with this call.
   absl::Status SetOutput(absl::StatusOr<View> view, int index = 0);
 

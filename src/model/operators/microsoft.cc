@@ -37,6 +37,23 @@ absl::Status LowerBiasGelu(Lowering& op) {
   return op.SetOutput(op.Map(kGelu, x.type, {x}));
 }
 
+absl::Status LowerBiasAdd(Lowering& op) {
+  GL_ASSIGN_OR_RETURN(const View x, PlusInput(op, op.Input(0), 1));
+  return op.SetOutput(PlusInput(op, x, 2));
+}
+
+absl::Status LowerBiasSplitGelu(Lowering& op) {
+  GL_ASSIGN_OR_RETURN(const View x, PlusInput(op, op.Input(0), 1));
+  if (x.rank() != 3 || x.dims[2] % 2 != 0) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("cannot halve the rows of ", FormatDims(x.dims)));
+  }
+  const int64_t half = x.dims[2] / 2;
+  return op.SetOutput((Term(op, Slice(x, 2, 0, half)) *
+                       Map(Opcode::kGelu, Term(op, Slice(x, 2, half, half))))
+                          .view());
+}
+
 absl::Status LowerQuickGelu(Lowering& op) {
   const View& x = op.Input(0);
   const View alpha =
@@ -177,6 +194,16 @@ std::vector<Operator> MicrosoftOperators() {
   const AttributeSpec alpha = {"alpha", AttributeKind::kFloat};
   const AttributeSpec epsilon = {"epsilon", AttributeKind::kFloat};
   std::vector<Operator> entries = {
+      {.name = "BiasAdd",
+       .min_inputs = 3,
+       .max_inputs = 3,
+       .types = kFloats,
+       .lower = LowerBiasAdd},
+      {.name = "BiasSplitGelu",
+       .min_inputs = 2,
+       .max_inputs = 2,
+       .types = kFloats,
+       .lower = LowerBiasSplitGelu},
       {.name = "BiasGelu",
        .min_inputs = 2,
        .max_inputs = 2,

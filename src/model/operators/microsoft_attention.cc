@@ -152,11 +152,19 @@ absl::Status LowerAttention(Lowering& op) {
   return Attend(op, operands, kMask, operands[1].dims[2] - operands[0].dims[2]);
 }
 
-absl::Status CheckMultiHeadAttention(const Graph& /*graph*/, const Node& node) {
-  if (node.inputs.size() < 3 || node.inputs[1] == kNoValue ||
-      node.inputs[2] == kNoValue)
-    return absl::UnimplementedError("its keys and values are packed together");
-  return absl::OkStatus();
+// The last of the node's three operands may be packed in one input, as [batch,
+// length, heads, operands, size].
+absl::StatusOr<View> OperandOf(Lowering& op, int index) {
+  int input = index;
+  while (!op.HasInput(input)) --input;
+  const View& x = op.Input(input);
+  if (input == index && x.rank() != 5) return x;
+  if (x.rank() != 5 || x.dims[3] != 3 - input) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("input ", input, " of ", FormatDims(x.dims),
+                     " does not hold ", 3 - input, " packed operands"));
+  }
+  return Permute(Select(x, 3, index - input), {0, 2, 1, 3});
 }
 
 absl::Status LowerMultiHeadAttention(Lowering& op) {
@@ -166,8 +174,9 @@ absl::Status LowerMultiHeadAttention(Lowering& op) {
   Operands operands;
   Dims widths;
   for (int i = 0; i < 3; ++i) {
+    GL_ASSIGN_OR_RETURN(const View given, OperandOf(op, i));
     GL_ASSIGN_OR_RETURN(operands[i],
-                        SplitHeads(op, op.Input(i), op.Int("num_heads", 0)));
+                        SplitHeads(op, given, op.Int("num_heads", 0)));
     widths.push_back(operands[i].dims[1] * operands[i].dims[3]);
   }
   if (op.HasInput(kBias)) {
@@ -175,9 +184,9 @@ absl::Status LowerMultiHeadAttention(Lowering& op) {
                         CutInThree(op.Input(kBias), widths));
     for (int i = 0; i < 3; ++i) {
       // What comes split into heads is a cache, and has had its bias.
-      if (op.Input(i).rank() == 4) continue;
-      GL_ASSIGN_OR_RETURN(const View sum, op.Map(Opcode::kAdd, biases[i].type,
-                                                 {op.Input(i), biases[i]}));
+      if (op.HasInput(i) && op.Input(i).rank() == 4) continue;
+      const Term rows(op, MergeHeads(op, operands[i]));
+      GL_ASSIGN_OR_RETURN(const View sum, (rows + Term(op, biases[i])).view());
       GL_ASSIGN_OR_RETURN(operands[i],
                           SplitHeads(op, sum, op.Int("num_heads", 0)));
     }
@@ -227,10 +236,8 @@ std::vector<Operator> MicrosoftAttentionOperators() {
                       {"scale", kFloat},
                       {"unidirectional"}},
        .runs_on_host = false,
-       .check = CheckMultiHeadAttention,
        .lower = LowerMultiHeadAttention,
-       .declines =
-           "packed inputs, a shared cache buffer, and the scores as an output"},
+       .declines = "a shared cache buffer, and the scores as an output"},
   };
 }
 

@@ -62,7 +62,9 @@ absl::Status LowerGemm(Lowering& op) {
 
 }  // namespace
 
-absl::StatusOr<View> Multiply(Lowering& op, View a, View b, float alpha) {
+absl::StatusOr<View> Multiply(Lowering& op, View a, View b, float alpha,
+                              std::optional<DataType> result) {
+  const DataType type = result.value_or(a.type);
   const int64_t m = a.dims[a.rank() - 2];
   const int64_t k = a.dims.back();
   const int64_t n = b.dims.back();
@@ -74,9 +76,9 @@ absl::StatusOr<View> Multiply(Lowering& op, View a, View b, float alpha) {
   const Dims dims = WithMatrix(*batch, m, n);
   GL_RETURN_IF_ERROR(CheckDims(dims));
   if (k == 0 || ElementCount(dims) == 0)
-    return Broadcast(op.Scalar(a.type, 0), dims).value();
+    return Broadcast(op.Scalar(type, 0), dims).value();
 
-  View out = op.draft().AddScratch(a.type, dims);
+  View out = op.draft().AddScratch(type, dims);
   View product = out;
   if (b.rank() == 2) {
     // One tall product is faster than a batch that shares its right side.

@@ -1,5 +1,7 @@
 // Linear quantization to and from integers of 8 bits or more.
 
+#include "src/model/operators/quantization.h"
+
 #include <cmath>
 #include <cstdint>
 #include <vector>
@@ -14,6 +16,7 @@
 #include "src/model/ir/tensor.h"
 #include "src/model/ir/view.h"
 #include "src/model/operators/lowering.h"
+#include "src/model/operators/reduction.h"
 #include "src/model/operators/table.h"
 #include "src/model/operators/term.h"
 #include "src/tensor/data_type.h"
@@ -68,10 +71,28 @@ absl::Status LowerQuantize(Lowering& op) {
                         Term(op, Spread(op, op.Input(1)));
   Term level = Map(Opcode::kRound, quotient.As(op.Input(1).type)).Widened();
   if (op.HasInput(2)) level = level + Term(op, Spread(op, op.Input(2)));
-  const double levels = std::exp2(8 * SizeOf(type));
-  const double lowest = IsUnsigned(type) ? 0 : -levels / 2;
+  return op.SetOutput(Saturate(level, type).view());
+}
+
+absl::Status LowerDynamicQuantize(Lowering& op) {
+  constexpr DataType kType = DataType::kUInt8;
+  const View& input = op.Input(0);
+  const Term x = Term(op, input).Widened();
+  const auto extreme = [&](Reduction reduction) -> Term {
+    // Rows first, so that many blocks share the work.
+    const Term rows =
+        input.rank() > 1 ? ReduceAxes(reduction, x, {input.rank() - 1}) : x;
+    const Term all = ReduceAxes(reduction, rows, AxesFrom(0, input.rank()));
+    return all.view().ok() ? Term(op, op.Reshaped(*all.view(), {})) : all;
+  };
+  const Term low = Min(extreme(Reduction::kMin), 0);
+  const Term range = Max(extreme(Reduction::kMax), 0) - low;
+  const Term scale = Where(Equal(range, 0), 1, range / 255);
+  const Term zero = Saturate(Map(Opcode::kRound, -low / scale), kType);
+  if (op.HasOutput(1)) GL_RETURN_IF_ERROR(op.SetOutput(scale.view(), 1));
+  if (op.HasOutput(2)) GL_RETURN_IF_ERROR(op.SetOutput(zero.view(), 2));
   return op.SetOutput(
-      Min(Max(level, lowest), lowest + levels - 1).As(type).view());
+      Saturate(Map(Opcode::kRound, x / scale) + zero, kType).view());
 }
 
 absl::Status LowerDequantize(Lowering& op) {
@@ -84,6 +105,12 @@ absl::Status LowerDequantize(Lowering& op) {
 
 }  // namespace
 
+Term Saturate(const Term& level, DataType type) {
+  const double levels = std::exp2(8 * SizeOf(type));
+  const double lowest = IsUnsigned(type) ? 0 : -levels / 2;
+  return Min(Max(level, lowest), lowest + levels - 1).As(type);
+}
+
 std::vector<Operator> QuantizationOperators() {
   return {
       {.name = "DequantizeLinear",
@@ -94,6 +121,12 @@ std::vector<Operator> QuantizationOperators() {
        .attributes = {{"axis"}, {"block_size"}, {"output_dtype"}},
        .check = CheckScale,
        .lower = LowerDequantize},
+      {.name = "DynamicQuantizeLinear",
+       .first_opset = 11,
+       .max_outputs = 3,
+       .types = TypeClass::kComputeFloat,
+       .runs_on_host = false,
+       .lower = LowerDynamicQuantize},
       {.name = "QuantizeLinear",
        .first_opset = 10,
        .min_inputs = 2,

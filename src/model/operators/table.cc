@@ -26,23 +26,33 @@ std::vector<Operator> BuildTable() {
   for (const auto family : {ActivationOperators,
                             AttentionOperators,
                             ChannelNormalizationOperators,
+                            CompactionOperators,
                             ConvolutionOperators,
                             EinsumOperators,
                             ElementwiseOperators,
+                            FourierOperators,
                             GatherScatterOperators,
+
+                            GroupQueryAttentionOperators,
                             IndexingOperators,
+                            IntegerProductOperators,
                             LayoutOperators,
                             MaskOperators,
-                            MicrosoftAttentionOperators,
                             MicrosoftOperators,
+                            MicrosoftAttentionOperators,
                             NormalizationOperators,
                             OrderingOperators,
+                            PackedWeightOperators,
                             PaddingOperators,
                             PoolingOperators,
                             ProductOperators,
                             QuantizationOperators,
+                            RandomOperators,
+                            RecurrentOperators,
                             ReductionOperators,
                             ResizeOperators,
+                            RotaryOperators,
+                            SamplingOperators,
                             SourceOperators}) {
     for (Operator& entry : family()) table.push_back(std::move(entry));
   }
@@ -80,6 +90,15 @@ absl::Status CheckNorm(const Graph& graph, const Node& node) {
   if (AttributeOr<int64_t>(node, "stash_type", 1) != 1)
     return absl::UnimplementedError("its stash_type is not float32");
   return CheckSameTypes(graph, node);
+}
+
+absl::Status CheckNumber(const Node& node, std::string_view attribute,
+                         std::initializer_list<int64_t> choices) {
+  const auto* choice = FindAttribute<int64_t>(node, attribute);
+  if (choice == nullptr || std::ranges::count(choices, *choice) > 0)
+    return absl::OkStatus();
+  return absl::UnimplementedError(absl::StrCat(
+      "its ", std::string(attribute), " of ", *choice, " is not supported"));
 }
 
 absl::Status CheckChoice(const Node& node, std::string_view attribute,

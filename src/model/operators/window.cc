@@ -84,10 +84,15 @@ std::vector<AttributeSpec> WindowAttributes(
 
 absl::Status CheckWindow(const Graph& graph, const Node& node) {
   GL_RETURN_IF_ERROR(CheckSameTypes(graph, node));
+  return CheckWindowAxes(graph, node, kMaxSpatialAxes);
+}
+
+absl::Status CheckWindowAxes(const Graph& graph, const Node& node,
+                             int most_axes) {
   const int64_t axes = SpatialAxesOf(graph, node).value_or(0);
-  if (axes < 1 || axes > kMaxSpatialAxes) {
+  if (axes < 1 || axes > most_axes) {
     return absl::UnimplementedError(absl::StrCat(
-        "it is not known to have 1 to ", kMaxSpatialAxes, " spatial axes"));
+        "it is not known to have 1 to ", most_axes, " spatial axes"));
   }
   if (!FindAutoPad(node).has_value())
     return absl::UnimplementedError("its auto_pad is not supported");
@@ -95,6 +100,19 @@ absl::Status CheckWindow(const Graph& graph, const Node& node) {
     GL_RETURN_IF_ERROR(CheckList(node, name, axes, 1));
   GL_RETURN_IF_ERROR(CheckList(node, "output_padding", axes, 0));
   return CheckList(node, "pads", 2 * axes, 0);
+}
+
+absl::Status CheckChannels(const View& x, const View& w,
+                           const ConvolutionForm& form) {
+  const int64_t groups = form.groups;
+  if (x.rank() < 3 || x.rank() != w.rank() || groups < 1 || w.count() == 0 ||
+      w.dims[0] % groups != 0 ||
+      x.dims[1] != (form.transposed ? w.dims[0] : w.dims[1] * groups)) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "a filter of shape ", FormatDims(w.dims), " in ", groups,
+        " groups does not fit an input of shape ", FormatDims(x.dims)));
+  }
+  return absl::OkStatus();
 }
 
 AutoPad AutoPadOf(const Node& node) {

@@ -13,6 +13,7 @@
 #include "src/model/ir/tensor.h"
 #include "src/model/operators/table.h"
 #include "src/tensor/sliding_window.h"
+#include "src/tensor/view.h"
 
 namespace graphlease::model {
 
@@ -23,6 +24,13 @@ std::vector<AttributeSpec> WindowAttributes(
 
 // An Operator::check. The two below need a node that has passed it.
 absl::Status CheckWindow(const Graph& graph, const Node& node);
+// The same for inputs of any types.
+absl::Status CheckWindowAxes(const Graph& graph, const Node& node,
+                             int most_axes);
+
+// That a filter fits an input, both with their channels first.
+absl::Status CheckChannels(const View& x, const View& w,
+                           const ConvolutionForm& form);
 
 AutoPad AutoPadOf(const Node& node);
 

@@ -219,7 +219,7 @@ std::optional<Attention> MatchAttention(const Dataflow& flow, const MatMul& mix,
                                         Emitter& emitter) {
   const int64_t head_size = mix.b.dims.back();
   if (!IsPlain(mix) || mix.alpha != 1 || head_size % 8 != 0 ||
-      head_size > kMaxAttentionHeadSize)
+      head_size > MaxFlashHeadSize(SizeOf(mix.b.type)))
     return std::nullopt;
   Attention attention;
   const std::optional<View> logits =

@@ -130,7 +130,7 @@ bool DetachEntry(Dataflow& flow, int index, View& entry) {
 
 bool SuitsKernel(const Attention& attention) {
   const Dims& dims = attention.q.dims;
-  return dims[2] == 1 && dims[3] % 8 == 0 &&
+  return dims[2] == 1 && dims[3] % 8 == 0 && dims[3] <= kMaxCachedHeadSize &&
          std::max(dims[0], dims[1]) <= kMaxCachedAttentionExtent &&
          attention.k.dims[kKeyAxis] > 1 &&
          attention.k.dims[kKeyAxis] <= kMaxCachedKeys &&
@@ -172,6 +172,7 @@ bool Fuse(Dataflow& flow, const BufferUses& uses, int index) {
                             .scale = attention.scale,
                             .fill_threshold = attention.fill_threshold,
                             .zero_rows = attention.zero_rows,
+                            .extras = attention.extras,
                             .out = Select(attention.out, 2, 0)};
   if (attention.mask.has_value()) cached.mask = Select(*attention.mask, 2, 0);
   // An index out of range is reported under this name.

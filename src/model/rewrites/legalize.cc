@@ -10,6 +10,7 @@
 #include "src/model/ir/step.h"
 #include "src/model/ir/tensor.h"
 #include "src/model/ir/view.h"
+#include "src/model/rewrites/match.h"
 
 namespace graphlease::model {
 namespace {
@@ -57,6 +58,11 @@ void LegalizeProducts(Draft& draft) {
       product->out = Reshape(product->out, dims).value();
       if (product->residual.has_value())
         product->residual = Reshape(*product->residual, dims);
+    }
+    if (IsOneOf<Dequantize, Fourier, Recurrence, Suppression>(step.operation)) {
+      for (View* view : Reads(step.operation)) {
+        if (!IsDense(*view)) *view = packed(*view);
+      }
     }
     steps.push_back(std::move(step));
   }

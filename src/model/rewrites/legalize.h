@@ -8,7 +8,7 @@
 namespace graphlease::model {
 
 // Gives each MatMul one batch dimension, and copies any operand whose strides
-// a BLAS cannot take.
+// a BLAS cannot take. So too for the steps that need dense operands.
 void LegalizeProducts(Draft& draft);
 
 }  // namespace graphlease::model

@@ -72,6 +72,12 @@ bool HasStep(const Draft& draft) {
   });
 }
 
+// Whether the rows that `step` unpacks are the columns of the product's `b`.
+inline bool UnpacksFor(const Dequantize& step, const MatMul& product) {
+  const View columns = TransposeMatrix(product.b);
+  return columns.dims == step.out.dims && SameElements(columns, step.out);
+}
+
 // `view` in `dims`, if strides can express that with a last one of one.
 std::optional<View> AsRows(const View& view, const Dims& dims);
 

@@ -17,6 +17,8 @@
 #include "src/model/ir/plan.h"
 #include "src/model/ir/step.h"
 #include "src/model/ir/view.h"
+#include "src/model/rewrites/buffer_uses.h"
+#include "src/model/rewrites/match.h"
 #include "src/model/rewrites/rewrites.h"
 
 namespace graphlease::model {
@@ -29,9 +31,30 @@ MatMul& ProductAt(Draft& draft, int index) {
   return std::get<MatMul>(draft.steps[index].operation);
 }
 
-bool IsMergeable(const Draft& draft, const MatMul& product) {
+// By buffer, the step that unpacks weights into it for one product.
+using Unpackers = std::unordered_map<BufferId, Dequantize*>;
+
+Unpackers FindUnpackers(Draft& draft) {
+  if (!HasStep<Dequantize>(draft)) return {};
+  Unpackers unpackers;
+  const BufferUses uses(draft);
+  for (Step& step : draft.steps) {
+    auto* unpacker = std::get_if<Dequantize>(&step.operation);
+    if (unpacker == nullptr || uses.Readers(unpacker->out).size() != 1)
+      continue;
+    const auto* product = std::get_if<MatMul>(
+        &draft.steps[uses.Readers(unpacker->out)[0]].operation);
+    if (product != nullptr && UnpacksFor(*unpacker, *product))
+      unpackers[unpacker->out.buffer] = unpacker;
+  }
+  return unpackers;
+}
+
+bool IsMergeable(const Draft& draft, const Unpackers& unpackers,
+                 const MatMul& product) {
   return product.b.rank() == 2 && product.b.dims[1] % kColumnMultiple == 0 &&
-         draft.Is(BufferKind::kWeight, product.b) &&
+         (draft.Is(BufferKind::kWeight, product.b) ||
+          unpackers.contains(product.b.buffer)) &&
          (!product.bias.has_value() ||
           draft.Is(BufferKind::kWeight, *product.bias)) &&
          !product.residual.has_value() &&
@@ -54,7 +77,8 @@ bool SurvivesMerge(const Operation& reader, const View* view,
 }
 
 // The indices of the products that can be merged, grouped by what they share.
-std::vector<std::vector<int>> FindGroups(Draft& draft) {
+std::vector<std::vector<int>> FindGroups(Draft& draft,
+                                         const Unpackers& unpackers) {
   // Each candidate's output as it would lie among other columns.
   std::unordered_map<BufferId, View> spread;
   for (const Step& step : draft.steps) {
@@ -65,7 +89,7 @@ std::vector<std::vector<int>> FindGroups(Draft& draft) {
         spread.erase(found);
     }
     const auto* product = std::get_if<MatMul>(&step.operation);
-    if (product != nullptr && IsMergeable(draft, *product)) {
+    if (product != nullptr && IsMergeable(draft, unpackers, *product)) {
       View& out = spread[product->out.buffer] = product->out;
       out.strides[0] = 2 * out.dims[1];
     }
@@ -80,6 +104,13 @@ std::vector<std::vector<int>> FindGroups(Draft& draft) {
                                    static_cast<int>(product->activation),
                                    NameOf(product->out.type));
     AppendKey(product->a, key);
+    if (const auto found = unpackers.find(product->b.buffer);
+        found != unpackers.end()) {
+      const Packing& packing = found->second->packing;
+      absl::StrAppend(&key, packing.bits, "/", packing.block, "/",
+                      found->second->in.dims[1],
+                      packing.zeros ? NameOf(packing.zeros->type) : "");
+    }
     const auto [entry, is_new] =
         group_numbers.try_emplace(std::move(key), groups.size());
     if (is_new) groups.emplace_back();
@@ -88,7 +119,35 @@ std::vector<std::vector<int>> FindGroups(Draft& draft) {
   return groups;
 }
 
-std::optional<MatMul> Merge(Draft& draft, const std::vector<int>& group) {
+// One step that unpacks the weights of all, stacked in their packed form.
+std::optional<Dequantize> StackPacked(Draft& draft, const Unpackers& unpackers,
+                                      const std::vector<View>& weights) {
+  const auto stack = [&](auto part_of) -> std::optional<View> {
+    std::vector<View> parts;
+    parts.reserve(weights.size());
+    for (const View& weight : weights)
+      parts.push_back(part_of(*unpackers.at(weight.buffer)));
+    const std::optional<View> flat = draft.StackWeights(parts, parts[0].type);
+    const int64_t width = parts[0].dims[1];
+    return flat ? Reshape(*flat, {flat->count() / width, width}) : flat;
+  };
+  Dequantize all = *unpackers.at(weights[0].buffer);
+  const auto bytes = stack([](const Dequantize& step) { return step.in; });
+  const auto scales =
+      stack([](const Dequantize& step) { return step.packing.scales; });
+  if (!bytes || !scales) return std::nullopt;
+  if (std::optional<View>& zeros = all.packing.zeros) {
+    zeros = stack([](const Dequantize& step) { return *step.packing.zeros; });
+    if (!zeros) return std::nullopt;
+  }
+  all.in = *bytes;
+  all.packing.scales = *scales;
+  all.out = draft.AddScratch(all.out.type, {bytes->dims[0], all.out.dims[1]});
+  return all;
+}
+
+std::optional<MatMul> Merge(Draft& draft, const Unpackers& unpackers,
+                            const std::vector<int>& group) {
   std::vector<View> weights;
   std::vector<View> biases;
   for (const int index : group) {
@@ -98,7 +157,11 @@ std::optional<MatMul> Merge(Draft& draft, const std::vector<int>& group) {
   }
   MatMul merged = ProductAt(draft, group[0]);
   const DataType type = merged.a.type;
-  const std::optional<View> stacked = draft.StackWeights(weights, type);
+  std::optional<Dequantize> unpacker;
+  if (unpackers.contains(merged.b.buffer))
+    unpacker = StackPacked(draft, unpackers, weights);
+  const std::optional<View> stacked =
+      unpacker ? unpacker->out : draft.StackWeights(weights, type);
   if (!biases.empty())
     merged.bias = draft.StackWeights(biases, merged.out.type);
   if (!stacked.has_value() || merged.bias.has_value() == biases.empty())
@@ -106,6 +169,7 @@ std::optional<MatMul> Merge(Draft& draft, const std::vector<int>& group) {
   const int64_t k = merged.a.dims[1];
   const Dims dims = {merged.a.dims[0], stacked->count() / k};
   if (!CheckDims(dims).ok()) return std::nullopt;
+  if (unpacker) *unpackers.at(merged.b.buffer) = *std::move(unpacker);
   merged.b = TransposeMatrix(DenseView(stacked->buffer, type, {dims[1], k}));
   const bool narrowed = draft.buffers[merged.out.buffer].narrowed;
   merged.out = draft.AddScratch(merged.out.type, dims);
@@ -115,11 +179,12 @@ std::optional<MatMul> Merge(Draft& draft, const std::vector<int>& group) {
 
 }  // namespace
 
-void MergeProducts(Draft& draft, const PlannerOptions& /*options*/) {
+void MergeProducts(Draft& draft, const PlannerOptions& options) {
   std::unordered_map<BufferId, View> moved;
-  for (const std::vector<int>& group : FindGroups(draft)) {
+  const Unpackers unpackers = FindUnpackers(draft);
+  for (const std::vector<int>& group : FindGroups(draft, unpackers)) {
     const std::optional<MatMul> merged =
-        group.size() > 1 ? Merge(draft, group) : std::nullopt;
+        group.size() > 1 ? Merge(draft, unpackers, group) : std::nullopt;
     if (!merged.has_value()) continue;
     int64_t column = 0;
     for (const int index : group) {
@@ -138,6 +203,7 @@ void MergeProducts(Draft& draft, const PlannerOptions& /*options*/) {
         *view = Compose(found->second, *view).value();
     }
   }
+  if (!unpackers.empty()) RemoveDeadSteps(draft, options);
 }
 
 }  // namespace graphlease::model

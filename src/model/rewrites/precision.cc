@@ -209,7 +209,8 @@ class Narrower {
     if (const auto* product = std::get_if<MatMul>(&operation)) {
       const View& a = product->a;
       const View& b = product->b;
-      if (!fits(a) || !fits(b) || a.dims.back() < kMinTerms ||
+      if (a.type != kWide || !fits(a) || !fits(b) ||
+          a.dims.back() < kMinTerms ||
           (product->bias && Fit(*product->bias) == Float16Fit::kTooLarge))
         return false;
       return draft_.Is(BufferKind::kWeight, a) ||
@@ -223,6 +224,8 @@ class Narrower {
              (!IsDepthwise(*image) || is_free(image->in));
     }
     if (const auto* attention = std::get_if<Attention>(&operation)) {
+      // The unused part of a cache may hold anything.
+      if (attention->extras && attention->extras->lengths) return false;
       // One token reads a cache once, as converting it would.
       const int64_t queries = attention->q.dims[2];
       return fits(attention->q) && fits(attention->k) && fits(attention->v) &&

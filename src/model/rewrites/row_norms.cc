@@ -21,11 +21,12 @@ std::optional<RowProduct> WithNorm(const Draft& draft, const Norm& norm,
   if (norm.addends.size() != 1 || norm.addends[0].indices.has_value() ||
       norm.sum.has_value() || norm.out.dims.back() != dims[1] ||
       !SameElements(product.a, norm.out) ||
-      !NormalizedRowsFit(dims[0], dims[1], SizeOf(product.b.type)))
+      !NormalizedRowsFit(dims[0], dims[1], SizeOf(FactorType(product))))
     return std::nullopt;
   for (const std::optional<View>* parameter : {&norm.scale, &norm.shift}) {
     if (parameter->has_value() &&
-        !(draft.Is(BufferKind::kWeight, **parameter) && IsDense(**parameter)))
+        !(draft.Is(BufferKind::kWeight, **parameter) && IsDense(**parameter) &&
+          (!product.packing || (*parameter)->offset == 0)))
       return std::nullopt;
   }
   std::optional<View> rows = AsRows(norm.addends[0].values, dims);

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <utility>
@@ -8,6 +9,8 @@
 #include "src/model/ir/plan.h"
 #include "src/model/ir/step.h"
 #include "src/model/ir/view.h"
+#include "src/model/rewrites/dataflow.h"
+#include "src/model/rewrites/match.h"
 #include "src/model/rewrites/rewrites.h"
 #include "src/tensor/data_type.h"
 #include "src/tensor/step_limits.h"
@@ -21,13 +24,30 @@ constexpr int64_t kMinTerms = 32;
 // this size the general product's wider ones gain more than fusing does.
 constexpr int64_t kMaxBytesInStrips = 16 << 20;
 
-std::optional<RowProduct> ForRows(const Draft& draft, const MatMul& product) {
+bool SuitsKernel(const Draft& draft, const Dequantize& step) {
+  const Packing& packing = step.packing;
+  const auto is_weight = [&draft](const View& view) {
+    return draft.Is(BufferKind::kWeight, view) && draft.IsWhole(view);
+  };
+  return packing.bits != 2 && step.out.dims[1] % 16 == 0 &&
+         step.in.dims[1] % (2 * packing.bits) == 0 && is_weight(step.in) &&
+         is_weight(packing.scales) &&
+         (!packing.zeros ||
+          (is_weight(*packing.zeros) && !IsFloat(packing.zeros->type)));
+}
+
+// With `packed`, that step gives the product its weights.
+std::optional<RowProduct> ForRows(const Draft& draft, const MatMul& product,
+                                  const Dequantize* packed) {
   if (product.b.rank() != 2 || product.out.rank() != 2) return std::nullopt;
   const int64_t k = product.b.dims[0];
   const int64_t n = product.b.dims[1];
   if (product.out.dims[0] > kMaxProductRows || k < kMinTerms ||
       k > kMaxRowProductExtent || n > kMaxRowProductExtent ||
-      product.a.strides[1] != 1 || !draft.Is(BufferKind::kWeight, product.b))
+      product.a.strides[1] != 1 ||
+      !(packed != nullptr
+            ? SuitsKernel(draft, *packed) && UnpacksFor(*packed, product)
+            : draft.Is(BufferKind::kWeight, product.b)))
     return std::nullopt;
   if (product.b.strides[0] != 1 &&
       k * n * SizeOf(product.b.type) > kMaxBytesInStrips)
@@ -39,6 +59,10 @@ std::optional<RowProduct> ForRows(const Draft& draft, const MatMul& product) {
                      .residual = product.residual,
                      .activation = product.activation,
                      .out = product.out};
+  if (packed != nullptr) {
+    rows.b = packed->in;
+    rows.packing = packed->packing;
+  }
   // In a single row, a residual looks like a bias.
   if (rows.bias.has_value() && !draft.Is(BufferKind::kWeight, *rows.bias)) {
     if (rows.residual.has_value() &&
@@ -55,11 +79,18 @@ std::optional<RowProduct> ForRows(const Draft& draft, const MatMul& product) {
 }  // namespace
 
 void MakeRowProducts(Draft& draft, const PlannerOptions& /*options*/) {
-  for (Step& step : draft.steps) {
+  const auto has_few_rows = [](const Step& step) {
     const auto* product = std::get_if<MatMul>(&step.operation);
+    return product != nullptr && product->out.dims[0] <= kMaxProductRows;
+  };
+  if (std::ranges::none_of(draft.steps, has_few_rows)) return;
+  Dataflow flow(draft);
+  for (int index = 0; index < flow.size(); ++index) {
+    const auto* product = flow.Get<MatMul>(index);
     if (product == nullptr) continue;
-    if (std::optional<RowProduct> rows = ForRows(draft, *product))
-      step.operation = *std::move(rows);
+    if (std::optional<RowProduct> rows =
+            ForRows(draft, *product, flow.Producer<Dequantize>(product->b)))
+      flow.Replace(index, *std::move(rows));
   }
 }
 

@@ -14,6 +14,7 @@
 #include "src/model/ir/tensor.h"
 #include "src/model/layers/cuts.h"
 #include "src/model/lowerer.h"
+#include "src/model/operators/table.h"
 #include "src/model/split/surgery.h"
 
 namespace graphlease::model {
@@ -34,7 +35,8 @@ std::vector<bool> LowerConstantNodes(const Lowerer& lowerer,
   std::vector<bool> lowered;
   for (int index = 0; index < std::ssize(graph.nodes); ++index) {
     const Node& node = graph.nodes[index];
-    lowered.push_back(AllMarked(node.inputs, constant) &&
+    lowered.push_back(FindOperator(node)->result == Result::kDetermined &&
+                      AllMarked(node.inputs, constant) &&
                       lowerer.LowerNode(index, values, draft).ok());
     if (lowered.back()) Mark(node.outputs, constant);
   }

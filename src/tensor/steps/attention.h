@@ -20,6 +20,22 @@ enum class ZeroRows : uint8_t {
   kAllNan,  // Also those with a score that is NaN or +inf.
 };
 
+// What language models add to plain attention.
+struct AttentionExtras {
+  // Int32 [batch]: how many of the keys are present. The rest may hold anything
+  // and are not read. The queries are the last keys present, or the first ones
+  // if there are fewer keys than queries.
+  std::optional<View> lengths;
+  // If positive, a causal query sees only this many keys, its own included.
+  int64_t window = 0;
+  // If positive, a scaled score x becomes softcap * tanh(x / softcap).
+  float softcap = 0;
+  // [heads], of any floating type: one more score, which has no value.
+  std::optional<View> sinks;
+
+  static auto Reads(auto& s) { return std::tie(s.lengths, s.sinks); }
+};
+
 // out = softmax(scale * q x transpose(k) + mask) x v. q, k and v are of one
 // type among float16, bfloat16 and float32. `out` has that type, or any of the
 // three if it is float32. All four have a last stride of one.
@@ -36,9 +52,12 @@ struct Attention {
   // Query i sees only the keys up to i + keys - queries.
   bool causal = false;
   ZeroRows zero_rows = ZeroRows::kNone;
+  Boxed<AttentionExtras> extras;
   View out;  // As q.
 
-  static auto Reads(auto& s) { return std::tie(s.q, s.k, s.v, s.mask); }
+  static auto Reads(auto& s) {
+    return std::tie(s.q, s.k, s.v, s.mask, s.extras);
+  }
 };
 
 // A pair (x, y) becomes (x cos[0] - y sin[0], y cos[1] + x sin[1]). Elements
@@ -72,15 +91,17 @@ struct CachedAttention {
   float scale = 1;
   std::optional<float> fill_threshold;
   ZeroRows zero_rows = ZeroRows::kNone;
+  Boxed<AttentionExtras> extras;
   // Both pasts are inputs, both presents are outputs, and an earlier step of
   // this kind, without this flag, has waited for all that preceded the run. So
-  // the caches can be read while the steps before this one still run.
+  // the caches can be read while the steps before this one still run. So can
+  // the lengths, which that step has read too.
   bool caches_are_idle = false;
   View out;  // As q.
 
   static auto Reads(auto& s) {
     return std::tie(s.q, s.keys->entry, s.values->entry, s.keys->past,
-                    s.values->past, s.rotation, s.position, s.mask);
+                    s.values->past, s.rotation, s.position, s.mask, s.extras);
   }
   static auto Writes(auto& s) {
     return std::tie(s.out, s.keys->present, s.values->present);

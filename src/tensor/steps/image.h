@@ -67,6 +67,40 @@ struct Resample {
   static auto Reads(auto& s) { return std::tie(s.in, s.axes); }
 };
 
+// ONNX's RoiAlign, on images with two spatial axes.
+struct RoiAlign {
+  static constexpr const char* kName = "RoiAlign";
+
+  View in;
+  View regions;  // [regions, 4]: two corners, each x first. Any floating type.
+  View images;   // [regions]: each one's image, as an index of Gather.
+  float scale = 1;
+  // Along each axis of a bin. Zero takes one for each pixel.
+  int64_t samples = 0;
+  bool half_pixel = true;
+  bool maximum = false;
+  View out;  // [regions, rows, columns, channels]
+
+  static auto Reads(auto& s) { return std::tie(s.in, s.regions, s.images); }
+};
+
+// Greedy non-maximum suppression for each class of each image. The views are
+// dense.
+struct Suppression {
+  static constexpr const char* kName = "Suppression";
+
+  View boxes;   // Float32 [batch, boxes, 4]: two corners, or center and size.
+  View scores;  // Float32 [batch, classes, boxes].
+  bool centered = false;
+  View most_overlap;  // One float32, as is the next.
+  std::optional<View> score_to_exceed;
+  View out;  // Int64 [batch, classes, most]: the boxes kept, and then -1.
+
+  static auto Reads(auto& s) {
+    return std::tie(s.boxes, s.scores, s.most_overlap, s.score_to_exceed);
+  }
+};
+
 }  // namespace graphlease
 
 #endif  // GRAPHLEASE_SRC_TENSOR_STEPS_IMAGE_H_

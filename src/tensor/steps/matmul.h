@@ -3,6 +3,7 @@
 #ifndef GRAPHLEASE_SRC_TENSOR_STEPS_MATMUL_H_
 #define GRAPHLEASE_SRC_TENSOR_STEPS_MATMUL_H_
 
+#include <cstdint>
 #include <optional>
 #include <tuple>
 
@@ -33,7 +34,31 @@ struct MatMul {
   static auto Reads(auto& s) { return std::tie(s.a, s.b, s.bias, s.residual); }
 };
 
-// The normalization of a RowProduct's rows, rounded to the type of its `b`.
+// How rows of bytes hold integers, low bits first, that stand for (integer -
+// zero) * scale. Each block of a row has its own scale and zero.
+struct Packing {
+  int bits = 4;       // 2, 4 or 8.
+  int64_t block = 0;  // A power of two, 16 or more.
+  View scales;        // [rows, blocks], of a floating type.
+  // As `scales`, or uint8 rows that are packed in the same way. Without it, the
+  // zero is 2^(bits - 1).
+  std::optional<View> zeros;
+
+  static auto Reads(auto& s) { return std::tie(s.scales, s.zeros); }
+};
+
+// Unpacks the first elements of each row. All views have a last stride of one.
+struct Dequantize {
+  static constexpr const char* kName = "Dequantize";
+
+  View in;  // Uint8 [rows, bytes].
+  Packing packing;
+  View out;  // [rows, elements], of the scales' type.
+
+  static auto Reads(auto& s) { return std::tie(s.in, s.packing); }
+};
+
+// The normalization of a RowProduct's rows, rounded to its FactorType().
 struct RowNorm {
   bool subtract_mean = true;
   float epsilon = 0;
@@ -48,9 +73,11 @@ struct RowNorm {
 // view has its own type among float16, bfloat16 and float32, and all but `b` a
 // last stride of one.
 struct RowProduct {
-  View a;               // [m, k]. Of b's type, unless it is normalized.
+  View a;               // [m, k]. Of FactorType(), unless it is normalized.
   Boxed<RowNorm> norm;  // Only if NormalizedRowsFit.
-  View b;               // [k, n]
+  View b;               // [k, n], or with `packing` uint8 [n, bytes].
+  // Weights, of 4 or 8 bits with packed zeros. k is a multiple of 16.
+  Boxed<Packing> packing;
   float alpha = 1;
   std::optional<View> bias;      // [n]
   std::optional<View> residual;  // [m, n]
@@ -59,9 +86,17 @@ struct RowProduct {
   View out;  // [m, n], or [m, n / 2] with gating.
 
   static auto Reads(auto& s) {
-    return std::tie(s.a, s.b, s.norm, s.bias, s.residual);
+    return std::tie(s.a, s.b, s.packing, s.norm, s.bias, s.residual);
   }
 };
+
+// The type in which it multiplies.
+inline DataType FactorType(const RowProduct& step) {
+  return step.packing ? step.packing->scales.type : step.b.type;
+}
+inline int64_t ColumnCount(const RowProduct& step) {
+  return step.b.dims[step.packing ? 0 : 1];
+}
 
 }  // namespace graphlease
 

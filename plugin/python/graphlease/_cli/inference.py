@@ -30,7 +30,7 @@ class Unknown(Exception):
     """Its text says why a subgraph cannot be planned."""
 
 
-def _needs_a_run(what: str, name: str) -> Unknown:
+def needs_a_run(what: str, name: str) -> Unknown:
     return Unknown(f"only a run can tell the {what} of '{name}'; pass --run-on-cpu")
 
 
@@ -160,7 +160,7 @@ class Scope:
         if node is not None and node.op_type in ("Shape", "Size"):
             return _measure(node, self.tensor(node.input[0]).shape)
         if not _is_arithmetic(self.tensor(name)):
-            raise _needs_a_run("values", name)
+            raise needs_a_run("values", name)
         if node is not None:
             return self._compute(node, name)
         if name in self._stored:
@@ -187,7 +187,7 @@ class Scope:
         if parameters and (found := on_cpu.infer(model, node, inputs, parameters).get(name)):
             return found
         if parameters.keys() != inputs.keys():
-            raise _needs_a_run("shape", name)
+            raise needs_a_run("shape", name)
         # An operator with no rule for its shapes, in the arithmetic of a shape.
         value = self._values[name] = self._compute(node, name)
         return Tensor(value.dtype, value.shape)
@@ -197,12 +197,12 @@ class Scope:
             body = self._bodies[name, branches[0]]
             return body.value(body.graph.output[list(node.output).index(name)].name)
         if any(attribute.HasField("g") for attribute in node.attribute):
-            raise _needs_a_run("values", name)
+            raise needs_a_run("values", name)
         inputs = {each: self.value(each) for each in node.input if each}
         try:
             return on_cpu.compute(self._request.model, node, inputs, name)
         except on_cpu.Refused:
-            raise _needs_a_run("values", name) from None
+            raise needs_a_run("values", name) from None
 
     def _possible_branches(self, node: onnx.NodeProto) -> list[str]:
         try:
@@ -223,7 +223,7 @@ class Scope:
             possible.add(self.tensor(node.input[position + 2]))
             possible.add(body.tensor(body.graph.output[position + 1].name))
         if len(possible) != 1:
-            raise _needs_a_run("shape", name)
+            raise needs_a_run("shape", name)
         return possible.pop()
 
     def _body_input(self, position: int, outer: Scope, node: onnx.NodeProto) -> Tensor:

@@ -14,7 +14,7 @@ import onnx
 
 from graphlease import _provider, _stats
 from graphlease._cli import on_cpu
-from graphlease._cli.inference import Inference, Scope, Unknown
+from graphlease._cli.inference import Inference, Scope, Unknown, needs_a_run
 from graphlease._cli.on_cpu import Tensor
 from graphlease._cli.request import Request
 
@@ -89,7 +89,12 @@ class _Planner:
         return None
 
     def _planner_of(self, number: int) -> Callable[[str], Tensor]:
-        return lambda name: self._outputs(number)[name]
+        def tensor_of(name: str) -> Tensor:
+            if name not in (outputs := self._outputs(number)):
+                raise needs_a_run("shape", name)
+            return outputs[name]
+
+        return tensor_of
 
     def _scope_of(self, subgraph: dict[str, Any]) -> Scope:
         """ONNX Runtime does not say which branch or body a subgraph is of, but its names do."""
@@ -132,8 +137,12 @@ class _Planner:
             if is_certain:
                 self.failure = self.failure or answer["error"]
             raise Unknown(answer["error"])
-        tensors = [Tensor(_dtype(each["type"]), tuple(each["shape"])) for each in answer["outputs"]]
-        return dict(zip(subgraph["outputs"], tensors, strict=True))
+        # One that is sized by data has no entry.
+        return {
+            name: Tensor(_dtype(each["type"]), tuple(each["shape"]))
+            for name, each in zip(subgraph["outputs"], answer["outputs"], strict=True)
+            if each is not None
+        }
 
     def _shape(self, scope: Scope, name: str, declared: list[int | str] | None) -> list[int]:
         try:

@@ -1,0 +1,109 @@
+#include "plugin/graph/control_flow.h"
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <tuple>
+
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+#include "plugin/graph/tensor.h"
+#include "plugin/kernel_registry.h"
+#include "src/base/status_macros.h"
+#include "src/model/operators/table.h"
+
+namespace graphlease::plugin {
+namespace {
+
+// Joins what each iteration of a Loop has given.
+class LoopHelper : public OrtLoopKernelHelper {
+ public:
+  explicit LoopHelper(Device* device) : OrtLoopKernelHelper{}, device_(device) {
+    ort_version_supported = ORT_API_VERSION;
+    Release = [](OrtLoopKernelHelper* self) noexcept {
+      delete static_cast<LoopHelper*>(self);
+    };
+    ConcatOutput = [](OrtLoopKernelHelper* self, void* stream,
+                      const OrtValue* const* parts, size_t count, void* output,
+                      size_t bytes) noexcept {
+      return Guard([&] {
+        return static_cast<LoopHelper*>(self)->Join(
+            {parts, count}, {static_cast<std::byte*>(output), bytes}, stream);
+      });
+    };
+  }
+
+ private:
+  absl::Status Join(std::span<const OrtValue* const> parts,
+                    std::span<std::byte> output, void* handle) const {
+    const std::shared_ptr<LeasedStream> stream =
+        device_->streams().Find(handle);
+    for (size_t i = 0; i < parts.size(); ++i) {
+      GL_ASSIGN_OR_RETURN(const TensorBytes part, BytesOf(parts[i]));
+      if (part.size * parts.size() != output.size())
+        return absl::InvalidArgumentError(
+            "a Loop's iterations give outputs of different sizes");
+      GL_RETURN_IF_ERROR(device_->Copy(output.data() + i * part.size, part.data,
+                                       part.size, stream.get()));
+    }
+    return absl::OkStatus();
+  }
+
+  Device* const device_;
+};
+
+OrtStatus* CreateIf(void* /*device*/, const OrtKernelInfo* info,
+                    OrtKernelImpl** kernel) noexcept {
+  return EpApi().CreateIfKernel(info, kernel);
+}
+
+OrtStatus* CreateLoop(void* device, const OrtKernelInfo* info,
+                      OrtKernelImpl** kernel) noexcept {
+  return Guard([&] {
+    auto helper = std::make_unique<LoopHelper>(static_cast<Device*>(device));
+    GL_RETURN_IF_ERROR(
+        FromOrt(EpApi().CreateLoopKernel(info, helper.get(), kernel)));
+    std::ignore = helper.release();  // The kernel owns it now.
+    return absl::OkStatus();
+  });
+}
+
+}  // namespace
+
+bool IsControlFlow(const model::Node& node) {
+  return node.domain.empty() &&
+         (node.op_type == "If" || node.op_type == "Loop" ||
+          node.op_type == "Scan");
+}
+
+absl::Status CheckControlFlow(const OfferedGraph& offered, size_t index) {
+  const model::Node& node = offered.graph.nodes[index];
+  if (node.op_type == "Scan" || node.opset > model::kLatestOpset)
+    return absl::UnimplementedError(
+        "this control flow is not supported, but nodes inside it may be");
+  for (const auto* ids :
+       {&node.inputs, &offered.implicit_inputs[index], &node.outputs}) {
+    for (const model::ValueId id : *ids) {
+      if (id == model::kNoValue || offered.graph.values[id].type.has_value())
+        continue;
+      return absl::UnimplementedError(
+          absl::StrCat("'", offered.graph.values[id].name,
+                       "' is not a tensor of a supported type"));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status AddControlFlowKernels(OrtKernelRegistry* registry,
+                                   const char* provider_name, Device* device) {
+  GL_RETURN_IF_ERROR(AddKernel(
+      registry, provider_name,
+      {.op_type = "If", .last_opset = model::kLatestOpset, .host_inputs = 1},
+      CreateIf, device));
+  return AddKernel(
+      registry, provider_name,
+      {.op_type = "Loop", .last_opset = model::kLatestOpset, .host_inputs = 2},
+      CreateLoop, device);
+}
+
+}  // namespace graphlease::plugin

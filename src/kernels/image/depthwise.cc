@@ -1,0 +1,102 @@
+#include <algorithm>
+#include <cstdint>
+#include <optional>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "src/base/status_macros.h"
+#include "src/kernels/image/convolution_paths.h"
+#include "src/kernels/image/depthwise_kernel.h"
+#include "src/kernels/launch/launch_shapes.h"
+#include "src/kernels/launch/traversal.h"
+
+namespace graphlease::kernels {
+namespace {
+
+using Params = DepthwiseParams;
+
+// Of an image with one or two spatial axes.
+Params::Tensor TensorOf(const View& view) {
+  return {ByteOffset(view), ByteStride(view, 0),
+          view.rank() == 4 ? ByteStride(view, 1) : 0, ByteStride(view, -2)};
+}
+
+// Empty if its pixels cannot be counted in ints.
+std::optional<Params::Axis> AxisOf(const Convolution& step, int axis) {
+  if (axis < 0) return Params::Axis{1, 1, 1, 1, 1, 0};
+  const WindowAxis& window = step.form.window[axis];
+  const int64_t in = step.in.dims[1 + axis];
+  const int64_t out = step.out.dims[1 + axis];
+  constexpr int64_t kLimit = int64_t{1} << 28;
+  if (std::max({in, out, window.span(), window.pad_before}) > kLimit ||
+      (out + kDepthwisePixels) * window.stride > kLimit)
+    return std::nullopt;
+  const auto narrow = [](int64_t n) { return static_cast<int>(n); };
+  return Params::Axis{narrow(in),
+                      narrow(out),
+                      narrow(window.taps),
+                      narrow(window.stride),
+                      narrow(window.dilation),
+                      narrow(window.pad_before)};
+}
+
+// The filter as one image.
+View TapsOf(const View& filter) {
+  View taps = filter;
+  std::swap(taps.dims.front(), taps.dims.back());
+  std::swap(taps.strides.front(), taps.strides.back());
+  return taps;
+}
+
+}  // namespace
+
+Offer OfferDepthwise(const Target& target, const Convolution& convolution) {
+  if (!IsDepthwise(convolution)) return Decline();
+  const View& out = convolution.out;
+  const int axes = out.rank() - 2;
+  const int64_t channels = out.dims.back();
+  const auto rows = AxisOf(convolution, axes - 2);
+  const auto columns = AxisOf(convolution, axes - 1);
+  if (convolution.form.transposed || axes > 2 ||
+      channels != convolution.form.groups || channels % 4 != 0 ||
+      !std::in_range<int>(channels) || !rows || !columns)
+    return Decline(
+        "the depthwise kernel needs one or two axes, and as many channels out "
+        "as in, a multiple of 4");
+  const View taps = TapsOf(convolution.filter);
+  const auto has_quads = [&](const std::optional<View>& view) {
+    return !view || HasAlignedRows(target, *view, 4 * SizeOf(out.type));
+  };
+  if (!has_quads(convolution.in) || !has_quads(taps) ||
+      !has_quads(convolution.bias) || !has_quads(convolution.residual) ||
+      !has_quads(out))
+    return Decline("the depthwise kernel needs the channels last in memory");
+
+  const int64_t groups =
+      DivideRoundingUp(columns->output_extent, kDepthwisePixels);
+  const Params params = {
+      .threads = out.dims[0] * rows->output_extent * groups * (channels / 4),
+      .quads = static_cast<int>(channels / 4),
+      .column_groups = static_cast<int>(groups),
+      .rows = *rows,
+      .columns = *columns,
+      .input = TensorOf(convolution.in),
+      .filter = TensorOf(taps),
+      .residual = TensorOf(convolution.residual.value_or(out)),
+      .output = TensorOf(out),
+      .bias_start = convolution.bias ? ByteOffset(*convolution.bias) : 0,
+      .has_bias = convolution.bias.has_value(),
+      .has_residual = convolution.residual.has_value(),
+      .relu = convolution.form.relu};
+  return {[&step = convolution, params](Frame& frame) -> absl::Status {
+    Params watched = params;
+    watched.overflow = frame.OverflowFlag(step.out);
+    GL_ASSIGN_OR_RETURN(const LaunchShape shape, FlatShape(params.threads));
+    return frame.recorder().Launch(
+        "depthwise", DepthwiseKernelFor(step.out.type), shape,
+        frame.Read(step.in), frame.Read(step.filter), frame.Read(step.bias),
+        frame.Read(step.residual), frame.Write(step.out), watched);
+  }};
+}
+
+}  // namespace graphlease::kernels

@@ -1,0 +1,58 @@
+// Depthwise convolution over one or two axes, with the channels adjacent. A
+// thread takes four channels of a few neighbouring pixels in a row.
+
+#ifndef GRAPHLEASE_SRC_KERNELS_IMAGE_DEPTHWISE_KERNEL_H_
+#define GRAPHLEASE_SRC_KERNELS_IMAGE_DEPTHWISE_KERNEL_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "src/tensor/data_type.h"
+
+namespace graphlease::kernels {
+
+inline constexpr int kDepthwisePixels = 4;
+
+// Launched with FlatShape(threads). Starts and strides are in bytes.
+struct DepthwiseParams {
+  struct Tensor {
+    int64_t start;
+    int64_t batch;
+    int64_t row;
+    int64_t column;
+  };
+  struct Axis {
+    int input_extent;
+    int output_extent;
+    int taps;
+    int stride;
+    int dilation;
+    int pad;
+  };
+
+  int64_t threads;
+  int quads;
+  int column_groups;
+  Axis rows;
+  Axis columns;
+  Tensor input;
+  Tensor filter;
+  Tensor residual;
+  Tensor output;
+  int64_t bias_start;
+  int32_t* overflow;
+  bool has_bias;
+  bool has_residual;
+  bool relu;
+};
+
+using DepthwiseKernel = void (*)(const std::byte* input,
+                                 const std::byte* filter, const std::byte* bias,
+                                 const std::byte* residual, std::byte* output,
+                                 DepthwiseParams params);
+
+DepthwiseKernel DepthwiseKernelFor(DataType type);
+
+}  // namespace graphlease::kernels
+
+#endif  // GRAPHLEASE_SRC_KERNELS_IMAGE_DEPTHWISE_KERNEL_H_

@@ -1,0 +1,121 @@
+"""Recurrent layers, Fourier transforms and random numbers."""
+
+import numpy as np
+import pytest
+from onnxruntime.capi import onnxruntime_pybind11_state as errors
+
+from tests.conformance.single_nodes import Node, check
+from tests.support import provider
+
+CELLS = {
+    "tanh": ("RNN", 1, {}),
+    "relu": ("RNN", 1, {"activations": ["Relu", "Relu"]}),
+    "gru": ("GRU", 3, {}),
+    "gru_linear": ("GRU", 3, {"linear_before_reset": 1}),
+    "lstm": ("LSTM", 4, {}),
+}
+
+
+def recurrent(random, cell, direction, has_all, dtype=np.float32, lengths=(9, 3, 0, 1, 9, 8)):
+    op_type, gates, attributes = CELLS[cell]
+    directions, batch, hidden = 2 if direction == "bidirectional" else 1, len(lengths), 37
+
+    def uniform(*shape):
+        return random.uniform(-0.3, 0.3, shape).astype(dtype)
+
+    inputs = [uniform(9, batch, 20) * 5]
+    inputs += [uniform(directions, gates * hidden, width) for width in (20, hidden)]
+    if has_all:
+        inputs += [uniform(directions, 2 * gates * hidden), np.array(lengths, np.int32)]
+        inputs += [uniform(directions, batch, hidden)]
+    if has_all and op_type == "LSTM":
+        inputs += [uniform(directions, batch, hidden), uniform(directions, 3 * hidden)]
+    attributes = attributes | {"direction": direction, "hidden_size": hidden}
+    if "activations" in attributes:
+        attributes["activations"] = attributes["activations"][:directions]
+    return Node(op_type, inputs, attributes, 3 if op_type == "LSTM" else 2, {1, 2, 3, 7})
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("has_all", [False, True])
+@pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
+@pytest.mark.parametrize("cell", CELLS)
+def test_recurrent_layers(cell, direction, has_all, dtype, random, gpu):
+    check(recurrent(random, cell, direction, has_all, dtype), gpu)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("length", [-1, 10])
+def test_a_length_out_of_range_fails_the_run(length, random):
+    with pytest.raises((errors.Fail, errors.InvalidArgument), match="range at node 'subject'"):
+        recurrent(random, "lstm", "reverse", True, lengths=(4, length)).on_gpu()
+
+
+def as_pairs(z):
+    return np.stack([z.real, z.imag], -1).astype(np.float32)
+
+
+@pytest.mark.parametrize("length", [1, 7, 20, 400, 1024, 2 * 1031, 3**7])
+def test_dft_agrees_with_numpy(length, random, gpu):
+    z = random.standard_normal((2, length, 3)) + 1j * random.standard_normal((2, length, 3))
+    axis = np.array(1)
+    for inverse, transform in enumerate([np.fft.fft, np.fft.ifft]):
+        node = Node("DFT", [as_pairs(z), None, axis], {"inverse": inverse}, constants={2})
+        check(node, gpu, [as_pairs(transform(z, axis=1))])
+    for n in (length + 5, length // 2 + 1):
+        node = Node("DFT", [as_pairs(z)[..., :1], np.array(n), axis], {"onesided": 1}, 1, {1, 2})
+        check(node, gpu, [as_pairs(np.fft.rfft(z.real, n, axis=1))])
+
+
+@pytest.mark.parametrize(("length", "hop"), [(20, 5), (400, 160)])
+def test_stft_agrees_with_numpy(length, hop, random, gpu):
+    x = random.standard_normal((2, 1603)).astype(np.float32)
+    window = np.hanning(length).astype(np.float32)
+    frames = np.lib.stride_tricks.sliding_window_view(x, length, 1)[:, ::hop]
+    node = Node("STFT", [x[..., None], np.array(hop), window, np.array(length)], constants={1, 3})
+    check(node, gpu, [as_pairs(np.fft.rfft(frames * window))])
+
+
+def draws(node, runs=4):
+    session = provider.session(node.model())
+    results = np.stack([session.run(None, node.feeds())[0] for _ in range(runs)])
+    assert provider.report(session)["counters"]["replays"] >= runs - 2
+    return results.reshape(runs, -1)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("node", "mean", "deviation"),
+    [
+        (Node("RandomNormal", [], {"shape": [301, 333], "mean": 2.0, "scale": 3.0}), 2, 3),
+        (Node("RandomUniform", [], {"shape": [100003], "low": -1.0, "high": 5.0}), 2, 3**0.5),
+        (Node("RandomNormalLike", [np.zeros((100, 1000), np.float32)]), 0, 1),
+        (Node("RandomUniformLike", [np.zeros(10**5, np.int32)], {"dtype": 1}), 0.5, 12**-0.5),
+    ],
+    ids=lambda value: getattr(value, "op_type", ""),
+)
+def test_each_replay_draws_new_numbers(node, mean, deviation):
+    numbers = (draws(node) - mean) / deviation
+    # Seven standard errors.
+    bound = 7 / numbers.shape[1] ** 0.5
+    np.testing.assert_allclose(numbers.mean(1), 0, atol=bound)
+    np.testing.assert_allclose(numbers.std(1), 1, atol=bound)
+    shifted = np.concatenate([numbers, np.roll(numbers, 1, 1)])
+    np.testing.assert_allclose(np.corrcoef(shifted), np.eye(len(shifted)), atol=bound)
+    assert (np.abs(numbers).max() > 3) == ("Normal" in node.op_type)
+
+
+@pytest.mark.gpu
+def test_a_uniform_number_stays_below_its_bound():
+    numbers = draws(Node("RandomUniformLike", [np.zeros(50000, np.float16)]))
+    assert numbers.min() >= 0 and 0.999 < numbers.max() < 1
+
+
+@pytest.mark.gpu
+def test_only_a_seed_repeats_a_sessions_runs():
+    def numbers(**seed):
+        return draws(Node("RandomUniform", [], {"shape": [50], **seed}))
+
+    np.testing.assert_array_equal(numbers(seed=1.0), numbers(seed=1.0))
+    assert (numbers(seed=1.0) != numbers(seed=2.0)).all()
+    assert (numbers() != numbers()).any()
