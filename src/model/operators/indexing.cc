@@ -147,7 +147,7 @@ absl::StatusOr<View> PadWithZeros(Lowering& op, const View& x, int axis,
   Dims dims = x.dims;
   dims[axis] += before + after;
   GL_RETURN_IF_ERROR(CheckDims(dims));
-  const View zeros = Broadcast(op.Scalar(x.type, 0), dims).value();
+  View zeros = Broadcast(op.Scalar(x.type, 0), dims).value();
   if (x.count() == 0) return zeros;
   return Concatenate(
       op, {Slice(zeros, axis, 0, before), x, Slice(zeros, axis, 0, after)},
