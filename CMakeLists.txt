@@ -23,6 +23,7 @@ option(GRAPHLEASE_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_
 option(GRAPHLEASE_BUILD_SAMPLES "Build the samples" ${PROJECT_IS_TOP_LEVEL})
 option(GRAPHLEASE_INSTALL "Add graphlease to `cmake --install`" ${PROJECT_IS_TOP_LEVEL})
 option(GRAPHLEASE_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
+option(GRAPHLEASE_PRECOMPILE_LIBRARIES "Precompile the libraries' headers, in place of using ccache" OFF)
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(GraphleaseAbseil)
