@@ -56,20 +56,18 @@ List ListWrites(Op& operation) {
 
 }  // namespace
 
-absl::InlinedVector<View*, 8> Reads(Operation& operation) {
-  return ListReads<absl::InlinedVector<View*, 8>>(operation);
+ViewList Reads(Operation& operation) { return ListReads<ViewList>(operation); }
+
+ConstViewList Reads(const Operation& operation) {
+  return ListReads<ConstViewList>(operation);
 }
 
-absl::InlinedVector<const View*, 8> Reads(const Operation& operation) {
-  return ListReads<absl::InlinedVector<const View*, 8>>(operation);
+ViewList Writes(Operation& operation) {
+  return ListWrites<ViewList>(operation);
 }
 
-absl::InlinedVector<View*, 2> Writes(Operation& operation) {
-  return ListWrites<absl::InlinedVector<View*, 2>>(operation);
-}
-
-absl::InlinedVector<const View*, 2> Writes(const Operation& operation) {
-  return ListWrites<absl::InlinedVector<const View*, 2>>(operation);
+ConstViewList Writes(const Operation& operation) {
+  return ListWrites<ConstViewList>(operation);
 }
 
 }  // namespace graphlease

@@ -59,11 +59,16 @@ using Operation = std::variant<
 // a deep model's draft should fit the cache. Box what does not fit.
 static_assert(sizeof(Operation) <= 6 * sizeof(View));
 
+// One capacity for reads and writes: GCC 12 merges the members of two, and then
+// warns of their bounds.
+using ViewList = absl::InlinedVector<View*, 8>;
+using ConstViewList = absl::InlinedVector<const View*, 8>;
+
 // The views that an operation reads, and those that it writes, `out` first.
-absl::InlinedVector<View*, 8> Reads(Operation& operation);
-absl::InlinedVector<const View*, 8> Reads(const Operation& operation);
-absl::InlinedVector<View*, 2> Writes(Operation& operation);
-absl::InlinedVector<const View*, 2> Writes(const Operation& operation);
+ViewList Reads(Operation& operation);
+ConstViewList Reads(const Operation& operation);
+ViewList Writes(Operation& operation);
+ConstViewList Writes(const Operation& operation);
 
 }  // namespace graphlease
 
