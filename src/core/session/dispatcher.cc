@@ -239,7 +239,7 @@ absl::Status Dispatcher::Validate(Variant& variant, const Call* call) {
     GL_RETURN_IF_ERROR(result.status);
     return std::move(result.recording);
   };
-  const Footprint& footprint = *variant.evidence.footprint();
+  Footprint& footprint = *variant.evidence.footprint();
   absl::Status status = footprint.CheckBuffers(call != nullptr);
   // Any other graph is about to be compared, and replaced if need be.
   if (status.ok() && call != nullptr &&

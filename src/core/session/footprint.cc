@@ -27,7 +27,7 @@ Footprint::Footprint(const GraphSnapshot& snapshot, const Call& call,
   for (const PointerArgument& pointer : pointers) {
     const auto address = reinterpret_cast<uint64_t>(pointer.address);
     argument_ids.insert(cuda::AllocationAt(address).id);
-    WatchHostMemory(address, kBytesBehindAPointer, reads_managed);
+    WatchHostMemory(address, std::nullopt, reads_managed);
   }
 
   std::unordered_set<uint64_t> seen_words;
@@ -46,7 +46,7 @@ Footprint::Footprint(const GraphSnapshot& snapshot, const Call& call,
           continue;
         const cuda::Allocation allocation = cuda::AllocationAt(word);
         if (allocation.on_host != nullptr && node.name.kernel != nullptr)
-          WatchHostMemory(word, kBytesBehindAPointer, reads_managed);
+          WatchHostMemory(word, std::nullopt, reads_managed);
         if (seen_ids.insert(allocation.id).second) {
           buffers_.push_back({word, allocation.id,
                               argument_ids.contains(allocation.id), node.name});
@@ -63,20 +63,22 @@ Footprint::Footprint(const GraphSnapshot& snapshot, const Call& call,
   }
 }
 
-void Footprint::WatchHostMemory(uint64_t address, size_t bytes,
+void Footprint::WatchHostMemory(uint64_t address, std::optional<size_t> extent,
                                 bool reads_managed) {
   const cuda::Allocation allocation = cuda::AllocationAt(address);
   if (allocation.on_host == nullptr ||
       (allocation.is_managed && !reads_managed)) {
     return;
   }
-  HostRange range(address, allocation, bytes);
+  const size_t bytes = extent.value_or(kBytesBehindAPointer);
+  const size_t used_bytes = extent.value_or(1);
   const auto same =
       std::ranges::find(host_ranges_, address, &HostRange::address);
   if (same == host_ranges_.end()) {
-    host_ranges_.push_back(range);
-  } else if (same->bytes() < range.bytes()) {
-    *same = range;
+    host_ranges_.emplace_back(address, allocation, bytes, used_bytes);
+  } else {
+    *same = HostRange(address, allocation, std::max(bytes, same->bytes()),
+                      std::max(used_bytes, same->used_bytes()));
   }
 }
 
@@ -129,10 +131,9 @@ bool Footprint::SettleAfterRecording() {
   return settled;
 }
 
-uint64_t Footprint::HostDigest() const {
-  uint64_t digest = 0;
-  for (const HostRange& range : host_ranges_)
-    digest = digest * 31 + range.WholeDigest();
+HostRange::Digest Footprint::HostDigest() const {
+  HostRange::Digest digest;
+  for (const HostRange& range : host_ranges_) range.AddTo(digest);
   return digest;
 }
 

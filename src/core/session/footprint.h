@@ -3,7 +3,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -36,7 +38,9 @@ class Footprint {
   void BeforeRecording();
   bool SettleAfterRecording();
   // Of every byte, for validation.
-  uint64_t HostDigest() const;
+  HostRange::Digest HostDigest() const;
+  // True the first time, so that validation warns once for each graph.
+  bool TakeWarning() { return !std::exchange(has_warned_, true); }
 
  private:
   struct Buffer {
@@ -47,13 +51,16 @@ class Footprint {
     GraphSnapshot::Name user;
   };
 
-  void WatchHostMemory(uint64_t address, size_t bytes, bool reads_managed);
+  // A copy has an extent. A pointer has none.
+  void WatchHostMemory(uint64_t address, std::optional<size_t> extent,
+                       bool reads_managed);
 
   // One for each allocation.
   std::vector<Buffer> buffers_;
   std::vector<HostRange> host_ranges_;
   uint64_t buffers_epoch_;
   uint64_t managed_epoch_;
+  bool has_warned_ = false;
 };
 
 }  // namespace graphlease::internal

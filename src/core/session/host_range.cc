@@ -12,10 +12,11 @@ constexpr size_t kPieceBytes = 64;
 }  // namespace
 
 HostRange::HostRange(uint64_t address, const cuda::Allocation& allocation,
-                     size_t bytes)
+                     size_t bytes, size_t used_bytes)
     : address_(address),
       data_(allocation.on_host),
       bytes_(std::min(bytes, allocation.bytes_left)),
+      used_bytes_(used_bytes),
       is_managed_(allocation.is_managed) {
   const size_t stride =
       std::max(kPieceBytes,
@@ -78,13 +79,13 @@ bool HostRange::AfterBody() {
   return settled;
 }
 
-uint64_t HostRange::WholeDigest() const {
+void HostRange::AddTo(Digest& digest) const {
   constexpr uint64_t kOddMultiplier = 0x9e3779b97f4a7c15;
-  uint64_t digest = 0;
-  if (!IsReadable()) return digest;
-  for (size_t at = 0; at < bytes_; at += kWordBytes)
-    digest = digest * kOddMultiplier + WordAt(at);
-  return digest;
+  if (!IsReadable()) return;
+  for (size_t at = 0; at < bytes_; at += kWordBytes) {
+    uint64_t& part = at < used_bytes_ ? digest.used : digest.guessed;
+    part = part * kOddMultiplier + WordAt(at);
+  }
 }
 
 }  // namespace graphlease::internal

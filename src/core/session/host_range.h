@@ -17,7 +17,16 @@ namespace graphlease::internal {
 // Up to 4 KiB is watched whole. Of more, 64 evenly spaced pieces are.
 class HostRange {
  public:
-  HostRange(uint64_t address, const cuda::Allocation& allocation, size_t bytes);
+  struct Digest {
+    // Of the bytes that are known to be used.
+    uint64_t used = 0;
+    // Of the others, which may belong to another stream or thread.
+    uint64_t guessed = 0;
+  };
+
+  // `used_bytes` of the `bytes` are known to be used.
+  HostRange(uint64_t address, const cuda::Allocation& allocation, size_t bytes,
+            size_t used_bytes);
 
   // For memory that no node uses. The body has it in order to read it, so every
   // change may matter.
@@ -27,10 +36,12 @@ class HostRange {
   void BeforeBody();
   // False if the memory changed during the call, to something new.
   bool AfterBody();
-  uint64_t WholeDigest() const;
+  // Reads every byte, watched or not.
+  void AddTo(Digest& digest) const;
 
   uint64_t address() const { return address_; }
   size_t bytes() const { return bytes_; }
+  size_t used_bytes() const { return used_bytes_; }
   bool is_managed() const { return is_managed_; }
 
  private:
@@ -47,6 +58,7 @@ class HostRange {
   uint64_t address_;
   const std::byte* data_;
   size_t bytes_;
+  size_t used_bytes_;
   bool is_managed_;
   bool is_always_watched_ = false;
   bool has_left_ = false;

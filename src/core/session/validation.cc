@@ -93,19 +93,29 @@ void EscapeDetector::OnTransfer(cudaStream_t stream, const char* call) {
       [&] { return Escaped(absl::StrCat(call, "() was called"), stream); });
 }
 
-absl::Status CheckReplay(const Recording& held, const Footprint& footprint,
+absl::Status CheckReplay(const Recording& held, Footprint& footprint,
                          cudaStream_t stream, Rerecord record) {
-  // With the stream idle, only the body can write that memory.
+  // Work in flight could write that memory too.
   const bool checks_host = footprint.reads_host_memory() && [&] {
     const cuda::CaptureModeScope relaxed;
     return GL_CUDA(cudaStreamQuery, stream).ok();
   }();
-  const uint64_t digest = checks_host ? footprint.HostDigest() : 0;
+  const auto digest = [&] {
+    return checks_host ? footprint.HostDigest() : HostRange::Digest();
+  };
+  const HostRange::Digest before = digest();
   GL_ASSIGN_OR_RETURN(const std::optional<Recording> recording, record(0));
-  if (checks_host && footprint.HostDigest() != digest) {
+  const HostRange::Digest after = digest();
+  if (after.used != before.used) {
     return Stale(
         "the body has written host memory that its work reads. Pass that as a "
         "Scalar, or write it before Run()");
+  }
+  if (after.guessed != before.guessed && footprint.TakeWarning()) {
+    Warn(
+        "validation: host memory just behind a pointer that a graph uses "
+        "changed while its body was recorded. If the body wrote it, a replay "
+        "would be stale: pass that as a Scalar, or write it before Run()");
   }
   if (!recording.has_value() || !held.AssumesSameAlignments(*recording))
     return absl::OkStatus();

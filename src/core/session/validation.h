@@ -48,7 +48,7 @@ using Rerecord = absl::FunctionRef<absl::StatusOr<std::optional<Recording>>(
     unsigned char filler)>;
 
 // Fails if a replay of `held` would not be what the body does now.
-absl::Status CheckReplay(const Recording& held, const Footprint& footprint,
+absl::Status CheckReplay(const Recording& held, Footprint& footprint,
                          cudaStream_t stream, Rerecord record);
 
 }  // namespace graphlease::internal

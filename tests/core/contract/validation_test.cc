@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 #include <optional>
+#include <string>
 
 #include "src/base/status_macros.h"
 #include "tests/core/contract/replay_fixture.h"
@@ -64,6 +65,55 @@ TEST_F(Validation, SeesHostMemoryThatWasVouchedForChange) {
   EXPECT_TRUE(FailsWith(session_.Run(0, body, y.get(), &quad), kMisuse,
                         {"StoreQuadKernel"}));
   EXPECT_OK(session_.Synchronize());
+}
+
+TEST_F(Validation, SeesAWriteToPinnedMemoryThatTheWorkReads) {
+  constexpr int kWords = 5000;
+  const PinnedBuffer pinned{Ints(kWords)};
+  const DeviceBuffer y{Ints(kWords)};
+  // A kernel is known to use the first word alone, and a copy all of them.
+  for (const int word : {0, 1, 30, kWords - 1}) {
+    int value = 1;
+    const Frozen body([&](Recorder& r, int* source) {
+      source[word] = value;
+      if (word == 0) {
+        LaunchOn(r.stream(), ScaleKernel, source, y.get(), 1, 1);
+      } else {
+        cudaMemcpyAsync(y.get(), source, (word + 1) * sizeof(int),
+                        cudaMemcpyDefault, r.stream());
+      }
+    });
+    for (int i = 0; i < kCalls; ++i) {
+      EXPECT_OK(session_.Run(word, body, pinned.get()));
+      EXPECT_OK(session_.Synchronize());
+    }
+    value = 2;
+    EXPECT_TRUE(FailsWith(session_.Run(word, body, pinned.get()), kMisuse,
+                          {"has written host memory"}))
+        << "word " << word;
+  }
+}
+
+TEST_F(Validation, PassesABodyWhileAnotherThreadWritesBesideItsMemory) {
+  const PinnedBuffer slots({0, 0});
+  const DeviceBuffer y({0});
+  bool is_shared = false;
+  const Frozen body([&](Recorder& r, const int* slot) {
+    if (is_shared) OnThreads(1, [&](int) { ++slots[1]; });
+    LaunchOn(r.stream(), ScaleKernel, slot, y.get(), 1, 1);
+  });
+  testing::internal::CaptureStderr();
+  for (int i = 1; i <= kManyCalls; ++i) {
+    is_shared = i > kCalls;
+    slots[0] = i;
+    EXPECT_OK(session_.Run(0, body, slots.get()));
+    EXPECT_OK(session_.Synchronize());
+    EXPECT_EQ(y.Read()[0], i);
+  }
+  // It could as well have been the body, so that is said, once.
+  const std::string said = testing::internal::GetCapturedStderr();
+  EXPECT_THAT(said, testing::HasSubstr("If the body wrote it"));
+  EXPECT_EQ(said.find("If the body"), said.rfind("If the body"));
 }
 
 TEST_F(Validation, SeesAValueThatChangesAtEveryCallOfTheBody) {
