@@ -25,7 +25,12 @@ std::string NameOf(const GraphKey& key) {
                       absl::StrJoin(key.extents(), ", "), "]");
 }
 
-absl::Status Outdated(const GraphKey& key) {
+absl::Status Outdated(const GraphKey& key, const GraphCache::Variant& variant) {
+  if (!variant.patch_error.ok()) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "the graph of ", NameOf(key), " could not be patched (",
+        variant.patch_error.message(), "). Run() or Capture() it again"));
+  }
   return absl::FailedPreconditionError(
       absl::StrCat("the graph of ", NameOf(key),
                    " uses memory, a stream or an event that has been freed "
@@ -142,7 +147,7 @@ absl::Status Dispatcher::Replay(const GraphKey& key) {
   GL_RETURN_IF_ERROR(RefuseInCallersCapture("Replay()"));
   GL_ASSIGN_OR_RETURN(Variant* const variant, LatestVariant(key));
   if (invoker_.validates()) GL_RETURN_IF_ERROR(Validate(*variant, nullptr));
-  if (IsOutdated(*variant)) return Outdated(key);
+  if (IsOutdated(*variant)) return Outdated(key, *variant);
   return ReplayVariant(*variant, nullptr);
 }
 
@@ -159,7 +164,7 @@ absl::Status Dispatcher::Evict(const GraphKey& key) {
 
 absl::StatusOr<const Executable*> Dispatcher::Latest(const GraphKey& key) {
   GL_ASSIGN_OR_RETURN(Variant* const variant, LatestVariant(key));
-  if (IsOutdated(*variant)) return Outdated(key);
+  if (IsOutdated(*variant)) return Outdated(key, *variant);
   return variant->executable.get();
 }
 
@@ -254,9 +259,13 @@ absl::Status Dispatcher::Validate(Variant& variant, const Call* call) {
 
 bool Dispatcher::Rebind(Variant& variant) {
   const absl::StatusOr<int64_t> patches = variant.executable->Rebind(bindings_);
-  if (patches.ok()) counters_.patches.Add(*patches);
   // Some nodes may be patched and others not. An update sets them all.
   variant.is_outdated = !patches.ok();
+  if (patches.ok()) {
+    counters_.patches.Add(*patches);
+  } else {
+    variant.patch_error = patches.status();
+  }
   return patches.ok();
 }
 

@@ -152,6 +152,7 @@ void GraphCache::NoteUpdate(Variant& variant, Signature signature, bool pin) {
   std::swap(variant.signature, signature);
   variant.was_replayed = false;
   variant.is_outdated = false;
+  variant.patch_error = absl::OkStatus();
   variant.is_doubted = false;
   Touch(variant);
   if (!pin) {

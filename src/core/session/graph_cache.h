@@ -16,6 +16,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "graphlease/graph_key.h"
 #include "graphlease/internal/call.h"
 #include "graphlease/session.h"
@@ -55,6 +56,8 @@ class GraphCache {
     bool was_replayed = false;
     // It may then only be updated or destroyed.
     bool is_outdated = false;
+    // The cause of that, unless something was freed.
+    absl::Status patch_error = {};
     bool pinned = false;
     // An attempt to confirm it came to nothing, so the next waits its turn.
     bool is_doubted = false;

@@ -324,5 +324,27 @@ TEST_F(HostMemory, AHundredFailedRecordingsLeaveItLevel) {
   EXPECT_EQ(sim::LiveResources(), baseline);
 }
 
+using FailedPatch = SessionTest;
+
+TEST_F(FailedPatch, LeavesAGraphThatIsRefusedWithItsCauseUntilRecorded) {
+  const auto body = [](Recorder& r, int* y, Scalar<int> value) {
+    return r.Launch("fill", FillKernel, {}, y, 1, value);
+  };
+  const auto run = [&](int value) {
+    EXPECT_OK(session_.Run(0, body, counter_.get(), Scalar(value)));
+    EXPECT_EQ(Count(), value);
+  };
+  EXPECT_OK(session_.Capture(0, body, counter_.get(), Scalar(1)));
+  sim::FailCall("cudaGraphExecKernelNodeSetParams", cudaErrorUnknown);
+  sim::FailCall("cudaStreamBeginCapture", cudaErrorUnknown);
+  run(2);
+  EXPECT_TRUE(FailsWith(session_.Replay(0), kMisuse,
+                        {"could not be patched", "cudaErrorUnknown"}));
+  run(3);
+  counter_[0] = 0;
+  EXPECT_OK(session_.Replay(0));
+  EXPECT_EQ(Count(), 3);
+}
+
 }  // namespace
 }  // namespace graphlease::test
