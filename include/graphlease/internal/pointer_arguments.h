@@ -54,7 +54,8 @@ inline constexpr size_t kMaxMarkedFields = 64;
 
 // A class whose fields cannot be told apart, so any word may be a pointer.
 template <typename T>
-concept IsBlob = std::is_class_v<T> && std::is_trivially_copyable_v<T> &&
+concept IsBlob = (std::is_class_v<T> || std::is_union_v<T>) &&
+                 std::is_trivially_copyable_v<T> &&
                  alignof(T) >= alignof(void*) && !IsBinding<T>;
 
 template <IsBlob T>
@@ -65,14 +66,39 @@ T MarkedThroughout() {
 }
 
 template <typename T>
-T Marked();
+void CollectPointers(const T& value, int index,
+                     std::vector<PointerArgument>& pointers);
+
+// A field that can hold no mark, such as a container, and how to look into it.
+struct OpaqueField {
+  const void* address;
+  void (*collect)(const void* field, int index,
+                  std::vector<PointerArgument>& pointers);
+};
+
+// The return value's optimization makes `field` in its final place.
+template <typename T>
+T Located(std::vector<OpaqueField>& fields) {
+  T field = T();
+  fields.push_back(
+      {std::addressof(field), [](const void* value, int index,
+                                 std::vector<PointerArgument>& pointers) {
+         CollectPointers(*static_cast<const T*>(value), index, pointers);
+       }});
+  return field;
+}
+
+template <typename T>
+T Marked(std::vector<OpaqueField>& fields);
 
 struct FieldMarker {
   template <typename Field>
     requires std::is_default_constructible_v<Field>
   operator Field() const {  // NOLINT(google-explicit-constructor)
-    return Marked<Field>();
+    return Marked<Field>(*fields);
   }
+
+  std::vector<OpaqueField>* fields;
 };
 
 #pragma GCC diagnostic push
@@ -80,14 +106,14 @@ struct FieldMarker {
 #pragma GCC diagnostic ignored "-Wmissing-braces"
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 template <typename T, typename... Markers>
-T MarkedStruct() {
+T MarkedStruct([[maybe_unused]] std::vector<OpaqueField>& fields) {
   if constexpr (sizeof...(Markers) < kMaxMarkedFields &&
                 requires { T{Markers()..., FieldMarker()}; }) {
-    return MarkedStruct<T, Markers..., FieldMarker>();
+    return MarkedStruct<T, Markers..., FieldMarker>(fields);
   } else if constexpr (sizeof...(Markers) == kMaxMarkedFields && IsBlob<T>) {
     return MarkedThroughout<T>();
   } else if constexpr (sizeof...(Markers) > 0) {
-    return T{Markers()...};
+    return T{Markers{&fields}...};
   } else {
     return T();
   }
@@ -95,22 +121,47 @@ T MarkedStruct() {
 #pragma GCC diagnostic pop
 
 template <typename T>
-T Marked() {
+T Marked([[maybe_unused]] std::vector<OpaqueField>& fields) {
   // NOLINTBEGIN(performance-no-int-to-ptr): the mark is never followed.
   if constexpr (IsObjectPointer<T>) {
     return reinterpret_cast<T>(kPointerMark);
   } else if constexpr (kIsSharedPointer<T>) {
-    return T(T(), Marked<typename T::element_type*>());
+    return T(T(), Marked<typename T::element_type*>(fields));
   } else if constexpr (kIsSpan<T>) {
-    return T(Marked<typename T::pointer>(), size_t{0});
+    return T(Marked<typename T::pointer>(fields), size_t{0});
   } else if constexpr (IsPlainStruct<T>) {
-    return MarkedStruct<T>();
+    return MarkedStruct<T>(fields);
   } else if constexpr (IsBlob<T>) {
     return MarkedThroughout<T>();
+  } else if constexpr (!std::is_trivially_copyable_v<T> &&
+                       std::is_move_constructible_v<T>) {
+    return Located<T>(fields);
   } else {
     return T();
   }
   // NOLINTEND(performance-no-int-to-ptr)
+}
+
+// Never destroyed, since a destructor might follow a mark.
+template <typename T>
+struct MarkedObject {
+  MarkedObject() { ::new (bytes) T(Marked<T>(opaque_fields)); }
+
+  std::vector<OpaqueField> opaque_fields;
+  alignas(T) std::byte bytes[sizeof(T)] = {};
+};
+
+// Gives `visit` each word of `value`, and the word in its place in `other`.
+template <typename T, typename Visit>
+void ForEachWord(const T& value, const void* other, const Visit& visit) {
+  const auto word_at = [](const void* object, size_t at) {
+    const void* word = nullptr;
+    std::memcpy(static_cast<void*>(&word),
+                static_cast<const std::byte*>(object) + at, sizeof(word));
+    return word;
+  };
+  for (size_t at = 0; at + sizeof(void*) <= sizeof(T); at += sizeof(void*))
+    visit(word_at(std::addressof(value), at), word_at(other, at));
 }
 
 template <typename T>
@@ -138,20 +189,25 @@ void CollectPointers(const T& value, int index,
   } else if constexpr (IsTuple<T>) {
     ForEachElement(value, recurse);
   } else if constexpr (IsPlainStruct<T> || IsBlob<T>) {
-    // Never destroyed, since a destructor might follow a mark.
-    alignas(T) static std::byte storage[sizeof(T)];
-    static const T& marked = *::new (storage) T(Marked<T>());
-    const auto word_at = [](const T& object, size_t at) {
-      const void* word = nullptr;
-      std::memcpy(static_cast<void*>(&word),
-                  reinterpret_cast<const std::byte*>(&object) + at,
-                  sizeof(word));
-      return word;
-    };
-    for (size_t at = 0; at + sizeof(void*) <= sizeof(T); at += sizeof(void*)) {
-      if (word_at(marked, at) == Marked<const void*>())
-        recurse(word_at(value, at));
+    static const auto& marked = *new MarkedObject<T>;
+    ForEachWord(value, marked.bytes, [&](const void* word, const void* mark) {
+      if (reinterpret_cast<uintptr_t>(mark) == kPointerMark) recurse(word);
+    });
+    for (const OpaqueField& field : marked.opaque_fields) {
+      const uintptr_t at = reinterpret_cast<uintptr_t>(field.address) -
+                           reinterpret_cast<uintptr_t>(marked.bytes);
+      if (at >= sizeof(T)) continue;
+      field.collect(
+          reinterpret_cast<const std::byte*>(std::addressof(value)) + at, index,
+          pointers);
     }
+  } else if constexpr (!std::is_trivially_copyable_v<T> && IsComparable<T>()) {
+    // A copy has other addresses for what it owns, and operator== sees that.
+    // What it shares, nothing compares.
+    const auto copy = std::make_unique<const T>(value);
+    ForEachWord(value, copy.get(), [&](const void* word, const void* copied) {
+      if (word == copied) recurse(word);
+    });
   }
 }
 

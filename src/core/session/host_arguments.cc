@@ -35,14 +35,15 @@ bool IsReadable(uint64_t address) {
   // NOLINTEND(performance-no-int-to-ptr)
 }
 
-// As a string literal is.
+// As a string literal or a table of virtual functions is.
 bool IsReadOnly(uint64_t address) {
   const auto search = [](dl_phdr_info* library, size_t, void* wanted) -> int {
     const uint64_t offset =
         *static_cast<uint64_t*>(wanted) - library->dlpi_addr;
     for (const auto& part :
          std::span(library->dlpi_phdr, library->dlpi_phnum)) {
-      if (part.p_type == PT_LOAD && (part.p_flags & PF_W) == 0 &&
+      if (((part.p_type == PT_LOAD && (part.p_flags & PF_W) == 0) ||
+           part.p_type == PT_GNU_RELRO) &&
           offset - part.p_vaddr < part.p_memsz) {
         return 1;
       }

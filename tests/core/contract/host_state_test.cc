@@ -1,10 +1,12 @@
 // A replay equals the eager run although the body has state on the host.
 
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "src/base/status_macros.h"
@@ -123,6 +125,43 @@ struct Owner {
   bool operator==(const Owner&) const = default;
 };
 
+struct Batch {
+  struct Part {
+    std::string name;
+    std::vector<const Model*> models;
+    bool operator==(const Part&) const = default;
+  };
+  Ints sizes;
+  Part part;
+  std::optional<std::shared_ptr<Model>> spare;
+  bool operator==(const Batch&) const = default;
+};
+
+struct Tagged {
+  int kind;
+  union {
+    int64_t number;
+    const Model* model;
+  } value;
+};
+
+// Its fields are hidden, and it cannot be copied as bytes.
+class Layer {
+ public:
+  explicit Layer(std::shared_ptr<Model> model) : model_(std::move(model)) {}
+  Layer(const Layer&) = default;
+  Layer& operator=(const Layer&) = default;
+  virtual ~Layer() = default;
+
+  const Model* get() const { return model_.get(); }
+  bool operator==(const Layer&) const = default;
+
+ private:
+  Ints sizes_ = {1, 2, 3};
+  std::string name_ = "a name that is too long to be stored in place";
+  std::shared_ptr<Model> model_;
+};
+
 TEST_P(HostState, AnObjectPassedByPointerMakesTheCallEager) {
   const auto model = std::make_shared<Model>();
   int key = 0;
@@ -154,6 +193,24 @@ TEST_P(HostState, AnObjectPassedByPointerMakesTheCallEager) {
   check(Perhaps{model.get()},
         [](const Perhaps& p) { return p.model.value_or(nullptr); });
   check(Owner{"owner", model}, [](const Owner& o) { return o.model; });
+  check(Batch{.part = {"part", {model.get()}}},
+        [](const Batch& b) { return b.part.models[0]; });
+  check(Batch{.spare = model},
+        [](const Batch& b) { return b.spare.value_or(nullptr); });
+  check(Tagged{.kind = 1, .value = {.model = model.get()}},
+        [](const Tagged& t) { return t.value.model; });
+  check(Layer(model), [](const Layer& l) { return l.get(); });
+}
+
+TEST_P(HostState, WhatAnArgumentOwnsReplays) {
+  const auto body = [](Recorder& r, int* y, const Batch&, const Layer&) {
+    return Increment(r, y);
+  };
+  const Batch batch = {.sizes = {4, 5}, .part = {"part", {nullptr}}};
+  for (int i = 0; i < kCalls; ++i)
+    EXPECT_OK(session_.Run(0, body, y_.get(), batch, Layer(nullptr)));
+  EXPECT_EQ(Read(y_), kCalls);
+  ExpectReplays();
 }
 
 TEST_P(HostState, HandlesLiteralsAndNullPointersReplay) {
