@@ -14,8 +14,6 @@
 namespace graphlease::internal {
 namespace {
 
-// A call that goes ahead after this fails, and breaks the recording.
-constexpr std::chrono::seconds kPatience{10};
 // A launch that goes ahead joins the recording, which then runs only once. It
 // may come from a thread that the body is waiting for.
 constexpr std::chrono::milliseconds kLaunchPatience{250};

@@ -18,7 +18,6 @@ namespace {
 
 // A call that has been under way for this long is waiting for the GPU.
 constexpr std::chrono::milliseconds kRecordingsPatience{100};
-constexpr std::chrono::seconds kSynchronizePatience{10};
 constexpr int kMaxDevices = 1024;
 
 struct alignas(64) Slot {
@@ -35,6 +34,7 @@ constinit std::mutex gate_mutex;
 constinit CallPass* listed_calls = nullptr;
 constinit RecordingPass* recordings = nullptr;
 constinit uint64_t last_ticket = 0;
+constinit thread_local const CallPass* innermost_call = nullptr;
 
 bool IsWholeDevice(Target target) { return target >= WholeDevice(kMaxDevices); }
 
@@ -69,6 +69,7 @@ bool WaitWhile(std::unique_lock<std::mutex>& lock,
 CallPass::CallPass(Target target, std::chrono::nanoseconds patience)
     : target_(target) {
   if (target == Target::kNone) return;
+  outer_ = std::exchange(innermost_call, this);
   slot_ = ClaimSlot(target);
   if (slot_ != nullptr && recording_count == 0) return;
   std::unique_lock lock(gate_mutex);
@@ -80,6 +81,8 @@ CallPass::CallPass(Target target, std::chrono::nanoseconds patience)
 }
 
 CallPass::~CallPass() {
+  if (target_ == Target::kNone) return;
+  innermost_call = outer_;
   if (slot_ != nullptr) slot_->store(Target::kNone, std::memory_order_release);
   if (ticket_ == 0) return;
   const std::lock_guard lock(gate_mutex);
@@ -113,9 +116,10 @@ RecordingPass::RecordingPass(std::vector<Target> targets)
   next_ = std::exchange(recordings, this);
   ++recording_count;
   // A wait for a stream that has begun is past CUDA's check for captures.
-  admitted_ = WaitWhile(lock, kRecordingsPatience,
-                        [&] { return EarlierCall() != Target::kNone; }) ||
-              !IsWholeDevice(EarlierCall());
+  admitted_ =
+      WaitWhile(lock, kRecordingsPatience,
+                [&] { return EarlierCall(ticket_) != Target::kNone; }) ||
+      !IsWholeDevice(EarlierCall(ticket_));
 }
 
 bool RecordingPass::was_overtaken() const {
@@ -126,6 +130,17 @@ bool RecordingPass::was_overtaken() const {
 void RecordingPass::Cover(Target target) {
   const std::lock_guard lock(gate_mutex);
   if (!Covers(target)) targets_.push_back(target);
+}
+
+void RecordingPass::CoverLegacyStream() {
+  std::unique_lock lock(gate_mutex);
+  const Target legacy = TargetOf(cudaStreamLegacy);
+  if (Covers(legacy)) return;
+  targets_.push_back(legacy);
+  // The calls on its other targets are waiting for this recording.
+  const uint64_t now = ++last_ticket;
+  WaitWhile(lock, kRecordingsPatience,
+            [&] { return EarlierCall(now, legacy) == legacy; });
 }
 
 void RecordingPass::NoteCaptureEnded() {
@@ -152,15 +167,23 @@ bool RecordingPass::Covers(Target target) const {
   });
 }
 
-// A whole device, if any of them is on one.
-Target RecordingPass::EarlierCall() const {
-  Target found = Target::kNone;
-  const auto consider = [&](Target target) {
-    if (target > found && Covers(target)) found = target;
+// Of other threads' calls before `ticket`. A whole device, if any is on one.
+Target RecordingPass::EarlierCall(uint64_t ticket, Target only) const {
+  const auto is_own = [](const void* call_or_slot) {
+    for (const CallPass* c = innermost_call; c != nullptr; c = c->outer_) {
+      if (c == call_or_slot || c->slot_ == call_or_slot) return true;
+    }
+    return false;
   };
-  for (const Slot& slot : slots) consider(slot.target);
+  Target found = Target::kNone;
+  const auto consider = [&](const void* call_or_slot, Target target) {
+    if (target > found && Covers(target) && !is_own(call_or_slot) &&
+        (only == Target::kNone || target == only))
+      found = target;
+  };
+  for (const Slot& slot : slots) consider(&slot.target, slot.target);
   for (const CallPass* c = listed_calls; c != nullptr; c = c->next_) {
-    if (c->ticket_ < ticket_) consider(c->target_);
+    if (c->ticket_ < ticket) consider(c, c->target_);
   }
   return found;
 }
@@ -172,7 +195,7 @@ absl::Status SynchronizeDevice(const cuda::Context& context) {
   GL_RETURN_IF_ERROR(scope.status());
   int ordinal = 0;
   GL_RETURN_IF_ERROR(GL_DRIVER(cuCtxGetDevice, &ordinal));
-  const CallPass pass(WholeDevice(ordinal), kSynchronizePatience);
+  const CallPass pass(WholeDevice(ordinal), kPatience);
   if (pass.timed_out()) {
     return absl::DeadlineExceededError(
         "cannot wait for the device, because a session has been recording for "

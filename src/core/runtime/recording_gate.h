@@ -32,6 +32,9 @@ constexpr Target WholeDevice(int ordinal) {
 // For a thread that has no device yet.
 inline constexpr Target kAnyDevice = WholeDevice(-1);
 
+// A call that goes ahead after this fails, and breaks the recording.
+inline constexpr std::chrono::seconds kPatience{10};
+
 // Lives around a call. A thread's own recording never holds it.
 class CallPass {
  public:
@@ -56,6 +59,8 @@ class CallPass {
   CallPass* next_ = nullptr;
   uint64_t ticket_ = 0;
   bool timed_out_ = false;
+  // This thread's pass around this one, if any.
+  const CallPass* outer_ = nullptr;
 };
 
 // Lives from before a capture begins until its work is queued.
@@ -73,6 +78,8 @@ class RecordingPass {
   bool was_overtaken() const;
 
   void Cover(Target target);
+  // For when a blocking stream joins. Waits briefly for calls under way.
+  void CoverLegacyStream();
   // Lets calls on the device and the default stream go ahead. A step may make
   // one, and must not wait for another session's step that does the same.
   void NoteCaptureEnded();
@@ -87,7 +94,7 @@ class RecordingPass {
   bool Holds(Target target) const {
     return thread_ != std::this_thread::get_id() && Covers(target);
   }
-  Target EarlierCall() const;
+  Target EarlierCall(uint64_t ticket, Target only = Target::kNone) const;
 
   const std::thread::id thread_ = std::this_thread::get_id();
   std::vector<Target> targets_;

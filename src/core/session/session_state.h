@@ -19,6 +19,7 @@
 #include "src/core/memory/scratch_arena.h"
 #include "src/core/recorder/fault_trail.h"
 #include "src/core/runtime/holder.h"
+#include "src/core/runtime/recording_gate.h"
 #include "src/core/session/dispatcher.h"
 #include "src/core/session/drain_marker.h"
 #include "src/core/session/session_counters.h"
@@ -47,6 +48,10 @@ class SessionState final : public Holder {
     if (!lease_->is_open()) return WhyNotOpen();
     const StreamLock lock(record, this);
     if (!lease_->is_open() || closing_) return WhyNotOpen();
+    // CUDA refuses the legacy stream while any blocking stream is captured.
+    const CallPass pass(
+        TargetOf(record.stream == cudaStreamLegacy ? record.stream : nullptr),
+        kPatience);
     if (record.context.is_current()) return use(*dispatcher_);
     GL_RETURN_IF_ERROR(record.context.CheckAlive());
     const cuda::ContextScope scope(record.context);

@@ -16,10 +16,12 @@ namespace {
 class OtherThreads : public ReplayTest {
  protected:
   // Another thread makes `call` while each call of the body is under way.
-  void RunBeside(const std::function<void()>& call) {
+  void RunBeside(const std::function<void()>& call,
+                 const std::function<void(Recorder&)>& before = {}) {
     std::vector<std::jthread> threads;
     const Frozen body([&](Recorder& r) {
       GL_RETURN_IF_ERROR(Increment(r, y_.get()));
+      if (before) before(r);
       std::atomic<bool> started = false;
       threads.emplace_back([&] {
         started = true;
@@ -62,6 +64,30 @@ TEST_P(OtherThreads, MayCopyBesideABlockingOrTheDefaultStream) {
           cudaMemcpy(other.get(), &one, sizeof(one), cudaMemcpyHostToDevice));
     });
   }
+}
+
+TEST_P(OtherThreads, MayCopyBesideABlockingStreamThatTheBodyForks) {
+  const auto side = MakeStream(cudaStreamDefault);
+  const auto event = MakeEvent();
+  const DeviceBuffer other({0});
+  RunBeside([&] { EXPECT_CUDA_OK(cudaMemset(other.get(), 0, sizeof(int))); },
+            [&](Recorder& r) {
+              EXPECT_CUDA_OK(cudaEventRecord(event.get(), r.stream()));
+              EXPECT_CUDA_OK(cudaStreamWaitEvent(side.get(), event.get()));
+              EXPECT_CUDA_OK(cudaEventRecord(event.get(), side.get()));
+              EXPECT_CUDA_OK(cudaStreamWaitEvent(r.stream(), event.get()));
+            });
+}
+
+TEST_P(OtherThreads, MayRunASessionOnTheDefaultStreamBesideABlockingOne) {
+  const auto blocking = MakeStream(cudaStreamDefault);
+  UseStream(blocking.get());
+  const StreamLease legacy = Borrow(cudaStreamLegacy);
+  Session other = Open(legacy);
+  RunBeside([&] { EXPECT_OK(other.Run(0, Increment, counter_.get())); });
+  EXPECT_OK(other.Synchronize());
+  EXPECT_EQ(counter_[0], bystanders_);
+  EXPECT_OK(lease_.Release());
 }
 
 TEST_P(OtherThreads, MayLaunchOnTheLeasedStreamAndEachLaunchRunsOnce) {
