@@ -94,17 +94,22 @@ absl::StatusOr<std::vector<size_t>> TopologyOf(
   return topology;
 }
 
+absl::StatusOr<std::array<unsigned, 3>> ClusterOf(cudaGraphNode_t kernel) {
+  cudaLaunchAttributeValue value = {};
+  GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphKernelNodeGetAttribute, kernel,
+                             cudaLaunchAttributeClusterDimension, &value));
+  const auto [x, y, z] = value.clusterDim;
+  return std::array{x, y, z};
+}
+
 absl::StatusOr<std::vector<unsigned>> ClustersOf(cudaGraph_t graph) {
   GL_ASSIGN_OR_RETURN(const auto nodes, NodesOf(graph));
   std::vector<unsigned> clusters;
   for (cudaGraphNode_t node : nodes) {
     GL_ASSIGN_OR_RETURN(const cudaGraphNodeType type, TypeOf(node));
     if (type != cudaGraphNodeTypeKernel) continue;
-    cudaLaunchAttributeValue value = {};
-    GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphKernelNodeGetAttribute, node,
-                               cudaLaunchAttributeClusterDimension, &value));
-    const auto [x, y, z] = value.clusterDim;
-    clusters.insert(clusters.end(), {x, y, z});
+    GL_ASSIGN_OR_RETURN(const auto cluster, ClusterOf(node));
+    clusters.insert(clusters.end(), cluster.begin(), cluster.end());
   }
   return clusters;
 }

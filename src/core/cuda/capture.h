@@ -5,6 +5,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <array>
 #include <cstddef>
 #include <span>
 #include <string>
@@ -44,6 +45,7 @@ absl::StatusOr<std::vector<size_t>> TopologyOf(
 
 // The three cluster dimensions of each kernel, in the order of the nodes.
 absl::StatusOr<std::vector<unsigned>> ClustersOf(cudaGraph_t graph);
+absl::StatusOr<std::array<unsigned, 3>> ClusterOf(cudaGraphNode_t kernel);
 
 // The driver tells the number of parameters only by failing past the last, so
 // pass it if it is known.

@@ -141,7 +141,8 @@ absl::StatusOr<Node> SnapshotReader::ReadNode(cudaGraphNode_t handle) {
     cudaMemsetParams fill = {};
     GL_RETURN_IF_ERROR(GL_CUDA(cudaGraphMemsetNodeGetParams, handle, &fill));
     return Node{{"a memset"},
-                BytesOf(fill.dst, fill.value, fill.width, fill.height)};
+                BytesOf(fill.dst, fill.value, fill.width, fill.height,
+                        fill.elementSize, fill.height <= 1 ? 0 : fill.pitch)};
   }
   if (type == cudaGraphNodeTypeEventRecord ||
       type == cudaGraphNodeTypeWaitEvent) {
@@ -177,11 +178,13 @@ absl::StatusOr<Node> SnapshotReader::ReadKernel(cudaGraphNode_t handle,
   CUDA_KERNEL_NODE_PARAMS launch = {};
   GL_RETURN_IF_ERROR(GL_DRIVER(cuGraphKernelNodeGetParams, handle, &launch));
   GL_ASSIGN_OR_RETURN(const Kernel* const kernel, Describe(launch.func));
+  GL_ASSIGN_OR_RETURN(const auto cluster, cuda::ClusterOf(handle));
   Node node = {
       .name = {.kernel = launch.func},
       .launch_shape = {launch.gridDimX, launch.gridDimY, launch.gridDimZ,
                        launch.blockDimX, launch.blockDimY, launch.blockDimZ,
-                       launch.sharedMemBytes},
+                       launch.sharedMemBytes, cluster[0], cluster[1],
+                       cluster[2]},
       .is_opaque = absl::StrContains(kernel->symbol, "ncclDevKernel")};
   if (launch.kernelParams == nullptr) {
     node.parameters.push_back(PackedParameters(launch.extra));

@@ -31,7 +31,7 @@ struct GraphSnapshot {
   struct Node {
     Name name;
     std::vector<std::vector<std::byte>> parameters = {};
-    std::array<unsigned, 7> launch_shape = {};
+    std::array<unsigned, 10> launch_shape = {};
     // What a copy reads.
     uint64_t source = 0;
     size_t source_bytes = 0;
