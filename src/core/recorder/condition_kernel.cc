@@ -10,7 +10,7 @@ static_assert(sizeof(ConditionParameters) == 40,
 
 constexpr char kPtx[] = R"(
 .version 8.4
-.target sm_80
+.target sm_75
 .address_size 64
 
 .extern .func cudaGraphSetConditional(.param .b64 handle, .param .b32 value);
