@@ -3,6 +3,9 @@
 
 #include <cuda_runtime_api.h>
 
+#include <cstddef>
+#include <vector>
+
 #include "absl/status/status.h"
 #include "graphlease/internal/call.h"
 #include "src/core/graph/patch_site.h"
@@ -35,6 +38,11 @@ class BodyRun {
 
   // Of the outermost If() or While() that is being captured.
   enum class Rehearsal { kNotBegun, kRunning, kRefused, kPassed };
+  // What a rehearsal has asked of CUDA outside its graph, and not been given.
+  struct Skipped {
+    size_t work = 0;
+    std::vector<const void*> frees;
+  };
 
   explicit BodyRun(const Setting& setting)
       : setting_(setting),
@@ -63,6 +71,7 @@ class BodyRun {
   KernelLauncher& launcher() { return launcher_; }
   BindingTable& bindings() { return bindings_; }
   Rehearsal& rehearsal() { return rehearsal_; }
+  Skipped& skipped() { return skipped_; }
 
  private:
   const Setting setting_;
@@ -71,6 +80,7 @@ class BodyRun {
   BindingTable bindings_;
   absl::Status failure_;
   Rehearsal rehearsal_ = Rehearsal::kNotBegun;
+  Skipped skipped_;
 };
 
 }  // namespace graphlease::internal

@@ -16,6 +16,7 @@
 #include "src/core/cuda/driver.h"
 #include "src/core/cuda/errors.h"
 #include "src/core/cuda/handles.h"
+#include "src/core/cuda/pointers.h"
 #include "src/core/recorder/condition_kernel.h"
 
 namespace graphlease::internal {
@@ -160,7 +161,8 @@ absl::Status CaptureIf(RecorderState& state, const Binding& flag,
                            : CaptureBody(state, *node, 1, otherwise);
 }
 
-// Captures `branches` into a graph that is thrown away.
+// Captures `branches` into a graph that is thrown away. Adds its nodes to the
+// run's skipped work.
 absl::Status Rehearse(RecorderState& state, const Branch& branches) {
   BodyRun& run = state.run();
   BranchResources& resources = state.resources().conditional_body();
@@ -183,7 +185,28 @@ absl::Status Rehearse(RecorderState& state, const Branch& branches) {
   }
   GL_RETURN_IF_ERROR(
       run.NoteBroken(cuda::Check(ended, "cudaStreamEndCapture")));
+  const auto nodes = cuda::NodesOf(graph);
+  GL_RETURN_IF_ERROR(run.NoteBroken(nodes.status()));
+  run.skipped().work += nodes->size();
   return status;
+}
+
+absl::Status LoseWork(BodyRun& run) {
+  return run.NoteFailure(absl::DataLossError(
+      "a branch of If() or While() queued work that it did not queue when it "
+      "was called again, such as lazy set-up, and that work has not run. A "
+      "recording calls every branch whatever its flag, so do such work before "
+      "the If() or While()"));
+}
+
+absl::Status Free(const void* memory) {
+  const cuda::Allocation allocation =
+      cuda::AllocationAt(reinterpret_cast<uint64_t>(memory));
+  void* const block = const_cast<void*>(memory);
+  const cuda::CaptureModeScope relaxed;
+  return allocation.on_host != nullptr && !allocation.is_managed
+             ? GL_CUDA(cudaFreeHost, block)
+             : GL_CUDA(cudaFree, block);
 }
 
 // When a capture into a conditional node's body breaks, driver 580 frees that
@@ -205,13 +228,24 @@ absl::Status CaptureRehearsed(RecorderState& state, const Branch& first,
   }
   const absl::Cleanup reset = [&] { rehearsal = Rehearsal::kNotBegun; };
   rehearsal = Rehearsal::kRunning;
-  const absl::Status rehearsed = Rehearse(state, Branch::Of(both));
+  // What the second rehearsal does not repeat, no later call will.
+  BodyRun::Skipped& again = state.run().skipped();
+  again = {};
+  absl::Status rehearsed = Rehearse(state, Branch::Of(both));
+  BodyRun::Skipped once = std::exchange(again, {});
+  if (rehearsed.ok()) rehearsed = Rehearse(state, Branch::Of(both));
+  if (rehearsed.ok() && once.work > again.work) return LoseWork(state.run());
   if (rehearsal == Rehearsal::kRefused) {
     // A branch makes a call that no graph can hold.
     rehearsal = Rehearsal::kNotBegun;
     RecordingWriter& writer = *state.run().writer();
     writer.FinishEagerly(state.run().bindings().values());
-    return writer.is_recording() ? writer.broken() : run_eagerly();
+    if (writer.is_recording()) return writer.broken();
+    for (const void* memory : once.frees) {
+      if (rehearsed.ok() && std::ranges::count(again.frees, memory) == 0)
+        GL_RETURN_IF_ERROR(Free(memory));
+    }
+    return run_eagerly();
   }
   GL_RETURN_IF_ERROR(rehearsed);
   rehearsal = Rehearsal::kPassed;

@@ -21,7 +21,8 @@ enum class CallKind : uint8_t {
   kFreeAsync,
   kRecordEvent,
   kStreamWaitEvent,
-  // Waits for `stream`, asks about it, or queues what CUDA cannot capture.
+  kUncapturable,  // Work that no graph may hold.
+  // Waits for `stream`, asks about it, or gives it a hint.
   kUseStream,
   kWaitForDevice,
   kWaitForEvent,
@@ -40,7 +41,9 @@ struct GuardedCall {
   cudaEvent_t event = nullptr;
   const void* memory = nullptr;
   const void* other = nullptr;
+  // A copy or fill that has these is of one dimension, and writes `memory`.
   size_t bytes = 0;
+  int fill = 0;
 };
 
 using RealCall = absl::FunctionRef<cudaError_t()>;

@@ -159,6 +159,8 @@ RecordResult BodyInvoker::RecordOn(cudaStream_t stream, const Call& call,
   }
   writer.EndSegment();
 
+  // The body would not make up for it if it were called again.
+  if (absl::IsDataLoss(run.failure())) return {kFailed, run.failure()};
   // A launch that CUDA refuses also breaks the capture, and is the real cause.
   if (absl::IsInvalidArgument(run.failure()) &&
       run.failure() != writer.broken()) {

@@ -6,9 +6,11 @@
 
 #include "absl/strings/str_cat.h"
 #include "src/base/messages.h"
+#include "src/base/status_macros.h"
 #include "src/core/cuda/capture.h"
 #include "src/core/cuda/context.h"
 #include "src/core/cuda/errors.h"
+#include "src/core/cuda/handles.h"
 #include "src/core/cuda/pointers.h"
 #include "src/core/runtime/handle_fate.h"
 
@@ -16,6 +18,9 @@ namespace graphlease::internal {
 namespace {
 
 using enum CallKind;
+
+// A body that goes on for longer is polling for work that is only recorded.
+constexpr int kMaxDroppedCalls = 1 << 16;
 
 std::string TheBodyCalls(const GuardedCall& call, const char* how) {
   const bool is_chevrons = std::strcmp(call.name, "__cudaLaunchKernel") == 0;
@@ -30,6 +35,31 @@ bool IsDefault(cudaStream_t stream) {
 
 bool Allocates(const GuardedCall& call) {
   return call.kind == kAllocate || call.kind == kAllocateAsync;
+}
+
+bool IsWork(const GuardedCall& call) {
+  return call.kind == kLaunch || call.kind == kCopy ||
+         call.kind == kHostFunction || call.kind == kUncapturable;
+}
+
+bool IsBlocking(cudaStream_t stream) {
+  unsigned flags = cudaStreamNonBlocking;
+  return GL_CUDA(cudaStreamGetFlags, stream, &flags).ok() &&
+         flags != cudaStreamNonBlocking;
+}
+
+// On a stream of its own, which meets no capture.
+absl::Status FillNow(const GuardedCall& call, const cuda::Context& context) {
+  const cuda::CaptureModeScope relaxed;
+  GL_ASSIGN_OR_RETURN(const cuda::Stream stream,
+                      cuda::CreateNonBlockingStream(context));
+  void* const to = const_cast<void*>(call.memory);
+  GL_RETURN_IF_ERROR(
+      call.other == nullptr
+          ? GL_CUDA(cudaMemsetAsync, to, call.fill, call.bytes, stream.get())
+          : GL_CUDA(cudaMemcpyAsync, to, call.other, call.bytes,
+                    cudaMemcpyDefault, stream.get()));
+  return GL_CUDA(cudaStreamSynchronize, stream.get());
 }
 
 }  // namespace
@@ -48,6 +78,9 @@ cudaError_t EagerCallFilter::OnCall(const GuardedCall& call, RealCall real) {
 cudaError_t RecordingCallFilter::OnCall(const GuardedCall& call,
                                         RealCall real) {
   if (!writer_.is_recording()) return RunEagerly(call, real);
+  if (FillsNewMemory(call) &&
+      NoThrow([&] { return FillNow(call, run_.record().context); }).ok())
+    return cudaSuccess;
   bool admitted = false;
   const absl::Status status = NoThrow([&] {
     std::optional<std::string> objection = Admit(call);
@@ -82,6 +115,7 @@ std::optional<std::string> RecordingCallFilter::Admit(const GuardedCall& call) {
     case kAllocate:
     case kFree:
       return TheBodyCalls(call, ", which a graph cannot repeat. Use Scratch()");
+    case kUncapturable:
     case kUseStream:
     case kWaitForDevice:
     case kWaitForEvent:
@@ -99,6 +133,7 @@ std::optional<std::string> RecordingCallFilter::Admit(const GuardedCall& call) {
       if (!cuda::IsCapturing(call.stream)) {
         surroundings.NoteFork(call.stream);
         pass_.Cover(TargetOf(call.stream));
+        if (IsBlocking(call.stream)) pass_.CoverLegacyStream();
       }
       return std::nullopt;
     default:
@@ -171,16 +206,40 @@ cudaError_t RecordingCallFilter::Capture(const GuardedCall& call,
   return cudaSuccess;
 }
 
+// Lazy set-up is not repeated when its code runs again, and no work that is
+// recorded so far can feed it.
+bool RecordingCallFilter::FillsNewMemory(const GuardedCall& call) const {
+  if (dropped_allocations_.empty() || !IsWork(call) || call.bytes == 0)
+    return false;
+  const auto id_of = [](const void* address) {
+    return cuda::AllocationAt(reinterpret_cast<uint64_t>(address)).id;
+  };
+  const uint64_t id = id_of(call.memory);
+  return id != 0 && id_of(call.other) == 0 &&
+         std::ranges::count(dropped_allocations_, id, id_of) > 0;
+}
+
 cudaError_t RecordingCallFilter::Drop(const GuardedCall& call, RealCall real) {
   // The body may keep what it allocates, and forget what it frees.
   const bool changes_the_host = Allocates(call) || call.kind == kFree ||
                                 call.kind == kDestroyEvent ||
                                 call.kind == kDestroyStream;
-  if (!changes_the_host) return cudaSuccess;
+  if (!changes_the_host) {
+    if (dropped_calls_ == kMaxDroppedCalls)
+      return cudaErrorStreamCaptureUnsupported;
+    ++dropped_calls_;
+    if (IsWork(call)) ++run_.skipped().work;
+    return cudaSuccess;
+  }
   // That code is about to run again, and may read what it frees here.
   if (may_run_ && call.kind == kFree && call.memory != nullptr &&
-      std::erase(dropped_allocations_, call.memory) == 0)
+      std::erase(dropped_allocations_, call.memory) == 0) {
+    NoThrow([&] {
+      run_.skipped().frees.push_back(call.memory);
+      return absl::OkStatus();
+    }).IgnoreError();
     return cudaSuccess;
+  }
   const cuda::CaptureModeScope relaxed;
   const cudaError_t error = real();
   if (error == cudaSuccess && call.kind == kAllocate &&

@@ -32,6 +32,63 @@ TEST_F(GpuOnly, AChangedClusterReachesTheKernelAndSurvivesAPatch) {
   EXPECT_GT(session_.stats().patches, 0);
 }
 
+TEST_F(GpuOnly, BodiesThatDifferOnlyInAClusterOrAPitchEachRunTheirOwn) {
+  if (ArchitectureMajor() < 9) GTEST_SKIP() << "needs compute capability 9.0";
+  DeviceBuffer y(Ints(8));
+  const auto cluster = [&](unsigned blocks) {
+    return Frozen([&, blocks](Recorder& r) {
+      return r.Launch("cluster size", StoreClusterSizeKernel,
+                      {.grid = 8, .cluster = blocks}, y.get());
+    });
+  };
+  const auto fill = [&](size_t pitch) {
+    return Frozen([&, pitch](Recorder& r) {
+      EXPECT_CUDA_OK(cudaMemset2DAsync(y.get(), pitch * sizeof(int), 0xff,
+                                       sizeof(int), 2, r.stream()));
+    });
+  };
+  for (const int n : {2, 2, 2, 2, 4, 4, 4, 2}) {
+    y.Write(Ints(8));
+    EXPECT_OK(session_.Run(0, fill(n)));
+    EXPECT_OK(session_.Run(1, cluster(n)));
+    EXPECT_OK(session_.Synchronize());
+    EXPECT_EQ(y.Read()[0], n);
+    EXPECT_EQ(y.Read()[n], -1);
+  }
+}
+
+TEST_F(GpuOnly, TheDriversCopiesAndFillsOnTheDefaultStreamAreMadeAtEachCall) {
+  DeviceBuffer y({0, 0});
+  const auto at = reinterpret_cast<CUdeviceptr>(y.get());
+  int key = 0;
+  const auto check = [&](auto escape) {
+    const Frozen body([&](Recorder& r) {
+      EXPECT_EQ(escape(), CUDA_SUCCESS);
+      return Increment(r, counter_.get());
+    });
+    ++key;
+    for (int i = 0; i < 2 * kCalls; ++i) {
+      y.Write({0, 7});
+      EXPECT_OK(session_.Run(key, body));
+      EXPECT_CUDA_OK(cudaDeviceSynchronize());
+      EXPECT_EQ(y.Read()[0], 7) << "key " << key;
+    }
+  };
+  check([&] { return cuMemsetD2D32Async(at, 4, 7, 1, 1, nullptr); });
+  check([&] { return cuStreamWriteValue32(nullptr, at, 7, 0); });
+  check([&] {
+    const CUDA_MEMCPY2D copy = {.srcMemoryType = CU_MEMORYTYPE_DEVICE,
+                                .srcDevice = at + sizeof(int),
+                                .srcPitch = sizeof(int),
+                                .dstMemoryType = CU_MEMORYTYPE_DEVICE,
+                                .dstDevice = at,
+                                .dstPitch = sizeof(int),
+                                .WidthInBytes = sizeof(int),
+                                .Height = 1};
+    return cuMemcpy2DAsync(&copy, nullptr);
+  });
+}
+
 #define GREEN(name) EntryPoint<decltype(name)>(#name, 12050)
 
 TEST_F(GpuOnly, AGreenRecordingKeepsToTheCallersMultiprocessors) {
