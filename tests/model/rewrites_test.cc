@@ -208,6 +208,42 @@ TEST_F(RewriteTest, NotAttentionWhereTheMeaningDiffers) {
               Not(HasSubstr("Attention")));
 }
 
+TEST_F(RewriteTest, AttentionWithASoftCap) {
+  const auto capped = [&](ValueId scores, double cap) {
+    return Times(g_.Op("Tanh", {Times(scores, 0.25)}), cap);
+  };
+  const ValueId bias = g_.RandomInput({2, 1, 3});
+  EXPECT_THAT(Fused(Attend(Add(capped(Scores(), 3), bias))),
+              HasSubstr("Attention+mask+softcap"));
+  EXPECT_THAT(Fused(Attend(capped(Scores(), -3))), HasSubstr("Softmax"));
+  EXPECT_THAT(Fused(Attend(capped(Add(Scores(), bias), 3))),
+              HasSubstr("Softmax"));
+}
+
+TEST_F(RewriteTest, AttentionWithAMaskForEachWindow) {
+  const ValueId x = g_.RandomInput({6, 2, 4, 8});
+  const ValueId scores = g_.Op(
+      "MatMul", {x, g_.Op("Transpose", {x}, {{"perm", Ints{0, 1, 3, 2}}})});
+  const ValueId masked =
+      Add(g_.Op("Reshape", {scores, g_.List({2, 3, 2, 4, 4})}),
+          g_.RandomInput({3, 1, 4, 4}));
+  const ValueId weights =
+      g_.Op("Softmax", {g_.Op("Reshape", {masked, g_.List({6, 2, 4, 4})})});
+  EXPECT_THAT(Fused(g_.Op("MatMul", {weights, x})),
+              HasSubstr("Attention+mask"));
+}
+
+TEST_F(RewriteTest, ACastToFewerBitsAndBackStillRounds) {
+  const auto rounded = [&](ValueId value) {
+    const ValueId narrow = g_.Op(kBFloat16, "Cast", {value}, {{"to", 16}});
+    return g_.Op(kFloat32, "Cast", {narrow}, {{"to", 1}});
+  };
+  EXPECT_THAT(Fused(rounded(Normed(x_))), HasSubstr("Elementwise"));
+  EXPECT_THAT(Fused(Attend(rounded(Scores()))), HasSubstr("Softmax"));
+  EXPECT_THAT(Fused(Mix(rounded(g_.Op("Softmax", {Scores()})))),
+              HasSubstr("Softmax"));
+}
+
 TEST_F(RewriteTest, AttentionThatAMaskWidensHalfway) {
   const auto as = [&](DataType type, ValueId a) {
     return g_.Op(type, "Cast", {a}, {{"to", type == kFloat16 ? 10 : 1}});

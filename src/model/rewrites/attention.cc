@@ -27,7 +27,7 @@ namespace graphlease::model {
 namespace {
 
 // How many steps are looked through between two parts of the pattern.
-constexpr int kMaxDepth = 6;
+constexpr int kMaxDepth = 8;
 // No term of a mask comes near this, so a fill this low can be told from them.
 constexpr double kDistinctFill = -1e30;
 
@@ -42,6 +42,7 @@ struct Masking {
 struct Scores {
   MatMul product;
   double scale = 1;
+  double softcap = 0;             // As in AttentionExtras.
   std::vector<Masking> maskings;  // In the order applied.
 };
 
@@ -57,6 +58,11 @@ std::optional<View> TraceCast(const Dataflow& flow, const View& view) {
   const std::optional<View>& source = cast->operands[0].view;
   return source.has_value() && IsComputeFloat(source->type) ? source
                                                             : std::nullopt;
+}
+
+// Whether values lose digits when they pass through `type` on their way.
+bool Rounds(DataType type, DataType values) {
+  return type != values && SizeOf(type) <= SizeOf(values);
 }
 
 // The ways in which `view` could be masked scores: the scores and the masking.
@@ -88,12 +94,26 @@ std::optional<Scores> TraceScores(const Dataflow& flow, const View& view,
     return Scores{*product, product->alpha};
   }
   if (depth == kMaxDepth) return std::nullopt;
-  if (const std::optional<View> source = TraceCast(flow, view))
-    return TraceScores(flow, *source, depth + 1);
+  if (const std::optional<View> source = TraceCast(flow, view)) {
+    std::optional<Scores> scores = TraceScores(flow, *source, depth + 1);
+    if (scores.has_value() && Rounds(view.type, scores->product.a.type))
+      return std::nullopt;
+    return scores;
+  }
   if (const std::optional<Scaled> scaled = TraceScale(flow, view)) {
     std::optional<Scores> scores = TraceScores(flow, scaled->view, depth + 1);
     if (!scores.has_value() || !scores->maskings.empty()) return std::nullopt;
     scores->scale *= scaled->factor;
+    scores->softcap *= scaled->factor;
+    return scores->softcap < 0 ? std::nullopt : scores;
+  }
+  if (const auto capped = Trace(flow, {view}, Opcode::kTanh);
+      capped.has_value() && capped->operands[0].view.has_value()) {
+    std::optional<Scores> scores =
+        TraceScores(flow, *capped->operands[0].view, depth + 1);
+    if (!scores.has_value() || !scores->maskings.empty() || scores->softcap > 0)
+      return std::nullopt;
+    scores->softcap = 1;
     return scores;
   }
   for (const auto& [unmasked, masking] : TraceMaskings(flow, view)) {
@@ -141,8 +161,9 @@ std::optional<View> TraceNanGuard(const Dataflow& flow, const View& view) {
 
 // The scores whose softmax `view` is.
 std::optional<View> TraceSoftmax(const Dataflow& flow, View view,
-                                 ZeroRows& zero_rows) {
+                                 ZeroRows& zero_rows, DataType& narrowest) {
   for (int depth = 0; depth < kMaxDepth; ++depth) {
+    if (Rounds(view.type, narrowest)) narrowest = view.type;
     if (const auto* softmax = flow.Producer<Softmax>(view)) {
       if (!flow.draft().IsWhole(view) ||
           softmax->in.dims.back() != view.dims.back())
@@ -176,6 +197,24 @@ View StripOperand(const Dataflow& flow, const View& view, double* scale) {
   }
   if (scale != nullptr) *scale *= best.factor;
   return best.view;
+}
+
+// Some 16-bit models widen queries and keys so that scores cannot overflow.
+// Attention's scores are float32 anyway, so it may read what they were.
+void UndoWidening(const Dataflow& flow, DataType type, MatMul& product) {
+  const auto source = [&](const View& view) {
+    std::optional<View> found = view;
+    for (int depth = 0; depth < kMaxDepth; ++depth) {
+      if (found.has_value() && found->type == DataType::kFloat32)
+        found = TraceCast(flow, *found);
+    }
+    return found.has_value() && found->type == type ? found : std::nullopt;
+  };
+  const std::optional<View> queries = source(product.a);
+  const std::optional<View> keys = source(product.b);
+  if (!queries.has_value() || !keys.has_value()) return;
+  product.a = *queries;
+  product.b = *keys;
 }
 
 // One mask with the effect of all of `maskings`, in the form that Attention
@@ -222,8 +261,9 @@ std::optional<Attention> MatchAttention(const Dataflow& flow, const MatMul& mix,
       head_size > MaxFlashHeadSize(SizeOf(mix.b.type)))
     return std::nullopt;
   Attention attention;
+  DataType weights_type = mix.a.type;
   const std::optional<View> logits =
-      TraceSoftmax(flow, mix.a, attention.zero_rows);
+      TraceSoftmax(flow, mix.a, attention.zero_rows, weights_type);
   if (!logits.has_value()) return std::nullopt;
   Dims dims = logits->dims;
   std::optional<Scores> scores = TraceScores(flow, *logits, 0);
@@ -234,12 +274,15 @@ std::optional<Attention> MatchAttention(const Dataflow& flow, const MatMul& mix,
   }
   if (!scores.has_value() || scores->product.a.dims.back() != head_size)
     return std::nullopt;
+  if (mix.b.type != scores->product.a.type)
+    UndoWidening(flow, mix.b.type, scores->product);
   // In a 16-bit model, a float32 mask makes PyTorch's legacy exporter widen all
   // that follows it, the values included.
   const DataType type = scores->product.a.type;
   const std::optional<View> values =
       mix.b.type == type ? mix.b : TraceCast(flow, mix.b);
   if (!values.has_value() || values->type != type ||
+      Rounds(weights_type, type) ||
       (mix.b.type != type && mix.b.type != DataType::kFloat32))
     return std::nullopt;
 
@@ -249,16 +292,17 @@ std::optional<Attention> MatchAttention(const Dataflow& flow, const MatMul& mix,
   const int64_t heads = rank > 2 ? dims[rank - 3] : 1;
   const int64_t batch = mix.a.count() / (heads * queries * keys);
   double scale = scores->scale;
+  const auto dense = [&](const View& view) {
+    return emitter
+        .Emit(MakeCopy(view, emitter.draft().AddScratch(view.type, view.dims)))
+        .value();
+  };
   const auto operand = [&](const View& view, int64_t length, double* factor) {
     std::optional<View> result =
         Reshape(view, {batch, heads, length, head_size});
     if (result.has_value()) result = StripOperand(flow, *result, factor);
-    if (result.has_value() && result->strides.back() != 1) {
-      result = emitter
-                   .Emit(MakeCopy(*result, emitter.draft().AddScratch(
-                                               view.type, result->dims)))
-                   .value();
-    }
+    if (result.has_value() && result->strides.back() != 1)
+      result = dense(*result);
     return result;
   };
   const std::optional<View> q = operand(scores->product.a, queries, &scale);
@@ -273,12 +317,18 @@ std::optional<Attention> MatchAttention(const Dataflow& flow, const MatMul& mix,
         (mask->type != DataType::kFloat32 && mask->type != q->type))
       return std::nullopt;
     attention.mask = Reshape(*mask, {batch, heads, queries, keys});
-    if (!attention.mask.has_value()) return std::nullopt;
+    // One that repeats along a part of the batch, as for shifted windows.
+    if (!attention.mask.has_value())
+      attention.mask = Reshape(dense(*mask), {batch, heads, queries, keys});
   }
   attention.q = *q;
   attention.k = *k;
   attention.v = *v;
   attention.scale = static_cast<float>(scale);
+  if (scores->softcap > 0) {
+    attention.extras =
+        AttentionExtras{.softcap = static_cast<float>(scores->softcap)};
+  }
   attention.out = Reshape(mix.out, q->dims).value();
   return attention;
 }

@@ -8,6 +8,7 @@
 #include "src/model/rewrites/dataflow.h"
 #include "src/model/rewrites/match.h"
 #include "src/model/rewrites/rewrites.h"
+#include "src/tensor/data_type.h"
 #include "src/tensor/expression.h"
 
 namespace graphlease::model {
@@ -26,6 +27,11 @@ bool Absorb(const Follower& follower, Norm& norm) {
   } else if (follower.opcode != Opcode::kCast) {
     return false;
   }
+  // A cast to fewer bits and back must still round.
+  const DataType type = norm.out.type;
+  if (type != DataType::kFloat32 && type != follower.out.type &&
+      type != norm.addends.front().values.type)
+    return false;
   norm.out = follower.out;
   return true;
 }
