@@ -11,6 +11,7 @@
 #include "src/kernels/device/early_start.cuh"
 #include "src/kernels/device/mma.cuh"
 #include "src/kernels/device/overflow.cuh"
+#include "src/kernels/device/settled.cuh"
 #include "src/kernels/device/thread.cuh"
 
 namespace graphlease::kernels {
@@ -113,8 +114,8 @@ class Joiner {
         output_(output + column * FloatBytes(params.output_type),
                 params.output_type, column < params.head_size),
         has_head_(Early<uint32_t>(has_head)),
-        rules_(params.rules),
-        overflow_(params.overflow),
+        rules_(Settled(params.rules)),
+        overflow_(Settled(params.overflow)),
         blocks_(kSplits ? 1 : Early(gridDim.x)) {
     if (!has_head || blocks_ == 1) return;
     for (int i = blocks_; i < Params::kMaxClusterBlocks; ++i) {

@@ -123,6 +123,8 @@ __global__ void __launch_bounds__(Params::kMaxThreads, 1)
   second = Settled(second + Second::Start(params.second, row));
   sum += Second::Start(params.sum, row);
   output = Settled(output + Row::Start(params.output, row));
+  int32_t* const overflow = Settled(params.overflow);
+  int32_t* const sum_overflow = Settled(params.sum_overflow);
   AwaitEarlierWork();
 
   First firsts;
@@ -137,7 +139,7 @@ __global__ void __launch_bounds__(Params::kMaxThreads, 1)
     x[i] = biases[i] + firsts[i] + seconds[i];
   if (params.sum.present) {
     Second::Store(x, sum, chunks);
-    CheckOverflow(x, params.sum_overflow);
+    CheckOverflow(x, sum_overflow);
   }
 
   if (params.subtract_mean) {
@@ -155,12 +157,12 @@ __global__ void __launch_bounds__(Params::kMaxThreads, 1)
   for (int i = 0; i < kChunks * kElements; ++i)
     x[i] = fmaf(x[i] * factor, scales[i], shifts[i]);
   Row::Store(x, output, chunks);
-  if (params.overflow == nullptr) return;
+  if (overflow == nullptr) return;
 #pragma unroll
   for (int i = 0; i < kChunks * kElements; ++i) {
     if (i / kElements >= chunks) x[i] = 0;
   }
-  CheckOverflow(x, params.overflow);
+  CheckOverflow(x, overflow);
 }
 
 template <DataType kType, Fp32Operands kWide>
