@@ -29,7 +29,7 @@ class _ImageModel(Model):
         ]
 
 
-def _keep_signal(module: Any, gain: float) -> Any:
+def keep_signal(module: Any, gain: float) -> Any:
     """Left as they are, untrained layers shrink the image until only the biases show."""
     for values in module.parameters():
         if values.dim() > 1:
@@ -46,7 +46,7 @@ class Classifier(_ImageModel):
     def module(self) -> Any:
         import torchvision
 
-        return _keep_signal(torchvision.models.get_model(self.label), self.gain)
+        return keep_signal(torchvision.models.get_model(self.label), self.gain)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -129,4 +129,4 @@ class UNet(_ImageModel):
                     x = self.up[level](torch.cat([skips[level], self.enlarge[level](x)], 1))
                 return self.head(x)
 
-        return _keep_signal(Net(), 1.0)
+        return keep_signal(Net(), 1.0)

@@ -90,8 +90,7 @@ class Zoo:
             for actual, wanted in zip(export.model.answers(session, True), expected, strict=True)
         ]
         report = provider.report(session)
-        (subgraph,) = report["subgraphs"]
-        print(f"{export}: worst error {np.max(errors):.2e}, {subgraph['plan']['steps']} steps")
+        print(f"{export}: worst error {np.max(errors):.2e}")
         tolerance = TOLERANCES["fp16" if options.get("precision") == "fp16" else export.precision]
         assert np.max(errors) <= tolerance, [f"{error:.1e}" for error in errors]
         assert report["counters"]["fallbacks"] == 0, report["counters"]["last_fallback_reason"]
