@@ -2,11 +2,13 @@
 
 import importlib.util
 import json
+import os
 import sys
 
 import numpy as np
 import pytest
 
+from tests import PACKAGE_SOURCE
 from tests.support import machine, minilm, provider
 
 pytestmark = pytest.mark.gpu
@@ -24,7 +26,7 @@ FILES = {
     ("library", "needs"),
     [("sentence_transformers", "optimum"), ("optimum", "optimum"), ("fastembed", "fastembed")],
 )
-def test_minilm_runs_on_the_gpu(library, needs, tmp_path):
+def test_minilm_runs_on_the_gpu(library, needs, tmp_path, monkeypatch):
     if not all(map(importlib.util.find_spec, (library, needs))):
         pytest.skip("needs the packages of samples/migration/requirements.txt")
     model = tmp_path / ("model.onnx" if library == "fastembed" else minilm.MODEL)
@@ -34,6 +36,7 @@ def test_minilm_runs_on_the_gpu(library, needs, tmp_path):
     for name, content in FILES.items():
         (tmp_path / name).write_text(json.dumps(content))
 
+    monkeypatch.setenv("PYTHONPATH", str(PACKAGE_SOURCE), prepend=os.pathsep)
     output = machine.run_on_gpu([sys.executable, SAMPLE, library, tmp_path, *SENTENCES])
     result = json.loads(output.splitlines()[-1])
     assert result["runs"] > 0
