@@ -44,10 +44,10 @@ def draw(results: Results) -> str:
     for name, cells in results.results.items():
         if not cells:
             continue
-        verdict = results.workloads.get(name, {})
-        heading = verdict.get("title", name)
-        if "speedup" in verdict:
-            heading += f": {verdict['speedup']:.2f} x the speed of compiled PyTorch"
+        heading = results.workloads.get(name, {}).get("title", name)
+        if OURS in cells and COMPILED in cells:
+            speedup = cells[COMPILED]["median_us"] / cells[OURS]["median_us"]
+            heading += f": {speedup:.2f} x the speed of compiled PyTorch"
         shapes += _panel(top, heading, {c: cells[c]["median_us"] for c in CONTENDERS if c in cells})
         top += (len(cells) + 1) * _ROW + _MARGIN
     return "\n".join(

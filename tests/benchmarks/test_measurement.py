@@ -118,6 +118,7 @@ def test_the_chart_is_to_scale_and_marks_the_bars_that_it_cuts(results):
     assert float(compiled) / float(queued) == pytest.approx(1.5, rel=0.01)
     assert float(ours) / float(queued) == pytest.approx(1.25, rel=0.01)
     assert eager == no_graphs
+    assert "1.20 x the speed" in chart.draw(results)
     assert len(drawing.findall("{*}path")) == 2
 
 

@@ -50,7 +50,7 @@ class DeviceMemory(Scenario):
                 f"With {len(_SHAPES)} shapes in {graphs} graphs",
                 (used - before) / MIB,
                 "MiB",
-                f"weights {weights:.0f} + 1.2 x intermediates {live:.0f} + {_ALLOWANCE_MIB}",
+                f"{weights:.0f} MiB of weights, and {live:.0f} of live intermediates",
                 at_most=weights + 1.2 * live + _ALLOWANCE_MIB,
             )
         ]
