@@ -42,10 +42,14 @@ template <typename T>
 inline constexpr bool kIsSpan = false;
 template <typename T>
 inline constexpr bool kIsSpan<std::span<T>> = true;
+template <typename T>
+inline constexpr bool kIsPair = false;
+template <typename First, typename Second>
+inline constexpr bool kIsPair<std::pair<First, Second>> = true;
 
 template <typename T>
 concept IsPlainStruct = std::is_class_v<T> && std::is_aggregate_v<T> &&
-                        std::is_default_constructible_v<T>;
+                        std::is_default_constructible_v<T> && requires { T{}; };
 
 // C++ cannot list a struct's fields, but it can initialize them. A struct made
 // of FieldMarkers has kPointerMark wherever it holds a pointer.
@@ -76,29 +80,57 @@ struct OpaqueField {
                   std::vector<PointerArgument>& pointers);
 };
 
+using OpaqueFields = std::vector<OpaqueField>;
+
 // The return value's optimization makes `field` in its final place.
 template <typename T>
-T Located(std::vector<OpaqueField>& fields) {
+T Located(OpaqueFields* fields) {
   T field = T();
-  fields.push_back(
-      {std::addressof(field), [](const void* value, int index,
-                                 std::vector<PointerArgument>& pointers) {
-         CollectPointers(*static_cast<const T*>(value), index, pointers);
-       }});
+  const auto collect = [](const void* value, int index,
+                          std::vector<PointerArgument>& pointers) {
+    CollectPointers(*static_cast<const T*>(value), index, pointers);
+  };
+  if (fields != nullptr) fields->push_back({std::addressof(field), collect});
   return field;
 }
 
 template <typename T>
-T Marked(std::vector<OpaqueField>& fields);
+T Marked(OpaqueFields* fields);
 
+// A wrapper's converting constructor makes this one ambiguous. What it would
+// locate there may not exist in another value, as in an empty optional.
 struct FieldMarker {
   template <typename Field>
     requires std::is_default_constructible_v<Field>
-  operator Field() const {  // NOLINT(google-explicit-constructor)
-    return Marked<Field>(*fields);
+  operator Field() && {  // NOLINT(google-explicit-constructor)
+    return Marked<Field>(fields);
   }
 
-  std::vector<OpaqueField>* fields;
+  OpaqueFields* fields;
+};
+
+// For the wrappers that CollectPointers() can open.
+struct WrapperMarker {
+  template <typename Field>
+    requires((kIsOptional<Field> || kIsVariant<Field>) &&
+             !std::is_trivially_destructible_v<Field> &&
+             std::is_default_constructible_v<Field>)
+  operator Field() && {  // NOLINT(google-explicit-constructor)
+    return Located<Field>(fields);
+  }
+
+  OpaqueFields* fields;
+};
+
+// For any other wrapper. It locates nothing.
+struct ContentMarker {
+  template <typename Field>
+    requires std::is_default_constructible_v<Field>
+  operator Field() const {  // NOLINT(google-explicit-constructor)
+    return Marked<Field>(nullptr);
+  }
+
+  OpaqueFields* unused;
 };
 
 #pragma GCC diagnostic push
@@ -106,14 +138,21 @@ struct FieldMarker {
 #pragma GCC diagnostic ignored "-Wmissing-braces"
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 template <typename T, typename... Markers>
-T MarkedStruct([[maybe_unused]] std::vector<OpaqueField>& fields) {
-  if constexpr (sizeof...(Markers) < kMaxMarkedFields &&
-                requires { T{Markers()..., FieldMarker()}; }) {
+concept CanBeMarkedBy =
+    sizeof...(Markers) <= kMaxMarkedFields && requires { T{Markers()...}; };
+
+template <typename T, typename... Markers>
+T MarkedStruct([[maybe_unused]] OpaqueFields* fields) {
+  if constexpr (CanBeMarkedBy<T, Markers..., WrapperMarker>) {
+    return MarkedStruct<T, Markers..., WrapperMarker>(fields);
+  } else if constexpr (CanBeMarkedBy<T, Markers..., FieldMarker>) {
     return MarkedStruct<T, Markers..., FieldMarker>(fields);
+  } else if constexpr (CanBeMarkedBy<T, Markers..., ContentMarker>) {
+    return MarkedStruct<T, Markers..., ContentMarker>(fields);
   } else if constexpr (sizeof...(Markers) == kMaxMarkedFields && IsBlob<T>) {
     return MarkedThroughout<T>();
   } else if constexpr (sizeof...(Markers) > 0) {
-    return T{Markers{&fields}...};
+    return T{Markers{fields}...};
   } else {
     return T();
   }
@@ -121,7 +160,7 @@ T MarkedStruct([[maybe_unused]] std::vector<OpaqueField>& fields) {
 #pragma GCC diagnostic pop
 
 template <typename T>
-T Marked([[maybe_unused]] std::vector<OpaqueField>& fields) {
+T Marked([[maybe_unused]] OpaqueFields* fields) {
   // NOLINTBEGIN(performance-no-int-to-ptr): the mark is never followed.
   if constexpr (IsObjectPointer<T>) {
     return reinterpret_cast<T>(kPointerMark);
@@ -129,6 +168,9 @@ T Marked([[maybe_unused]] std::vector<OpaqueField>& fields) {
     return T(T(), Marked<typename T::element_type*>(fields));
   } else if constexpr (kIsSpan<T>) {
     return T(Marked<typename T::pointer>(fields), size_t{0});
+  } else if constexpr (kIsPair<T> && std::is_trivially_destructible_v<T>) {
+    return T(Marked<std::remove_cv_t<typename T::first_type>>(nullptr),
+             Marked<std::remove_cv_t<typename T::second_type>>(nullptr));
   } else if constexpr (IsPlainStruct<T>) {
     return MarkedStruct<T>(fields);
   } else if constexpr (IsBlob<T>) {
@@ -145,9 +187,9 @@ T Marked([[maybe_unused]] std::vector<OpaqueField>& fields) {
 // Never destroyed, since a destructor might follow a mark.
 template <typename T>
 struct MarkedObject {
-  MarkedObject() { ::new (bytes) T(Marked<T>(opaque_fields)); }
+  MarkedObject() { ::new (bytes) T(Marked<T>(&opaque_fields)); }
 
-  std::vector<OpaqueField> opaque_fields;
+  OpaqueFields opaque_fields;
   alignas(T) std::byte bytes[sizeof(T)] = {};
 };
 
@@ -170,6 +212,8 @@ void CollectPointers(const T& value, int index,
   [[maybe_unused]] const auto recurse = [&](const auto& part) {
     CollectPointers(part, index, pointers);
   };
+  constexpr bool kMayOwn =
+      !std::is_trivially_copyable_v<T> && IsComparable<T>();
   if constexpr (IsObjectPointer<T>) {
     pointers.push_back(
         {const_cast<const void*>(static_cast<const volatile void*>(value)),
@@ -180,7 +224,8 @@ void CollectPointers(const T& value, int index,
     if constexpr (!std::is_arithmetic_v<typename T::value_type>) {
       for (const auto& element : value) recurse(element);
     }
-  } else if constexpr (requires { std::span(value).data() == value.data(); }) {
+  } else if constexpr (!kMayOwn &&
+                       requires { std::span(value).data() == value.data(); }) {
     if (!std::span(value).empty()) recurse(value.data());
   } else if constexpr (kIsOptional<T>) {
     if (value.has_value()) recurse(*value);
@@ -201,10 +246,13 @@ void CollectPointers(const T& value, int index,
           reinterpret_cast<const std::byte*>(std::addressof(value)) + at, index,
           pointers);
     }
-  } else if constexpr (!std::is_trivially_copyable_v<T> && IsComparable<T>()) {
+  } else if constexpr (kMayOwn) {
     // A copy has other addresses for what it owns, and operator== sees that.
     // What it shares, nothing compares.
-    const auto copy = std::make_unique<const T>(value);
+    struct Copy {
+      T value;
+    };
+    const std::unique_ptr<Copy> copy(new Copy{T(value)});
     ForEachWord(value, copy.get(), [&](const void* word, const void* copied) {
       if (word == copied) recurse(word);
     });

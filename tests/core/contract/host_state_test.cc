@@ -1,5 +1,6 @@
 // A replay equals the eager run although the body has state on the host.
 
+#include <concepts>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -125,6 +126,22 @@ struct Owner {
   bool operator==(const Owner&) const = default;
 };
 
+// A wrapper that the library does not know.
+template <typename T>
+class Slot {
+ public:
+  Slot() = default;
+  template <std::convertible_to<T> U>
+  Slot(U&& value)  // NOLINT(google-explicit-constructor)
+      : value_(static_cast<T>(std::forward<U>(value))) {}
+
+  void reset() { value_.reset(); }
+  bool operator==(const Slot&) const = default;
+
+ private:
+  std::optional<T> value_;
+};
+
 struct Batch {
   struct Part {
     std::string name;
@@ -134,6 +151,9 @@ struct Batch {
   Ints sizes;
   Part part;
   std::optional<std::shared_ptr<Model>> spare;
+  std::optional<Part> extra;
+  Slot<Part> loaded;
+  std::pair<const Model*, int> ranked;
   bool operator==(const Batch&) const = default;
 };
 
@@ -197,6 +217,10 @@ TEST_P(HostState, AnObjectPassedByPointerMakesTheCallEager) {
         [](const Batch& b) { return b.part.models[0]; });
   check(Batch{.spare = model},
         [](const Batch& b) { return b.spare.value_or(nullptr); });
+  check(Batch{.extra = Batch::Part{"part", {model.get()}}},
+        [](const Batch& b) { return b.extra.value_or(b.part).models[0]; });
+  check(Batch{.ranked = {model.get(), 1}},
+        [](const Batch& b) { return b.ranked.first; });
   check(Tagged{.kind = 1, .value = {.model = model.get()}},
         [](const Tagged& t) { return t.value.model; });
   check(Layer(model), [](const Layer& l) { return l.get(); });
@@ -206,7 +230,14 @@ TEST_P(HostState, WhatAnArgumentOwnsReplays) {
   const auto body = [](Recorder& r, int* y, const Batch&, const Layer&) {
     return Increment(r, y);
   };
-  const Batch batch = {.sizes = {4, 5}, .part = {"part", {nullptr}}};
+  const Model model;
+  Batch batch = {.sizes = {4, 5}, .part = {"part", {nullptr}}};
+  // Their old contents are still in their bytes.
+  const Batch::Part gone = {"gone", {&model, &model, &model}};
+  batch.extra = gone;
+  batch.loaded = gone;
+  batch.extra.reset();
+  batch.loaded.reset();
   for (int i = 0; i < kCalls; ++i)
     EXPECT_OK(session_.Run(0, body, y_.get(), batch, Layer(nullptr)));
   EXPECT_EQ(Read(y_), kCalls);
