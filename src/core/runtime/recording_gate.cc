@@ -93,8 +93,10 @@ CallPass::~CallPass() {
 
 bool CallPass::IsHeld(std::chrono::nanoseconds patience) const {
   for (const RecordingPass* r = recordings; r != nullptr; r = r->next_) {
-    if ((r->admitted_ || r->ticket_ < ticket_) && r->outwaited_ < patience &&
-        r->Holds(target_)) {
+    // One that is waiting for this thread's outer call must let it finish.
+    const bool waits_for_us = outer_ != nullptr && r->Covers(outer_->target_);
+    if ((r->admitted_ || (r->ticket_ < ticket_ && !waits_for_us)) &&
+        r->outwaited_ < patience && r->Holds(target_)) {
       return true;
     }
   }
