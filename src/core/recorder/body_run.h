@@ -41,6 +41,9 @@ class BodyRun {
   // What a rehearsal has asked of CUDA outside its graph, and not been given.
   struct Skipped {
     size_t work = 0;
+    // Of new memory. These were made after all.
+    size_t fills = 0;
+    int calls = 0;
     std::vector<const void*> frees;
   };
 

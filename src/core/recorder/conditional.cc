@@ -234,18 +234,22 @@ absl::Status CaptureRehearsed(RecorderState& state, const Branch& first,
   absl::Status rehearsed = Rehearse(state, Branch::Of(both));
   BodyRun::Skipped once = std::exchange(again, {});
   if (rehearsed.ok()) rehearsed = Rehearse(state, Branch::Of(both));
-  if (rehearsed.ok() && once.work > again.work) return LoseWork(state.run());
+  if (rehearsed.ok() && once.work > again.work &&
+      once.work + once.fills > again.work + again.fills)
+    return LoseWork(state.run());
   if (rehearsal == Rehearsal::kRefused) {
     // A branch makes a call that no graph can hold.
     rehearsal = Rehearsal::kNotBegun;
     RecordingWriter& writer = *state.run().writer();
     writer.FinishEagerly(state.run().bindings().values());
     if (writer.is_recording()) return writer.broken();
-    for (const void* memory : once.frees) {
-      if (rehearsed.ok() && std::ranges::count(again.frees, memory) == 0)
-        GL_RETURN_IF_ERROR(Free(memory));
-    }
-    return run_eagerly();
+    std::erase_if(once.frees, [&](const void* memory) {
+      return !rehearsed.ok() || std::ranges::count(again.frees, memory) > 0;
+    });
+    // The branch may still use what it has forgotten to own.
+    absl::Status status = run_eagerly();
+    for (const void* memory : once.frees) status.Update(Free(memory));
+    return status;
   }
   GL_RETURN_IF_ERROR(rehearsed);
   rehearsal = Rehearsal::kPassed;

@@ -79,8 +79,10 @@ cudaError_t RecordingCallFilter::OnCall(const GuardedCall& call,
                                         RealCall real) {
   if (!writer_.is_recording()) return RunEagerly(call, real);
   if (FillsNewMemory(call) &&
-      NoThrow([&] { return FillNow(call, run_.record().context); }).ok())
+      NoThrow([&] { return FillNow(call, run_.record().context); }).ok()) {
+    ++run_.skipped().fills;
     return cudaSuccess;
+  }
   bool admitted = false;
   const absl::Status status = NoThrow([&] {
     std::optional<std::string> objection = Admit(call);
@@ -173,14 +175,8 @@ std::optional<std::string> RecordingCallFilter::AdmitOnStream(
     writer_.recording().surroundings.NoteRecord(call.event, call.stream);
     pass_.Cover(TargetOf(call.event));
   }
-  // Memory that the graph allocates is unknown to CUDA until the graph runs.
   const auto is_pageable = [&](const void* address) {
-    const auto holds = [&](std::span<const std::byte> held) {
-      return reinterpret_cast<uintptr_t>(address) -
-                 reinterpret_cast<uintptr_t>(held.data()) <
-             held.size();
-    };
-    return address != nullptr && std::ranges::none_of(allocations_, holds) &&
+    return address != nullptr && !IsGraphMemory(address) &&
            cuda::IsPageable(address).value_or(false);
   };
   if (call.kind == kCopy &&
@@ -206,6 +202,16 @@ cudaError_t RecordingCallFilter::Capture(const GuardedCall& call,
   return cudaSuccess;
 }
 
+// It is unknown to CUDA until the graph runs.
+bool RecordingCallFilter::IsGraphMemory(const void* address) const {
+  return std::ranges::any_of(
+      allocations_, [&](std::span<const std::byte> held) {
+        return reinterpret_cast<uintptr_t>(address) -
+                   reinterpret_cast<uintptr_t>(held.data()) <
+               held.size();
+      });
+}
+
 // Lazy set-up is not repeated when its code runs again, and no work that is
 // recorded so far can feed it.
 bool RecordingCallFilter::FillsNewMemory(const GuardedCall& call) const {
@@ -215,7 +221,7 @@ bool RecordingCallFilter::FillsNewMemory(const GuardedCall& call) const {
     return cuda::AllocationAt(reinterpret_cast<uint64_t>(address)).id;
   };
   const uint64_t id = id_of(call.memory);
-  return id != 0 && id_of(call.other) == 0 &&
+  return id != 0 && id_of(call.other) == 0 && !IsGraphMemory(call.other) &&
          std::ranges::count(dropped_allocations_, id, id_of) > 0;
 }
 
@@ -225,9 +231,9 @@ cudaError_t RecordingCallFilter::Drop(const GuardedCall& call, RealCall real) {
                                 call.kind == kDestroyEvent ||
                                 call.kind == kDestroyStream;
   if (!changes_the_host) {
-    if (dropped_calls_ == kMaxDroppedCalls)
+    if (run_.skipped().calls == kMaxDroppedCalls)
       return cudaErrorStreamCaptureUnsupported;
-    ++dropped_calls_;
+    ++run_.skipped().calls;
     if (IsWork(call)) ++run_.skipped().work;
     return cudaSuccess;
   }

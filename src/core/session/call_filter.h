@@ -58,6 +58,7 @@ class RecordingCallFilter final : public CallObserver {
   std::optional<std::string> Admit(const GuardedCall& call);
   std::optional<std::string> AdmitOnStream(const GuardedCall& call);
   cudaError_t Capture(const GuardedCall& call, RealCall real);
+  bool IsGraphMemory(const void* address) const;
   bool FillsNewMemory(const GuardedCall& call) const;
   cudaError_t Drop(const GuardedCall& call, RealCall real);
   cudaError_t RunEagerly(const GuardedCall& call, RealCall real);
@@ -71,7 +72,6 @@ class RecordingCallFilter final : public CallObserver {
   std::vector<std::span<const std::byte>> allocations_;
   // What it has allocated outside the graph, while its calls were dropped.
   std::vector<const void*> dropped_allocations_;
-  int dropped_calls_ = 0;
   std::string reason_;
 };
 
