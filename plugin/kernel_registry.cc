@@ -16,8 +16,8 @@ absl::Status AddKernel(OrtKernelRegistry* registry, const char* provider_name,
   GL_RETURN_IF_ERROR(
       FromOrt(api.KernelDefBuilder_SetOperatorType(builder, form.op_type)));
   GL_RETURN_IF_ERROR(FromOrt(api.KernelDefBuilder_SetDomain(builder, "")));
-  GL_RETURN_IF_ERROR(FromOrt(
-      api.KernelDefBuilder_SetSinceVersion(builder, 1, form.last_opset)));
+  GL_RETURN_IF_ERROR(FromOrt(api.KernelDefBuilder_SetSinceVersion(
+      builder, form.first_opset, form.last_opset)));
   GL_RETURN_IF_ERROR(FromOrt(
       api.KernelDefBuilder_SetExecutionProvider(builder, provider_name)));
   for (int i = 0; i < form.host_inputs; ++i)

@@ -10,6 +10,7 @@ namespace graphlease::plugin {
 
 struct KernelForm {
   const char* op_type;
+  int first_opset = 1;
   int last_opset = 1;
   // How many of the first inputs, and of the first outputs, are in host memory.
   int host_inputs = 0;

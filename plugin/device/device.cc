@@ -10,6 +10,8 @@
 #include "src/base/status_macros.h"
 #include "src/core/cuda/errors.h"
 #include "src/core/runtime/recording_gate.h"
+#include "src/kernels/elementwise/elementwise.h"
+#include "src/model/ir/view.h"
 
 namespace graphlease::plugin {
 namespace {
@@ -136,6 +138,39 @@ absl::Status Device::Copy(void* to, const void* from, size_t bytes,
   GL_ASSIGN_OR_RETURN(const auto device_heap, heap());
   GL_RETURN_IF_ERROR(device_heap->WaitForDefaultStream());
   return device_heap->Copy(to, from, bytes);
+}
+
+absl::Status Device::Rearrange(std::span<std::byte> to,
+                               std::span<const std::byte> from, View order,
+                               std::shared_ptr<LeasedStream> stream) {
+  if (info_.plan_only) {
+    const size_t size = SizeOf(order.type);
+    for (int64_t i = 0; i < order.count(); ++i)
+      std::memcpy(&to[i * size], &from[model::PositionOf(order, i) * size],
+                  size);
+    return absl::OkStatus();
+  }
+  const bool waits = stream == nullptr;
+  if (waits) {
+    GL_ASSIGN_OR_RETURN(stream, streams_.Create());
+  }
+  const Accesses accesses = {.reads = {&from, 1}, .writes = {&to, 1}};
+  GL_RETURN_IF_ERROR(stream->KeepWithCallersGraph([&] {
+    return std::make_shared<UseTracker::Shares>(uses_.Share(accesses));
+  }));
+  GL_RETURN_IF_ERROR(
+      uses_.WaitForConflicts(stream->timeline().get(), accesses));
+  absl::Status status = stream->Queue([&](Recorder& recorder) {
+    // A copy is the same on every card.
+    kernels::Frame frame(recorder, kernels::kH100);
+    order.buffer = frame.AddInput({from.data(), from.size()});
+    return kernels::Copy(frame, order,
+                         DenseView(frame.AddOutput({to.data(), to.size()}),
+                                   order.type, order.dims));
+  });
+  uses_.NoteWork(stream->timeline(), accesses);
+  if (waits) status.Update(stream->timeline()->Wait());
+  return status;
 }
 
 absl::Status Device::CopyOnStream(std::span<std::byte> to,

@@ -21,6 +21,7 @@
 #include "plugin/ort_api.h"
 #include "src/executor/device_heap.h"
 #include "src/executor/memory_budget.h"
+#include "src/tensor/view.h"
 
 namespace graphlease::plugin {
 
@@ -66,6 +67,11 @@ class Device {
   // copy.
   absl::Status Copy(void* to, const void* from, size_t bytes,
                     LeasedStream* stream);
+  // Writes the elements of `from`, which `order` is a view of, densely to `to`.
+  // Both are on the device. Without a stream, it waits.
+  absl::Status Rearrange(std::span<std::byte> to,
+                         std::span<const std::byte> from, View order,
+                         std::shared_ptr<LeasedStream> stream);
 
  private:
   Device(DeviceInfo info, OrtMemoryInfo* memory_info);

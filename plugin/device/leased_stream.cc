@@ -98,8 +98,14 @@ absl::Status LeasedStream::KeepWithCallersGraph(
       token_, reinterpret_cast<const void*>(&CheckStreamDevice), make);
 }
 
+absl::Status LeasedStream::Queue(
+    absl::FunctionRef<absl::Status(Recorder&)> work) {
+  return copies_->RunEagerly(
+      [&](Recorder& recorder) { return work(recorder); });
+}
+
 absl::Status LeasedStream::QueueCopy(void* to, const void* from, size_t bytes) {
-  return copies_->RunEagerly([&](Recorder& recorder) {
+  return Queue([&](Recorder& recorder) {
     return GL_CUDA(cudaMemcpyAsync, to, from, bytes, cudaMemcpyDefault,
                    recorder.stream());
   });

@@ -60,7 +60,8 @@ class LeasedStream {
   absl::Status KeepWithCallersGraph(
       absl::FunctionRef<absl::StatusOr<internal::Keepsake>()> make);
 
-  // Leaves it to the caller to advance the timeline.
+  // These two leave it to the caller to advance the timeline.
+  absl::Status Queue(absl::FunctionRef<absl::Status(Recorder&)> work);
   absl::Status QueueCopy(void* to, const void* from, size_t bytes);
 
  private:

@@ -10,10 +10,14 @@
 #include "plugin/graph/tensor.h"
 #include "plugin/kernel_registry.h"
 #include "src/base/status_macros.h"
+#include "src/model/ir/view.h"
 #include "src/model/operators/table.h"
 
 namespace graphlease::plugin {
 namespace {
+
+// Opset 8 has batches and lengths, which ONNX Runtime runs for no plugin.
+constexpr int kFirstScanOpset = 9;
 
 // Joins what each iteration of a Loop has given.
 class LoopHelper : public OrtLoopKernelHelper {
@@ -52,6 +56,58 @@ class LoopHelper : public OrtLoopKernelHelper {
   Device* const device_;
 };
 
+// Brings the axis that a Scan goes along to the front, and back.
+class ScanHelper : public OrtScanKernelHelper {
+ public:
+  explicit ScanHelper(Device* device) : OrtScanKernelHelper{}, device_(device) {
+    ort_version_supported = ORT_API_VERSION;
+    Release = [](OrtScanKernelHelper* self) noexcept {
+      delete static_cast<ScanHelper*>(self);
+    };
+    Transpose = [](OrtScanKernelHelper* self, const size_t* order, size_t rank,
+                   const OrtValue* from, OrtSyncStream* stream,
+                   OrtValue* to) noexcept {
+      return Guard([&] {
+        return static_cast<ScanHelper*>(self)->Permute(
+            Dims(order, order + rank), from, to, stream);
+      });
+    };
+  }
+
+ private:
+  absl::Status Permute(const Dims& order, const OrtValue* from, OrtValue* to,
+                       OrtSyncStream* stream) const {
+    Dims dims;
+    GL_ASSIGN_OR_RETURN(const TensorBytes source, BytesAndDimsOf(from, dims));
+    GL_ASSIGN_OR_RETURN(const TensorBytes destination, BytesOf(to));
+    if (source.size == 0) return absl::OkStatus();
+    const size_t element_bytes = source.size / ElementCount(dims);
+    using enum DataType;
+    const DataType type = element_bytes == 1   ? kUInt8
+                          : element_bytes == 2 ? kUInt16
+                          : element_bytes == 4 ? kUInt32
+                                               : kUInt64;
+    return device_->Rearrange(
+        {destination.data, destination.size}, {source.data, source.size},
+        model::Permute(DenseView(0, type, dims), order),
+        device_->streams().Find(
+            stream == nullptr ? nullptr : Api().SyncStream_GetHandle(stream)));
+  }
+
+  Device* const device_;
+};
+
+OrtStatus* CreateScan(void* device, const OrtKernelInfo* info,
+                      OrtKernelImpl** kernel) noexcept {
+  return Guard([&] {
+    auto helper = std::make_unique<ScanHelper>(static_cast<Device*>(device));
+    GL_RETURN_IF_ERROR(
+        FromOrt(EpApi().CreateScanKernel(info, helper.get(), kernel)));
+    std::ignore = helper.release();  // The kernel owns it now.
+    return absl::OkStatus();
+  });
+}
+
 OrtStatus* CreateIf(void* /*device*/, const OrtKernelInfo* info,
                     OrtKernelImpl** kernel) noexcept {
   return EpApi().CreateIfKernel(info, kernel);
@@ -78,7 +134,8 @@ bool IsControlFlow(const model::Node& node) {
 
 absl::Status CheckControlFlow(const OfferedGraph& offered, size_t index) {
   const model::Node& node = offered.graph.nodes[index];
-  if (node.op_type == "Scan" || node.opset > model::kLatestOpset)
+  if ((node.op_type == "Scan" && node.opset < kFirstScanOpset) ||
+      node.opset > model::kLatestOpset)
     return absl::UnimplementedError(
         "this control flow is not supported, but nodes inside it may be");
   for (const auto* ids :
@@ -100,6 +157,11 @@ absl::Status AddControlFlowKernels(OrtKernelRegistry* registry,
       registry, provider_name,
       {.op_type = "If", .last_opset = model::kLatestOpset, .host_inputs = 1},
       CreateIf, device));
+  GL_RETURN_IF_ERROR(AddKernel(registry, provider_name,
+                               {.op_type = "Scan",
+                                .first_opset = kFirstScanOpset,
+                                .last_opset = model::kLatestOpset},
+                               CreateScan, device));
   return AddKernel(
       registry, provider_name,
       {.op_type = "Loop", .last_opset = model::kLatestOpset, .host_inputs = 2},

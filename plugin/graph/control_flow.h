@@ -1,4 +1,4 @@
-// If and Loop, whose tensors stay on the device. ONNX Runtime reads their
+// If, Loop and Scan, whose tensors stay on the device. ONNX Runtime reads their
 // conditions on the host and runs their bodies, which are subgraphs like any
 // other.
 

@@ -1,4 +1,4 @@
-"""If and Loop, and shapes that the GPU computes, with no node on the CPU."""
+"""If, Loop and Scan, and shapes that the GPU computes, with no node on the CPU."""
 
 import numpy as np
 import onnx
@@ -60,6 +60,36 @@ DEVICE_LIMIT = parsed(
     }"""
 )
 
+# The body reads an outer value. One input goes backwards, and only one output keeps its axes.
+SCAN = parsed(
+    """g (float[n, 3] start, float[t, n, 3] x, int64[n, 3, t] counts, float gain)
+        => (float[] last, float[] states, float16[] halves, bool[] signs) {
+      last, states, halves, signs = Scan(start, x, counts) <
+        num_scan_inputs = 2, scan_input_axes = [0, -1], scan_input_directions = [0, 1],
+        scan_output_axes = [0, 1, 2], scan_output_directions = [1, 0, 0],
+        body = b (float[n, 3] s, float[n, 3] row, int64[n, 3] count)
+            => (float[n, 3] next, float[n, 3] seen, float16[n, 3] half, bool[n, 3] sign) {
+          real = Cast<to = 1>(count)
+          scaled = Mul(s, gain)
+          sum = Sum(scaled, row, real)
+          next = Tanh(sum)
+          seen = Identity(s)
+          half = Cast<to = 10>(row)
+          sign = Less(row, real)
+        }>
+    }"""
+)
+
+
+def scanned(steps, rows):
+    random = np.random.default_rng(steps)
+    return {
+        "start": random.standard_normal((rows, 3), np.float32),
+        "x": random.standard_normal((steps, rows, 3), np.float32),
+        "counts": random.integers(-2, 3, (rows, 3, steps)),
+        "gain": np.array(0.5, np.float32),
+    }
+
 
 def at(*values):
     return [{"x": X, "least": np.array(least, np.float32)} for least in values]
@@ -70,6 +100,7 @@ CASES = {
     "nested_if": (NESTED_IF, at(0, -9, 9)),
     "counted_loop": (models.loop(), [{"x": X, "count": np.array(n)} for n in (4, 0, 1)]),
     "while_loop": (WHILE_LOOP, at(0.01, 9, 0.3)),
+    "scan": (SCAN, [scanned(7, 5), scanned(1, 4), scanned(40, 1)]),
     "device_limit": (DEVICE_LIMIT, at(0.03, 0.9, 0.06)),
 }
 
