@@ -119,3 +119,22 @@ def test_only_a_seed_repeats_a_sessions_runs():
     np.testing.assert_array_equal(numbers(seed=1.0), numbers(seed=1.0))
     assert (numbers(seed=1.0) != numbers(seed=2.0)).all()
     assert (numbers() != numbers()).any()
+
+
+@pytest.mark.parametrize("periodic", [0, 1])
+@pytest.mark.parametrize("size", [3, 400])
+@pytest.mark.parametrize("op_type", ["BlackmanWindow", "HammingWindow", "HannWindow"])
+def test_windows(op_type, size, periodic, gpu):
+    check(Node(op_type, [np.array(size)], {"periodic": periodic}), gpu)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("length", [16, 20, 400, 512])
+def test_only_silence_has_no_phase(length):
+    """A vocoder divides the parts of each bin, also where its source is constant."""
+    levels = np.array([0, 1, -0.0114, 0.3], np.float32)
+    signal = np.repeat(levels[:, None, None], 2 * length, 1)
+    window = np.hanning(length + 1)[:-1].astype(np.float32)
+    (bins,) = Node("STFT", [signal, np.array(5), window], constants={1, 2}).on_gpu()
+    assert not bins[0].any()
+    assert bins[1:].any(-1).all()

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from onnx.reference import ReferenceEvaluator
 
 from tests.conformance.single_nodes import MICROSOFT, Node, assert_agree, check
 from tests.support import provider
@@ -149,3 +150,53 @@ def test_attention_on_packed_operands(packed, size, dtype, random, gpu):
     inputs = [*apart[: 3 - packed], np.stack(parts[3 - packed :], 3)]
     expected = Node("MultiHeadAttention", apart, {"num_heads": 2}, domain=MICROSOFT).on_cpu()
     check(Node("MultiHeadAttention", inputs, {"num_heads": 2}, domain=MICROSOFT), gpu, expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("align_corners", [0, 1])
+@pytest.mark.parametrize(
+    "size", [(2, 3, 17, 40), (1, 1, 1, 5), (3, 2, 4, 1, 6), (1, 1, 1100, 1000)]
+)
+def test_affine_grid(size, align_corners, dtype, random, gpu):
+    theta = random.standard_normal((size[0], len(size) - 2, len(size) - 1)).astype(dtype)
+    attributes = {"align_corners": align_corners}
+    check(Node("AffineGrid", [theta, np.array(size)], attributes, constants={1}), gpu)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize(
+    ("image", "block", "strides", "dilations", "pads"),
+    [
+        ((9, 14), (3, 2), (1, 1), (1, 1), (0, 0, 0, 0)),
+        ((9, 14), (3, 4), (2, 5), (2, 1), (1, 0, 3, 2)),
+        ((8, 8), (2, 2), (2, 2), (3, 2), (0, 0, 0, 0)),
+        ((4, 5, 6), (4, 2, 3), (1, 2, 1), (1, 1, 2), (0, 1, 1, 0, 0, 2)),
+        # The overlapping frames of an inverse STFT.
+        ((1, 300_032), (1, 1024), (1, 256), (1, 1), (0, 0, 0, 0)),
+    ],
+)
+def test_col2im(image, block, strides, dilations, pads, dtype, random, gpu):
+    padded = np.add(image, np.reshape(pads, (2, -1)).sum(0))
+    windows = (padded - (np.array(block) - 1) * dilations - 1) // strides + 1
+    x = random.standard_normal((2, 3 * np.prod(block), np.prod(windows))).astype(dtype)
+    attributes = {"strides": strides, "dilations": dilations, "pads": pads}
+    node = Node("Col2Im", [x, np.array(image), np.array(block)], attributes, constants={1, 2})
+    expected = None
+    if len(image) == 3:
+        # The CPU provider departs from ONNX here.
+        expected = ReferenceEvaluator(node.in_fp32().model()).run(None, node.in_fp32().feeds())
+    check(node, gpu, expected)
+
+
+@pytest.mark.parametrize(
+    ("shape", "image", "block", "message"),
+    [
+        ((1, 4, 8), (4, 4), (2, 2), "is not .3,3. windows"),
+        ((1, 25, 1), (4, 4), (5, 5), "larger than its padded image"),
+        ((1, 4, 9), (4, 4), (2, 0), "for each axis"),
+    ],
+)
+def test_col2im_refuses_what_does_not_fit(shape, image, block, message):
+    node = Node("Col2Im", [np.zeros(shape, np.float32), np.array(image), np.array(block)])
+    with pytest.raises(Exception, match=message):
+        node.steps()

@@ -1,4 +1,5 @@
-// The operators that sample an image where a tensor says.
+// The operators that sample an image where a tensor says, make such a tensor,
+// or put the windows of an image back together.
 
 #include <algorithm>
 #include <cstdint>
@@ -127,6 +128,159 @@ absl::Status LowerGrid(Lowering& op) {
   return op.SetOutput(Term(op, op.Reshaped(y, dims)).As(x.type).view());
 }
 
+// Each point is the matrix times the pixel's coordinates, of which x comes
+// first.
+absl::Status LowerAffineGrid(Lowering& op) {
+  const View& theta = op.Input(0);
+  GL_ASSIGN_OR_RETURN(const Dims size, op.Ints(1));
+  const int axes = static_cast<int>(size.size()) - 2;
+  if ((axes != 2 && axes != 3) || theta.dims != Dims{size[0], axes, axes + 1}) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("matrices of ", FormatDims(theta.dims),
+                     " do not fit a size of ", FormatDims(size)));
+  }
+  GL_RETURN_IF_ERROR(CheckDims(size));
+  // As [batch, spatial axes..., coordinate].
+  const auto column = [&](int index) {
+    View view = Select(theta, 2, index);
+    for (int axis = 0; axis < axes; ++axis) view = InsertAxis(view, 1);
+    return Term(op, view).Widened();
+  };
+  Dims dims = {size[0]};
+  dims.insert(dims.end(), size.begin() + 2, size.end());
+  dims.push_back(axes);
+  const DataType type = theta.type == DataType::kFloat64 ? theta.type : kWide;
+  Term grid = column(axes);
+  for (int axis = 1; axis <= axes; ++axis) {
+    const auto extent = static_cast<double>(dims[axis]);
+    const Term doubled = Positions(op, dims, axis).As(type) * 2;
+    // As in ONNX Runtime, a single pixel that is aligned lies at 1.
+    const Term coordinate =
+        op.Int("align_corners", 0) != 0
+            ? 1 - (2 * (extent - 1) - doubled) / std::max(extent - 1, 1.0)
+            : (doubled + 1) / extent - 1;
+    grid = grid + column(axes - axis) * coordinate;
+  }
+  return op.SetOutput(grid.As(theta.type).view());
+}
+
+// One spatial axis of Col2Im.
+struct FoldedAxis {
+  int64_t span() const { return (block - 1) * dilation + 1; }
+
+  int64_t pixels = 0;
+  int64_t block = 0;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t before = 0;
+  int64_t windows = 0;
+};
+
+absl::StatusOr<std::vector<FoldedAxis>> FoldedAxes(const Lowering& op) {
+  constexpr int64_t kLargest = int64_t{1} << 30;
+  GL_ASSIGN_OR_RETURN(const Dims image, op.Ints(1));
+  GL_ASSIGN_OR_RETURN(const Dims block, op.Ints(2));
+  const size_t count = image.size();
+  const auto list = [&op](std::string_view name, size_t size,
+                          int64_t fallback) {
+    return AttributeOr(op.node(), name, std::vector<int64_t>(size, fallback));
+  };
+  const auto strides = list("strides", count, 1);
+  const auto dilations = list("dilations", count, 1);
+  const auto pads = list("pads", 2 * count, 0);
+  const auto fits = [](const auto& values, size_t size, int64_t least) {
+    return values.size() == size &&
+           std::ranges::all_of(values, [least](int64_t value) {
+             return value >= least && value <= kLargest;
+           });
+  };
+  if (count == 0 || !fits(image, count, 1) || !fits(block, count, 1) ||
+      !fits(strides, count, 1) || !fits(dilations, count, 1) ||
+      !fits(pads, 2 * count, 0))
+    return absl::InvalidArgumentError(
+        "it needs a size, a block, a stride and a dilation of 1 to 2^30, and "
+        "two pads, for each axis");
+  std::vector<FoldedAxis> axes;
+  for (size_t i = 0; i < count; ++i) {
+    FoldedAxis& axis = axes.emplace_back(image[i], block[i], strides[i],
+                                         dilations[i], pads[i]);
+    const int64_t room = image[i] + pads[i] + pads[count + i] - axis.span();
+    if (room < 0)
+      return absl::InvalidArgumentError(
+          "its block is larger than its padded image");
+    axis.windows = room / axis.stride + 1;
+  }
+  return axes;
+}
+
+// Makes [rows, pixels] of [rows, block * windows]. Each pixel gathers from the
+// windows that reach it, so that the sums have a fixed order.
+absl::StatusOr<View> Fold(Lowering& op, const View& x, const FoldedAxis& axis) {
+  const auto real = [](int64_t value) { return static_cast<double>(value); };
+  const Dims dims = {
+      axis.pixels, std::min((axis.span() - 1) / axis.stride + 1, axis.windows)};
+  GL_RETURN_IF_ERROR(CheckDims(dims));
+  const Term at = Positions(op, dims, 0) + real(axis.before);
+  const Term window = Min(at / real(axis.stride), real(axis.windows - 1)) -
+                      Positions(op, dims, 1);
+  const Term offset = at - window * real(axis.stride);
+  const Term reaches =
+      (window >= 0) & (offset < real(axis.span())) &
+      Equal(Map(Opcode::kModulo, offset, real(axis.dilation)), 0);
+  GL_ASSIGN_OR_RETURN(
+      const View places,
+      Where(reaches, offset / real(axis.dilation) * real(axis.windows) + window,
+            0)
+          .view());
+  GL_ASSIGN_OR_RETURN(const View picked,
+                      op.Allocate(x.type, {x.dims[0], dims[0], dims[1]}));
+  const Term values(op, op.Emit(Gather{x, places, 1, picked}));
+  GL_ASSIGN_OR_RETURN(
+      const View sums,
+      ReduceAxes(Reduction::kSum, Where(reaches, values.Widened(), 0), {2})
+          .view());
+  return Select(sums, 2, 0);
+}
+
+// Folds one axis at a time.
+absl::Status LowerColumnsToImage(Lowering& op) {
+  GL_ASSIGN_OR_RETURN(const std::vector<FoldedAxis> axes, FoldedAxes(op));
+  View x = op.Input(0);
+  Dims blocks;
+  Dims windows;
+  for (const FoldedAxis& axis : axes) {
+    blocks.push_back(axis.block);
+    windows.push_back(axis.windows);
+  }
+  GL_RETURN_IF_ERROR(CheckDims(blocks));
+  GL_RETURN_IF_ERROR(CheckDims(windows));
+  int64_t block = ElementCount(blocks);
+  if (x.rank() != 3 || x.dims[1] % block != 0 ||
+      x.dims[2] != ElementCount(windows)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("an input of ", FormatDims(x.dims), " is not ",
+                     FormatDims(windows), " windows of ", FormatDims(blocks)));
+  }
+  Dims dims = {x.dims[0], x.dims[1] / block};
+  const int64_t images = dims[0] * dims[1];
+  // After each fold it is [images, block, rest], and `rest` ends in the pixels.
+  int64_t rest = x.dims[2];
+  for (const FoldedAxis& axis : axes) {
+    block /= axis.block;
+    rest /= axis.windows;
+    GL_ASSIGN_OR_RETURN(
+        x, op.Reshaped(x, {images, axis.block, block, axis.windows, rest}));
+    GL_ASSIGN_OR_RETURN(
+        x, op.Reshaped(Permute(x, {0, 2, 4, 1, 3}),
+                       {images * block * rest, axis.block * axis.windows}));
+    GL_ASSIGN_OR_RETURN(x, Fold(op, x, axis));
+    rest *= axis.pixels;
+    dims.push_back(axis.pixels);
+  }
+  return op.SetOutput(
+      Term(op, op.Reshaped(x, dims)).As(op.Input(0).type).view());
+}
+
 absl::Status CheckRegions(const Graph& /*graph*/, const Node& node) {
   GL_RETURN_IF_ERROR(CheckChoice(node, "mode", {"avg", "max"}));
   return CheckChoice(node, "coordinate_transformation_mode",
@@ -158,7 +312,26 @@ absl::Status LowerRegions(Lowering& op) {
 }  // namespace
 
 std::vector<Operator> SamplingOperators() {
-  return {{.name = "GridSample",
+  return {{.name = "AffineGrid",
+           .first_opset = 20,
+           .min_inputs = 2,
+           .max_inputs = 2,
+           .types = TypeClass::kFloat,
+           .attributes = {{"align_corners"}},
+           .host_inputs = {1},
+           .lower = LowerAffineGrid},
+          {.name = "Col2Im",
+           .first_opset = 18,
+           .min_inputs = 3,
+           .max_inputs = 3,
+           .types = TypeClass::kComputeFloat,
+           .attributes = {{"dilations", AttributeKind::kInts},
+                          {"pads", AttributeKind::kInts},
+                          {"strides", AttributeKind::kInts}},
+           .host_inputs = {1, 2},
+           .runs_on_host = false,
+           .lower = LowerColumnsToImage},
+          {.name = "GridSample",
            .first_opset = 16,
            .min_inputs = 2,
            .max_inputs = 2,

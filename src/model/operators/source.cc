@@ -4,6 +4,9 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
+#include <numbers>
+#include <optional>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -136,11 +139,56 @@ absl::Status LowerRange(Lowering& op) {
   }));
 }
 
+std::optional<DataType> WindowType(const Node& node) {
+  return DataTypeFromOnnx(
+      static_cast<int>(AttributeOr<int64_t>(node, "output_datatype", 1)));
+}
+
+absl::Status CheckWindow(const Graph& /*graph*/, const Node& node) {
+  const std::optional<DataType> type = WindowType(node);
+  return type && IsFloat(*type)
+             ? absl::OkStatus()
+             : absl::UnimplementedError("its result is not floating");
+}
+
+// a0 - a1 cos(x) + a2 cos(2x), over one period.
+absl::Status LowerWindow(Lowering& op, double a0, double a1, double a2) {
+  GL_ASSIGN_OR_RETURN(const int64_t size, op.IntInput(0));
+  if (size < 0)
+    return absl::InvalidArgumentError(absl::StrCat("its size is ", size));
+  const auto period =
+      static_cast<double>(op.Int("periodic", 1) == 1 ? size : size - 1);
+  return op.SetOutput(
+      op.Generate(WindowType(op.node()).value(), {size}, [&](int64_t i) {
+        const double x = 2 * std::numbers::pi * static_cast<double>(i) / period;
+        return Number{a0 - a1 * std::cos(x) + a2 * std::cos(2 * x)};
+      }));
+}
+
+Operator Window(std::string_view name, absl::Status (*lower)(Lowering&)) {
+  return {.name = name,
+          .first_opset = 17,
+          .types = TypeClass::kInteger,
+          .attributes = {{"output_datatype"}, {"periodic"}},
+          .host_inputs = {0},
+          .check = CheckWindow,
+          .lower = lower,
+          .declines = "a result of integers"};
+}
+
 }  // namespace
 
 std::vector<Operator> SourceOperators() {
   using enum AttributeKind;
   return {
+      Window("BlackmanWindow",
+             [](Lowering& op) { return LowerWindow(op, 0.42, 0.5, 0.08); }),
+      Window("HammingWindow",
+             [](Lowering& op) {
+               return LowerWindow(op, 25.0 / 46, 21.0 / 46, 0);
+             }),
+      Window("HannWindow",
+             [](Lowering& op) { return LowerWindow(op, 0.5, 0.5, 0); }),
       {.name = "Constant",
        .min_inputs = 0,
        .max_inputs = 0,
