@@ -34,11 +34,15 @@ def matmul_nbits(random, dtype, rows, k, n, bits=4, block=32, zeros=None, consta
 
 
 @both_types
-@pytest.mark.parametrize("rows", [1, 3, 8, 20])
+@pytest.mark.parametrize("rows", [1, 3, 8, 20, 33])
 @pytest.mark.parametrize(
     ("k", "n", "bits", "block", "zeros"),
     [
         (576, 96, 4, 32, None),
+        (32, 1, 4, 32, "packed"),
+        (1184, 35, 4, 64, "packed"),
+        (14336, 40, 4, 32, None),
+        (32768, 9, 4, 256, "packed"),
         (48, 7, 4, 16, "packed"),
         (4112, 50, 4, 128, "packed"),
         (320, 33, 8, 64, "packed"),
@@ -52,15 +56,27 @@ def test_matmul_nbits(rows, k, n, bits, block, zeros, dtype, random, gpu):
     check(matmul_nbits(random, dtype, rows, k, n, bits, block, zeros), gpu)
 
 
-def test_more_columns_than_run_at_once(random, gpu):
-    check(matmul_nbits(random, np.float16, 2, 256, 60000), gpu)
+@pytest.mark.parametrize("zeros", [None, "packed"])
+@pytest.mark.parametrize(
+    ("rows", "k", "n", "block"),
+    [
+        (2, 256, 60000, 16),
+        (2, 256, 60000, 32),
+        (1, 2208, 40001, 32),
+        (11, 1312, 20000, 64),
+        (1, 2304, 6000, 32),
+        (3, 4608, 3000, 32),
+    ],
+)
+def test_many_columns(rows, k, n, block, zeros, random, gpu):
+    check(matmul_nbits(random, np.float16, rows, k, n, block=block, zeros=zeros), gpu)
 
 
 def test_packed_weights_may_be_inputs(random, gpu):
     check(matmul_nbits(random, np.float32, 2, 64, 16, zeros="packed", constant=False), gpu)
 
 
-@pytest.mark.parametrize(("rows", "step"), [(8, "RowMatMul(int4)+bias"), (9, "Dequantize")])
+@pytest.mark.parametrize(("rows", "step"), [(32, "RowMatMul(int4)+bias"), (33, "Dequantize")])
 def test_weights_stay_packed(rows, step, random):
     steps = matmul_nbits(random, np.float16, rows, 1024, 64).steps()
     assert step in steps

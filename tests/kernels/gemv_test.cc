@@ -1,10 +1,13 @@
 // The GEMV of a decoder's single token.
 
 #include <cmath>
+#include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <numbers>
 #include <optional>
+#include <random>
+#include <span>
 #include <vector>
 
 #include "src/base/status_macros.h"
@@ -88,6 +91,23 @@ Values Reference(const ProductForm& form, DataType type,
   return out;
 }
 
+RowProduct StepOf(const ProductForm& form, const Inputs& in, const View& out) {
+  RowProduct rows = {.a = in[0],
+                     .b = in[1],
+                     .activation = form.activation,
+                     .gating = form.gating,
+                     .out = out};
+  if (form.normed == Normed::kRms) rows.norm = RowNorm{false, kEpsilon, in[2]};
+  if (form.normed == Normed::kLayer)
+    rows.norm = RowNorm{true, kEpsilon, in[2], in[3]};
+  if (form.adds) {
+    rows.alpha = kAlpha;
+    rows.bias = in[4];
+    rows.residual = in[5];
+  }
+  return rows;
+}
+
 Layout PaddedRows(DataType type, int64_t rows, int64_t width) {
   return {type, 8, {rows, width}, {width + 8, 1}};
 }
@@ -112,21 +132,7 @@ class RowProductTest : public KernelTest,
         {PaddedRows(other, m, form.gating == Gating::kNone ? n : n / 2)}};
     product.launch = [form](Frame& frame, const Inputs& in,
                             const Outputs& out) {
-      RowProduct rows = {.a = in[0],
-                         .b = in[1],
-                         .activation = form.activation,
-                         .gating = form.gating,
-                         .out = out[0]};
-      if (form.normed == Normed::kRms)
-        rows.norm = RowNorm{false, kEpsilon, in[2]};
-      if (form.normed == Normed::kLayer)
-        rows.norm = RowNorm{true, kEpsilon, in[2], in[3]};
-      if (form.adds) {
-        rows.alpha = kAlpha;
-        rows.bias = in[4];
-        rows.residual = in[5];
-      }
-      return kernels::Launch(frame, rows);
+      return kernels::Launch(frame, StepOf(form, in, out[0]));
     };
     product.reference = [=](const std::vector<Values>& in) {
       return std::vector<Values>{Reference(form, type, in)};
@@ -221,6 +227,118 @@ TEST_P(RowProductTest, RefusesWhatItCannotDo) {
   EXPECT_THAT(refusal({.m = 8, .k = 8192, .n = 8, .normed = Normed::kRms}),
               HasSubstr("too long"));
 }
+
+// Its weights and the norm's are constants, which stay aligned in every round.
+class Int4ProductTest : public RowProductTest {
+ protected:
+  void Check(const ProductForm& form, int64_t block, bool has_zeros) {
+    const DataType type = GetParam();
+    const int64_t blocks = (form.k + block - 1) / block;
+    const int64_t zero_bytes = (blocks + 1) / 2;
+    KernelCase product = CaseOf(form);
+    const Operand operands[] = {
+        {DenseLayout(DataType::kUInt8, {form.n, blocks * block / 2})},
+        {DenseLayout(type, {form.n, blocks}),
+         Normal(0, 0.2 / std::sqrt(static_cast<double>(form.k)))},
+        {DenseLayout(DataType::kUInt8, {form.n, zero_bytes})},
+        product.inputs[2],
+        product.inputs[3]};
+    std::mt19937_64 random;
+    std::vector<GuardedTensor> constants;
+    std::vector<Values> held;
+    for (const auto& [layout, draw] : operands) {
+      Values values(ElementCount(layout.dims));
+      for (Number& value : values) value = draw(random, 0);
+      constants.emplace_back(layout, 0xff, 0).Upload(values);
+      held.push_back(constants.back().values());
+    }
+    const auto nibble = [](const Values& bytes, int64_t row_start, int64_t i) {
+      return static_cast<int>(bytes[row_start + i / 2]) >> i % 2 * 4 & 15;
+    };
+    Values b(form.k * form.n);
+    for (int64_t i = 0; i < std::ssize(b); ++i) {
+      const int64_t at = i / form.n;
+      const int64_t column = i % form.n;
+      const int zero =
+          has_zeros ? nibble(held[2], column * zero_bytes, at / block) : 8;
+      b[i] = Rounded((nibble(held[0], column * blocks * block / 2, at) - zero) *
+                         held[1][column * blocks + at / block],
+                     type);
+    }
+    product.inputs[1] = {DenseLayout(type, {1})};
+    product.launch = [&](Frame& frame, Inputs in, const Outputs& out) {
+      Inputs views;
+      for (size_t i = 0; i < constants.size(); ++i) {
+        const std::span<std::byte> bytes = constants[i].buffer();
+        const Layout& layout = operands[i].layout;
+        views.push_back(
+            DenseView(frame.AddConstant({bytes.data(), bytes.size()}),
+                      layout.type, layout.dims));
+      }
+      in[1] = views[0];
+      in[2] = views[3];
+      in[3] = views[4];
+      RowProduct rows = StepOf(form, in, out[0]);
+      rows.packing =
+          Packing{4, block, views[1],
+                  has_zeros ? std::optional(views[2]) : std::nullopt};
+      return kernels::LaunchInt4Gemv(frame, rows);
+    };
+    product.reference = [&](const std::vector<Values>& in) {
+      return std::vector<Values>{
+          Reference(form, type, {in[0], b, held[3], held[4], in[4], in[5]})};
+    };
+    ExpectMatchesReference(product);
+  }
+};
+
+TEST_P(Int4ProductTest, AnySize) {
+  for (const bool has_zeros : {false, true}) {
+    Check({.k = 32, .n = 1}, 32, has_zeros);
+    Check({.k = 576, .n = 50}, 32, has_zeros);
+    Check({.m = 3, .k = 1184, .n = 19, .adds = true}, 128, has_zeros);
+    Check({.m = 7, .k = 9248, .n = 18, .adds = true}, 64, has_zeros);
+    Check({.m = 29, .k = 160, .n = 33, .adds = true}, 32, has_zeros);
+  }
+}
+
+TEST_P(Int4ProductTest, MoreTilesThanWarps) {
+  Check({.m = 3, .k = 32, .n = 40002, .adds = true}, 32, true);
+}
+
+TEST_P(Int4ProductTest, NormalizesItsRows) {
+  for (const Normed normed : {Normed::kRms, Normed::kLayer}) {
+    for (const auto [m, k] : {std::array<int64_t, 2>{1, 576},
+                              {2, 96},
+                              {3, 2080},
+                              {8, 800},
+                              {1, 7776}})
+      Check({.m = m, .k = k, .n = 40, .normed = normed}, 32, false);
+  }
+}
+
+TEST_P(Int4ProductTest, ActivatesAndGates) {
+  using enum Activation;
+  for (const Activation activation : {kRelu, kSilu, kGeluTanh, kGelu}) {
+    for (const Gating gating :
+         {Gating::kNone, Gating::kFirstHalf, Gating::kSecondHalf})
+      Check({.m = 3,
+             .k = 256,
+             .n = 42,
+             .adds = true,
+             .activation = activation,
+             .gating = gating},
+            32, false);
+  }
+}
+
+TEST_P(Int4ProductTest, OtherOperandsHaveTheirOwnType) {
+  Check({.m = 2, .k = 96, .n = 30, .adds = true, .other_type = kF32}, 32, true);
+}
+
+INSTANTIATE_TEST_SUITE_P(Decoding, Int4ProductTest,
+                         testing::Values(kF16, kBF16),
+                         [](const auto& run) { return NameOf(run.param); });
 
 INSTANTIATE_TEST_SUITE_P(Decoding, RowProductTest,
                          testing::ValuesIn(kFloatTypes),

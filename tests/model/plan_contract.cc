@@ -18,6 +18,7 @@
 #include "src/model/ir/weight.h"
 #include "src/tensor/expression.h"
 #include "src/tensor/step_limits.h"
+#include "src/tensor/steps/packed_rows.h"
 
 namespace graphlease::model {
 namespace {
@@ -145,8 +146,12 @@ bool Holds(const RowProduct& step) {
           ? HasRows(step.norm->scale, {k}) && HasRows(step.norm->shift, {k}) &&
                 NormalizedRowsFit(m, k, SizeOf(FactorType(step)))
           : step.a.type == FactorType(step);
-  return norm_holds && m <= kMaxProductRows && HasRows(step.a, {m, k}) &&
-         HasRows(step.bias, {n}) && HasRows(step.residual, {m, n}) &&
+  return norm_holds &&
+         m <= (step.packing && !step.norm
+                   ? MaxPackedProductRows(*step.packing, k)
+                   : kMaxProductRows) &&
+         HasRows(step.a, {m, k}) && HasRows(step.bias, {n}) &&
+         HasRows(step.residual, {m, n}) &&
          HasRows(step.out, {m, step.gating == Gating::kNone ? n : n / 2});
 }
 

@@ -7,17 +7,19 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "src/base/status_macros.h"
+#include "src/kernels/device/indexer.h"
 #include "src/kernels/launch/checks.h"
 #include "src/kernels/launch/launch_shapes.h"
 #include "src/kernels/launch/traversal.h"
 #include "src/kernels/matmul/dequantize_kernel.h"
+#include "src/tensor/steps/packed_rows.h"
 
 namespace graphlease::kernels {
 namespace {
 
-absl::Status LaunchRows(Frame& frame, const Dequantize& step) {
+absl::Status LaunchWith(Frame& frame, const Dequantize& step,
+                        DequantizeKernel kernel, int64_t per_row) {
   const int64_t length = step.out.dims[1];
-  const int64_t per_row = DivideRoundingUp(length, kDequantizedElements);
   const DequantizeParams params = {
       .threads = step.out.dims[0] * per_row,
       .threads_per_row = per_row,
@@ -31,9 +33,27 @@ absl::Status LaunchRows(Frame& frame, const Dequantize& step) {
       .packing = ParamsOf(step.packing)};
   GL_ASSIGN_OR_RETURN(const LaunchShape shape, FlatShape(params.threads));
   return frame.recorder().Launch(
-      "dequantize", DequantizeKernelFor(step.out.type), shape,
-      frame.Read(step.in), frame.Read(step.packing.scales),
-      frame.Read(step.packing.zeros), frame.Write(step.out), params);
+      "dequantize", kernel, shape, frame.Read(step.in),
+      frame.Read(step.packing.scales), frame.Read(step.packing.zeros),
+      frame.Write(step.out), params);
+}
+
+absl::Status LaunchRows(Frame& frame, const Dequantize& step) {
+  return LaunchWith(frame, step, DequantizeKernelFor(step.out.type),
+                    DivideRoundingUp(step.out.dims[1], kDequantizedElements));
+}
+
+Offer OfferInt4(const Target& target, const Dequantize& step) {
+  const Packing& packing = step.packing;
+  if (!SuitsInt4Gemv(packing, step.out.dims[1]) ||
+      (packing.zeros && IsFloat(packing.zeros->type)) ||
+      !HasAlignedRows(target, step.in, sizeof(uint32_t)) ||
+      !HasAlignedRows(target, step.out, kChunkBytes))
+    return Decline();
+  return {[&step](Frame& frame) {
+    return LaunchWith(frame, step, DequantizeInt4KernelFor(step.out.type),
+                      kWarpSize);
+  }};
 }
 
 bool HasRows(const View& view, int64_t length) {
@@ -86,6 +106,7 @@ PackingParams ParamsOf(const Packing& packing) {
 
 absl::StatusOr<Choice> Choose(const Target& target, const Dequantize& step) {
   static constexpr Candidate<Dequantize> kCandidates[] = {
+      {"int4 dequantization", OfferInt4},
       {"dequantization", Always<LaunchRows>}};
   const Checker checker(target, "Dequantize");
   GL_RETURN_IF_ERROR(checker.CheckOutput(

@@ -34,6 +34,10 @@ using DequantizeKernel = void (*)(const std::byte* input,
 
 DequantizeKernel DequantizeKernelFor(DataType type);
 
+// For 4 bits, fp16 or bf16, no floating zeros, and rows of whole words that
+// unpack into whole chunks. A row has a warp.
+DequantizeKernel DequantizeInt4KernelFor(DataType type);
+
 }  // namespace graphlease::kernels
 
 #endif  // GRAPHLEASE_SRC_KERNELS_MATMUL_DEQUANTIZE_KERNEL_H_

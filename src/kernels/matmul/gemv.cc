@@ -12,7 +12,10 @@
 #include "src/kernels/launch/launch_shapes.h"
 #include "src/kernels/launch/traversal.h"
 #include "src/kernels/matmul/dequantize.h"
+#include "src/kernels/matmul/gemv_int4.h"
+#include "src/kernels/matmul/gemv_int4_kernel.h"
 #include "src/kernels/matmul/gemv_kernel.h"
+#include "src/tensor/steps/packed_rows.h"
 
 namespace graphlease::kernels {
 namespace {
@@ -39,10 +42,14 @@ absl::Status Check(const Target& target, const RowProduct& product) {
     return checker.Refuse("`a` must have a column for each row of `b`");
   const int64_t n = ColumnCount(product);
   const int64_t parts = product.gating == Gating::kNone ? 1 : 2;
-  if (m > kMaxProductRows || k == 0 || std::max(k, n) > kMaxRowProductExtent ||
+  const int64_t most_rows = product.packing && !product.norm
+                                ? MaxPackedProductRows(*product.packing, k)
+                                : kMaxProductRows;
+  if (m > most_rows || k == 0 || std::max(k, n) > kMaxRowProductExtent ||
       n % parts != 0) {
     return checker.Refuse(
-        "it takes up to 8 rows, 1 to 2^28 terms, up to 2^28 columns, and an "
+        "it takes up to 8 rows (more with int4 weights), 1 to 2^28 terms, up "
+        "to 2^28 columns, and an "
         "even number of those for gating");
   }
   const DataType type = FactorType(product);
@@ -155,8 +162,7 @@ int LayOutSharedMemory(bool loops, Params& params) {
   return params.rows_start + params.m * params.rows_pitch;
 }
 
-absl::Status LaunchGemv(Frame& frame, const RowProduct& product,
-                        WeightAccess access) {
+Params ParamsOf(const Frame& frame, const RowProduct& product) {
   const RowNorm norm = NormOf(product);
   const View& b = product.b;
   const Boxed<Packing>& packing = product.packing;
@@ -182,9 +188,28 @@ absl::Status LaunchGemv(Frame& frame, const RowProduct& product,
       .epsilon = norm.epsilon,
       .inverse_k = 1 / static_cast<float>(k)};
   params.b.type = FactorType(product);
-  if (packing) params.packing = ParamsOf(*packing);
+  if (packing) params.packing = kernels::ParamsOf(*packing);
   PairColumns(product.gating, params);
+  return params;
+}
 
+template <typename Kernel, typename KernelParams>
+absl::Status Queue(Frame& frame, const RowProduct& product, Kernel kernel,
+                   const LaunchShape& shape, const KernelParams& params) {
+  const RowNorm norm = NormOf(product);
+  const Boxed<Packing>& packing = product.packing;
+  return frame.recorder().Launch(
+      "row_product", kernel, shape, frame.Read(product.a),
+      frame.Read(norm.scale), frame.Read(norm.shift), frame.Read(product.b),
+      packing ? frame.Read(packing->scales) : In<std::byte>(),
+      packing ? frame.Read(packing->zeros) : In<std::byte>(),
+      frame.Read(product.bias), frame.Read(product.residual),
+      frame.Write(product.out), params);
+}
+
+absl::Status LaunchGemv(Frame& frame, const RowProduct& product,
+                        WeightAccess access) {
+  Params params = ParamsOf(frame, product);
   const int64_t tiles = DivideRoundingUp(params.pairs, Params::kTilePairs);
   const int64_t multiprocessors = frame.device().multiprocessors;
   std::optional<Blocks> one_round;
@@ -199,14 +224,22 @@ absl::Status LaunchGemv(Frame& frame, const RowProduct& product,
                              .shared_bytes = static_cast<size_t>(
                                  LayOutSharedMemory(blocks.loops, params)),
                              .waits_on_predecessor = true};
-  return frame.recorder().Launch(
-      "row_product", RowProductKernelFor(params.b.type, access, blocks.loops),
-      shape, frame.Read(product.a), frame.Read(norm.scale),
-      frame.Read(norm.shift), frame.Read(product.b),
-      packing ? frame.Read(packing->scales) : In<std::byte>(),
-      packing ? frame.Read(packing->zeros) : In<std::byte>(),
-      frame.Read(product.bias), frame.Read(product.residual),
-      frame.Write(product.out), params);
+  return Queue(frame, product,
+               RowProductKernelFor(params.b.type, access, blocks.loops), shape,
+               params);
+}
+
+absl::Status LaunchPacked(Frame& frame, const RowProduct& product) {
+  return LaunchGemv(frame, product, WeightAccess::kPacked);
+}
+
+absl::Status LaunchInt4(Frame& frame, const RowProduct& product) {
+  const auto [params, shape] =
+      PlanInt4Product(ParamsOf(frame, product), frame.device());
+  return Queue(frame, product,
+               Int4ProductKernelFor(FactorType(product),
+                                    product.packing->zeros.has_value()),
+               shape, params);
 }
 
 // Null if `a` and the norm's vectors can be read in 16-byte chunks.
@@ -252,24 +285,47 @@ Offer OfferAlongRows(const Target& target, const RowProduct& product) {
   }};
 }
 
+// The kernels for packed weights read `a` in chunks, from a copy if need be.
+template <auto kLaunch>
+absl::Status WithAlignedRows(Frame& frame, const RowProduct& product) {
+  if (ObstacleToChunks(frame, product) == nullptr)
+    return kLaunch(frame, product);
+  RowProduct aligned = product;
+  GL_ASSIGN_OR_RETURN(aligned.a, frame.Scratch(product.a.type, product.a.dims));
+  if (const char* obstacle = ObstacleToChunks(frame, aligned))
+    return absl::InvalidArgumentError(obstacle);
+  GL_RETURN_IF_ERROR(Copy(frame, product.a, aligned.a));
+  return kLaunch(frame, aligned);
+}
+
+bool HasFloatZeros(const Packing& packing) {
+  return packing.zeros && IsFloat(packing.zeros->type);
+}
+
+Offer OfferInt4(const Target& target, const RowProduct& product) {
+  const Packing& packing = *product.packing;
+  if (!SuitsInt4Gemv(packing, product.a.dims[1]) || HasFloatZeros(packing) ||
+      !HasAlignedRows(target, product.b, kChunkBytes))
+    return Decline();
+  // With little to read, the other kernel answers sooner.
+  constexpr int64_t kLeastBytesForEach = 12 << 10;
+  if (product.a.dims[0] <= kMaxProductRows &&
+      product.b.count() < kLeastBytesForEach * target.device().multiprocessors)
+    return Decline();
+  return Always<LaunchInt4Gemv>(target, product);
+}
+
 Offer OfferPacked(const Target& target, const RowProduct& product) {
   constexpr int kPieceElements = 16;
   const Packing& packing = *product.packing;
-  if (packing.bits == 2 || (packing.zeros && IsFloat(packing.zeros->type)) ||
+  if (packing.bits == 2 || HasFloatZeros(packing) ||
+      product.a.dims[0] > kMaxProductRows ||
       product.a.dims[1] % kPieceElements != 0 ||
       !HasAlignedRows(target, product.b, kPieceElements * packing.bits / 8))
-    return Decline("it needs aligned runs of sixteen integers of 4 or 8 bits");
-  return {[&product](Frame& frame) -> absl::Status {
-    if (ObstacleToChunks(frame, product) == nullptr)
-      return LaunchGemv(frame, product, WeightAccess::kPacked);
-    RowProduct aligned = product;
-    GL_ASSIGN_OR_RETURN(aligned.a,
-                        frame.Scratch(product.a.type, product.a.dims));
-    if (const char* obstacle = ObstacleToChunks(frame, aligned))
-      return absl::InvalidArgumentError(obstacle);
-    GL_RETURN_IF_ERROR(Copy(frame, product.a, aligned.a));
-    return LaunchGemv(frame, aligned, WeightAccess::kPacked);
-  }};
+    return Decline(
+        "it needs up to 8 rows, and aligned runs of sixteen integers of 4 or 8 "
+        "bits");
+  return Always<WithAlignedRows<LaunchPacked>>(target, product);
 }
 
 absl::Status LaunchGeneral(Frame& frame, const RowProduct& product) {
@@ -278,12 +334,17 @@ absl::Status LaunchGeneral(Frame& frame, const RowProduct& product) {
 
 }  // namespace
 
+absl::Status LaunchInt4Gemv(Frame& frame, const RowProduct& product) {
+  return WithAlignedRows<LaunchInt4>(frame, product);
+}
+
 absl::StatusOr<Choice> Choose(const Target& target, const RowProduct& product) {
   static constexpr Candidate<RowProduct> kCandidates[] = {
       {"GEMV on column-major weights", OfferDownColumns},
       {"GEMV on row-major weights", OfferAlongRows},
       {"general GEMV", Always<LaunchGeneral>, Tier::kGeneral}};
   static constexpr Candidate<RowProduct> kPackedCandidates[] = {
+      {"GEMV on int4 weights", OfferInt4},
       {"GEMV on packed weights", OfferPacked}};
   GL_RETURN_IF_ERROR(Check(target, product));
   if (product.packing)

@@ -4,6 +4,7 @@
 #ifndef GRAPHLEASE_SRC_KERNELS_MATMUL_GEMV_H_
 #define GRAPHLEASE_SRC_KERNELS_MATMUL_GEMV_H_
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "src/kernels/launch/candidate.h"
 #include "src/tensor/steps/matmul.h"
@@ -13,6 +14,10 @@ namespace graphlease::kernels {
 // `b`, `bias`, `scale` and `shift` are read while earlier kernels still run, so
 // no kernel may write them. The output overlaps no input.
 absl::StatusOr<Choice> Choose(const Target& target, const RowProduct& product);
+
+// One of Choose()'s launchers, which it picks only for large weights or more
+// than kMaxProductRows rows. It takes aligned weights that SuitsInt4Gemv().
+absl::Status LaunchInt4Gemv(Frame& frame, const RowProduct& product);
 
 }  // namespace graphlease::kernels
 

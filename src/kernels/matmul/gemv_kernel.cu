@@ -7,12 +7,12 @@
 #include <cstdint>
 
 #include "src/kernels/device/access.cuh"
-#include "src/kernels/device/arithmetic.cuh"
 #include "src/kernels/device/chunks.cuh"
 #include "src/kernels/device/early_start.cuh"
 #include "src/kernels/device/mma.cuh"
 #include "src/kernels/device/overflow.cuh"
 #include "src/kernels/device/thread.cuh"
+#include "src/kernels/matmul/gemv_activation.cuh"
 #include "src/kernels/matmul/gemv_kernel.h"
 #include "src/kernels/matmul/gemv_norm.cuh"
 #include "src/kernels/matmul/packing.cuh"
@@ -175,14 +175,6 @@ class WarpShare {
   Chunk weights_[kSteps][2];
   Piece pieces_[kSteps / kRun][2];
 };
-
-__device__ float Activate(Activation activation, float x) {
-  if (activation <= Activation::kSilu) {
-    const float silu = __fdividef(x, 1 + __expf(-x));
-    return activation == Activation::kSilu ? silu : Relu(x);
-  }
-  return activation == Activation::kGelu ? Gelu(x) : GeluTanh(x);
-}
 
 // One element of a tile, from the warps' sums to the output. Neighbouring
 // threads have the two columns of a pair.

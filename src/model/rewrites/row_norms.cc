@@ -20,7 +20,7 @@ std::optional<RowProduct> WithNorm(const Draft& draft, const Norm& norm,
   const Dims& dims = product.a.dims;
   if (norm.addends.size() != 1 || norm.addends[0].indices.has_value() ||
       norm.sum.has_value() || norm.out.dims.back() != dims[1] ||
-      !SameElements(product.a, norm.out) ||
+      !SameElements(product.a, norm.out) || dims[0] > kMaxProductRows ||
       !NormalizedRowsFit(dims[0], dims[1], SizeOf(FactorType(product))))
     return std::nullopt;
   for (const std::optional<View>* parameter : {&norm.scale, &norm.shift}) {

@@ -14,6 +14,7 @@
 #include "src/model/rewrites/rewrites.h"
 #include "src/tensor/data_type.h"
 #include "src/tensor/step_limits.h"
+#include "src/tensor/steps/packed_rows.h"
 
 namespace graphlease::model {
 namespace {
@@ -42,7 +43,10 @@ std::optional<RowProduct> ForRows(const Draft& draft, const MatMul& product,
   if (product.b.rank() != 2 || product.out.rank() != 2) return std::nullopt;
   const int64_t k = product.b.dims[0];
   const int64_t n = product.b.dims[1];
-  if (product.out.dims[0] > kMaxProductRows || k < kMinTerms ||
+  const int64_t most_rows = packed != nullptr
+                                ? MaxPackedProductRows(packed->packing, k)
+                                : kMaxProductRows;
+  if (product.out.dims[0] > most_rows || k < kMinTerms ||
       k > kMaxRowProductExtent || n > kMaxRowProductExtent ||
       product.a.strides[1] != 1 ||
       !(packed != nullptr
@@ -79,9 +83,11 @@ std::optional<RowProduct> ForRows(const Draft& draft, const MatMul& product,
 }  // namespace
 
 void MakeRowProducts(Draft& draft, const PlannerOptions& /*options*/) {
-  const auto has_few_rows = [](const Step& step) {
+  const int most_rows =
+      HasStep<Dequantize>(draft) ? kMaxInt4ProductRows : kMaxProductRows;
+  const auto has_few_rows = [most_rows](const Step& step) {
     const auto* product = std::get_if<MatMul>(&step.operation);
-    return product != nullptr && product->out.dims[0] <= kMaxProductRows;
+    return product != nullptr && product->out.dims[0] <= most_rows;
   };
   if (std::ranges::none_of(draft.steps, has_few_rows)) return;
   Dataflow flow(draft);
