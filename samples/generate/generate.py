@@ -24,49 +24,80 @@ NVIDIA = 0x10DE
 CHAT = "<|im_start|>user\n{}<|im_end|>\n<|im_start|>assistant\n"
 
 
+def _dtype(tensor: ort.NodeArg) -> type[np.floating]:
+    return np.float16 if tensor.type == "tensor(float16)" else np.float32
+
+
+def _on_gpu(array: npt.NDArray[np.int64]) -> ort.OrtValue:
+    value = ort.OrtValue.ortvalue_from_shape_and_type(array.shape, np.int64, "gpu", 0, NVIDIA)
+    value.update_inplace(array)
+    return value
+
+
+def likeliest(logits: npt.NDArray[np.floating]) -> int:
+    """NumPy's own argmax is slow in fp16. As integers, only negative floats change their order."""
+    bits = logits.view(f"i{logits.itemsize}")
+    token = bits.argmax()
+    return int(token if bits[token] >= 0 else bits.argmin())
+
+
 class Decoder:
     """One sequence. Each cache is bound as both past and present, so every token replays."""
 
     def __init__(self, session: ort.InferenceSession, head_size: int, capacity: int) -> None:
         self.length = 0
+        self._capacity = capacity
         self._session = session
         self._binding = session.io_binding()
-        self._mask = np.ones((1, capacity), np.int64)
+        self._ones = _on_gpu(np.ones(capacity, np.int64))
         self._takes_positions = any(each.name == "position_ids" for each in session.get_inputs())
-        self._binding.bind_output("logits")
+        logits = next(each for each in session.get_outputs() if each.name == "logits")
+        self._logits = np.empty((1, 0, logits.shape[2]), _dtype(logits))
         for past in session.get_inputs():
             if not past.name.startswith("past_key_values"):
                 continue
-            dtype = np.float16 if past.type == "tensor(float16)" else np.float32
             shape = (1, past.shape[1], capacity, head_size)
-            cache = ort.OrtValue.ortvalue_from_shape_and_type(shape, dtype, "gpu", 0, NVIDIA)
+            cache = ort.OrtValue.ortvalue_from_shape_and_type(shape, _dtype(past), "gpu", 0, NVIDIA)
             self._binding.bind_ortvalue_input(past.name, cache)
             self._binding.bind_ortvalue_output(
                 past.name.replace("past_key_values", "present"), cache
             )
 
     def feed(self, tokens: Sequence[int]) -> npt.NDArray[np.floating]:
-        """The logits for the token after these."""
+        """The logits for the token after these. The next call may overwrite them."""
         start, end = self.length, self.length + len(tokens)
-        if end > self._mask.size:
-            raise ValueError(f"{end} tokens do not fit a cache of {self._mask.size}")
-        self._binding.bind_cpu_input("input_ids", np.array([tokens], np.int64))
-        self._binding.bind_cpu_input("attention_mask", self._mask[:, :end])
+        if end == start:
+            raise ValueError("there are no tokens")
+        if end > self._capacity:
+            raise ValueError(f"{end} tokens do not fit a cache of {self._capacity}")
+        binding = self._binding
+        ids = np.array([tokens], np.int64)
+        if self._logits.shape[1] == len(tokens):
+            self._ids.update_inplace(ids)
+        else:
+            self._resize(ids)
+        binding.bind_input("attention_mask", "cuda", 0, np.int64, (1, end), self._ones.data_ptr())
         if self._takes_positions:
-            self._binding.bind_cpu_input("position_ids", np.arange(start, end)[None])
-        # The last run's logits may have another shape.
-        self._binding.bind_output("logits")
-        self._session.run_with_iobinding(self._binding)
+            binding.bind_cpu_input("position_ids", np.arange(start, end)[None])
+        self._session.run_with_iobinding(binding)
         self.length = end
-        logits: npt.NDArray[np.floating] = self._binding.get_outputs()[0].numpy()[0, -1]
+        logits: npt.NDArray[np.floating] = self._logits[0, -1]
         return logits
+
+    def _resize(self, ids: npt.NDArray[np.int64]) -> None:
+        """Binds new tensors for this many tokens."""
+        self._ids = _on_gpu(ids)
+        self._binding.bind_ortvalue_input("input_ids", self._ids)
+        out = np.empty((*ids.shape, self._logits.shape[2]), self._logits.dtype)
+        self._binding.bind_output("logits", "cpu", 0, out.dtype, out.shape, out.ctypes.data)
+        self._logits = out
 
     def generate(self, prompt: Sequence[int]) -> Iterator[int]:
         """The likeliest token each time, until the cache is full."""
-        token = int(self.feed(prompt).argmax())
+        token = likeliest(self.feed(prompt))
         yield token
-        while self.length < self._mask.size:
-            yield (token := int(self.feed([token]).argmax()))
+        while self.length < self._capacity:
+            yield (token := likeliest(self.feed([token])))
 
 
 def main(folder: Path, question: str) -> None:

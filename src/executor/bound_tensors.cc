@@ -58,9 +58,19 @@ void BoundTensors::Bind(const LoadedPlan& plan, const Tensors& tensors) {
     if (reinterpret_cast<uintptr_t>(address) % kLibraryAlignment == 0)
       fixed_.push_back({is_output ? 1U : 0U, i, address});
   }
+  // The sums are taken before anything is written.
+  for (const SummedInput& summed : plan.summed_inputs)
+    input_overlaps_[summed.position] = false;
   overlapping_bytes_ =
       List(tensors.inputs, input_overlaps_, inputs_, overlapping_inputs_) +
       List(tensors.outputs, output_overlaps_, outputs_, overlapping_outputs_);
+  widths_.clear();
+  for (const SummedInput& summed : plan.summed_inputs) {
+    const std::span<const std::byte> rows = tensors.inputs[summed.position];
+    inputs_[summed.position] = {rows.data(), summed.bytes};
+    widths_.emplace_back(static_cast<int64_t>(
+        summed.bytes == 0 ? 0 : rows.size() / summed.bytes));
+  }
   plan_id_ = plan.id;
 }
 

@@ -39,6 +39,10 @@ class BoundTensors {
   const std::vector<In<std::byte>>& inputs() const { return inputs_; }
   const std::vector<Out<std::byte>>& outputs() const { return outputs_; }
 
+  // Of each of the plan's summed inputs. Its handle spans only as many bytes as
+  // its sums, so that one graph serves every width.
+  const std::vector<Scalar<int64_t>>& widths() const { return widths_; }
+
   // The outputs that are the very input that the plan updates them from.
   const std::vector<size_t>& outputs_in_place() const { return in_place_; }
 
@@ -69,6 +73,7 @@ class BoundTensors {
 
   std::vector<In<std::byte>> inputs_;
   std::vector<Out<std::byte>> outputs_;
+  std::vector<Scalar<int64_t>> widths_;
   std::vector<size_t> in_place_;
   std::vector<FixedTensor> fixed_;
   std::vector<size_t> overlapping_inputs_;

@@ -101,6 +101,15 @@ absl::Status PlanCache::Load(PlanAhead made, LoadedPlan& loaded) {
   loaded.weights = std::move(made.weights);
   loaded.id = next_plan_id++;
   loaded.kernels = std::move(made.kernels);
+  const model::Graph& graph = planner_.graph();
+  for (const int i : planner_.summed_inputs()) {
+    SummedInput& summed = loaded.summed_inputs.emplace_back(
+        i, graph.values[graph.inputs[i]].type.value());
+    for (const model::Buffer& buffer : loaded.plan.buffers) {
+      if (buffer.kind == model::BufferKind::kInput && buffer.index == i)
+        summed.bytes = buffer.bytes;
+    }
+  }
   if (weights_ == nullptr) return absl::OkStatus();
   loaded.weights.resize(loaded.plan.weights.size());
   GL_RETURN_IF_ERROR(folder_.Load(loaded.plan.weights, loaded.weights));

@@ -6,6 +6,7 @@
 
 #include "src/base/status_macros.h"
 #include "src/executor/launch_plan.h"
+#include "src/kernels/attention/mask_sums.h"
 #include "src/kernels/elementwise/elementwise.h"
 
 namespace graphlease::executor {
@@ -32,6 +33,7 @@ absl::Status Body(Recorder& recorder, const LoadedPlan* plan,
                   IndexErrors* index_errors, ScratchAccount* scratch,
                   const std::vector<In<std::byte>>& inputs,
                   const std::vector<Out<std::byte>>& outputs,
+                  const std::vector<Scalar<int64_t>>& widths,
                   const std::vector<size_t>& overlapping_inputs,
                   const std::vector<size_t>& overlapping_outputs,
                   const std::vector<size_t>& outputs_in_place,
@@ -54,6 +56,15 @@ absl::Status Body(Recorder& recorder, const LoadedPlan* plan,
   }
   for (const size_t i : overlapping_outputs) {
     GL_ASSIGN_OR_RETURN(written[i], ScratchBuffer(recorder, outputs[i].size()));
+  }
+  for (size_t i = 0; i < widths.size(); ++i) {
+    const auto& [position, type, bytes] = plan->summed_inputs[i];
+    if (bytes == 0) continue;
+    GL_ASSIGN_OR_RETURN(const Out<std::byte> sums,
+                        ScratchBuffer(recorder, bytes));
+    GL_RETURN_IF_ERROR(
+        kernels::SumRows(recorder, type, inputs[position], widths[i], sums));
+    read[position] = sums;
   }
   GL_RETURN_IF_ERROR(LaunchPlan(recorder, *plan, read, written,
                                 outputs_in_place, *index_errors));
@@ -102,7 +113,7 @@ void PlanRunner::Close() {
 template <typename Use>
 absl::Status PlanRunner::WithBody(const LoadedPlan& plan, const Use& use) {
   return use(&Body, &plan, &index_errors_, &scratch_, bound_.inputs(),
-             bound_.outputs(), bound_.overlapping_inputs(),
+             bound_.outputs(), bound_.widths(), bound_.overlapping_inputs(),
              bound_.overlapping_outputs(), bound_.outputs_in_place(),
              bound_.fixed());
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <optional>
@@ -33,6 +34,7 @@
 #include "src/model/rewrites/legalize.h"
 #include "src/model/rewrites/rewrites.h"
 #include "src/model/scratch.h"
+#include "src/model/split/summed_inputs.h"
 #include "src/model/stages.h"
 #include "src/model/support.h"
 #include "src/tensor/data_type.h"
@@ -295,6 +297,7 @@ Planner::Planner(Graph graph, PlannerOptions options, size_t max_constant_bytes)
       options_(std::move(options)),
       host_inputs_(HostInputs(*graph_)),
       key_inputs_(HostInputs(lowerer_->graph())),
+      summed_inputs_(FindSummedInputs(lowerer_->graph())),
       cache_lengths_(lowerer_->graph()),
       layers_(std::make_shared<std::vector<Layer>>(
           IsEnabled(kRepeatedLayers, options_) ? FindRepeatedLayers(*lowerer_)
@@ -320,12 +323,21 @@ absl::StatusOr<std::span<const PlanInput>> Planner::Derive(
   }
   if (derivation_.has_value()) {
     GL_ASSIGN_OR_RETURN(storage, derivation_->Apply(inputs));
-  } else if (cache_lengths_.empty()) {
+  } else if (cache_lengths_.empty() && summed_inputs_.empty()) {
     return inputs;
   } else {
     storage.inputs.assign(inputs.begin(), inputs.end());
   }
   cache_lengths_.Settle(storage);
+  for (const int i : summed_inputs_) {
+    Dims& dims = storage.inputs[i].dims;
+    if (dims.size() != 2) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "input '", graph_->values[graph_->inputs[i]].name, "' has shape ",
+          FormatDims(dims), ", and is declared with two dimensions"));
+    }
+    dims[1] = std::min<int64_t>(dims[1], 1);
+  }
   return std::span<const PlanInput>(storage.inputs);
 }
 

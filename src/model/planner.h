@@ -48,6 +48,9 @@ class Planner {
   // The positions of the outputs that are Result::kSizedByData. graph() has one
   // more output for each, its shape, after all that it was given with.
   const std::vector<int>& sized_outputs() const { return sized_outputs_; }
+  // The positions of the inputs that a plan takes as one column, with the sum
+  // of each row. Whoever runs the plan works those out; see summed_inputs.h.
+  const std::vector<int>& summed_inputs() const { return summed_inputs_; }
   // With the folded ones.
   size_t constant_bytes() const;
 
@@ -77,6 +80,7 @@ class Planner {
   PlannerOptions options_;
   std::vector<int> host_inputs_;
   std::vector<int> key_inputs_;
+  std::vector<int> summed_inputs_;
   CacheLengths cache_lengths_;
   // Empty unless the graph may be planned layer by layer.
   std::shared_ptr<const std::vector<Layer>> layers_;

@@ -7,6 +7,7 @@
 #include "src/model/ir/graph.h"
 #include "src/model/layers/cuts.h"
 #include "src/model/operators/table.h"
+#include "src/model/split/summed_inputs.h"
 #include "src/model/split/surgery.h"
 
 namespace graphlease::model {
@@ -39,7 +40,17 @@ std::vector<bool> FindPrologue(const Graph& graph, const StageRules& rules) {
     for (const int input : FindOperator(node)->prologue_inputs)
       needed[node.inputs[input]] = true;
   }
-  return is_wanted ? prologue : std::vector<bool>();
+  // The plan of the rest does not depend on the width of a summed input anyway.
+  for (const ValueId id : FindSummedValues(graph)) needed[id] = false;
+  const std::vector<int> producers = FindProducers(graph);
+  for (size_t i = 0; is_wanted && i < graph.nodes.size(); ++i) {
+    for (const ValueId id : graph.nodes[i].inputs) {
+      if (prologue[i] && id != kNoValue && needed[id] && producers[id] < 0 &&
+          !graph.values[id].constant)
+        return prologue;
+    }
+  }
+  return {};
 }
 
 void Note(const Node& node, Origin origin, std::vector<Origin>& origins) {

@@ -1,15 +1,18 @@
 """Whole language models in the form of ONNX Runtime's model builder."""
 
 import numpy as np
+import onnx
+import onnxruntime as ort
 import pytest
 
-from samples.generate.generate import Decoder
+from samples.generate.generate import Decoder, likeliest
 from tests.plugin import checks, language_model
-from tests.plugin.language_model import HEAD_SIZE, KV_HEADS
+from tests.plugin.language_model import SMALL
 from tests.support import provider
 
+HEAD_SIZE, KV_HEADS = SMALL.head_size, SMALL.kv_heads
 PROMPT = 19
-TOKENS = np.random.default_rng(0).integers(0, language_model.VOCABULARY, (3, PROMPT + 24))
+TOKENS = np.random.default_rng(0).integers(0, SMALL.vocabulary, (3, PROMPT + 24))
 # Where each run's tokens end.
 ENDS = range(PROMPT, TOKENS.shape[1] + 1)
 each_form = pytest.mark.parametrize(
@@ -44,9 +47,121 @@ def test_with_a_shared_cache_one_graph_serves_every_token(dtype, bits):
     for end, expected in zip(ENDS, on_cpu(bits, 1), strict=True):
         logits = decoder.feed(TOKENS[0, decoder.length : end])
         checks.assert_close(logits, expected[0], bound(dtype))
-    _, layers = provider.report(session)["subgraphs"]
+    (layers,) = provider.report(session)["subgraphs"]
     assert layers["plans_made"] == 2
-    assert checks.counters(session, "captures", "replays") == [1, len(ENDS) - 3]
+    counters = checks.counters(session, "eager_runs", "captures", "replays")
+    assert counters == [2, 1, len(ENDS) - 3]
+
+
+def with_mask_nodes(form, dtype=np.float32):
+    """The model, with other nodes that read its mask."""
+    model = onnx.load_from_string(language_model.model(dtype))
+    graph, make = model.graph, onnx.helper.make_node
+    one = graph.node[0].input[1]
+    if form == "cast first":
+        graph.node[0].input[0] = "narrow"
+        graph.node[1].input[1] = "narrow_one"
+        for wide, narrow in [("attention_mask", "narrow"), (one, "narrow_one")]:
+            graph.node.insert(0, make("Cast", [wide], [narrow], to=onnx.TensorProto.INT32))
+    elif form == "int32":
+        graph.input[1].type.tensor_type.elem_type = onnx.TensorProto.INT32
+        graph.node[1].input[1] = "narrow_one"
+        graph.node.insert(0, make("Cast", [one], ["narrow_one"], to=onnx.TensorProto.INT32))
+    elif form != "plain":
+        graph.node.append(
+            {
+                "shape out": make("Shape", ["attention_mask"], ["extra"]),
+                "sum of all": make("ReduceSum", ["attention_mask"], ["extra"]),
+                "elements": make("Neg", ["attention_mask"], ["extra"]),
+            }[form]
+        )
+        graph.output.append(
+            onnx.helper.make_tensor_value_info("extra", onnx.TensorProto.INT64, None)
+        )
+    return model.SerializeToString()
+
+
+def ragged_feeds(session, width, capacity=48):
+    """A token for three sequences, whose masks end in different numbers of zeros."""
+    mask_type = np.int32 if session.get_inputs()[1].type == "tensor(int32)" else np.int64
+    mask = (np.arange(width) < width - np.array([[0], [5], [2]])).astype(mask_type)
+    cache = np.random.default_rng(1).standard_normal((3, KV_HEADS, capacity, HEAD_SIZE), np.float32)
+    caches = {each.name: cache for each in session.get_inputs()[2:]}
+    return {"input_ids": TOKENS[:, width : width + 1], "attention_mask": mask} | caches
+
+
+@pytest.mark.parametrize(
+    ("form", "subgraphs"), [("plain", 1), ("cast first", 1), ("int32", 1), ("elements", 2)]
+)
+def test_the_layers_plan_serves_every_width_of_the_mask(form, subgraphs):
+    session = provider.session(with_mask_nodes(form), plan_only=True)
+    quiet = ort.RunOptions()
+    quiet.log_severity_level = 4
+    for width in (7, 8, 30):
+        with pytest.raises(Exception, match="plan-only device"):
+            session.run(None, ragged_feeds(session, width), quiet)
+    parts = provider.report(session)["subgraphs"]
+    assert len(parts) == subgraphs
+    assert parts[0]["plans_made"] == (1 if subgraphs == 1 else 3)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("validate", [0, 1])
+@pytest.mark.parametrize(
+    "form", ["plain", "cast first", "int32", "shape out", "sum of all", "elements"]
+)
+def test_each_row_of_a_mask_has_its_own_length(form, validate):
+    model = with_mask_nodes(form)
+    session = provider.session(model, use_tf32=0, validate=validate)
+    reference = provider.cpu_session(model)
+    names = [each.name for each in session.get_outputs() if not each.name.startswith("present")]
+    for width in (7, 8, 9, 10, 30, 11):
+        feeds = ragged_feeds(session, width)
+        logits, *extra = session.run(names, feeds)
+        expected, *expected_extra = reference.run(names, feeds)
+        checks.assert_close(logits, expected, checks.FP32_ERROR)
+        np.testing.assert_array_equal(extra, expected_extra)
+
+
+@pytest.mark.gpu
+def test_a_mask_wider_than_a_block_is_summed_whole():
+    sizes = language_model.Sizes(layers=1, positions=8192)
+    model = language_model.model(np.float32, None, sizes)
+    session = provider.session(model, use_tf32=0)
+    feeds = ragged_feeds(session, 5001, 5008) | {"input_ids": TOKENS[:, :1]}
+    (expected,) = provider.cpu_session(model).run(["logits"], feeds)
+    checks.assert_close(session.run(["logits"], feeds)[0], expected, checks.FP32_ERROR)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("has_zeros", [False, True])
+@pytest.mark.parametrize("batch", [1, 2, 5, 8, 16, 27])
+def test_int4_weights_stay_packed_for_a_batch(batch, has_zeros):
+    sizes = language_model.Sizes(layers=2, heads=18, hidden=1536, has_zeros=has_zeros)
+    session = provider.session(language_model.model(np.float16, 4, sizes))
+    reference = provider.cpu_session(language_model.model(np.float32, 4, sizes))
+    cache = np.random.default_rng(1).standard_normal((batch, KV_HEADS, 16, HEAD_SIZE))
+    tokens = {
+        "input_ids": np.arange(batch)[:, None],
+        "attention_mask": np.ones((batch, 9), np.int64),
+    }
+
+    def logits(opened, dtype):
+        caches = {
+            each.name: cache.astype(np.float16).astype(dtype) for each in opened.get_inputs()[2:]
+        }
+        return opened.run(["logits"], tokens | caches)[0]
+
+    expected = logits(reference, np.float32)
+    for _ in range(3):
+        checks.assert_close(logits(session, np.float16), expected, checks.REDUCED_PRECISION_ERROR)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+@pytest.mark.parametrize("mean", [-50, 0, 50])
+def test_the_sample_picks_the_largest_logit(mean, dtype):
+    logits = np.random.default_rng(0).normal(mean, 5, 1000).astype(dtype)
+    assert likeliest(logits) == logits.argmax()
 
 
 @pytest.mark.gpu
@@ -64,5 +179,5 @@ def test_prompts_and_tokens_share_one_copy_of_packed_weights():
     session = provider.session(model)
     generated = list(Decoder(session, HEAD_SIZE, capacity=24).generate(TOKENS[0, :PROMPT]))
     assert len(generated) == 24 - PROMPT + 1
-    _, layers = provider.report(session)["subgraphs"]
+    (layers,) = provider.report(session)["subgraphs"]
     assert 0.8 * len(model) < layers["weight_bytes"] < 1.05 * len(model)

@@ -157,6 +157,7 @@ absl::StatusOr<View> ReduceAxes(Emitter& emitter, Reduction reduction,
       kept_dims.push_back(x.dims[axis]);
     }
   }
+  if (extent == 1 && reduction == kSum && !IsFloat(x.type)) return x;
   Draft& draft = emitter.draft();
   if (extent == 0) {
     GL_ASSIGN_OR_RETURN(

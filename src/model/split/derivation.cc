@@ -17,6 +17,7 @@
 #include "src/model/layers/cuts.h"
 #include "src/model/lowerer.h"
 #include "src/model/operators/table.h"
+#include "src/model/split/summed_inputs.h"
 #include "src/model/split/surgery.h"
 
 namespace graphlease::model {
@@ -40,17 +41,19 @@ std::vector<bool> FindEarlyNodes(const Graph& graph) {
 }
 
 // By ValueId: the results of early nodes that depend on the elements of
-// `sources`.
+// `sources`, or on the shapes of `measured`.
 std::vector<bool> FindDerived(const Graph& graph,
                               const std::vector<bool>& early,
-                              std::span<const ValueId> sources) {
+                              std::span<const ValueId> sources,
+                              std::span<const ValueId> measured) {
   std::vector<bool> derived(graph.values.size());
   Mark(sources, derived);
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
     const Node& node = graph.nodes[index];
     for (int i = 0; early[index] && i < std::ssize(node.inputs); ++i) {
-      if (node.inputs[i] != kNoValue && ReadsElements(node, i) &&
-          derived[node.inputs[i]])
+      if (ReadsElements(node, i)
+              ? derived[node.inputs[i]]
+              : std::ranges::count(measured, node.inputs[i]) > 0)
         Mark(node.outputs, derived);
     }
   }
@@ -100,12 +103,14 @@ Derivation::Derivation(Graph graph)
 
 std::optional<Derivation> Derivation::SplitFrom(Graph& graph) {
   const std::vector<bool> early = FindEarlyNodes(graph);
+  const std::vector<ValueId> summed = FindSummedValues(graph);
   std::vector<ValueId> sources = graph.inputs;
   Remainder rest =
-      FindRemainder(graph, early, FindDerived(graph, early, sources));
+      FindRemainder(graph, early, FindDerived(graph, early, sources, summed));
   // What follows from an input that is in the key anyway adds nothing to it.
   std::erase_if(sources, [&rest](ValueId id) { return rest.on_host[id]; });
-  rest = FindRemainder(graph, early, FindDerived(graph, early, sources));
+  rest =
+      FindRemainder(graph, early, FindDerived(graph, early, sources, summed));
 
   std::vector<ValueId> derived;
   for (ValueId id = 0; id < std::ssize(graph.values); ++id) {

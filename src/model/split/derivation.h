@@ -2,7 +2,8 @@
 //
 // In x[:, :mask.sum(1).max()], a plan depends on one number, not on the mask.
 // So the nodes that give that number run on the host before a plan is looked
-// up, and the rest of the graph takes it as one more input.
+// up, and the rest of the graph takes it as one more input. The same goes for
+// what follows from the shape of a summed input (summed_inputs.h).
 
 #ifndef GRAPHLEASE_SRC_MODEL_SPLIT_DERIVATION_H_
 #define GRAPHLEASE_SRC_MODEL_SPLIT_DERIVATION_H_
