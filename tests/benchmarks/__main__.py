@@ -8,7 +8,7 @@ from pathlib import Path
 
 import onnxruntime
 
-from tests.benchmarks import chart, session_program, tables, timing
+from tests.benchmarks import chart, language, session_program, tables, timing
 from tests.benchmarks.results import Results
 from tests.benchmarks.scenarios import SCENARIOS
 from tests.benchmarks.schedule import Schedule
@@ -20,12 +20,19 @@ def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="bench",
         description=__doc__,
-        epilog="Without --session, --model or --scenario, it runs all of the three.",
+        epilog="Without --session, --model, --scenario or --language, it runs the first three.",
     )
     add = parser.add_argument
     add("--session", action="store_true", help="the session beside plain CUDA")
     add("--model", action="append", choices=WORKLOADS, default=[], help="may be repeated")
     add("--scenario", action="append", choices=SCENARIOS, default=[], help="may be repeated")
+    add(
+        "--language",
+        action="append",
+        choices=["all", *language.MODELS],
+        default=[],
+        help="a language model in the model builder's form; may be repeated",
+    )
     add("--no-peers", action="store_true", help="time only graphlease")
     add("--profile", action="store_true", help="show each model's time by kernel")
     add("--rounds", type=int, default=20, help=f"of {timing.CALLS_PER_TURN} calls each")
@@ -43,7 +50,7 @@ def _parse() -> argparse.Namespace:
         parser.error("--rounds must be at least 1")
     if not 0 < arguments.prepare_timeout < 1e6:
         parser.error("--prepare-timeout must be between 0 and a million seconds")
-    if not (arguments.session or arguments.model or arguments.scenario):
+    if not (arguments.session or arguments.model or arguments.scenario or arguments.language):
         arguments.session, arguments.model, arguments.scenario = True, WORKLOADS, SCENARIOS
     return arguments
 
@@ -79,6 +86,14 @@ def main() -> None:
             rounds=arguments.rounds,
             prepare_timeout_seconds=arguments.prepare_timeout,
         ).run(results, save)
+    # Last, because this process keeps the device memory that it has used.
+    for name in language.MODELS if "all" in arguments.language else arguments.language:
+        try:
+            results.scenarios[name] = language.measure(language.MODELS[name])
+        except ValueError as error:
+            results.failures[name] = str(error)
+        save()
+    if arguments.model or arguments.scenario or arguments.language:
         print(tables.everything(results))
     if results.failures:
         sys.exit("\n".join(f"bench: {what}: {why}" for what, why in results.failures.items()))
