@@ -152,6 +152,8 @@ absl::Status Device::Rearrange(std::span<std::byte> to,
   }
   const bool waits = stream == nullptr;
   if (waits) {
+    GL_ASSIGN_OR_RETURN(const auto device_heap, heap());
+    GL_RETURN_IF_ERROR(device_heap->WaitForDefaultStream());
     GL_ASSIGN_OR_RETURN(stream, streams_.Create());
   }
   const Accesses accesses = {.reads = {&from, 1}, .writes = {&to, 1}};
