@@ -217,21 +217,28 @@ absl::StatusOr<std::vector<FoldedAxis>> FoldedAxes(const Lowering& op) {
 // windows that reach it, so that the sums have a fixed order.
 absl::StatusOr<View> Fold(Lowering& op, const View& x, const FoldedAxis& axis) {
   const auto real = [](int64_t value) { return static_cast<double>(value); };
-  const Dims dims = {
-      axis.pixels, std::min((axis.span() - 1) / axis.stride + 1, axis.windows)};
+  const int64_t near_windows =
+      std::min((axis.span() - 1) / axis.stride + 1, axis.windows);
+  const Dims dims = {axis.pixels, std::min(near_windows, axis.block)};
   GL_RETURN_IF_ERROR(CheckDims(dims));
   const Term at = Positions(op, dims, 0) + real(axis.before);
-  const Term window = Min(at / real(axis.stride), real(axis.windows - 1)) -
-                      Positions(op, dims, 1);
-  const Term offset = at - window * real(axis.stride);
+  // It tries each element of the block, or each window near it if those are
+  // fewer.
+  Term element = Positions(op, dims, 1);
+  Term window = element;
+  if (axis.block < near_windows) {
+    window = (at - element * real(axis.dilation)) / real(axis.stride);
+  } else {
+    window = Min(at / real(axis.stride), real(axis.windows - 1)) - window;
+    element = (at - window * real(axis.stride)) / real(axis.dilation);
+  }
   const Term reaches =
-      (window >= 0) & (offset < real(axis.span())) &
-      Equal(Map(Opcode::kModulo, offset, real(axis.dilation)), 0);
+      (window >= 0) & (window < real(axis.windows)) &
+      (element < real(axis.block)) &
+      Equal(window * real(axis.stride) + element * real(axis.dilation), at);
   GL_ASSIGN_OR_RETURN(
       const View places,
-      Where(reaches, offset / real(axis.dilation) * real(axis.windows) + window,
-            0)
-          .view());
+      Where(reaches, element * real(axis.windows) + window, 0).view());
   GL_ASSIGN_OR_RETURN(const View picked,
                       op.Allocate(x.type, {x.dims[0], dims[0], dims[1]}));
   const Term values(op, op.Emit(Gather{x, places, 1, picked}));
