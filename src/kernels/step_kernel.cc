@@ -14,6 +14,7 @@
 #include "src/kernels/matmul/dequantize.h"
 #include "src/kernels/matmul/gemv.h"
 #include "src/kernels/matmul/matmul.h"
+#include "src/kernels/norm/group_statistics.h"
 #include "src/kernels/norm/norm.h"
 #include "src/kernels/random/random.h"
 #include "src/kernels/reduction/reduce.h"

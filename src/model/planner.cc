@@ -53,6 +53,7 @@ struct Pass {
 // passes for a few rows come last, so that all shapes share their weights.
 constexpr auto kPasses = std::to_array<Pass>({
     {"dead_steps", RemoveDeadSteps},
+    {"group_norms", SplitGroupNorms},
     {"channels_last", KeepChannelsLast},
     {"patch_products", MakePatchProducts},
     {"gelu", FuseGelu},

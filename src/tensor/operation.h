@@ -43,6 +43,7 @@ using Operation = std::variant<
     RowProduct,
     Dequantize,
     Norm,
+    GroupStatistics,
     Attention,
     CachedAttention,
     Convolution,

@@ -12,6 +12,7 @@
 #include "src/kernels/cudnn/plan_store.h"
 #include "src/kernels/image/convolution_paths.h"
 #include "tests/kernels/kernel_test.h"
+#include "tests/kernels/small_card.h"
 #include "tests/model/image_reference.h"
 
 namespace graphlease::test {
@@ -359,6 +360,20 @@ TEST_F(PoolTest, CountsOnlyTheTapsThatItShould) {
   }
 }
 
+TEST_F(PoolTest, TakesAChunkOfChannelsInALargeImage) {
+  const WindowAxis halving = {3, 2, 1, 1, 1};
+  const Draw draw = [normal = Normal()](std::mt19937_64& random, int64_t i) {
+    return i % 997 == 5 ? NAN : normal(random, i);
+  };
+  for (const Pooling pooling : {Pooling::kMax, Pooling::kMean}) {
+    for (const DataType type : {kF16, kBF16}) {
+      ExpectMatchesReference(OnSmallCard(PoolCase(
+          pooling, {halving, halving},
+          {DenseLayout(type, {2, 19, 17, 24}), draw}, {2, 10, 9, 24})));
+    }
+  }
+}
+
 TEST_F(PoolTest, TheLargestOfNanAndANumberIsNan) {
   const Number nan = std::numeric_limits<Number>::quiet_NaN();
   ExpectMatchesReference(
@@ -373,40 +388,52 @@ TEST_F(PoolTest, TheLargestOfNanAndANumberIsNan) {
 
 using ResampleTest = KernelTest;
 
+KernelCase ResampleCase(const Layout& image, const Dims& to) {
+  const Dims& from = image.dims;
+  const int axes = static_cast<int>(to.size()) - 2;
+  std::vector<Operand> inputs = {{image}};
+  for (int axis = 1; axis <= axes; ++axis) {
+    const Dims dims = {to[axis], axis + 1};
+    const int64_t beyond = axis == 1 ? 0 : 1;
+    inputs.push_back(
+        {DenseLayout(kI32, dims), Integers(-beyond, from[axis] - 1 + beyond)});
+    inputs.push_back({DenseLayout(kF32, dims)});
+  }
+  return {inputs,
+          {DenseLayout(image.type, to)},
+          [](Frame& frame, const Inputs& in, const Outputs& out) {
+            Resample resample = {in[0], {}, 0.5F, out[0]};
+            for (size_t i = 1; i < in.size(); i += 2)
+              resample.axes.push_back({in[i], in[i + 1]});
+            return kernels::Launch(frame, resample);
+          },
+          [=](const std::vector<Values>& in) {
+            std::vector<Array> tables;
+            for (size_t i = 1; i < in.size(); ++i)
+              tables.push_back({inputs[i].layout.dims, Doubles(in[i])});
+            return Result(
+                model::ResampleImage({from, Doubles(in[0])}, tables, 0.5, to));
+          }};
+}
+
 TEST_F(ResampleTest, WeighsItsSourcesAndFillsWhereOneIsOutside) {
-  const Dims from = {2, 5, 4, 6, 3};
-  const Dims to = {2, 3, 9, 7, 3};
   for (int axes = 1; axes <= kMaxSpatialAxes; ++axes) {
-    const DataType type = kFloatTypes[axes - 1];
     const auto first_axes = [axes](Dims dims) {
       dims.erase(dims.begin() + 1 + axes, dims.end() - 1);
       return dims;
     };
-    std::vector<Operand> inputs = {{ChannelsFirst(type, first_axes(from))}};
-    for (int axis = 1; axis <= axes; ++axis) {
-      const Dims dims = {to[axis], axis + 1};
-      const int64_t beyond = axis == 1 ? 0 : 1;
-      inputs.push_back({DenseLayout(kI32, dims),
-                        Integers(-beyond, from[axis] - 1 + beyond)});
-      inputs.push_back({DenseLayout(kF32, dims)});
+    ExpectMatchesReference(ResampleCase(
+        ChannelsFirst(kFloatTypes[axes - 1], first_axes({2, 5, 4, 6, 3})),
+        first_axes({2, 3, 9, 7, 3})));
+  }
+}
+
+TEST_F(ResampleTest, TakesSeveralChannelsToAThread) {
+  for (const DataType type : kFloatTypes) {
+    for (const int64_t channels : {20, 24}) {
+      ExpectMatchesReference(OnSmallCard(ResampleCase(
+          DenseLayout(type, {2, 5, 6, channels}), {2, 11, 13, channels})));
     }
-    ExpectMatchesReference(
-        {inputs,
-         {DenseLayout(type, first_axes(to))},
-         [](Frame& frame, const Inputs& in, const Outputs& out) {
-           Resample resample = {in[0], {}, 0.5F, out[0]};
-           for (size_t i = 1; i < in.size(); i += 2)
-             resample.axes.push_back({in[i], in[i + 1]});
-           return kernels::Launch(frame, resample);
-         },
-         [&](const std::vector<Values>& in) {
-           std::vector<Array> tables;
-           for (size_t i = 1; i < in.size(); ++i)
-             tables.push_back({inputs[i].layout.dims, Doubles(in[i])});
-           return Result(
-               model::ResampleImage({first_axes(from), Doubles(in[0])}, tables,
-                                    0.5, first_axes(to)));
-         }});
   }
 }
 

@@ -10,6 +10,7 @@
 #include "src/kernels/reduction/scan.h"
 #include "src/kernels/reduction/top_k.h"
 #include "tests/kernels/kernel_test.h"
+#include "tests/kernels/small_card.h"
 
 namespace graphlease::test {
 namespace {
@@ -51,6 +52,23 @@ TEST_F(ScanTest, CarriesAcrossWarpsAndStretches) {
         ScanCase({DenseLayout(kI64, {2, length}), Cycle({-1, 1, 1, -1, -1})},
                  true, length > 32));
   }
+}
+
+TEST_F(ScanTest, SpreadsLongRowsOverTheCard) {
+  for (const DataType type : {kBF16, kF32, kF64, DataType::kInt16, kI64}) {
+    const KernelCase sums =
+        ScanCase({DenseLayout(type, {2, 20011}), Integers(-3, 3)}, false,
+                 SizeOf(type) == 8);
+    ExpectMatchesReference(type == kF32 ? OnSmallCard(sums) : sums);
+    EXPECT_EQ(graph_.nodes, 3);
+  }
+  ExpectMatchesReference(ScanCase(
+      {{kI32, 8999, {9000}, {-1}}, Cycle({-1, 1, 1, -1, -1})}, true, true));
+  const Draw infinities = [](std::mt19937_64&, int64_t i) -> Number {
+    return i == 3000 ? INFINITY : i == 7000 ? -INFINITY : 1;
+  };
+  ExpectMatchesReference(
+      ScanCase({DenseLayout(kF32, {9000}), infinities}, false, false));
 }
 
 TEST_F(ScanTest, TakesAnyLayout) {
@@ -109,6 +127,28 @@ TEST_F(TopKTest, KeepsEqualsInOrderAndPutsNanAboveAll) {
     ExpectMatchesReference(
         TopKCase({DenseLayout(kF64, {700}), special}, 700, largest));
   }
+}
+
+TEST_F(TopKTest, MergesThePartsOfLongRows) {
+  // Two, five and seventeen parts, the last of one element.
+  for (const int64_t k : {1, 50, 513, 4097})
+    ExpectMatchesReference(TopKCase({DenseLayout(kF32, {2, 4097})}, k, true));
+  for (const DataType type : {kF16, kI64}) {
+    for (const int64_t k : {1, 512, 16385})
+      ExpectMatchesReference(TopKCase({DenseLayout(type, {16385})}, k, k > 1));
+  }
+  ExpectMatchesReference(TopKCase({DenseLayout(kF32, {65537})}, 5000, false));
+}
+
+TEST_F(TopKTest, KeepsEqualsInOrderAcrossParts) {
+  const Operand special = {{kF32, 1, {2, 9000}, {1, 2}},
+                           Cycle({0.0, -INFINITY, -0.0, NAN, INFINITY, 1, 1})};
+  for (const int64_t k : {1, 300, 6000})
+    ExpectMatchesReference(TopKCase(special, k, k != 300));
+  // All that is large falls to a few threads.
+  const Draw clustered = [](std::mt19937_64&, int64_t i) { return i % 512; };
+  ExpectMatchesReference(
+      TopKCase({DenseLayout(kI32, {9000}), clustered}, 500, true));
 }
 
 TEST_F(TopKTest, TakesLongAndStridedRows) {

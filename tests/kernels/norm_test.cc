@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "tests/kernels/kernel_test.h"
+#include "tests/kernels/small_card.h"
 
 namespace graphlease::test {
 namespace {
@@ -99,7 +100,7 @@ KernelCase CaseOf(const Form& form) {
 TEST_F(NormTest, AddsAResidualAndABiasAtAnyWidth) {
   for (const DataType type : kFloatTypes) {
     for (const int64_t width :
-         {0, 1, 12, 77, 384, 772, 4096, 4100, 8192, 8196}) {
+         {0, 1, 12, 77, 384, 772, 4096, 4100, 8196, 8192}) {
       const Dims dims = {width > 100 ? 3 : 35, width};
       const Layout dense = DenseLayout(type, dims);
       ExpectMatchesReference(
@@ -166,6 +167,37 @@ TEST_F(NormTest, TakesEnoughRowsToFillTheDevice) {
                 .affine = kF32,
                 .sum = dense}));
   }
+}
+
+TEST_F(NormTest, SpreadsLongRowsOverTheCard) {
+  for (const DataType type : kFloatTypes) {
+    const Layout dense = DenseLayout(type, {2, 20011});
+    const Operand values = {dense, Normal(3)};
+    ExpectMatchesReference(CaseOf({.output = dense, .addends = {values}}));
+    EXPECT_EQ(graph_.nodes, 3);
+    // Here a block reads several stretches.
+    const KernelCase rms = CaseOf({.output = dense,
+                                   .addends = {values},
+                                   .affine = type,
+                                   .subtract_mean = false});
+    ExpectMatchesReference(OnSmallCard(rms));
+  }
+  const Layout rows = DenseLayout(kF32, {9, 8200});
+  ExpectMatchesReference(OnSmallCard(
+      CaseOf({.output = rows, .addends = {{{kF16, 1, rows.dims, {1, 9}}}}})));
+  EXPECT_EQ(graph_.nodes, 2);
+}
+
+TEST_F(NormTest, ALongRowKeepsItsVarianceAndItsNanToItself) {
+  const Layout dense = DenseLayout(kF32, {3, 9000});
+  const Draw draw = [](std::mt19937_64&, int64_t i) -> Number {
+    if (i == 8999) return NAN;
+    return i == 9100 ? INFINITY : 1024 + i % 3;
+  };
+  KernelCase shifted = CaseOf({.output = dense, .addends = {{dense, draw}}});
+  // The mean's own rounding.
+  shifted.tolerance = 3e-4;
+  ExpectMatchesReference(shifted);
 }
 
 TEST_F(NormTest, RmsSubtractsNoMean) {

@@ -5,6 +5,7 @@
 
 #include "tests/kernels/kernel_test.h"
 #include "tests/kernels/reference.h"
+#include "tests/kernels/small_card.h"
 
 namespace graphlease::test {
 namespace {
@@ -34,6 +35,24 @@ TEST_F(SoftmaxTest, TakesAnyWidth) {
       ExpectMatchesReference(CaseOf({layout, Normal(100, 3)}, layout));
     }
   }
+}
+
+TEST_F(SoftmaxTest, SpreadsLongRowsOverTheCard) {
+  const Layout layout = DenseLayout(kF32, {2, 40001});
+  ExpectMatchesReference(CaseOf({layout, Normal(-50, 2)}, layout));
+  EXPECT_EQ(graph_.nodes, 3);
+  ExpectMatchesReference(OnSmallCard(
+      CaseOf({{kBF16, 1, {9, 8200}, {1, 9}}}, DenseLayout(kBF16, {9, 8200}))));
+}
+
+TEST_F(SoftmaxTest, TakesLongRowsThatAreMostlyMasked) {
+  constexpr int64_t kWidth = 9000;
+  const Values survivors = {-INFINITY, -200, NAN, INFINITY};
+  const Draw draw = [&](std::mt19937_64&, int64_t i) {
+    return i % kWidth / 3 == 2000 ? survivors[i / kWidth] : -INFINITY;
+  };
+  const Layout layout = DenseLayout(kF32, {4, kWidth});
+  ExpectMatchesReference(CaseOf({layout, draw}, layout));
 }
 
 TEST_F(SoftmaxTest, TakesAnyStrides) {

@@ -199,6 +199,45 @@ TEST_F(ImageTest, ChannelsStayFirstForAReaderThatMergesThemWithPixels) {
               HasSubstr("Elementwise(tanh) Softmax"));
 }
 
+TEST_F(ImageTest, GroupNormKeepsTheChannelsLast) {
+  const ValueId x = Conv(g_.RandomInput({2, 4, 3, 5}), 3);
+  const ValueId y = g_.Op("GroupNormalization",
+                          {g_.Op("Add", {x, g_.RandomInput({2, 4, 1, 1})}),
+                           g_.RandomWeight({4}), g_.RandomWeight({4})},
+                          {{"num_groups", int64_t{2}}});
+  EXPECT_EQ(Fused(Conv(g_.Op("Mul", {y, g_.Op("Sigmoid", {y})}), 3)),
+            "Elementwise(copy) Conv+bias Elementwise(add) GroupStatistics "
+            "Elementwise(sub,mul,add,sigmoid,mul) Conv+bias Elementwise(copy)");
+}
+
+TEST_F(ImageTest, GroupNormAsPyTorchExportsItKeepsTheChannelsLast) {
+  const ValueId x = Conv(g_.RandomInput({2, 4, 3, 5}), 3);
+  ValueId y = g_.Op("Reshape", {x, g_.List({0, 2, -1})});
+  y = g_.Op("InstanceNormalization", {y, Vector({1, 1}), Vector({0, 0})});
+  y = g_.Op("Reshape", {y, g_.Op("Shape", {x})});
+  y = g_.Op("Mul", {y, g_.RandomWeight({4, 1, 1})});
+  y = g_.Op("Add", {y, g_.RandomWeight({4, 1, 1})});
+  EXPECT_EQ(Fused(Conv(y, 3)),
+            "Elementwise(copy) Conv+bias GroupStatistics "
+            "Elementwise(sub,mul,add) Conv+bias Elementwise(copy)");
+}
+
+TEST_F(ImageTest, AFactorOfEachPixelStaysOutOfAnInstanceNorm) {
+  const ValueId y = g_.Op("InstanceNormalization",
+                          {Conv(g_.RandomInput({2, 4, 3, 5}), 3),
+                           g_.RandomWeight({4}), g_.RandomWeight({4})});
+  EXPECT_THAT(Fused(g_.Op("Mul", {y, g_.RandomWeight({5})})),
+              HasSubstr("GroupStatistics Elementwise(sub,mul,add,mul)"));
+}
+
+TEST_F(ImageTest, RowsThatCutAChannelAreNoGroups) {
+  ValueId y = Conv(g_.RandomInput({2, 4, 3, 5}), 3);
+  y = g_.Op("Reshape", {y, g_.List({0, 3, -1})});
+  y = g_.Op("InstanceNormalization",
+            {y, g_.RandomWeight({3}), g_.RandomWeight({3})});
+  EXPECT_THAT(Fused(y), HasSubstr("LayerNorm"));
+}
+
 TEST_F(ImageTest, APatchEmbeddingIsAProduct) {
   EXPECT_THAT(
       Fused(g_.Op("Conv",

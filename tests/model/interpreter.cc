@@ -122,6 +122,34 @@ class Machine {
     return absl::OkStatus();
   }
 
+  absl::Status Run(const GroupStatistics& step) {
+    const Row x = Read(TransposeMatrix(step.in));
+    const int64_t plane = step.out.count() / 3;
+    const int64_t members = step.in.dims[2] / step.groups;
+    const int64_t size = members * step.in.dims[1];
+    const Row ones(size, 1);
+    Row out(3 * plane);
+    for (int64_t i = 0; i < plane; ++i) {
+      const double* group = &x[i / members * size];
+      const double mean = out[i] = Dot(group, ones.data(), size) / size;
+      double variance = 0;
+      for (int64_t j = 0; j < size; ++j)
+        variance += (group[j] - mean) * (group[j] - mean) / size;
+      out[plane + i] = 1 / std::sqrt(variance + step.epsilon);
+    }
+    for (const ChannelTerm& term : step.terms) {
+      const Row values = Read(term.values);
+      for (int64_t i = 0; i < plane; ++i) {
+        const double value = values[i / (plane / std::ssize(values))];
+        double& shift = out[2 * plane + i];
+        shift = term.multiplies ? shift * value : shift + value;
+        if (term.multiplies) out[plane + i] *= value;
+      }
+    }
+    Write(step.out, out);
+    return absl::OkStatus();
+  }
+
   absl::Status Run(const Attention& step) {
     const int64_t group = step.q.dims[1] / step.k.dims[1];
     for (int64_t batch = 0; batch < step.q.dims[0]; ++batch) {

@@ -235,6 +235,20 @@ bool Holds(const Convolution& step) {
 
 bool Holds(const RoiAlign& step) { return AreImages(step.in, step.out, 2); }
 
+bool Holds(const GroupStatistics& step) {
+  if (step.in.rank() != 3) return false;
+  const int64_t batch = step.in.dims[0];
+  const int64_t channels = step.in.dims[2];
+  return channels % step.groups == 0 && IsDense(step.out) &&
+         step.out.type == DataType::kFloat32 &&
+         step.out.dims == Dims{3, batch, channels} &&
+         step.terms.size() <= GroupStatistics::kMaxTerms &&
+         std::ranges::all_of(step.terms, [&](const ChannelTerm& term) {
+           return term.values.dims == Dims{batch, channels} ||
+                  term.values.dims == Dims{batch, step.groups};
+         });
+}
+
 bool Holds(const Pool& step) {
   return AreImages(step.in, step.out, step.window.size());
 }

@@ -29,6 +29,11 @@ __host__ __device__ T Relu(T x) {
   return x < 0 ? 0 : x;
 }
 
+template <typename T>
+__host__ __device__ T Sigmoid(T x) {
+  return 1 / (1 + exp(-x));
+}
+
 // In both, adding one to erf or tanh would lose the digits of the lower tail.
 template <typename T>
 __host__ __device__ T Gelu(T x) {
@@ -100,7 +105,7 @@ __host__ __device__ Packed<T, kCount> ApplyToReals(Opcode opcode,
     case Opcode::kTanh:
       return unary([](T x) { return tanh(x); });
     case Opcode::kSigmoid:
-      return unary([](T x) { return 1 / (1 + exp(-x)); });
+      return unary([](T x) { return Sigmoid(x); });
     case Opcode::kSin:
       return unary([](T x) { return sin(x); });
     case Opcode::kCos:

@@ -9,6 +9,8 @@
 #include "src/kernels/elementwise/expression_kernel.h"
 #include "src/kernels/elementwise/move.h"
 #include "src/kernels/elementwise/program.h"
+#include "src/kernels/elementwise/transpose.h"
+#include "src/kernels/elementwise/vectorized.h"
 #include "src/kernels/launch/checks.h"
 #include "src/kernels/launch/launch_shapes.h"
 #include "src/kernels/launch/traversal.h"
@@ -85,18 +87,40 @@ absl::Status Interpret(Frame& frame, const Elementwise& elementwise) {
       inputs[3], inputs[4], inputs[5], frame.Write(output), params);
 }
 
-Offer OfferCopy(const Target& /*target*/, const Elementwise& elementwise) {
-  if (!IsCopy(elementwise)) return Decline("it computes");
+// Null unless the step only moves the bits of that input.
+const View* CopiedInput(const Elementwise& elementwise) {
+  if (!IsCopy(elementwise)) return nullptr;
   const Instruction& load = elementwise.expression[0];
   const View& from = elementwise.inputs[load.operands[0]];
   // A program holds all kernel floats alike, so such a load rounds nothing.
   const bool loads_exactly =
       from.type == load.type ||
       (IsKernelFloat(from.type) && IsKernelFloat(load.type));
-  if (!loads_exactly || from.type != elementwise.out.type)
-    return Decline("it converts the type");
-  return {[&from, &to = elementwise.out](Frame& frame) {
-    return LaunchMove(frame, "copy", from, nullptr, to, {});
+  return loads_exactly && from.type == elementwise.out.type ? &from : nullptr;
+}
+
+Offer OfferTranspose(const Target& target, const Elementwise& elementwise) {
+  const View* const from = CopiedInput(elementwise);
+  const View& to = elementwise.out;
+  if (from == nullptr || !FillsDevice(target, to) || !SuitsTiles(*from, to))
+    return Decline();
+  return {
+      [from, &to](Frame& frame) { return LaunchTranspose(frame, *from, to); }};
+}
+
+Offer OfferLarge(const Target& target, const Elementwise& elementwise) {
+  if (!FillsDevice(target, elementwise.out)) return Decline();
+  if (const View* const from = CopiedInput(elementwise))
+    return OfferVectorizedCopy(target, *from, elementwise.out);
+  if (!UsesOnlyFloats(elementwise)) return Decline();
+  return OfferVectorized(target, elementwise, ProgramOf(elementwise).value());
+}
+
+Offer OfferCopy(const Target& /*target*/, const Elementwise& elementwise) {
+  const View* const from = CopiedInput(elementwise);
+  if (from == nullptr) return Decline("it computes or converts");
+  return {[from, &to = elementwise.out](Frame& frame) {
+    return LaunchMove(frame, "copy", *from, nullptr, to, {});
   }};
 }
 
@@ -115,7 +139,10 @@ absl::Status Check(const Target& target, const Elementwise& elementwise) {
 absl::StatusOr<Choice> Choose(const Target& target,
                               const Elementwise& elementwise) {
   static constexpr Candidate<Elementwise> kCandidates[] = {
-      {"strided copy", OfferCopy}, {"fused elementwise", Always<Interpret>}};
+      {"tiled transpose", OfferTranspose},
+      {"vectorized elementwise", OfferLarge},
+      {"strided copy", OfferCopy},
+      {"fused elementwise", Always<Interpret>}};
   GL_RETURN_IF_ERROR(Check(target, elementwise));
   return FirstThatApplies(kCandidates, target, elementwise);
 }

@@ -125,10 +125,25 @@ absl::Status LaunchGeneral(Frame& frame, const Convolution& convolution) {
       frame.Write(convolution.out), params);
 }
 
-// Makes each four channels one element.
-void GroupInQuads(ImageLayout& image) {
-  image.extents[kImageAxes - 1] /= 4;
-  image.strides[kImageAxes - 1] *= 4;
+// Makes several channels one element where the layouts allow, and returns how
+// many. A small image is done sooner with no more than four to a thread.
+template <typename Params>
+int GroupChannels(const Target& target, const View& input, const View& output,
+                  Params& params) {
+  const int size = SizeOf(output.type);
+  const auto allows = [&](int lanes) {
+    return output.dims.back() % lanes == 0 &&
+           HasAlignedRows(target, input, lanes * size) &&
+           HasAlignedRows(target, output, lanes * size);
+  };
+  int lanes = FillsDevice(target, output) ? kChunkBytes / size : 4;
+  if (!allows(lanes)) lanes = allows(4) ? 4 : 1;
+  params.count /= lanes;
+  for (ImageLayout* image : {&params.input, &params.output}) {
+    image->extents[kImageAxes - 1] /= lanes;
+    image->strides[kImageAxes - 1] *= lanes;
+  }
+  return lanes;
 }
 
 absl::Status Check(const Target& target, const Pool& pool) {
@@ -147,17 +162,9 @@ absl::Status LaunchPool(Frame& frame, const Pool& pool) {
                        .output = ImageLayoutOf(output)};
 
   SetWindow(pool.window, params.window);
-  const int quad_bytes = 4 * SizeOf(output.type);
-  const bool in_quads = output.dims.back() % 4 == 0 &&
-                        HasAlignedRows(frame, pool.in, quad_bytes) &&
-                        HasAlignedRows(frame, output, quad_bytes);
-  if (in_quads) {
-    params.count /= 4;
-    GroupInQuads(params.input);
-    GroupInQuads(params.output);
-  }
+  const int lanes = GroupChannels(frame, pool.in, output, params);
   GL_ASSIGN_OR_RETURN(const LaunchShape shape, FlatShape(params.count));
-  return frame.recorder().Launch("pool", PoolKernelFor(output.type, in_quads),
+  return frame.recorder().Launch("pool", PoolKernelFor(output.type, lanes),
                                  shape, frame.Read(pool.in),
                                  frame.Write(pool.out), params);
 }
@@ -203,11 +210,12 @@ absl::Status LaunchResample(Frame& frame, const Resample& resample) {
                           table_of(taps.weights)};
   }
 
+  const int lanes = GroupChannels(frame, resample.in, output, params);
   GL_ASSIGN_OR_RETURN(const LaunchShape shape, FlatShape(params.count));
-  return frame.recorder().Launch("resample", ResampleKernelFor(output.type),
-                                 shape, frame.Read(resample.in), sources[0],
-                                 weights[0], sources[1], weights[1], sources[2],
-                                 weights[2], frame.Write(resample.out), params);
+  return frame.recorder().Launch(
+      "resample", ResampleKernelFor(output.type, lanes), shape,
+      frame.Read(resample.in), sources[0], weights[0], sources[1], weights[1],
+      sources[2], weights[2], frame.Write(resample.out), params);
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 #include "src/kernels/image/image_kernels.h"
 
 #include "src/kernels/device/access.cuh"
+#include "src/kernels/device/indexer.h"
+#include "src/kernels/device/lanes.cuh"
 #include "src/kernels/device/overflow.cuh"
 #include "src/kernels/device/thread.cuh"
 
@@ -190,26 +192,25 @@ __global__ void PoolWindows(const std::byte* input, std::byte* output,
 
   const bool maximum = params.pooling == Pooling::kMax;
   const float identity = maximum ? -INFINITY : 0;
-  Quad result = {identity, identity, identity, identity};
+  float result[kLanes];
+#pragma unroll
+  for (float& value : result) value = identity;
   constexpr int kLoadsInFlight = 4;
   for (int depth = 0; depth < counts[0]; ++depth) {
     for (int row = 0; row < counts[1]; ++row) {
       for (int first = 0; first < counts[2]; first += kLoadsInFlight) {
-        uint4 bits[kLoadsInFlight];
+        Lanes<kType, kLanes> pixels[kLoadsInFlight];
 #pragma unroll
         for (int i = 0; i < kLoadsInFlight; ++i) {
           const int column = min(first + i, counts[2] - 1);
-          const std::byte* const pixel =
-              x.Row(depth, row) + column * x.steps[2];
-          bits[i] = kLanes == 4 ? LoadQuadBits(pixel, kType, true)
-                                : uint4{LoadFloatBits(pixel, kType)};
+          pixels[i] = Lanes<kType, kLanes>::Load(x.Row(depth, row) +
+                                                 column * x.steps[2]);
         }
 #pragma unroll
         for (int i = 0; i < kLoadsInFlight; ++i) {
-          const Quad values = QuadFromBits(bits[i], kType);
 #pragma unroll
           for (int lane = 0; lane < kLanes; ++lane) {
-            const float value = values[lane];
+            const float value = pixels[i][lane];
             if (maximum) {
               if (value > result[lane] || isnan(value)) result[lane] = value;
             } else if (first + i < counts[2]) {
@@ -224,12 +225,7 @@ __global__ void PoolWindows(const std::byte* input, std::byte* output,
 #pragma unroll
     for (int lane = 0; lane < kLanes; ++lane) result[lane] /= divisor;
   }
-  output += OffsetOf(index, params.output);
-  if constexpr (kLanes == 4) {
-    StoreQuad(output, kType, result);
-  } else {
-    StoreFloat(output, kType, result[0]);
-  }
+  Lanes<kType, kLanes>::Store(output + OffsetOf(index, params.output), result);
 }
 
 struct Tap {
@@ -238,7 +234,7 @@ struct Tap {
   bool inside;
 };
 
-template <DataType kType>
+template <DataType kType, int kLanes>
 __global__ void ResampleImages(
     const std::byte* input, const std::byte* depth_sources,
     const std::byte* depth_weights, const std::byte* row_sources,
@@ -266,7 +262,7 @@ __global__ void ResampleImages(
             outer.weight * At<float>(weights + entry(tables.weights)),
             outer.inside && source >= 0 && source < params.input.extents[axis]};
   };
-  float sum = 0;
+  float sums[kLanes] = {};
   bool inside = true;
   for (int64_t d = 0; d < params.axes[0].taps; ++d) {
     const Tap plane =
@@ -276,14 +272,18 @@ __global__ void ResampleImages(
       for (int64_t w = 0; w < params.axes[2].taps; ++w) {
         const Tap tap = extend(row, kWidth, w, column_sources, column_weights);
         inside &= tap.inside;
-        if (tap.inside && tap.weight != 0)
-          sum += tap.weight * LoadFloat(input + tap.offset, kType);
+        if (!tap.inside || tap.weight == 0) continue;
+        const auto pixel = Lanes<kType, kLanes>::Load(input + tap.offset);
+#pragma unroll
+        for (int lane = 0; lane < kLanes; ++lane)
+          sums[lane] += tap.weight * pixel[lane];
       }
     }
   }
-  if (!inside) sum = params.outside;
-  CheckOverflow(sum, params.overflow);
-  StoreFloat(output + OffsetOf(index, params.output), kType, sum);
+#pragma unroll
+  for (float& sum : sums) sum = inside ? sum : params.outside;
+  CheckOverflow(sums, params.overflow);
+  Lanes<kType, kLanes>::Store(output + OffsetOf(index, params.output), sums);
 }
 
 template <DataType kType>
@@ -292,8 +292,17 @@ ConvolutionKernel ConvolutionKernelOf(bool transposed) {
 }
 
 template <DataType kType>
-PoolKernel PoolKernelOf(bool in_quads) {
-  return in_quads ? PoolWindows<kType, 4> : PoolWindows<kType, 1>;
+PoolKernel PoolKernelOf(int lanes) {
+  if (lanes == 1) return PoolWindows<kType, 1>;
+  return lanes == 4 ? PoolWindows<kType, 4>
+                    : PoolWindows<kType, kChunkBytes / SizeOf(kType)>;
+}
+
+template <DataType kType>
+ResampleKernel ResampleKernelOf(int lanes) {
+  if (lanes == 1) return ResampleImages<kType, 1>;
+  return lanes == 4 ? ResampleImages<kType, 4>
+                    : ResampleImages<kType, kChunkBytes / SizeOf(kType)>;
 }
 
 }  // namespace
@@ -306,18 +315,20 @@ ConvolutionKernel ConvolutionKernelFor(DataType type, bool transposed) {
   return ConvolutionKernelOf<DataType::kFloat32>(transposed);
 }
 
-PoolKernel PoolKernelFor(DataType type, bool in_quads) {
+PoolKernel PoolKernelFor(DataType type, int lanes) {
   if (type == DataType::kFloat16)
-    return PoolKernelOf<DataType::kFloat16>(in_quads);
+    return PoolKernelOf<DataType::kFloat16>(lanes);
   if (type == DataType::kBFloat16)
-    return PoolKernelOf<DataType::kBFloat16>(in_quads);
-  return PoolKernelOf<DataType::kFloat32>(in_quads);
+    return PoolKernelOf<DataType::kBFloat16>(lanes);
+  return PoolKernelOf<DataType::kFloat32>(lanes);
 }
 
-ResampleKernel ResampleKernelFor(DataType type) {
-  if (type == DataType::kFloat16) return ResampleImages<DataType::kFloat16>;
-  if (type == DataType::kBFloat16) return ResampleImages<DataType::kBFloat16>;
-  return ResampleImages<DataType::kFloat32>;
+ResampleKernel ResampleKernelFor(DataType type, int lanes) {
+  if (type == DataType::kFloat16)
+    return ResampleKernelOf<DataType::kFloat16>(lanes);
+  if (type == DataType::kBFloat16)
+    return ResampleKernelOf<DataType::kBFloat16>(lanes);
+  return ResampleKernelOf<DataType::kFloat32>(lanes);
 }
 
 }  // namespace graphlease::kernels

@@ -83,9 +83,10 @@ using ResampleKernel = void (*)(
 
 // Launch each with FlatShape(params.count).
 ConvolutionKernel ConvolutionKernelFor(DataType type, bool transposed);
-// With `in_quads`, an element of its layouts is four adjacent channels.
-PoolKernel PoolKernelFor(DataType type, bool in_quads);
-ResampleKernel ResampleKernelFor(DataType type);
+// In these, an element of a layout is `lanes` adjacent channels: one, four or a
+// chunk's.
+PoolKernel PoolKernelFor(DataType type, int lanes);
+ResampleKernel ResampleKernelFor(DataType type, int lanes);
 
 }  // namespace graphlease::kernels
 

@@ -1,5 +1,9 @@
 #include "src/kernels/launch/traversal.h"
 
+#include <algorithm>
+#include <cstdlib>
+#include <functional>
+
 namespace graphlease::kernels {
 namespace {
 
@@ -49,6 +53,21 @@ void Traversal::Merge() {
     axes_[kept++] = axis;
   }
   axes_.resize(kept);
+}
+
+void Traversal::SortBy(int operand) {
+  std::ranges::stable_sort(axes_, std::greater(), [operand](const Axis& axis) {
+    return std::abs(axis.strides[operand]);
+  });
+}
+
+Traversal::Axis Traversal::PopWithStride(int operand, int64_t stride) {
+  const auto found = std::ranges::find_if(
+      axes_, [&](const Axis& axis) { return axis.strides[operand] == stride; });
+  if (found == axes_.end()) return {};
+  const Axis axis = *found;
+  axes_.erase(found);
+  return axis;
 }
 
 Traversal::Axis Traversal::PopInnermost() {

@@ -28,6 +28,14 @@ inline int64_t ByteStride(const View& view, int axis) {
 // Whether every row has adjacent elements and starts at a multiple of `bytes`.
 bool HasAlignedRows(const Target& target, const View& view, int bytes);
 
+// Whether a step with this output is bound by its bytes. A smaller one is bound
+// by latency, and finishes sooner with less work for each thread.
+inline bool FillsDevice(const Target& target, const View& output) {
+  constexpr int64_t kElementsPerMultiprocessor = 4096;
+  return output.count() >=
+         kElementsPerMultiprocessor * target.device().multiprocessors;
+}
+
 // A vector as every row of a tensor of `dims`.
 View RepeatRow(const View& vector, const Dims& dims);
 
@@ -53,8 +61,13 @@ class Traversal {
   // after the last Set().
   void Merge();
 
+  // Puts the axes in the order in which the operand goes through memory.
+  void SortBy(int operand);
+
   // With no axis left, this gives one of extent 1.
   Axis PopInnermost();
+  // The same for an axis along which the operand has this stride.
+  Axis PopWithStride(int operand, int64_t stride);
   void PushInnermost(const Axis& axis) { axes_.push_back(axis); }
 
   // Whether all of the operand's offsets are multiples of `bytes`.

@@ -2,15 +2,21 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdint>
 #include <optional>
+#include <span>
 
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
+#include "src/kernels/elementwise/elementwise.h"
 #include "src/kernels/launch/checks.h"
 #include "src/kernels/launch/launch_shapes.h"
+#include "src/kernels/launch/scratch_scope.h"
 #include "src/kernels/launch/traversal.h"
 #include "src/kernels/norm/norm_kernel.h"
 #include "src/kernels/norm/residual.h"
+#include "src/kernels/reduction/row_statistics.h"
+#include "src/kernels/reduction/rows.h"
 #include "src/tensor/step_limits.h"
 
 namespace graphlease::kernels {
@@ -130,6 +136,53 @@ Offer OfferQuads(const Target& target, const Norm& norm) {
   }};
 }
 
+// Appends `opcode` of the step's result so far and `operand`.
+void Extend(Elementwise& step, Opcode opcode, const View& operand) {
+  constexpr DataType kWide = DataType::kFloat32;
+  const auto load = static_cast<uint8_t>(step.expression.size());
+  step.expression.push_back(
+      {Opcode::kInput, kWide, {static_cast<uint8_t>(step.inputs.size())}});
+  step.expression.push_back(
+      {opcode, kWide, {static_cast<uint8_t>(load - 1), load}});
+  step.inputs.push_back(operand);
+}
+
+absl::Status LaunchLongRows(Frame& frame, const Norm& norm) {
+  const Dims& dims = norm.out.dims;
+  View x = norm.addends[0].values;
+  if (norm.addends.size() > 1) {
+    GL_ASSIGN_OR_RETURN(const View wide,
+                        frame.Scratch(DataType::kFloat32, dims));
+    Elementwise sum = MakeCopy(x, wide);
+    for (const Addend& addend : std::span(norm.addends).subspan(1))
+      Extend(sum, Opcode::kAdd, addend.values);
+    GL_RETURN_IF_ERROR(Launch(frame, sum));
+    x = wide;
+  }
+  if (norm.sum.has_value()) GL_RETURN_IF_ERROR(Copy(frame, x, *norm.sum));
+  GL_ASSIGN_OR_RETURN(
+      const RowStatistics rows,
+      LaunchRowStatistics(
+          frame, x,
+          norm.subtract_mean ? Statistic::kLayerNorm : Statistic::kRmsNorm,
+          norm.epsilon));
+  Elementwise step = MakeCopy(x, norm.out);
+  if (norm.subtract_mean) Extend(step, Opcode::kSub, rows.offset);
+  Extend(step, Opcode::kMul, rows.factor);
+  if (norm.scale) Extend(step, Opcode::kMul, RepeatRow(*norm.scale, dims));
+  if (norm.shift) Extend(step, Opcode::kAdd, RepeatRow(*norm.shift, dims));
+  return Launch(frame, step);
+}
+
+Offer OfferLongRows(const Target& target, const Norm& norm) {
+  if (norm.out.dims.back() <= kLongRow) return Decline();
+  if (std::ranges::any_of(norm.addends, [](const Addend& addend) {
+        return addend.indices.has_value();
+      }))
+    return Decline("the two-pass norm looks up no embeddings");
+  return InScratchScope(Always<LaunchLongRows>(target, norm));
+}
+
 absl::Status LaunchGeneral(Frame& frame, const Norm& norm) {
   return LaunchRows(frame, norm, /*quads=*/false);
 }
@@ -140,6 +193,7 @@ absl::StatusOr<Choice> Choose(const Target& target, const Norm& norm) {
   static constexpr Candidate<Norm> kCandidates[] = {
       {"residual norm", OfferResidualNorm},
       {"vectorized norm", OfferQuads},
+      {"two-pass norm", OfferLongRows},
       {"general norm", Always<LaunchGeneral>, Tier::kGeneral}};
   GL_RETURN_IF_ERROR(Check(target, norm));
   return FirstThatApplies(kCandidates, target, norm);

@@ -29,4 +29,17 @@ int64_t ThreadsPerRow(const View& input, int64_t elements_per_thread) {
       DivideRoundingUp(length, elements_per_thread), kMaxBlockThreads)));
 }
 
+Parts PartsOfRows(const Target& target, const View& input) {
+  constexpr int64_t kBlocksPerMultiprocessor = 8;
+  // What a block reads at once.
+  constexpr int64_t kStretch = 2048;
+  const int64_t length = input.dims.back();
+  const int64_t wanted = std::max<int64_t>(kBlocksPerMultiprocessor *
+                                               target.device().multiprocessors /
+                                               (input.count() / length),
+                                           1);
+  const int64_t span = DivideRoundingUp(length, wanted * kStretch) * kStretch;
+  return {DivideRoundingUp(length, span), span};
+}
+
 }  // namespace graphlease::kernels

@@ -17,6 +17,19 @@ Traversal RowsOf(const View& input, const View& output);
 // fill the device, so that adjacent threads read adjacent elements.
 int64_t ThreadsPerRow(const View& input, int64_t elements_per_thread);
 
+// Longer rows do not fit the registers of a block.
+inline constexpr int64_t kLongRow = 8192;
+
+struct Parts {
+  int64_t count;
+  // The elements of each but the last.
+  int64_t span;
+};
+
+// Cuts each row into enough parts to fill the card with a block for each. With
+// many rows that is one.
+Parts PartsOfRows(const Target& target, const View& input);
+
 }  // namespace graphlease::kernels
 
 #endif  // GRAPHLEASE_SRC_KERNELS_REDUCTION_ROWS_H_

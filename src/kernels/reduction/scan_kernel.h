@@ -11,24 +11,36 @@
 
 namespace graphlease::kernels {
 
-// Launched with RowShape().
+inline constexpr int kLongScanThreads = 256;
+
+// Launched with RowShape(). The grid's y counts the parts of a row, if a block
+// has only one row. Totals and carries are accumulators, a dense [rows, parts].
 struct ScanParams {
   enum Operand { kInput, kOutput, kOperands };
 
   DataType type;
   bool multiplies;
   bool exclusive;
+  // Whether the output is only each part's total.
+  bool only_totals;
+  // Whether each part starts from its carry.
+  bool has_carries;
   int64_t row_count;
   int64_t length;
+  // Of a part.
+  int64_t span;
   int64_t input_stride;
   int64_t output_stride;
   Indexer<kOperands> rows;
 };
 
-using ScanKernel = void (*)(const std::byte* input, std::byte* output,
-                            ScanParams params);
+using ScanKernel = void (*)(const std::byte* input, const std::byte* carries,
+                            std::byte* output, ScanParams params);
 
 ScanKernel ScanKernelFor(DataType type);
+
+// With several elements to each of kLongScanThreads threads.
+ScanKernel LongScanKernelFor(DataType type);
 
 }  // namespace graphlease::kernels
 

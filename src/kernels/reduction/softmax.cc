@@ -1,9 +1,13 @@
 #include "src/kernels/reduction/softmax.h"
 
 #include "src/base/status_macros.h"
+#include "src/kernels/elementwise/elementwise.h"
 #include "src/kernels/launch/checks.h"
 #include "src/kernels/launch/launch_shapes.h"
+#include "src/kernels/launch/scratch_scope.h"
 #include "src/kernels/launch/traversal.h"
+#include "src/kernels/reduction/row_statistics.h"
+#include "src/kernels/reduction/rows.h"
 #include "src/kernels/reduction/softmax_kernel.h"
 
 namespace graphlease::kernels {
@@ -40,11 +44,33 @@ absl::Status LaunchRows(Frame& frame, const Softmax& softmax) {
                                  frame.Write(softmax.out), params);
 }
 
+absl::Status LaunchLongRows(Frame& frame, const Softmax& softmax) {
+  using enum Opcode;
+  constexpr DataType kWide = DataType::kFloat32;
+  GL_ASSIGN_OR_RETURN(
+      const RowStatistics rows,
+      LaunchRowStatistics(frame, softmax.in, Statistic::kSoftmax));
+  return Launch(frame, Elementwise{{softmax.in, rows.offset, rows.factor},
+                                   {{kInput, kWide, {0}},
+                                    {kInput, kWide, {1}},
+                                    {kInput, kWide, {2}},
+                                    {kSub, kWide, {0, 1}},
+                                    {kExp, kWide, {3}},
+                                    {kMul, kWide, {4, 2}}},
+                                   softmax.out});
+}
+
+Offer OfferLongRows(const Target& target, const Softmax& softmax) {
+  static_assert(kLongRow == kSoftmaxCachedElements * kMaxBlockThreads);
+  if (softmax.in.dims.back() <= kLongRow) return Decline();
+  return InScratchScope(Always<LaunchLongRows>(target, softmax));
+}
+
 }  // namespace
 
 absl::StatusOr<Choice> Choose(const Target& target, const Softmax& softmax) {
   static constexpr Candidate<Softmax> kCandidates[] = {
-      {"row softmax", Always<LaunchRows>}};
+      {"two-pass softmax", OfferLongRows}, {"row softmax", Always<LaunchRows>}};
   GL_RETURN_IF_ERROR(Check(target, softmax));
   return FirstThatApplies(kCandidates, target, softmax);
 }

@@ -19,8 +19,6 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
 
   // Threads past the last row still take part in the shuffles.
   const int64_t width = row < params.row_count ? params.width : 0;
-  const int64_t first_uncached =
-      threadIdx.x + kSoftmaxCachedElements * blockDim.x;
   const auto load = [&](int64_t column) {
     return LoadFloat(
         input + offsets[SoftmaxParams::kInput] + column * params.input_stride,
@@ -41,9 +39,6 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
   float largest = -INFINITY;
 #pragma unroll
   for (const float value : cached) largest = fmaxf(largest, value);
-  for (int64_t column = first_uncached; column < width; column += blockDim.x) {
-    largest = fmaxf(largest, load(column));
-  }
   largest = CombineRow(largest, maxima, MaxOf());
 
   float sum = 0;
@@ -52,18 +47,12 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
     value = expf(value - largest);
     sum += value;
   }
-  for (int64_t column = first_uncached; column < width; column += blockDim.x) {
-    sum += expf(load(column) - largest);
-  }
   const float inverse = 1 / CombineRow(sum, sums, SumOf());
 
 #pragma unroll
   for (int i = 0; i < kSoftmaxCachedElements; ++i) {
     const int column = threadIdx.x + i * blockDim.x;
     if (column < width) store(column, cached[i] * inverse);
-  }
-  for (int64_t column = first_uncached; column < width; column += blockDim.x) {
-    store(column, expf(load(column) - largest) * inverse);
   }
 }
 

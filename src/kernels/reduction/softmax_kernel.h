@@ -11,8 +11,7 @@
 
 namespace graphlease::kernels {
 
-// Each thread keeps this many elements in registers, and reads any more three
-// times.
+// Each thread keeps this many elements in registers. A row has no more.
 inline constexpr int kSoftmaxCachedElements = 8;
 
 struct SoftmaxParams {

@@ -1,18 +1,23 @@
 #include "src/kernels/reduction/top_k_kernel.h"
 
+#include <type_traits>
+
 #include "src/kernels/device/access.cuh"
 #include "src/kernels/device/thread.cuh"
 
 namespace graphlease::kernels {
 namespace {
 
-// An element's key above its 32-bit position. No two of a row are equal, and a
-// lower one comes earlier in the result.
-using Ticket = unsigned __int128;
+using WideTicket = unsigned __int128;
 
 constexpr int kPositionBits = 32;
 
-__device__ int KeyBits(DataType type) { return SizeOf(type) == 8 ? 64 : 32; }
+// Later than any element's.
+template <typename Ticket>
+constexpr Ticket kNoTicket = ~Ticket{0};
+
+template <typename Ticket>
+using KeyOf = std::conditional_t<sizeof(Ticket) == 8, uint32_t, uint64_t>;
 
 // Orders as the value does, with NaN above all and both zeros alike.
 template <typename Bits, typename Real>
@@ -25,51 +30,130 @@ __device__ Bits KeyOfReal(Real value) {
   return (bits & kSign) != 0 ? ~bits : bits | kSign;
 }
 
-__device__ Ticket TicketOf(const std::byte* row, int64_t position,
-                           const TopKParams& params) {
-  const std::byte* const address = row + position * params.stride;
-  const int bits = KeyBits(params.type);
-  uint64_t key;
-  if (params.type == DataType::kFloat64) {
-    key = KeyOfReal<uint64_t>(At<double>(address));
-  } else if (IsFloat(params.type)) {
-    key = KeyOfReal<uint32_t>(LoadFloat(address, params.type));
+// Of the elements at first, first + step, ..., with all loads in flight at
+// once. Those from `end` on give kNoTicket.
+template <typename Ticket, int kCount>
+__device__ void LoadTickets(const std::byte* row, int64_t first, int step,
+                            int64_t end, const TopKParams& params,
+                            Ticket (&tickets)[kCount]) {
+  using Key = KeyOf<Ticket>;
+  Key keys[kCount];
+  const auto load = [&]<typename Bits>(Bits) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      const int64_t position = first + i * step;
+      keys[i] = position < end ? At<Bits>(row + position * params.stride) : 0;
+    }
+  };
+  const DataType type = params.type;
+  int bits = 8 * sizeof(Key);
+  if constexpr (sizeof(Key) == 8) {
+    load(uint64_t{});
+  } else if (type <= DataType::kUInt8) {
+    bits = 8;
+    load(uint8_t{});
+  } else if (type <= DataType::kUInt16 || type == DataType::kFloat16 ||
+             type == DataType::kBFloat16) {
+    bits = 16;
+    load(uint16_t{});
   } else {
-    key = LoadInteger(address, params.type);
-    if (!IsUnsigned(params.type)) key += uint64_t{1} << (bits - 1);
+    load(uint32_t{});
   }
-  if (params.largest) key ^= ~uint64_t{0} >> (64 - bits);
-  return Ticket{key} << kPositionBits | static_cast<uint32_t>(position);
+  const Key sign = IsUnsigned(type) ? 0 : Key{1} << (bits - 1);
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) {
+    Key key = keys[i];
+    if (!IsFloat(type)) {
+      key = type == DataType::kBool ? key != 0 : key ^ sign;
+    } else if constexpr (sizeof(Key) == 8) {
+      key = KeyOfReal<Key>(__longlong_as_double(key));
+    } else {
+      key = KeyOfReal<Key>(FloatFromBits(key, type));
+    }
+    if (params.largest) key = ~key;
+    const int64_t position = first + i * step;
+    tickets[i] = position < end ? Ticket{key} << kPositionBits |
+                                      static_cast<uint32_t>(position)
+                                : kNoTicket<Ticket>;
+  }
 }
 
-__global__ void __launch_bounds__(kMaxBlockThreads)
-    FindBest(const std::byte* input, std::byte* output,
-             const __grid_constant__ TopKParams params) {
-  __shared__ Ticket leaders[kMaxBlockThreads];
-  const int64_t row = RowIndex();
-  int64_t offsets[TopKParams::kOperands];
-  Locate(params.rows, row, offsets);
-  AwaitPredecessor();
-
-  const int64_t length = row < params.row_count ? params.length : 0;
-  Ticket best = ~Ticket{0};
-#pragma unroll 4
-  for (int64_t i = threadIdx.x; i < length; i += blockDim.x) {
-    const Ticket ticket =
-        TicketOf(input + offsets[TopKParams::kInput], i, params);
-    if (ticket < best) best = ticket;
+// Writes the ticket at `place` of the row's result, or of a run in scratch.
+template <typename Ticket>
+__device__ void Put(Ticket ticket, std::byte* to, int64_t row_offset,
+                    int64_t run_start, int64_t place,
+                    const TopKParams& params) {
+  if (params.is_last) {
+    (&At<int64_t>(to + row_offset))[place] = static_cast<uint32_t>(ticket);
+  } else {
+    (&At<Ticket>(to))[run_start + place] = ticket;
   }
+}
+
+// Among the threads of a row, for the first of them.
+template <typename Ticket>
+__device__ Ticket Earliest(Ticket best) {
+  __shared__ Ticket leaders[kMaxBlockThreads];
   Ticket* const own = &leaders[threadIdx.y * blockDim.x + threadIdx.x];
   for (unsigned half = blockDim.x / 2; half > 0; half /= 2) {
     if (threadIdx.x >= half && threadIdx.x < 2 * half) *own = best;
     __syncthreads();
     if (threadIdx.x < half && own[half] < best) best = own[half];
   }
-  if (length > 0 && threadIdx.x == 0)
-    At<int64_t>(output + offsets[TopKParams::kOutput]) =
-        static_cast<uint32_t>(best);
+  return best;
 }
 
+template <typename Ticket>
+__global__ void __launch_bounds__(kMaxBlockThreads)
+    FindBest(const std::byte* input, std::byte* to,
+             const __grid_constant__ TopKParams params) {
+  const int64_t row = RowIndex();
+  int64_t offsets[TopKParams::kOperands];
+  Locate(params.rows, row, offsets);
+  AwaitPredecessor();
+
+  constexpr int kLoadsInFlight = 4;
+  const bool active = row < params.row_count;
+  const int64_t begin = blockIdx.y * params.span;
+  const int64_t end = active ? min(begin + params.span, params.length) : 0;
+  Ticket best = kNoTicket<Ticket>;
+#pragma unroll 1
+  for (int64_t first = begin + threadIdx.x; first < end;
+       first += kLoadsInFlight * blockDim.x) {
+    Ticket tickets[kLoadsInFlight];
+    LoadTickets(input + offsets[TopKParams::kInput], first, blockDim.x, end,
+                params, tickets);
+#pragma unroll
+    for (const Ticket ticket : tickets) best = ticket < best ? ticket : best;
+  }
+  best = Earliest(best);
+  if (active && threadIdx.x == 0) {
+    Put(best, to, offsets[TopKParams::kOutput], row * params.parts + blockIdx.y,
+        0, params);
+  }
+}
+
+template <typename Ticket>
+__global__ void FindBestRun(const std::byte* runs, std::byte* output,
+                            const __grid_constant__ TopKParams params) {
+  const int64_t row = RowIndex();
+  int64_t offsets[TopKParams::kOperands];
+  Locate(params.rows, row, offsets);
+  AwaitPredecessor();
+
+  const int64_t parts = row < params.row_count ? params.parts : 0;
+  Ticket best = kNoTicket<Ticket>;
+#pragma unroll 4
+  for (int64_t part = threadIdx.x; part < parts; part += blockDim.x) {
+    const Ticket ticket = (&At<Ticket>(runs))[row * parts + part];
+    if (ticket < best) best = ticket;
+  }
+  best = Earliest(best);
+  if (parts > 0 && threadIdx.x == 0)
+    Put(best, output, offsets[TopKParams::kOutput], 0, 0, params);
+}
+
+template <typename Ticket>
 __global__ void CountRanks(const std::byte* input, std::byte* output,
                            const __grid_constant__ TopKParams params) {
   int64_t row = GlobalThreadIndex();
@@ -80,94 +164,164 @@ __global__ void CountRanks(const std::byte* input, std::byte* output,
   if (row >= params.row_count) return;
 
   input += offsets[TopKParams::kInput];
-  const Ticket own = TicketOf(input, position, params);
+  Ticket own[1];
+  LoadTickets(input, position, 0, params.length, params, own);
+  constexpr int kLoadsInFlight = 4;
   int64_t rank = 0;
 #pragma unroll 1
-  for (int64_t i = 0; i < params.length && rank < params.k; ++i)
-    rank += TicketOf(input, i, params) < own;
-  if (rank < params.k)
-    At<int64_t>(output + offsets[TopKParams::kOutput] +
-                rank * sizeof(int64_t)) = position;
-}
-
-// A ticket that exactly k of the row's do not exceed, found a byte at a time.
-__device__ Ticket FindThreshold(const std::byte* row,
-                                const TopKParams& params) {
-  constexpr int kDigits = 256;
-  __shared__ uint32_t counts[kDigits];
-  Ticket prefix = 0;
-  uint32_t wanted = params.k;
-#pragma unroll 1
-  for (int shift = KeyBits(params.type) + kPositionBits - 8;; shift -= 8) {
-    for (int i = threadIdx.x; i < kDigits; i += blockDim.x) counts[i] = 0;
-    __syncthreads();
-#pragma unroll 2
-    for (int64_t i = threadIdx.x; i < params.length; i += blockDim.x) {
-      const Ticket head = TicketOf(row, i, params) >> shift;
-      if (head >> 8 == prefix)
-        atomicAdd(&counts[static_cast<uint8_t>(head)], 1);
-    }
-    __syncthreads();
-    int digit = 0;
-    for (; digit < kDigits - 1 && counts[digit] < wanted; ++digit)
-      wanted -= counts[digit];
-    prefix = prefix << 8 | digit;
-    if (counts[digit] == wanted || shift == 0)
-      return ((prefix + 1) << shift) - 1;
-    __syncthreads();
+  for (int64_t i = 0; i < params.length && rank < params.k;
+       i += kLoadsInFlight) {
+    Ticket others[kLoadsInFlight];
+    LoadTickets(input, i, 1, params.length, params, others);
+#pragma unroll
+    for (const Ticket other : others) rank += other < own[0];
   }
+  if (rank < params.k)
+    Put(own[0], output, offsets[TopKParams::kOutput], 0, rank, params);
 }
 
 // A bitonic sort whose every exchange is ascending, so that the places between
-// k and the next power of two can be left out.
-__device__ void SortPositions(const std::byte* row, int64_t* positions,
-                              const TopKParams& params) {
-  for (int64_t span = 2; span / 2 < params.k; span *= 2) {
-    for (int64_t distance = span / 2; distance > 0; distance /= 2) {
+// `count` and the next power of two can be left out. It has a barrier at each
+// end.
+template <typename Ticket>
+__device__ void Sort(Ticket* tickets, int count) {
+  for (int span = 2; span / 2 < count; span *= 2) {
+    for (int distance = span / 2; distance > 0; distance /= 2) {
       __syncthreads();
-      const int64_t flip = distance == span / 2 ? span - 1 : distance;
+      const int flip = distance == span / 2 ? span - 1 : distance;
 #pragma unroll 1
-      for (int64_t low = threadIdx.x; low < params.k; low += blockDim.x) {
-        const int64_t high = low ^ flip;
-        if (high < low || high >= params.k) continue;
-        const int64_t first = positions[low];
-        const int64_t second = positions[high];
-        if (TicketOf(row, second, params) < TicketOf(row, first, params)) {
-          positions[low] = second;
-          positions[high] = first;
+      for (int pair = threadIdx.x;; pair += blockDim.x) {
+        const int low = 2 * pair - (pair & (distance - 1));
+        const int high = low ^ flip;
+        if (low >= count) break;
+        if (high >= count) continue;
+        const Ticket first = tickets[low];
+        const Ticket second = tickets[high];
+        if (second < first) {
+          tickets[low] = second;
+          tickets[high] = first;
         }
       }
     }
   }
+  __syncthreads();
 }
 
-__global__ void __launch_bounds__(kMaxBlockThreads)
-    SelectAndSort(const std::byte* input, std::byte* output,
-                  const __grid_constant__ TopKParams params) {
-  __shared__ uint32_t taken;
+template <typename Ticket>
+__global__ void __launch_bounds__(kMaxSortingThreads)
+    SortParts(const std::byte* input, std::byte* to,
+              const __grid_constant__ TopKParams params) {
+  extern __shared__ uint4 shared_tickets[];
+  __shared__ int taken;
+  Ticket* const sorted = reinterpret_cast<Ticket*>(shared_tickets);
+  int64_t row = blockIdx.x;
+  const int64_t begin = TakeRemainder(row, params.parts) * params.span;
   int64_t offsets[TopKParams::kOperands];
-  Locate(params.rows, blockIdx.x, offsets);
+  Locate(params.rows, row, offsets);
   if (threadIdx.x == 0) taken = 0;
   AwaitPredecessor();
 
-  input += offsets[TopKParams::kInput];
-  int64_t* const positions =
-      &At<int64_t>(output + offsets[TopKParams::kOutput]);
-  const Ticket threshold = FindThreshold(input, params);
-#pragma unroll 2
-  for (int64_t i = threadIdx.x; i < params.length; i += blockDim.x) {
-    if (TicketOf(input, i, params) > threshold) continue;
-    // Only an input that changes under the kernel could give more than k.
-    if (const uint32_t place = atomicAdd(&taken, 1); place < params.k)
-      positions[place] = i;
+  int count = static_cast<int>(min(params.span, params.length - begin));
+  Ticket tickets[kSortedPerThread];
+  LoadTickets(input + offsets[TopKParams::kInput], begin + threadIdx.x,
+              blockDim.x, begin + count, params, tickets);
+  if (params.k <= blockDim.x) {
+    // No winner is later than the k-th of the threads' best, and few others
+    // are as early.
+    Ticket best = kNoTicket<Ticket>;
+#pragma unroll
+    for (const Ticket ticket : tickets) best = ticket < best ? ticket : best;
+    sorted[threadIdx.x] = best;
+    Sort(sorted, blockDim.x);
+    const Ticket threshold = sorted[params.k - 1];
+    __syncthreads();
+#pragma unroll
+    for (const Ticket ticket : tickets) {
+      if (ticket <= threshold && ticket != kNoTicket<Ticket>)
+        sorted[atomicAdd(&taken, 1)] = ticket;
+    }
+    __syncthreads();
+    count = taken;
+  } else {
+#pragma unroll
+    for (int i = 0; i < kSortedPerThread; ++i)
+      sorted[threadIdx.x + i * blockDim.x] = tickets[i];
   }
-  SortPositions(input, positions, params);
+  Sort(sorted, count);
+
+  const int64_t pitch = min(params.k, params.span);
+  for (int i = threadIdx.x; i < count && i < pitch; i += blockDim.x) {
+    Put(sorted[i], to, offsets[TopKParams::kOutput], blockIdx.x * pitch, i,
+        params);
+  }
+}
+
+// A ticket's place is the number of earlier ones in the runs that it joins.
+template <typename Ticket>
+__global__ void MergeRuns(const std::byte* from, std::byte* to,
+                          const __grid_constant__ TopKParams params) {
+  const int64_t pitch = min(params.k, params.span);
+  int64_t row = GlobalThreadIndex();
+  const int64_t place = TakeRemainder(row, pitch);
+  const int64_t own_run = TakeRemainder(row, params.parts);
+  int64_t offsets[TopKParams::kOperands];
+  Locate(params.rows, row, offsets);
+  const auto length_of = [&](int64_t run) {
+    return static_cast<uint32_t>(
+        max(min(pitch, params.length - run * params.span), int64_t{0}));
+  };
+  AwaitPredecessor();
+  if (row >= params.row_count || place >= length_of(own_run)) return;
+
+  const Ticket* const runs = &At<Ticket>(from) + row * params.parts * pitch;
+  const Ticket ticket = runs[own_run * pitch + place];
+  // The searches go in step, so that their loads overlap.
+  constexpr int kOthers = kMergedRuns - 1;
+  const Ticket* others[kOthers];
+  uint32_t lengths[kOthers];
+  uint32_t earlier[kOthers] = {};
+#pragma unroll
+  for (int i = 0; i < kOthers; ++i) {
+    const int64_t run = own_run ^ (i + 1);
+    others[i] = runs + run * pitch;
+    lengths[i] = length_of(run);
+  }
+#pragma unroll 1
+  for (uint32_t step = 0x80000000U >> __clz(static_cast<int>(pitch)); step > 0;
+       step /= 2) {
+    Ticket probes[kOthers];
+#pragma unroll
+    for (int i = 0; i < kOthers; ++i) {
+      probes[i] = earlier[i] + step <= lengths[i]
+                      ? others[i][earlier[i] + step - 1]
+                      : kNoTicket<Ticket>;
+    }
+#pragma unroll
+    for (int i = 0; i < kOthers; ++i)
+      earlier[i] += probes[i] < ticket ? step : 0;
+  }
+  int64_t rank = place;
+#pragma unroll
+  for (const uint32_t count : earlier) rank += count;
+  if (rank >= params.k) return;
+  const int64_t merged_parts = (params.parts + kMergedRuns - 1) / kMergedRuns;
+  Put(ticket, to, offsets[TopKParams::kOutput],
+      (row * merged_parts + own_run / kMergedRuns) *
+          min(params.k, params.span * kMergedRuns),
+      rank, params);
+}
+
+template <typename Ticket>
+TopKKernels KernelsOf() {
+  return {FindBest<Ticket>, FindBestRun<Ticket>, CountRanks<Ticket>,
+          SortParts<Ticket>, MergeRuns<Ticket>};
 }
 
 }  // namespace
 
-TopKKernel FindBestKernel() { return FindBest; }
-TopKKernel CountRanksKernel() { return CountRanks; }
-TopKKernel SelectAndSortKernel() { return SelectAndSort; }
+TopKKernels TopKKernelsFor(DataType type) {
+  return TicketBytes(type) == 8 ? KernelsOf<uint64_t>()
+                                : KernelsOf<WideTicket>();
+}
 
 }  // namespace graphlease::kernels

@@ -1,4 +1,7 @@
 // Finds where the largest or smallest elements of each row are.
+//
+// The kernels order tickets: an element's key above its 32-bit position. No two
+// of a row are equal, and a lower one comes earlier in the result.
 
 #ifndef GRAPHLEASE_SRC_KERNELS_REDUCTION_TOP_K_KERNEL_H_
 #define GRAPHLEASE_SRC_KERNELS_REDUCTION_TOP_K_KERNEL_H_
@@ -11,30 +14,52 @@
 
 namespace graphlease::kernels {
 
+inline constexpr int kSortedPerThread = 8;
+inline constexpr int kMaxSortingThreads = 512;
+inline constexpr int kMergedRuns = 4;
+
+constexpr int TicketBytes(DataType type) { return SizeOf(type) == 8 ? 16 : 8; }
+
 // `length` fits in 32 bits, and each row of the output is dense.
+//
+// A row may be cut into `parts` of `span` elements. A part's result is a run:
+// its first min(k, span) tickets in order, or fewer if the row ends. The runs
+// of all rows lie evenly spaced in scratch.
 struct TopKParams {
   enum Operand { kInput, kOutput, kOperands };
 
   DataType type;
   bool largest;
+  // Whether the kernel writes positions to the output, and not runs.
+  bool is_last;
   int64_t row_count;
   int64_t length;
   int64_t stride;
   int64_t k;
+  int64_t parts;
+  int64_t span;
   Indexer<kOperands> rows;
 };
 
-using TopKKernel = void (*)(const std::byte* input, std::byte* output,
+using TopKKernel = void (*)(const std::byte* from, std::byte* to,
                             TopKParams params);
 
-// For a k of one. Launched with RowShape() for a power of two.
-TopKKernel FindBestKernel();
+struct TopKKernels {
+  // For a k of one. Launched with RowShape() for a power of two, and the parts
+  // as the grid's y.
+  TopKKernel find_best;
+  // The best of a row's runs of one. Launched likewise, with no parts.
+  TopKKernel find_best_run;
+  // Compares every pair, with one thread for each element.
+  TopKKernel count_ranks;
+  // A block for each part, with a thread for each kSortedPerThread of its
+  // elements and shared memory for their tickets.
+  TopKKernel sort_parts;
+  // Makes one run of each kMergedRuns, with a thread for each place in a run.
+  TopKKernel merge_runs;
+};
 
-// Compares every pair, with one thread for each element.
-TopKKernel CountRanksKernel();
-
-// One block for each row.
-TopKKernel SelectAndSortKernel();
+TopKKernels TopKKernelsFor(DataType type);
 
 }  // namespace graphlease::kernels
 

@@ -24,10 +24,6 @@
 namespace graphlease::model {
 namespace {
 
-bool WritesImage(const Step& step) {
-  return IsOneOf<Convolution, Pool, Resample>(step.operation);
-}
-
 struct Uses {
   std::vector<View*> views;
   // Whether all of them may take any strides.
@@ -41,27 +37,18 @@ std::vector<Uses> FindUses(Draft& draft) {
     for (View* view : Reads(step.operation)) {
       uses[view->buffer].views.push_back(view);
       uses[view->buffer].movable &=
-          WritesImage(step) ||
-          IsOneOf<Elementwise, MatMul, Norm, Reduce, Softmax>(step.operation);
+          WritesImage(step.operation) ||
+          IsOneOf<Elementwise, GroupStatistics, MatMul, Norm, Reduce, Softmax>(
+              step.operation);
     }
     for (View* view : Writes(step.operation)) {
       uses[view->buffer].views.push_back(view);
       uses[view->buffer].movable &= IsOneOf<Elementwise>(step.operation) &&
                                     draft.Is(BufferKind::kScratch, *view);
-      uses[view->buffer].is_image = WritesImage(step);
+      uses[view->buffer].is_image = WritesImage(step.operation);
     }
   }
   return uses;
-}
-
-// Of a view that has ONNX's order of dims.
-bool LiesChannelsLast(const View& view) {
-  if (view.rank() < 3 || view.dims[1] == 1 || view.strides[1] != 1)
-    return false;
-  for (int axis = 2; axis < view.rank(); ++axis) {
-    if (view.dims[axis] > 1 && view.strides[axis] != 0) return true;
-  }
-  return false;
 }
 
 // The dims of the dense buffer that `part` is a block of, as in a Concat.
@@ -107,7 +94,7 @@ void VisitInOrderOfOutput(Elementwise& step) {
 }  // namespace
 
 void KeepChannelsLast(Draft& draft, const PlannerOptions& /*options*/) {
-  if (std::ranges::none_of(draft.steps, WritesImage)) return;
+  if (std::ranges::none_of(draft.steps, WritesImage, &Step::operation)) return;
   std::vector<Uses> uses = FindUses(draft);
   const auto reads_image = [&uses](const View& view) {
     return uses[view.buffer].is_image && LiesChannelsLast(view);

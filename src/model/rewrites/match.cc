@@ -108,6 +108,15 @@ std::optional<Follower> SoleFollower(const Dataflow& flow, const View& out) {
   return Follower{index, formula->opcode, std::move(second), std::move(result)};
 }
 
+bool LiesChannelsLast(const View& view) {
+  if (view.rank() < 3 || view.dims[1] == 1 || view.strides[1] != 1)
+    return false;
+  for (int axis = 2; axis < view.rank(); ++axis) {
+    if (view.dims[axis] > 1 && view.strides[axis] != 0) return true;
+  }
+  return false;
+}
+
 std::optional<View> AsRows(const View& view, const Dims& dims) {
   if (view.count() != ElementCount(dims)) return std::nullopt;
   std::optional<View> rows = Reshape(view, dims);

@@ -64,6 +64,13 @@ bool IsOneOf(const Operation& operation) {
   return (std::holds_alternative<Kinds>(operation) || ...);
 }
 
+inline bool WritesImage(const Operation& operation) {
+  return IsOneOf<Convolution, Pool, Resample>(operation);
+}
+
+// Of a view that has ONNX's order of dims.
+bool LiesChannelsLast(const View& view);
+
 // Lets a pass with nothing to match return before it builds anything.
 template <typename T>
 bool HasStep(const Draft& draft) {

@@ -192,7 +192,7 @@ class Narrower {
     return std::ranges::all_of(uses_.Readers(view), [this](int reader) {
       const Operation& operation = draft_.steps[reader].operation;
       return (Converts(operation) && !CopiesToOutput(operation)) ||
-             HasNarrowForm(operation);
+             HasNarrowForm(operation) || IsOneOf<GroupStatistics>(operation);
     });
   }
 
@@ -248,6 +248,7 @@ class Narrower {
       return Need::kUnchanged;
     if (Converts(operation)) return Need::kEither;
     const bool is_out = &view == Writes(operation)[0];
+    if (IsOneOf<GroupStatistics>(operation) && !is_out) return Need::kEither;
     const auto* attention = std::get_if<Attention>(&operation);
     if (attention != nullptr && attention->mask && &view == &*attention->mask)
       return Need::kUnchanged;
@@ -283,7 +284,7 @@ class Narrower {
       wide[id] = needs[id] == Need::kUnchanged;
     for (const Step& step : draft_.steps | std::views::reverse) {
       const BufferId out = Writes(step.operation)[0]->buffer;
-      if (std::holds_alternative<Norm>(step.operation) ||
+      if (IsOneOf<Norm, GroupStatistics>(step.operation) ||
           (std::holds_alternative<Elementwise>(step.operation) && wide[out] &&
            needs[out] != Need::kNarrow)) {
         for (const View* view : Reads(step.operation))

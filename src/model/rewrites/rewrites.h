@@ -12,6 +12,10 @@ namespace graphlease::model {
 // Drops steps that no output depends on.
 void RemoveDeadSteps(Draft& draft, const PlannerOptions& options);
 
+// Turns the group or instance norm of an image, with the scales and shifts
+// after it, into statistics and an elementwise step, which take any layout.
+void SplitGroupNorms(Draft& draft, const PlannerOptions& options);
+
 // Has the elementwise steps between convolutions, pools and resizes keep the
 // channels last in memory, as those do.
 void KeepChannelsLast(Draft& draft, const PlannerOptions& options);

@@ -1,8 +1,11 @@
-// Layer and RMS normalization, fused with the sum before it.
+// Layer and RMS normalization, fused with the sum before it, and the statistics
+// of group normalization.
 
 #ifndef GRAPHLEASE_SRC_TENSOR_STEPS_NORM_H_
 #define GRAPHLEASE_SRC_TENSOR_STEPS_NORM_H_
 
+#include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <tuple>
 #include <vector>
@@ -37,6 +40,30 @@ struct Norm {
 
   static auto Reads(auto& s) { return std::tie(s.addends, s.scale, s.shift); }
   static auto Writes(auto& s) { return std::tie(s.out, s.sum); }
+};
+
+// A factor or a term for each channel, or each group, of each image.
+struct ChannelTerm {
+  bool multiplies = false;
+  View values;  // [batch, channels or groups], maybe broadcast.
+
+  static auto Reads(auto& s) { return std::tie(s.values); }
+};
+
+// For each channel, what makes (in - mean) * scale + shift the normalization of
+// its group, followed by `terms` in order. Each view that is read may have its
+// own type among float16, bfloat16 and float32.
+struct GroupStatistics {
+  static constexpr const char* kName = "GroupStatistics";
+  static constexpr size_t kMaxTerms = 4;
+
+  View in;  // [batch, pixels, channels]
+  int64_t groups = 1;
+  float epsilon = 0;
+  std::vector<ChannelTerm> terms;
+  View out;  // Float32 [3, batch, channels], dense: mean, scale and shift.
+
+  static auto Reads(auto& s) { return std::tie(s.in, s.terms); }
 };
 
 }  // namespace graphlease

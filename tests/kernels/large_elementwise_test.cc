@@ -1,0 +1,259 @@
+// The vectorized expression kernel and the tiled transposition.
+
+#include <cmath>
+#include <limits>
+#include <string>
+
+#include "src/kernels/device/divisor.h"
+#include "src/kernels/elementwise/elementwise.h"
+#include "tests/kernels/kernel_test.h"
+#include "tests/kernels/small_card.h"
+
+namespace graphlease::test {
+namespace {
+
+using enum Opcode;
+using LargeElementwiseTest = KernelTest;
+// Takes one element of each input.
+using Formula = std::function<Number(const Values&)>;
+using X = const Values&;
+
+constexpr DataType kBool = DataType::kBool;
+constexpr char kVectorized[] = "vectorized elementwise";
+constexpr char kTranspose[] = "tiled transpose";
+
+KernelCase CaseOf(const std::vector<Operand>& inputs,
+                  const Expression& expression, const Layout& output,
+                  const Formula& formula,
+                  const std::string& kernel = kVectorized) {
+  return {inputs,
+          {output},
+          [=](Frame& frame, const Inputs& in, const Outputs& out) {
+            return LaunchExpecting(kernel, frame,
+                                   Elementwise{in, expression, out[0]});
+          },
+          [=](const std::vector<Values>& in) {
+            Values result(ElementCount(output.dims));
+            Values operands(in.size());
+            for (size_t i = 0; i < result.size(); ++i) {
+              for (size_t j = 0; j < in.size(); ++j) operands[j] = in[j][i];
+              result[i] = formula(operands);
+            }
+            return std::vector<Values>{result};
+          }};
+}
+
+KernelCase CopyCase(const Layout& from, const Layout& to,
+                    const std::string& kernel) {
+  KernelCase copy = CaseOf(
+      {{from}}, {{kInput, from.type}}, to, [](X x) { return x[0]; }, kernel);
+  copy.tolerance = 0;
+  return copy;
+}
+
+Draw WithSpecialValues(int64_t period) {
+  return [period, normal = Normal(0, 3)](std::mt19937_64& random, int64_t i) {
+    static const Values kSpecial = {NAN, INFINITY, -INFINITY, 0.0, -0.0,
+                                    1,   -1,       6e4,       1e-7};
+    return i % period < std::ssize(kSpecial) ? kSpecial[i % period]
+                                             : normal(random, i);
+  };
+}
+
+View As(View view, DataType type) {
+  view.type = type;
+  return view;
+}
+
+TEST(DivisorTest, DividesAllThatIsBelowTwoToThe31) {
+  constexpr uint32_t kMost = std::numeric_limits<int32_t>::max();
+  for (const uint32_t divisor :
+       {1U, 2U, 3U, 7U, 49U, 641U, 65536U, 65537U, kMost / 2 + 2, kMost}) {
+    for (const uint32_t dividend :
+         {0U, 1U, divisor - 1, divisor, kMost, kMost / divisor * divisor - 1}) {
+      uint32_t quotient = dividend;
+      EXPECT_EQ(kernels::Divisor(divisor).TakeRemainder(quotient),
+                dividend % divisor);
+      EXPECT_EQ(quotient, dividend / divisor);
+    }
+  }
+}
+
+// Halves of the tensor are too small for the vectorized kernel. The output is
+// whether the two results have the same bits.
+TEST_F(LargeElementwiseTest, GivesTheBitsOfTheKernelForSmallTensors) {
+  constexpr int64_t kHalf = 2100;
+  const Dims dims = {2 * kHalf};
+  for (int code = static_cast<int>(kNeg); code <= static_cast<int>(kXor);
+       ++code) {
+    const auto opcode = static_cast<Opcode>(code);
+    SCOPED_TRACE(NameOf(opcode));
+    const Expression expression = {
+        {kInput, kF32, {0}}, {kInput, kF32, {1}}, {opcode, kF32, {0, 1}}};
+    const Layout layout = DenseLayout(kF32, dims);
+    KernelCase both = CaseOf(
+        {{layout, WithSpecialValues(31)}, {layout, WithSpecialValues(37)}}, {},
+        DenseLayout(kBool, dims), [](X) { return 1; });
+    both.launch = [&](Frame& frame, const Inputs& in,
+                      const Outputs& out) -> absl::Status {
+      GL_ASSIGN_OR_RETURN(const View large, frame.Scratch(kF32, dims));
+      GL_ASSIGN_OR_RETURN(const View small, frame.Scratch(kF32, dims));
+      GL_RETURN_IF_ERROR(LaunchExpecting(kVectorized, frame,
+                                         Elementwise{in, expression, large}));
+      for (const int64_t offset : {int64_t{0}, kHalf}) {
+        const auto half = [&](const View& view) {
+          return View{view.buffer, view.type, offset, {kHalf}, {1}};
+        };
+        GL_RETURN_IF_ERROR(LaunchExpecting(
+            "fused elementwise", frame,
+            Elementwise{{half(in[0]), half(in[1])}, expression, half(small)}));
+      }
+      return kernels::Launch(frame,
+                             Elementwise{{As(large, kI32), As(small, kI32)},
+                                         {{kInput, kI32, {0}},
+                                          {kInput, kI32, {1}},
+                                          {kEqual, kBool, {0, 1}}},
+                                         out[0]});
+    };
+    ExpectMatchesReference(OnSmallCard(both));
+  }
+}
+
+TEST_F(LargeElementwiseTest, MixesSixInputsOfAnyLayout) {
+  const Expression expression = {
+      {kInput, kF32, {0}},       {kInput, kF32, {1}},  {kInput, kF32, {2}},
+      {kInput, kF32, {3}},       {kInput, kF32, {4}},  {kInput, kBool, {5}},
+      {kMul, kF32, {0, 1}},      {kAdd, kF32, {6, 2}}, {kSub, kF32, {3, 4}},
+      {kSelect, kF32, {5, 7, 8}}};
+  for (const DataType type : kFloatTypes) {
+    for (const int64_t n : {1, 7, 132, 136}) {
+      const int64_t m = 1500 / n + 6;
+      const Dims dims = {3, m, n};
+      ExpectMatchesReference(OnSmallCard(CaseOf(
+          {{DenseLayout(type, dims)},
+           {{kF32, 0, dims, {0, 0, 1}}},
+           {{kF16, 0, dims, {m, 1, 0}}},
+           {{type, 2, dims, {1, 3, 3 * m}}},
+           {{kBF16, n - 1, dims, {m * n, n, -1}}},
+           {DenseLayout(kBool, dims)}},
+          expression, {type, 8, dims, {m * (n + 8), n + 8, 1}},
+          [](X x) { return x[5] != 0 ? x[0] * x[1] + x[2] : x[3] - x[4]; })));
+    }
+  }
+}
+
+TEST_F(LargeElementwiseTest, KeepsValuesForLaterSteps) {
+  // t = x + 1; u = t * t; (t < 2 ? u : 3 - t) * u
+  const Expression expression = {{kInput, kF16},
+                                 {.type = kF16, .real = 1},
+                                 {kAdd, kF16, {0, 1}},
+                                 {kMul, kF16, {2, 2}},
+                                 {.type = kF16, .real = 2},
+                                 {kLess, kBool, {2, 4}},
+                                 {.type = kF16, .real = 3},
+                                 {kSub, kF16, {6, 2}},
+                                 {kSelect, kF16, {5, 3, 7}},
+                                 {kMul, kF16, {8, 3}}};
+  for (const int64_t count : {4096, 4097, 6143}) {
+    const Layout layout = DenseLayout(kF16, {count});
+    ExpectMatchesReference(
+        OnSmallCard(CaseOf({{layout}}, expression, layout, [](X x) {
+          const Number t = x[0] + 1;
+          return (t < 2 ? t * t : 3 - t) * t * t;
+        })));
+  }
+}
+
+TEST_F(LargeElementwiseTest, CastsAndFills) {
+  const Dims dims = {4203};
+  for (const DataType to : {kBool, kF16, kBF16, kF32}) {
+    for (const DataType from : {kBool, kF16, kBF16, kF32}) {
+      const Draw draw = from == kBool ? AnyOf(kBool) : WithSpecialValues(23);
+      KernelCase cast = CaseOf({{DenseLayout(from, dims), draw}},
+                               {{kInput, from}, {kCast, to}},
+                               DenseLayout(to == kBool ? to : kF32, dims),
+                               [&](X x) { return Rounded(x[0], to); });
+      cast.tolerance = 0;
+      ExpectMatchesReference(OnSmallCard(cast));
+    }
+    ExpectMatchesReference(
+        OnSmallCard(CaseOf({}, {{.type = to, .real = 1, .integer = 1}},
+                           DenseLayout(to, dims), [](X) { return 1; })));
+  }
+}
+
+TEST_F(LargeElementwiseTest, TransposesInputsThatLieAcrossTheOutput) {
+  const Dims dims = {2, 70, 45};
+  const Layout across = {kF16, 0, dims, {3150, 1, 70}};
+  const Layout along = DenseLayout(kF32, dims);
+  for (const Layout& output : {across, along}) {
+    ExpectMatchesReference(OnSmallCard(
+        CaseOf({{across}, {along}},
+               {{kInput, kF32, {0}}, {kInput, kF32, {1}}, {kSub, kF32, {0, 1}}},
+               output, [](X x) { return x[0] - x[1]; })));
+  }
+}
+
+TEST_F(LargeElementwiseTest, ReportsOnlyOverflowsOfItsOwnElements) {
+  for (const Number last : {-60000, 0}) {
+    constexpr int64_t kCount = 4100;
+    const ErrorFlag flag;
+    const Layout layout = DenseLayout(kF16, {kCount});
+    KernelCase sum = CaseOf(
+        {{layout,
+          [last](std::mt19937_64&, int64_t i) {
+            return i == kCount - 1 ? last : -60000;
+          }}},
+        {{kInput, kF16}, {.type = kF32, .real = 70000}, {kAdd, kF16, {0, 1}}},
+        layout, [](X x) { return Rounded(x[0] + 70000, kF16); });
+    sum.launch = [&flag, launch = sum.launch](Frame& frame, const Inputs& in,
+                                              const Outputs& out) {
+      frame.MarkNarrowed(out[0].buffer);
+      frame.overflow_error = [&flag] { return flag.get(); };
+      return launch(frame, in, out);
+    };
+    ExpectMatchesReference(OnSmallCard(sum));
+    EXPECT_EQ(*flag.get(), last == 0 ? 1 : 0);
+  }
+}
+
+TEST_F(LargeElementwiseTest, CopiesAnyLayoutExactly) {
+  for (const DataType type : {DataType::kUInt8, DataType::kInt16, kI32}) {
+    const std::pair<Layout, Layout> copies[] = {
+        {DenseLayout(type, {4099}), DenseLayout(type, {4099})},
+        {DenseLayout(type, {30, 160}), {type, 16, {30, 160}, {192, 1}}},
+        {DenseLayout(type, {700, 6}), {type, 2, {700, 6}, {10, 1}}},
+        {{type, 0, {1500, 3}, {1, 1500}}, DenseLayout(type, {1500, 3})},
+        {{type, 0, {70, 64}, {0, 2}}, {type, 63, {70, 64}, {64, -1}}},
+        {{type, 0, Dims(8, 3), {1, 3, 9, 27, 81, 243, 729, 2187}},
+         DenseLayout(type, Dims(8, 3))}};
+    for (const auto& [from, to] : copies)
+      ExpectMatchesReference(OnSmallCard(CopyCase(from, to, kVectorized)));
+  }
+}
+
+TEST_F(LargeElementwiseTest, TransposesInTiles) {
+  for (const DataType type : {DataType::kUInt8, kF16, kF32, kI64}) {
+    const std::pair<Layout, Layout> copies[] = {
+        {{type, 0, {64, 128}, {1, 64}}, DenseLayout(type, {64, 128})},
+        {DenseLayout(type, {2, 17, 131}),
+         {type, 3, {2, 17, 131}, {2700, 1, 20}}},
+        {{type, 0, {2, 67, 7, 7}, {3283, 1, 469, 67}},
+         DenseLayout(type, {2, 67, 7, 7})},
+        {{type, 4096, {32, 3, 65}, {1, 32, -64}},
+         DenseLayout(type, {32, 3, 65})}};
+    for (const auto& [from, to] : copies)
+      ExpectMatchesReference(OnSmallCard(CopyCase(from, to, kTranspose)));
+  }
+}
+
+TEST_F(LargeElementwiseTest, TakesATensorThatFillsTheCard) {
+  const Dims dims = {CardUnderTest().multiprocessors * 32 + 1, 128};
+  ExpectMatchesReference(
+      CaseOf({{DenseLayout(kF16, dims)}, {{kF16, 0, dims, {0, 1}}}},
+             {{kInput, kF16, {0}}, {kInput, kF16, {1}}, {kAdd, kF16, {0, 1}}},
+             DenseLayout(kF16, dims), [](X x) { return x[0] + x[1]; }));
+}
+
+}  // namespace
+}  // namespace graphlease::test
