@@ -80,6 +80,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"row_sums", FuseRowSums},
     {"row_norms", FuseRowNorms},
     {"row_gates", FuseRowGates},
+    {"activations", FuseActivations},
     {"cached_attention", FuseCacheUpdates},
     {"rotary_attention", FuseRotations},
 });

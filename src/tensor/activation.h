@@ -1,4 +1,4 @@
-// What a GEMM's epilogue may apply to its result.
+// What the epilogue of a GEMM or a convolution may apply to its result.
 
 #ifndef GRAPHLEASE_SRC_TENSOR_ACTIVATION_H_
 #define GRAPHLEASE_SRC_TENSOR_ACTIVATION_H_
@@ -7,7 +7,16 @@
 
 namespace graphlease {
 
-enum class Activation : uint8_t { kNone, kRelu, kSilu, kGeluTanh, kGelu };
+enum class Activation : uint8_t {
+  kNone,
+  kRelu,
+  kSilu,
+  kGeluTanh,
+  kGelu,
+  // A RowProduct takes neither of these.
+  kHardSwish,
+  kRelu6,
+};
 
 }  // namespace graphlease
 

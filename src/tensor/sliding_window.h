@@ -10,6 +10,8 @@
 #include <limits>
 #include <vector>
 
+#include "src/tensor/activation.h"
+
 namespace graphlease {
 
 inline constexpr int kMaxSpatialAxes = 3;
@@ -39,7 +41,7 @@ struct ConvolutionForm {
   // The windows slide over the result, and each pixel of the input is spread
   // over one of them.
   bool transposed = false;
-  bool relu = false;
+  Activation activation = Activation::kNone;
 };
 
 // Of the taps that fall inside the image.

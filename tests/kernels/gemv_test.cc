@@ -15,6 +15,7 @@
 #include "src/kernels/matmul/gemv.h"
 #include "tests/kernels/kernel_test.h"
 #include "tests/kernels/reference.h"
+#include "tests/model/activation_reference.h"
 
 namespace graphlease::test {
 namespace {
@@ -40,22 +41,6 @@ struct ProductForm {
 
 constexpr float kAlpha = 0.75F;
 constexpr float kEpsilon = 1e-3F;
-
-Number Activated(Activation activation, Number x) {
-  switch (activation) {
-    case Activation::kNone:
-      break;
-    case Activation::kRelu:
-      return std::max<Number>(x, 0);
-    case Activation::kSilu:
-      return x / (1 + std::exp(-x));
-    case Activation::kGeluTanh:
-      return GeluTanh(x);
-    case Activation::kGelu:
-      return x / 2 * (1 + std::erf(x / std::numbers::sqrt2_v<Number>));
-  }
-  return x;
-}
 
 // The inputs are a, b, the scale, the shift, the bias and the residual.
 Values Reference(const ProductForm& form, DataType type,
@@ -85,7 +70,7 @@ Values Reference(const ProductForm& form, DataType type,
   Values out;
   for (int64_t i = 0; i < form.m * width; ++i) {
     const Number* column = &sums[i / width * form.n + i % width];
-    out.push_back(Activated(form.activation, column[gate]) *
+    out.push_back(model::Activate(form.activation, column[gate]) *
                   (gated ? column[width - gate] : 1));
   }
   return out;

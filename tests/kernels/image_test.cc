@@ -55,7 +55,7 @@ std::vector<Shape> Shapes() {
   const WindowAxis stem = {7, 2, 1, 3, 3};
   const WindowAxis doubling = {.taps = 2, .stride = 2};
   const auto plain = [](Window window, int64_t groups = 1) {
-    return ConvolutionForm{std::move(window), groups, false, true};
+    return ConvolutionForm{std::move(window), groups, false, Activation::kRelu};
   };
   return {
       {plain({kThree, kThree}), {2, 9, 7, 16}, {2, 9, 7, 24}, 2},
@@ -68,7 +68,10 @@ std::vector<Shape> Shapes() {
       {plain({kThree, halving, kThree}), {1, 3, 6, 4, 8}, {1, 3, 3, 4, 8}},
       {{{doubling, doubling}, 1, true}, {2, 4, 5, 16}, {2, 8, 10, 8}},
       // One row and column more than the taps reach without output padding.
-      {{{halving, halving}, 2, true, true}, {1, 4, 3, 8}, {1, 8, 6, 6}, 2},
+      {{{halving, halving}, 2, true, Activation::kRelu},
+       {1, 4, 3, 8},
+       {1, 8, 6, 6},
+       2},
       {{{{3, 3, 1, 1, 0}}, 1, true}, {1, 5, 3}, {1, 14, 2}, 0},
   };
 }
@@ -130,10 +133,11 @@ class ConvolutionTest : public KernelTest {
       std::vector<Tiling> (*candidates)(const kernels::MatMulProblem&,
                                         const kernels::Card&),
       absl::Status (*launch)(Frame&, const Convolution&, const Tiling&)) {
-    const Shape shape = {{{kThree, {3, 2, 2, 2, 1}}, 1, false, true},
-                         {3, 5, 12, from},
-                         {3, 5, 6, to},
-                         2};
+    const Shape shape = {
+        {{kThree, {3, 2, 2, 2, 1}}, 1, false, Activation::kRelu},
+        {3, 5, 12, from},
+        {3, 5, 6, to},
+        2};
     const std::vector<Tiling> tilings = candidates(
         {.type = kF16, .b_transposed = true, .m = 90, .n = to, .k = 9 * from},
         CardUnderTest());
@@ -178,6 +182,27 @@ TEST_F(ConvolutionTest, TheGeneralKernelTakesEveryForm) {
   }
 }
 
+TEST_F(ConvolutionTest, EveryKernelHasEveryActivation) {
+  using enum Activation;
+  // Plain, from 64 channels, depthwise, grouped and transposed.
+  const Shape shapes[] = {
+      Shapes()[1],
+      {{{kThree, kThree}}, {1, 5, 4, 64}, {1, 5, 4, 16}},
+      {{{kThree, kThree}, 16}, {2, 5, 6, 16}, {2, 5, 6, 16}, 2},
+      Shapes()[5],
+      Shapes()[9]};
+  PlanStore plans;
+  for (const Activation activation : {kSilu, kHardSwish, kRelu6}) {
+    for (Shape shape : shapes) {
+      shape.form.activation = activation;
+      KernelCase ours = CaseOf(shape, kF16, nullptr);
+      ours.bound = false;
+      ExpectMatchesReference(ours);
+      ExpectMatchesReference(CaseOf(shape, kF32, &plans));
+    }
+  }
+}
+
 TEST_F(ConvolutionTest, SmallOnesNeedNoCudnnWhateverTheirChannelsAndStrides) {
   std::vector<Shape> shapes = {
       {{{{1, 2}, {1, 2}}}, {3, 7, 5, 16}, {3, 4, 3, 1}},
@@ -207,7 +232,10 @@ TEST_F(ConvolutionTest, SmallOnesNeedNoCudnnWhateverTheirChannelsAndStrides) {
 
 TEST_F(ConvolutionTest, WarpgroupsGatherEveryFormOfWindow) {
   const std::vector<Shape> shapes = {
-      {{{kThree, kThree}, 1, false, true}, {3, 9, 7, 64}, {3, 9, 7, 24}, 2},
+      {{{kThree, kThree}, 1, false, Activation::kRelu},
+       {3, 9, 7, 64},
+       {3, 9, 7, 24},
+       2},
       {{{{3, 2, 1, 0, 1}, {2, 3, 2, 4, 0}}}, {2, 8, 11, 192}, {2, 4, 5, 8}},
       {{{{1, 2}, {1, 2}}}, {5, 7, 6, 128}, {5, 4, 3, 40}, 0},
       {{{{5, 1, 3, 6, 6}}}, {2, 150, 64}, {2, 150, 16}},
@@ -303,7 +331,7 @@ TEST_F(ConvolutionTest, DepthwiseIsOneKernelWithAnyStrides) {
   PlanStore plans;
   const WindowAxis five = {5, 2, 1, 2, 2};
   for (const int64_t multiplier : {1, 2}) {
-    const Shape shape = {{{five, kThree}, 12, false, true},
+    const Shape shape = {{{five, kThree}, 12, false, Activation::kRelu},
                          {2, 9, 5, 12},
                          {2, 5, 5, 12 * multiplier},
                          2};

@@ -11,6 +11,7 @@
 #include "src/kernels/matmul/paths.h"
 #include "tests/kernels/kernel_test.h"
 #include "tests/kernels/reference.h"
+#include "tests/model/activation_reference.h"
 
 namespace graphlease::test {
 namespace {
@@ -78,22 +79,6 @@ Form WithEpilogue(Form form, Activation activation) {
   return form;
 }
 
-Number Activate(Activation activation, Number x) {
-  switch (activation) {
-    case Activation::kNone:
-      break;
-    case Activation::kRelu:
-      return std::fmax(x, 0);
-    case Activation::kSilu:
-      return x / (1 + std::exp(-x));
-    case Activation::kGeluTanh:
-      return GeluTanh(x);
-    case Activation::kGelu:
-      return x / 2 * std::erfc(-x / std::sqrt(Number{2}));
-  }
-  return x;
-}
-
 KernelCase CaseOf(const Form& form) {
   const Dims& dims = form.output.dims;
   const ProductShape shape = {ElementCount({dims.begin(), dims.end() - 2}),
@@ -119,7 +104,7 @@ KernelCase CaseOf(const Form& form) {
     Values out = Multiply(shape, in[0], in[1], alpha,
                           form.bias.has_value() ? in[2] : Values(),
                           form.residual.has_value() ? in.back() : Values());
-    for (Number& value : out) value = Activate(form.activation, value);
+    for (Number& value : out) value = model::Activate(form.activation, value);
     return std::vector<Values>{out};
   };
   if (form.allow_tf32) product.tolerance = kTf32Tolerance;
@@ -187,6 +172,29 @@ TEST_F(MatMulTest, ASmallLayerIsOneNodeInEveryPrecision) {
       // Without clusters, split-K is left to cuBLASLt.
       if (shape.k > 128 && CardUnderTest().max_cluster_blocks == 1) continue;
       EXPECT_EQ(graph_.nodes, 1);
+    }
+  }
+}
+
+TEST_F(MatMulTest, EveryKernelHasTheActivationsOfImageModels) {
+  using enum Activation;
+  // The bias spreads the sums over both ends of every clip.
+  const Draw bias = Cycle({-8, -3, 0, 3, 6, 12, -12, 1, NAN, INFINITY, 2});
+  for (const Activation activation : {kSilu, kHardSwish, kRelu6}) {
+    for (const Mode& mode : kModes) {
+      for (const Path& path :
+           {Path(ByTheRule), Path(OnCublas), Path(kernels::LaunchGeneral)}) {
+        Form form =
+            WithEpilogue(Padded(mode, {1, 37, 40, 32}, true), activation);
+        form.path = path;
+        for (const bool bound : {false, true}) {
+          if (bound) form.residual.reset();
+          KernelCase product = CaseOf(form);
+          product.inputs[2].draw = bias;
+          product.bound = bound;
+          ExpectMatchesReference(product);
+        }
+      }
     }
   }
 }
@@ -290,6 +298,8 @@ TEST_P(MatMulTilingTest, EveryWarpgroupTilingGivesTheProduct) {
       {{1, 117, 200, 100}, Activation::kGeluTanh},
       {{1, 71, 24, 1500}, Activation::kGelu},
       {{1, 5, 264, 2400}, Activation::kRelu},
+      {{1, 70, 72, 64}, Activation::kSilu},
+      {{1, 70, 72, 64}, Activation::kHardSwish},
       {{1, 1, 8, 3}, Activation::kNone}};
   const auto launch = [](Frame& frame, const MatMul& matmul,
                          const Product& product,

@@ -11,6 +11,8 @@
 #include "src/model/ir/tensor.h"
 #include "src/tensor/sliding_window.h"
 
+#include "tests/model/activation_reference.h"
+
 namespace graphlease::model {
 namespace {
 
@@ -92,7 +94,7 @@ std::vector<double> Convolve(const ConvolutionForm& form, const Array& in,
   }
   for (size_t i = 0; i < out.size(); ++i) {
     if (!bias.empty()) out[i] += bias[i % bias.size()];
-    if (form.relu && out[i] < 0) out[i] = 0;
+    out[i] = Activate(form.activation, out[i]);
   }
   return out;
 }

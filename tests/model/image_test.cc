@@ -214,7 +214,7 @@ TEST_F(ImageTest, GroupNormAsPyTorchExportsItKeepsTheChannelsLast) {
   const ValueId x = Conv(g_.RandomInput({2, 4, 3, 5}), 3);
   ValueId y = g_.Op("Reshape", {x, g_.List({0, 2, -1})});
   y = g_.Op("InstanceNormalization", {y, Vector({1, 1}), Vector({0, 0})});
-  y = g_.Op("Reshape", {y, g_.Op("Shape", {x})});
+  y = g_.Op("Reshape", {y, g_.List({2, 4, 3, 5})});
   y = g_.Op("Mul", {y, g_.RandomWeight({4, 1, 1})});
   y = g_.Op("Add", {y, g_.RandomWeight({4, 1, 1})});
   EXPECT_EQ(Fused(Conv(y, 3)),
@@ -244,6 +244,34 @@ TEST_F(ImageTest, APatchEmbeddingIsAProduct) {
                   {g_.RandomInput({2, 3, 9, 8}), g_.RandomWeight({5, 3, 4, 2})},
                   {{"strides", Ints{4, 3}}, {"dilations", Ints{1, 2}}})),
       Not(HasSubstr("Conv")));
+}
+
+TEST_F(ImageTest, ActivationsJoinHoweverTheyAreWritten) {
+  const auto relu6 = [this](ValueId x) {
+    return g_.Op("Clip", {x, g_.Scalar(0), g_.Scalar(6)});
+  };
+  ValueId y = Conv(g_.RandomInput({2, 4, 3, 5}), 3);
+  y = Conv(g_.Op("Mul", {g_.Op("Sigmoid", {y}), y}), 1);
+  y = Conv(g_.Op("HardSwish", {y}), 3, 4);
+  y = Conv(relu6(y), 3);
+  y = g_.Op("Mul", {y, relu6(g_.Op("Add", {y, g_.Scalar(3)}))});
+  y = Conv(g_.Op("Div", {y, g_.Scalar(6)}), 3);
+  y = g_.Op("Mul", {y, g_.Op("HardSigmoid", {y}, {{"alpha", 1.0F / 6}})});
+  EXPECT_EQ(Fused(g_.Op("GlobalAveragePool", {y})),
+            "Elementwise(copy) Conv+bias+silu MatMul+bias+hard_swish "
+            "Conv+bias+relu6 Conv+bias+hard_swish Conv+bias+hard_swish "
+            "Reduce(mean)");
+}
+
+TEST_F(ImageTest, WhatOnlyResemblesAnActivationStaysOutside) {
+  ValueId y = Conv(g_.RandomInput({2, 4, 3, 5}), 3);
+  y = Conv(g_.Op("Mul", {y, g_.Op("HardSigmoid", {y})}), 3);
+  y = Conv(g_.Op("Clip", {y, g_.Scalar(0), g_.Scalar(5)}), 3);
+  y = Conv(g_.Op("Mul", {y, g_.Op("Sigmoid", {g_.Op("Neg", {y})})}), 3);
+  y = Conv(g_.Op("Mul", {y, g_.Op("HardSwish", {y})}), 3);
+  // Its input is read again.
+  y = g_.Op("Add", {Conv(g_.Op("HardSwish", {y}), 3), y});
+  EXPECT_THAT(Fused(y), Not(::testing::ContainsRegex("silu|swish|relu")));
 }
 
 TEST_F(ImageTest, AnAdditionAfterTheReluStaysOutside) {

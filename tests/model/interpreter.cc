@@ -25,6 +25,7 @@
 #include "src/tensor/data_type.h"
 #include "src/tensor/expression.h"
 #include "src/tensor/step_limits.h"
+#include "tests/model/activation_reference.h"
 #include "tests/model/image_reference.h"
 #include "tests/model/plan_contract.h"
 
@@ -52,17 +53,6 @@ void SoftmaxInPlace(std::span<double> row) {
   double sum = 0;
   for (double& x : row) sum += x = std::exp(x - largest);
   for (double& x : row) x /= sum;
-}
-
-double Activate(Activation activation, double x) {
-  const auto apply = [x](Opcode opcode) {
-    return Apply(opcode, DataType::kFloat64, {x}).real;
-  };
-  if (activation == Activation::kNone) return x;
-  if (activation == Activation::kSilu) return x * apply(Opcode::kSigmoid);
-  if (activation == Activation::kRelu) return apply(Opcode::kRelu);
-  return apply(activation == Activation::kGelu ? Opcode::kGelu
-                                               : Opcode::kGeluTanh);
 }
 
 // Computes in double, and rounds once on storing.
@@ -99,11 +89,7 @@ class Machine {
       out[i] += step.alpha *
                     Dot(&a[i / n * k], &b[(i / (m * n) * n + i % n) * k], k) +
                 bias[i % n];
-      if (step.activation == Activation::kNone) continue;
-      Opcode opcode = Opcode::kGelu;
-      if (step.activation == Activation::kRelu) opcode = Opcode::kRelu;
-      if (step.activation == Activation::kGeluTanh) opcode = Opcode::kGeluTanh;
-      out[i] = Apply(opcode, DataType::kFloat64, {out[i]}).real;
+      out[i] = Activate(step.activation, out[i]);
     }
     Write(step.out, out);
     return absl::OkStatus();

@@ -8,6 +8,7 @@
 #include "src/kernels/cudnn/library.h"
 #include "src/kernels/cudnn/plan_store.h"
 #include "src/kernels/cudnn/problem.h"
+#include "src/kernels/elementwise/chain.h"
 #include "src/kernels/elementwise/elementwise.h"
 #include "src/kernels/elementwise/overflow.h"
 #include "src/kernels/image/convolution_paths.h"
@@ -70,22 +71,12 @@ std::optional<cudnn::Problem> ProblemOf(const Target& target,
 
 absl::Status LaunchEpilogue(Frame& frame, const Convolution& convolution,
                             const View& linear) {
-  const DataType type = linear.type;
-  Elementwise epilogue = {{linear}, {{Opcode::kInput, type}}, convolution.out};
-  Expression& expression = epilogue.expression;
-  const auto last = [&] { return static_cast<uint8_t>(expression.size() - 1); };
-  const auto add = [&](const View& term) {
-    const uint8_t sum = last();
-    expression.push_back(
-        {Opcode::kInput, type, {static_cast<uint8_t>(epilogue.inputs.size())}});
-    epilogue.inputs.push_back(term);
-    expression.push_back({Opcode::kAdd, type, {sum, last()}});
-  };
+  Elementwise epilogue = MakeCopy(linear, convolution.out);
   if (const std::optional<View>& bias = convolution.bias)
-    add(RepeatRow(*bias, linear.dims));
-  if (convolution.residual.has_value()) add(*convolution.residual);
-  if (convolution.form.relu)
-    expression.push_back({Opcode::kRelu, type, {last()}});
+    Extend(epilogue, Opcode::kAdd, RepeatRow(*bias, linear.dims));
+  if (convolution.residual.has_value())
+    Extend(epilogue, Opcode::kAdd, *convolution.residual);
+  Extend(epilogue, convolution.form.activation);
   return Launch(frame, epilogue);
 }
 
@@ -108,7 +99,10 @@ absl::Status LaunchOnCudnn(Frame& frame, const Convolution& convolution,
                               {convolution.in, convolution.filter,
                                convolution.bias, convolution.residual});
   };
-  if (convolution.bias.has_value() && !problem.transposed) {
+  const Activation activation = convolution.form.activation;
+  // For any other activation, cuDNN would have to compile an engine.
+  if (convolution.bias.has_value() && !problem.transposed &&
+      (activation == Activation::kNone || activation == Activation::kRelu)) {
     cudnn::Addresses all = at;
     GL_ASSIGN_OR_RETURN(all[cudnn::kBias], frame.Stage(convolution.bias));
     GL_ASSIGN_OR_RETURN(all[cudnn::kResidual],
@@ -116,7 +110,7 @@ absl::Status LaunchOnCudnn(Frame& frame, const Convolution& convolution,
     cudnn::Problem fused = problem;
     fused.bias = true;
     fused.residual = convolution.residual.has_value();
-    fused.relu = convolution.form.relu;
+    fused.relu = activation == Activation::kRelu;
     GL_ASSIGN_OR_RETURN(const bool launched,
                         plans->TryLaunch(frame.recorder(), fused, all));
     if (launched) return bound ? Copy(frame, result, convolution.out) : check();
@@ -127,7 +121,7 @@ absl::Status LaunchOnCudnn(Frame& frame, const Convolution& convolution,
   if (!launched) return absl::UnimplementedError("cuDNN has no engine for it");
   GL_RETURN_IF_ERROR(check());
   if (bound || convolution.bias || convolution.residual ||
-      convolution.form.relu)
+      activation != Activation::kNone)
     return LaunchEpilogue(frame, convolution, result);
   return absl::OkStatus();
 }

@@ -87,8 +87,7 @@ WindowProduct WindowProductOf(const Convolution& convolution, const View& input,
   MatMul matmul = {.a = Reshaped(input, {m, k}, {k, 1}),
                    .b = Reshaped(filter, {k, n}, {1, k}),
                    .bias = convolution.bias,
-                   .activation = convolution.form.relu ? Activation::kRelu
-                                                       : Activation::kNone,
+                   .activation = convolution.form.activation,
                    .out = Reshaped(convolution.out, {m, n}, {n, 1})};
   if (convolution.residual.has_value())
     matmul.residual = Reshaped(*convolution.residual, {m, n}, {n, 1});

@@ -87,7 +87,7 @@ Offer OfferDepthwise(const Target& target, const Convolution& convolution) {
       .bias_start = convolution.bias ? ByteOffset(*convolution.bias) : 0,
       .has_bias = convolution.bias.has_value(),
       .has_residual = convolution.residual.has_value(),
-      .relu = convolution.form.relu};
+      .activation = convolution.form.activation};
   return {[&step = convolution, params](Frame& frame) -> absl::Status {
     Params watched = params;
     watched.overflow = frame.OverflowFlag(step.out);

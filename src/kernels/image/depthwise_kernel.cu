@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "src/kernels/device/access.cuh"
+#include "src/kernels/device/activation.cuh"
 #include "src/kernels/device/overflow.cuh"
 #include "src/kernels/device/thread.cuh"
 
@@ -88,10 +89,8 @@ __global__ void ConvolveDepthwise(
                           ? LoadQuad<kType>(residual + offset(params.residual))
                           : Quad{};
 #pragma unroll
-    for (int j = 0; j < 4; ++j) {
-      sums[i][j] += more[j];
-      if (params.relu && sums[i][j] < 0) sums[i][j] = 0;
-    }
+    for (int j = 0; j < 4; ++j) sums[i][j] += more[j];
+    ApplyActivation<SizeOf(kType) == 2>(params.activation, sums[i].values);
     CheckOverflow(sums[i].values, params.overflow);
     StoreQuad(output + offset(params.output), kType, sums[i]);
   }

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "src/tensor/activation.h"
 #include "src/tensor/data_type.h"
 
 namespace graphlease::kernels {
@@ -43,7 +44,7 @@ struct DepthwiseParams {
   int32_t* overflow;
   bool has_bias;
   bool has_residual;
-  bool relu;
+  Activation activation;
 };
 
 using DepthwiseKernel = void (*)(const std::byte* input,

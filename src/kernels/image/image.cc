@@ -104,7 +104,7 @@ absl::Status LaunchGeneral(Frame& frame, const Convolution& convolution) {
       .group_inputs = convolution.in.dims.back() / form.groups,
       .group_outputs = output.dims.back() / form.groups,
       .overflow = frame.OverflowFlag(output),
-      .relu = form.relu,
+      .activation = form.activation,
       .input = ImageLayoutOf(convolution.in),
       .filter = ImageLayoutOf(convolution.filter),
       .output = ImageLayoutOf(output)};

@@ -1,6 +1,7 @@
 #include "src/kernels/image/image_kernels.h"
 
 #include "src/kernels/device/access.cuh"
+#include "src/kernels/device/activation.cuh"
 #include "src/kernels/device/indexer.h"
 #include "src/kernels/device/lanes.cuh"
 #include "src/kernels/device/overflow.cuh"
@@ -157,7 +158,7 @@ __global__ void Convolve(const std::byte* input, const std::byte* filter,
       }
     }
   }
-  if (params.relu && sum < 0) sum = 0;
+  sum = Activated(params.activation, sum);
   CheckOverflow(sum, params.overflow);
   StoreFloat(output + OffsetOf(index, params.output), kType, sum);
 }

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "src/tensor/activation.h"
 #include "src/tensor/data_type.h"
 #include "src/tensor/sliding_window.h"
 
@@ -29,7 +30,7 @@ struct ConvolutionParams {
   int32_t* overflow;
   bool has_bias;
   bool has_residual;
-  bool relu;
+  Activation activation;
   WindowAxis window[kMaxSpatialAxes];
   ImageLayout input;
   ImageLayout filter;

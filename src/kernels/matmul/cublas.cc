@@ -1,6 +1,7 @@
 #include <optional>
 
 #include "src/base/status_macros.h"
+#include "src/kernels/elementwise/chain.h"
 #include "src/kernels/elementwise/elementwise.h"
 #include "src/kernels/elementwise/overflow.h"
 #include "src/kernels/matmul/paths.h"
@@ -32,25 +33,21 @@ absl::Status StageAndLaunch(Frame& frame, const MatMul& matmul,
 }  // namespace
 
 bool NeedsActivationKernel(const MatMul& matmul) {
+  const Activation activation = matmul.activation;
+  if (activation != Activation::kGelu && activation != Activation::kGeluTanh)
+    return activation != Activation::kNone && activation != Activation::kRelu;
   // cuBLASLt has only the tanh form of GELU, with a coarse tanh. For fp32 it
   // would run that as a second kernel anyway.
-  return (matmul.activation == Activation::kGelu ||
-          matmul.activation == Activation::kGeluTanh) &&
-         (matmul.out.type == DataType::kFloat32 ||
-          !matmul.may_approximate_gelu);
+  return matmul.out.type == DataType::kFloat32 || !matmul.may_approximate_gelu;
 }
 
 absl::Status LaunchOnCublas(Frame& frame, const MatMul& matmul,
                             Product product) {
   if (NeedsActivationKernel(matmul)) {
     GL_RETURN_IF_ERROR(StageAndLaunch(frame, matmul, product));
-    const Opcode gelu = matmul.activation == Activation::kGelu
-                            ? Opcode::kGelu
-                            : Opcode::kGeluTanh;
-    return Launch(frame, Elementwise{{matmul.out},
-                                     {{Opcode::kInput, matmul.out.type},
-                                      {gelu, matmul.out.type}},
-                                     matmul.out});
+    Elementwise in_place = MakeCopy(matmul.out, matmul.out);
+    Extend(in_place, matmul.activation);
+    return Launch(frame, in_place);
   }
   if (matmul.activation != Activation::kNone) {
     product.activation = matmul.activation == Activation::kRelu

@@ -1,7 +1,7 @@
 #include "src/kernels/matmul/general_kernel.h"
 
 #include "src/kernels/device/access.cuh"
-#include "src/kernels/device/arithmetic.cuh"
+#include "src/kernels/device/activation.cuh"
 #include "src/kernels/device/overflow.cuh"
 #include "src/kernels/device/thread.cuh"
 
@@ -73,9 +73,7 @@ __global__ void MultiplyAnyLayout(const std::byte* a, const std::byte* b,
     if (params.has_residual)
       value += LoadFloat(
           residual + offset(MatMulParams::kResidual, row, column), params.type);
-    if (params.activation == Activation::kRelu) value = Relu(value);
-    if (params.activation == Activation::kGelu) value = Gelu(value);
-    if (params.activation == Activation::kGeluTanh) value = GeluTanh(value);
+    value = Activated(params.activation, value);
     CheckOverflow(value, params.overflow);
     StoreFloat(output + offset(MatMulParams::kOutput, row, column), params.type,
                value);

@@ -26,8 +26,6 @@ absl::Status Check(const Target& target, const MatMul& matmul) {
   const View& output = matmul.out;
   GL_RETURN_IF_ERROR(checker.CheckOutput(
       "output", matmul.out, {.kind = Expected::Kind::kFloat, .min_rank = 2}));
-  if (matmul.activation == Activation::kSilu)
-    return checker.Refuse("its epilogues have no SiLU");
   const int64_t k = a.dims.empty() ? 0 : a.dims.back();
   const int64_t n = output.dims.back();
   const DataType factors =

@@ -8,9 +8,8 @@
 #include <cstdint>
 
 #include "src/kernels/device/access.cuh"
-#include "src/kernels/device/arithmetic.cuh"
+#include "src/kernels/device/activation.cuh"
 #include "src/kernels/device/overflow.cuh"
-#include "src/kernels/device/quick_gelu.cuh"
 #include "src/kernels/matmul/sm80_kernel.h"
 #include "src/tensor/activation.h"
 
@@ -91,7 +90,7 @@ class MatMulEpilogue {
 #pragma unroll
       for (int i = 0; i < 4; ++i)
         quad[i] = params_.alpha * quad[i] + bias[i] + residual[i];
-      Activate(quad);
+      ApplyActivation<SizeOf(kType) == 2>(params_.activation, quad.values);
       Store(quad);
       sums_offset_ += sums_step_;
       output_ += row_step_ * params_.output.pitch;
@@ -131,24 +130,6 @@ class MatMulEpilogue {
       for (int i = 0; i < 4; ++i) sum[i] += a[i] + b[i];
     }
     return sum;
-  }
-
-  __device__ void Activate(Quad& quad) const {
-    const auto apply = [&](auto function) {
-#pragma unroll
-      for (int i = 0; i < 4; ++i) quad[i] = function(quad[i]);
-    };
-    if (params_.activation == Activation::kNone) return;
-    if (params_.activation == Activation::kGelu) {
-      apply(
-          [](float x) { return SizeOf(kType) == 2 ? QuickGelu(x) : Gelu(x); });
-    } else if (params_.activation == Activation::kGeluTanh) {
-      apply([](float x) {
-        return SizeOf(kType) == 2 ? QuickGeluTanh(x) : GeluTanh(x);
-      });
-    } else {
-      apply([](float x) { return Relu(x); });
-    }
   }
 
   __device__ void Store(const Quad& quad) const {

@@ -9,10 +9,9 @@
 #include <cstdint>
 
 #include "src/kernels/device/access.cuh"
-#include "src/kernels/device/arithmetic.cuh"
+#include "src/kernels/device/activation.cuh"
 #include "src/kernels/device/mma.cuh"
 #include "src/kernels/device/overflow.cuh"
-#include "src/kernels/device/quick_gelu.cuh"
 #include "src/kernels/device/settled.cuh"
 #include "src/kernels/device/warpgroup.cuh"
 #include "src/kernels/matmul/sm90_kernel.h"
@@ -76,16 +75,7 @@ class DirectEpilogue {
                          FloatFromBits(pair >> i % 2 * 16, type));
       }
     });
-    if (params_.activation == Activation::kGelu) {
-#pragma unroll
-      for (float& value : values) value = QuickGelu(value);
-    } else if (params_.activation == Activation::kGeluTanh) {
-#pragma unroll
-      for (float& value : values) value = QuickGeluTanh(value);
-    } else if (params_.activation == Activation::kRelu) {
-#pragma unroll
-      for (float& value : values) value = Relu(value);
-    }
+    ApplyActivation<true>(params_.activation, values);
     if (kMixed) CheckOverflow(values, params_.overflow);
     AsType(params_.type, [&](DataType type) { Deposit(values, type); });
     __syncwarp();

@@ -8,10 +8,9 @@
 #include <cstdint>
 
 #include "src/kernels/device/access.cuh"
-#include "src/kernels/device/arithmetic.cuh"
+#include "src/kernels/device/activation.cuh"
 #include "src/kernels/device/mma.cuh"
 #include "src/kernels/device/overflow.cuh"
-#include "src/kernels/device/quick_gelu.cuh"
 #include "src/kernels/device/settled.cuh"
 #include "src/kernels/device/warpgroup.cuh"
 #include "src/kernels/matmul/sm90_kernel.h"
@@ -181,19 +180,11 @@ class WarpgroupEpilogue {
   }
 
   __device__ void Activate(float (&rows)[2][8]) const {
-    const auto apply = [&](auto function) {
+    WithActivation<true>(params_.activation, [&](auto function) {
 #pragma unroll
       for (int i = 0; i < 16; ++i)
         rows[i / 8][i % 8] = function(rows[i / 8][i % 8]);
-    };
-    if (params_.activation == Activation::kNone) return;
-    if (params_.activation == Activation::kGeluTanh) {
-      apply([](float x) { return QuickGeluTanh(x); });
-    } else if (params_.activation == Activation::kRelu) {
-      apply([](float x) { return Relu(x); });
-    } else {
-      apply([](float x) { return QuickGelu(x); });
-    }
+    });
   }
 
   __device__ void Store(const Place& place, const float (&rows)[2][8],

@@ -8,6 +8,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
+#include "src/kernels/elementwise/chain.h"
 #include "src/kernels/elementwise/elementwise.h"
 #include "src/kernels/launch/checks.h"
 #include "src/kernels/launch/launch_shapes.h"
@@ -134,17 +135,6 @@ Offer OfferQuads(const Target& target, const Norm& norm) {
   return {[&norm](Frame& frame) {
     return LaunchRows(frame, norm, /*quads=*/true);
   }};
-}
-
-// Appends `opcode` of the step's result so far and `operand`.
-void Extend(Elementwise& step, Opcode opcode, const View& operand) {
-  constexpr DataType kWide = DataType::kFloat32;
-  const auto load = static_cast<uint8_t>(step.expression.size());
-  step.expression.push_back(
-      {Opcode::kInput, kWide, {static_cast<uint8_t>(step.inputs.size())}});
-  step.expression.push_back(
-      {opcode, kWide, {static_cast<uint8_t>(load - 1), load}});
-  step.inputs.push_back(operand);
 }
 
 absl::Status LaunchLongRows(Frame& frame, const Norm& norm) {

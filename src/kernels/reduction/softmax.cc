@@ -1,6 +1,7 @@
 #include "src/kernels/reduction/softmax.h"
 
 #include "src/base/status_macros.h"
+#include "src/kernels/elementwise/chain.h"
 #include "src/kernels/elementwise/elementwise.h"
 #include "src/kernels/launch/checks.h"
 #include "src/kernels/launch/launch_shapes.h"
@@ -45,19 +46,14 @@ absl::Status LaunchRows(Frame& frame, const Softmax& softmax) {
 }
 
 absl::Status LaunchLongRows(Frame& frame, const Softmax& softmax) {
-  using enum Opcode;
-  constexpr DataType kWide = DataType::kFloat32;
   GL_ASSIGN_OR_RETURN(
       const RowStatistics rows,
       LaunchRowStatistics(frame, softmax.in, Statistic::kSoftmax));
-  return Launch(frame, Elementwise{{softmax.in, rows.offset, rows.factor},
-                                   {{kInput, kWide, {0}},
-                                    {kInput, kWide, {1}},
-                                    {kInput, kWide, {2}},
-                                    {kSub, kWide, {0, 1}},
-                                    {kExp, kWide, {3}},
-                                    {kMul, kWide, {4, 2}}},
-                                   softmax.out});
+  Elementwise step = MakeCopy(softmax.in, softmax.out);
+  Extend(step, Opcode::kSub, rows.offset);
+  Extend(step, Opcode::kExp);
+  Extend(step, Opcode::kMul, rows.factor);
+  return Launch(frame, step);
 }
 
 Offer OfferLongRows(const Target& target, const Softmax& softmax) {

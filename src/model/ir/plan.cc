@@ -23,8 +23,8 @@ const char* ReductionName(Reduction reduction) {
 }
 
 const char* SuffixOf(Activation activation) {
-  constexpr std::array kSuffixes = {"", "+relu", "+silu", "+gelu_tanh",
-                                    "+gelu"};
+  constexpr std::array kSuffixes = {
+      "", "+relu", "+silu", "+gelu_tanh", "+gelu", "+hard_swish", "+relu6"};
   return kSuffixes[static_cast<int>(activation)];
 }
 
@@ -118,7 +118,7 @@ std::string Title(const CachedAttention& step) {
 std::string Title(const Convolution& step) {
   return absl::StrCat(
       step.form.transposed ? "ConvTranspose" : "Conv", step.bias ? "+bias" : "",
-      step.residual ? "+residual" : "", step.form.relu ? "+relu" : "");
+      step.residual ? "+residual" : "", SuffixOf(step.form.activation));
 }
 
 std::string Title(const Pool& step) {

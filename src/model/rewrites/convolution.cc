@@ -65,9 +65,11 @@ void MakeProduct(Dataflow& flow, int index, const Convolution step) {
 }
 
 bool Absorb(const Follower& follower, Convolution& step) {
-  if (step.form.relu || follower.out.type != step.out.type) return false;
+  if (step.form.activation != Activation::kNone ||
+      follower.out.type != step.out.type)
+    return false;
   if (follower.opcode == Opcode::kRelu) {
-    step.form.relu = true;
+    step.form.activation = Activation::kRelu;
     return true;
   }
   const std::optional<View>& term = follower.other.view;

@@ -110,6 +110,9 @@ void FuseCacheUpdates(Draft& draft, const PlannerOptions& options);
 // Moves the rotary embedding of a query and a key into their CachedAttention.
 void FuseRotations(Draft& draft, const PlannerOptions& options);
 
+// Moves SiLU, HardSwish or ReLU6 into the convolution or product before it.
+void FuseActivations(Draft& draft, const PlannerOptions& options);
+
 }  // namespace graphlease::model
 
 #endif  // GRAPHLEASE_SRC_MODEL_REWRITES_REWRITES_H_

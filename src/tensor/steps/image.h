@@ -14,8 +14,8 @@
 
 namespace graphlease {
 
-// out = convolution(in, filter) + bias + residual, then the form's ReLU. Unless
-// it IsDepthwise, a finished plan has all of its views dense.
+// out = convolution(in, filter) + bias + residual, then the form's activation.
+// Unless it IsDepthwise, a finished plan has all of its views dense.
 struct Convolution {
   ConvolutionForm form;
   View in;
