@@ -343,6 +343,24 @@ TEST_F(ConvolutionTest, DepthwiseIsOneKernelWithAnyStrides) {
   }
 }
 
+TEST_F(ConvolutionTest, DepthwiseTakesAnyChannels) {
+  const WindowAxis dilated = {3, 1, 2, 2, 2};
+  for (const DataType type : kFloatTypes) {
+    ExpectMatchesReference(
+        CaseOf({{{dilated}, 7}, {2, 33, 7}, {2, 33, 21}, 2}, type, nullptr));
+    for (const int64_t channels : {18, 20}) {
+      const Dims dims = {2, 9, 13, channels};
+      KernelCase large =
+          CaseOf({{{kThree, kThree}, channels}, dims, dims}, type, nullptr);
+      large.inputs[0].layout = ChannelsFirst(type, dims);
+      // As the planner lays it out.
+      large.inputs[1].layout.strides = {1, 3 * channels, channels, 1};
+      ExpectMatchesReference(OnSmallCard(large));
+      EXPECT_EQ(graph_.kernel_nodes, 2);
+    }
+  }
+}
+
 TEST_F(ConvolutionTest, RefusesAFilterOfOtherChannels) {
   KernelCase kernel_case = CaseOf(Shapes()[0], kF32, nullptr);
   kernel_case.inputs[1].layout = DenseLayout(kF32, {24, 3, 3, 8});

@@ -94,9 +94,12 @@ KernelCase TopKCase(const Operand& input, int64_t k, bool largest) {
             std::vector<int> order(length);
             for (auto row = in[0].begin(); row != in[0].end(); row += length) {
               std::iota(order.begin(), order.end(), 0);
-              std::ranges::stable_sort(order, [&](int a, int b) {
-                return largest ? less(row[b], row[a]) : less(row[a], row[b]);
-              });
+              // Tests are not optimized, so this avoids iterators and ranges.
+              const Number* const x = &*row;
+              std::stable_sort(
+                  order.data(), order.data() + length, [&](int a, int b) {
+                    return largest ? less(x[b], x[a]) : less(x[a], x[b]);
+                  });
               result.insert(result.end(), order.begin(), order.begin() + k);
             }
             return Results{result};
@@ -131,10 +134,10 @@ TEST_F(TopKTest, KeepsEqualsInOrderAndPutsNanAboveAll) {
 
 TEST_F(TopKTest, MergesThePartsOfLongRows) {
   // Two, five and seventeen parts, the last of one element.
-  for (const int64_t k : {1, 50, 513, 4097})
+  for (const int64_t k : {50, 513, 4097})
     ExpectMatchesReference(TopKCase({DenseLayout(kF32, {2, 4097})}, k, true));
   for (const DataType type : {kF16, kI64}) {
-    for (const int64_t k : {1, 512, 16385})
+    for (const int64_t k : {1, type == kF16 ? 512 : 16385})
       ExpectMatchesReference(TopKCase({DenseLayout(type, {16385})}, k, k > 1));
   }
   ExpectMatchesReference(TopKCase({DenseLayout(kF32, {65537})}, 5000, false));

@@ -2,10 +2,12 @@
 
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <string>
 
 #include "src/kernels/device/divisor.h"
 #include "src/kernels/elementwise/elementwise.h"
+#include "src/kernels/reduction/reduce.h"
 #include "tests/kernels/kernel_test.h"
 #include "tests/kernels/small_card.h"
 
@@ -53,8 +55,8 @@ KernelCase CopyCase(const Layout& from, const Layout& to,
 
 Draw WithSpecialValues(int64_t period) {
   return [period, normal = Normal(0, 3)](std::mt19937_64& random, int64_t i) {
-    static const Values kSpecial = {NAN, INFINITY, -INFINITY, 0.0, -0.0,
-                                    1,   -1,       6e4,       1e-7};
+    static const Values kSpecial = {NAN, INFINITY, -INFINITY, 0.0, -0.0, 1,
+                                    -1,  6e4,      -86.5,     -88, 1e-7};
     return i % period < std::ssize(kSpecial) ? kSpecial[i % period]
                                              : normal(random, i);
   };
@@ -84,12 +86,23 @@ TEST(DivisorTest, DividesAllThatIsBelowTwoToThe31) {
 TEST_F(LargeElementwiseTest, GivesTheBitsOfTheKernelForSmallTensors) {
   constexpr int64_t kHalf = 2100;
   const Dims dims = {2 * kHalf};
+  // SiLU is one step, unless its sigmoid is read again or has another factor.
+  const Instruction sigmoid = {kSigmoid, kF32, {0}};
+  std::vector<Expression> expressions = {
+      {sigmoid, {kMul, kF32, {0, 2}}},
+      {sigmoid,
+       {kMul, kF32, {2, 0}},
+       {kMul, kF32, {3, 1}},
+       {kSub, kF32, {4, 0}}},
+      {sigmoid, {kMul, kF32, {0, 2}}, {kAdd, kF32, {3, 2}}},
+      {sigmoid, {kMul, kF32, {1, 2}}}};
   for (int code = static_cast<int>(kNeg); code <= static_cast<int>(kXor);
-       ++code) {
-    const auto opcode = static_cast<Opcode>(code);
-    SCOPED_TRACE(NameOf(opcode));
-    const Expression expression = {
-        {kInput, kF32, {0}}, {kInput, kF32, {1}}, {opcode, kF32, {0, 1}}};
+       ++code)
+    expressions.push_back({{static_cast<Opcode>(code), kF32, {0, 1}}});
+  for (Expression& expression : expressions) {
+    SCOPED_TRACE(NameOf(expression.back().opcode));
+    expression.insert(expression.begin(),
+                      {{kInput, kF32, {0}}, {kInput, kF32, {1}}});
     const Layout layout = DenseLayout(kF32, dims);
     KernelCase both = CaseOf(
         {{layout, WithSpecialValues(31)}, {layout, WithSpecialValues(37)}}, {},
@@ -139,6 +152,17 @@ TEST_F(LargeElementwiseTest, MixesSixInputsOfAnyLayout) {
           expression, {type, 8, dims, {m * (n + 8), n + 8, 1}},
           [](X x) { return x[5] != 0 ? x[0] * x[1] + x[2] : x[3] - x[4]; })));
     }
+  }
+}
+
+TEST_F(LargeElementwiseTest, RepeatsAValueAlongEachRow) {
+  const Dims dims = {131, 36};
+  const Layout dense = DenseLayout(kF16, dims);
+  for (const DataType type : {kBool, kF16, kF32}) {
+    ExpectMatchesReference(OnSmallCard(
+        CaseOf({{dense}, {{type, 1, dims, {3, 0}}}},
+               {{kInput, kF16, {0}}, {kInput, kF16, {1}}, {kMul, kF16, {0, 1}}},
+               dense, [](X x) { return x[0] * x[1]; })));
   }
 }
 
@@ -247,12 +271,40 @@ TEST_F(LargeElementwiseTest, TransposesInTiles) {
   }
 }
 
-TEST_F(LargeElementwiseTest, TakesATensorThatFillsTheCard) {
-  const Dims dims = {CardUnderTest().multiprocessors * 32 + 1, 128};
-  ExpectMatchesReference(
-      CaseOf({{DenseLayout(kF16, dims)}, {{kF16, 0, dims, {0, 1}}}},
-             {{kInput, kF16, {0}}, {kInput, kF16, {1}}, {kAdd, kF16, {0, 1}}},
-             DenseLayout(kF16, dims), [](X x) { return x[0] + x[1]; }));
+// The table is made, transposed and summed on the device, which spares the
+// host.
+TEST_F(LargeElementwiseTest, TakesTensorsThatFillTheCard) {
+  constexpr int64_t kRows = 3001;
+  constexpr int64_t kColumns = 2056;
+  KernelCase sums = {{{DenseLayout(kF32, {kRows}), Integers(-9, 9)},
+                      {DenseLayout(kF16, {kColumns}), Integers(-9, 9)}},
+                     {DenseLayout(kF32, {kColumns})}};
+  sums.launch = [&](Frame& frame, const Inputs& in,
+                    const Outputs& out) -> absl::Status {
+    const Dims dims = {kRows, kColumns};
+    GL_ASSIGN_OR_RETURN(const View table, frame.Scratch(kF32, dims));
+    GL_ASSIGN_OR_RETURN(const View turned,
+                        frame.Scratch(kF32, {kColumns, kRows}));
+    GL_RETURN_IF_ERROR(LaunchExpecting(
+        kVectorized, frame,
+        Elementwise{
+            {{in[0].buffer, kF32, 0, dims, {1, 0}},
+             {in[1].buffer, kF16, 0, dims, {0, 1}}},
+            {{kInput, kF32, {0}}, {kInput, kF32, {1}}, {kAdd, kF32, {0, 1}}},
+            table}));
+    GL_RETURN_IF_ERROR(LaunchExpecting(
+        kTranspose, frame,
+        MakeCopy(table, {turned.buffer, kF32, 0, dims, {1, kRows}})));
+    return kernels::Launch(frame, Reduce{Reduction::kSum, turned, out[0]});
+  };
+  sums.reference = [&](const std::vector<Values>& in) {
+    const Number total = std::accumulate(in[0].begin(), in[0].end(), Number{0});
+    Values out = in[1];
+    for (Number& value : out) value = value * kRows + total;
+    return std::vector<Values>{out};
+  };
+  sums.tolerance = 0;
+  ExpectMatchesReference(sums);
 }
 
 }  // namespace

@@ -171,7 +171,7 @@ TEST_F(NormTest, TakesEnoughRowsToFillTheDevice) {
 
 TEST_F(NormTest, SpreadsLongRowsOverTheCard) {
   for (const DataType type : kFloatTypes) {
-    const Layout dense = DenseLayout(type, {2, 20011});
+    const Layout dense = DenseLayout(type, {2, type == kF16 ? 20008 : 20011});
     const Operand values = {dense, Normal(3)};
     ExpectMatchesReference(CaseOf({.output = dense, .addends = {values}}));
     EXPECT_EQ(graph_.nodes, 3);
@@ -182,7 +182,7 @@ TEST_F(NormTest, SpreadsLongRowsOverTheCard) {
                                    .subtract_mean = false});
     ExpectMatchesReference(OnSmallCard(rms));
   }
-  const Layout rows = DenseLayout(kF32, {9, 8200});
+  const Layout rows = DenseLayout(kF32, {9, 8201});
   ExpectMatchesReference(OnSmallCard(
       CaseOf({.output = rows, .addends = {{{kF16, 1, rows.dims, {1, 9}}}}})));
   EXPECT_EQ(graph_.nodes, 2);
@@ -222,6 +222,15 @@ TEST_F(NormTest, TakesAnyStrides) {
   ExpectMatchesReference(CaseOf({.output = {kF32, 0, dims, {1, 3, 16}},
                                  .addends = {{{kF16, 1, dims, {200, 1, 5}}},
                                              {{kBF16, 0, dims, {0, 1, 0}}}}}));
+}
+
+TEST_F(NormTest, TransposesALargeAddendFirst) {
+  const Layout dense = DenseLayout(kF16, {2, 67, 128});
+  ExpectMatchesReference(
+      CaseOf({.output = dense,
+              .addends = {{dense}, {{kF16, 0, dense.dims, {8576, 1, 67}}}},
+              .sum = dense}));
+  EXPECT_EQ(graph_.nodes, 2);
 }
 
 TEST_F(NormTest, SumsRowsOfEmbeddingTables) {

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "tests/kernels/kernel_test.h"
+#include "tests/kernels/small_card.h"
 
 namespace graphlease::test {
 namespace {
@@ -94,6 +95,31 @@ TEST_F(ReduceTest, SplitsALongRowBetweenBlocks) {
       CaseOf(Reduction::kMean,
              {{DataType::kInt8, 0, {3, 40001}, {1, 3}}, Integers(-10, 100)}));
   EXPECT_EQ(graph_.kernel_nodes, 2);
+}
+
+TEST_F(ReduceTest, ReadsLargeInputsInChunks) {
+  using enum Reduction;
+  const Draw factors = [normal = Normal(0, 0.02)](std::mt19937_64& random,
+                                                  int64_t i) -> Number {
+    if (i == 777) return NAN;
+    return i == 4000 ? -INFINITY : std::exp(normal(random, i));
+  };
+  for (const DataType type : kFloatTypes) {
+    // Along rows, across adjacent rows, and across an outer axis.
+    const Layout layouts[] = {DenseLayout(type, {37, 120}),
+                              {type, 0, {3, 40, 49}, {1960, 1, 40}},
+                              {type, 0, {16, 5, 53}, {1, 848, 16}}};
+    for (const Layout& layout : layouts) {
+      for (const Reduction reduction : {kMean, kMax, kMin, kProduct})
+        ExpectMatchesReference(
+            OnSmallCard(CaseOf(reduction, {layout, factors})));
+    }
+  }
+  for (const Layout& layout :
+       {DenseLayout(kF16, {40008}), Layout{kF16, 0, {8, 20001}, {1, 8}}}) {
+    ExpectMatchesReference(OnSmallCard(CaseOf(kMean, {layout, Normal(3)})));
+    EXPECT_EQ(graph_.kernel_nodes, 2);
+  }
 }
 
 TEST_F(ReduceTest, HandlesNanAndNothing) {

@@ -41,6 +41,8 @@ TEST_F(SoftmaxTest, SpreadsLongRowsOverTheCard) {
   const Layout layout = DenseLayout(kF32, {2, 40001});
   ExpectMatchesReference(CaseOf({layout, Normal(-50, 2)}, layout));
   EXPECT_EQ(graph_.nodes, 3);
+  const Layout halves = DenseLayout(kF16, {3, 9000});
+  ExpectMatchesReference(OnSmallCard(CaseOf({halves, Normal(0, 3)}, halves)));
   ExpectMatchesReference(OnSmallCard(
       CaseOf({{kBF16, 1, {9, 8200}, {1, 9}}}, DenseLayout(kBF16, {9, 8200}))));
 }

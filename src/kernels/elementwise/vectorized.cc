@@ -98,6 +98,30 @@ struct Compiled {
   int chunks = 0;
 };
 
+int SourceCount(const Program::Step& step) {
+  return step.opcode == Opcode::kInput ? 1 : OperandCount(step.opcode);
+}
+
+// Whether step `i` is a sigmoid that only the next step reads, to multiply it
+// by its operand.
+bool StartsSilu(const Program& program, int i) {
+  if (program.steps[i].opcode != Opcode::kSigmoid ||
+      i + 1 == program.step_count)
+    return false;
+  const auto reads = [](const Program::Step& step, int slot) {
+    return std::count(step.slots, step.slots + SourceCount(step), slot) > 0;
+  };
+  const int sigmoid = program.input_count + i;
+  const Program::Step& next = program.steps[i + 1];
+  return next.opcode == Opcode::kMul && reads(next, sigmoid) &&
+         reads(next, program.steps[i].slots[0]) &&
+         IsFloat(program.steps[i].type) && IsFloat(next.type) &&
+         program.result_slot != sigmoid &&
+         std::none_of(
+             program.steps + i + 2, program.steps + program.step_count,
+             [&](const Program::Step& later) { return reads(later, sigmoid); });
+}
+
 // Constants become operands. A result stays in the accumulator for the next
 // step, and is kept in shared memory only for a later one.
 Compiled ForAccumulator(const Program& program, const Elementwise& step) {
@@ -130,6 +154,8 @@ Compiled ForAccumulator(const Program& program, const Elementwise& step) {
     values[i].source = allocate(step.inputs[i].type);
   for (int i = 0; i < program.step_count; ++i) {
     const Program::Step& from = program.steps[i];
+    const bool is_silu = StartsSilu(program, i);
+    if (is_silu) ++i;
     Value& value = values[program.input_count + i];
     if (from.opcode == Opcode::kConstant) {
       value.source = {.kind = Source::kConstant,
@@ -138,8 +164,8 @@ Compiled ForAccumulator(const Program& program, const Elementwise& step) {
                                       : static_cast<float>(from.constant.real)};
       continue;
     }
-    VectorizedParams::Step to = {from.opcode, from.type};
-    for (int j = 0; j < std::max(OperandCount(from.opcode), 1); ++j)
+    VectorizedParams::Step to = {from.opcode, from.type, is_silu};
+    for (int j = 0; j < SourceCount(from); ++j)
       to.sources[j] = source_of(from.slots[j]);
     if (from.opcode == Opcode::kSelect)
       std::ranges::rotate(to.sources, to.sources + 1);

@@ -123,6 +123,8 @@ class OwnElements {
 
   __device__ void Gather(const Tensor& tensor, const std::byte* from,
                          OwnChunks chunks) const {
+    if (is_whole_ && tensor.has_whole_quads && tensor.axes[0].stride == 0)
+      return GatherRepeats(tensor, from, chunks);
     int32_t offsets[kElements];
     LocateAll(tensor, offsets);
     ForElements(tensor, [&]<typename Bits>() {
@@ -179,6 +181,24 @@ class OwnElements {
     } else {
       function.template operator()<uint8_t>();
     }
+  }
+
+  // One load serves each quad.
+  __device__ void GatherRepeats(const Tensor& tensor, const std::byte* from,
+                                OwnChunks chunks) const {
+    int32_t offsets[kElements / 4];
+    LocateEvery<4>(tensor, offsets);
+    ForElements(tensor, [&]<typename Bits>() {
+      constexpr int kSize = sizeof(Bits);
+      // A one at the start of each element of a word.
+      constexpr uint32_t kRepeat = UINT32_MAX / static_cast<Bits>(UINT32_MAX);
+      uint32_t words[4 * kSize];
+#pragma unroll
+      for (int i = 0; i < 4 * kSize; ++i)
+        words[i] =
+            kRepeat * reinterpret_cast<const Bits*>(from)[offsets[i / kSize]];
+      chunks.Store(tensor.chunk, words);
+    });
   }
 
   __device__ uint32_t PositionOf(int element) const {

@@ -56,6 +56,8 @@ struct VectorizedParams {
   struct Step {
     Opcode opcode;
     DataType type;
+    // Makes kSigmoid SiLU.
+    bool times_operand;
     // Whether the result also goes to shared memory, as fp32.
     bool is_kept;
     uint8_t chunk;

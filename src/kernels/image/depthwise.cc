@@ -5,9 +5,11 @@
 
 #include "absl/status/status.h"
 #include "src/base/status_macros.h"
+#include "src/kernels/elementwise/elementwise.h"
 #include "src/kernels/image/convolution_paths.h"
 #include "src/kernels/image/depthwise_kernel.h"
 #include "src/kernels/launch/launch_shapes.h"
+#include "src/kernels/launch/scratch_scope.h"
 #include "src/kernels/launch/traversal.h"
 
 namespace graphlease::kernels {
@@ -18,7 +20,8 @@ using Params = DepthwiseParams;
 // Of an image with one or two spatial axes.
 Params::Tensor TensorOf(const View& view) {
   return {ByteOffset(view), ByteStride(view, 0),
-          view.rank() == 4 ? ByteStride(view, 1) : 0, ByteStride(view, -2)};
+          view.rank() == 4 ? ByteStride(view, 1) : 0, ByteStride(view, -2),
+          ByteStride(view, -1)};
 }
 
 // Empty if its pixels cannot be counted in ints.
@@ -48,6 +51,15 @@ View TapsOf(const View& filter) {
   return taps;
 }
 
+// Adjacent threads have adjacent channels, so a large image is transposed
+// first.
+absl::Status LaunchOnChannelsLast(Frame& frame, const Convolution& given) {
+  Convolution step = given;
+  GL_ASSIGN_OR_RETURN(step.in, frame.Scratch(given.in.type, given.in.dims));
+  GL_RETURN_IF_ERROR(Copy(frame, given.in, step.in));
+  return OfferDepthwise(frame, step).launch(frame);
+}
+
 }  // namespace
 
 Offer OfferDepthwise(const Target& target, const Convolution& convolution) {
@@ -58,25 +70,27 @@ Offer OfferDepthwise(const Target& target, const Convolution& convolution) {
   const auto rows = AxisOf(convolution, axes - 2);
   const auto columns = AxisOf(convolution, axes - 1);
   if (convolution.form.transposed || axes > 2 ||
-      channels != convolution.form.groups || channels % 4 != 0 ||
       !std::in_range<int>(channels) || !rows || !columns)
     return Decline(
-        "the depthwise kernel needs one or two axes, and as many channels out "
-        "as in, a multiple of 4");
+        "the depthwise kernel needs one or two axes, and no transposed "
+        "convolution");
+  if (convolution.in.strides.back() != 1 && FillsDevice(target, convolution.in))
+    return InScratchScope(Always<LaunchOnChannelsLast>(target, convolution));
   const View taps = TapsOf(convolution.filter);
   const auto has_quads = [&](const std::optional<View>& view) {
     return !view || HasAlignedRows(target, *view, 4 * SizeOf(out.type));
   };
-  if (!has_quads(convolution.in) || !has_quads(taps) ||
-      !has_quads(convolution.bias) || !has_quads(convolution.residual) ||
-      !has_quads(out))
-    return Decline("the depthwise kernel needs the channels last in memory");
-
+  const bool in_quads = channels == convolution.form.groups &&
+                        channels % 4 == 0 && has_quads(convolution.in) &&
+                        has_quads(taps) && has_quads(convolution.bias) &&
+                        has_quads(convolution.residual) && has_quads(out);
+  const int64_t channel_groups = in_quads ? channels / 4 : channels;
   const int64_t groups =
       DivideRoundingUp(columns->output_extent, kDepthwisePixels);
   const Params params = {
-      .threads = out.dims[0] * rows->output_extent * groups * (channels / 4),
-      .quads = static_cast<int>(channels / 4),
+      .threads = out.dims[0] * rows->output_extent * groups * channel_groups,
+      .channel_groups = static_cast<int>(channel_groups),
+      .multiplier = static_cast<int>(channels / convolution.form.groups),
       .column_groups = static_cast<int>(groups),
       .rows = *rows,
       .columns = *columns,
@@ -85,18 +99,20 @@ Offer OfferDepthwise(const Target& target, const Convolution& convolution) {
       .residual = TensorOf(convolution.residual.value_or(out)),
       .output = TensorOf(out),
       .bias_start = convolution.bias ? ByteOffset(*convolution.bias) : 0,
+      .bias_stride = convolution.bias ? ByteStride(*convolution.bias, 0) : 0,
       .has_bias = convolution.bias.has_value(),
       .has_residual = convolution.residual.has_value(),
       .activation = convolution.form.activation};
-  return {[&step = convolution, params](Frame& frame) -> absl::Status {
-    Params watched = params;
-    watched.overflow = frame.OverflowFlag(step.out);
-    GL_ASSIGN_OR_RETURN(const LaunchShape shape, FlatShape(params.threads));
-    return frame.recorder().Launch(
-        "depthwise", DepthwiseKernelFor(step.out.type), shape,
-        frame.Read(step.in), frame.Read(step.filter), frame.Read(step.bias),
-        frame.Read(step.residual), frame.Write(step.out), watched);
-  }};
+  return {
+      [&step = convolution, params, in_quads](Frame& frame) -> absl::Status {
+        Params watched = params;
+        watched.overflow = frame.OverflowFlag(step.out);
+        GL_ASSIGN_OR_RETURN(const LaunchShape shape, FlatShape(params.threads));
+        return frame.recorder().Launch(
+            "depthwise", DepthwiseKernelFor(step.out.type, in_quads), shape,
+            frame.Read(step.in), frame.Read(step.filter), frame.Read(step.bias),
+            frame.Read(step.residual), frame.Write(step.out), watched);
+      }};
 }
 
 }  // namespace graphlease::kernels

@@ -5,6 +5,7 @@
 
 #include "src/kernels/device/access.cuh"
 #include "src/kernels/device/activation.cuh"
+#include "src/kernels/device/lanes.cuh"
 #include "src/kernels/device/overflow.cuh"
 #include "src/kernels/device/thread.cuh"
 
@@ -13,38 +14,40 @@ namespace {
 
 constexpr int kPixels = kDepthwisePixels;
 
-template <DataType kType>
-__device__ Quad LoadQuad(const std::byte* address) {
-  if constexpr (kType == DataType::kFloat32) {
-    return At<Quad>(address);
-  } else {
-    const uint2 bits = At<uint2>(address);
-    return QuadFromBits({bits.x, bits.y}, kType);
-  }
+template <DataType kType, int kLanes>
+__device__ Packed<float, kLanes> LoadPixel(const std::byte* address) {
+  const auto lanes = Lanes<kType, kLanes>::Load(address);
+  Packed<float, kLanes> pixel;
+#pragma unroll
+  for (int i = 0; i < kLanes; ++i) pixel[i] = lanes[i];
+  return pixel;
 }
 
-template <DataType kType>
+template <DataType kType, int kLanes>
 __global__ void ConvolveDepthwise(
     const std::byte* input, const std::byte* filter, const std::byte* bias,
     const std::byte* residual, std::byte* output,
     const __grid_constant__ DepthwiseParams params) {
+  using Pixel = Packed<float, kLanes>;
   const DepthwiseParams::Axis& rows = params.rows;
   const DepthwiseParams::Axis& columns = params.columns;
   int64_t image = GlobalThreadIndex();
-  const int64_t channels =
-      TakeRemainder(image, params.quads) * 4 * SizeOf(kType);
+  const int channel = TakeRemainder(image, params.channel_groups) * kLanes;
+  const int source = kLanes == 1 ? channel / params.multiplier : channel;
   const int column = TakeRemainder(image, params.column_groups) * kPixels;
   const int row = TakeRemainder(image, rows.output_extent);
   const int first_x = column * columns.stride - columns.pad;
-  input += params.input.start + image * params.input.batch + channels;
-  filter += params.filter.start + channels;
+  input += params.input.start + image * params.input.batch +
+           source * params.input.channel;
+  filter += params.filter.start + channel * params.filter.channel;
   AwaitPredecessor();
   if (GlobalThreadIndex() >= params.threads) return;
 
-  const Quad start = params.has_bias
-                         ? LoadQuad<kType>(bias + params.bias_start + channels)
-                         : Quad{};
-  Quad sums[kPixels] = {start, start, start, start};
+  const Pixel start =
+      params.has_bias ? LoadPixel<kType, kLanes>(bias + params.bias_start +
+                                                 channel * params.bias_stride)
+                      : Pixel{};
+  Pixel sums[kPixels] = {start, start, start, start};
   // Each tap then needs what the one before had, moved by one pixel.
   const bool slides = columns.stride == columns.dilation;
   for (int row_tap = 0; row_tap < rows.taps; ++row_tap) {
@@ -54,18 +57,19 @@ __global__ void ConvolveDepthwise(
     const auto pixel = [&](int i, int tap) {
       const int x = first_x + i * columns.stride + tap * columns.dilation;
       return x >= 0 && x < columns.input_extent
-                 ? LoadQuad<kType>(line + x * params.input.column)
-                 : Quad{};
+                 ? LoadPixel<kType, kLanes>(line + x * params.input.column)
+                 : Pixel{};
     };
-    const auto add = [&](const Quad(&pixels)[kPixels], int tap) {
-      const Quad weights = LoadQuad<kType>(
+    const auto add = [&](const Pixel(&pixels)[kPixels], int tap) {
+      const Pixel weights = LoadPixel<kType, kLanes>(
           filter + row_tap * params.filter.row + tap * params.filter.column);
 #pragma unroll
-      for (int i = 0; i < 4 * kPixels; ++i)
-        sums[i / 4][i % 4] += weights[i % 4] * pixels[i / 4][i % 4];
+      for (int i = 0; i < kLanes * kPixels; ++i)
+        sums[i / kLanes][i % kLanes] +=
+            weights[i % kLanes] * pixels[i / kLanes][i % kLanes];
     };
     if (slides) {
-      Quad pixels[kPixels] = {{}, pixel(0, 0), pixel(1, 0), pixel(2, 0)};
+      Pixel pixels[kPixels] = {{}, pixel(0, 0), pixel(1, 0), pixel(2, 0)};
 #pragma unroll 4
       for (int tap = 0; tap < columns.taps; ++tap) {
 #pragma unroll
@@ -83,26 +87,32 @@ __global__ void ConvolveDepthwise(
     if (column + i >= columns.output_extent) break;
     const auto offset = [&](const DepthwiseParams::Tensor& tensor) {
       return tensor.start + image * tensor.batch + row * tensor.row +
-             (column + i) * tensor.column + channels;
+             (column + i) * tensor.column + channel * tensor.channel;
     };
-    const Quad more = params.has_residual
-                          ? LoadQuad<kType>(residual + offset(params.residual))
-                          : Quad{};
+    const Pixel more =
+        params.has_residual
+            ? LoadPixel<kType, kLanes>(residual + offset(params.residual))
+            : Pixel{};
 #pragma unroll
-    for (int j = 0; j < 4; ++j) sums[i][j] += more[j];
+    for (int j = 0; j < kLanes; ++j) sums[i][j] += more[j];
     ApplyActivation<SizeOf(kType) == 2>(params.activation, sums[i].values);
     CheckOverflow(sums[i].values, params.overflow);
-    StoreQuad(output + offset(params.output), kType, sums[i]);
+    Lanes<kType, kLanes>::Store(output + offset(params.output), sums[i].values);
   }
+}
+
+template <DataType kType>
+DepthwiseKernel KernelOf(bool in_quads) {
+  return in_quads ? ConvolveDepthwise<kType, 4> : ConvolveDepthwise<kType, 1>;
 }
 
 }  // namespace
 
-DepthwiseKernel DepthwiseKernelFor(DataType type) {
-  if (type == DataType::kFloat16) return ConvolveDepthwise<DataType::kFloat16>;
+DepthwiseKernel DepthwiseKernelFor(DataType type, bool in_quads) {
+  if (type == DataType::kFloat16) return KernelOf<DataType::kFloat16>(in_quads);
   if (type == DataType::kBFloat16)
-    return ConvolveDepthwise<DataType::kBFloat16>;
-  return ConvolveDepthwise<DataType::kFloat32>;
+    return KernelOf<DataType::kBFloat16>(in_quads);
+  return KernelOf<DataType::kFloat32>(in_quads);
 }
 
 }  // namespace graphlease::kernels

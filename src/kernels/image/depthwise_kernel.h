@@ -1,5 +1,5 @@
-// Depthwise convolution over one or two axes, with the channels adjacent. A
-// thread takes four channels of a few neighbouring pixels in a row.
+// Depthwise convolution over one or two axes. A thread takes one channel, or
+// four adjacent ones, of a few neighbouring pixels in a row.
 
 #ifndef GRAPHLEASE_SRC_KERNELS_IMAGE_DEPTHWISE_KERNEL_H_
 #define GRAPHLEASE_SRC_KERNELS_IMAGE_DEPTHWISE_KERNEL_H_
@@ -21,6 +21,7 @@ struct DepthwiseParams {
     int64_t batch;
     int64_t row;
     int64_t column;
+    int64_t channel;
   };
   struct Axis {
     int input_extent;
@@ -32,7 +33,10 @@ struct DepthwiseParams {
   };
 
   int64_t threads;
-  int quads;
+  // The output's channels, over those of a thread.
+  int channel_groups;
+  // Output channels for each of the input.
+  int multiplier;
   int column_groups;
   Axis rows;
   Axis columns;
@@ -41,6 +45,7 @@ struct DepthwiseParams {
   Tensor residual;
   Tensor output;
   int64_t bias_start;
+  int64_t bias_stride;
   int32_t* overflow;
   bool has_bias;
   bool has_residual;
@@ -52,7 +57,8 @@ using DepthwiseKernel = void (*)(const std::byte* input,
                                  const std::byte* residual, std::byte* output,
                                  DepthwiseParams params);
 
-DepthwiseKernel DepthwiseKernelFor(DataType type);
+// With `in_quads`, each four channels are aligned and the multiplier is one.
+DepthwiseKernel DepthwiseKernelFor(DataType type, bool in_quads);
 
 }  // namespace graphlease::kernels
 

@@ -123,6 +123,10 @@ __global__ void __launch_bounds__(kThreads)
         {static_cast<float>(PixelsOfPart(params, part)), summary.x, summary.y});
   }
   moments = MergeBlock(moments);
+  __shared__ Moments of_group;
+  if (threadIdx.x == 0) of_group = moments;
+  __syncthreads();
+  moments = of_group;
 
   const std::byte* const terms[] = {term0, term1, term2, term3};
   const int64_t plane = params.batch * params.channels;

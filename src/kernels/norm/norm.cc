@@ -137,6 +137,30 @@ Offer OfferQuads(const Target& target, const Norm& norm) {
   }};
 }
 
+bool LiesAcrossRows(const Addend& addend) {
+  return !addend.indices.has_value() && addend.values.strides.back() != 1;
+}
+
+absl::Status LaunchOnCopies(Frame& frame, const Norm& given) {
+  Norm norm = given;
+  for (Addend& addend : norm.addends) {
+    if (!LiesAcrossRows(addend)) continue;
+    const View from = addend.values;
+    GL_ASSIGN_OR_RETURN(addend.values, frame.Scratch(from.type, from.dims));
+    GL_RETURN_IF_ERROR(Copy(frame, from, addend.values));
+  }
+  return Launch(frame, norm);
+}
+
+// The general kernel would fetch a sector for each element, three times.
+Offer OfferCopies(const Target& target, const Norm& norm) {
+  constexpr int64_t kMinElements = 1 << 14;
+  if (norm.out.count() < kMinElements || norm.out.dims.back() % 4 != 0 ||
+      std::ranges::none_of(norm.addends, LiesAcrossRows))
+    return Decline();
+  return InScratchScope(Always<LaunchOnCopies>(target, norm));
+}
+
 absl::Status LaunchLongRows(Frame& frame, const Norm& norm) {
   const Dims& dims = norm.out.dims;
   View x = norm.addends[0].values;
@@ -183,6 +207,7 @@ absl::StatusOr<Choice> Choose(const Target& target, const Norm& norm) {
   static constexpr Candidate<Norm> kCandidates[] = {
       {"residual norm", OfferResidualNorm},
       {"vectorized norm", OfferQuads},
+      {"transpose and norm", OfferCopies},
       {"two-pass norm", OfferLongRows},
       {"general norm", Always<LaunchGeneral>, Tier::kGeneral}};
   GL_RETURN_IF_ERROR(Check(target, norm));

@@ -4,12 +4,15 @@
 #include <bit>
 #include <cstdint>
 #include <cstdlib>
+#include <optional>
+#include <utility>
 
 #include "src/base/status_macros.h"
 #include "src/kernels/launch/checks.h"
 #include "src/kernels/launch/launch_shapes.h"
 #include "src/kernels/launch/traversal.h"
 #include "src/kernels/reduction/reduce_kernel.h"
+#include "src/kernels/reduction/rows.h"
 
 namespace graphlease::kernels {
 namespace {
@@ -18,6 +21,7 @@ constexpr int64_t kBlockThreads = 256;
 constexpr int64_t kElementsPerThread = 4;
 // Below this many for each thread, a second kernel costs more than it saves.
 constexpr int64_t kMinElementsPerThreadToSplit = 64;
+constexpr int64_t kMinChunksPerThreadToSplit = 8;
 constexpr int64_t kBlocksPerMultiprocessor = 8;
 
 int64_t PowerOfTwoFor(int64_t count, int64_t limit) {
@@ -57,11 +61,40 @@ Division Divide(const View& input) {
   return division;
 }
 
+// A large input of floats with each aligned chunk as one element.
+struct Chunks {
+  View input;
+  // Along which a chunk's elements lie.
+  int axis;
+};
+
+std::optional<Chunks> InChunks(const Target& target, const View& input) {
+  if (!IsKernelFloat(input.type) || !FillsDevice(target, input))
+    return std::nullopt;
+  const int lanes = kChunkBytes / SizeOf(input.type);
+  const int last = input.rank() - 1;
+  for (int axis = last; axis >= 0; --axis) {
+    View swapped = input;
+    std::swap(swapped.dims[axis], swapped.dims[last]);
+    std::swap(swapped.strides[axis], swapped.strides[last]);
+    if (!HasWholeChunks(target, swapped)) continue;
+    Chunks chunks = {input, axis};
+    chunks.input.dims[axis] /= lanes;
+    chunks.input.strides[axis] = lanes;
+    return chunks;
+  }
+  return std::nullopt;
+}
+
 // With several parts, the output has one more dimension, which counts them.
 absl::Status LaunchPass(Frame& frame, const Reduce& reduce, int64_t parts,
                         int64_t divisor) {
-  const View& input = reduce.in;
-  const View& output = reduce.out;
+  const std::optional<Chunks> chunks = InChunks(frame, reduce.in);
+  const View& input = chunks.has_value() ? chunks->input : reduce.in;
+  const bool crosses = chunks.has_value() && chunks->axis + 1 < input.rank();
+  const int results = crosses ? kChunkBytes / SizeOf(input.type) : 1;
+  View output = reduce.out;
+  if (crosses) output.strides[chunks->axis] *= results;
   Traversal rows(Leading(input.dims, input.dims.size() - 1));
   rows.Set(ReduceParams::kInput, input);
   rows.Set(ReduceParams::kOutput, output);
@@ -77,7 +110,9 @@ absl::Status LaunchPass(Frame& frame, const Reduce& reduce, int64_t parts,
       .stride = ByteStride(input, -1),
       .part_length = DivideRoundingUp(input.dims.back(), parts),
       .output_part_stride = parts > 1 ? ByteStride(output, -1) : 0,
-      .divisor = divisor};
+      .divisor = divisor,
+      .chunks_cross_rows = crosses,
+      .output_lane_stride = crosses ? ByteStride(reduce.out, chunks->axis) : 0};
   rows.Fill(params.rows);
   const dim3 block =
       division.rows_along_x
@@ -85,20 +120,27 @@ absl::Status LaunchPass(Frame& frame, const Reduce& reduce, int64_t parts,
           : dim3(division.threads_per_row, division.rows_per_block);
   GL_ASSIGN_OR_RETURN(LaunchShape shape, BlockShape(division.blocks, block));
   shape.grid.y = parts;
-  return frame.recorder().Launch("reduce", ReduceKernelFor(input.type), shape,
-                                 frame.Read(reduce.in), frame.Write(reduce.out),
-                                 params);
+  if (chunks.has_value())
+    shape.shared_bytes = sizeof(float) * results * block.x * block.y;
+  return frame.recorder().Launch(
+      "reduce",
+      chunks.has_value() ? ChunkReduceKernelFor(input.type)
+                         : ReduceKernelFor(input.type),
+      shape, frame.Read(reduce.in), frame.Write(reduce.out), params);
 }
 
 // A few long rows would leave most of the device idle, so they are reduced in
 // parts first.
 Offer OfferTwoPasses(const Target& target, const Reduce& reduce) {
-  const int64_t length = reduce.in.dims.back();
-  const Division division = Divide(reduce.in);
-  const int64_t parts = std::min(
-      length / (division.threads_per_row * kMinElementsPerThreadToSplit),
-      kBlocksPerMultiprocessor * target.device().multiprocessors /
-          division.blocks);
+  const std::optional<Chunks> chunks = InChunks(target, reduce.in);
+  const View& input = chunks.has_value() ? chunks->input : reduce.in;
+  const Division division = Divide(input);
+  const int64_t least = chunks.has_value() ? kMinChunksPerThreadToSplit
+                                           : kMinElementsPerThreadToSplit;
+  const int64_t parts =
+      std::min(input.dims.back() / (division.threads_per_row * least),
+               kBlocksPerMultiprocessor * target.device().multiprocessors /
+                   division.blocks);
   if (parts <= 1) return Decline("the rows are short or many");
   return {[&reduce, parts](Frame& frame) -> absl::Status {
     Dims dims = reduce.out.dims;

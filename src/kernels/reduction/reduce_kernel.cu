@@ -5,6 +5,7 @@
 
 #include "src/kernels/device/access.cuh"
 #include "src/kernels/device/arithmetic.cuh"
+#include "src/kernels/device/lanes.cuh"
 #include "src/kernels/device/thread.cuh"
 
 namespace graphlease::kernels {
@@ -108,7 +109,102 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
   }
 }
 
+// Makes the reduction a constant.
+template <typename Function>
+__device__ void ForReduction(Reduction reduction, Function function) {
+  if (reduction == Reduction::kMax) return function(Reduction::kMax);
+  if (reduction == Reduction::kMin) return function(Reduction::kMin);
+  if (reduction == Reduction::kProduct) return function(Reduction::kProduct);
+  function(Reduction::kSum);
+}
+
+template <DataType kType>
+__global__ void __launch_bounds__(kMaxBlockThreads)
+    ReduceChunks(const std::byte* input, std::byte* output,
+                 const __grid_constant__ ReduceParams params) {
+  constexpr int kLanes = kChunkBytes / SizeOf(kType);
+  using Chunk = Lanes<kType, kLanes>;
+  // For each lane that has a result, a float of each thread.
+  extern __shared__ float shared_totals[];
+  const bool across = params.rows_along_x;
+  const int member = across ? threadIdx.y : threadIdx.x;
+  const int members = across ? blockDim.y : blockDim.x;
+  const int64_t row = across ? GlobalThreadIndex() : RowIndex();
+  int64_t offsets[ReduceParams::kOperands];
+  Locate(params.rows, row, offsets);
+  const bool active = row < params.row_count;
+  const int64_t begin = blockIdx.y * params.part_length;
+  const int64_t end =
+      active ? min(begin + params.part_length, params.length) : 0;
+  const int64_t step = members * params.stride;
+  input += offsets[ReduceParams::kInput] + (begin + member) * params.stride;
+  AwaitPredecessor();
+
+  float totals[kLanes];
+  const int results = params.chunks_cross_rows ? kLanes : 1;
+  const auto for_results = [&](auto function) {
+    function(0);
+    if (results == 1) return;
+#pragma unroll
+    for (int lane = 1; lane < kLanes; ++lane) function(lane);
+  };
+  ForReduction(params.reduction, [&](Reduction reduction) {
+#pragma unroll
+    for (float& total : totals) total = IdentityOf<float, float>(reduction);
+    constexpr int kLoadsInFlight = 4;
+#pragma unroll 1
+    for (int64_t left = end - begin - member; left > 0;
+         left -= kLoadsInFlight * members) {
+      Chunk chunks[kLoadsInFlight] = {};
+#pragma unroll
+      for (int i = 0; i < kLoadsInFlight; ++i, input += step) {
+        if (i * members < left) chunks[i] = Chunk::Load(input);
+      }
+#pragma unroll
+      for (int i = 0; i < kLoadsInFlight; ++i) {
+        if (i * members >= left) break;
+#pragma unroll
+        for (int lane = 0; lane < kLanes; ++lane)
+          totals[lane] = Combine(reduction, totals[lane], chunks[i][lane]);
+      }
+    }
+    if (results == 1) {
+#pragma unroll
+      for (int lane = 1; lane < kLanes; ++lane)
+        totals[0] = Combine(reduction, totals[0], totals[lane]);
+    }
+
+    const int threads = blockDim.x * blockDim.y;
+    float* const own = shared_totals + threadIdx.y * blockDim.x + threadIdx.x;
+    const int member_stride = across ? blockDim.x : 1;
+#pragma unroll 1
+    for (int half = members / 2; half > 0; half /= 2) {
+      if (member >= half && member < 2 * half)
+        for_results([&](int lane) { own[lane * threads] = totals[lane]; });
+      __syncthreads();
+      if (member >= half) continue;
+      for_results([&](int lane) {
+        totals[lane] = Combine(reduction, totals[lane],
+                               own[lane * threads + half * member_stride]);
+      });
+    }
+  });
+  if (!active || member != 0) return;
+  output +=
+      offsets[ReduceParams::kOutput] + blockIdx.y * params.output_part_stride;
+  for_results([&](int lane) {
+    Finish(totals[lane], params, output + lane * params.output_lane_stride);
+  });
+}
+
 }  // namespace
+
+ReduceKernel ChunkReduceKernelFor(DataType input_type) {
+  if (input_type == DataType::kFloat16) return ReduceChunks<DataType::kFloat16>;
+  if (input_type == DataType::kBFloat16)
+    return ReduceChunks<DataType::kBFloat16>;
+  return ReduceChunks<DataType::kFloat32>;
+}
 
 ReduceKernel ReduceKernelFor(DataType input_type) {
   switch (input_type) {

@@ -29,6 +29,11 @@ struct ReduceParams {
   int64_t output_part_stride;
   // What a mean divides by.
   int64_t divisor;
+  // For the kernel on chunks: whether a chunk has one element of each of
+  // several rows, and how far apart their results lie. If not, it is part of
+  // one row.
+  bool chunks_cross_rows;
+  int64_t output_lane_stride;
   Indexer<kOperands> rows;
 };
 
@@ -36,6 +41,9 @@ using ReduceKernel = void (*)(const std::byte* input, std::byte* output,
                               ReduceParams params);
 
 ReduceKernel ReduceKernelFor(DataType input_type);
+
+// For fp32, fp16 and bf16. An element of its input is an aligned chunk.
+ReduceKernel ChunkReduceKernelFor(DataType input_type);
 
 constexpr DataType AccumulatorOf(DataType type) {
   if (type == DataType::kFloat64 || type == DataType::kUInt64) return type;

@@ -21,7 +21,7 @@ absl::StatusOr<RowStatistics> LaunchRowStatistics(Frame& frame,
   rows.Merge();
   const Parts parts = PartsOfRows(frame, input);
   RowStatisticsParams params = {.statistic = statistic,
-                                .type = input.type,
+
                                 .epsilon = epsilon,
                                 .length = input.dims.back(),
                                 .stride = ByteStride(input, -1),
@@ -39,7 +39,8 @@ absl::StatusOr<RowStatistics> LaunchRowStatistics(Frame& frame,
                                       {rows.count(), parts.count,
                                        RowStatisticsParams::kSummaryFloats}));
   }
-  const auto [summarize, merge] = RowStatisticsKernelsFor(statistic);
+  const auto [summarize, merge] = RowStatisticsKernelsFor(
+      statistic, input.type, HasWholeChunks(frame, input));
   GL_ASSIGN_OR_RETURN(LaunchShape shape, BlockShape(rows.count(), kThreads));
   shape.grid.y = parts.count;
   GL_RETURN_IF_ERROR(frame.recorder().Launch("row_statistics", summarize, shape,

@@ -1,6 +1,7 @@
 #include "src/kernels/reduction/row_statistics_kernel.h"
 
 #include "src/kernels/device/access.cuh"
+#include "src/kernels/device/lanes.cuh"
 #include "src/kernels/device/thread.cuh"
 #include "src/kernels/reduction/statistics.cuh"
 
@@ -8,8 +9,9 @@ namespace graphlease::kernels {
 namespace {
 
 constexpr int kThreads = RowStatisticsParams::kThreads;
-constexpr int kLoadsInFlight = 8;
-using Values = float[kLoadsInFlight];
+// Of a thread, loaded at once.
+constexpr int kValues = 16;
+using Values = float[kValues];
 
 // Both take the first `count` values, at least one.
 __device__ void Add(const Values& values, int count, Statistic statistic,
@@ -18,12 +20,12 @@ __device__ void Add(const Values& values, int count, Statistic statistic,
   if (statistic == Statistic::kLayerNorm) {
     float sum = 0;
 #pragma unroll
-    for (int i = 1; i < kLoadsInFlight; ++i)
+    for (int i = 1; i < kValues; ++i)
       sum += i < count ? values[i] - values[0] : 0;
     own.mean = values[0] + __fdividef(sum, own.count);
   }
 #pragma unroll
-  for (int i = 0; i < kLoadsInFlight; ++i) {
+  for (int i = 0; i < kValues; ++i) {
     const float difference = i < count ? values[i] - own.mean : 0;
     own.squares += difference * difference;
   }
@@ -34,12 +36,12 @@ __device__ void Add(const Values& values, int count, Statistic /*statistic*/,
                     Exponentials& exponentials) {
   float largest = exponentials.largest;
 #pragma unroll
-  for (int i = 0; i < kLoadsInFlight; ++i)
+  for (int i = 0; i < kValues; ++i)
     largest = i < count ? fmaxf(largest, values[i]) : largest;
   const float base = Exponentials::BaseOf(largest);
   float sum = exponentials.sum * expf(exponentials.largest - base);
 #pragma unroll
-  for (int i = 0; i < kLoadsInFlight; ++i)
+  for (int i = 0; i < kValues; ++i)
     sum += i < count ? expf(values[i] - base) : 0;
   exponentials = {largest, sum};
 }
@@ -53,7 +55,7 @@ __device__ float2 ResultOf(const Exponentials& exponentials,
   return {exponentials.largest, 1 / exponentials.sum};
 }
 
-template <typename Summary>
+template <typename Summary, DataType kType, int kLanes>
 __global__ void __launch_bounds__(kThreads)
     SummarizeParts(const std::byte* input, std::byte* to,
                    const __grid_constant__ RowStatisticsParams params) {
@@ -62,36 +64,29 @@ __global__ void __launch_bounds__(kThreads)
   int64_t offsets[1];
   Locate(params.rows, blockIdx.x, offsets);
   const int64_t begin = blockIdx.y * params.span;
-  const int64_t step = kThreads * params.stride;
-  input += offsets[0] + (begin + threadIdx.x) * params.stride;
+  const int64_t step = kThreads * kLanes * params.stride;
+  input += offsets[0] + (begin + threadIdx.x * kLanes) * params.stride;
   AwaitPredecessor();
 
+  constexpr int kLoads = kValues / kLanes;
   Summary summary = Summary::Empty();
-#pragma unroll 1
-  for (int64_t left = min(params.span, params.length - begin) - threadIdx.x;
-       left > 0;
-       left -= kLoadsInFlight * kThreads, input += kLoadsInFlight * step) {
-    const int count = static_cast<int>(
-        min((left + kThreads - 1) / kThreads, int64_t{kLoadsInFlight}));
-    Values values;
-    const auto load = [&](DataType type) {
-      uint32_t bits[kLoadsInFlight];
+  // In vectors, from this thread's next.
+  int64_t left = min(params.span, params.length - begin) / kLanes - threadIdx.x;
+  const auto add = [&](int loads) {
+    Lanes<kType, kLanes> vectors[kLoads] = {};
 #pragma unroll
-      for (int i = 0; i < kLoadsInFlight; ++i)
-        bits[i] = i < count ? LoadFloatBits(input + i * step, type) : 0;
-#pragma unroll
-      for (int i = 0; i < kLoadsInFlight; ++i)
-        values[i] = FloatFromBits(bits[i], type);
-    };
-    if (params.type == DataType::kFloat32) {
-      load(DataType::kFloat32);
-    } else if (params.type == DataType::kFloat16) {
-      load(DataType::kFloat16);
-    } else {
-      load(DataType::kBFloat16);
+    for (int i = 0; i < kLoads; ++i, input += step) {
+      if (i < loads) vectors[i] = Lanes<kType, kLanes>::Load(input);
     }
-    Add(values, count, params.statistic, summary);
-  }
+    Values values;
+#pragma unroll
+    for (int i = 0; i < kValues; ++i)
+      values[i] = vectors[i / kLanes][i % kLanes];
+    Add(values, loads * kLanes, params.statistic, summary);
+  };
+#pragma unroll 1
+  for (; left > (kLoads - 1) * kThreads; left -= kLoads * kThreads) add(kLoads);
+  if (left > 0) add(static_cast<int>(left + kThreads - 1) / kThreads);
   summary = MergeBlock(summary);
   if (threadIdx.x != 0) return;
   if (params.parts == 1) {
@@ -116,12 +111,30 @@ __global__ void __launch_bounds__(kThreads)
     (&At<float2>(results))[blockIdx.x] = ResultOf(summary, params.epsilon);
 }
 
+template <typename Summary, DataType kType>
+RowStatisticsKernels KernelsOf(bool in_chunks) {
+  return {in_chunks
+              ? SummarizeParts<Summary, kType, kChunkBytes / SizeOf(kType)>
+              : SummarizeParts<Summary, kType, 1>,
+          MergeParts<Summary>};
+}
+
+template <typename Summary>
+RowStatisticsKernels KernelsOf(DataType type, bool in_chunks) {
+  if (type == DataType::kFloat16)
+    return KernelsOf<Summary, DataType::kFloat16>(in_chunks);
+  if (type == DataType::kBFloat16)
+    return KernelsOf<Summary, DataType::kBFloat16>(in_chunks);
+  return KernelsOf<Summary, DataType::kFloat32>(in_chunks);
+}
+
 }  // namespace
 
-RowStatisticsKernels RowStatisticsKernelsFor(Statistic statistic) {
-  if (statistic == Statistic::kSoftmax)
-    return {SummarizeParts<Exponentials>, MergeParts<Exponentials>};
-  return {SummarizeParts<Moments>, MergeParts<Moments>};
+RowStatisticsKernels RowStatisticsKernelsFor(Statistic statistic, DataType type,
+                                             bool in_chunks) {
+  return statistic == Statistic::kSoftmax
+             ? KernelsOf<Exponentials>(type, in_chunks)
+             : KernelsOf<Moments>(type, in_chunks);
 }
 
 }  // namespace graphlease::kernels

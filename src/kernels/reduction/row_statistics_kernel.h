@@ -24,7 +24,6 @@ struct RowStatisticsParams {
   static constexpr int kSummaryFloats = 3;
 
   Statistic statistic;
-  DataType type;
   float epsilon;
   int64_t length;
   int64_t stride;
@@ -45,7 +44,9 @@ struct RowStatisticsKernels {
   RowStatisticsKernel merge;
 };
 
-RowStatisticsKernels RowStatisticsKernelsFor(Statistic statistic);
+// With `in_chunks`, every part consists of aligned chunks.
+RowStatisticsKernels RowStatisticsKernelsFor(Statistic statistic, DataType type,
+                                             bool in_chunks);
 
 }  // namespace graphlease::kernels
 

@@ -29,9 +29,14 @@ int64_t ThreadsPerRow(const View& input, int64_t elements_per_thread) {
       DivideRoundingUp(length, elements_per_thread), kMaxBlockThreads)));
 }
 
+bool HasWholeChunks(const Target& target, const View& input) {
+  return input.dims.back() * SizeOf(input.type) % kChunkBytes == 0 &&
+         HasAlignedRows(target, input, kChunkBytes);
+}
+
 Parts PartsOfRows(const Target& target, const View& input) {
   constexpr int64_t kBlocksPerMultiprocessor = 8;
-  // What a block reads at once.
+  // A multiple of any chunk, and enough to be worth a block.
   constexpr int64_t kStretch = 2048;
   const int64_t length = input.dims.back();
   const int64_t wanted = std::max<int64_t>(kBlocksPerMultiprocessor *

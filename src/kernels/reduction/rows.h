@@ -17,6 +17,9 @@ Traversal RowsOf(const View& input, const View& output);
 // fill the device, so that adjacent threads read adjacent elements.
 int64_t ThreadsPerRow(const View& input, int64_t elements_per_thread);
 
+// Whether every row consists of aligned chunks.
+bool HasWholeChunks(const Target& target, const View& input);
+
 // Longer rows do not fit the registers of a block.
 inline constexpr int64_t kLongRow = 8192;
 

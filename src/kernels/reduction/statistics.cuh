@@ -64,19 +64,28 @@ struct Exponentials {
   float sum;
 };
 
-// A block of whole warps calls it once, and every thread gets the result.
+// Of the first `lanes` lanes or more, for the first. The others must be empty.
+template <typename Summary>
+__device__ Summary MergeLanes(Summary summary, int lanes) {
+#pragma unroll
+  for (int distance = kWarpSize / 2; distance > 0; distance /= 2) {
+    if (distance < lanes)
+      summary = summary.MergedWith(summary.OfLane(distance));
+  }
+  return summary;
+}
+
+// A block of whole warps calls it once, and its first thread gets the result.
 template <typename Summary>
 __device__ Summary MergeBlock(Summary summary) {
   __shared__ Summary of_warps[kWarpSize];
-#pragma unroll
-  for (int distance = kWarpSize / 2; distance > 0; distance /= 2)
-    summary = summary.MergedWith(summary.OfLane(distance));
+  summary = MergeLanes(summary, kWarpSize);
   if (threadIdx.x % kWarpSize == 0) of_warps[threadIdx.x / kWarpSize] = summary;
   __syncthreads();
-  summary = of_warps[0];
-  for (unsigned warp = 1; warp < blockDim.x / kWarpSize; ++warp)
-    summary = summary.MergedWith(of_warps[warp]);
-  return summary;
+  if (threadIdx.x >= kWarpSize) return summary;
+  const unsigned warps = blockDim.x / kWarpSize;
+  return MergeLanes(
+      threadIdx.x < warps ? of_warps[threadIdx.x] : Summary::Empty(), warps);
 }
 
 }  // namespace graphlease::kernels
