@@ -73,6 +73,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"convolution_epilogue", FuseConvolutionEpilogues},
     {"", LegalizeConvolutions},
     {"elementwise_chains", FuseElementwiseChains},
+    {"activations", FuseActivations},
     {"wide_reductions", WidenReductions},
     {"direct_writes", WriteDirectly},
     {"output_buffers", KeepResultsInOutputs},
@@ -80,7 +81,6 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"row_sums", FuseRowSums},
     {"row_norms", FuseRowNorms},
     {"row_gates", FuseRowGates},
-    {"activations", FuseActivations},
     {"cached_attention", FuseCacheUpdates},
     {"rotary_attention", FuseRotations},
 });

@@ -192,7 +192,8 @@ TEST_F(ConvolutionTest, EveryKernelHasEveryActivation) {
       Shapes()[5],
       Shapes()[9]};
   PlanStore plans;
-  for (const Activation activation : {kSilu, kHardSwish, kRelu6}) {
+  for (const Activation activation :
+       {kSilu, kHardSwish, kRelu6, kGelu, kGeluTanh}) {
     for (Shape shape : shapes) {
       shape.form.activation = activation;
       KernelCase ours = CaseOf(shape, kF16, nullptr);

@@ -256,11 +256,12 @@ TEST_F(ImageTest, ActivationsJoinHoweverTheyAreWritten) {
   y = Conv(relu6(y), 3);
   y = g_.Op("Mul", {y, relu6(g_.Op("Add", {y, g_.Scalar(3)}))});
   y = Conv(g_.Op("Div", {y, g_.Scalar(6)}), 3);
+  y = Conv(g_.Op("Gelu", {y}), 3);
   y = g_.Op("Mul", {y, g_.Op("HardSigmoid", {y}, {{"alpha", 1.0F / 6}})});
   EXPECT_EQ(Fused(g_.Op("GlobalAveragePool", {y})),
             "Elementwise(copy) Conv+bias+silu MatMul+bias+hard_swish "
-            "Conv+bias+relu6 Conv+bias+hard_swish Conv+bias+hard_swish "
-            "Reduce(mean)");
+            "Conv+bias+relu6 Conv+bias+hard_swish Conv+bias+gelu "
+            "Conv+bias+hard_swish Reduce(mean)");
 }
 
 TEST_F(ImageTest, WhatOnlyResemblesAnActivationStaysOutside) {

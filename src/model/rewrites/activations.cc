@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
 #include <limits>
 #include <optional>
 #include <utility>
@@ -18,6 +19,7 @@
 #include "src/model/rewrites/rewrites.h"
 #include "src/tensor/activation.h"
 #include "src/tensor/expression.h"
+#include "src/tensor/step_limits.h"
 
 namespace graphlease::model {
 namespace {
@@ -110,6 +112,12 @@ Activation ActivationOf(const Elementwise& step) {
       return Activation::kNone;
     known.push_back(CurveOf(step.expression, known, instruction));
   }
+  const Instruction& last = step.expression.back();
+  if ((last.opcode == Opcode::kGelu || last.opcode == Opcode::kGeluTanh) &&
+      known[last.operands[0]] == Curve()) {
+    return last.opcode == Opcode::kGelu ? Activation::kGelu
+                                        : Activation::kGeluTanh;
+  }
   const std::optional<Curve>& curve = known.back();
   if (curve == Curve{.sigmoid = true, .times_x = true})
     return Activation::kSilu;
@@ -120,8 +128,11 @@ Activation ActivationOf(const Elementwise& step) {
 }
 
 Activation* EpilogueOf(Operation& operation) {
-  if (auto* product = std::get_if<MatMul>(&operation))
-    return &product->activation;
+  if (auto* product = std::get_if<MatMul>(&operation)) {
+    // A few rows may become a RowProduct, which has other epilogues.
+    const int64_t rows = product->out.count() / product->out.dims.back();
+    return rows > kMaxProductRows ? &product->activation : nullptr;
+  }
   auto* convolution = std::get_if<Convolution>(&operation);
   return convolution != nullptr ? &convolution->form.activation : nullptr;
 }

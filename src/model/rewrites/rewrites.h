@@ -110,7 +110,8 @@ void FuseCacheUpdates(Draft& draft, const PlannerOptions& options);
 // Moves the rotary embedding of a query and a key into their CachedAttention.
 void FuseRotations(Draft& draft, const PlannerOptions& options);
 
-// Moves SiLU, HardSwish or ReLU6 into the convolution or product before it.
+// Moves SiLU, HardSwish, ReLU6 or GELU into the convolution or product before
+// it.
 void FuseActivations(Draft& draft, const PlannerOptions& options);
 
 }  // namespace graphlease::model
