@@ -10,6 +10,7 @@
 #include "src/kernels/reduction/reduce.h"
 #include "tests/kernels/kernel_test.h"
 #include "tests/kernels/small_card.h"
+#include "tests/model/activation_reference.h"
 
 namespace graphlease::test {
 namespace {
@@ -95,7 +96,9 @@ TEST_F(LargeElementwiseTest, GivesTheBitsOfTheKernelForSmallTensors) {
        {kMul, kF32, {3, 1}},
        {kSub, kF32, {4, 0}}},
       {sigmoid, {kMul, kF32, {0, 2}}, {kAdd, kF32, {3, 2}}},
-      {sigmoid, {kMul, kF32, {1, 2}}}};
+      {sigmoid, {kMul, kF32, {1, 2}}},
+      {{kGelu, kF16}},
+      {{kGeluTanh, kF16}}};
   for (int code = static_cast<int>(kNeg); code <= static_cast<int>(kXor);
        ++code)
     expressions.push_back({{static_cast<Opcode>(code), kF32, {0, 1}}});
@@ -185,6 +188,24 @@ TEST_F(LargeElementwiseTest, KeepsValuesForLaterSteps) {
           const Number t = x[0] + 1;
           return (t < 2 ? t * t : 3 - t) * t * t;
         })));
+  }
+}
+
+TEST_F(LargeElementwiseTest, GeluOfFp16IsWithinAStep) {
+  const Layout layout = DenseLayout(kF16, {4203});
+  const Draw draw = [](std::mt19937_64&, int64_t i) -> Number {
+    return i < 3 ? Values{NAN, INFINITY, -INFINITY}[i] : (i - 2100) / 200.0;
+  };
+  for (const Opcode opcode : {kGelu, kGeluTanh}) {
+    KernelCase gelu =
+        CaseOf({{layout, draw}}, {{kInput, kF16}, {opcode, kF16}}, layout,
+               [opcode](X x) {
+                 return model::Activate(opcode == kGelu ? Activation::kGelu
+                                                        : Activation::kGeluTanh,
+                                        x[0]);
+               });
+    gelu.tolerance = 0x1p-10;
+    ExpectMatchesReference(OnSmallCard(gelu));
   }
 }
 

@@ -60,6 +60,20 @@ __device__ void ApplyActivation(Activation activation,
   });
 }
 
+// An elementwise GELU of fp16 values takes the form of a GEMM's epilogue.
+// Returns whether the step is one.
+template <int kCount>
+__device__ bool ApplyIfQuickGelu(Opcode opcode, DataType type,
+                                 float (&values)[kCount]) {
+  if (type != DataType::kFloat16) return false;
+  if (opcode == Opcode::kGelu) {
+    ApplyActivation<true>(Activation::kGelu, values);
+  } else if (opcode == Opcode::kGeluTanh) {
+    ApplyActivation<true>(Activation::kGeluTanh, values);
+  }
+  return opcode == Opcode::kGelu || opcode == Opcode::kGeluTanh;
+}
+
 __device__ inline float Activated(Activation activation, float x) {
   WithActivation<false>(activation, [&](auto function) { x = function(x); });
   return x;

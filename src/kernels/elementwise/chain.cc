@@ -38,9 +38,9 @@ void Extend(Elementwise& step, Activation activation) {
     case Activation::kRelu:
       return Extend(step, Opcode::kRelu);
     case Activation::kGelu:
-      return Extend(step, Opcode::kGelu);
+      return step.expression.push_back({Opcode::kGelu, step.out.type, {x}});
     case Activation::kGeluTanh:
-      return Extend(step, Opcode::kGeluTanh);
+      return step.expression.push_back({Opcode::kGeluTanh, step.out.type, {x}});
     case Activation::kRelu6:
       Extend(step, Opcode::kRelu);
       return ExtendWith(step, Opcode::kMin, {.real = 6});

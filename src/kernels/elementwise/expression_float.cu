@@ -2,6 +2,7 @@
 // thread, each held as a float.
 
 #include "src/kernels/device/access.cuh"
+#include "src/kernels/device/activation.cuh"
 #include "src/kernels/device/arithmetic.cuh"
 #include "src/kernels/device/early_start.cuh"
 #include "src/kernels/device/overflow.cuh"
@@ -55,7 +56,7 @@ __device__ Quad Execute(const Program::Step& step, const Quad* slots) {
 #pragma unroll
     for (int i = 0; i < 4; ++i)
       result[i] = result[i] != 0 ? second[i] : third[i];
-  } else {
+  } else if (!ApplyIfQuickGelu(step.opcode, step.type, result.values)) {
     result = ApplyToReals(step.opcode, result, second);
   }
   if (step.type == DataType::kBool) {

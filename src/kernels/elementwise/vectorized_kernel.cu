@@ -1,6 +1,7 @@
 #include "src/kernels/elementwise/vectorized_kernel.h"
 
 #include "src/kernels/device/access.cuh"
+#include "src/kernels/device/activation.cuh"
 #include "src/kernels/device/arithmetic.cuh"
 #include "src/kernels/device/overflow.cuh"
 #include "src/kernels/device/thread.cuh"
@@ -170,8 +171,10 @@ __device__ __forceinline__ void Execute(const Step& step, OwnChunks chunks,
     case Opcode::kSigmoid:
       return ApplySigmoid(step.times_operand, a, b);
     case Opcode::kGelu:
+      if (ApplyIfQuickGelu(Opcode::kGelu, step.type, a)) return;
       return Assign(a, [&](int i) { return Gelu(a[i]); });
     case Opcode::kGeluTanh:
+      if (ApplyIfQuickGelu(Opcode::kGeluTanh, step.type, a)) return;
       return Assign(a, [&](int i) { return GeluTanh(a[i]); });
     case Opcode::kInput:
       return;
