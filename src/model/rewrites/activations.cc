@@ -56,7 +56,8 @@ std::optional<Curve> WithConstant(Curve curve, Opcode opcode, double constant) {
     return curve;
   }
   if (curve.times_x) return std::nullopt;
-  if (opcode == Opcode::kAdd) {
+  // A large term may be there to round.
+  if (opcode == Opcode::kAdd && std::abs(constant) <= 6) {
     for (double* each : {&curve.intercept, &curve.low, &curve.high})
       *each += constant;
   } else if (opcode == Opcode::kMax && constant <= curve.high) {

@@ -79,7 +79,7 @@ View BeforeCopy(const Dataflow& flow, const View& view) {
 // The elements of [batch, groups, rest] as [batch, channels, pixels].
 std::optional<View> ImageOf(const Dataflow& flow, const Images& images,
                             const View& groups) {
-  const View rows = BeforeCopy(flow, groups);
+  View rows = BeforeCopy(flow, groups);
   if (images.IsChannelsLast(rows)) return rows;
   const int64_t channels = images.ChannelsOf(rows);
   if (channels == 0 || channels % rows.dims[1] != 0 ||
