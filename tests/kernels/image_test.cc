@@ -421,6 +421,13 @@ TEST_F(PoolTest, TakesAChunkOfChannelsInALargeImage) {
   }
 }
 
+TEST_F(PoolTest, TransposesALargeImageFirst) {
+  ExpectMatchesReference(OnSmallCard(
+      PoolCase(Pooling::kMax, {kThree, kThree},
+               {ChannelsFirst(kF16, {2, 11, 9, 24})}, {2, 11, 9, 24})));
+  EXPECT_EQ(graph_.kernel_nodes, 2);
+}
+
 TEST_F(PoolTest, TheLargestOfNanAndANumberIsNan) {
   const Number nan = std::numeric_limits<Number>::quiet_NaN();
   ExpectMatchesReference(
@@ -473,6 +480,12 @@ TEST_F(ResampleTest, WeighsItsSourcesAndFillsWhereOneIsOutside) {
         ChannelsFirst(kFloatTypes[axes - 1], first_axes({2, 5, 4, 6, 3})),
         first_axes({2, 3, 9, 7, 3})));
   }
+}
+
+TEST_F(ResampleTest, TransposesALargeImageFirst) {
+  ExpectMatchesReference(OnSmallCard(
+      ResampleCase(ChannelsFirst(kF32, {2, 11, 10, 20}), {2, 7, 13, 20})));
+  EXPECT_EQ(graph_.kernel_nodes, 2);
 }
 
 TEST_F(ResampleTest, TakesSeveralChannelsToAThread) {

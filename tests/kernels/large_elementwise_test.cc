@@ -266,7 +266,8 @@ TEST_F(LargeElementwiseTest, CopiesAnyLayoutExactly) {
   for (const DataType type : {DataType::kUInt8, DataType::kInt16, kI32}) {
     const std::pair<Layout, Layout> copies[] = {
         {DenseLayout(type, {4099}), DenseLayout(type, {4099})},
-        {DenseLayout(type, {30, 160}), {type, 16, {30, 160}, {192, 1}}},
+        {DenseLayout(type, {30, 160}),
+         {type, type == kI32 ? 2 : 4, {30, 160}, {192, 1}}},
         {DenseLayout(type, {700, 6}), {type, 2, {700, 6}, {10, 1}}},
         {{type, 0, {1500, 3}, {1, 1500}}, DenseLayout(type, {1500, 3})},
         {{type, 0, {70, 64}, {0, 2}}, {type, 63, {70, 64}, {64, -1}}},

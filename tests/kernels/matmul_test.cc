@@ -298,8 +298,8 @@ TEST_P(MatMulTilingTest, EveryWarpgroupTilingGivesTheProduct) {
       {{1, 117, 200, 100}, Activation::kGeluTanh},
       {{1, 71, 24, 1500}, Activation::kGelu},
       {{1, 5, 264, 2400}, Activation::kRelu},
-      {{1, 70, 72, 64}, Activation::kSilu},
-      {{1, 70, 72, 64}, Activation::kHardSwish},
+      {{1, 40, 200, 16}, Activation::kSilu},
+      {{1, 70, 24, 520}, Activation::kHardSwish},
       {{1, 1, 8, 3}, Activation::kNone}};
   const auto launch = [](Frame& frame, const MatMul& matmul,
                          const Product& product,

@@ -1,8 +1,10 @@
-// GELU for 16-bit results. It errs by less than a quarter of
+// Both forms of GELU for 16-bit results. Each errs by less than a quarter of
 // the distance between two fp16 values, in the lower tail too.
 
 #ifndef GRAPHLEASE_SRC_KERNELS_DEVICE_QUICK_GELU_CUH_
 #define GRAPHLEASE_SRC_KERNELS_DEVICE_QUICK_GELU_CUH_
+
+#include <numbers>
 
 namespace graphlease::kernels {
 
@@ -22,6 +24,14 @@ __device__ inline float QuickGelu(float x) {
   exponent = fmaf(exponent, u, -1.14976335F);
   const float tail = QuickExp2(fmaf(exponent, u, -1));
   return x * (x < 0 ? tail : 1 - tail);
+}
+
+__device__ inline float QuickGeluTanh(float x) {
+  constexpr float kScale = -2 * std::numbers::sqrt2_v<float> *
+                           std::numbers::inv_sqrtpi_v<float> *
+                           std::numbers::log2e_v<float>;
+  const float exponent = x * fmaf(x * x, 0.044715F * kScale, kScale);
+  return __fdividef(x, 1 + QuickExp2(exponent));
 }
 
 }  // namespace graphlease::kernels

@@ -91,6 +91,23 @@ Tensor TensorOf(const Target& target, const View& view, int run) {
   return tensor;
 }
 
+// The plain copy then needs no shared memory, and is a little faster.
+bool MovesWholeChunks(const Target& target, const View& from, const View& to) {
+  Traversal rows(to.dims);
+  rows.Set(0, from);
+  rows.Set(1, to);
+  rows.Merge();
+  const Traversal::Axis row = rows.PopInnermost();
+  const int size = SizeOf(to.type);
+  const auto has_chunks = [&](int operand, const View& view) {
+    return row.strides[operand] == size &&
+           rows.IsAligned(operand, kChunkBytes) &&
+           target.IsAligned(view, kChunkBytes);
+  };
+  return row.extent * size % kChunkBytes == 0 && has_chunks(0, from) &&
+         has_chunks(1, to);
+}
+
 // What a launch needs whatever the addresses and strides.
 struct Compiled {
   VectorizedParams params = {};
@@ -249,9 +266,10 @@ Offer OfferVectorized(const Target& target, const Elementwise& elementwise,
   }});
 }
 
-Offer OfferVectorizedCopy(const Target& /*target*/, const View& from,
+Offer OfferVectorizedCopy(const Target& target, const View& from,
                           const View& to) {
-  if (SizeOf(to.type) > 4) return Decline("its elements are wide");
+  if (SizeOf(to.type) > 4 || MovesWholeChunks(target, from, to))
+    return Decline();
   if (!FitsInts(from) || !FitsInts(to))
     return Decline("its offsets need more than 32 bits");
   return InScratchScope({[&from, &to](Frame& frame) {

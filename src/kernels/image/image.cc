@@ -8,10 +8,12 @@
 
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
+#include "src/kernels/elementwise/elementwise.h"
 #include "src/kernels/image/convolution_paths.h"
 #include "src/kernels/image/image_kernels.h"
 #include "src/kernels/launch/checks.h"
 #include "src/kernels/launch/launch_shapes.h"
+#include "src/kernels/launch/scratch_scope.h"
 #include "src/kernels/launch/traversal.h"
 
 namespace graphlease::kernels {
@@ -218,6 +220,21 @@ absl::Status LaunchResample(Frame& frame, const Resample& resample) {
       sources[2], weights[2], frame.Write(resample.out), params);
 }
 
+// Adjacent threads have adjacent channels, so a large image is transposed
+// first.
+template <auto kLaunch, typename Step>
+Offer OfferOnChannelsLast(const Target& target, const Step& given) {
+  if (given.in.strides.back() == 1 || given.in.dims.back() % 4 != 0 ||
+      !FillsDevice(target, given.in))
+    return Always<kLaunch>(target, given);
+  return InScratchScope({[&given](Frame& frame) -> absl::Status {
+    Step step = given;
+    GL_ASSIGN_OR_RETURN(step.in, frame.Scratch(given.in.type, given.in.dims));
+    GL_RETURN_IF_ERROR(Copy(frame, given.in, step.in));
+    return kLaunch(frame, step);
+  }});
+}
+
 }  // namespace
 
 bool HasDenseResults(const Convolution& convolution) {
@@ -242,14 +259,14 @@ absl::StatusOr<Choice> Choose(const Target& target,
 
 absl::StatusOr<Choice> Choose(const Target& target, const Pool& pool) {
   static constexpr Candidate<Pool> kCandidates[] = {
-      {"pooling", Always<LaunchPool>}};
+      {"pooling", OfferOnChannelsLast<LaunchPool>}};
   GL_RETURN_IF_ERROR(Check(target, pool));
   return FirstThatApplies(kCandidates, target, pool);
 }
 
 absl::StatusOr<Choice> Choose(const Target& target, const Resample& resample) {
   static constexpr Candidate<Resample> kCandidates[] = {
-      {"resampling", Always<LaunchResample>}};
+      {"resampling", OfferOnChannelsLast<LaunchResample>}};
   GL_RETURN_IF_ERROR(Check(target, resample));
   return FirstThatApplies(kCandidates, target, resample);
 }

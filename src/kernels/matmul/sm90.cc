@@ -145,7 +145,8 @@ absl::Status LaunchOnWarpgroups(Frame& frame, const MatMul& matmul,
       .cluster = dim3(tiling.k_blocks)};
   ShareOutUpcoming(frame.upcoming, shape.grid, params);
   const WarpgroupMatMulKernel kernel = WarpgroupMatMulKernelFor(
-      tiling.columns, params.has_fp32_result || params.overflow != nullptr);
+      tiling.columns, params.has_fp32_result || params.overflow != nullptr,
+      params.activation);
   return frame.recorder().Launch(
       "matmul", kernel, shape, frame.Read(matmul.bias),
       frame.Read(matmul.residual), frame.Write(matmul.out), params);

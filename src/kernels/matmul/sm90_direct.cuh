@@ -10,8 +10,10 @@
 
 #include "src/kernels/device/access.cuh"
 #include "src/kernels/device/activation.cuh"
+#include "src/kernels/device/arithmetic.cuh"
 #include "src/kernels/device/mma.cuh"
 #include "src/kernels/device/overflow.cuh"
+#include "src/kernels/device/quick_gelu.cuh"
 #include "src/kernels/device/settled.cuh"
 #include "src/kernels/device/warpgroup.cuh"
 #include "src/kernels/matmul/sm90_kernel.h"
@@ -37,7 +39,7 @@ __device__ void StoreSums(const WarpgroupMatMulParams& params, int warp,
   }
 }
 
-template <int kColumns, bool kMixed>
+template <int kColumns, bool kMixed, bool kImage>
 class DirectEpilogue {
  public:
   __device__ DirectEpilogue(const WarpgroupMatMulParams& params, int warp,
@@ -75,7 +77,21 @@ class DirectEpilogue {
                          FloatFromBits(pair >> i % 2 * 16, type));
       }
     });
-    ApplyActivation<true>(params_.activation, values);
+    if constexpr (kImage) {
+      WithImageActivation<true>(params_.activation, [&](auto function) {
+#pragma unroll
+        for (float& value : values) value = function(value);
+      });
+    } else if (params_.activation == Activation::kGelu) {
+#pragma unroll
+      for (float& value : values) value = QuickGelu(value);
+    } else if (params_.activation == Activation::kGeluTanh) {
+#pragma unroll
+      for (float& value : values) value = QuickGeluTanh(value);
+    } else if (params_.activation == Activation::kRelu) {
+#pragma unroll
+      for (float& value : values) value = Relu(value);
+    }
     if (kMixed) CheckOverflow(values, params_.overflow);
     AsType(params_.type, [&](DataType type) { Deposit(values, type); });
     __syncwarp();

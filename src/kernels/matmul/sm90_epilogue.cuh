@@ -9,8 +9,10 @@
 
 #include "src/kernels/device/access.cuh"
 #include "src/kernels/device/activation.cuh"
+#include "src/kernels/device/arithmetic.cuh"
 #include "src/kernels/device/mma.cuh"
 #include "src/kernels/device/overflow.cuh"
+#include "src/kernels/device/quick_gelu.cuh"
 #include "src/kernels/device/settled.cuh"
 #include "src/kernels/device/warpgroup.cuh"
 #include "src/kernels/matmul/sm90_kernel.h"
@@ -25,7 +27,7 @@ __device__ inline int OwnRowPairs(const WarpgroupMatMulParams& params) {
 }
 
 // The threads that multiply take the pieces in turn.
-template <int kColumns, bool kMixed>
+template <int kColumns, bool kMixed, bool kImage>
 class WarpgroupEpilogue {
  public:
   __device__ WarpgroupEpilogue(const WarpgroupMatMulParams& params,
@@ -180,11 +182,21 @@ class WarpgroupEpilogue {
   }
 
   __device__ void Activate(float (&rows)[2][8]) const {
-    WithActivation<true>(params_.activation, [&](auto function) {
+    const auto apply = [&](auto function) {
 #pragma unroll
       for (int i = 0; i < 16; ++i)
         rows[i / 8][i % 8] = function(rows[i / 8][i % 8]);
-    });
+    };
+    if (params_.activation == Activation::kNone) return;
+    if constexpr (kImage) {
+      WithImageActivation<true>(params_.activation, apply);
+    } else if (params_.activation == Activation::kGeluTanh) {
+      apply([](float x) { return QuickGeluTanh(x); });
+    } else if (params_.activation == Activation::kRelu) {
+      apply([](float x) { return Relu(x); });
+    } else {
+      apply([](float x) { return QuickGelu(x); });
+    }
   }
 
   __device__ void Store(const Place& place, const float (&rows)[2][8],

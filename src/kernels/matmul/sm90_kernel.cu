@@ -264,7 +264,7 @@ struct Delivery {
   Barrier summed;
 };
 
-template <int kColumns, bool kMixed>
+template <int kColumns, bool kMixed, bool kImage>
 __global__ void __launch_bounds__(
     WarpgroupTiling{.rows = WarpgroupTiling::kMaxRows}.threads(),
     kColumns <= 128 ? 2 : 1)
@@ -285,9 +285,10 @@ __global__ void __launch_bounds__(
     if (IsElected()) Load<kColumns>(params, ring);
     return;
   }
-  const DirectEpilogue<kColumns, kMixed> direct(params, warp, panels, output);
-  WarpgroupEpilogue<kColumns, kMixed> epilogue(params, panels, bias, residual,
-                                               output);
+  const DirectEpilogue<kColumns, kMixed, kImage> direct(params, warp, panels,
+                                                        output);
+  WarpgroupEpilogue<kColumns, kMixed, kImage> epilogue(params, panels, bias,
+                                                       residual, output);
   const Delivery delivery = Settled(Delivery::Of(params, ring, kColumns));
   const int threads = params.tiling.warps() * kWarpSize;
   const bool in_tile = warp * WarpgroupTiling::kWarpRows < params.tiling.rows;
@@ -314,20 +315,26 @@ __global__ void __launch_bounds__(
   epilogue.Finish();
 }
 
-template <size_t kIndex = 0>
+template <bool kImage, size_t kIndex = 0>
 WarpgroupMatMulKernel KernelOfWidth(int columns, bool mixed) {
   constexpr int kWidth = WarpgroupTiling::kWidths[kIndex];
   if constexpr (kIndex + 1 < std::size(WarpgroupTiling::kWidths)) {
-    if (columns != kWidth) return KernelOfWidth<kIndex + 1>(columns, mixed);
+    if (columns != kWidth)
+      return KernelOfWidth<kImage, kIndex + 1>(columns, mixed);
   }
-  return mixed ? MultiplyOnWarpgroups<kWidth, true>
-               : MultiplyOnWarpgroups<kWidth, false>;
+  return mixed ? MultiplyOnWarpgroups<kWidth, true, kImage>
+               : MultiplyOnWarpgroups<kWidth, false, kImage>;
 }
 
 }  // namespace
 
-WarpgroupMatMulKernel WarpgroupMatMulKernelFor(int columns, bool mixed) {
-  return KernelOfWidth(columns, mixed);
+WarpgroupMatMulKernel WarpgroupMatMulKernelFor(int columns, bool mixed,
+                                               Activation activation) {
+  const bool image = activation == Activation::kSilu ||
+                     activation == Activation::kHardSwish ||
+                     activation == Activation::kRelu6;
+  return image ? KernelOfWidth<true>(columns, mixed)
+               : KernelOfWidth<false>(columns, mixed);
 }
 
 }  // namespace graphlease::kernels

@@ -114,8 +114,10 @@ using WarpgroupMatMulKernel = void (*)(const std::byte* bias,
                                        WarpgroupMatMulParams params);
 
 // Only a `mixed` one has an fp32 result or checks for overflow. That code slows
-// a short kernel even where it is not run.
-WarpgroupMatMulKernel WarpgroupMatMulKernelFor(int columns, bool mixed);
+// a short kernel even where it is not run, so the activations of image models
+// have kernels of their own too.
+WarpgroupMatMulKernel WarpgroupMatMulKernelFor(int columns, bool mixed,
+                                               Activation activation);
 
 }  // namespace graphlease::kernels
 
