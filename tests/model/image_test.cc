@@ -47,6 +47,12 @@ class ImageTest : public ::testing::Test {
         {{"pads", Ints(4, taps / 2)}, {"group", groups}});
   }
 
+  // To fp16 or fp32.
+  ValueId Cast(ValueId x, DataType type) {
+    return g_.Op(type, "Cast", {x},
+                 {{"to", int64_t{type == DataType::kFloat16 ? 10 : 1}}});
+  }
+
   void Expect(ValueId id, const Values& values) {
     SCOPED_TRACE(DescribeNode(g_.graph().nodes.back()));
     ASSERT_OK_AND_ASSIGN(const HostTensor result, g_.Evaluate(id));
@@ -228,6 +234,26 @@ TEST_F(ImageTest, AFactorOfEachPixelStaysOutOfAnInstanceNorm) {
                            g_.RandomWeight({4}), g_.RandomWeight({4})});
   EXPECT_THAT(Fused(g_.Op("Mul", {y, g_.RandomWeight({5})})),
               HasSubstr("GroupStatistics Elementwise(sub,mul,add,mul)"));
+}
+
+TEST_F(ImageTest, ACastAfterAnInstanceNormStillRounds) {
+  ValueId y = g_.Op("InstanceNormalization",
+                    {Conv(g_.RandomInput({2, 4, 3, 5}), 3),
+                     g_.RandomWeight({4}), g_.RandomWeight({4})});
+  y = Cast(Cast(y, DataType::kFloat16), DataType::kFloat32);
+  g_.Output(g_.Op("Add", {y, g_.RandomWeight({4, 1, 1})}));
+  EXPECT_THAT(
+      Titles(g_),
+      HasSubstr("GroupStatistics Elementwise(sub,mul,add,cast,cast,add)"));
+}
+
+TEST_F(ImageTest, ANarrowedSumKeepsItsOwnOverflowCheck) {
+  const ValueId y = Conv(g_.RandomInput({2, 4, 3, 5}), 3);
+  const ValueId half = Cast(g_.Op("HardSwish", {y}), DataType::kFloat16);
+  g_.Output(g_.Op(DataType::kFloat16, "MaxPool", {half},
+                  {{"kernel_shape", Ints{2, 2}}}));
+  EXPECT_THAT(Titles(g_, {.precision = Precision::kFloat16}),
+              Not(HasSubstr("hard_swish")));
 }
 
 TEST_F(ImageTest, RowsThatCutAChannelAreNoGroups) {

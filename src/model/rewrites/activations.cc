@@ -152,6 +152,10 @@ void FuseActivations(Draft& draft, const PlannerOptions& /*options*/) {
         !draft.Is(BufferKind::kScratch, step->out) || !IsDense(step->out) ||
         step->out.type != x.type)
       continue;
+    // Only a narrowed result is checked for overflow.
+    if (draft.buffers[x.buffer].narrowed &&
+        !draft.buffers[step->out.buffer].narrowed)
+      continue;
     const Activation* const present =
         EpilogueOf(draft.steps[producer].operation);
     if (present == nullptr || *present != Activation::kNone) continue;

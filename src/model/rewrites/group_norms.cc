@@ -139,7 +139,9 @@ void Split(Dataflow& flow, const Images& images, int index, const Norm norm) {
                                 .epsilon = norm.epsilon};
   View out = norm.out;
   int last = index;
-  while (true) {
+  // A cast to 16 bits ends the step, so that later terms see its rounding.
+  bool rounds = false;
+  while (!rounds) {
     std::optional<Follower> follower = AffineFollower(flow, out, x->dims);
     if (!follower) follower = AffineFollower(flow, out, norm.out.dims);
     if (!follower) break;
@@ -148,6 +150,8 @@ void Split(Dataflow& flow, const Images& images, int index, const Norm norm) {
       statistics.terms.push_back({follower->opcode == Opcode::kMul,
                                   Select(*follower->other.view, 2, 0)});
     }
+    rounds = follower->opcode == Opcode::kCast &&
+             SizeOf(follower->out.type) == 2 && follower->out.type != out.type;
     out = follower->out;
     last = follower->index;
   }
@@ -156,6 +160,12 @@ void Split(Dataflow& flow, const Images& images, int index, const Norm norm) {
       draft.AddScratch(DataType::kFloat32, {3, x->dims[0], x->dims[1]});
   Elementwise normalization = Normalization(
       *x, statistics.out, DenseView(out.buffer, out.type, x->dims));
+  if (rounds) {
+    Expression& expression = normalization.expression;
+    expression.push_back({Opcode::kCast,
+                          out.type,
+                          {static_cast<uint8_t>(expression.size() - 1)}});
+  }
   flow.InsertBefore(last, {draft.steps[index].name, std::move(statistics)});
   flow.Replace(last, std::move(normalization));
 }
