@@ -143,7 +143,7 @@ _KOKORO = ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
 # After this comes the phase of a source that is constant in places, which is that of its rounding.
 _BEFORE_THE_PHASE = "/decoder/decoder/generator/ups.0/ConvTranspose_output_0"
 MODELS = {
-    "smollm2-int4": LanguageModel(None, "a token, fp16"),
+    "smollm2-int4": LanguageModel(None, "a token"),
     "minilm-int8": Model((_MINILM, "onnx/model_quantized.onnx"), "128 tokens", _text),
     "silero": Model(None, "32 ms of sound", _silero),
     "piper": Model(_PIPER, "64 phonemes", _piper),

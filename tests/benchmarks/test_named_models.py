@@ -1,11 +1,14 @@
 """The table of docs/models.md, and the benchmark's language models."""
 
 import dataclasses
+import subprocess
+import sys
 
 import pytest
 
 from tests.benchmarks import language, named_models
 from tests.plugin import language_model
+from tests.support import machine
 
 
 def test_the_page_is_as_the_command_writes_it():
@@ -22,6 +25,21 @@ def test_a_new_row_replaces_only_its_own():
     )
     (changed,) = (new for old, new in zip(before, after, strict=True) if new != old)
     assert " ".join(changed).endswith("sound | 1,234 | relative error 1.0e-09 | L4 |")
+
+
+def test_the_command_names_what_it_lacks(tmp_path):
+    command = (
+        "PYTHONPATH=plugin/python build/venv/bin/python -m tests.benchmarks.named_models FOLDER"
+    )
+    words = {"build/venv/bin/python": sys.executable, "FOLDER": tmp_path}
+    result = subprocess.run(
+        ["env", *(words.get(word, word) for word in command.split())],
+        cwd=machine.ROOT,
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 1
+    assert ("model.onnx is missing" if machine.gpu_name() else "no GPU") in result.stderr
 
 
 @pytest.mark.gpu

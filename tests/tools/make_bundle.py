@@ -104,8 +104,10 @@ def add_scripts(bundle: Path, with_tests: bool) -> None:
     ignored = shutil.ignore_patterns("__pycache__")
     for folder in ("samples", "plugin/python/graphlease"):
         shutil.copytree(machine.ROOT / folder, bundle / folder, ignore=ignored)
-    for name in ("LICENSE", "pyproject.toml"):
-        shutil.copy(machine.ROOT / name, bundle)
+    # The benchmark of named models writes its rows into that page.
+    (bundle / "docs").mkdir()
+    for name in ("LICENSE", "pyproject.toml", "docs/models.md"):
+        shutil.copy(machine.ROOT / name, bundle / name)
     shutil.copy(machine.ROOT / "tests/tools/bundle_run.sh", bundle / "run")
 
 
