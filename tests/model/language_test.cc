@@ -55,6 +55,23 @@ TEST(PackedWeightsTest, ThoseOfOneFormAreMergedAsTheyAre) {
     EXPECT_LT(ErrorAgainstUnfused(g), 1e-5);
 }
 
+TEST(PackedWeightsTest, AnActivationThatNoGemvHasKeepsItsProductAGemm) {
+  const auto titles = [](const char* activation) {
+    TestGraph g;
+    const ValueId y = g.Op(
+        "MatMulNBits",
+        {g.Input(Tensor({16, 64}, std::vector(1024, 1.0), DataType::kFloat16)),
+         Bytes(g, {16, 2, 16}, 1),
+         g.Constant(Tensor({16, 2}, std::vector(32, 1.0), DataType::kFloat16))},
+        {{"K", 64}, {"N", 16}, {"bits", 4}, {"block_size", 32}});
+    g.MakeMicrosofts();
+    g.Output(g.Op("Softmax", {g.Op(activation, {y})}));
+    return Titles(g);
+  };
+  EXPECT_EQ(titles("Relu"), "RowMatMul(int4)+relu Softmax");
+  EXPECT_EQ(titles("HardSwish"), "Dequantize MatMul+hard_swish Softmax");
+}
+
 // Two rows, with two heads of 8 that share one. The total is the last input.
 TestGraph Attending(int64_t tokens, double total) {
   TestGraph g;

@@ -41,6 +41,9 @@ bool SuitsKernel(const Draft& draft, const Dequantize& step) {
 std::optional<RowProduct> ForRows(const Draft& draft, const MatMul& product,
                                   const Dequantize* packed) {
   if (product.b.rank() != 2 || product.out.rank() != 2) return std::nullopt;
+  if (product.activation == Activation::kHardSwish ||
+      product.activation == Activation::kRelu6)
+    return std::nullopt;
   const int64_t k = product.b.dims[0];
   const int64_t n = product.b.dims[1];
   const int64_t most_rows = packed != nullptr
