@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
 #include "src/kernels/attention/attention_kernel.h"
+#include "src/kernels/attention/pipelined.h"
 #include "src/kernels/launch/checks.h"
 #include "src/kernels/launch/launch_shapes.h"
 #include "src/kernels/launch/tensor_maps.h"
@@ -232,6 +233,12 @@ Offer OfferOf(const Attention& attention, AttentionKernel kernel,
   }};
 }
 
+Offer OfferPipeline(const Target& target, const Attention& attention) {
+  if (const char* obstacle = ObstacleToTensorCores(target, attention))
+    return Decline(obstacle);
+  return OfferPipelined(target, attention, ParamsOf(attention));
+}
+
 Offer OfferWarpgroups(const Target& target, const Attention& attention) {
   if (const char* obstacle = ObstacleToTensorCores(target, attention))
     return Decline(obstacle);
@@ -325,6 +332,7 @@ SoftmaxRules RulesOf(std::optional<float> fill_threshold, ZeroRows zero_rows) {
 absl::StatusOr<Choice> Choose(const Target& target,
                               const Attention& attention) {
   static constexpr Candidate<Attention> kCandidates[] = {
+      {"flash attention with WGMMA", OfferPipeline},
       {"flash attention with WGMMA", OfferWarpgroups},
       {"flash attention with mma.sync", OfferWarps},
       {"general attention", OfferGeneral, Tier::kGeneral}};

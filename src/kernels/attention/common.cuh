@@ -59,7 +59,10 @@ class VisibleKeys {
  public:
   __device__ VisibleKeys(const AttentionParams& params,
                          const std::byte* lengths, int batch)
-      : count_(KeysPresent(params.extras, lengths, batch, params.keys)),
+      : VisibleKeys(params,
+                    KeysPresent(params.extras, lengths, batch, params.keys)) {}
+  __device__ VisibleKeys(const AttentionParams& params, int keys_present)
+      : count_(keys_present),
         window_(params.extras.window),
         first_end_(count_ - params.queries + 1) {
     if (params.extras.has_lengths) first_end_ = max(first_end_, 1);

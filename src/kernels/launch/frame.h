@@ -104,6 +104,15 @@ class Frame final : public Target {
   std::span<const std::byte> upcoming;
   // Must outlive the work and its graphs. Null keeps cuDNN out.
   cudnn::PlanStore* cudnn_plans = nullptr;
+  // Scratch that a step has filled from `source`, for later steps that need the
+  // same. Nothing writes a buffer after its first read, so it stays true.
+  struct Derived {
+    View source;
+    // Tells apart what can be made of one source.
+    uint64_t form;
+    std::span<std::byte> memory;
+  };
+  std::vector<Derived> derived;
   // Set when another kernel runs than the one that was chosen.
   std::optional<KernelName> substitute;
 
