@@ -7,6 +7,7 @@
 #include "src/base/status_macros.h"
 #include "src/kernels/attention/attention.h"
 #include "src/kernels/attention/decode.h"
+#include "src/kernels/attention/rotary.h"
 #include "src/kernels/elementwise/elementwise.h"
 #include "src/kernels/image/image.h"
 #include "src/kernels/indexing/gather.h"

@@ -60,6 +60,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"layer_norm", FuseNorms},
     {"attention", FuseAttention},
     {"grouped_heads", ShareGroupedHeads},
+    {"padded_heads", PadHeads},
     {"outer_products", MultiplyOuterProducts},
     {"regular_gathers", SliceRegularGathers},
     {"joined_halves", JoinHalves},
@@ -81,6 +82,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"row_sums", FuseRowSums},
     {"row_norms", FuseRowNorms},
     {"row_gates", FuseRowGates},
+    {"rotary_prompts", FusePromptRotations},
     {"cached_attention", FuseCacheUpdates},
     {"rotary_attention", FuseRotations},
 });
@@ -246,6 +248,12 @@ std::vector<InPlaceUpdate> FindInPlaceUpdates(const Plan& plan) {
     if (const auto* cached = std::get_if<CachedAttention>(&step.operation)) {
       consider(cached->keys->past, cached->keys->present);
       consider(cached->values->past, cached->values->present);
+    }
+    if (const auto* rotary = std::get_if<RotaryEmbedding>(&step.operation)) {
+      for (size_t i = 0; i < rotary->parts.size(); ++i) {
+        if (const std::optional<View>& past = rotary->parts[i].past)
+          consider(*past, rotary->OutOf(i));
+      }
     }
   }
   return updates;

@@ -24,6 +24,7 @@
 #include "src/tensor/steps/norm.h"
 #include "src/tensor/steps/random.h"
 #include "src/tensor/steps/reduction.h"
+#include "src/tensor/steps/rotary.h"
 #include "src/tensor/steps/sequence.h"
 #include "src/tensor/view.h"
 
@@ -46,6 +47,7 @@ using Operation = std::variant<
     GroupStatistics,
     Attention,
     CachedAttention,
+    RotaryEmbedding,
     Convolution,
     Pool,
     Resample,

@@ -141,7 +141,7 @@ class Machine {
     for (int64_t batch = 0; batch < step.q.dims[0]; ++batch) {
       for (int64_t head = 0; head < step.q.dims[1]; ++head) {
         const auto at = [batch](const View& view, int64_t index) {
-          return Select(Select(view, 0, batch), 0, index);
+          return Select(Select(view, 0, batch % view.dims[0]), 0, index);
         };
         const Row mask = step.mask ? Read(at(*step.mask, head))
                                    : Row(step.q.dims[2] * step.k.dims[2]);
@@ -216,6 +216,30 @@ class Machine {
                            .out = InsertAxis(step.out, 2)};
     if (step.mask) attention.mask = InsertAxis(*step.mask, 2);
     return Run(attention);
+  }
+
+  absl::Status Run(const RotaryEmbedding& step) {
+    const auto& [cos, sin, pairing] = *step.rotation;
+    for (size_t i = 0; i < step.parts.size(); ++i) {
+      const auto& [in, past, turns] = step.parts[i];
+      const View& out = step.OutOf(i);
+      if (past) Write(out, Read(*past));
+      for (int64_t token = 0; token < in.dims[2]; ++token) {
+        Boxed<Rotation> rotation;
+        if (turns) {
+          rotation =
+              Rotation{Select(cos, 1, token), Select(sin, 1, token), pairing};
+        }
+        const View entry = Select(in, 2, token);
+        if (!past) {
+          Write(Select(out, 2, token), ReadRotated(entry, rotation));
+          continue;
+        }
+        GL_RETURN_IF_ERROR(Update({entry, Slice(out, 2, 0, 0), out}, rotation,
+                                  Select(*step.positions, 1, token)));
+      }
+    }
+    return absl::OkStatus();
   }
 
   absl::Status Run(const Convolution& step) {
@@ -332,7 +356,8 @@ class Machine {
     const int64_t keys = std::ssize(k) / size;
     const int64_t first =
         extras.lengths ? std::max<int64_t>(keys - queries, 0) : keys - queries;
-    Row out(q.size());
+    const int64_t width = step.v.dims[3];
+    Row out(queries * width);
     for (int64_t i = 0; i < queries; ++i) {
       Row scores(keys, kHidden);
       const int64_t end = step.causal ? first + i + 1 : keys;
@@ -354,8 +379,8 @@ class Machine {
               ? std::isnan(scores[0])
               : step.zero_rows == ZeroRows::kMasked && is_masked)
         scores.assign(keys, 0);
-      for (int64_t j = 0; j < size; ++j)
-        out[i * size + j] = Dot(scores.data(), &v_transposed[j * keys], keys);
+      for (int64_t j = 0; j < width; ++j)
+        out[i * width + j] = Dot(scores.data(), &v_transposed[j * keys], keys);
     }
     return out;
   }

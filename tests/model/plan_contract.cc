@@ -118,12 +118,21 @@ bool Holds(const Attention& step) {
     const bool converts =
         view == &step.out && step.q.type == DataType::kFloat32;
     if (view->rank() != 4 || (view->type != step.q.type && !converts) ||
-        view->strides[3] != 1 || view->dims[3] != step.q.dims[3])
+        view->strides[3] != 1)
       return false;
   }
   Dims scores = step.q.dims;
   scores[3] = step.k.dims[2];
-  return step.out.dims == step.q.dims && step.k.dims == step.v.dims &&
+  const bool has_queries = step.q.dims[2] > 1;
+  if (step.mask && has_queries && scores[0] % step.mask->dims[0] == 0)
+    scores[0] = step.mask->dims[0];
+  const auto resized = [](Dims dims, const View& like) {
+    dims[3] = like.dims[3];
+    return dims;
+  };
+  return step.out.dims == resized(step.q.dims, step.v) &&
+         step.k.dims == resized(step.v.dims, step.q) &&
+         (has_queries || step.k.dims == step.v.dims) &&
          (!step.mask || (step.mask->dims == scores &&
                          (step.mask->type == DataType::kFloat32 ||
                           step.mask->type == step.q.type)));
@@ -189,6 +198,20 @@ bool Holds(const CachedAttention& step) {
          HasRows(step.out, step.q.dims) &&
          (!step.position || step.position->dims == Dims{dims[0]}) &&
          (!step.mask || step.mask->dims == Dims{dims[0], heads, dims[2]});
+}
+
+bool Holds(const RotaryEmbedding& step) {
+  for (size_t i = 0; i < step.parts.size(); ++i) {
+    const auto& [in, past, turns] = step.parts[i];
+    const View& out = step.OutOf(i);
+    const Dims angles = {in.dims[0], in.dims[2], 2, step.rotation->cos.dims[3]};
+    if (in.type != step.parts[0].in.type || out.type != step.out.type ||
+        out.dims != (past ? past->dims : in.dims) ||
+        (past && !step.positions) || step.rotation->cos.dims != angles ||
+        step.rotation->sin.dims != angles)
+      return false;
+  }
+  return step.parts.size() <= RotaryEmbedding::kMaxParts;
 }
 
 // Whether all that a step may touch while earlier ones run is safe to.

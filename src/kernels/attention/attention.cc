@@ -45,9 +45,13 @@ absl::Status Check(const Target& target, const Attention& attention) {
       {.kind = kFloat,
        .type = type == DataType::kFloat32 ? attention.out.type : type,
        .dims = Dims{v[0], q[1], q[2], v[3]}}));
+  Dims scores = {q[0], q[1], q[2], v[2]};
+  if (const std::optional<View>& mask = attention.mask;
+      mask.has_value() && mask->rank() == 4 && q[0] > 0 && q[2] > 1 &&
+      mask->dims[0] > 0 && q[0] % mask->dims[0] == 0)
+    scores[0] = mask->dims[0];
   GL_RETURN_IF_ERROR(
-      checker.Check("mask", attention.mask,
-                    {.kind = kFloat, .dims = Dims{q[0], q[1], q[2], v[2]}}));
+      checker.Check("mask", attention.mask, {.kind = kFloat, .dims = scores}));
   if (attention.fill_threshold.has_value() &&
       (!attention.mask.has_value() ||
        attention.mask->type != DataType::kFloat32))
@@ -100,6 +104,7 @@ AttentionParams ParamsOf(const Attention& attention) {
     params.has_mask = true;
     params.mask_type = attention.mask->type;
     params.mask = TensorOf(*attention.mask);
+    params.mask_period = Divisor(attention.mask->dims[0]);
   }
   return params;
 }

@@ -8,6 +8,7 @@
 
 #include "src/kernels/attention/extras_params.h"
 #include "src/kernels/attention/softmax_rules.h"
+#include "src/kernels/device/divisor.h"
 #include "src/kernels/device/indexer.h"
 #include "src/tensor/data_type.h"
 
@@ -72,6 +73,8 @@ struct AttentionParams {
   Tensor value;
   Tensor mask;
   Tensor output;
+  // After so many entries of the batch, the mask repeats.
+  Divisor mask_period;
   int32_t* overflow;
   // For each head.
   int query_blocks;

@@ -17,6 +17,10 @@ __device__ inline int64_t HeadOffset(const AttentionParams::Tensor& tensor,
   return tensor.start + batch * tensor.batch_stride + head * tensor.head_stride;
 }
 
+__device__ inline int MaskBatch(const AttentionParams& params, uint32_t batch) {
+  return static_cast<int>(params.mask_period.TakeRemainder(batch));
+}
+
 // A block's place in a grid of query blocks, heads and batch.
 struct AttentionBlock {
   // Under a causal mask the last queries have the most work, so they go first.

@@ -128,7 +128,7 @@ class Producer {
                          : 0;
       if (attention_.has_mask) {
         const uint32_t kind = __ldcg(
-            mask.classes + mask.TileOf(job.batch, job.head, first / kQueries) +
+            mask.classes + mask.TileOf(MaskBatch(attention_, job.batch), job.head, first / kQueries) +
             tile);
         if (kind == MaskTiles::kAllHidden && !IsUnusual(job, tile)) continue;
         if (kind != MaskTiles::kOpen) own |= TileNote::kAddMask;

@@ -135,7 +135,7 @@ __global__ void __launch_bounds__(kThreads)
   query += HeadOffset(params.query, batch, head);
   key += HeadOffset(params.key, batch, kv_head);
   value += HeadOffset(params.value, batch, kv_head);
-  mask += HeadOffset(params.mask, batch, head);
+  mask += HeadOffset(params.mask, MaskBatch(params, batch), head);
   output += HeadOffset(params.output, batch, head);
 
   const int warp_index = threadIdx.x / kWarpSize;

@@ -183,7 +183,7 @@ __global__ void __launch_bounds__(kUnusualTilesThreads)
   const int first_key = tile * tiles.keys;
   const int rows = min(tiles.keys, params.keys - first_key);
   const uint32_t* const classes =
-      tiles.classes + tiles.TileOf(batch, 0, 0) + tile;
+      tiles.classes + tiles.TileOf(MaskBatch(params, batch), 0, 0) + tile;
   AwaitPredecessor();
 
   bool hidden = false;

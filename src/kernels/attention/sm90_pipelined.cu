@@ -198,7 +198,7 @@ class Consumer {
       const Job job = queries_.message();
       const MaskTiles& mask = params_.mask;
       const int64_t tile =
-          mask.TileOf(job.batch, job.head, FirstQuery(job) / kQueries) +
+          mask.TileOf(MaskBatch(attention_, job.batch), job.head, FirstQuery(job) / kQueries) +
           note.tile;
       const std::byte* const terms =
           mask.terms + tile * mask.TileBytes() + Thread() * 16;

@@ -5,6 +5,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "src/base/status_macros.h"
+#include "src/kernels/attention/comparisons.h"
 #include "src/kernels/device/indexer.h"
 #include "src/kernels/elementwise/expression_kernel.h"
 #include "src/kernels/elementwise/move.h"
@@ -139,6 +140,7 @@ absl::Status Check(const Target& target, const Elementwise& elementwise) {
 absl::StatusOr<Choice> Choose(const Target& target,
                               const Elementwise& elementwise) {
   static constexpr Candidate<Elementwise> kCandidates[] = {
+      {"mask from comparisons", OfferComparisons},
       {"tiled transpose", OfferTranspose},
       {"vectorized elementwise", OfferLarge},
       {"strided copy", OfferCopy},

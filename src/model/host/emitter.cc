@@ -153,6 +153,12 @@ absl::StatusOr<View> Emitter::Map(Opcode opcode, DataType type,
   if (opcode == Opcode::kSelect && IsOnHost(views[0]) && IsUniform(views[0]) &&
       views[0].type == DataType::kBool)
     return Cast(views[Element(views[0], 0).integer != 0 ? 1 : 2], type);
+  for (size_t i = 0; opcode == Opcode::kAnd && i < 2; ++i) {
+    if (views[0].type == DataType::kBool && views[1].type == DataType::kBool &&
+        IsOnHost(views[i]) && IsUniform(views[i]) &&
+        Element(views[i], 0).integer != 0)
+      return views[1 - i];
+  }
   DropRepeats({views.data(), views.size()});
 
   Elementwise step;

@@ -115,6 +115,10 @@ std::string Title(const CachedAttention& step) {
                       step.mask ? "+mask" : "", SuffixOf(step.extras));
 }
 
+std::string Title(const RotaryEmbedding& step) {
+  return step.positions ? "RotaryEmbedding+cache" : "RotaryEmbedding";
+}
+
 std::string Title(const Convolution& step) {
   return absl::StrCat(
       step.form.transposed ? "ConvTranspose" : "Conv", step.bias ? "+bias" : "",

@@ -131,8 +131,9 @@ absl::StatusOr<View> AttentionBuilder::Finish(Stages* stages) {
   if (scale == 0) scale = 1 / std::sqrt(static_cast<float>(size));
   const float softcap = AttributeOr(op_.node(), "softcap", 0.0F);
   if (extras_.lengths.has_value() ||
-      (stages == nullptr && k_.count() > 0 && size == v_.dims[3] &&
-       size <= MaxFlashHeadSize(SizeOf(q_.type))))
+      (stages == nullptr && k_.count() > 0 && v_.count() > 0 &&
+       (size == v_.dims[3] || q_.dims[2] > 1) &&
+       std::max(size, v_.dims[3]) <= MaxFlashHeadSize(SizeOf(q_.type))))
     return Fused(scale, softcap);
   Stages unwanted;
   return WrittenOut(scale, softcap, stages == nullptr ? unwanted : *stages);
@@ -148,6 +149,7 @@ absl::StatusOr<View> AttentionBuilder::Fused(float scale, float softcap) {
   Boxed<AttentionExtras> extras;
   extras_.softcap = std::max(softcap, 0.0F);
   if (extras_.lengths.has_value() || softcap > 0) extras = extras_;
+  const Dims dims = {q_.dims[0], q_.dims[1], q_.dims[2], v_.dims[3]};
   return op_.Emit(Attention{.q = q_,
                             .k = k_,
                             .v = v_,
@@ -156,7 +158,7 @@ absl::StatusOr<View> AttentionBuilder::Fused(float scale, float softcap) {
                             .causal = causal_,
                             .zero_rows = ZeroRows::kMasked,
                             .extras = std::move(extras),
-                            .out = op_.draft().AddScratch(q_.type, q_.dims)});
+                            .out = op_.draft().AddScratch(q_.type, dims)});
 }
 
 absl::StatusOr<View> AttentionBuilder::MultiplyGroups(const View& a,

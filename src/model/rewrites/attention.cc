@@ -253,13 +253,33 @@ std::optional<View> CombineMasks(const std::vector<Masking>& maskings,
   return Broadcast(*mask->view(), dims);
 }
 
+// The part of a mask that is left without its repeats along the first axes of
+// the batch, as for shifted windows.
+View FirstPeriod(View mask) {
+  for (int axis = 0; axis + 3 < mask.rank(); ++axis) {
+    if (mask.dims[axis] > 1 && mask.strides[axis] != 0) break;
+    mask.dims[axis] = 1;
+  }
+  return mask;
+}
+
+// Whether attention with such heads is better than the steps that it replaces.
+bool SuitsHeads(const MatMul& first, const MatMul& mix) {
+  // From here on, that is so even if the heads must be padded first.
+  constexpr int64_t kManyScores = 256 * 256;
+  const int64_t head_size = first.a.dims.back();
+  const int64_t value_size = mix.b.dims.back();
+  const int64_t queries = mix.a.dims[mix.a.rank() - 2];
+  if (std::max(head_size, value_size) > MaxFlashHeadSize(SizeOf(mix.b.type)))
+    return false;
+  return (head_size % 8 == 0 && head_size == value_size) ||
+         (queries > 1 && queries * mix.a.dims.back() >= kManyScores);
+}
+
 // Appends to `emitter` the steps that the result needs before it.
 std::optional<Attention> MatchAttention(const Dataflow& flow, const MatMul& mix,
                                         Emitter& emitter) {
-  const int64_t head_size = mix.b.dims.back();
-  if (!IsPlain(mix) || mix.alpha != 1 || head_size % 8 != 0 ||
-      head_size > MaxFlashHeadSize(SizeOf(mix.b.type)))
-    return std::nullopt;
+  if (!IsPlain(mix) || mix.alpha != 1) return std::nullopt;
   Attention attention;
   DataType weights_type = mix.a.type;
   const std::optional<View> logits =
@@ -272,7 +292,7 @@ std::optional<Attention> MatchAttention(const Dataflow& flow, const MatMul& mix,
     dims = apart->dims;
     scores = TraceScores(flow, *apart, 0);
   }
-  if (!scores.has_value() || scores->product.a.dims.back() != head_size)
+  if (!scores.has_value() || !SuitsHeads(scores->product, mix))
     return std::nullopt;
   if (mix.b.type != scores->product.a.type)
     UndoWidening(flow, mix.b.type, scores->product);
@@ -299,7 +319,7 @@ std::optional<Attention> MatchAttention(const Dataflow& flow, const MatMul& mix,
   };
   const auto operand = [&](const View& view, int64_t length, double* factor) {
     std::optional<View> result =
-        Reshape(view, {batch, heads, length, head_size});
+        Reshape(view, {batch, heads, length, view.dims.back()});
     if (result.has_value()) result = StripOperand(flow, *result, factor);
     if (result.has_value() && result->strides.back() != 1)
       result = dense(*result);
@@ -317,9 +337,14 @@ std::optional<Attention> MatchAttention(const Dataflow& flow, const MatMul& mix,
         (mask->type != DataType::kFloat32 && mask->type != q->type))
       return std::nullopt;
     attention.mask = Reshape(*mask, {batch, heads, queries, keys});
-    // One that repeats along a part of the batch, as for shifted windows.
-    if (!attention.mask.has_value())
-      attention.mask = Reshape(dense(*mask), {batch, heads, queries, keys});
+    if (!attention.mask.has_value()) {
+      const View period = queries > 1 ? FirstPeriod(*mask) : *mask;
+      const Dims own = {period.count() / (heads * queries * keys), heads,
+                        queries, keys};
+      attention.mask = Reshape(period, own);
+      if (!attention.mask.has_value())
+        attention.mask = Reshape(dense(period), own);
+    }
   }
   attention.q = *q;
   attention.k = *k;
@@ -329,7 +354,7 @@ std::optional<Attention> MatchAttention(const Dataflow& flow, const MatMul& mix,
     attention.extras =
         AttentionExtras{.softcap = static_cast<float>(scores->softcap)};
   }
-  attention.out = Reshape(mix.out, q->dims).value();
+  attention.out = Reshape(mix.out, {batch, heads, queries, v->dims[3]}).value();
   return attention;
 }
 

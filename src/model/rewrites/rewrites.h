@@ -36,6 +36,10 @@ void FuseAttention(Draft& draft, const PlannerOptions& options);
 // Has attention read key and value heads from before they were repeated.
 void ShareGroupedHeads(Draft& draft, const PlannerOptions& options);
 
+// Pads with zeros the heads of a large attention that are too narrow for tensor
+// cores, or no multiple of their chunks.
+void PadHeads(Draft& draft, const PlannerOptions& options);
+
 // Turns a product whose sums have one term, such as that of a rotary
 // embedding's positions and frequencies, into an elementwise step.
 void MultiplyOuterProducts(Draft& draft, const PlannerOptions& options);
@@ -102,6 +106,10 @@ void FuseRowNorms(Draft& draft, const PlannerOptions& options);
 
 // Moves SiLU, or a gated activation of merged columns, into a RowProduct.
 void FuseRowGates(Draft& draft, const PlannerOptions& options);
+
+// Joins the rotary embedding of several tokens' queries and keys with the writes
+// of their keys and values to fixed caches.
+void FusePromptRotations(Draft& draft, const PlannerOptions& options);
 
 // Joins the attention of one token with the updates of its two caches, fixed or
 // growing.

@@ -42,9 +42,10 @@ struct AttentionExtras {
 struct Attention {
   View q;  // [batch, heads, queries, head_size]
   View k;  // [batch, kv_heads, keys, head_size]; kv_heads divides heads.
-  View v;  // As k.
+  View v;  // As k. With several queries, it may have a head size of its own.
   float scale = 1;
   // [batch, heads, queries, keys], maybe broadcast. Float32 or of q's type.
+  // With several queries, it may have a divisor of the batch, and then repeats.
   std::optional<View> mask;
   // Positive. Where the mask, then float32, is at least this, its negation
   // replaces the score as a Where's fill does. Unlike a sum, that hides NaN.
@@ -53,7 +54,7 @@ struct Attention {
   bool causal = false;
   ZeroRows zero_rows = ZeroRows::kNone;
   Boxed<AttentionExtras> extras;
-  View out;  // As q.
+  View out;  // As q, with the head size of v.
 
   static auto Reads(auto& s) {
     return std::tie(s.q, s.k, s.v, s.mask, s.extras);

@@ -192,3 +192,31 @@ def test_layers_that_share_masks_among_layers_that_do_not():
 )
 def test_group_query_attention(step, form):
     check_attention(attention(np.float16, *step, **FORMS[form]), gpu=True)
+
+
+@pytest.mark.parametrize(("size", "value_size"), [(8, 8), (26, 26), (5, 100), (192, 128)])
+def test_heads_that_are_padded_or_differ(size, value_size):
+    feed = operands(3, 4, 333, 461, size) | {"v": operands(3, 4, 333, 461, value_size)["v"]}
+    check(feed | {"mask": additive(patterns(333, 461)["causal"])})
+
+
+@pytest.mark.parametrize(("kind", "dtype"), [("float16", np.float16), ("float", np.float32)])
+@pytest.mark.parametrize("length", [49, 300])
+def test_a_mask_for_each_window_repeats_along_the_batch(kind, dtype, length):
+    heads, scores = f"{kind}[12, 4, {length}, 32]", f"{length}, {length}"
+    model = parse(
+        f"""({heads} q, {heads} k, {heads} v, {kind}[3, 1, {scores}] mask) => ({heads} y) {{
+            turned = Transpose<perm = [0, 1, 3, 2]>(k)  d = MatMul(q, turned)  s = Mul(d, eighth)
+            windows = Reshape(s, apart)  m = Add(windows, mask)  all = Reshape(m, together)
+            p = Softmax(all)  y = MatMul(p, v) }}""",
+        eighth=dtype(0.125),
+        apart=[4, 3, 4, length, length],
+        together=[12, 4, length, length],
+    )
+    feed = operands(12, 4, length, length, 32)
+    mask = additive(patterns(length, length)["causal"])
+    wanted = reference(**feed, mask=np.tile(mask, (4, 1, 1, 1)))
+    feed = {name: x.astype(dtype) for name, x in (feed | {"mask": mask}).items()}
+    session = provider.session(model)
+    compare(session.run(None, feed)[0].astype(np.float16), wanted)
+    assert provider.report(session)["subgraphs"][0]["plan"]["text"].startswith("1 steps")

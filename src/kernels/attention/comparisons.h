@@ -1,0 +1,16 @@
+// The elementwise steps that make attention masks out of positions.
+
+#ifndef GRAPHLEASE_SRC_KERNELS_ATTENTION_COMPARISONS_H_
+#define GRAPHLEASE_SRC_KERNELS_ATTENTION_COMPARISONS_H_
+
+#include "src/kernels/launch/candidate.h"
+#include "src/tensor/steps/elementwise.h"
+
+namespace graphlease::kernels {
+
+// For large matrices of two values, chosen by logic over comparisons of int64.
+Offer OfferComparisons(const Target& target, const Elementwise& step);
+
+}  // namespace graphlease::kernels
+
+#endif  // GRAPHLEASE_SRC_KERNELS_ATTENTION_COMPARISONS_H_
