@@ -106,7 +106,7 @@ def test_any_head_size(size):
 
 @pytest.mark.parametrize(
     ("heads", "queries", "keys"),
-    [(150, 65, 129), (140, 128, 128), (70, 197, 77), (70, 577, 257), (3, 1030, 1), (8, 300, 4500)],
+    [(150, 65, 129), (140, 128, 128), (70, 197, 77), (70, 577, 257), (3, 1030, 65), (8, 300, 4500)],
 )
 def test_any_lengths_with_several_jobs_for_each_block(heads, queries, keys):
     check(operands(3, heads, queries, keys, 32))
@@ -220,3 +220,26 @@ def test_a_mask_for_each_window_repeats_along_the_batch(kind, dtype, length):
     session = provider.session(model)
     compare(session.run(None, feed)[0].astype(np.float16), wanted)
     assert provider.report(session)["subgraphs"][0]["plan"]["text"].startswith("1 steps")
+
+
+@pytest.mark.parametrize(("queries", "keys", "size"), [(49, 49, 32), (64, 64, 64), (150, 7, 40)])
+@pytest.mark.parametrize("mask", [None, (1, 5, -1), (300, 1, 1), (300, 5, -1)])
+def test_many_short_sequences(queries, keys, size, mask):
+    feed = operands(300, 5, queries, keys, size)
+    feed["k"][3, 1, 2, 0] = feed["v"][4, 1, 2, 0] = np.nan
+    if mask is None:
+        check(feed)
+        return
+    dims = (*mask[:2], queries if mask[2] < 0 else 1, keys)
+    keep = np.random.default_rng(0).random(dims) < 0.3
+    keep[-1, -1, 0] = False
+    check(feed | {"mask": additive(keep, -np.inf)})
+    check(feed | {"mask": keep}, guards=True)
+
+
+def test_a_bias_that_is_joined_with_a_padding_mask():
+    bias = np.random.default_rng(0).standard_normal((4, 200, 500))
+    lengths = np.array([500, 500, 200, 300, 130]).reshape(5, 1, 1, 1)
+    mask = np.where(np.arange(500) < lengths, bias, LOWEST).astype(np.float16)
+    mask[1, 2, 77, 100] = 9
+    check(operands(5, 4, 200, 500) | {"mask": mask})

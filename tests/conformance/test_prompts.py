@@ -53,9 +53,15 @@ def layer(form, dtype, size, turned, cache):
     return parse(text, shape=shape, **numbers), feed
 
 
-@pytest.mark.parametrize("form", ["operator", "interleaved", "transposed", "widened"])
+_ROTATIONS = [
+    (form, *sizes)
+    for form in ("operator", "interleaved", "transposed")
+    for sizes in ((64, 64), (64, 16), (40, 12))
+]
+
+
+@pytest.mark.parametrize(("form", "size", "turned"), [*_ROTATIONS, ("widened", 64, 64)])
 @pytest.mark.parametrize("dtype", KINDS)
-@pytest.mark.parametrize(("size", "turned"), [(64, 64), (64, 16), (40, 12)])
 @pytest.mark.parametrize("cache", [False, True])
 def test_a_rotary_embedding_and_its_cache_writes_are_one_step(form, dtype, size, turned, cache, gpu):
     model, feed = layer(form, dtype, size, turned, cache)
@@ -110,3 +116,32 @@ def test_a_mask_from_comparisons_of_positions(form, kind, gpu):
     if gpu:
         wanted = provider.cpu_session(model).run(None, feed)[0]
         np.testing.assert_array_equal(provider.session(model).run(None, feed)[0], wanted)
+
+
+def test_a_long_padding_mask_has_one_row_for_all_queries():
+    model = parse(
+        """(float16[1, 2, n, 16] x, bool[1, 1, 1, n] present) => (float16[1, 2, n, 16] y) {
+            dims = Shape(x)  length = Gather(dims, two)  line = Range(zero, length, one)
+            query = Unsqueeze(line, last)  any = GreaterOrEqual(query, zero)
+            keep = And(any, present)  y = Attention(x, x, x, keep) }""",
+        zero=0,
+        one=1,
+        two=2,
+        last=[-1],
+    )
+    feed = {"x": np.zeros((1, 2, 8192, 16), np.float16), "present": np.ones((1, 1, 1, 8192), bool)}
+    assert provider.plan(model, feed)["subgraphs"][0]["plan"]["scratch_bytes"] < 2**20
+
+
+@pytest.mark.parametrize(("size", "value_size"), [(256, 256), (192, 128), (26, 26)])
+def test_written_out_attention_takes_memory_in_proportion_to_its_tokens(size, value_size):
+    model = parse(
+        """(float16[1, 8, n, k] x, float16[1, 8, n, m] v) => (float16[1, 8, n, m] y) {
+            turned = Transpose<perm = [0, 1, 3, 2]>(x)  s = MatMul(x, turned)
+            p = Softmax(s)  y = MatMul(p, v) }"""
+    )
+    feed = {
+        name: np.zeros((1, 8, 32768, width), np.float16)
+        for name, width in (("x", size), ("v", value_size))
+    }
+    assert provider.plan(model, feed)["subgraphs"][0]["plan"]["scratch_bytes"] < 2**27

@@ -13,6 +13,7 @@
 #include "src/base/status_macros.h"
 #include "src/kernels/attention/attention_kernel.h"
 #include "src/kernels/attention/pipelined.h"
+#include "src/kernels/attention/short.h"
 #include "src/kernels/launch/checks.h"
 #include "src/kernels/launch/launch_shapes.h"
 #include "src/kernels/launch/tensor_maps.h"
@@ -238,10 +239,11 @@ Offer OfferOf(const Attention& attention, AttentionKernel kernel,
   }};
 }
 
-Offer OfferPipeline(const Target& target, const Attention& attention) {
+template <auto kOffer>
+Offer OnTensorCores(const Target& target, const Attention& attention) {
   if (const char* obstacle = ObstacleToTensorCores(target, attention))
     return Decline(obstacle);
-  return OfferPipelined(target, attention, ParamsOf(attention));
+  return kOffer(target, attention, ParamsOf(attention));
 }
 
 Offer OfferWarpgroups(const Target& target, const Attention& attention) {
@@ -337,7 +339,8 @@ SoftmaxRules RulesOf(std::optional<float> fill_threshold, ZeroRows zero_rows) {
 absl::StatusOr<Choice> Choose(const Target& target,
                               const Attention& attention) {
   static constexpr Candidate<Attention> kCandidates[] = {
-      {"flash attention with WGMMA", OfferPipeline},
+      {"flash attention with mma.sync", OnTensorCores<OfferShortSequences>},
+      {"flash attention with WGMMA", OnTensorCores<OfferPipelined>},
       {"flash attention with WGMMA", OfferWarpgroups},
       {"flash attention with mma.sync", OfferWarps},
       {"general attention", OfferGeneral, Tier::kGeneral}};

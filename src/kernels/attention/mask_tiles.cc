@@ -99,12 +99,12 @@ absl::StatusOr<MaskTiles> TilesOfMask(Frame& frame, const Attention& attention,
       const LaunchShape shape,
       BlockShape(rows * (MaskTiles::kQueries / MaskTiles::kWarpQueries),
                  std::min(tiles.key_tiles, kMaxCuttingWarps) * kWarpSize));
-  const bool has_aligned_pairs =
+  const bool has_pairs =
       params.keys % 2 == 0 &&
       HasAlignedRows(frame, mask, 2 * SizeOf(mask.type));
-  GL_RETURN_IF_ERROR(frame.recorder().Launch("cut_mask", GetCutMaskKernel(),
+  GL_RETURN_IF_ERROR(frame.recorder().Launch("cut_mask", CutMaskKernelFor(tiles.wide, has_pairs),
                                              shape, frame.Read(mask), params,
-                                             tiles, has_aligned_pairs));
+                                             tiles));
   return tiles;
 }
 

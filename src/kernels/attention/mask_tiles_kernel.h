@@ -18,7 +18,21 @@ struct MaskTiles {
   static constexpr uint8_t kOpen = 0;
   static constexpr uint8_t kMixed = 1;
   static constexpr uint8_t kHidden = 2;
-  static constexpr uint32_t kAllHidden = 0x01010101U * kHidden;
+  // Added if the terms are those of the batch's first entry, and not stored. A
+  // bias that is joined with a padding mask then stays in the L2 cache.
+  static constexpr uint8_t kRepeats = 4;
+  static constexpr uint32_t kEachWarp = 0x01010101;
+
+  static constexpr bool IsOpen(uint32_t kind) {
+    return (kind & ~(kRepeats * kEachWarp)) == kOpen;
+  }
+  static constexpr bool IsHidden(uint32_t kind) {
+    return (kind & ~(kRepeats * kEachWarp)) == kHidden * kEachWarp;
+  }
+  // One for each warp, side by side.
+  static constexpr uint32_t RepeatBits(uint32_t kind) {
+    return (kind / kRepeats & kEachWarp) * 0x10204080 >> 28;
+  }
 
   constexpr int64_t TileOf(int batch, int head, int query_tile) const {
     return batch * batch_stride + head * head_stride +
@@ -49,8 +63,9 @@ struct MaskTiles {
 // A block takes kWarpQueries queries, and its warps take turns at the tiles.
 inline constexpr int kMaxCuttingWarps = 16;
 using CutMaskKernel = void (*)(const std::byte* mask, AttentionParams params,
-                               MaskTiles tiles, bool has_aligned_pairs);
-CutMaskKernel GetCutMaskKernel();
+                               MaskTiles tiles);
+// `has_pairs` says that each row consists of aligned pairs of terms.
+CutMaskKernel CutMaskKernelFor(bool wide, bool has_pairs);
 
 // A mask that is added does not hide NaN, infinity or a huge score. This marks
 // the hidden tiles whose keys or values could give one, and attention does not

@@ -113,6 +113,9 @@ Offer OfferPipelined(const Target& target, const Attention& attention,
       (params.has_mask && params.mask_type != params.type &&
        params.mask_type != DataType::kFloat32) ||
       !IsLarge(params, device) ||
+      !std::in_range<int32_t>(params.query.row_stride) ||
+      !std::in_range<int32_t>(params.key.row_stride) ||
+      !std::in_range<int32_t>(params.value.row_stride) ||
       HeadsOf(params) * QueryBlocks(params, 1) > kMaxJobs)
     return Decline();
   PipelinedParams all = {.attention = params,

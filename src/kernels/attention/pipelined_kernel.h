@@ -28,7 +28,7 @@ struct Pipeline {
   static constexpr int kPanelColumns = 64;
   static constexpr int kRunBytes = 2 * kPanelColumns;
   // For the barriers and the messages.
-  static constexpr int kControlBytes = 512;
+  static constexpr int kControlBytes = 1024;
 
   explicit constexpr Pipeline(int size)
       : panels((size + kPanelColumns - 1) / kPanelColumns),
@@ -89,8 +89,8 @@ using PipelinedKernel = void (*)(const std::byte* query, const std::byte* key,
                                  const std::byte* sinks, std::byte* output,
                                  PipelinedParams params);
 
-// All rows must consist of aligned 16-byte chunks. A block has a warpgroup for
-// each consumer and one more.
+// All rows must consist of aligned 16-byte chunks, and be less than 2 GiB
+// apart. A block has a warpgroup for each consumer and one more.
 PipelinedKernel PipelinedAttentionKernel(DataType type, int padded_size);
 
 }  // namespace graphlease::kernels

@@ -96,9 +96,6 @@ class LazySoftmax {
     // Below the largest fp16.
     constexpr float kMaxTotal = 8192;
     searches = searches || !is_moderate_;
-#ifdef ALWAYS_MAX
-    searches = true;
-#endif
     float totals[2];
 #pragma unroll 1
     while (true) {
@@ -180,16 +177,7 @@ class LazySoftmax {
     for (int i = 0; i < kKeys / 2; i += 2) {
       const int half = i / 2 % 2;
       const float first = PowerOfTwo(fmaf(dots[i], factor, offsets[half]));
-#ifdef POLY
-      const float x = fmaf(dots[i + 1], factor, offsets[half]);
-      float second;
-      if (i / 2 % POLY == 0) {
-        const float c = fmaxf(x, -126.F), r = c + 12582912.F, f = c - (r - 12582912.F);
-        second = __int_as_float(__float_as_int(fmaf(fmaf(fmaf(0.0555F, f, 0.2426F), f, 0.69326F), f, 0.99993F)) + (__float_as_int(r) << 23));
-      } else second = PowerOfTwo(x);
-#else
       const float second = PowerOfTwo(fmaf(dots[i + 1], factor, offsets[half]));
-#endif
       totals[half] = i < 4 ? first + second : totals[half] + (first + second);
       weights[i / 8][i / 2 % 4] = PackPair(first, second, kType);
     }

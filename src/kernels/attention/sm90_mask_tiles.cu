@@ -2,6 +2,7 @@
 #include "src/kernels/attention/mask_tiles_kernel.h"
 #include "src/kernels/device/access.cuh"
 #include "src/kernels/device/thread.cuh"
+#include "src/kernels/device/warpgroup.cuh"
 
 namespace graphlease::kernels {
 namespace {
@@ -20,73 +21,95 @@ constexpr int kChunkStride = kWarpsPerTile * kWarpSize * 16;
 // How many keys a warp loads at once.
 constexpr int kStepKeys = 64;
 
-// What a thread has seen of one tile.
-struct Summary {
-  bool any_term = false;
-  bool any_high = false;
-  bool any_finite = false;
-};
+// NaN if either is.
+__device__ float Larger(float a, float b) {
+  float larger;
+  asm("max.NaN.f32 %0, %1, %2;" : "=f"(larger) : "f"(a), "f"(b));
+  return larger;
+}
 
-template <typename Bits>
-class MaskCutter {
+// A thread's terms for kStepKeys keys of its two queries.
+template <bool kWide, bool kHasPairs>
+class Terms {
  public:
-  // `rows` are the two that the thread has scores of.
-  __device__ MaskCutter(const AttentionParams& params,
-                        const std::byte* const (&rows)[2], bool aligned)
-      : params_(params), rows_(rows), aligned_(aligned) {}
+  static constexpr int kBytes = kWide ? 4 : 2;
 
-  __device__ void Cut(int first_key, std::byte* to, Summary& summary,
-                      bool (&anchored)[2]) const {
-    constexpr int kPairs = kStepKeys / 4;
-    constexpr int kPairsInChunk = 16 / sizeof(Pair);
+  // The last keys stand in for those that the mask lacks.
+  __device__ Terms(const AttentionParams& params, const std::byte* head,
+                   const int64_t (&rows)[2], int first_key) {
     first_key += 2 * (threadIdx.x % 4);
-    Packed<Pair, kPairsInChunk> chunks[kPairs / kPairsInChunk];
 #pragma unroll
-    for (int i = 0; i < kPairs; ++i) {
-      chunks[i / kPairsInChunk][i % kPairsInChunk] =
-          Load(rows_[i % 2], first_key + i / 2 * 8);
+    for (int i = 0; i < kCount / 2; ++i) {
+      const std::byte* const row = head + rows[i % 2];
+      const int key = first_key + i / 2 * 8;
+      const auto term = [&](int at) -> uint32_t {
+        const std::byte* const from =
+            row + min(at, params.keys - 1) * params.mask.column_stride;
+        return kWide ? At<uint32_t>(from) : At<uint16_t>(from);
+      };
+      const std::byte* const pair =
+          row + int64_t{min(key, params.keys - 2)} * kBytes;
+      if constexpr (kWide) {
+        const uint2 both =
+            kHasPairs ? At<uint2>(pair) : uint2{term(key), term(key + 1)};
+        words_[2 * i] = both.x;
+        words_[2 * i + 1] = both.y;
+      } else {
+        words_[i] =
+            kHasPairs ? At<uint32_t>(pair) : term(key) | term(key + 1) << 16;
+      }
     }
+  }
+
+  __device__ bool operator==(const Terms& other) const {
+    uint32_t difference = 0;
 #pragma unroll
-    for (int i = 0; i < 2 * kPairs; ++i) {
-      if (first_key + i / 4 * 8 + i % 2 >= params_.keys) continue;
-      float term = FloatFromBits(
-          chunks[i / 2 / kPairsInChunk][i / 2 % kPairsInChunk][i % 2],
-          sizeof(Bits) == 4 ? DataType::kFloat32 : params_.mask_type);
-      if (term >= params_.rules.fill_threshold) term = -term;
-      summary.any_term |= term != 0;
-      summary.any_high |= !(term <= kLow);
-      summary.any_finite |= term != -INFINITY;
-      anchored[i / 2 % 2] |= term >= kAnchor;
+    for (int i = 0; i < kWords; ++i) difference |= words_[i] ^ other.words_[i];
+    return difference == 0;
+  }
+
+  __device__ bool AreZeros() const {
+    uint32_t any = 0;
+#pragma unroll
+    for (int i = 0; i < kWords; ++i) any |= words_[i];
+    return (any & (kWide ? 0x7fffffff : 0x7fff7fff)) == 0;
+  }
+
+  // Of each query, with a fill for what it leaves as the score.
+  __device__ void TakeLargest(const AttentionParams& params,
+                              float (&largest)[2]) const {
+    AsType(params.type, [&](DataType type) {
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) {
+        float term = kWide ? __uint_as_float(words_[i % kWords])
+                           : FloatFromBits(words_[i / 2] >> i % 2 * 16, type);
+        if (kWide && term >= params.rules.fill_threshold) term = -term;
+        largest[i / 2 % 2] = Larger(largest[i / 2 % 2], term);
+      }
+    });
+  }
+
+  __device__ void Store(std::byte* to) const {
+#pragma unroll
+    for (int i = 0; i < kWords; i += 4) {
+      At<uint4>(to + i / 4 * kChunkStride) = {words_[i], words_[i + 1],
+                                              words_[i + 2], words_[i + 3]};
     }
-#pragma unroll
-    for (int i = 0; i < kPairs / kPairsInChunk; ++i)
-      At<Packed<Pair, kPairsInChunk>>(to + i * kChunkStride) = chunks[i];
   }
 
  private:
-  using Pair = Packed<Bits, 2>;
+  static constexpr int kCount = kStepKeys / 2;
+  static constexpr int kWords = kCount * kBytes / 4;
 
-  __device__ Pair Load(const std::byte* row, int key) const {
-    const int64_t stride = params_.mask.column_stride;
-    Pair pair = {};
-    if (aligned_) {
-      if (key < params_.keys) pair = At<Pair>(row + key * sizeof(Bits));
-    } else {
-      if (key < params_.keys) pair[0] = At<Bits>(row + key * stride);
-      if (key + 1 < params_.keys) pair[1] = At<Bits>(row + (key + 1) * stride);
-    }
-    return pair;
-  }
-
-  const AttentionParams& params_;
-  const std::byte* const (&rows_)[2];
-  const bool aligned_;
+  uint32_t words_[kWords];
 };
 
+template <bool kWide, bool kHasPairs>
 __global__ void __launch_bounds__(kMaxCuttingWarps* kWarpSize)
     CutMask(const std::byte* mask,
             const __grid_constant__ AttentionParams params,
-            const __grid_constant__ MaskTiles tiles, bool has_aligned_pairs) {
+            const __grid_constant__ MaskTiles tiles) {
+  using Step = Terms<kWide, kHasPairs>;
   __shared__ uint32_t anchored_rows;
   const int lane = threadIdx.x % kWarpSize;
   const int quarter = blockIdx.x % kWarpsPerTile;
@@ -94,14 +117,15 @@ __global__ void __launch_bounds__(kMaxCuttingWarps* kWarpSize)
   const int query_tile = tile_row % tiles.query_tiles;
   const int head = tile_row / tiles.query_tiles % tiles.heads;
   const int batch = tile_row / tiles.query_tiles / tiles.heads;
-  const std::byte* rows[2];
+  int64_t rows[2];
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
     const int query = query_tile * MaskTiles::kQueries +
                       quarter * MaskTiles::kWarpQueries + 8 * half + lane / 4;
-    rows[half] = mask + HeadOffset(params.mask, batch, head) +
-                 min(query, params.queries - 1) * params.mask.row_stride;
+    rows[half] = min(query, params.queries - 1) * params.mask.row_stride;
   }
+  const std::byte* const own = mask + HeadOffset(params.mask, batch, head);
+  const std::byte* const first = mask + HeadOffset(params.mask, 0, head);
   const int64_t first_tile = tiles.TileOf(batch, head, query_tile);
   uint8_t* const classes =
       reinterpret_cast<uint8_t*>(tiles.classes + first_tile) + quarter;
@@ -109,44 +133,57 @@ __global__ void __launch_bounds__(kMaxCuttingWarps* kWarpSize)
   __syncthreads();
   AwaitPredecessor();
 
-  bool anchored[2] = {};
+  uint32_t anchored = 0;
+#pragma unroll 1
   for (int tile = threadIdx.x / kWarpSize; tile < tiles.key_tiles;
        tile += blockDim.x / kWarpSize) {
-    std::byte* to = tiles.terms + (first_tile + tile) * tiles.TileBytes() +
-                    (quarter * kWarpSize + lane) * 16;
-    Summary summary;
-    for (int key = tile * tiles.keys; key < (tile + 1) * tiles.keys;
-         key += kStepKeys) {
-      if (tiles.wide) {
-        MaskCutter<uint32_t>(params, rows, has_aligned_pairs)
-            .Cut(key, to, summary, anchored);
-      } else {
-        MaskCutter<uint16_t>(params, rows, has_aligned_pairs)
-            .Cut(key, to, summary, anchored);
+    std::byte* const to = tiles.terms +
+                          (first_tile + tile) * tiles.TileBytes() +
+                          (quarter * kWarpSize + lane) * 16;
+    float largest[2] = {-INFINITY, -INFINITY};
+    bool is_open = true;
+    bool repeats = batch > 0 && tiles.query_tiles > 1;
+#pragma unroll 1
+    for (int key = 0; key < tiles.keys;) {
+      const Step terms(params, own, rows, tile * tiles.keys + key);
+      if (repeats) {
+        const Step others(params, first, rows, tile * tiles.keys + key);
+        repeats = __all_sync(kAllLanes, terms == others);
+        // The earlier keys must be stored after all.
+        if (!repeats && key > 0) {
+          key = 0;
+          continue;
+        }
       }
-      to += MaskTiles::kQueries * kStepKeys * (tiles.wide ? 4 : 2);
+      if (!repeats) terms.Store(to + key * MaskTiles::kQueries * Step::kBytes);
+      is_open &= terms.AreZeros();
+      terms.TakeLargest(params, largest);
+      key += kStepKeys;
     }
+    anchored |= (largest[0] >= kAnchor ? 1 : 0) |
+                (largest[1] >= kAnchor ? 1 << 8 : 0);
+    const float top = Larger(largest[0], largest[1]);
     uint8_t kind = MaskTiles::kMixed;
-    if (!__any_sync(kAllLanes, summary.any_term)) {
+    if (__all_sync(kAllLanes, is_open)) {
       kind = MaskTiles::kOpen;
-    } else if (tiles.hides && !__any_sync(kAllLanes, summary.any_high)) {
-      kind = __any_sync(kAllLanes, summary.any_finite) ? kLowTile
-                                                       : MaskTiles::kHidden;
+    } else if (tiles.hides && __all_sync(kAllLanes, top <= kLow)) {
+      kind = __all_sync(kAllLanes, top == -INFINITY) ? MaskTiles::kHidden
+                                                     : kLowTile;
     }
-    if (lane == 0) classes[tile * kWarpsPerTile] = kind;
+    if (lane == 0)
+      classes[tile * kWarpsPerTile] = kind | (repeats ? MaskTiles::kRepeats : 0);
   }
-  const uint32_t found = __reduce_or_sync(
-      kAllLanes, (uint32_t{anchored[0]} | uint32_t{anchored[1]} << 8)
-                     << lane / 4);
-  if (lane == 0) atomicOr(&anchored_rows, found);
+  if (!tiles.hides) return;
+  anchored = __reduce_or_sync(kAllLanes, anchored << lane / 4);
+  if (lane == 0) atomicOr(&anchored_rows, anchored);
   __syncthreads();
 
   // A query that is masked throughout weighs its masked keys.
   const bool all_anchored = anchored_rows == (1 << MaskTiles::kWarpQueries) - 1;
   for (int tile = threadIdx.x; tile < tiles.key_tiles; tile += blockDim.x) {
     uint8_t& kind = classes[tile * kWarpsPerTile];
-    if (kind == kLowTile)
-      kind = all_anchored ? MaskTiles::kHidden : MaskTiles::kMixed;
+    if ((kind & kLowTile) == kLowTile)
+      kind ^= kLowTile ^ (all_anchored ? MaskTiles::kHidden : MaskTiles::kMixed);
   }
 }
 
@@ -189,9 +226,9 @@ __global__ void __launch_bounds__(kUnusualTilesThreads)
   bool hidden = false;
   for (int64_t i = threadIdx.x; i < int64_t{tiles.heads} * tiles.query_tiles;
        i += blockDim.x)
-    hidden |= classes[i * tiles.key_tiles] == MaskTiles::kAllHidden;
-  // Nothing asks about a tile that is hidden from no query.
-  if (__syncthreads_or(hidden) == 0) return;
+    hidden |= MaskTiles::IsHidden(classes[i * tiles.key_tiles]);
+  // The answer matters only for a tile that is hidden from some query.
+  const bool matters = __syncthreads_or(hidden) != 0;
   for (int head = blockIdx.y; head < kv_heads; head += gridDim.y) {
     const auto largest = [&](const std::byte* first,
                              const AttentionParams::Tensor& tensor, int size) {
@@ -199,11 +236,14 @@ __global__ void __launch_bounds__(kUnusualTilesThreads)
                              first_key * tensor.row_stride,
                          tensor.row_stride, rows, size);
     };
-    const uint32_t keys = largest(key, params.key, params.head_size);
-    const uint32_t values = largest(value, params.value, params.value_size);
-    const int any = __syncthreads_or(
-        __vcmpgeu2(keys, PackPair(kHugeKey, kHugeKey, params.type)) |
-        __vcmpgeu2(values, PackPair(INFINITY, INFINITY, params.type)));
+    int any = 0;
+    if (matters) {
+      const uint32_t keys = largest(key, params.key, params.head_size);
+      const uint32_t values = largest(value, params.value, params.value_size);
+      any = __syncthreads_or(
+          __vcmpgeu2(keys, PackPair(kHugeKey, kHugeKey, params.type)) |
+          __vcmpgeu2(values, PackPair(INFINITY, INFINITY, params.type)));
+    }
     if (threadIdx.x == 0) {
       unusual[(int64_t{batch} * kv_heads + head) * tiles.key_tiles + tile] =
           any != 0;
@@ -213,7 +253,10 @@ __global__ void __launch_bounds__(kUnusualTilesThreads)
 
 }  // namespace
 
-CutMaskKernel GetCutMaskKernel() { return CutMask; }
+CutMaskKernel CutMaskKernelFor(bool wide, bool has_pairs) {
+  if (wide) return has_pairs ? CutMask<true, true> : CutMask<true, false>;
+  return has_pairs ? CutMask<false, true> : CutMask<false, false>;
+}
 
 FindUnusualTilesKernel GetFindUnusualTilesKernel() { return FindUnusualTiles; }
 

@@ -66,7 +66,7 @@ class Consumer {
   __device__ std::byte* OwnQueries() const {
     return queries_.slot() + index_ * Pipeline(kSize).query_bytes;
   }
-  __device__ int FirstQuery(const Job& job) const {
+  __device__ int FirstQuery(const JobNote& job) const {
     return job.first_query + index_ * kQueries;
   }
 
@@ -146,13 +146,8 @@ class Consumer {
       }
       AwaitTurn();
       StartSums(weights, values, softmax.sums());
-#if TURNS == 2
-      PassTurn();
-#endif
       StartScores(scores);
-#if TURNS != 2
       PassTurn();
-#endif
       FinishProductGroups<0>();
       softmax.PinSums();
       Pin(scores);
@@ -195,11 +190,14 @@ class Consumer {
       scale = 1;
     }
     if ((note.flags & TileNote::kAddMask) != 0) {
-      const Job job = queries_.message();
+      const JobNote job = queries_.message();
       const MaskTiles& mask = params_.mask;
+      const bool repeats =
+          (note.flags >> (TileNote::kFirstRepeatBit + Thread() / kWarpSize) &
+           1) != 0;
       const int64_t tile =
-          mask.TileOf(MaskBatch(attention_, job.batch), job.head, FirstQuery(job) / kQueries) +
-          note.tile;
+          (repeats ? mask.TileOf(0, job.head, 0) : job.first_mask_tile) +
+          mask.TileOf(0, 0, FirstQuery(job) / kQueries) + note.tile;
       const std::byte* const terms =
           mask.terms + tile * mask.TileBytes() + Thread() * 16;
       const float threshold = attention_.rules.fill_threshold;
@@ -215,7 +213,7 @@ class Consumer {
   }
 
   __device__ void HideUnseenKeys(int tile, Scores& scores) const {
-    const Job job = queries_.message();
+    const JobNote job = queries_.message();
     const VisibleKeys visible(attention_, job.keys_present);
     const int query = FirstQuery(job) + WarpRow() + Lane() / 4;
     const int first_key = tile * kKeys + 2 * (Lane() % 4);
@@ -237,7 +235,7 @@ class Consumer {
   // Each warp passes its rows through the memory of its queries, to store them
   // in whole chunks.
   __device__ void Store(Softmax& softmax) const {
-    const Job job = queries_.message();
+    const JobNote job = queries_.message();
     const int first_query = FirstQuery(job);
     if (first_query >= attention_.queries) return;
     const auto address = [&](int row, int column) {
@@ -258,7 +256,7 @@ class Consumer {
     __syncwarp();
     const AttentionParams::Tensor& tensor = attention_.output;
     const int row = WarpRow() + Lane() / 8;
-    std::byte* const first = output_ + HeadOffset(tensor, job.batch, job.head) +
+    std::byte* const first = output_ + job.output_offset +
                              (first_query + row) * tensor.row_stride;
 #pragma unroll
     for (int panel = 0; panel < Pipeline(kSize).panels; ++panel) {
@@ -298,20 +296,23 @@ __global__ void __launch_bounds__(kMaxThreads<kSize>, 1)
   // The producer hands over the registers that it does not need. With two
   // consumers or more, there are then enough for each.
   constexpr bool kThree = Pipeline(kSize).max_consumers == 3;
-  constexpr int kProducerRegisters = kThree ? 32 : 56;
-  constexpr int kConsumerRegisters = kThree ? 160 : 224;
-  if (threadIdx.x == 0) {
-    Queues<kSize>::Queries::Initialize(params.consumers);
-    Queues<kSize>::Tiles::Initialize(params.consumers);
-  }
+  constexpr int kProducerRegisters = kThree ? 32 : 40;
+  constexpr int kConsumerRegisters = kThree ? 160 : 232;
+  Queues<kSize>::Initialize(params.consumers);
   __syncthreads();
-  const int group =
-      __shfl_sync(kAllLanes, threadIdx.x / Pipeline::kGroupThreads, 0);
+  const int warp = __shfl_sync(kAllLanes, threadIdx.x / kWarpSize, 0);
+  const int group = warp * kWarpSize / Pipeline::kGroupThreads;
   if (group == 0) {
     asm volatile(
         "setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kProducerRegisters));
     AwaitPredecessorFirst();
-    Producer<kSize>(params, query, key, value, lengths).Run();
+    if (warp == 0) {
+      ChooseTiles<kSize>(params, lengths);
+    } else if (warp == 1) {
+      LoadQueries<kSize>(params, query, lengths);
+    } else {
+      LoadTiles<kSize>(params, warp == 2 ? key : value, warp == 3);
+    }
   } else {
     asm volatile(
         "setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kConsumerRegisters));

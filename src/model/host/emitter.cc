@@ -32,6 +32,9 @@ namespace {
 
 // Above this, computing a tensor for each new shape costs more than a kernel.
 constexpr int64_t kSmallElements = 1024;
+// For a test of each position in a sequence. Knowing that all pass keeps an
+// attention mask from growing with the square of the length.
+constexpr int64_t kTestedPositions = int64_t{1} << 17;
 
 bool IsPredicate(Opcode opcode) {
   return opcode == Opcode::kIsNan || opcode == Opcode::kEqual ||
@@ -69,11 +72,20 @@ int64_t WorkOf(const Operation& operation) {
                             : written;
 }
 
+// Whether it compares a vector of integers with a constant.
+bool TestsPositions(const Operation& operation) {
+  const auto* map = std::get_if<Elementwise>(&operation);
+  return map != nullptr && map->inputs.size() == 1 && map->out.rank() > 0 &&
+         map->inputs[0].type == DataType::kInt64 &&
+         IsPredicate(map->expression.back().opcode) &&
+         std::ranges::max(map->out.dims) == map->out.count();
+}
+
 // Whether it is known, and all true or all false.
 bool IsConstantCondition(const Emitter& emitter, View view) {
   if (view.type != DataType::kBool || !emitter.IsOnHost(view)) return false;
   DropRepeats({&view, 1});
-  if (view.count() > kSmallElements) return false;
+  if (view.count() > kTestedPositions) return false;
   for (int64_t i = 1; i < view.count(); ++i) {
     if (emitter.Element(view, i).integer != emitter.Element(view, 0).integer)
       return false;
@@ -251,7 +263,9 @@ bool Emitter::RunsOnHost(const Operation& operation) const {
   }
   const int64_t work = std::max(
       draft_.buffers[Writes(operation)[0]->buffer].count, WorkOf(operation));
-  return (host_only_ || work <= kSmallElements) &&
+  const int64_t most =
+      TestsPositions(operation) ? kTestedPositions : kSmallElements;
+  return (host_only_ || work <= most) &&
          std::ranges::all_of(Reads(operation), [this](const View* view) {
            return IsOnHost(*view);
          });

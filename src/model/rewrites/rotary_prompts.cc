@@ -90,7 +90,7 @@ class Fuser {
     View out = found.out;
     in.dims[3] = out.dims[3] = turned + rest;
     if (rest == 0 || rest % 2 != 0 ||
-        !SameElements(copy->inputs[0], Slice(in, 3, turned, rest)) ||
+        !SameElements(BeforeWidening(copy->inputs[0]), Slice(in, 3, turned, rest)) ||
         !SameElements(copy->out, Slice(out, 3, turned, rest)))
       return;
     found.part.in = std::move(in);
@@ -112,12 +112,11 @@ class Fuser {
     if (!rotated.has_value() || !out.has_value() ||
         rotated->rotation.cos.type != rotated->rotation.sin.type)
       return std::nullopt;
-    Found found = {.part = {rotated->source},
+    Found found = {.part = {BeforeWidening(rotated->source)},
                    .out = *out,
                    .rotation = WithoutAxis(rotated->rotation, 1),
                    .steps = {index}};
     TakeRest(index + 1, found);
-    found.part.in = BeforeWidening(found.part.in);
     if (found.rotation.has_value()) return found;
     // The tokens come before the heads.
     found.rotation = WithoutAxis(rotated->rotation, 2);
