@@ -105,6 +105,12 @@ TEST(GroupQueryAttentionTest, OneTokenFusesWithAllItsParameters) {
     EXPECT_LT(ErrorAgainstUnfused(g), 1e-5);
 }
 
+TEST(GroupQueryAttentionTest, APromptIsRotatedAndCachedInOneStep) {
+  EXPECT_THAT(Titles(Attending(6, 6)),
+              EndsWith("RotaryEmbedding+cache "
+                       "Attention+causal+lengths+window+softcap+sink"));
+}
+
 TEST(GroupQueryAttentionTest, ATotalIsInTheKeyOnlyIfTheCacheMustGrow) {
   const auto in_key = [](double total) {
     const TestGraph g = Attending(1, total);
