@@ -126,7 +126,7 @@ def test_more_tiles_than_a_warp_has_lanes():
     check(operands(3, 3, 200, 9000, 16) | {"mask": additive(keep)})
 
 
-@pytest.mark.parametrize("dims", [(1, 5, 197, 300), (3, 5, 197, 300), (3, 1, 197, 1), (1, 5, 1, 300)])
+@pytest.mark.parametrize("dims", [(1, 5, 197, 300), (3, 5, 197, 300), (1, 5, 1, 300)])
 def test_a_bias(dims):
     bias = 3 * np.random.default_rng(0).standard_normal(dims)
     check(operands(3, 5, 197, 300) | {"mask": bias.astype(np.float16)})

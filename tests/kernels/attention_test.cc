@@ -1,10 +1,12 @@
 #include "src/kernels/attention/attention.h"
 
 #include <cmath>
+#include <cstdlib>
 #include <limits>
 
 #include "tests/kernels/kernel_test.h"
 #include "tests/kernels/reference.h"
+#include "tests/kernels/small_card.h"
 
 namespace graphlease::test {
 namespace {
@@ -210,6 +212,55 @@ TEST_P(AttentionTest, TreatsMaskedRowsAsSoftmaxDoes) {
              .keys = kKeys,
              .zero_masked_rows = zero,
              .mask = mask_of(low)});
+    }
+  }
+}
+
+// On one multiprocessor, these reach the pipelined kernel of compute capability
+// 9.0, whose one block then takes all jobs.
+TEST_P(AttentionTest, TakesManyQueriesAtAnyHeadSize) {
+  for (const int64_t size : {24, 64, 72, 128, 136, 256}) {
+    ExpectMatchesReference(OnSmallCard(CaseOf({.kv_heads = 1,
+                                               .queries = 131,
+                                               .keys = size == 64 ? 100 : 270,
+                                               .head_size = size,
+                                               .value_size = size - 8,
+                                               .causal = size % 64 == 0})));
+  }
+}
+
+TEST_P(AttentionTest, SkipsTheTilesThatAMaskHides) {
+  constexpr int64_t kQueries = 170;
+  for (const int64_t keys : {390, 391}) {
+    for (const DataType type : {GetParam().type, kF32}) {
+      // A window, but for one query that is masked throughout.
+      const Operand mask = {
+          Layout{type, 0, {1, 2, kQueries, keys}, {0, 0, keys, 1}},
+          [keys](std::mt19937_64&, int64_t position) -> Number {
+            const int64_t query = position / keys;
+            return query != 70 && std::abs(position % keys - 2 * query) < 30
+                       ? 0
+                       : -INFINITY;
+          }};
+      ExpectMatchesReference(OnSmallCard(CaseOf({.queries = kQueries,
+                                                 .keys = keys,
+                                                 .zero_masked_rows = true,
+                                                 .mask = mask})));
+    }
+  }
+}
+
+TEST_P(AttentionTest, TakesManyShortSequences) {
+  for (const int64_t size : {16, 56}) {
+    const Dims dims = {5, 2, 70, 49};
+    for (const Dims& strides : {Dims{0, 3430, 49, 1}, Dims{49, 0, 0, 1}}) {
+      ExpectMatchesReference(OnSmallCard(CaseOf(
+          {.batch = 5,
+           .queries = 70,
+           .keys = 49,
+           .head_size = size,
+           .causal = size == 16,
+           .mask = Operand{Layout{GetParam().type, 0, dims, strides}}})));
     }
   }
 }

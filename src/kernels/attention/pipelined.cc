@@ -93,6 +93,15 @@ absl::Status LaunchPipelined(Frame& frame, const Attention& attention,
   });
 }
 
+bool CanCutMask(const AttentionParams& params) {
+  if (!params.has_mask) return true;
+  // The tiles of a single column would grow with the square of the tokens.
+  const bool is_column =
+      params.mask.column_stride == 0 && params.mask.row_stride != 0;
+  return !is_column && (params.mask_type == params.type ||
+                        params.mask_type == DataType::kFloat32);
+}
+
 // A small problem is done sooner by many small blocks.
 bool IsLarge(const AttentionParams& params, const Card& device) {
   if (const char* c = getenv("GL_PIPE")) return atoi(c) != 0;
@@ -110,8 +119,7 @@ Offer OfferPipelined(const Target& target, const Attention& attention,
   const Card& device = target.device();
   if (!HasWarpgroups(device) || SizeOf(params.type) != 2 ||
       !std::isnormal(params.scale) || params.scale < 0 ||
-      (params.has_mask && params.mask_type != params.type &&
-       params.mask_type != DataType::kFloat32) ||
+      !CanCutMask(params) ||
       !IsLarge(params, device) ||
       !std::in_range<int32_t>(params.query.row_stride) ||
       !std::in_range<int32_t>(params.key.row_stride) ||
