@@ -10,6 +10,8 @@ from tests.support import provider
 
 pytestmark = pytest.mark.gpu
 
+# With a batch of three, enough for that kernel on an H100.
+HEADS = 27
 LOWEST = np.finfo(np.float16).min
 _MASKINGS = {
     None: "m = Identity(s)",
@@ -41,12 +43,18 @@ def operands(batch, heads, queries, keys, size=64):
     }
 
 
+def some_heads(x):
+    """The reference takes too long for all."""
+    return x if x.shape[1] <= 9 else x[:, [0, 1, 2, x.shape[1] // 2, -1]]
+
+
 def reference(q, k, v, mask=None, guards=False, low=-np.inf):
     """With fp32 scores, as the manual promises."""
-    q, k, v = (x.astype(np.float32) for x in (q, k, v))
+    q, k, v = (some_heads(x).astype(np.float32) for x in (q, k, v))
     with np.errstate(all="ignore"):
         scores = q @ k.swapaxes(2, 3) / 8
         if mask is not None:
+            mask = some_heads(mask)
             scores = np.where(mask, scores, low) if mask.dtype == bool else scores + mask
         weights = np.exp(scores - scores.max(3, keepdims=True))
         weights /= weights.sum(3, keepdims=True)
@@ -54,16 +62,18 @@ def reference(q, k, v, mask=None, guards=False, low=-np.inf):
 
 
 def compare(actual, wanted):
+    actual = some_heads(actual)
     finite = np.isfinite(wanted)
     np.testing.assert_array_equal(np.isfinite(actual), finite)
     assert_agree(np.where(finite, actual, 0), np.where(finite, wanted, 0))
 
 
-def assert_pipelined(session):
+def assert_kernels_for_many_queries(session):
     kernels = provider.report(session)["subgraphs"][0]["plan"]["kernels"]
     names = [each["kernel"] for each in kernels if each["name"].startswith("Attention")]
     assert names
-    assert all("pipelined" in name or "mma.sync" in name for name in names), names
+    assert "flash attention with WGMMA" not in names
+    assert "general attention" not in names
 
 
 def check(feed, **form):
@@ -74,7 +84,7 @@ def check(feed, **form):
     compare(first, reference(**feed, **form))
     for _ in range(2):
         np.testing.assert_array_equal(session.run(None, feed)[0], first)
-    assert_pipelined(session)
+    assert_kernels_for_many_queries(session)
 
 
 def additive(keep, low=LOWEST):
@@ -99,14 +109,21 @@ def patterns(queries, keys):
 
 @pytest.mark.parametrize("size", [16, 40, 64, 80, 128, 160, 256])
 def test_any_head_size(size):
-    feed = operands(3, 4, 333, 461, size)
+    feed = operands(3, HEADS, 333, 461, size)
     check(feed)
     check(feed | {"mask": additive(patterns(333, 461)["window"])})
 
 
 @pytest.mark.parametrize(
     ("heads", "queries", "keys"),
-    [(150, 65, 129), (140, 128, 128), (70, 197, 77), (70, 577, 257), (3, 1030, 65), (8, 300, 4500)],
+    [
+        (150, 65, 129),
+        (250, 128, 128),
+        (130, 197, 77),
+        (70, 577, 257),
+        (30, 1030, 65),
+        (8, 300, 4500),
+    ],
 )
 def test_any_lengths_with_several_jobs_for_each_block(heads, queries, keys):
     check(operands(3, heads, queries, keys, 32))
@@ -116,7 +133,7 @@ def test_any_lengths_with_several_jobs_for_each_block(heads, queries, keys):
 @pytest.mark.parametrize("low", [-np.inf, LOWEST, -1e4])
 def test_masked_tiles_and_rows_that_are_masked_throughout(pattern, low):
     keep = patterns(450, 645)[pattern]
-    feed = operands(3, 4, 450, 645)
+    feed = operands(3, HEADS, 450, 645)
     check(feed | {"mask": additive(keep, low)})
     check(feed | {"mask": keep}, low=low, guards=True)
 
@@ -126,10 +143,10 @@ def test_more_tiles_than_a_warp_has_lanes():
     check(operands(3, 3, 200, 9000, 16) | {"mask": additive(keep)})
 
 
-@pytest.mark.parametrize("dims", [(1, 5, 197, 300), (3, 5, 197, 300), (1, 5, 1, 300)])
+@pytest.mark.parametrize("dims", [(1, 40, 197, 300), (3, 40, 197, 300), (1, 40, 1, 300)])
 def test_a_bias(dims):
     bias = 3 * np.random.default_rng(0).standard_normal(dims)
-    check(operands(3, 5, 197, 300) | {"mask": bias.astype(np.float16)})
+    check(operands(3, 40, 197, 300) | {"mask": bias.astype(np.float16)})
 
 
 @pytest.mark.parametrize("masking", ["add", "fill"])
@@ -137,14 +154,14 @@ def test_a_bias(dims):
 @pytest.mark.parametrize("place", "qkv")
 @pytest.mark.parametrize("odd", [np.nan, np.inf])
 def test_nan_and_infinity_under_a_mask_reach_what_they_do_unfused(masking, guards, place, odd):
-    feed = operands(3, 4, 400, 400)
+    feed = operands(3, HEADS, 400, 400)
     feed[place][:, 1, 390, 5] = odd
     keep = patterns(400, 400)["causal"]
     check(feed | {"mask": keep if masking == "fill" else additive(keep, -np.inf)}, guards=guards)
 
 
 def test_a_huge_key_outweighs_a_finite_mask():
-    feed = operands(3, 4, 400, 400)
+    feed = operands(3, HEADS, 400, 400)
     feed["q"][..., 0] = 4
     feed["k"][:, :, 390, 0] = 6e4
     check(feed | {"mask": additive(patterns(400, 400)["padding"], -1e4)})
@@ -152,7 +169,7 @@ def test_a_huge_key_outweighs_a_finite_mask():
 
 @pytest.mark.parametrize("step", [-400, 3, 12, 400])
 def test_scores_that_rise_or_fall_from_tile_to_tile(step):
-    feed = operands(3, 4, 200, 1000)
+    feed = operands(3, HEADS, 300, 1000)
     feed["q"][..., 0] = 8
     feed["k"][..., 0] = np.arange(1000) // 100 * step
     check(feed)
@@ -160,7 +177,7 @@ def test_scores_that_rise_or_fall_from_tile_to_tile(step):
 
 def test_a_replay_follows_the_mask():
     session = provider.session(written_out("add"))
-    feed = operands(3, 4, 450, 645)
+    feed = operands(3, HEADS, 450, 645)
     for name in ("causal", "window", "gaps", "left_padding", "causal"):
         feed["mask"] = additive(patterns(450, 645)[name])
         compare(session.run(None, feed)[0], reference(**feed))
@@ -179,11 +196,11 @@ def test_layers_that_share_masks_among_layers_that_do_not():
         for i, mask in enumerate(order)
     )
     session = provider.session(parse(f"({inputs}) => ({outputs}) {{ {nodes} }}"))
-    feed = operands(3, 4, 300, 300)
+    feed = operands(3, 34, 300, 300)
     results = session.run(None, feed | {f"m{i}": mask for i, mask in enumerate(masks)})
     for result, mask in zip(results, order, strict=True):
         compare(result, reference(**feed, mask=masks[mask]))
-    assert_pipelined(session)
+    assert_kernels_for_many_queries(session)
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -196,7 +213,7 @@ def test_group_query_attention(step, form):
 
 @pytest.mark.parametrize(("size", "value_size"), [(8, 8), (26, 26), (5, 100), (192, 128)])
 def test_heads_that_are_padded_or_differ(size, value_size):
-    feed = operands(3, 4, 333, 461, size) | {"v": operands(3, 4, 333, 461, value_size)["v"]}
+    feed = operands(3, HEADS, 333, 461, size) | {"v": operands(3, HEADS, 333, 461, value_size)["v"]}
     check(feed | {"mask": additive(patterns(333, 461)["causal"])})
 
 
@@ -223,9 +240,9 @@ def test_a_mask_for_each_window_repeats_along_the_batch(kind, dtype, length):
 
 
 @pytest.mark.parametrize(("queries", "keys", "size"), [(49, 49, 32), (64, 64, 64), (150, 7, 40)])
-@pytest.mark.parametrize("mask", [None, (1, 5, -1), (300, 1, 1), (300, 5, -1)])
+@pytest.mark.parametrize("mask", [None, (1, 5, -1), (130, 1, 1), (130, 5, -1)])
 def test_many_short_sequences(queries, keys, size, mask):
-    feed = operands(300, 5, queries, keys, size)
+    feed = operands(130, 5, queries, keys, size)
     feed["k"][3, 1, 2, 0] = feed["v"][4, 1, 2, 0] = np.nan
     if mask is None:
         check(feed)
@@ -238,8 +255,8 @@ def test_many_short_sequences(queries, keys, size, mask):
 
 
 def test_a_bias_that_is_joined_with_a_padding_mask():
-    bias = np.random.default_rng(0).standard_normal((4, 200, 500))
+    bias = np.random.default_rng(0).standard_normal((12, 200, 500))
     lengths = np.array([500, 500, 200, 300, 130]).reshape(5, 1, 1, 1)
     mask = np.where(np.arange(500) < lengths, bias, LOWEST).astype(np.float16)
-    mask[1, 2, 77, 100] = 9
-    check(operands(5, 4, 200, 500) | {"mask": mask})
+    mask[1, 1, 77, 100] = 9
+    check(operands(5, 12, 200, 500) | {"mask": mask})

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <cstdlib>
+#include <ranges>
 #include <utility>
 
 #include "absl/status/status.h"
@@ -32,15 +32,20 @@ int64_t QueryBlocks(const AttentionParams& params, int consumers) {
                           int64_t{consumers} * Pipeline::kQueries);
 }
 
-// A third consumer keeps the multiprocessor busier, and makes the jobs coarser.
+bool MaskHasRows(const AttentionParams& params) {
+  return params.has_mask && params.mask.row_stride != 0;
+}
+
+// More consumers keep a multiprocessor busier, and make the jobs coarser.
 int ChooseConsumers(const AttentionParams& params, const Card& device) {
-  if (Pipeline(PaddedSize(params)).max_consumers == 2) return 2;
-  if (const char* c = getenv("GL_CONSUMERS")) return atoi(c);
-  const auto rounds = [&](int consumers) {
-    return DivideRoundingUp(HeadsOf(params) * QueryBlocks(params, consumers),
+  const auto time = [&](int consumers) {
+    // On an H200, a tile takes 1.1, 1.3 or 1.5 microseconds.
+    return (9 + 2 * consumers) *
+           DivideRoundingUp(HeadsOf(params) * QueryBlocks(params, consumers),
                             device.multiprocessors);
   };
-  return 4 * rounds(3) <= 3 * rounds(2) ? 3 : 2;
+  const int most = Pipeline(PaddedSize(params)).max_consumers;
+  return std::ranges::min(std::views::iota(1, most + 1), {}, time);
 }
 
 JobOrder OrderOf(const AttentionParams& params) {
@@ -48,7 +53,7 @@ JobOrder OrderOf(const AttentionParams& params) {
   constexpr int64_t kSectionBytes = 16 << 20;
   const int64_t heads = HeadsOf(params);
   int64_t section_heads = 1;
-  if (params.causal || (params.has_mask && params.mask.row_stride != 0)) {
+  if (params.causal || MaskHasRows(params)) {
     const int64_t head_bytes = int64_t{params.keys} * SizeOf(params.type) *
                                (params.head_size + params.value_size);
     section_heads = std::min(std::max<int64_t>(kSectionBytes / head_bytes, 1) *
@@ -102,13 +107,23 @@ bool CanCutMask(const AttentionParams& params) {
                         params.mask_type == DataType::kFloat32);
 }
 
-// A small problem is done sooner by many small blocks.
-bool IsLarge(const AttentionParams& params, const Card& device) {
-  if (const char* c = getenv("GL_PIPE")) return atoi(c) != 0;
-  return params.queries >= Pipeline::kQueries &&
-         (params.queries > Pipeline::kQueries || params.keys > 256) &&
-         HeadsOf(params) * QueryBlocks(params, 1) >=
-             device.multiprocessors / (params.keys > 128 ? 4 : 1);
+// A small problem is done sooner by the small blocks of the other kernels. The
+// limits were measured on an H200, and are for each multiprocessor.
+bool IsLarge(const AttentionParams& params, bool has_extras,
+             const Card& device) {
+  if (params.queries < Pipeline::kQueries) return false;
+  const Pipeline pipeline(PaddedSize(params));
+  const double blocks = static_cast<double>(HeadsOf(params)) *
+                        static_cast<double>(QueryBlocks(params, 1)) /
+                        device.multiprocessors;
+  // The other WGMMA kernel does not take these.
+  if (has_extras || pipeline.panels > 2) return blocks >= 0.25;
+  const double tiles =
+      blocks * pipeline.panels *
+      static_cast<double>(DivideRoundingUp(params.keys, pipeline.keys));
+  if (params.causal || MaskHasRows(params)) return tiles >= 6;
+  // Three of that kernel's blocks run at once.
+  return tiles >= (blocks <= 3 ? 24 : 11);
 }
 
 }  // namespace
@@ -118,9 +133,8 @@ Offer OfferPipelined(const Target& target, const Attention& attention,
   constexpr int64_t kMaxJobs = int64_t{1} << 30;
   const Card& device = target.device();
   if (!HasWarpgroups(device) || SizeOf(params.type) != 2 ||
-      !std::isnormal(params.scale) || params.scale < 0 ||
-      !CanCutMask(params) ||
-      !IsLarge(params, device) ||
+      !std::isnormal(params.scale) || params.scale < 0 || !CanCutMask(params) ||
+      !IsLarge(params, attention.extras.has_value(), device) ||
       !std::in_range<int32_t>(params.query.row_stride) ||
       !std::in_range<int32_t>(params.key.row_stride) ||
       !std::in_range<int32_t>(params.value.row_stride) ||
@@ -129,6 +143,9 @@ Offer OfferPipelined(const Target& target, const Attention& attention,
   PipelinedParams all = {.attention = params,
                          .kv_heads = params.heads / params.heads_per_kv_head,
                          .consumers = ChooseConsumers(params, device)};
+  // Consumers that skip different tiles would hold each other up.
+  all.takes_turns =
+      all.consumers > 1 && !MaskHasRows(params) && params.extras.window == 0;
   all.attention.query_blocks =
       static_cast<int>(QueryBlocks(params, all.consumers));
   all.order = OrderOf(all.attention);

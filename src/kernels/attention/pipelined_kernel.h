@@ -1,8 +1,8 @@
 // 16-bit attention over many queries on compute capability 9.0, in the manner
 // of FlashAttention-3. A block stays on its multiprocessor and takes one job
 // after another: some queries of one head. One warpgroup, the producer, copies
-// queries, keys and values to shared memory. Each of the others, the consumers,
-// has 64 queries, and their softmax overlaps the others' products.
+// queries, keys and values to shared memory. Each of up to three others, the
+// consumers, has 64 queries, and their softmax overlaps the others' products.
 
 #ifndef GRAPHLEASE_SRC_KERNELS_ATTENTION_PIPELINED_KERNEL_H_
 #define GRAPHLEASE_SRC_KERNELS_ATTENTION_PIPELINED_KERNEL_H_
@@ -76,6 +76,8 @@ struct PipelinedParams {
   AttentionParams attention;
   int kv_heads;
   int consumers;
+  // Whether the consumers start their products in a fixed order.
+  bool takes_turns;
   JobOrder order;
   MaskTiles mask;
   // [batch, kv_heads, key tiles], from FindUnusualTiles. Null if the mask hides

@@ -100,6 +100,7 @@ class Queue {
     Advance();
   }
 
+  // As in CUTLASS, no proxy fence stands between this and the products.
   __device__ void Await() const { filled().Await(parity_); }
   __device__ void Release() const {
     __syncwarp();

@@ -16,6 +16,8 @@ constexpr int kQueries = Pipeline::kQueries;
 constexpr int kRun = Pipeline::kRunBytes;
 // How much of the shared dimension one instruction multiplies.
 constexpr int kStepDepth = 16;
+// The consumer that passes a turn, and the one that takes it.
+constexpr int kTurnThreads = 2 * Pipeline::kGroupThreads;
 
 // Of an element among kRows rows in panels, before the swizzle.
 template <int kRows>
@@ -73,24 +75,24 @@ class Consumer {
   // The consumers start their products in turns, once for each tile. Left to
   // themselves they fall into step, and use the same units at the same time.
   __device__ void AwaitTurn() const {
-#if TURNS
-    asm volatile("bar.sync %0, 256;" ::"r"(1 + index_) : "memory");
-#endif
+    if (!params_.takes_turns) return;
+    asm volatile("bar.sync %0, %1;" ::"r"(1 + index_), "n"(kTurnThreads)
+                 : "memory");
   }
   __device__ void PassTurn() const {
-#if TURNS
+    if (!params_.takes_turns) return;
     const int next = index_ + 1 == params_.consumers ? 0 : index_ + 1;
-    asm volatile("bar.arrive %0, 256;" ::"r"(1 + next) : "memory");
-#endif
+    asm volatile("bar.arrive %0, %1;" ::"r"(1 + next), "n"(kTurnThreads)
+                 : "memory");
   }
 
   // With this consumer's flags lowest.
   __device__ TileNote AwaitKeys() const {
     tiles_.Await();
     const TileNote note = tiles_.message();
-    return {note.tile,
-            __shfl_sync(kAllLanes, note.flags >> index_ * TileNote::kFlagBits,
-                        0)};
+    return {
+        note.tile,
+        __shfl_sync(kAllLanes, note.flags >> index_ * TileNote::kFlagBits, 0)};
   }
 
   __device__ void Attend(Softmax& softmax) {
@@ -256,8 +258,8 @@ class Consumer {
     __syncwarp();
     const AttentionParams::Tensor& tensor = attention_.output;
     const int row = WarpRow() + Lane() / 8;
-    std::byte* const first = output_ + job.output_offset +
-                             (first_query + row) * tensor.row_stride;
+    std::byte* const first =
+        output_ + job.output_offset + (first_query + row) * tensor.row_stride;
 #pragma unroll
     for (int panel = 0; panel < Pipeline(kSize).panels; ++panel) {
       const int column = panel * Pipeline::kPanelColumns + Lane() % 8 * 8;
@@ -293,8 +295,8 @@ __global__ void __launch_bounds__(kMaxThreads<kSize>, 1)
                      const std::byte* value, const std::byte* lengths,
                      const std::byte* sinks, std::byte* output,
                      const __grid_constant__ PipelinedParams params) {
-  // The producer hands over the registers that it does not need. With two
-  // consumers or more, there are then enough for each.
+  // The producer hands over the registers that it does not need. With one
+  // consumer or more, there are then enough for each.
   constexpr bool kThree = Pipeline(kSize).max_consumers == 3;
   constexpr int kProducerRegisters = kThree ? 32 : 40;
   constexpr int kConsumerRegisters = kThree ? 160 : 232;
@@ -323,28 +325,20 @@ __global__ void __launch_bounds__(kMaxThreads<kSize>, 1)
 
 template <DataType kType, int kIndex = 0>
 PipelinedKernel KernelOfSize(int padded_size) {
-#ifdef ONLY
-  return padded_size == ONLY ? AttendInPipeline<DataType::kFloat16, ONLY> : nullptr;
-#else
   constexpr int kSize = kPipelinedSizes[kIndex];
   if constexpr (kIndex + 1 < std::size(kPipelinedSizes)) {
     if (padded_size > kSize)
       return KernelOfSize<kType, kIndex + 1>(padded_size);
   }
   return AttendInPipeline<kType, kSize>;
-#endif
 }
 
 }  // namespace
 
 PipelinedKernel PipelinedAttentionKernel(DataType type, int padded_size) {
-#ifdef HALF
-  return KernelOfSize<DataType::kFloat16>(padded_size);
-#else
   return type == DataType::kFloat16
              ? KernelOfSize<DataType::kFloat16>(padded_size)
              : KernelOfSize<DataType::kBFloat16>(padded_size);
-#endif
 }
 
 }  // namespace graphlease::kernels
