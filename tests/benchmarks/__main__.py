@@ -8,10 +8,12 @@ from pathlib import Path
 
 import onnxruntime
 
-from tests.benchmarks import chart, language, session_program, tables, timing
+from tests.benchmarks import chart, language, session_program, tables
 from tests.benchmarks.results import Results
 from tests.benchmarks.scenarios import SCENARIOS
-from tests.benchmarks.schedule import Schedule
+from tests.benchmarks.schedule import Schedule, Settings, prepare_for_workers
+from tests.benchmarks.wide import workloads as wide
+from tests.benchmarks.wide.schedule import WideSchedule
 from tests.benchmarks.workloads import WORKLOADS
 from tests.support import machine
 
@@ -20,12 +22,19 @@ def _parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="bench",
         description=__doc__,
-        epilog="Without --session, --model, --scenario or --language, it runs the first three.",
+        epilog="Unless parts are named, it runs the session, models, scenarios and wide set.",
     )
     add = parser.add_argument
     add("--session", action="store_true", help="the session beside plain CUDA")
     add("--model", action="append", choices=WORKLOADS, default=[], help="may be repeated")
     add("--scenario", action="append", choices=SCENARIOS, default=[], help="may be repeated")
+    add(
+        "--wide",
+        action="append",
+        choices=["all", *wide.WORKLOADS],
+        default=[],
+        help="a workload of the wide set; may be repeated",
+    )
     add(
         "--language",
         action="append",
@@ -35,7 +44,7 @@ def _parse() -> argparse.Namespace:
     )
     add("--no-peers", action="store_true", help="time only graphlease")
     add("--profile", action="store_true", help="show each model's time by kernel")
-    add("--rounds", type=int, default=20, help=f"of {timing.CALLS_PER_TURN} calls each")
+    add("--rounds", type=int, default=20, help="in which every contender has one turn")
     add(
         "--prepare-timeout",
         type=float,
@@ -44,14 +53,18 @@ def _parse() -> argparse.Namespace:
         help="go on without the contenders that take longer to export or compile",
     )
     add("--json", type=Path, metavar="FILE", help="write the results there too, as they come")
-    add("--chart", type=Path, metavar="FILE", help="draw the models' times there, as SVG")
+    add("--chart", type=Path, metavar="FILE", help="draw the speed over PyTorch there, as SVG")
     arguments = parser.parse_args()
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
     if not 0 < arguments.prepare_timeout < 1e6:
         parser.error("--prepare-timeout must be between 0 and a million seconds")
-    if not (arguments.session or arguments.model or arguments.scenario or arguments.language):
+    parts = (arguments.model, arguments.scenario, arguments.wide, arguments.language)
+    if not (arguments.session or any(parts)):
         arguments.session, arguments.model, arguments.scenario = True, WORKLOADS, SCENARIOS
+        arguments.wide = ["all"]
+    if "all" in arguments.wide:
+        arguments.wide = wide.WORKLOADS
     return arguments
 
 
@@ -75,17 +88,26 @@ def main() -> None:
         except OSError as error:
             results.failures["session"] = str(error)
         save()
-    if arguments.model or arguments.scenario:
+    has_provider = "CUDAExecutionProvider" in onnxruntime.get_available_providers()
+    settings = Settings(
+        with_peers=not arguments.no_peers,
+        with_provider=has_provider and not arguments.no_peers,
+        with_profile=arguments.profile,
+        rounds=arguments.rounds,
+        prepare_timeout_seconds=arguments.prepare_timeout,
+    )
+    if arguments.model or arguments.scenario or arguments.wide:
         results.packages = {n: importlib.metadata.version(n) for n in ("torch", "transformers")}
         results.packages["onnxruntime"] = onnxruntime.__version__
-        Schedule(
-            {name: WORKLOADS[name] for name in arguments.model},
-            {name: SCENARIOS[name] for name in arguments.scenario},
-            with_peers=not arguments.no_peers,
-            with_profile=arguments.profile,
-            rounds=arguments.rounds,
-            prepare_timeout_seconds=arguments.prepare_timeout,
-        ).run(results, save)
+        prepare_for_workers()
+    WideSchedule({name: wide.WORKLOADS[name] for name in arguments.wide}, settings).run(
+        results, save
+    )
+    Schedule(
+        {name: WORKLOADS[name] for name in arguments.model},
+        {name: SCENARIOS[name] for name in arguments.scenario},
+        settings,
+    ).run(results, save)
     # Last, because this process keeps the device memory that it has used.
     for name in language.MODELS if "all" in arguments.language else arguments.language:
         try:
@@ -93,7 +115,7 @@ def main() -> None:
         except ValueError as error:
             results.failures[name] = str(error)
         save()
-    if arguments.model or arguments.scenario or arguments.language:
+    if arguments.model or arguments.scenario or arguments.wide or arguments.language:
         print(tables.everything(results))
     if results.failures:
         sys.exit("\n".join(f"bench: {what}: {why}" for what, why in results.failures.items()))

@@ -1,59 +1,63 @@
-"""Draws the median times as an SVG bar chart, with a panel and a scale for each workload."""
+"""Draws the speed over PyTorch as an SVG bar chart, with one scale for all workloads."""
 
 from xml.sax.saxutils import escape
 
-from tests.benchmarks.results import COMPILED, CONTENDERS, GRAPH, OURS, QUEUED, Results
+from tests.benchmarks.results import Results
+from tests.benchmarks.wide import standing
 
 _WIDTH = 760
 _MARGIN = 16
-_BARS_LEFT = 200
-_BARS_WIDTH = 440
+_BARS_LEFT = 290
+_BARS_WIDTH = 400
 _ROW = 20
-_PEER_COLOR = "#9aa5b1"
-_COLORS = {OURS: "#1a7f37", QUEUED: "#1a7f37", COMPILED: "#52606d"}
+_FASTER, _SLOWER, _INK = "#1a7f37", "#b35900", "#52606d"
 
 
 def _text(x: float, y: float, content: str, style: str = "") -> str:
     return f'<text x="{x:.0f}" y="{y:.0f}"{style}>{escape(content)}</text>'
 
 
-def _panel(top: int, heading: str, medians: dict[str, float]) -> list[str]:
-    # Against an eager run, the bars that matter would be slivers. Longer ones are cut off.
-    graphs = [medians[name] for name in (GRAPH, COMPILED, OURS) if name in medians]
-    longest = min(max(medians.values()), 1.15 * max(graphs or medians.values()))
-    shapes = [_text(_MARGIN, top + 14, heading, ' font-weight="bold"')]
-    for row, (contender, median) in enumerate(medians.items(), start=1):
-        y = top + row * _ROW
-        length = _BARS_WIDTH * min(1, median / longest)
-        color = _COLORS.get(contender, _PEER_COLOR)
-        shapes += [
-            _text(_BARS_LEFT - 8, y + 13, contender, ' text-anchor="end"'),
-            f'<rect x="{_BARS_LEFT}" y="{y + 2}" width="{length:.1f}" height="14" fill="{color}"/>',
-            _text(_BARS_LEFT + length + 6, y + 13, f"{median:,.0f} µs"),
-        ]
-        if median > longest:
-            cut = _BARS_LEFT + length - 24
-            shapes.append(f'<path d="M{cut:.0f} {y + 18}l8 -18" stroke="white" stroke-width="5"/>')
-    return shapes
+def _panels(results: Results) -> dict[str, dict[str, float]]:
+    """Each one's heading, and its ratios by title."""
+    panels = {}
+    wide = standing.Standing.of(results)
+    if wide.speedups:
+        panels[f"The wide set: geometric mean {wide.mean:.2f} x"] = wide.speedups
+    latency = {
+        results.workloads[name]["title"]: ratio
+        for name, cells in results.results.items()
+        if (ratio := standing.speedup(cells))
+    }
+    if latency:
+        panels["The latency models"] = latency
+    return panels
 
 
 def draw(results: Results) -> str:
-    title = f"Median time of one call, fp16, {results.gpu}. Shorter is better."
+    title = f"Speed over the better of compiled and plain PyTorch in a CUDA graph, {results.gpu}"
     shapes = [_text(_MARGIN, _MARGIN + 12, title)]
-    top = _MARGIN + _ROW + 6
-    for name, cells in results.results.items():
-        if not cells:
-            continue
-        heading = results.workloads.get(name, {}).get("title", name)
-        if OURS in cells and COMPILED in cells:
-            speedup = cells[COMPILED]["median_us"] / cells[OURS]["median_us"]
-            heading += f": {speedup:.2f} x the speed of compiled PyTorch"
-        shapes += _panel(top, heading, {c: cells[c]["median_us"] for c in CONTENDERS if c in cells})
-        top += (len(cells) + 1) * _ROW + _MARGIN
+    panels = _panels(results)
+    unit = _BARS_WIDTH / max([1, *(max(ratios.values()) for ratios in panels.values())])
+    y = _MARGIN + _ROW + 6
+    for heading, ratios in panels.items():
+        shapes.append(_text(_MARGIN, y + 14, heading, ' font-weight="bold"'))
+        shapes.append(_text(_BARS_LEFT + unit, y + 14, "PyTorch", ' text-anchor="middle"'))
+        top = y + _ROW
+        for name, ratio in ratios.items():
+            y += _ROW
+            shapes += [
+                _text(_BARS_LEFT - 8, y + 13, name, ' text-anchor="end"'),
+                f'<rect x="{_BARS_LEFT}" y="{y + 2}" width="{unit * ratio:.1f}" height="14"'
+                f' fill="{_FASTER if ratio >= 1 else _SLOWER}"/>',
+                _text(_BARS_LEFT + unit * max(1, ratio) + 6, y + 13, f"{ratio:.2f} x"),
+            ]
+        y += _ROW
+        shapes.append(f'<path d="M{_BARS_LEFT + unit:.1f} {top}V{y}" stroke="{_INK}"/>')
+        y += _MARGIN
     return "\n".join(
         [
-            f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{top}"'
-            f' viewBox="0 0 {_WIDTH} {top}" font-family="sans-serif" font-size="13">',
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="{_WIDTH}" height="{y}"'
+            f' viewBox="0 0 {_WIDTH} {y}" font-family="sans-serif" font-size="13">',
             '<rect width="100%" height="100%" fill="white"/>',
             *shapes,
             "</svg>\n",

@@ -17,7 +17,7 @@ def compile_as(compilation: Compilation, function: Callable[..., Any]) -> Callab
     """Changes PyTorch's settings for the whole process."""
     config.freezing = compilation.frozen_weights
     config.coordinate_descent_tuning = compilation.coordinate_descent
-    config.compile_threads = max(2, len(os.sched_getaffinity(0)) // 2)
+    config.compile_threads = compilation.threads or max(2, len(os.sched_getaffinity(0)) // 2)
     config.max_autotune_report_choices_stats = False
     select_algorithm.PRINT_AUTOTUNE = False
     # On a busy host, Inductor's own timer measures the host, and so picks candidates by chance.

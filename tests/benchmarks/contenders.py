@@ -1,39 +1,38 @@
-"""The ways to run a workload, with inputs and output on the device. Each lives in a worker."""
+"""The ways to run a model, with inputs and output on the device."""
 
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnxruntime as ort
 import torch
 from numpy.typing import NDArray
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 
-from tests.benchmarks import gpu, kernel_profile, timing, workloads
-from tests.benchmarks.results import NO_GRAPHS, QUEUED
-from tests.benchmarks.torch_models import TorchModel
-from tests.benchmarks.workloads import Compilation, Workload
+from tests.benchmarks import gpu, kernel_profile, timing
+from tests.benchmarks.results import NO_GRAPHS, OURS, QUEUED
+from tests.benchmarks.workloads import Compilation
 from tests.support import provider
-from tests.zoo import export_cache
 
 _PROFILED_CALLS = 11
 
 
 class Contender:
+    """It runs on PyTorch's current stream."""
+
     # Queues one run, which writes `_output`.
     _run: Callable[[], object]
     _output: Any
 
-    def __init__(self) -> None:
-        self._stream = gpu.use_new_stream()
-
     def settle(self) -> None:
         """Does the part of preparing that needs a quiet machine."""
 
-    def turn(self) -> list[int]:
+    def turn(self, calls: int = timing.CALLS_PER_TURN) -> list[int]:
         with gpu.exclusive(), torch.inference_mode():
-            return timing.turn(self._run, self._stream.synchronize)
+            return timing.turn(self._run, torch.cuda.current_stream().synchronize, calls)
 
     def answer(self) -> NDArray[Any]:
         with torch.inference_mode():
@@ -50,59 +49,32 @@ class Contender:
         return kernel_profile.summarize(gpu.kernels(self._run, _PROFILED_CALLS), _PROFILED_CALLS)
 
 
-class _TorchContender(Contender):
-    def __init__(self, workload: Workload, attention: str = "sdpa") -> None:
-        self._model = TorchModel(workloads.with_attention(workload.network, attention))
-        super().__init__()
-        self._model.move_to_gpu()
-        self._inputs = self._model.upload(workload.feed())
+def call_aside(forward: Callable[[], Any]) -> Any:
+    """PyTorch keeps its choices among cuDNN's engines by thread, so none made here lasts."""
+    with ThreadPoolExecutor(1, initializer=gpu.synchronize) as thread:
+        output = thread.submit(torch.no_grad()(forward)).result()
+    gpu.synchronize()
+    return output
 
 
-class TorchEager(_TorchContender):
-    def __init__(self, workload: Workload) -> None:
-        super().__init__(workload)
-        torch.backends.cudnn.benchmark = True
-        self._run = self._forward
-        self._forward()
-
-    def _forward(self) -> None:
-        self._output = self._model.forward(self._inputs)
-
-    def work(self) -> dict[str, int]:
-        return self._model.work(self._inputs)
-
-    def peaks(self) -> dict[str, float]:
-        with gpu.exclusive():
-            return gpu.peaks()
-
-
-class _CapturedContender(_TorchContender):
-    def _call_first(self, forward: Callable[[Any], Any]) -> None:
-        """PyTorch keeps its choices among cuDNN's engines by thread, so none made here lasts."""
-        self._forward = torch.no_grad()(lambda: forward(self._inputs))
-        with ThreadPoolExecutor(1, initializer=gpu.synchronize) as thread:
-            thread.submit(self._forward).result()
-        gpu.synchronize()
+class Captured(Contender):
+    def __init__(self, forward: Callable[[], Any]) -> None:
+        self._forward = torch.no_grad()(forward)
+        call_aside(forward)
 
     def settle(self) -> None:
         torch.backends.cudnn.benchmark = True
         with gpu.exclusive():
-            self._run, self._output = gpu.capture(self._forward, self._stream)
+            self._run, self._output = gpu.capture(self._forward)
 
 
-class TorchGraph(_CapturedContender):
-    def __init__(self, workload: Workload) -> None:
-        super().__init__(workload)
-        self._call_first(self._model.forward)
-
-
-class TorchCompiled(_CapturedContender):
-    def __init__(self, workload: Workload, compilation: Compilation) -> None:
+class Compiled(Captured):
+    def __init__(self, forward: Callable[[Any], Any], inputs: Any, how: Compilation) -> None:
         from tests.benchmarks import compiling
 
-        super().__init__(workload, compilation.attention)
         start = time.monotonic()
-        self._call_first(compiling.compile_as(compilation, self._model.forward))
+        compiled = compiling.compile_as(how, forward)
+        super().__init__(lambda: compiled(inputs))
         self._details = {
             "first_call_s": time.monotonic() - start,
             "from_cache": compiling.came_from_cache(),
@@ -112,35 +84,82 @@ class TorchCompiled(_CapturedContender):
         return self._details
 
 
-def _queueing_options() -> ort.RunOptions:
+class _Bound(Contender):
+    def _bind(
+        self,
+        session: ort.InferenceSession,
+        inputs: dict[str, Any],
+        options: ort.RunOptions | None = None,
+    ) -> None:
+        """Every output but the first is a cache, which is updated in place."""
+        first, *caches = (each.name for each in session.get_outputs())
+        outputs = {name: inputs[name.replace("present", "past_key_values")] for name in caches}
+        self._output = gpu.output_for(session, inputs, outputs, first)
+        self._tensors = inputs, outputs | {first: self._output}
+        binding = gpu.bind(session, *self._tensors)
+        self._run = lambda: session.run_with_iobinding(binding, options)
+
+
+def _run_options(**entries: str) -> ort.RunOptions:
     options = ort.RunOptions()
-    options.add_run_config_entry("disable_synchronize_execution_providers", "1")
-    # Without an id, ONNX Runtime's Python raises and catches an exception in every run.
-    options.add_run_config_entry("gpu_graph_id", "0")
+    for key, value in entries.items():
+        options.add_run_config_entry(key, value)
     return options
 
 
-class GraphLease(Contender):
-    def __init__(self, workload: Workload, way: str) -> None:
-        path = export_cache.export(workloads.export_of(workload.network))
-        super().__init__()
-        self._session = session = provider.session(
+class Plugin(_Bound):
+    def __init__(
+        self, path: Path, inputs: dict[str, Any], way: str = OURS, precision: str = "model"
+    ) -> None:
+        self._session = provider.session(
             path,
-            user_compute_stream=self._stream.cuda_stream,
+            user_compute_stream=torch.cuda.current_stream().cuda_stream,
             enable_cuda_graph=int(way != NO_GRAPHS),
+            precision=precision,
         )
-        feed = workload.feed()
-        first, *caches = (each.name for each in session.get_outputs())
-        self._inputs = gpu.upload(feed)
-        outputs = gpu.upload({first: session.run([first], feed)[0]})
-        self._output = outputs[first]
-        for name in caches:
-            outputs[name] = self._inputs[name.replace("present", "past_key_values")]
-        binding = gpu.bind(session, self._inputs, outputs)
-        options = _queueing_options() if way == QUEUED else None
-        self._run = lambda: session.run_with_iobinding(binding, options)
+        # Without an id, ONNX Runtime's Python raises and catches an exception in every run.
+        queueing = _run_options(disable_synchronize_execution_providers="1", gpu_graph_id="0")
+        self._bind(self._session, inputs, queueing if way == QUEUED else None)
 
     def details(self) -> dict[str, Any]:
         report = provider.report(self._session)
         graphs = [subgraph["graph"] for subgraph in report["subgraphs"] if subgraph["graph"]]
         return {"counters": report["counters"], "graphs": graphs}
+
+
+class CudaProvider(_Bound):
+    """ONNX Runtime's own, with its CUDA graph unless it refuses one for the model."""
+
+    def __init__(self, path: Path, inputs: dict[str, Any]) -> None:
+        self._path, self._inputs = path, inputs
+        self._has_graph = True
+        try:
+            self._session = self._open()
+        except Fail as error:
+            if "graph capture" not in str(error):
+                raise
+            self._has_graph = False
+            self._session = self._open()
+
+    def _open(self) -> ort.InferenceSession:
+        settings = ort.SessionOptions()
+        settings.log_severity_level = 4
+        settings.intra_op_num_threads = 1
+        options = {
+            "user_compute_stream": str(torch.cuda.current_stream().cuda_stream),
+            "enable_cuda_graph": str(int(self._has_graph)),
+        }
+        session = ort.InferenceSession(
+            self._path, settings, [("CUDAExecutionProvider", options)], enable_fallback=False
+        )
+        if "CUDAExecutionProvider" not in session.get_providers():
+            raise RuntimeError("ONNX Runtime could not load its CUDA provider")
+        return session
+
+    def settle(self) -> None:
+        # Its first run times cuDNN's engines.
+        with gpu.exclusive():
+            self._bind(self._session, self._inputs)
+
+    def details(self) -> dict[str, Any]:
+        return {"has_graph": self._has_graph}

@@ -67,12 +67,24 @@ def bind(session: ort.InferenceSession, inputs: dict[str, Any], outputs: dict[st
     return binding
 
 
-def capture(run: Callable[[], Any], stream: Any) -> tuple[Callable[[], None], Any]:
+def output_for(
+    session: ort.InferenceSession, inputs: dict[str, Any], outputs: dict[str, Any], name: str
+) -> Any:
+    """A tensor for that output. The run that finds its shape is kept out of any graph."""
+    binding = bind(session, inputs, outputs)
+    binding.bind_output(name)
+    once = ort.RunOptions()
+    once.add_run_config_entry("gpu_graph_id", "-1")
+    session.run_with_iobinding(binding, once)
+    return torch.from_numpy(binding.get_outputs()[-1].numpy()).to(DEVICE)
+
+
+def capture(run: Callable[[], Any]) -> tuple[Callable[[], None], Any]:
     """What replays `run` as one CUDA graph, and the tensor that it writes."""
     for _ in range(_WARM_UP_CALLS):
         run()
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, stream=stream):
+    with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
         output = run()
     return graph.replay, output
 

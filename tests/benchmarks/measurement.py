@@ -6,9 +6,19 @@ from collections.abc import Callable
 from typing import Any
 
 from tests.benchmarks import agreement, timing
-from tests.benchmarks.results import COMPILED, EAGER, GRAPH, NO_GRAPHS, OURS, QUEUED
+from tests.benchmarks.results import (
+    COMPILED,
+    EAGER,
+    FUSED_PROVIDER,
+    GRAPH,
+    NO_GRAPHS,
+    OURS,
+    PROVIDER,
+    QUEUED,
+)
 from tests.benchmarks.workers import Worker
 from tests.benchmarks.workloads import Workload
+from tests.zoo.encoders import Encoder
 
 Cells = dict[str, dict[str, Any]]
 
@@ -20,7 +30,8 @@ class Race:
         workload: Workload,
         with_peers: bool,
         on_failure: Callable[[str, str], None],
-        contenders: str = "tests.benchmarks.contenders",
+        entrants: str = "tests.benchmarks.entrants",
+        with_provider: bool = False,
     ) -> None:
         """Starts a worker for each contender, and for each way to compile."""
         self._workload = workload
@@ -29,7 +40,7 @@ class Race:
 
         def enter(contender: str, kind: str, *arguments: object) -> None:
             self.workers[contender] = Worker(
-                f"{name}: {contender}", on_failure, f"{contenders}:{kind}", workload, *arguments
+                f"{name}: {contender}", on_failure, f"{entrants}:{kind}", workload, *arguments
             )
 
         # It gives the expected output, and so is needed without peers too.
@@ -38,6 +49,10 @@ class Race:
             enter(GRAPH, "TorchGraph")
             for compilation in workload.compilations:
                 enter(f"{COMPILED} ({compilation})", "TorchCompiled", compilation)
+        if with_provider:
+            enter(PROVIDER, "CudaProvider", False)
+            if isinstance(workload.network, Encoder):
+                enter(FUSED_PROVIDER, "CudaProvider", True)
         for contender in (NO_GRAPHS, OURS, QUEUED):
             enter(contender, "GraphLease", contender)
 

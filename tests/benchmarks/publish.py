@@ -12,9 +12,11 @@ from tests.support import machine
 DOCS = machine.ROOT / "docs"
 PAGE, CHART, JSON = "performance.md", "performance.svg", "performance.json"
 
-_PARTS = (
+PARTS = (
     tables.setting,
+    tables.wide,
     tables.latency,
+    tables.provider,
     tables.compilations,
     tables.floors,
     tables.scenarios,
@@ -24,7 +26,7 @@ _PARTS = (
 
 def filled(page: str, results: Results) -> str:
     """Rewrites what stands between each `<!-- part -->` and its `<!-- end -->`."""
-    for part in _PARTS:
+    for part in PARTS:
         mark = f"<!-- {part.__name__} -->\n"
         found = re.search(f"{mark}(.*?)<!-- end -->", page, re.DOTALL)
         if found is None:

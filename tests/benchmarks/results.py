@@ -13,6 +13,8 @@ COMPILED = "PyTorch compiled + graph"
 NO_GRAPHS = "graphlease, no graphs"
 OURS = "graphlease"
 QUEUED = "graphlease, queued"
+PROVIDER = "CUDA provider"
+FUSED_PROVIDER = "CUDA provider, fused file"
 CONTENDERS = (EAGER, GRAPH, COMPILED, NO_GRAPHS, OURS, QUEUED)
 
 
@@ -43,6 +45,9 @@ class Results:
     # By workload, and then by contender.
     results: dict[str, dict[str, dict[str, Any]]] = dataclasses.field(default_factory=dict)
     workloads: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
+    # By workload: its "title" and its "contenders".
+    wide: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
+    operators: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     scenarios: dict[str, list[dict[str, Any]]] = dataclasses.field(default_factory=dict)
     session: dict[str, Any] = dataclasses.field(default_factory=dict)
     failures: dict[str, str] = dataclasses.field(default_factory=dict)

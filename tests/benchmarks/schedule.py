@@ -24,24 +24,39 @@ _SLOW_IMPORTS = (
 
 
 @dataclasses.dataclass(frozen=True)
-class Schedule:
-    workloads: Mapping[str, Workload]
-    # Each one's class, and the network that it is given.
-    scenarios: Mapping[str, tuple[str, Network]]
+class Settings:
     with_peers: bool = True
+    # ONNX Runtime's CUDA provider, as one more peer.
+    with_provider: bool = False
     with_profile: bool = False
     rounds: int = 20
     prepare_timeout_seconds: float = 1800
 
-    def run(self, results: Results, on_change: Callable[[], None]) -> None:
-        def on_failure(label: str, reason: str) -> None:
-            say(f"FAILED: {label}: {reason}")
-            results.failures[label] = reason
-            on_change()
 
-        os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(machine.cache_dir() / "inductor"))
-        say("importing PyTorch")
-        workers.preload(_SLOW_IMPORTS)
+def prepare_for_workers() -> None:
+    os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(machine.cache_dir() / "inductor"))
+    say("importing PyTorch")
+    workers.preload(_SLOW_IMPORTS)
+
+
+def failure_recorder(results: Results, on_change: Callable[[], None]) -> Callable[[str, str], None]:
+    def on_failure(label: str, reason: str) -> None:
+        say(f"FAILED: {label}: {reason}")
+        results.failures[label] = reason
+        on_change()
+
+    return on_failure
+
+
+@dataclasses.dataclass(frozen=True)
+class Schedule:
+    workloads: Mapping[str, Workload]
+    # Each one's class, and the network that it is given.
+    scenarios: Mapping[str, tuple[str, Network]]
+    settings: Settings
+
+    def run(self, results: Results, on_change: Callable[[], None]) -> None:
+        settings, on_failure = self.settings, failure_recorder(results, on_change)
         at_once = max(1, len(os.sched_getaffinity(0)) // _CORES_PER_WORKLOAD)
         names = list(self.workloads)
         groups = [names[i : i + at_once] for i in range(0, len(names), at_once)] or [[]]
@@ -50,18 +65,24 @@ class Schedule:
             try:
                 races = {}
                 for name in group:
-                    races[name] = Race(name, self.workloads[name], self.with_peers, on_failure)
+                    races[name] = Race(
+                        name,
+                        self.workloads[name],
+                        settings.with_peers,
+                        on_failure,
+                        with_provider=settings.with_provider,
+                    )
                     started += races[name].workers.values()
                 scenarios = []
                 for name in self.scenarios if group is groups[-1] else ():
                     scenarios.append(Worker(name, on_failure, *self.scenarios[name]))
                     started.append(scenarios[-1])
                 say(f"preparing {len(started)} processes; compiling takes minutes unless cached")
-                workers.await_all(started, self.prepare_timeout_seconds)
+                workers.await_all(started, settings.prepare_timeout_seconds)
                 self._time(races, results, on_change)
                 self._measure(scenarios, results, on_change)
                 # Last, because a profiler slows its process for good.
-                if self.with_profile:
+                if settings.with_profile:
                     self._profile(races, results)
                     on_change()
             finally:
@@ -72,7 +93,7 @@ class Schedule:
     ) -> None:
         for name, race in races.items():
             say(f"timing {name}")
-            results.results[name] = race.run(self.rounds)
+            results.results[name] = race.run(self.settings.rounds)
             results.peaks = results.peaks or race.workers[EAGER].call("peaks") or {}
             results.workloads[name] = race.verdict(results.results[name], results.peaks)
             on_change()
@@ -82,14 +103,13 @@ class Schedule:
     ) -> None:
         for scenario in scenarios:
             say(f"measuring {scenario.label}")
-            if figures := scenario.call("run", self.with_peers):
+            if figures := scenario.call("run", self.settings.with_peers):
                 results.scenarios[scenario.label] = figures
                 on_change()
 
     def _profile(self, races: Mapping[str, Race], results: Results) -> None:
         say("profiling")
         pairs = [pair for name in races for pair in races[name].to_profile(results.results[name])]
-        for worker, _ in pairs:
-            worker.send("profile")
-        for worker, cell in pairs:
-            cell["profile"] = worker.receive() or []
+        profiles = workers.call_all([worker for worker, _ in pairs], "profile")
+        for (_, cell), profile in zip(pairs, profiles, strict=True):
+            cell["profile"] = profile or []

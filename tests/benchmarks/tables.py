@@ -1,8 +1,19 @@
 """Results as Markdown tables, aligned so that a terminal shows them well too."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-from tests.benchmarks.results import COMPILED, CONTENDERS, OURS, QUEUED, Results
+from tests.benchmarks.results import (
+    COMPILED,
+    CONTENDERS,
+    FUSED_PROVIDER,
+    GRAPH,
+    OURS,
+    PROVIDER,
+    QUEUED,
+    Results,
+)
+from tests.benchmarks.wide import standing
 
 _PROFILE_LINES = 12
 
@@ -46,6 +57,43 @@ def latency(results: Results) -> str:
             standing = f"{plain:.2f} x, queued {standing}"
         rows.append([_title(results, name), *times, standing])
     return table(["Median / p99 in µs", *present, "Over compiled"], rows)
+
+
+def _median(cells: dict[str, Any], contender: str) -> str:
+    return f"{cells[contender]['median_us']:,.0f}" if contender in cells else ""
+
+
+def _all_workloads(results: Results) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each one's title and cells."""
+    yield from ((_title(results, name), cells) for name, cells in results.results.items())
+    yield from ((row["title"], row["contenders"]) for row in results.wide.values())
+
+
+def wide(results: Results) -> str:
+    contenders = (GRAPH, COMPILED, OURS)
+    rows = []
+    for row in results.wide.values():
+        ratio = standing.speedup(row["contenders"])
+        times = [_median(row["contenders"], contender) for contender in contenders]
+        rows.append([row["title"], *times, f"{ratio:.2f} x" if ratio else ""])
+    heads = ["Median in µs", *contenders, "Over the better"]
+    return f"{table(heads, rows)}\n\n{standing.Standing.of(results)}".strip()
+
+
+def provider(results: Results) -> str:
+    rows = [
+        [
+            title + (", fused file" if peer == FUSED_PROVIDER else ""),
+            _median(cells, peer),
+            "yes" if cells[peer]["has_graph"] else "refused",
+            _median(cells, OURS),
+            f"{cells[peer]['median_us'] / cells[OURS]['median_us']:.2f} x",
+        ]
+        for title, cells in _all_workloads(results)
+        for peer in (PROVIDER, FUSED_PROVIDER)
+        if peer in cells and OURS in cells
+    ]
+    return table(["Median in µs", PROVIDER, "Its graph", OURS, "Over the provider"], rows)
 
 
 def compilations(results: Results) -> str:
@@ -112,13 +160,18 @@ def goals(results: Results) -> str:
         for key, sign in (("at_most", "≤"), ("at_least", "≥"))
         if key in figure
     ]
+    if speedups := (over := standing.Standing.of(results)).speedups:
+        judged += [
+            ("The wide set: geometric mean", f"≥ {standing.GOAL}", over.mean >= standing.GOAL),
+            ("The wide set: worst", "≥ 1", min(speedups.values()) >= 1),
+        ]
     rows = [[measure, goal, "met" if met else "**missed**"] for measure, goal, met in judged]
     return table(["Measure", "Goal", ""], rows)
 
 
 def profiles(results: Results) -> str:
     tables = []
-    for name, cells in results.results.items():
+    for name, cells in _all_workloads(results):
         for contender, cell in cells.items():
             rows = [
                 [line["kernel"], *(number(line[k]) for k in ("count", "added_us", "duration_us"))]
@@ -129,5 +182,5 @@ def profiles(results: Results) -> str:
 
 
 def everything(results: Results) -> str:
-    parts = (setting, profiles, compilations, floors, goals, scenarios, latency)
+    parts = (setting, profiles, compilations, floors, goals, scenarios, provider, wide, latency)
     return "\n\n".join(filter(None, (part(results) for part in parts)))

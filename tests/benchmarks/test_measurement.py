@@ -1,29 +1,27 @@
 """The benchmark's own machinery, with real worker processes and fake contenders."""
 
 import dataclasses
-import xml.etree.ElementTree as ElementTree
 
 import numpy as np
 import pytest
 
-from tests.benchmarks import agreement, chart, publish, session_table, tables, workers, workloads
+from tests.benchmarks import agreement, publish, session_table, tables, workers, workloads
 from tests.benchmarks.measurement import Race
 from tests.benchmarks.results import COMPILED, CONTENDERS, NO_GRAPHS, OURS, QUEUED, Results, figure
 
 PEAKS = {"bytes_per_second": 2e12, "flops_per_second": 5e14}
-PAGE = "".join(
-    f"Prose.\n\n<!-- {part} -->\n<!-- end -->\n"
-    for part in ("setting", "latency", "compilations", "floors", "scenarios", "sessions")
-)
+PAGE = "".join(f"Prose.\n\n<!-- {part.__name__} -->\n<!-- end -->\n" for part in publish.PARTS)
 
 
-def run(modes, goal=1.2, with_peers=True):
+def run(modes, goal=1.2, with_peers=True, with_provider=False):
     workload = workloads.Workload(
         "A <tiny> model", workloads.MINILM, 1, 8, goal, tuple(map(workloads.Compilation, modes))
     )
     results = Results(gpu="NVIDIA H100", peaks=PEAKS)
     on_failure = results.failures.__setitem__
-    race = Race("tiny", workload, with_peers, on_failure, "tests.benchmarks.fake_contenders")
+    race = Race(
+        "tiny", workload, with_peers, on_failure, "tests.benchmarks.fake_entrants", with_provider
+    )
     everyone = list(race.workers.values())
     try:
         workers.await_all([each for each in everyone if "hangs" not in each.label], timeout=120)
@@ -37,7 +35,7 @@ def run(modes, goal=1.2, with_peers=True):
 
 @pytest.fixture(scope="module")
 def results():
-    workers.preload(["tests.benchmarks.fake_contenders"])
+    workers.preload(["tests.benchmarks.fake_entrants"])
     return run(["slow", "refuses", "fast", "hangs", "crashes", "miscomputes"])
 
 
@@ -108,18 +106,11 @@ def test_a_scenario_shows_each_goal_as_met_or_missed():
     ]
 
 
-def test_the_chart_is_to_scale_and_marks_the_bars_that_it_cuts(results):
-    drawing = ElementTree.fromstring(chart.draw(results))
-    _, eager, graph, compiled, no_graphs, ours, queued = (
-        bar.get("width") for bar in drawing.findall("{*}rect")
-    )
+def test_the_cuda_provider_is_timed_on_the_plain_and_the_fused_file():
+    _, _, plain, fused = tables.provider(run(["fast"], with_provider=True)).splitlines()
 
-    assert float(graph) / float(queued) == pytest.approx(4, rel=0.01)
-    assert float(compiled) / float(queued) == pytest.approx(1.5, rel=0.01)
-    assert float(ours) / float(queued) == pytest.approx(1.25, rel=0.01)
-    assert eager == no_graphs
-    assert "1.20 x the speed" in chart.draw(results)
-    assert len(drawing.findall("{*}path")) == 2
+    assert [cell.strip() for cell in plain.split("|")[2:-1]] == ["750", "refused", "125", "6.00 x"]
+    assert [cell.strip() for cell in fused.split("|")[2:-1]] == ["250", "yes", "125", "2.00 x"]
 
 
 def test_publishing_rewrites_only_the_marked_parts(results, tmp_path):

@@ -34,13 +34,15 @@ def nanoseconds_of(run: Callable[[], object], wait: Callable[[], object] = tuple
     return time.perf_counter_ns() - start
 
 
-def turn(run: Callable[[], object], wait: Callable[[], object]) -> list[int]:
+def turn(
+    run: Callable[[], object], wait: Callable[[], object], calls: int = CALLS_PER_TURN
+) -> list[int]:
     gc.disable()
     try:
         spent = sum(nanoseconds_of(run, wait) for _ in range(UNTIMED_CALLS_PER_TURN))
         while spent < WARM_UP_NANOSECONDS:
             spent += nanoseconds_of(run, wait)
-        return [nanoseconds_of(run, wait) for _ in range(CALLS_PER_TURN)]
+        return [nanoseconds_of(run, wait) for _ in range(calls)]
     finally:
         gc.enable()
 

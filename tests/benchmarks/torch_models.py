@@ -25,17 +25,20 @@ def _cache_pairs(inputs: Tensors) -> list[tuple[Any, Any]]:
     return list(zip(cache[::2], cache[1::2], strict=True))
 
 
-class _FixedCache:
+class FixedCache:
     """Written in place. Unlike transformers' StaticCache, it spends no kernel on counting."""
 
-    def __init__(self, inputs: Tensors) -> None:
+    def __init__(self, inputs: Tensors, filled: int | None = None) -> None:
+        """Attention is given only the first `filled` positions."""
         self._layers = _cache_pairs(inputs)
+        self._filled = filled
         self._position = inputs["cache_position"]
 
     def update(self, keys: Any, values: Any, layer: int) -> tuple[Any, Any]:
-        self._layers[layer][0].index_copy_(2, self._position, keys)
-        self._layers[layer][1].index_copy_(2, self._position, values)
-        return self._layers[layer]
+        all_keys, all_values = self._layers[layer]
+        all_keys.index_copy_(2, self._position, keys)
+        all_values.index_copy_(2, self._position, values)
+        return all_keys[:, :, : self._filled], all_values[:, :, : self._filled]
 
 
 def growing_cache(inputs: Tensors) -> Any:
@@ -74,7 +77,7 @@ class TorchModel:
                 input_ids=inputs["input_ids"],
                 attention_mask=mask[:, None, None],
                 position_ids=inputs["cache_position"][None],
-                past_key_values=_FixedCache(inputs),
+                past_key_values=FixedCache(inputs),
             ).logits
         return self.module(inputs["pixels"])
 

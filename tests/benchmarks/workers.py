@@ -120,6 +120,13 @@ def await_all(workers: Iterable[Worker], timeout: float) -> None:
                 say(f"ready: {worker.label} ({len(waiting)} to go)")
 
 
+def call_all(workers: Sequence[Worker], method: str, *arguments: Any) -> list[Any]:
+    """Calls them side by side."""
+    for worker in workers:
+        worker.send(method, *arguments)
+    return [worker.receive() for worker in workers]
+
+
 def close_all(workers: Sequence[Worker]) -> None:
     for worker in workers:
         worker.kill()

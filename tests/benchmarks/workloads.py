@@ -28,6 +28,8 @@ class Compilation:
     coordinate_descent: bool = False
     # With "eager", the compiler sees attention's products and may make its own kernels of them.
     attention: str = "sdpa"
+    # Of the compiler; by default half of the cores.
+    threads: int | None = None
 
     def __str__(self) -> str:
         return self.mode if self.attention == "sdpa" else f"{self.mode}, {self.attention} attention"

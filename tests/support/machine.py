@@ -65,6 +65,14 @@ def gpu_name() -> str | None:
     return None if failed else name.value.decode()
 
 
+def gpu_memory_bytes() -> int:
+    """Of the first GPU, or 0 if there is none."""
+    size = ctypes.c_size_t()
+    if gpu_name() is not None:
+        ctypes.CDLL("libcuda.so.1").cuDeviceTotalMem_v2(ctypes.byref(size), 0)
+    return size.value
+
+
 def gpu_is_required() -> bool:
     """Whether a skipped test counts as a failure."""
     return os.environ.get("GRAPHLEASE_REQUIRE_GPU") == "1"

@@ -1,7 +1,7 @@
 """GPT-2 and Llama from the transformers package, with a growing or a fixed key/value cache."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -10,6 +10,32 @@ from numpy.typing import NDArray
 
 from tests.zoo import generation
 from tests.zoo.model import Feed, Model
+
+
+def cache_names(prefix: str, layers: int) -> list[str]:
+    return [f"{prefix}.{i}.{part}" for i in range(layers) for part in ("key", "value")]
+
+
+def cache_of(past: Sequence[Any], positions: Any, capacity: int | None) -> Any:
+    """A cache of transformers over each layer's keys and values. Without a capacity, it grows."""
+    from transformers import cache_utils
+
+    layers = []
+    for keys, values in zip(past[::2], past[1::2], strict=True):
+        if capacity is None:
+            layer = cache_utils.DynamicLayer()
+            layer.keys, layer.values = keys, values
+        else:
+            layer = cache_utils.StaticLayer(capacity)
+            layer.keys, layer.values = keys.clone(), values.clone()
+            layer.cumulative_length = positions[0].clone()
+        layer.dtype, layer.device, layer.is_initialized = keys.dtype, keys.device, True
+        layers.append(layer)
+    return cache_utils.Cache(layers=layers)
+
+
+def tensors_of(cache: Any) -> list[Any]:
+    return [each for layer in cache.layers for each in (layer.keys, layer.values)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,20 +81,8 @@ class Decoder(Model):
 
     def module(self) -> Any:
         import torch
-        from transformers import cache_utils
 
         body, capacity = self._body(), self.capacity
-
-        def layer_of(keys: Any, values: Any, positions: Any) -> Any:
-            if capacity is None:
-                layer = cache_utils.DynamicLayer()
-                layer.keys, layer.values = keys, values
-            else:
-                layer = cache_utils.StaticLayer(capacity)
-                layer.keys, layer.values = keys.clone(), values.clone()
-                layer.cumulative_length = positions[0].clone()
-            layer.dtype, layer.device, layer.is_initialized = keys.dtype, keys.device, True
-            return layer
 
         class Wrapper(torch.nn.Module):  # type: ignore[misc]
             def __init__(self) -> None:
@@ -76,21 +90,20 @@ class Decoder(Model):
                 self.body = body
 
             def forward(self, ids: Any, mask: Any, positions: Any, *past: Any) -> Any:
-                pairs = zip(past[::2], past[1::2], strict=True)
-                layers = [layer_of(keys, values, positions) for keys, values in pairs]
+                cache = cache_of(past, positions, capacity)
                 logits = self.body(
                     input_ids=ids,
                     attention_mask=mask,
                     position_ids=positions.unsqueeze(0),
-                    past_key_values=cache_utils.Cache(layers=layers),
+                    past_key_values=cache,
                     use_cache=True,
                 ).logits
-                return logits, *(each for layer in layers for each in (layer.keys, layer.values))
+                return logits, *tensors_of(cache)
 
         return Wrapper()
 
     def _cache_names(self, prefix: str) -> list[str]:
-        return [f"{prefix}.{i}.{part}" for i in range(self.layers) for part in ("key", "value")]
+        return cache_names(prefix, self.layers)
 
     def inputs(self) -> dict[str, dict[int, str]]:
         grows = self.capacity is None

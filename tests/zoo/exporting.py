@@ -11,10 +11,9 @@ from tests.zoo.model import Export
 _TYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 
-def seeded_module(export: Export) -> Any:
-    torch.manual_seed(0)
-    module = export.model.module().eval().requires_grad_(False)
-    # Left at zero or one, these would hide a term that was dropped.
+def disturbed(module: Any) -> Any:
+    """Left at zero or one, biases and statistics would hide a term that was dropped."""
+    module.eval().requires_grad_(False)
     for name, values in module.named_parameters():
         if values.dim() == 1:
             values.normal_(1 if name.endswith("weight") else 0, 0.1)
@@ -23,6 +22,12 @@ def seeded_module(export: Export) -> Any:
             values.normal_(0, 0.1)
         elif name.endswith("running_var"):
             values.uniform_(0.5, 1.5)
+    return module
+
+
+def seeded_module(export: Export) -> Any:
+    torch.manual_seed(0)
+    module = disturbed(export.model.module())
     # Rounding through both narrow types gives every precision the same weights.
     return module.to(torch.bfloat16).to(torch.float16).to(_TYPES[export.precision])
 

@@ -2,12 +2,14 @@
 
 import os
 import time
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tests.benchmarks.results import NO_GRAPHS, OURS, QUEUED
+from tests.benchmarks.results import COMPILED, GRAPH, NO_GRAPHS, OURS, QUEUED
+from tests.benchmarks.wide import workloads as wide
 from tests.benchmarks.workloads import Compilation, Workload
 
 
@@ -63,3 +65,34 @@ class GraphLease(TorchEager):
 
     def details(self) -> dict[str, Any]:
         return {"graphs": [{"kernels": 44}]}
+
+
+class CudaProvider(TorchEager):
+    def __init__(self, workload: Workload, fused: bool) -> None:
+        self._fused = fused
+        self.microseconds = 250 if fused else 750
+
+    def details(self) -> dict[str, Any]:
+        return {"has_graph": self._fused}
+
+
+def write(export: wide.Export, folder: Path) -> None:
+    """Fails if it is asked twice."""
+    (folder / str(export)).mkdir()
+
+
+class Contest:
+    """graphlease takes a µs for each row. With no rows it is wrong, and with 13 it crashes."""
+
+    def __init__(self, workload: wide.Workload, with_peers: bool) -> None:
+        self._workload = workload
+
+    def open(self, folder: Path, with_provider: bool) -> None:
+        (folder / str(self._workload.export)).stat()
+
+    def run(self, rounds: int) -> tuple[dict[str, dict[str, Any]], dict[str, str]]:
+        batch = self._workload.size.batch
+        if batch == 13:
+            os._exit(3)
+        cells = {GRAPH: {"median_us": 100}, COMPILED: {"median_us": 120}}
+        return (cells | {OURS: {"median_us": batch}}, {}) if batch else (cells, {OURS: "wrong"})
