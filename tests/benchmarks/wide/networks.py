@@ -16,10 +16,18 @@ from tests.zoo.vision import keep_signal
 
 Tensors = dict[str, Any]
 
+_IDS = 1000
+
+
+def _attend(*arguments: Any, position_bias: Any = None, **options: Any) -> Any:
+    """With T5's bias as transformers leaves it, PyTorch would use no fused kernel."""
+    bias = None if position_bias is None else position_bias.contiguous()
+    return sdpa_attention_forward(*arguments, position_bias=bias, **options)
+
+
 # transformers makes no mask for a kind of attention that it does not know.
 UNMASKED = "unmasked"
-transformers.AttentionInterface.register(UNMASKED, sdpa_attention_forward)
-_IDS = 1000
+transformers.AttentionInterface.register(UNMASKED, _attend)
 
 
 class Network(torch.nn.Module):  # type: ignore[misc]
