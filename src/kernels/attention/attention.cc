@@ -12,6 +12,8 @@
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
 #include "src/kernels/attention/attention_kernel.h"
+#include "src/kernels/attention/pipelined.h"
+#include "src/kernels/attention/short.h"
 #include "src/kernels/launch/checks.h"
 #include "src/kernels/launch/launch_shapes.h"
 #include "src/kernels/launch/tensor_maps.h"
@@ -44,9 +46,13 @@ absl::Status Check(const Target& target, const Attention& attention) {
       {.kind = kFloat,
        .type = type == DataType::kFloat32 ? attention.out.type : type,
        .dims = Dims{v[0], q[1], q[2], v[3]}}));
+  Dims scores = {q[0], q[1], q[2], v[2]};
+  if (const std::optional<View>& mask = attention.mask;
+      mask.has_value() && mask->rank() == 4 && q[0] > 0 && q[2] > 1 &&
+      mask->dims[0] > 0 && q[0] % mask->dims[0] == 0)
+    scores[0] = mask->dims[0];
   GL_RETURN_IF_ERROR(
-      checker.Check("mask", attention.mask,
-                    {.kind = kFloat, .dims = Dims{q[0], q[1], q[2], v[2]}}));
+      checker.Check("mask", attention.mask, {.kind = kFloat, .dims = scores}));
   if (attention.fill_threshold.has_value() &&
       (!attention.mask.has_value() ||
        attention.mask->type != DataType::kFloat32))
@@ -99,6 +105,7 @@ AttentionParams ParamsOf(const Attention& attention) {
     params.has_mask = true;
     params.mask_type = attention.mask->type;
     params.mask = TensorOf(*attention.mask);
+    params.mask_period = Divisor(attention.mask->dims[0]);
   }
   return params;
 }
@@ -232,6 +239,13 @@ Offer OfferOf(const Attention& attention, AttentionKernel kernel,
   }};
 }
 
+template <auto kOffer>
+Offer OnTensorCores(const Target& target, const Attention& attention) {
+  if (const char* obstacle = ObstacleToTensorCores(target, attention))
+    return Decline(obstacle);
+  return kOffer(target, attention, ParamsOf(attention));
+}
+
 Offer OfferWarpgroups(const Target& target, const Attention& attention) {
   if (const char* obstacle = ObstacleToTensorCores(target, attention))
     return Decline(obstacle);
@@ -325,6 +339,8 @@ SoftmaxRules RulesOf(std::optional<float> fill_threshold, ZeroRows zero_rows) {
 absl::StatusOr<Choice> Choose(const Target& target,
                               const Attention& attention) {
   static constexpr Candidate<Attention> kCandidates[] = {
+      {"flash attention with mma.sync", OnTensorCores<OfferShortSequences>},
+      {"flash attention with WGMMA", OnTensorCores<OfferPipelined>},
       {"flash attention with WGMMA", OfferWarpgroups},
       {"flash attention with mma.sync", OfferWarps},
       {"general attention", OfferGeneral, Tier::kGeneral}};
