@@ -25,7 +25,8 @@ set_target_properties(graphlease_kernels PROPERTIES CUDA_ARCHITECTURES "${archit
 # The kernels are half of the plugin's size, and compress to a third.
 target_compile_options(graphlease_kernels PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--compress-mode=size>)
 # GCC remarks on an ancient change in how it passes over-aligned arguments, such as tensor maps.
-set_source_files_properties(matmul/sm90.cc PROPERTIES COMPILE_OPTIONS -Wno-psabi)
+set_source_files_properties(matmul/sm90.cc matmul/sm90_persistent.cc
+  PROPERTIES COMPILE_OPTIONS -Wno-psabi)
 target_link_libraries(graphlease_kernels
   PUBLIC graphlease_core graphlease_tensor absl::inlined_vector
   PRIVATE absl::strings ${CMAKE_DL_LIBS})

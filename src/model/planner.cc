@@ -81,6 +81,8 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"row_sums", FuseRowSums},
     {"row_norms", FuseRowNorms},
     {"row_gates", FuseRowGates},
+    {"product_endings", FuseProductEndings},
+    {"product_sums", FuseProductSums},
     {"cached_attention", FuseCacheUpdates},
     {"rotary_attention", FuseRotations},
 });

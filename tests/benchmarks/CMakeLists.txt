@@ -1,5 +1,5 @@
 # Not tests, and not built by default.
-foreach(benchmark layer_benchmark matmul_benchmark)
+foreach(benchmark layer_benchmark matmul_benchmark persistent_benchmark)
   add_executable(${benchmark} EXCLUDE_FROM_ALL ${benchmark}.cc graph_timer.cc)
   graphlease_configure_target(${benchmark})
   target_link_libraries(${benchmark} PRIVATE

@@ -155,6 +155,30 @@ TEST_F(NormTest, NarrowsAnFp32Sum) {
   }
 }
 
+TEST_F(NormTest, TakesManyRowsWithConstantParameters) {
+  for (const int64_t width : {24, 96, 200, 768, 1000, 2048, 6152}) {
+    const Dims dims = {40000 / width + 1, width};
+    for (const DataType type : {kF16, kBF16}) {
+      const Layout narrow = DenseLayout(type, dims);
+      for (const DataType other : {type, kF32}) {
+        const Layout terms = DenseLayout(other, dims);
+        ExpectMatchesReference(OnSmallCard(CaseOf(
+            {.output = narrow,
+             .addends = {{terms, Normal(3)}, {terms}, {{other, 0, dims, {0, 1}}}},
+             .affine = other,
+             .sum = terms,
+             .constant = true})));
+        ExpectMatchesReference(
+            OnSmallCard(CaseOf({.output = narrow,
+                                .addends = {{type == kF16 ? terms : narrow}},
+                                .affine = other,
+                                .subtract_mean = other == kF32,
+                                .constant = true})));
+      }
+    }
+  }
+}
+
 TEST_F(NormTest, TakesEnoughRowsToFillTheDevice) {
   for (const Dims& dims : {Dims{401, 772}, Dims{7001, 44}}) {
     const Layout dense = DenseLayout(kF16, dims);

@@ -81,15 +81,24 @@ class Machine {
     const Row a = Read(step.a);
     const Row b = Read(TransposeMatrix(step.b));
     const int64_t m = step.out.dims[1];
-    const int64_t n = step.out.dims[2];
+    const int64_t n = step.b.dims[2];
     const int64_t k = step.a.dims[2];
     const Row bias = step.bias ? Read(*step.bias) : Row(n);
+    const Row scale = step.scale ? Read(*step.scale) : Row(n, 1);
+    const auto sum = [&](int64_t row, int64_t column) {
+      return (step.alpha * Dot(&a[row * k], &b[(row / m * n + column) * k], k) +
+              bias[column]) *
+             scale[column];
+    };
+    const int64_t width = step.out.dims[2];
+    const int64_t gate = step.gating == Gating::kSecondHalf ? width : 0;
     Row out = step.residual ? Read(*step.residual) : Row(step.out.count());
     for (int64_t i = 0; i < std::ssize(out); ++i) {
-      out[i] += step.alpha *
-                    Dot(&a[i / n * k], &b[(i / (m * n) * n + i % n) * k], k) +
-                bias[i % n];
-      out[i] = Activate(step.activation, out[i]);
+      const double x = sum(i / width, gate + i % width);
+      out[i] = step.adds_residual_last ? out[i] + Activate(step.activation, x)
+                                       : Activate(step.activation, out[i] + x);
+      if (step.gating != Gating::kNone)
+        out[i] *= sum(i / width, width - gate + i % width);
     }
     Write(step.out, out);
     return absl::OkStatus();

@@ -76,7 +76,14 @@ bool Holds(const Softmax& step) {
 
 bool Holds(const MatMul& step) {
   if (step.out.rank() != 3) return false;
-  const Dims& dims = step.out.dims;
+  Dims dims = step.out.dims;
+  if (step.gating != Gating::kNone) {
+    if (step.scale || step.residual) return false;
+    dims[2] *= 2;
+  }
+  if (step.scale && (step.scale->type != step.out.type ||
+                     step.scale->dims != Dims{dims[2]} || !IsDense(*step.scale)))
+    return false;
   const int64_t k = step.a.dims.back();
   const auto fits = [&](const View& view, const Dims& expected) {
     return view.type == step.out.type && view.dims == expected;

@@ -115,6 +115,7 @@ __device__ void FinishProductGroups() {
 #define GL_SUMS_96(i) GL_SUMS_64(i), GL_SUMS_32(i + 32)
 #define GL_SUMS_128(i) GL_SUMS_64(i), GL_SUMS_64(i + 32)
 #define GL_SUMS_144(i) GL_SUMS_128(i), GL_SUMS_16(i + 64)
+#define GL_SUMS_160(i) GL_SUMS_128(i), GL_SUMS_32(i + 64)
 #define GL_SUMS_192(i) GL_SUMS_128(i), GL_SUMS_64(i + 64)
 #define GL_SUMS_256(i) GL_SUMS_128(i), GL_SUMS_128(i + 64)
 
@@ -132,14 +133,14 @@ __device__ void FinishProductGroups() {
   GL_PRODUCT(16, __VA_ARGS__); GL_PRODUCT(32, __VA_ARGS__);             \
   GL_PRODUCT(48, __VA_ARGS__); GL_PRODUCT(64, __VA_ARGS__);             \
   GL_PRODUCT(96, __VA_ARGS__); GL_PRODUCT(128, __VA_ARGS__);            \
-  GL_PRODUCT(144, __VA_ARGS__); GL_PRODUCT(192, __VA_ARGS__);           \
-  GL_PRODUCT(256, __VA_ARGS__)
+  GL_PRODUCT(144, __VA_ARGS__); GL_PRODUCT(160, __VA_ARGS__);           \
+  GL_PRODUCT(192, __VA_ARGS__); GL_PRODUCT(256, __VA_ARGS__)
 // clang-format on
 
 constexpr bool IsProductWidth(int columns) {
   return columns % 16 == 0 &&
          (columns <= 64 || columns == 96 || columns == 128 || columns == 144 ||
-          columns == 192 || columns == 256);
+          columns == 160 || columns == 192 || columns == 256);
 }
 
 // The runs of A are its rows. Those of B are its columns if kTransposedB.

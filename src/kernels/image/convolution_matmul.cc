@@ -130,7 +130,9 @@ MatMulProblem ProblemOf(const Convolution& convolution) {
           .b_transposed = true,
           .m = PixelCount(convolution.out),
           .n = n,
-          .k = PixelCount(filter) / n * PaddedChannels(filter)};
+          .k = PixelCount(filter) / n * PaddedChannels(filter),
+          .activation = convolution.form.activation,
+          .has_residual = convolution.residual.has_value()};
 }
 
 bool TilesBeatCudnn(const MatMulProblem& problem, const Card& device) {
@@ -220,7 +222,7 @@ Offer OfferWarpgroups(const Target& target, const Convolution& convolution) {
   return {[=, &convolution](Frame& frame) {
             return LaunchOnWarpgroups(frame, convolution, *tiling);
           },
-          tiling->k_blocks > 1 ? "split-K" : ""};
+          VariantOf(*tiling)};
 }
 
 Offer OfferSmallTiles(const Target& target, const Convolution& convolution) {

@@ -27,7 +27,10 @@ absl::Status Check(const Target& target, const MatMul& matmul) {
   GL_RETURN_IF_ERROR(checker.CheckOutput(
       "output", matmul.out, {.kind = Expected::Kind::kFloat, .min_rank = 2}));
   const int64_t k = a.dims.empty() ? 0 : a.dims.back();
-  const int64_t n = output.dims.back();
+  const bool is_gated = matmul.gating != Gating::kNone;
+  if (is_gated && (matmul.scale || matmul.residual))
+    return checker.Refuse("a gate takes no scale and no residual");
+  const int64_t n = output.dims.back() * (is_gated ? 2 : 1);
   const DataType factors =
       output.type == DataType::kFloat32 && IsKernelFloat(a.type) ? a.type
                                                                  : output.type;
@@ -41,6 +44,11 @@ absl::Status Check(const Target& target, const MatMul& matmul) {
   GL_RETURN_IF_ERROR(checker.Check("b", matmul.b, matrices(factors, k, n)));
   GL_RETURN_IF_ERROR(checker.Check("bias", matmul.bias,
                                    {.type = output.type, .dims = Dims{n}}));
+  if (matmul.scale) {
+    GL_RETURN_IF_ERROR(
+        checker.Check("scale", *matmul.scale,
+                      {.type = output.type, .dims = Dims{n}, .dense = true}));
+  }
   return checker.Check("residual", matmul.residual,
                        matrices(output.type, RowCount(output), n));
 }
@@ -87,7 +95,12 @@ Offer OfferWarpgroups(const Target& target, const MatMul& matmul) {
   return {[=, &matmul](Frame& frame) {
             return LaunchOnWarpgroups(frame, matmul, *product, *tiling);
           },
-          tiling->k_blocks > 1 ? "split-K" : ""};
+          VariantOf(*tiling)};
+}
+
+Offer OfferTwoPasses(const Target& target, const MatMul& matmul) {
+  if (!HasExtendedEpilogue(matmul)) return Decline();
+  return Always<LaunchInTwoPasses>(target, matmul);
 }
 
 Offer OfferTiles(const Target& target, const MatMul& matmul) {
@@ -164,7 +177,7 @@ std::optional<Product> ProductOf(const Target& target, const MatMul& matmul) {
   const std::optional<Storage> out = StorageOf(output, false);
   const std::optional<Storage> residual =
       matmul.residual.has_value() ? StorageOf(*matmul.residual, false) : out;
-  const int64_t n = output.dims.back();
+  const int64_t n = matmul.b.dims.back();
   const int64_t k = matmul.a.dims.back();
   const bool dense_bias =
       !matmul.bias.has_value() || n == 1 || matmul.bias->strides[0] == 1;
@@ -187,6 +200,7 @@ std::optional<Product> ProductOf(const Target& target, const MatMul& matmul) {
 absl::StatusOr<Choice> Choose(const Target& target, const MatMul& matmul) {
   static constexpr Candidate<MatMul> kCandidates[] = {
       {"WGMMA GEMM with TMA", OfferWarpgroups},
+      {"GEMM, then an elementwise kernel", OfferTwoPasses},
       {"mma.sync GEMM", OfferTiles},
       {"cuBLASLt", OfferCublas, Tier::kLibrary},
       {"general GEMM", Always<LaunchGeneral>, Tier::kGeneral}};

@@ -22,6 +22,13 @@ inline Dims BatchDims(const View& view) {
 
 inline int64_t RowCount(const View& view) { return view.dims.end()[-2]; }
 
+// Whether it has a gate, a scale or a residual after its activation. Of the
+// paths below, only the persistent kernel and LaunchInTwoPasses() take those.
+bool HasExtendedEpilogue(const MatMul& matmul);
+
+// The bare product into scratch, and then an elementwise kernel.
+absl::Status LaunchInTwoPasses(Frame& frame, const MatMul& matmul);
+
 // Slow, and takes any view.
 absl::Status LaunchGeneral(Frame& frame, const MatMul& matmul);
 

@@ -52,7 +52,12 @@ MatMulProblem ProblemOf(const Target& target, const MatMul& matmul,
           .batch = product.batch,
           .m = product.m,
           .n = product.n,
-          .k = product.k};
+          .k = product.k,
+          .activation = matmul.activation,
+          .has_residual = matmul.residual.has_value(),
+          .has_fp32_result = product.has_fp32_result,
+          .is_gated = matmul.gating != Gating::kNone,
+          .is_extended = HasExtendedEpilogue(matmul)};
 }
 
 bool SuitsTiles(const Target& target, const MatMul& matmul,

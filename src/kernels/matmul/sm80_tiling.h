@@ -15,6 +15,8 @@ namespace graphlease::kernels {
 
 // All that the speed of a product depends on. No extent is zero.
 struct MatMulProblem {
+  bool operator==(const MatMulProblem&) const = default;
+
   DataType type = DataType::kFloat32;
   bool allow_tf32 = true;
   // Whether the elements of a column of b, and not of a row, are adjacent.
@@ -26,6 +28,14 @@ struct MatMulProblem {
   int64_t m = 0;
   int64_t n = 0;
   int64_t k = 0;
+  // The rest describes the epilogue.
+  Activation activation = Activation::kNone;
+  bool has_residual = false;
+  bool has_fp32_result = false;
+  // Then n counts both halves.
+  bool is_gated = false;
+  // As in HasExtendedEpilogue().
+  bool is_extended = false;
 };
 
 // How many stages a block has.

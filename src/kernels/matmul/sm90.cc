@@ -1,15 +1,14 @@
 #include "src/kernels/matmul/sm90_kernel.h"
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <span>
 
 #include "src/base/status_macros.h"
 #include "src/kernels/launch/launch_shapes.h"
 #include "src/kernels/launch/tensor_maps.h"
 #include "src/kernels/launch/traversal.h"
 #include "src/kernels/matmul/paths.h"
+#include "src/kernels/matmul/sm90_launch.h"
 
 namespace graphlease::kernels {
 namespace {
@@ -18,17 +17,10 @@ using ops::internal::Product;
 using ops::internal::Storage;
 
 constexpr int kElementBytes = 2;
-// More would push out of the cache what is needed sooner.
-constexpr size_t kMaxUpcomingBytes = size_t{12} << 20;
-
-WarpgroupMatMulParams::Matrix MatrixOf(const View& view,
-                                       const Storage& storage) {
-  return {ByteOffset(view), storage.pitch * SizeOf(view.type)};
-}
 
 bool HasAlignedRuns(const Target& target, const View& tensor,
                     const Storage& storage) {
-  const auto [start, pitch] = MatrixOf(tensor, storage);
+  const auto [start, pitch] = WarpgroupMatrixOf(tensor, storage);
   return (start | pitch) % kChunkBytes == 0 &&
          target.IsAligned(tensor, kChunkBytes);
 }
@@ -41,50 +33,37 @@ absl::StatusOr<CUtensorMap> MapOf(Frame& frame, const View& input,
   return MakeTensorMap(matrix);
 }
 
-absl::Status MapOperands(Frame& frame, const MatMul& matmul,
-                         const Product& product,
-                         WarpgroupMatMulParams& params) {
-  constexpr int kDepth = WarpgroupTiling::kStageDepth;
-  const WarpgroupTiling& tiling = params.tiling;
-  if (params.windows.images > 0) {
-    GL_ASSIGN_OR_RETURN(const void* const images, frame.Stage(matmul.a));
-    GL_ASSIGN_OR_RETURN(
-        params.a, MakeTensorMap(images, params.windows, kDepth, tiling.rows));
-  } else {
-    GL_ASSIGN_OR_RETURN(params.a, MapOf(frame, matmul.a, product.a_storage,
-                                        {.run_length = product.k,
-                                         .runs = product.m,
-                                         .box_run_length = kDepth,
-                                         .box_runs = tiling.rows}));
-  }
-  const MappedMatrix b =
-      params.b_transposed
-          ? MappedMatrix{.run_length = product.k,
-                         .runs = product.n,
-                         .box_run_length = kDepth,
-                         .box_runs = tiling.columns}
-          : MappedMatrix{.run_length = product.n,
-                         .runs = product.k,
-                         .box_run_length = tiling.panel_columns(),
-                         .box_runs = kDepth};
-  GL_ASSIGN_OR_RETURN(params.b, MapOf(frame, matmul.b, product.b_storage, b));
-  return absl::OkStatus();
-}
-
-void ShareOutUpcoming(std::span<const std::byte> upcoming, const dim3& grid,
-                      WarpgroupMatMulParams& params) {
-  constexpr int kLineBytes = 128;
-  if (reinterpret_cast<uintptr_t>(upcoming.data()) % kChunkBytes != 0) return;
-  params.upcoming = upcoming.data();
-  params.upcoming_bytes = static_cast<int>(
-      std::min(upcoming.size(), kMaxUpcomingBytes) / kChunkBytes * kChunkBytes);
-  params.upcoming_share = static_cast<int>(
-      kLineBytes *
-      DivideRoundingUp(params.upcoming_bytes,
-                       int64_t{kLineBytes} * grid.x * grid.y * grid.z));
-}
-
 }  // namespace
+
+absl::StatusOr<CUtensorMap> MapOfA(Frame& frame, const MatMul& matmul,
+                                   const Product& product,
+                                   const ImageWindows& windows, int rows) {
+  constexpr int kDepth = WarpgroupTiling::kStageDepth;
+  if (windows.images > 0) {
+    GL_ASSIGN_OR_RETURN(const void* const images, frame.Stage(matmul.a));
+    return MakeTensorMap(images, windows, kDepth, rows);
+  }
+  return MapOf(frame, matmul.a, product.a_storage,
+               {.run_length = product.k,
+                .runs = product.m,
+                .box_run_length = kDepth,
+                .box_runs = rows});
+}
+
+absl::StatusOr<CUtensorMap> MapOfB(Frame& frame, const MatMul& matmul,
+                                   const Product& product, int box_depth,
+                                   int box_columns) {
+  const MappedMatrix b = product.b_storage.transposed
+                             ? MappedMatrix{.run_length = product.k,
+                                            .runs = product.n,
+                                            .box_run_length = box_depth,
+                                            .box_runs = box_columns}
+                             : MappedMatrix{.run_length = product.n,
+                                            .runs = product.k,
+                                            .box_run_length = box_columns,
+                                            .box_runs = box_depth};
+  return MapOf(frame, matmul.b, product.b_storage, b);
+}
 
 bool SuitsWarpgroups(const Target& target, const MatMul& matmul,
                      const Product& product) {
@@ -96,6 +75,8 @@ bool SuitsWarpgroups(const Target& target, const MatMul& matmul,
          HasAlignedRuns(target, matmul.out, product.out_storage) &&
          (!matmul.bias.has_value() ||
           HasAlignedRuns(target, *matmul.bias, {})) &&
+         (!matmul.scale.has_value() ||
+          HasAlignedRuns(target, *matmul.scale, {})) &&
          (!matmul.residual.has_value() ||
           HasAlignedRuns(target, *matmul.residual, product.residual_storage));
 }
@@ -104,11 +85,13 @@ absl::Status LaunchOnWarpgroups(Frame& frame, const MatMul& matmul,
                                 const Product& product,
                                 const WarpgroupTiling& tiling,
                                 const ImageWindows& windows) {
+  if (tiling.schedule != Schedule::kOneTile)
+    return LaunchPersistent(frame, matmul, product, tiling, windows);
   const int64_t stages =
       DivideRoundingUp(product.k, WarpgroupTiling::kStageDepth);
   const bool wide = matmul.out.type == DataType::kFloat32;
   WarpgroupMatMulParams params = {
-      .output = MatrixOf(matmul.out, product.out_storage),
+      .output = WarpgroupMatrixOf(matmul.out, product.out_storage),
       .m = static_cast<int>(product.m),
       .n = static_cast<int>(product.n),
       .stages = static_cast<int>(stages),
@@ -131,11 +114,16 @@ absl::Status LaunchOnWarpgroups(Frame& frame, const MatMul& matmul,
   params.finishes_directly =
       tiling.k_blocks == 1 && !matmul.residual.has_value() &&
       !(wide && (matmul.bias || matmul.activation != Activation::kNone));
-  if (matmul.bias.has_value()) params.bias = MatrixOf(*matmul.bias, {});
+  if (matmul.bias.has_value()) params.bias = WarpgroupMatrixOf(*matmul.bias, {});
   if (matmul.residual.has_value()) {
-    params.residual = MatrixOf(*matmul.residual, product.residual_storage);
+    params.residual = WarpgroupMatrixOf(*matmul.residual, product.residual_storage);
   }
-  GL_RETURN_IF_ERROR(MapOperands(frame, matmul, product, params));
+  GL_ASSIGN_OR_RETURN(params.a,
+                      MapOfA(frame, matmul, product, windows, tiling.rows));
+  GL_ASSIGN_OR_RETURN(
+      params.b,
+      MapOfB(frame, matmul, product, WarpgroupTiling::kStageDepth,
+             params.b_transposed ? tiling.columns : tiling.panel_columns()));
   const LaunchShape shape = {
       .grid = dim3(tiling.k_blocks, DivideRoundingUp(product.m, tiling.rows),
                    DivideRoundingUp(product.n, tiling.columns)),

@@ -16,6 +16,15 @@
 
 namespace graphlease::kernels {
 
+enum class Schedule : uint8_t {
+  // A block for each tile.
+  kOneTile,
+  // The blocks of the persistent kernel stay for many tiles. Their two
+  // warpgroups take whole tiles in turn, or each half of every tile's rows.
+  kPingPong,
+  kCooperative,
+};
+
 // How a product is shared out.
 struct WarpgroupTiling {
   static constexpr int kWarpRows = 16;
@@ -37,12 +46,16 @@ struct WarpgroupTiling {
 
   // A multiple of kWarpRows.
   int rows;
-  // One of kWidths.
+  // With kOneTile, one of kWidths.
   int columns;
   // The blocks of a cluster, which split k.
   int k_blocks;
   // How many stages shared memory holds.
   int slots;
+  Schedule schedule = Schedule::kOneTile;
+  // The blocks of a persistent cluster, 1 or 2. They take tiles that lie one
+  // below the other, and each loads its part of b for all.
+  int row_blocks = 1;
 };
 
 // A block's shared memory, in bytes. The slots' tiles of a come first.

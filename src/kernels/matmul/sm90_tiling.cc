@@ -5,9 +5,12 @@
 #include <bit>
 #include <cmath>
 #include <cstdint>
+#include <cstdlib>
+#include <tuple>
 
 #include "src/kernels/launch/launch_shapes.h"
 #include "src/kernels/launch/tensor_maps.h"
+#include "src/kernels/matmul/sm90_persistent_tiling.h"
 
 namespace graphlease::kernels {
 namespace {
@@ -19,10 +22,10 @@ constexpr int64_t kMaxExtent = int64_t{65535} * WarpgroupTiling::kWarpRows;
 constexpr int kReservedSharedBytes = 1024;
 
 struct Choice {
-  using Key = std::array<int64_t, 6>;
+  using Key = std::tuple<MatMulProblem, int, int>;
 
   Key key;
-  WarpgroupTiling tiling;
+  std::optional<WarpgroupTiling> tiling;
 };
 
 // Of a multiprocessor.
@@ -83,10 +86,9 @@ bool CanTake(const MatMulProblem& problem, const Card& device) {
          std::max({problem.m, problem.n, problem.k}) <= kMaxExtent;
 }
 
-std::vector<WarpgroupTiling> AllTilings(const MatMulProblem& problem,
-                                        const Card& device) {
+void AddOneTileTilings(const MatMulProblem& problem, const Card& device,
+                       std::vector<WarpgroupTiling>& tilings) {
   constexpr int kWarpRows = WarpgroupTiling::kWarpRows;
-  std::vector<WarpgroupTiling> tilings;
   for (int rows = kWarpRows; rows <= WarpgroupTiling::kMaxRows;
        rows += kWarpRows) {
     // Fewer rows might do with as many tiles.
@@ -98,13 +100,12 @@ std::vector<WarpgroupTiling> AllTilings(const MatMulProblem& problem,
       if (columns >= problem.n) break;
     }
   }
-  return tilings;
 }
 
 // Roughly the microseconds that the product adds to a chain of kernels, less
 // what no tiling changes. The factors are a fit to the benchmark's sweep on an
 // H200.
-double Cost(const MatMulProblem& problem, const Card& device,
+double OneTileCost(const MatMulProblem& problem, const Card& device,
             const WarpgroupTiling& tiling) {
   const double rows = tiling.rows;
   const double columns = tiling.columns;
@@ -158,6 +159,27 @@ bool IsLarge(const MatMulProblem& problem, const Card& device) {
          kMultiplyAddsPerMultiprocessor * device.multiprocessors;
 }
 
+double Cost(const MatMulProblem& problem, const Card& device,
+            const WarpgroupTiling& tiling) {
+  return tiling.schedule == Schedule::kOneTile
+             ? OneTileCost(problem, device, tiling)
+             : PersistentCost(problem, device, tiling);
+}
+
+std::optional<WarpgroupTiling> Search(const MatMulProblem& problem,
+                                      const Card& device) {
+  static const bool off = getenv("GL_OLD") != nullptr;
+  std::vector<WarpgroupTiling> tilings;
+  if (!off && (problem.is_extended || IsLarge(problem, device) || problem.m * problem.n > 3500000))
+    tilings = PersistentTilings(problem, device);
+  if (tilings.empty() && !problem.is_extended && !IsLarge(problem, device))
+    AddOneTileTilings(problem, device, tilings);
+  if (tilings.empty()) return std::nullopt;
+  return std::ranges::min(tilings, {}, [&](const WarpgroupTiling& tiling) {
+    return Cost(problem, device, tiling);
+  });
+}
+
 }  // namespace
 
 WarpgroupSharedLayout SharedLayoutOf(const WarpgroupTiling& tiling) {
@@ -183,10 +205,16 @@ WarpgroupSharedLayout SharedLayoutOf(const WarpgroupTiling& tiling) {
   return layout;
 }
 
+const char* VariantOf(const WarpgroupTiling& tiling) {
+  if (tiling.schedule != Schedule::kOneTile) return "persistent";
+  return tiling.k_blocks > 1 ? "split-K" : "";
+}
+
 std::vector<WarpgroupTiling> CandidateWarpgroupTilings(
     const MatMulProblem& problem, const Card& device) {
   if (!CanTake(problem, device)) return {};
-  std::vector<WarpgroupTiling> tilings = AllTilings(problem, device);
+  std::vector<WarpgroupTiling> tilings = PersistentTilings(problem, device);
+  if (!problem.is_extended) AddOneTileTilings(problem, device, tilings);
   std::ranges::stable_sort(tilings, {}, [&](const WarpgroupTiling& tiling) {
     return Cost(problem, device, tiling);
   });
@@ -195,25 +223,17 @@ std::vector<WarpgroupTiling> CandidateWarpgroupTilings(
 
 std::optional<WarpgroupTiling> ChooseWarpgroupTiling(
     const MatMulProblem& problem, const Card& device) {
-  if (!CanTake(problem, device) || IsLarge(problem, device))
-    return std::nullopt;
+  if (!CanTake(problem, device)) return std::nullopt;
   // The search takes longer than a launch, and layers repeat their products.
   constexpr int kRemembered = 32;
   thread_local std::array<Choice, kRemembered> latest;
   thread_local int oldest = 0;
-  const Choice::Key key = {problem.m,
-                           problem.n,
-                           problem.k,
-                           problem.b_transposed,
-                           device.multiprocessors,
+  const Choice::Key key = {problem, device.multiprocessors,
                            device.max_cluster_blocks};
   if (const auto known = std::ranges::find(latest, key, &Choice::key);
       known != latest.end())
     return known->tiling;
-  const WarpgroupTiling tiling = std::ranges::min(
-      AllTilings(problem, device), {}, [&](const WarpgroupTiling& candidate) {
-        return Cost(problem, device, candidate);
-      });
+  const std::optional<WarpgroupTiling> tiling = Search(problem, device);
   latest[oldest] = {key, tiling};
   oldest = (oldest + 1) % kRemembered;
   return tiling;

@@ -14,8 +14,11 @@ namespace graphlease::kernels {
 
 WarpgroupSharedLayout SharedLayoutOf(const WarpgroupTiling& tiling);
 
-// The tilings that the device can run and that are not plainly wasteful, the
-// likeliest first.
+// For KernelName.
+const char* VariantOf(const WarpgroupTiling& tiling);
+
+// The tilings of both kernels that the device can run and that are not plainly
+// wasteful, the likeliest first.
 std::vector<WarpgroupTiling> CandidateWarpgroupTilings(
     const MatMulProblem& problem, const Card& device);
 

@@ -1,6 +1,7 @@
 #include "src/kernels/norm/residual.h"
 
-#include <algorithm>
+#include <bit>
+#include <cstdlib>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -76,11 +77,33 @@ bool Describe(const Target& target, const View* tensor, DataType type,
          HasAlignedRows(target, view, kChunkBytes);
 }
 
-// A warp for each row needs no barrier.
-int ThreadChunks(const Params& params) {
-  return static_cast<int>(
-      std::min<int64_t>(DivideRoundingUp(params.row_chunks, kWarpSize),
-                        Params::kMaxThreadChunks));
+// Whether the bandwidth of memory matters more than its latency.
+bool HasManyRows(const Params& params, const Card& device) {
+  static const int least = getenv("GL_MANY") ? atoi(getenv("GL_MANY")) : 1536;
+  return params.row_chunks >= 3 &&
+         params.row_count * params.row_chunks > int64_t{least} * device.multiprocessors;
+}
+
+int ThreadChunks(const Params& params, bool many_rows) {
+  const auto chunks_with = [&](int threads) {
+    return static_cast<int>(DivideRoundingUp(params.row_chunks, threads));
+  };
+  if (many_rows) {
+    // With the idle ones, as RowShape() rounds the threads up.
+    const auto places = [&](int chunks) {
+      const auto threads = static_cast<unsigned>(chunks_with(chunks));
+      return chunks * (threads > kWarpSize
+                           ? DivideRoundingUp(threads, kWarpSize) * kWarpSize
+                           : std::bit_ceil(threads));
+    };
+    return chunks_with(Params::kMaxThreads) <= 3 && places(3) < places(4) ? 3 : 4;
+  }
+  static const int few = getenv("GL_FEW") ? atoi(getenv("GL_FEW")) : 0;
+  if (few == 1) return chunks_with(Params::kMaxThreads);
+  // A warp for each row needs no barrier. Past that, more threads are quicker.
+  return chunks_with(kWarpSize) <= Params::kMaxThreadChunks
+             ? chunks_with(kWarpSize)
+             : few == 2 ? 4 : chunks_with(Params::kMaxThreads);
 }
 
 }  // namespace
@@ -118,9 +141,17 @@ Offer OfferResidualNorm(const Target& target, const Norm& norm) {
       !Describe(target, &norm.out, type, params.output))
     return Decline();
 
-  const int thread_chunks = ThreadChunks(params);
+  const auto is_narrowed = [&](const View* view) {
+    return view != nullptr && target.FactsOf(*view).is_narrowed;
+  };
+  if (wide == Fp32Operands::kNone &&
+      (is_narrowed(&norm.out) || is_narrowed(PointerTo(norm.sum))))
+    return Decline();
+
+  const bool many_rows = HasManyRows(params, target.device());
+  const int thread_chunks = ThreadChunks(params, many_rows);
   const ResidualNormKernel kernel =
-      ResidualNormKernelFor(type, wide, thread_chunks);
+      ResidualNormKernelFor(type, wide, thread_chunks, many_rows);
   return {[=, &norm](Frame& frame) -> absl::Status {
     const auto read = [&frame](const View* term) {
       return term != nullptr ? frame.Read(*term) : In<std::byte>();

@@ -83,8 +83,11 @@ __device__ float SumOverRow(int chunks, float (&shared)[kWarpSize], Term term) {
   return CombineRow(sum, shared, SumOf());
 }
 
-template <DataType kType, Fp32Operands kWide, int kChunks>
-__global__ void __launch_bounds__(Params::kMaxThreads, 1)
+template <DataType kType, Fp32Operands kWide, int kChunks, bool kManyRows>
+__global__ void __launch_bounds__(Params::kMaxThreads,
+                                  !kManyRows                      ? 1
+                                  : kWide == Fp32Operands::kNone ? 4
+                                                                  : 3)
     NormalizeResidual(const std::byte* first, const std::byte* second,
                       const std::byte* bias, const std::byte* scale,
                       const std::byte* shift, std::byte* sum, std::byte* output,
@@ -113,18 +116,27 @@ __global__ void __launch_bounds__(Params::kMaxThreads, 1)
   Constant biases;
   Constant scales;
   Constant shifts;
-  biases.Load(bias + Constant::Start(params.bias, 0), chunks_of(params.bias),
-              0);
-  scales.Load(scale + Constant::Start(params.scale, 0), chunks_of(params.scale),
-              1);
-  shifts.Load(shift + Constant::Start(params.shift, 0), chunks_of(params.shift),
-              0);
-  first = Settled(first + First::Start(params.first, row));
-  second = Settled(second + Second::Start(params.second, row));
+  const auto load = [&](Constant& to, const std::byte* from,
+                        const Params::Rows& rows, float otherwise) {
+    to.Load(from + Constant::Start(rows, 0), chunks_of(rows), otherwise);
+  };
+  const auto settled = [](auto value) {
+    return kManyRows ? value : Settled(value);
+  };
+  if (!kManyRows) {
+    load(biases, bias, params.bias, 0);
+    load(scales, scale, params.scale, 1);
+    load(shifts, shift, params.shift, 0);
+  }
+  first = settled(first + First::Start(params.first, row));
+  second = settled(second + Second::Start(params.second, row));
   sum += Second::Start(params.sum, row);
-  output = Settled(output + Row::Start(params.output, row));
-  int32_t* const overflow = Settled(params.overflow);
-  int32_t* const sum_overflow = Settled(params.sum_overflow);
+  output = settled(output + Row::Start(params.output, row));
+  constexpr bool kChecks =
+      kWide != Fp32Operands::kNone && kType == DataType::kFloat16;
+  int32_t* const overflow = kChecks ? settled(params.overflow) : nullptr;
+  int32_t* const sum_overflow =
+      kChecks ? settled(params.sum_overflow) : nullptr;
   AwaitEarlierWork();
 
   First firsts;
@@ -134,9 +146,20 @@ __global__ void __launch_bounds__(Params::kMaxThreads, 1)
   // Keeps the loads ahead of the first use of any.
   __syncwarp();
   float x[kChunks * kElements];
+  const auto update = [&x](auto function) {
 #pragma unroll
-  for (int i = 0; i < kChunks * kElements; ++i)
-    x[i] = biases[i] + firsts[i] + seconds[i];
+    for (int i = 0; i < kChunks * kElements; ++i) x[i] = function(i);
+  };
+  if (kManyRows) {
+    update([&](int i) { return firsts[i]; });
+    if (params.second.present) update([&](int i) { return x[i] + seconds[i]; });
+    if (params.bias.present) {
+      load(biases, bias, params.bias, 0);
+      update([&](int i) { return x[i] + biases[i]; });
+    }
+  } else {
+    update([&](int i) { return biases[i] + firsts[i] + seconds[i]; });
+  }
   if (params.sum.present) {
     Second::Store(x, sum, chunks);
     CheckOverflow(x, sum_overflow);
@@ -153,42 +176,56 @@ __global__ void __launch_bounds__(Params::kMaxThreads, 1)
       SumOverRow<kChunks>(chunks, squares, [&](int i) { return x[i] * x[i]; }) *
       params.inverse_width;
   const float factor = rsqrtf(variance + params.epsilon);
-#pragma unroll
-  for (int i = 0; i < kChunks * kElements; ++i)
-    x[i] = fmaf(x[i] * factor, scales[i], shifts[i]);
-  Row::Store(x, output, chunks);
-  if (overflow == nullptr) return;
-#pragma unroll
-  for (int i = 0; i < kChunks * kElements; ++i) {
-    if (i / kElements >= chunks) x[i] = 0;
+  if (kManyRows) {
+    load(scales, scale, params.scale, 1);
+    update([&](int i) { return x[i] * factor * scales[i]; });
+    if (params.shift.present) {
+      load(shifts, shift, params.shift, 0);
+      update([&](int i) { return x[i] + shifts[i]; });
+    }
+  } else {
+    update([&](int i) { return fmaf(x[i] * factor, scales[i], shifts[i]); });
   }
-  CheckOverflow(x, overflow);
+  Row::Store(x, output, chunks);
+  if (overflow != nullptr) {
+    update([&](int i) { return i / kElements < chunks ? x[i] : 0; });
+    CheckOverflow(x, overflow);
+  }
 }
 
 template <DataType kType, Fp32Operands kWide>
-ResidualNormKernel KernelOf(int thread_chunks) {
+ResidualNormKernel KernelOf(int thread_chunks, bool many_rows) {
+  if (many_rows) {
+    return thread_chunks == 3 ? NormalizeResidual<kType, kWide, 3, true>
+                              : NormalizeResidual<kType, kWide, 4, true>;
+  }
   constexpr ResidualNormKernel kKernels[Params::kMaxThreadChunks] = {
-      NormalizeResidual<kType, kWide, 1>, NormalizeResidual<kType, kWide, 2>,
-      NormalizeResidual<kType, kWide, 3>, NormalizeResidual<kType, kWide, 4>};
+      NormalizeResidual<kType, kWide, 1, false>,
+      NormalizeResidual<kType, kWide, 2, false>,
+      NormalizeResidual<kType, kWide, 3, false>,
+      NormalizeResidual<kType, kWide, 4, false>};
   return kKernels[thread_chunks - 1];
 }
 
 template <DataType kType>
-ResidualNormKernel KernelOf(Fp32Operands wide, int thread_chunks) {
+ResidualNormKernel KernelOf(Fp32Operands wide, int thread_chunks,
+                            bool many_rows) {
   using enum Fp32Operands;
-  if (wide == kNone) return KernelOf<kType, kNone>(thread_chunks);
-  if (wide == kConstants) return KernelOf<kType, kConstants>(thread_chunks);
-  return wide == kFirst ? KernelOf<kType, kFirst>(thread_chunks)
-                        : KernelOf<kType, kSecondAndSum>(thread_chunks);
+  if (wide == kNone) return KernelOf<kType, kNone>(thread_chunks, many_rows);
+  if (wide == kConstants)
+    return KernelOf<kType, kConstants>(thread_chunks, many_rows);
+  return wide == kFirst
+             ? KernelOf<kType, kFirst>(thread_chunks, many_rows)
+             : KernelOf<kType, kSecondAndSum>(thread_chunks, many_rows);
 }
 
 }  // namespace
 
 ResidualNormKernel ResidualNormKernelFor(DataType type, Fp32Operands wide,
-                                         int thread_chunks) {
+                                         int thread_chunks, bool many_rows) {
   return type == DataType::kFloat16
-             ? KernelOf<DataType::kFloat16>(wide, thread_chunks)
-             : KernelOf<DataType::kBFloat16>(wide, thread_chunks);
+             ? KernelOf<DataType::kFloat16>(wide, thread_chunks, many_rows)
+             : KernelOf<DataType::kBFloat16>(wide, thread_chunks, many_rows);
 }
 
 }  // namespace graphlease::kernels

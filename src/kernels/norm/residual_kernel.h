@@ -50,8 +50,11 @@ using ResidualNormKernel = void (*)(
 // Which tensors are fp32 and not of the output's type. Each includes the last.
 enum class Fp32Operands : uint8_t { kNone, kConstants, kFirst, kSecondAndSum };
 
+// With kNone, it does not check for overflow. The kernel for `many_rows` reads
+// its constants only when it needs them, which leaves registers for more rows
+// in flight. It takes 3 or 4 `thread_chunks`.
 ResidualNormKernel ResidualNormKernelFor(DataType type, Fp32Operands wide,
-                                         int thread_chunks);
+                                         int thread_chunks, bool many_rows);
 
 }  // namespace graphlease::kernels
 

@@ -68,26 +68,49 @@ bool Absorb(Draft& draft, const Follower& follower, DataType type,
   }
 }
 
+// Whether `activated` only multiplies another product of the same input. The
+// two can then be merged, with the gate as their epilogue.
+bool IsGate(const Dataflow& flow, const View& activated, const MatMul& product) {
+  const std::optional<Follower> next = SoleFollower(flow, activated);
+  if (!next.has_value() || next->opcode != Opcode::kMul || !next->other.view)
+    return false;
+  const auto* other = flow.Producer<MatMul>(*next->other.view);
+  return other != nullptr && SizeOf(product.a.type) == 2 &&
+         other->a.dims == product.a.dims && SameElements(other->a, product.a) &&
+         other->bias.has_value() == product.bias.has_value() &&
+         other->activation == Activation::kNone;
+}
+
+void AbsorbFollowers(Dataflow& flow, int index, bool with_activation) {
+  Draft& draft = flow.draft();
+  // The chain may pass through wider types, but must end in the product's.
+  MatMul product = *flow.Get<MatMul>(index);
+  const DataType type = product.out.type;
+  std::optional<std::pair<int, MatMul>> longest;
+  while (const std::optional<Follower> follower =
+             SoleFollower(flow, product.out)) {
+    if (OperandCount(follower->opcode) == 1 &&
+        (!with_activation || IsGate(flow, follower->out, product)))
+      break;
+    if (!Absorb(draft, *follower, type, product)) break;
+    product.out = follower->out;
+    if (product.out.type == type) longest = {follower->index, product};
+  }
+  if (!longest.has_value()) return;
+  draft.steps[longest->first].name = draft.steps[index].name;
+  flow.Replace(longest->first, std::move(longest->second));
+}
+
 }  // namespace
 
 void FuseEpilogues(Draft& draft, const PlannerOptions& /*options*/) {
   Dataflow flow(draft);
-  for (int index = 0; index < flow.size(); ++index) {
-    const auto* found = flow.Get<MatMul>(index);
-    if (found == nullptr) continue;
-    // The chain may pass through wider types, but must end in the product's.
-    MatMul product = *found;
-    const DataType type = product.out.type;
-    std::optional<std::pair<int, MatMul>> longest;
-    while (const std::optional<Follower> follower =
-               SoleFollower(flow, product.out)) {
-      if (!Absorb(draft, *follower, type, product)) break;
-      product.out = follower->out;
-      if (product.out.type == type) longest = {follower->index, product};
+  // A gate shows only once the other product has its bias.
+  for (const bool with_activation : {false, true}) {
+    for (int index = 0; index < flow.size(); ++index) {
+      if (flow.Get<MatMul>(index) != nullptr)
+        AbsorbFollowers(flow, index, with_activation);
     }
-    if (!longest.has_value()) continue;
-    draft.steps[longest->first].name = draft.steps[index].name;
-    flow.Replace(longest->first, std::move(longest->second));
   }
 }
 

@@ -103,6 +103,14 @@ void FuseRowNorms(Draft& draft, const PlannerOptions& options);
 // Moves SiLU, or a gated activation of merged columns, into a RowProduct.
 void FuseRowGates(Draft& draft, const PlannerOptions& options);
 
+// Moves a gate, a scale for each column or a residual into a MatMul, from the
+// elementwise step after it.
+void FuseProductEndings(Draft& draft, const PlannerOptions& options);
+
+// Moves the residual and bias that a norm adds to a large MatMul into the
+// latter.
+void FuseProductSums(Draft& draft, const PlannerOptions& options);
+
 // Joins the attention of one token with the updates of its two caches, fixed or
 // growing.
 void FuseCacheUpdates(Draft& draft, const PlannerOptions& options);

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <utility>
@@ -10,58 +9,14 @@
 #include "src/model/ir/view.h"
 #include "src/model/rewrites/buffer_uses.h"
 #include "src/model/rewrites/dataflow.h"
+#include "src/model/rewrites/gates.h"
 #include "src/model/rewrites/match.h"
 #include "src/model/rewrites/rewrites.h"
-#include "src/model/rewrites/terms.h"
 #include "src/tensor/expression.h"
 #include "src/tensor/step_limits.h"
 
 namespace graphlease::model {
 namespace {
-
-// activation(one input), maybe times another.
-struct Gated {
-  Activation activation = Activation::kNone;
-  int gate = 0;
-  std::optional<int> other;
-};
-
-std::optional<Gated> AsGated(const Elementwise& step) {
-  std::optional<Polynomial> sum = AsPolynomial(step);
-  if (!sum.has_value() || sum->size() != 1 || sum->front().coefficient != 1)
-    return std::nullopt;
-  auto& factors = sum->front().factors;
-  const auto take = [&factors](const auto& wanted) -> std::optional<Factor> {
-    const auto found = std::ranges::find_if(factors, wanted);
-    if (found == factors.end()) return std::nullopt;
-    const Factor factor = *found;
-    factors.erase(found);
-    return factor;
-  };
-  const std::optional<Factor> function =
-      take([](Factor factor) { return factor.opcode != Opcode::kInput; });
-  if (!function.has_value()) return std::nullopt;
-  Gated gated = {.gate = function->input};
-  const auto is_gate = [&gated](Factor factor) {
-    return factor == Factor{Opcode::kInput, gated.gate};
-  };
-  if (function->opcode == Opcode::kRelu) {
-    gated.activation = Activation::kRelu;
-  } else if (function->opcode == Opcode::kGelu) {
-    gated.activation = Activation::kGelu;
-  } else if (function->opcode == Opcode::kGeluTanh) {
-    gated.activation = Activation::kGeluTanh;
-  } else if (function->opcode == Opcode::kSigmoid && take(is_gate)) {
-    gated.activation = Activation::kSilu;
-  } else {
-    return std::nullopt;
-  }
-  if (factors.empty()) return gated;
-  if (factors.size() > 1 || factors[0].opcode != Opcode::kInput)
-    return std::nullopt;
-  gated.other = factors[0].input;
-  return gated;
-}
 
 std::optional<RowProduct> WithActivation(const Elementwise& step,
                                          RowProduct product) {

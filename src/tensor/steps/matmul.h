@@ -14,24 +14,31 @@
 
 namespace graphlease {
 
-// out = activation(alpha * a x b + bias + residual). `a` and `b` have one
-// floating type, and the other views all have that type or all are float32.
+// out = activation((alpha * a x b + bias) * scale + residual). `a` and `b` have
+// one floating type, and the other views all have that type or all are float32.
 // `a` and `b` have a unit stride along one of their last two dimensions, and
 // along the other a stride no less than that one's extent. Their batch strides
-// are not negative, and k is not zero.
+// are not negative, and k is not zero. `out` and `residual` are dense, except
+// that there may be gaps between their rows.
 struct MatMul {
   View a;  // [batch, m, k]
   View b;  // [batch, k, n]
   float alpha = 1;
   std::optional<View> bias;      // [n], dense.
-  std::optional<View> residual;  // [batch, m, n], dense.
+  std::optional<View> residual;  // [batch, m, n]
   Activation activation = Activation::kNone;
-  View out;  // [batch, m, n], dense.
+  View out;  // [batch, m, n], or [batch, m, n / 2] with gating.
   // Lets a library's coarse tanh form stand in for either GELU where that saves
   // a kernel.
   bool may_approximate_gelu = false;
+  // The residual is added after the activation instead.
+  bool adds_residual_last = false;
+  Gating gating = Gating::kNone;  // Only without a scale or a residual.
+  Boxed<View> scale;              // [n], dense.
 
-  static auto Reads(auto& s) { return std::tie(s.a, s.b, s.bias, s.residual); }
+  static auto Reads(auto& s) {
+    return std::tie(s.a, s.b, s.bias, s.residual, s.scale);
+  }
 };
 
 // How rows of bytes hold integers, low bits first, that stand for (integer -

@@ -1,0 +1,106 @@
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+#include "src/base/status_macros.h"
+#include "src/kernels/launch/launch_shapes.h"
+#include "src/kernels/matmul/paths.h"
+#include "src/kernels/matmul/sm90_launch.h"
+#include "src/kernels/matmul/sm90_persistent_kernel.h"
+#include "src/kernels/matmul/sm90_persistent_tiling.h"
+
+namespace graphlease::kernels {
+namespace {
+
+using ops::internal::Product;
+using Params = PersistentMatMulParams;
+
+// The slots get the room that the epilogue leaves.
+void LayOutSharedMemory(const Card& device, DataType result, Params& params) {
+  WarpgroupTiling& tiling = params.tiling;
+  params.slot_bytes =
+      (tiling.rows + tiling.columns) * WarpgroupTiling::kStageBytes;
+  params.warp_panels_bytes =
+      Params::kPanelBytes * (params.has_residual ? Params::kResidualPanels : 1);
+  params.warp_vectors_bytes =
+      tiling.columns * SizeOf(result) * (params.has_scale ? 2 : 1);
+  const int room =
+      static_cast<int>(device.max_shared_bytes_per_block) -
+      Params::kWarps * (params.warp_panels_bytes + params.warp_vectors_bytes) -
+      Params::kBarrierBytes;
+  tiling.slots = std::min(tiling.slots, room / params.slot_bytes);
+  params.panels_start = tiling.slots * params.slot_bytes;
+  params.vectors_start =
+      params.panels_start + Params::kWarps * params.warp_panels_bytes;
+  params.barriers_start =
+      params.vectors_start + Params::kWarps * params.warp_vectors_bytes;
+}
+
+}  // namespace
+
+absl::Status LaunchPersistent(Frame& frame, const MatMul& matmul,
+                              const Product& product,
+                              const WarpgroupTiling& tiling,
+                              const ImageWindows& windows) {
+  constexpr int kDepth = WarpgroupTiling::kStageDepth;
+  const int halves = matmul.gating == Gating::kNone ? 1 : 2;
+  const int n = static_cast<int>(product.n) / halves;
+  const int columns = tiling.columns / halves;
+  Params params = {
+      .output = WarpgroupMatrixOf(matmul.out, product.out_storage),
+      .m = static_cast<int>(product.m),
+      .n = n,
+      .half_starts = {matmul.gating == Gating::kSecondHalf ? n : 0,
+                      matmul.gating == Gating::kFirstHalf ? n : 0},
+      .stages = static_cast<int>(DivideRoundingUp(product.k, kDepth)),
+      .row_steps = static_cast<int>(DivideRoundingUp(
+          product.m, int64_t{tiling.rows} * tiling.row_blocks)),
+      .column_steps = static_cast<int>(DivideRoundingUp(n, columns)),
+      .b_panel_columns = WarpgroupTiling{.columns = columns}.panel_columns(),
+      .alpha = matmul.alpha,
+      .type = product.type,
+      .activation = matmul.activation,
+      .has_bias = matmul.bias.has_value(),
+      .has_scale = matmul.scale.has_value(),
+      .has_residual = matmul.residual.has_value(),
+      .adds_residual_last = matmul.adds_residual_last &&
+                            matmul.activation != Activation::kNone,
+      .b_transposed = product.b_storage.transposed,
+      .b_is_constant = frame.IsConstant(matmul.b),
+      .overflow = frame.OverflowFlag(matmul.out),
+      .tiling = tiling,
+      .windows = windows};
+  if (matmul.bias) params.bias = WarpgroupMatrixOf(*matmul.bias, {});
+  if (matmul.scale) params.scale = WarpgroupMatrixOf(*matmul.scale, {});
+  if (matmul.residual) {
+    params.residual =
+        WarpgroupMatrixOf(*matmul.residual, product.residual_storage);
+  }
+  LayOutSharedMemory(frame.device(), matmul.out.type, params);
+  GL_ASSIGN_OR_RETURN(params.a,
+                      MapOfA(frame, matmul, product, windows, tiling.rows));
+  GL_ASSIGN_OR_RETURN(
+      params.b,
+      params.b_transposed
+          ? MapOfB(frame, matmul, product, kDepth, tiling.columns / 2)
+          : MapOfB(frame, matmul, product, kDepth / 2, params.b_panel_columns));
+  const int clusters =
+      std::min(params.row_steps * params.column_steps,
+               frame.device().multiprocessors / tiling.row_blocks);
+  const LaunchShape shape = {
+      .grid = dim3(clusters * tiling.row_blocks),
+      .block = dim3(Params::kThreads),
+      .shared_bytes =
+          static_cast<size_t>(params.barriers_start + Params::kBarrierBytes),
+      .waits_on_predecessor = true,
+      .cluster = dim3(tiling.row_blocks)};
+  ShareOutUpcoming(frame.upcoming, shape.grid, params);
+  const PersistentMatMulKernel kernel = PersistentMatMulKernelFor(
+      GroupTileOf(tiling), EndingOf(ProblemOf(frame, matmul, product)));
+  return frame.recorder().Launch(
+      "matmul", kernel, shape, frame.Read(matmul.bias),
+      matmul.scale ? frame.Read(*matmul.scale) : In<std::byte>(),
+      frame.Read(matmul.residual), frame.Write(matmul.out), params);
+}
+
+}  // namespace graphlease::kernels

@@ -1,0 +1,375 @@
+// One thread streams the stages of all the block's tiles through a ring of
+// slots in shared memory, and two warpgroups multiply them. In the ping-pong
+// schedule, one has the tensor cores while the other runs its epilogue.
+
+#include "src/kernels/matmul/sm90_persistent_kernel.h"
+
+#include <iterator>
+
+#include "src/kernels/device/bulk_copy.cuh"
+#include "src/kernels/device/cluster.cuh"
+#include "src/kernels/device/thread.cuh"
+#include "src/kernels/device/warpgroup.cuh"
+#include "src/kernels/matmul/sm90_im2col.cuh"
+#include "src/kernels/matmul/sm90_persistent_epilogue.cuh"
+
+namespace graphlease::kernels {
+namespace {
+
+using Params = PersistentMatMulParams;
+constexpr int kStageDepth = WarpgroupTiling::kStageDepth;
+constexpr int kStageBytes = WarpgroupTiling::kStageBytes;
+constexpr int kGroupRows = WarpgroupTiling::kGroupRows;
+constexpr int kMaxSlots = WarpgroupTiling::kMaxSlots;
+constexpr int kGroupWarps = 4;
+
+__device__ bool IsPaired(const Params& params) {
+  return params.tiling.row_blocks > 1;
+}
+__device__ bool TakesTurns(const Params& params) {
+  return params.tiling.schedule == Schedule::kPingPong;
+}
+__device__ int RankOf(const Params& params) {
+  return IsPaired(params) ? blockIdx.x % 2 : 0;
+}
+
+// As StartBoxCopy(), into the same place of both blocks of the cluster.
+__device__ void StartMulticast(uint32_t to, const CUtensorMap& map, int element,
+                               int run, Barrier barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::"
+      "bytes.multicast::cluster [%0], [%1, {%2, %3}], [%4], %5;" ::"r"(to),
+      "l"(&map), "r"(element), "r"(run), "r"(barrier.address), "h"(uint16_t{3})
+      : "memory");
+}
+
+// The barrier's address is one in the cluster.
+__device__ void ArriveIf(bool wanted, Barrier barrier) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.u32 p, %1, 0;\n"
+      "  @p mbarrier.arrive.shared::cluster.b64 _, [%0]; }" ::"r"(
+          barrier.address),
+      "r"(static_cast<uint32_t>(wanted))
+      : "memory");
+}
+
+// A walk through the slots.
+class Ring {
+ public:
+  __device__ Ring(const Params& params, uint32_t shared)
+      : params_(params), shared_(shared) {}
+
+  // One of each for each slot.
+  __device__ Barrier filled() const {
+    return {shared_ + params_.barriers_start};
+  }
+  __device__ Barrier emptied() const { return filled()[kMaxSlots]; }
+  // One for each warpgroup: the other is through with its main loop.
+  __device__ Barrier turns() const { return emptied()[kMaxSlots]; }
+
+  __device__ int slot() const { return slot_; }
+  __device__ int parity() const { return parity_; }
+  __device__ uint32_t a() const { return shared_ + slot_ * params_.slot_bytes; }
+  __device__ uint32_t b() const {
+    return a() + params_.tiling.rows * kStageBytes;
+  }
+
+  __device__ void Advance() {
+    if (++slot_ < params_.tiling.slots) return;
+    slot_ = 0;
+    parity_ ^= 1;
+  }
+
+  __device__ void SkipTile() {
+    const unsigned end = slot_ + params_.stages;
+    const unsigned slots = params_.tiling.slots;
+    parity_ ^= end / slots % 2;
+    slot_ = end % slots;
+  }
+
+ private:
+  const Params& params_;
+  const uint32_t shared_;
+  int slot_ = 0;
+  int parity_ = 0;
+};
+
+// The clusters take the steps in turn. Those go down a band of rows before they
+// go right, so that the tiles at work share much of a and b in the L2 cache.
+template <int kOutputColumns>
+class Tiles {
+ public:
+  __device__ explicit Tiles(const Params& params)
+      : params_(params), step_(blockIdx.x >> IsPaired(params)) {}
+
+  __device__ bool done() const {
+    return step_ >= params_.row_steps * params_.column_steps;
+  }
+  __device__ void Advance() { step_ += gridDim.x >> IsPaired(params_); }
+
+  // The tile's first column and row of the output.
+  __device__ int2 Corner() const {
+    const unsigned band = IsPaired(params_) ? 8 : 16;
+    const unsigned top = step_ / (band * params_.column_steps) * band;
+    const unsigned in_band = step_ - top * params_.column_steps;
+    const unsigned height = min(band, params_.row_steps - top);
+    const int row_step = top + in_band % height;
+    return {static_cast<int>(in_band / height * kOutputColumns),
+            (row_step * params_.tiling.row_blocks + RankOf(params_)) *
+                params_.tiling.rows};
+  }
+
+ private:
+  const Params& params_;
+  int step_;
+};
+
+__device__ void Prepare(const Params& params, const Ring& ring) {
+  PrefetchMap(params.b);
+  PrefetchMap(params.a);
+  const int readers = (TakesTurns(params) ? kGroupWarps : Params::kWarps) *
+                      params.tiling.row_blocks;
+#pragma unroll
+  for (int slot = 0; slot < kMaxSlots; ++slot) {
+    ring.filled()[slot].Initialize(1);
+    ring.emptied()[slot].Initialize(readers);
+  }
+  ring.turns()[0].Initialize(kGroupWarps);
+  ring.turns()[1].Initialize(kGroupWarps);
+  PublishBarriers();
+}
+
+// In a pair, each block starts one half of the stage for both.
+template <int kColumns, int kOutputColumns>
+__device__ void StartB(const Params& params, const Ring& ring, int column,
+                       int stage) {
+  constexpr int kHalf = kColumns / 2;
+  const Barrier filled = ring.filled()[ring.slot()];
+  filled.ArriveAndExpect(params.slot_bytes);
+  const auto column_at = [&](int in_tile) {
+    return column + (in_tile < kOutputColumns ? params.half_starts[0] + in_tile
+                                              : params.half_starts[1] +
+                                                    in_tile - kOutputColumns);
+  };
+  const auto start = [&](uint32_t offset, int element, int run) {
+    if (IsPaired(params)) {
+      StartMulticast(ring.b() + offset, params.b, element, run, filled);
+    } else {
+      StartBoxCopy(ring.b() + offset, params.b, element, run, filled);
+    }
+  };
+  const int k = stage * kStageDepth;
+#pragma unroll 1
+  for (int half = RankOf(params); half < 2; half += params.tiling.row_blocks) {
+    if (params.b_transposed) {
+      start(half * kHalf * kStageBytes, k, column_at(half * kHalf));
+      continue;
+    }
+#pragma unroll 1
+    for (int i = 0; i < kColumns; i += params.b_panel_columns) {
+      start(i * kStageBytes + half * params.b_panel_columns * kStageBytes / 2,
+            column_at(i), k + half * kStageDepth / 2);
+    }
+  }
+}
+
+template <int kColumns, int kOutputColumns>
+__device__ void Load(const Params& params, Ring ring) {
+  Tiles<kOutputColumns> tiles(params);
+  // A constant b fills the ring while the kernel before this one still runs.
+  int early =
+      params.b_is_constant ? min(params.tiling.slots, params.stages) : 0;
+  Ring ahead = ring;
+  const int first_column = tiles.Corner().x;
+#pragma unroll 1
+  for (int stage = 0; stage < early; ++stage, ahead.Advance())
+    StartB<kColumns, kOutputColumns>(params, ahead, first_column, stage);
+  AwaitPredecessorFirst();
+
+  const bool gathers = params.windows.images > 0;
+  WindowBoxes windows;
+#pragma unroll 1
+  for (; !tiles.done(); tiles.Advance()) {
+    const auto [column, row] = tiles.Corner();
+    if (gathers) windows.Seek(params.windows, row, 0);
+#pragma unroll 1
+    for (int stage = 0; stage < params.stages; ++stage, ring.Advance()) {
+      if (early > 0) {
+        --early;
+      } else {
+        ring.emptied()[ring.slot()].Await(ring.parity() ^ 1);
+        StartB<kColumns, kOutputColumns>(params, ring, column, stage);
+      }
+      const Barrier filled = ring.filled()[ring.slot()];
+      if (gathers) {
+        windows.StartNext(params.windows, ring.a(), params.a, filled);
+      } else {
+        StartBoxCopy(ring.a(), params.a, stage * kStageDepth, row, filled);
+      }
+    }
+  }
+  const int first = params.upcoming_share * blockIdx.x;
+  if (first < params.upcoming_bytes) {
+    PrefetchBytes(params.upcoming + first,
+                  min(params.upcoming_share, params.upcoming_bytes - first));
+  }
+  // The block must outlive its partner's last arrivals.
+#pragma unroll 1
+  for (int i = 0; IsPaired(params) && i < params.tiling.slots; ++i) {
+    ring.emptied()[ring.slot()].Await(ring.parity() ^ 1);
+    ring.Advance();
+  }
+}
+
+template <DataType kType, bool kTransposedB, int kBlocks, int kCount>
+__device__ void MultiplyAs(const Params& params, Ring& ring, int group,
+                           int first_row, float (&sums)[kBlocks][kCount]) {
+  constexpr int kStepDepth = 16;
+  const int b_run = kTransposedB ? kStageBytes : 2 * params.b_panel_columns;
+  const int b_step = kStepDepth * (kTransposedB ? 2 : b_run);
+  const uint64_t any_a = DescribeOperand(first_row * kStageBytes, kStageBytes);
+  const uint64_t any_b = DescribeOperand(0, b_run, kStageDepth * b_run);
+  // A lane for each block that fills the slots.
+  const int lane = threadIdx.x % kWarpSize;
+  const bool hands_back = lane < params.tiling.row_blocks;
+  const Barrier emptied = {
+      InBlock(ring.emptied().address, hands_back ? lane : 0)};
+  // In a cluster, the upper bits of an address name the block.
+  const auto operand = [](uint64_t any, uint32_t address) {
+    return Advanced(any, address & 0x3ffff);
+  };
+  uint64_t next_a = operand(any_a, ring.a());
+  uint64_t next_b = operand(any_b, ring.b());
+  bool is_ready = false;
+  int used = 0;
+  int stage = 0;
+#pragma unroll 1
+  do {
+    const uint64_t a = next_a;
+    const uint64_t b = next_b;
+    const int slot = ring.slot();
+    if (!is_ready) ring.filled()[slot].Await(ring.parity());
+    OpenProductGroup();
+#pragma unroll
+    for (int step = 0; step < kStageDepth / kStepDepth; ++step) {
+#pragma unroll
+      for (int block = 0; block < kBlocks; ++block) {
+        StartProduct<kType, kTransposedB>(
+            Advanced(a,
+                     block * kGroupRows * kStageBytes + 2 * kStepDepth * step),
+            Advanced(b, step * b_step), step > 0 || stage > 0, sums[block]);
+      }
+      // The tensor cores queue little, so the next stage is prepared while
+      // they still have work.
+      if (step == 0) {
+        ring.Advance();
+        next_a = operand(any_a, ring.a());
+        next_b = operand(any_b, ring.b());
+      } else if (step == 2) {
+        is_ready = ring.filled()[ring.slot()].HasEnded(ring.parity());
+      }
+    }
+    CloseProductGroup();
+    FinishProductGroups<1>();
+    ArriveIf(hands_back && stage > 0, emptied[used]);
+    used = slot;
+  } while (++stage < params.stages);
+  if (TakesTurns(params) && lane == 0) ring.turns()[group ^ 1].Arrive();
+  FinishProductGroups<0>();
+  ArriveIf(hands_back, emptied[used]);
+#pragma unroll
+  for (auto& block : sums) Pin(block);
+}
+
+template <int kBlocks, int kCount>
+__device__ void Multiply(const Params& params, Ring& ring, int group,
+                         int first_row, float (&sums)[kBlocks][kCount]) {
+  constexpr DataType kHalf = DataType::kFloat16;
+  constexpr DataType kBrain = DataType::kBFloat16;
+  if (params.type == kHalf && params.b_transposed) {
+    MultiplyAs<kHalf, true>(params, ring, group, first_row, sums);
+  } else if (params.type == kHalf) {
+    MultiplyAs<kHalf, false>(params, ring, group, first_row, sums);
+  } else if (params.b_transposed) {
+    MultiplyAs<kBrain, true>(params, ring, group, first_row, sums);
+  } else {
+    MultiplyAs<kBrain, false>(params, ring, group, first_row, sums);
+  }
+}
+
+template <int kRows, int kColumns, Ending kEnding>
+__global__ void __launch_bounds__(Params::kThreads, 1)
+    MultiplyPersistently(const std::byte* bias, const std::byte* scale,
+                         const std::byte* residual, std::byte* output,
+                         const __grid_constant__ Params params) {
+  constexpr int kBlocks = kRows / kGroupRows;
+  constexpr int kOutputColumns =
+      kEnding == Ending::kGated ? kColumns / 2 : kColumns;
+  // The warpgroup that loads then leaves its registers to the others.
+  constexpr bool kHasManySums = kBlocks * kColumns >= 256;
+  extern __shared__ __align__(1024) std::byte panels[];
+  Ring ring(params, SharedAddress(panels));
+  // The shuffle shows the compiler that the warp agrees on it.
+  const int warp = __shfl_sync(kAllLanes, threadIdx.x / kWarpSize, 0);
+  if (warp == Params::kWarps && IsElected()) Prepare(params, ring);
+  __syncthreads();
+  if (IsPaired(params)) AwaitClusterStart();
+
+  if (warp >= Params::kWarps) {
+    if (kHasManySums) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+    if (warp == Params::kWarps && IsElected())
+      Load<kColumns, kOutputColumns>(params, ring);
+  } else {
+    if (kHasManySums) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+    const int group = warp / kGroupWarps;
+    const int first_row = TakesTurns(params) ? 0 : group * kRows;
+    Tiles<kOutputColumns> tiles(params);
+    const auto leave_tile_to_other = [&] {
+      tiles.Advance();
+      ring.SkipTile();
+    };
+    if (TakesTurns(params) && group == 1) leave_tile_to_other();
+    // The first warpgroup's first turn has come from the start.
+    int turn_parity = group ^ 1;
+    AwaitPredecessorFirst();
+#pragma unroll 1
+    for (; !tiles.done(); tiles.Advance(), turn_parity ^= 1) {
+      const auto [column, row] = tiles.Corner();
+      const PersistentEpilogue<kBlocks, kColumns, kEnding> epilogue(
+          params, {bias, scale, residual, output}, panels, warp,
+          row + first_row + warp % kGroupWarps * WarpgroupTiling::kWarpRows,
+          column);
+      epilogue.StartLoads();
+      if (TakesTurns(params)) ring.turns()[group].Await(turn_parity);
+      float sums[kBlocks][kColumns / 2];
+      Multiply(params, ring, group, first_row, sums);
+      epilogue.Finish(sums);
+      if (TakesTurns(params)) leave_tile_to_other();
+    }
+  }
+}
+
+template <Ending kEnding, size_t kIndex = 0>
+PersistentMatMulKernel KernelOfTile(GroupTile tile) {
+  if constexpr (kIndex == std::size(kGroupTiles)) {
+    return nullptr;
+  } else {
+    constexpr GroupTile kTile = kGroupTiles[kIndex];
+    if constexpr (kTile.Takes(kEnding)) {
+      if (tile.rows == kTile.rows && tile.columns == kTile.columns)
+        return MultiplyPersistently<kTile.rows, kTile.columns, kEnding>;
+    }
+    return KernelOfTile<kEnding, kIndex + 1>(tile);
+  }
+}
+
+}  // namespace
+
+PersistentMatMulKernel PersistentMatMulKernelFor(GroupTile tile,
+                                                 Ending ending) {
+  if (ending == Ending::kGated) return KernelOfTile<Ending::kGated>(tile);
+  return ending == Ending::kFp32 ? KernelOfTile<Ending::kFp32>(tile)
+                                 : KernelOfTile<Ending::kSixteenBits>(tile);
+}
+
+}  // namespace graphlease::kernels
