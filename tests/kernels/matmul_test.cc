@@ -340,6 +340,46 @@ TEST_P(MatMulTilingTest, EveryWarpgroupTilingGivesTheProduct) {
   }
 }
 
+TEST_F(MatMulTest, EveryWarpgroupTilingTakesTf32) {
+  if (CardUnderTest().architecture != 90) GTEST_SKIP() << "needs WGMMA";
+  constexpr std::pair<ProductShape, Activation> kRagged[] = {
+      {{1, 117, 200, 50}, Activation::kNone},
+      {{1, 71, 24, 750}, Activation::kGelu},
+      {{1, 5, 264, 1200}, Activation::kSilu}};
+  const auto launch = [](Frame& frame, const MatMul& matmul,
+                         const Product& product,
+                         const kernels::WarpgroupTiling& tiling) {
+    return SuitsWarpgroups(frame, matmul, product)
+               ? LaunchOnWarpgroups(frame, matmul, product, tiling)
+               : LaunchGeneral(frame, matmul);
+  };
+  for (const auto& [shape, activation] : kRagged) {
+    const std::vector<kernels::WarpgroupTiling> tilings =
+        kernels::CandidateWarpgroupTilings({.type = kF32,
+                                            .b_transposed = true,
+                                            .m = shape.m,
+                                            .n = shape.n,
+                                            .k = shape.k,
+                                            .has_fp32_result = true},
+                                           CardUnderTest());
+    ASSERT_FALSE(tilings.empty());
+    Form form = Padded({kF32, true}, shape, true);
+    if (activation != Activation::kNone) form = WithEpilogue(form, activation);
+    KernelCase all = CaseOfEach(form, tilings, launch);
+    all.bound = false;
+    ExpectMatchesReference(all);
+  }
+}
+
+// Cutting them would shrink every sum, and layer after layer that adds up.
+TEST_F(MatMulTest, RoundsFactorsToTheNearestTf32) {
+  KernelCase product =
+      UnboundCaseOf(Padded({kF32, true}, {1, 40, 64, 96}, true));
+  for (Operand& factor : product.inputs) factor.draw = Cycle({1 - 0x1p-20});
+  product.tolerance = 1e-5;
+  ExpectMatchesReference(product);
+}
+
 TEST(WarpgroupTilingTest, TheChoiceIsTheLikeliestCandidateEachTime) {
   const kernels::Card device = kernels::kH100;
   const auto fields = [](const kernels::WarpgroupTiling& tiling) {

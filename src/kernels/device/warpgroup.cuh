@@ -121,14 +121,16 @@ __device__ void FinishProductGroups() {
 
 #define GL_PRODUCT_AS(types, columns, operands, ...)                    \
   asm volatile("{ .reg .pred add; setp.ne.u32 add, %1, 0;\n"            \
-               "wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32"   \
-               types " {" GL_NAMES_##columns "}, " operands "; }"       \
+               "wgmma.mma_async.sync.aligned.m64n" #columns types       \
+               " {" GL_NAMES_##columns "}, " operands "; }"       \
                : __VA_ARGS__, "+l"(b), GL_SUMS_##columns(0))
 #define GL_PRODUCT(columns, ...)                                        \
   if constexpr (kCount == columns / 2 && kType == DataType::kFloat16)   \
-    GL_PRODUCT_AS(".f16.f16", columns, __VA_ARGS__);                    \
+    GL_PRODUCT_AS("k16.f32.f16.f16", columns, __VA_ARGS__);             \
   if constexpr (kCount == columns / 2 && kType == DataType::kBFloat16)  \
-    GL_PRODUCT_AS(".bf16.bf16", columns, __VA_ARGS__)
+    GL_PRODUCT_AS("k16.f32.bf16.bf16", columns, __VA_ARGS__);           \
+  if constexpr (kCount == columns / 2 && kType == DataType::kFloat32)   \
+    GL_PRODUCT_AS("k8.f32.tf32.tf32", columns, __VA_ARGS__)
 #define GL_PRODUCT_OF_ANY_WIDTH(...)                                    \
   GL_PRODUCT(16, __VA_ARGS__); GL_PRODUCT(32, __VA_ARGS__);             \
   GL_PRODUCT(48, __VA_ARGS__); GL_PRODUCT(64, __VA_ARGS__);             \
@@ -144,14 +146,18 @@ constexpr bool IsProductWidth(int columns) {
 }
 
 // The runs of A are its rows. Those of B are its columns if kTransposedB.
-// Unless it `adds`, the product replaces the sums.
+// Unless it `adds`, the product replaces the sums. Floats count as TF32, and
+// their product is half as deep.
 template <DataType kType, bool kTransposedB, int kCount>
 __device__ void StartProduct(uint64_t a, uint64_t b, bool adds,
                              float (&sums)[kCount]) {
   static_assert(IsProductWidth(2 * kCount));
   uint32_t words[3] = {adds};
 #define GL_A "+l"(a), "+r"(words[0]), "+r"(words[1]), "+r"(words[2])
-  if constexpr (kTransposedB) {
+  if constexpr (kType == DataType::kFloat32) {
+    static_assert(kTransposedB);
+    GL_PRODUCT_OF_ANY_WIDTH("%0, %4, add, 1, 1", GL_A);
+  } else if constexpr (kTransposedB) {
     GL_PRODUCT_OF_ANY_WIDTH("%0, %4, add, 1, 1, 0, 0", GL_A);
   } else {
     GL_PRODUCT_OF_ANY_WIDTH("%0, %4, add, 1, 1, 0, 1", GL_A);

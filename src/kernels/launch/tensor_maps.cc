@@ -15,6 +15,7 @@ int Overhang(const ImageWindows::Axis& axis) {
   return (axis.windows - 1) * axis.stride - axis.pad_before - (axis.extent - 1);
 }
 
+// The length is in units of 16 bits.
 CUtensorMapSwizzle SwizzleOf(int run_length) {
   if (run_length == 16) return CU_TENSOR_MAP_SWIZZLE_32B;
   return run_length == 32 ? CU_TENSOR_MAP_SWIZZLE_64B
@@ -36,9 +37,9 @@ absl::StatusOr<CUtensorMap> MakeTensorMap(const MappedMatrix& matrix) {
   const cuuint32_t steps[] = {1, 1};
   CUtensorMap map = {};
   const CUresult result = (*encode)(
-      &map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 2,
+      &map, matrix.is_tf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : CU_TENSOR_MAP_DATA_TYPE_UINT16, 2,
       const_cast<std::byte*>(matrix.first), extents, &pitch, box, steps,
-      CU_TENSOR_MAP_INTERLEAVE_NONE, SwizzleOf(matrix.box_run_length),
+      CU_TENSOR_MAP_INTERLEAVE_NONE, SwizzleOf(matrix.box_run_length * (matrix.is_tf32 ? 2 : 1)),
       CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (result == CUDA_SUCCESS) return map;
   return absl::InternalError(absl::StrCat(

@@ -19,7 +19,7 @@ inline bool HasWarpgroups(const Card& device) {
   return device.architecture == 90;
 }
 
-// A matrix of 16-bit elements as runs of adjacent ones, and the box that one
+// A matrix as runs of adjacent elements, and the box that one
 // copy takes from it.
 struct MappedMatrix {
   // This and the pitch are multiples of 16 bytes.
@@ -27,9 +27,11 @@ struct MappedMatrix {
   int64_t pitch_bytes;
   int64_t run_length;
   int64_t runs;
-  // 16, 32 or 64. The copy swizzles runs of this length.
+  // Of 32, 64 or 128 bytes. The copy swizzles runs of this length.
   int box_run_length;
   int box_runs;
+  // The elements are floats, which the copy rounds to TF32, and not 16 bits.
+  bool is_tf32 = false;
 };
 
 absl::StatusOr<CUtensorMap> MakeTensorMap(const MappedMatrix& matrix);

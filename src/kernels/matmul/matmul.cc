@@ -83,8 +83,11 @@ constexpr const char* kNotMatrices =
 Offer OfferWarpgroups(const Target& target, const MatMul& matmul) {
   const std::optional<Product> product = ProductOf(target, matmul);
   if (!product.has_value()) return Decline(kNotMatrices);
-  if (!HasWarpgroups(target.device()) || SizeOf(product->type) != 2)
-    return Decline("WGMMA needs compute capability 9.0 and a 16-bit type");
+  if (!HasWarpgroups(target.device()))
+    return Decline("WGMMA needs compute capability 9.0");
+  if (SizeOf(product->type) != 2 &&
+      !(product->allow_tf32 && product->b_storage.transposed))
+    return Decline("WGMMA in float32 needs use_tf32 and a transposed b");
   if (!SuitsWarpgroups(target, matmul, *product))
     return Decline(
         "TMA needs aligned rows, in no input or output of the model");

@@ -16,7 +16,9 @@ namespace {
 using ops::internal::Product;
 using ops::internal::Storage;
 
-constexpr int kElementBytes = 2;
+int StageDepth(const Product& product) {
+  return WarpgroupTiling::kStageBytes / SizeOf(product.type);
+}
 
 bool HasAlignedRuns(const Target& target, const View& tensor,
                     const Storage& storage) {
@@ -29,7 +31,8 @@ absl::StatusOr<CUtensorMap> MapOf(Frame& frame, const View& input,
                                   const Storage& storage, MappedMatrix matrix) {
   GL_ASSIGN_OR_RETURN(const void* const first, frame.Stage(input));
   matrix.first = static_cast<const std::byte*>(first);
-  matrix.pitch_bytes = storage.pitch * kElementBytes;
+  matrix.pitch_bytes = storage.pitch * SizeOf(input.type);
+  matrix.is_tf32 = input.type == DataType::kFloat32;
   return MakeTensorMap(matrix);
 }
 
@@ -38,15 +41,15 @@ absl::StatusOr<CUtensorMap> MapOf(Frame& frame, const View& input,
 absl::StatusOr<CUtensorMap> MapOfA(Frame& frame, const MatMul& matmul,
                                    const Product& product,
                                    const ImageWindows& windows, int rows) {
-  constexpr int kDepth = WarpgroupTiling::kStageDepth;
+  const int depth = StageDepth(product);
   if (windows.images > 0) {
     GL_ASSIGN_OR_RETURN(const void* const images, frame.Stage(matmul.a));
-    return MakeTensorMap(images, windows, kDepth, rows);
+    return MakeTensorMap(images, windows, depth, rows);
   }
   return MapOf(frame, matmul.a, product.a_storage,
                {.run_length = product.k,
                 .runs = product.m,
-                .box_run_length = kDepth,
+                .box_run_length = depth,
                 .box_runs = rows});
 }
 
@@ -88,13 +91,14 @@ absl::Status LaunchOnWarpgroups(Frame& frame, const MatMul& matmul,
   if (tiling.schedule != Schedule::kOneTile)
     return LaunchPersistent(frame, matmul, product, tiling, windows);
   const int64_t stages =
-      DivideRoundingUp(product.k, WarpgroupTiling::kStageDepth);
+      DivideRoundingUp(product.k, StageDepth(product));
   const bool wide = matmul.out.type == DataType::kFloat32;
   WarpgroupMatMulParams params = {
       .output = WarpgroupMatrixOf(matmul.out, product.out_storage),
       .m = static_cast<int>(product.m),
       .n = static_cast<int>(product.n),
       .stages = static_cast<int>(stages),
+      .stage_depth = StageDepth(product),
       .block_stages =
           static_cast<int>(DivideRoundingUp(stages, tiling.k_blocks)),
       .alpha = matmul.alpha,
@@ -122,7 +126,7 @@ absl::Status LaunchOnWarpgroups(Frame& frame, const MatMul& matmul,
                       MapOfA(frame, matmul, product, windows, tiling.rows));
   GL_ASSIGN_OR_RETURN(
       params.b,
-      MapOfB(frame, matmul, product, WarpgroupTiling::kStageDepth,
+      MapOfB(frame, matmul, product, params.stage_depth,
              params.b_transposed ? tiling.columns : tiling.panel_columns()));
   const LaunchShape shape = {
       .grid = dim3(tiling.k_blocks, DivideRoundingUp(product.m, tiling.rows),

@@ -95,7 +95,7 @@ __device__ void Load(const Params& params, const Ring& ring) {
   const int row = blockIdx.y * params.tiling.rows;
   const int column = blockIdx.z * kColumns;
   const auto start_b = [&](int stage, int slot) {
-    const int k = (ring.first_stage + stage) * kStageDepth;
+    const int k = (ring.first_stage + stage) * params.stage_depth;
     const uint32_t tile = ring.b + slot * kColumns * kStageBytes;
     ring.filled[slot].ArriveAndExpect(ring.a_bytes + kColumns * kStageBytes);
     if (params.b_transposed)
@@ -115,7 +115,7 @@ __device__ void Load(const Params& params, const Ring& ring) {
                                params.a, ring.filled[slot]);
     }
     StartBoxCopy(ring.a + slot * ring.a_bytes, params.a,
-                 (ring.first_stage + stage) * kStageDepth, row,
+                 (ring.first_stage + stage) * params.stage_depth, row,
                  ring.filled[slot]);
   };
 
@@ -194,12 +194,14 @@ __device__ void MultiplyAs(const Ring& ring, int warp,
   Pin(sums);
 }
 
-template <int kColumns>
+template <int kColumns, bool kMixed>
 __device__ void Multiply(const Params& params, const Ring& ring, int warp,
                          float (&sums)[kColumns / 2]) {
   constexpr DataType kHalf = DataType::kFloat16;
   constexpr DataType kBrain = DataType::kBFloat16;
-  if (params.type == kHalf && params.b_transposed) {
+  if (kMixed && params.type == DataType::kFloat32) {
+    MultiplyAs<DataType::kFloat32, true, kColumns>(ring, warp, sums);
+  } else if (params.type == kHalf && params.b_transposed) {
     MultiplyAs<kHalf, true, kColumns>(ring, warp, sums);
   } else if (params.type == kHalf) {
     MultiplyAs<kHalf, false, kColumns>(ring, warp, sums);
@@ -299,7 +301,7 @@ __global__ void __launch_bounds__(
   StartBiasCopy<kColumns>(params, bias, panels);
   epilogue.StartResidual();
   float sums[kColumns / 2];
-  Multiply<kColumns>(params, ring, warp, sums);
+  Multiply<kColumns, kMixed>(params, ring, warp, sums);
   FinishChunkCopies();
   // Sums take the place of the slots, which other warps may still be reading.
   if (!in_cluster) SynchronizeWarpgroups(threads);

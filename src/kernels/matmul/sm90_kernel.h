@@ -1,4 +1,4 @@
-// The 16-bit product for compute capability 9.0. It is one kernel however k is
+// The 16-bit or TF32 product for compute capability 9.0. It is one kernel however k is
 // split, and always adds in the same order.
 
 #ifndef GRAPHLEASE_SRC_KERNELS_MATMUL_SM90_KERNEL_H_
@@ -31,7 +31,7 @@ struct WarpgroupTiling {
   static constexpr int kGroupRows = 64;
   static constexpr int kMaxRows = 2 * kGroupRows;
   static constexpr int kWidths[] = {16, 32, 48, 64, 96, 128, 144, 192, 256};
-  // A block walks along k in stages of this many elements.
+  // A block walks along k in stages of this many 16-bit elements.
   static constexpr int kStageDepth = 64;
   static constexpr int kStageBytes = 2 * kStageDepth;
   static constexpr int kMaxSlots = 16;
@@ -96,6 +96,8 @@ struct WarpgroupMatMulParams {
   // A multiple of 8.
   int n;
   int stages;
+  // In elements.
+  int stage_depth;
   // Of each block of a cluster but the last, which has at least one.
   int block_stages;
   float alpha;

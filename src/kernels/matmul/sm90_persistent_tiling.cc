@@ -22,6 +22,7 @@ GroupTile GroupTileOf(const WarpgroupTiling& tiling) {
 std::vector<WarpgroupTiling> PersistentTilings(const MatMulProblem& problem,
                                                const Card& device) {
   constexpr int kLeast = WarpgroupTiling::kGroupRows;
+  if (SizeOf(problem.type) != 2) return {};
   if (problem.has_fp32_result &&
       (problem.is_gated || problem.activation != Activation::kNone))
     return {};

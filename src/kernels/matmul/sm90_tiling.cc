@@ -41,8 +41,8 @@ int64_t BlockCount(const MatMulProblem& problem,
 }
 
 int64_t StageCount(const MatMulProblem& problem, int k_blocks = 1) {
-  return DivideRoundingUp(problem.k,
-                          int64_t{WarpgroupTiling::kStageDepth} * k_blocks);
+  return DivideRoundingUp(problem.k * SizeOf(problem.type),
+                          int64_t{kStageBytes} * k_blocks);
 }
 
 // With as many slots as lets one, two or three blocks share a multiprocessor.
@@ -81,7 +81,9 @@ void AddSplitsOfK(const MatMulProblem& problem, const Card& device,
 }
 
 bool CanTake(const MatMulProblem& problem, const Card& device) {
-  return HasWarpgroups(device) && SizeOf(problem.type) == 2 &&
+  const bool is_tf32 = problem.has_fp32_result && problem.allow_tf32 &&
+                       problem.b_transposed && !problem.is_extended;
+  return HasWarpgroups(device) && (SizeOf(problem.type) == 2 || is_tf32) &&
          problem.batch == 1 && problem.n % 8 == 0 &&
          std::max({problem.m, problem.n, problem.k}) <= kMaxExtent;
 }
@@ -154,8 +156,9 @@ bool IsLarge(const MatMulProblem& problem, const Card& device) {
   constexpr double kMultiplyAddsPerMultiprocessor = 40e6;
   // With sums this short, that gains less than a second pass costs.
   constexpr int64_t kShortK = 2048;
-  if (problem.second_pass && problem.k <= kShortK) return false;
-  return static_cast<double>(problem.m) * problem.n * problem.k >
+  const int64_t k = problem.k * SizeOf(problem.type) / 2;
+  if (problem.second_pass && k <= kShortK) return false;
+  return static_cast<double>(problem.m) * problem.n * k >
          kMultiplyAddsPerMultiprocessor * device.multiprocessors;
 }
 

@@ -215,6 +215,12 @@ void MoveSum(Dataflow& flow, int index) {
 
 void FuseProductEndings(Draft& draft, const PlannerOptions& /*options*/) {
   if (!HasStep<MatMul>(draft)) return;
+  if (getenv("GL_TR")) for (Step& step : draft.steps) { // TEMP
+    auto* p = std::get_if<MatMul>(&step.operation); // TEMP
+    if (!p || p->b.rank() != 2 || p->b.strides[0] == 1 || !draft.Is(BufferKind::kWeight, p->b)) continue; // TEMP
+    const View columns[] = {TransposeMatrix(p->b)}; // TEMP
+    if (const auto stored = draft.StackWeights(columns, p->b.type)) p->b = TransposeMatrix(DenseView(stored->buffer, p->b.type, columns[0].dims)); // TEMP
+  } // TEMP
   const BufferUses uses(draft);
   Dataflow flow(draft);
   for (int index = 0; index < flow.size(); ++index) {
