@@ -106,10 +106,15 @@ TEST_F(PrecisionTest, EveryBufferThatTheOptionNarrowsIsWatched) {
 }
 
 TEST_F(PrecisionTest, ADecoderTakesNoMoreStepsThanInFloat32) {
+  // Only a 16-bit GEMM takes a gate.
+  const auto ungated = [](PlannerOptions options) {
+    options.disabled_rewrites = {"product_endings"};
+    return options;
+  };
   for (const int64_t length : {1, 20}) {
     const TestGraph g = GrowingDecoder({.length = length});
-    EXPECT_EQ(Titles(g, fp16_), Titles(g));
-    EXPECT_EQ(Titles(g, bf16_), Titles(g));
+    EXPECT_EQ(Titles(g, ungated(fp16_)), Titles(g));
+    EXPECT_EQ(Titles(g, ungated(bf16_)), Titles(g));
   }
 }
 

@@ -29,11 +29,22 @@ void LayOutSharedMemory(const Card& device, DataType result, Params& params) {
       Params::kWarps * (params.warp_panels_bytes + params.warp_vectors_bytes) -
       Params::kBarrierBytes;
   tiling.slots = std::min(tiling.slots, room / params.slot_bytes);
+  params.laps = params.stages / tiling.slots;
+  params.slots_past_laps = params.stages % tiling.slots;
   params.panels_start = tiling.slots * params.slot_bytes;
   params.vectors_start =
       params.panels_start + Params::kWarps * params.warp_panels_bytes;
   params.barriers_start =
       params.vectors_start + Params::kWarps * params.warp_vectors_bytes;
+}
+
+void LayOutBands(Params& params) {
+  constexpr int kBandTiles = 16;
+  const int height =
+      std::min(kBandTiles / params.tiling.row_blocks, params.row_steps);
+  params.band_steps = Divisor(int64_t{height} * params.column_steps);
+  params.band_height = Divisor(height);
+  params.last_band_height = Divisor(std::max(1, params.row_steps % height));
 }
 
 }  // namespace
@@ -56,7 +67,6 @@ absl::Status LaunchPersistent(Frame& frame, const MatMul& matmul,
       .row_steps = static_cast<int>(DivideRoundingUp(
           product.m, int64_t{tiling.rows} * tiling.row_blocks)),
       .column_steps = static_cast<int>(DivideRoundingUp(n, columns)),
-      .b_panel_columns = WarpgroupTiling{.columns = columns}.panel_columns(),
       .alpha = matmul.alpha,
       .type = product.type,
       .activation = matmul.activation,
@@ -77,13 +87,21 @@ absl::Status LaunchPersistent(Frame& frame, const MatMul& matmul,
         WarpgroupMatrixOf(*matmul.residual, product.residual_storage);
   }
   LayOutSharedMemory(frame.device(), matmul.out.type, params);
+  LayOutBands(params);
+  if (getenv("GL_NOSTORE")) params.m = 0;  // TEMP
   GL_ASSIGN_OR_RETURN(params.a,
                       MapOfA(frame, matmul, product, windows, tiling.rows));
-  GL_ASSIGN_OR_RETURN(
-      params.b,
-      params.b_transposed
-          ? MapOfB(frame, matmul, product, kDepth, tiling.columns / 2)
-          : MapOfB(frame, matmul, product, kDepth / 2, params.b_panel_columns));
+  int b_box_depth = kDepth;
+  if (params.b_transposed) {
+    params.b_box_columns = tiling.columns / 2;
+    params.b_copies = 2 / tiling.row_blocks;
+  } else {
+    params.b_box_columns = WarpgroupTiling{.columns = columns}.panel_columns();
+    params.b_copies = tiling.columns / params.b_box_columns;
+    b_box_depth /= tiling.row_blocks;
+  }
+  GL_ASSIGN_OR_RETURN(params.b, MapOfB(frame, matmul, product, b_box_depth,
+                                       params.b_box_columns));
   const int clusters =
       std::min(params.row_steps * params.column_steps,
                frame.device().multiprocessors / tiling.row_blocks);

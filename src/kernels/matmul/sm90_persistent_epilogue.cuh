@@ -31,6 +31,7 @@ template <int kBlocks, int kColumns, Ending kEnding>
 class PersistentEpilogue {
  public:
   using Params = PersistentMatMulParams;
+  using Sums = float[kBlocks][kColumns / 2];
 
   // `row` is the warp's first, and `column` the tile's first of the output.
   __device__ PersistentEpilogue(const Params& params,
@@ -55,15 +56,26 @@ class PersistentEpilogue {
     for (int i = 0; i < Params::kResidualPanels; ++i) StartResidual(i);
   }
 
-  __device__ void Finish(float (&sums)[kBlocks][kColumns / 2]) const {
+  // All panels share their code, which then stays in the instruction cache.
+  __device__ void Finish(const Sums& sums) const {
     if (!HasResidual()) FinishChunkCopies();
-    // The blocks share their code, which is long.
 #pragma unroll 1
-    for (int block = 0;; ++block) {
-      FinishPanels(block, sums[0]);
-      if (block == kBlocks - 1) return;
-#pragma unroll
-      for (int i = 0; i < kColumns / 2; ++i) sums[0][i] = sums[kBlocks - 1][i];
+    for (unsigned number = 0; number < kBlocks * kPanels; ++number) {
+      const int block = number / kPanels;
+      const int first = number % kPanels * kPanelColumns;
+      const int end = min(first + kPanelColumns, kOutputColumns);
+      const uint32_t panel = PanelAt(number);
+      if (HasResidual()) FinishCopyGroups<Params::kResidualPanels - 1>();
+      __syncwarp();
+      int column = first;
+#pragma unroll 1
+      do {
+        FinishStrip(sums, block, column, panel);
+      } while (kStripColumns < kPanelColumns && (column += kStripColumns) < end);
+      __syncwarp();
+      Store(panel, ChunksOf(block, number % kPanels));
+      // A lane overwrites only the chunks that it has just read itself.
+      if (HasResidual()) StartResidual(number + Params::kResidualPanels);
     }
   }
 
@@ -77,6 +89,12 @@ class PersistentEpilogue {
   static constexpr int kPanelColumns = kRowBytes / kElementBytes;
   static constexpr int kPanels =
       (kOutputColumns + kPanelColumns - 1) / kPanelColumns;
+  // A panel is computed in strips, of kCount sums for each lane. Beside the
+  // most sums, few registers are left.
+  static constexpr int kStripColumns =
+      kWide || kOutputColumns % 64 != 0 || kBlocks * kColumns > 320 ? 32 : 64;
+  static constexpr int kStrips = kOutputColumns / kStripColumns;
+  static constexpr int kCount = kStripColumns / 2;
   static constexpr int kVectorBytes = kColumns * kElementBytes;
   // A warp moves a panel in kMoves accesses of kMoveRows rows.
   static constexpr int kRowLanes = kRowBytes / kChunkBytes;
@@ -165,16 +183,18 @@ class PersistentEpilogue {
     CloseCopyGroup();
   }
 
-  // Calls `use(i, element)` for each of kCount sums, with the element of its
-  // column in the vector at `offset`.
-  template <int kCount, typename Use>
-  __device__ void WithVector(int offset, Use use) const {
+  // Which of this lane's columns of a strip has its `i`th sum.
+  __device__ static constexpr int ColumnOf(int i) { return i / 4 * 2 + i % 2; }
+
+  // The bias or the scale of those columns.
+  __device__ void LoadVector(int offset, float (&elements)[kCount / 2]) const {
     const std::byte* const vector = shared_ + vectors_ + offset;
     if constexpr (kWide) {
 #pragma unroll
-      for (int i = 0; i < kCount; ++i) {
-        const auto pair = At<float2>(vector + Lane() % 4 * 8 + i / 4 * 32);
-        use(i, i % 2 == 0 ? pair.x : pair.y);
+      for (int i = 0; i < kCount / 2; i += 2) {
+        const auto pair = At<float2>(vector + Lane() % 4 * 8 + i * 16);
+        elements[i] = pair.x;
+        elements[i + 1] = pair.y;
       }
     } else {
       uint32_t pairs[kCount / 16][4];
@@ -183,13 +203,12 @@ class PersistentEpilogue {
         LoadMatrices(vector + Lane() / 8 * 16 + i * 64, pairs[i]);
       AsType(params_.type, [&](DataType type) {
 #pragma unroll
-        for (int i = 0; i < kCount; ++i)
-          use(i, FloatFromBits(pairs[i / 16][i / 4 % 4] >> i % 2 * 16, type));
+        for (int i = 0; i < kCount / 2; ++i)
+          elements[i] = FloatFromBits(pairs[i / 8][i / 2 % 4] >> i % 2 * 16, type);
       });
     }
   }
 
-  template <int kCount>
   __device__ void AddResidual(uint32_t panel, int piece, float (&values)[kCount]) const {
     if constexpr (kWide) {
 #pragma unroll
@@ -213,7 +232,6 @@ class PersistentEpilogue {
     }
   }
 
-  template <int kCount>
   __device__ void Deposit(uint32_t panel, int piece, const float (&values)[kCount]) const {
     if constexpr (kWide) {
 #pragma unroll
@@ -249,55 +267,57 @@ class PersistentEpilogue {
     }
   }
 
-  // Columns kFirst to kEnd of one panel.
-  template <int kFirst, int kEnd>
-  __device__ void FinishColumns(uint32_t panel,
-                                const float (&sums)[kColumns / 2]) const {
-    // Beside the most sums, few registers are left.
-    constexpr int kMost = kBlocks * kColumns > 320 ? 32 : 64;
-    constexpr int kCount = (kEnd - kFirst < kMost ? kEnd - kFirst : kMost) / 2;
-    constexpr int kPiece = kFirst % kPanelColumns * kElementBytes / 32;
-    float values[kCount];
-    WithVector<kCount>(kFirst * kElementBytes, [&](int i, float bias) {
-      values[i] = fmaf(sums[kFirst / 2 + i], params_.alpha, bias);
-    });
-    if (HasScale()) {
-      WithVector<kCount>(kVectorBytes + kFirst * kElementBytes,
-                         [&](int i, float scale) { values[i] *= scale; });
+  // Calls `use(i, value)` with alpha times each sum of a strip, plus its bias.
+  // Registers have no addresses, so each strip has a branch of its own.
+  template <int kFirst, int kEnd, int kOffset, typename Use>
+  __device__ void WithStrip(const Sums& sums, unsigned strip,
+                            const float (&bias)[kCount / 2], Use use) const {
+    constexpr int kMiddle = (kFirst + kEnd) / 2;
+    if constexpr (kEnd - kFirst == 1) {
+      const float* const own =
+          sums[kFirst / kStrips] + kFirst % kStrips * kCount + kOffset / 2;
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) {
+        float value;
+        // The compiler would merge plain arithmetic, and copy the sums for it.
+        asm volatile("fma.rn.f32 %0, %1, %2, %3; // strip %4"
+                     : "=f"(value)
+                     : "f"(own[i]), "f"(params_.alpha), "f"(bias[ColumnOf(i)]),
+                       "n"(kFirst));
+        use(i, value);
+      }
+    } else if (strip < kMiddle) {
+      WithStrip<kFirst, kMiddle, kOffset>(sums, strip, bias, use);
+    } else {
+      WithStrip<kMiddle, kEnd, kOffset>(sums, strip, bias, use);
     }
-    if (HasResidual() && !params_.adds_residual_last)
-      AddResidual(panel, kPiece, values);
-    if constexpr (!kWide) ApplyActivation<true>(params_.activation, values);
-    if (!kWide && HasResidual() && params_.adds_residual_last)
-      AddResidual(panel, kPiece, values);
-    if constexpr (kGated) {
-      constexpr int kOther = kOutputColumns + kFirst;
-      WithVector<kCount>(kOther * kElementBytes, [&](int i, float bias) {
-        values[i] *= fmaf(sums[kOther / 2 + i], params_.alpha, bias);
-      });
-    }
-    Deposit(panel, kPiece, values);
-    if constexpr (kFirst + 2 * kCount < kEnd)
-      FinishColumns<kFirst + 2 * kCount, kEnd>(panel, sums);
   }
 
-  // From panel kPanel on.
-  template <int kPanel = 0>
-  __device__ void FinishPanels(int block,
-                               const float (&sums)[kColumns / 2]) const {
-    constexpr int kFirst = kPanel * kPanelColumns;
-    constexpr int kEnd =
-        kPanel + 1 < kPanels ? kFirst + kPanelColumns : kOutputColumns;
-    const int number = block * kPanels + kPanel;
-    const uint32_t panel = PanelAt(number);
-    if (HasResidual()) FinishCopyGroups<Params::kResidualPanels - 1>();
-    __syncwarp();
-    FinishColumns<kFirst, kEnd>(panel, sums);
-    __syncwarp();
-    Store(panel, ChunksOf(block, kPanel));
-    // A lane overwrites only the chunks that it has just read itself.
-    if (HasResidual()) StartResidual(number + Params::kResidualPanels);
-    if constexpr (kPanel + 1 < kPanels) FinishPanels<kPanel + 1>(block, sums);
+  __device__ void FinishStrip(const Sums& sums, int block, unsigned column,
+                              uint32_t panel) const {
+    const unsigned strip = block * kStrips + column / kStripColumns;
+    const int piece = column % kPanelColumns * kElementBytes / 32;
+    float vector[kCount / 2];
+    float values[kCount];
+    LoadVector(column * kElementBytes, vector);
+    WithStrip<0, kBlocks * kStrips, 0>(
+        sums, strip, vector, [&](int i, float value) { values[i] = value; });
+    if (HasScale()) {
+      LoadVector(kVectorBytes + column * kElementBytes, vector);
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) values[i] *= vector[ColumnOf(i)];
+    }
+    if (HasResidual() && !params_.adds_residual_last)
+      AddResidual(panel, piece, values);
+    if constexpr (!kWide) ApplyActivation<true>(params_.activation, values);
+    if (!kWide && HasResidual() && params_.adds_residual_last)
+      AddResidual(panel, piece, values);
+    if constexpr (kGated) {
+      LoadVector((kOutputColumns + column) * kElementBytes, vector);
+      WithStrip<0, kBlocks * kStrips, kOutputColumns>(
+          sums, strip, vector, [&](int i, float value) { values[i] *= value; });
+    }
+    Deposit(panel, piece, values);
   }
 
   const Params& params_;

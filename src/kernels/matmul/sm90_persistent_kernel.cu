@@ -1,4 +1,4 @@
-// One thread streams the stages of all the block's tiles through a ring of
+// A few threads stream the stages of all the block's tiles through a ring of
 // slots in shared memory, and two warpgroups multiply them. In the ping-pong
 // schedule, one has the tensor cores while the other runs its epilogue.
 
@@ -81,10 +81,11 @@ class Ring {
   }
 
   __device__ void SkipTile() {
-    const unsigned end = slot_ + params_.stages;
-    const unsigned slots = params_.tiling.slots;
-    parity_ ^= end / slots % 2;
-    slot_ = end % slots;
+    slot_ += params_.slots_past_laps;
+    parity_ ^= params_.laps % 2;
+    if (slot_ < params_.tiling.slots) return;
+    slot_ -= params_.tiling.slots;
+    parity_ ^= 1;
   }
 
  private:
@@ -109,12 +110,14 @@ class Tiles {
 
   // The tile's first column and row of the output.
   __device__ int2 Corner() const {
-    const unsigned band = IsPaired(params_) ? 8 : 16;
-    const unsigned top = step_ / (band * params_.column_steps) * band;
-    const unsigned in_band = step_ - top * params_.column_steps;
-    const unsigned height = min(band, params_.row_steps - top);
-    const int row_step = top + in_band % height;
-    return {static_cast<int>(in_band / height * kOutputColumns),
+    uint32_t band = step_;
+    uint32_t column_step = params_.band_steps.TakeRemainder(band);
+    const uint32_t top = band * params_.band_height.value();
+    const Divisor& height = top + params_.band_height.value() <= params_.row_steps
+                                ? params_.band_height
+                                : params_.last_band_height;
+    const int row_step = top + height.TakeRemainder(column_step);
+    return {static_cast<int>(column_step * kOutputColumns),
             (row_step * params_.tiling.row_blocks + RankOf(params_)) *
                 params_.tiling.rows};
   }
@@ -139,73 +142,80 @@ __device__ void Prepare(const Params& params, const Ring& ring) {
   PublishBarriers();
 }
 
-// In a pair, each block starts one half of the stage for both.
-template <int kColumns, int kOutputColumns>
-__device__ void StartB(const Params& params, const Ring& ring, int column,
-                       int stage) {
-  constexpr int kHalf = kColumns / 2;
-  const Barrier filled = ring.filled()[ring.slot()];
-  filled.ArriveAndExpect(params.slot_bytes);
-  const auto column_at = [&](int in_tile) {
-    return column + (in_tile < kOutputColumns ? params.half_starts[0] + in_tile
-                                              : params.half_starts[1] +
-                                                    in_tile - kOutputColumns);
+// Starting a copy takes a thread long, so a stage's copies of b are spread over
+// three warps. In a pair, each block starts half of them, or of each, for both.
+template <int kOutputColumns>
+__device__ void LoadB(const Params& params, Ring ring, int loader) {
+  struct Copy {
+    bool exists;
+    uint32_t offset;
+    int column;
+    int k;
   };
-  const auto start = [&](uint32_t offset, int element, int run) {
-    if (IsPaired(params)) {
-      StartMulticast(ring.b() + offset, params.b, element, run, filled);
-    } else {
-      StartBoxCopy(ring.b() + offset, params.b, element, run, filled);
-    }
+  const auto copy_of = [&](int index) -> Copy {
+    const int rank = RankOf(params);
+    const bool across = params.b_transposed;
+    const int in_tile = (index + (across ? rank : 0)) * params.b_box_columns;
+    const int k = across ? 0 : rank * kStageDepth / 2;
+    return {index < params.b_copies,
+            static_cast<uint32_t>((params.tiling.rows + in_tile) * kStageBytes +
+                                  2 * k * params.b_box_columns),
+            in_tile < kOutputColumns
+                ? params.half_starts[0] + in_tile
+                : params.half_starts[1] + in_tile - kOutputColumns,
+            k};
   };
-  const int k = stage * kStageDepth;
+  const Copy copies[] = {copy_of(loader), copy_of(loader + Params::kLoadersOfB)};
+  if (!copies[0].exists) return;
+  // A constant b fills the ring while the kernel before this one still runs.
+  if (!params.b_is_constant) AwaitEarlierWork();
 #pragma unroll 1
-  for (int half = RankOf(params); half < 2; half += params.tiling.row_blocks) {
-    if (params.b_transposed) {
-      start(half * kHalf * kStageBytes, k, column_at(half * kHalf));
-      continue;
-    }
+  for (Tiles<kOutputColumns> tiles(params); !tiles.done(); tiles.Advance()) {
+    const int first_column = tiles.Corner().x;
 #pragma unroll 1
-    for (int i = 0; i < kColumns; i += params.b_panel_columns) {
-      start(i * kStageBytes + half * params.b_panel_columns * kStageBytes / 2,
-            column_at(i), k + half * kStageDepth / 2);
+    for (int stage = 0; stage < params.stages; ++stage, ring.Advance()) {
+      ring.emptied()[ring.slot()].Await(ring.parity() ^ 1);
+#pragma unroll
+      for (const Copy& copy : copies) {
+        if (!copy.exists) break;
+        const int column = first_column + copy.column;
+        const int k = stage * kStageDepth + copy.k;
+        const int element = params.b_transposed ? k : column;
+        const int run = params.b_transposed ? column : k;
+        const uint32_t to = ring.a() + copy.offset;
+        const Barrier filled = ring.filled()[ring.slot()];
+        if (IsPaired(params)) {
+          StartMulticast(to, params.b, element, run, filled);
+        } else {
+          StartBoxCopy(to, params.b, element, run, filled);
+        }
+      }
     }
   }
 }
 
-template <int kColumns, int kOutputColumns>
-__device__ void Load(const Params& params, Ring ring) {
-  Tiles<kOutputColumns> tiles(params);
-  // A constant b fills the ring while the kernel before this one still runs.
-  int early =
-      params.b_is_constant ? min(params.tiling.slots, params.stages) : 0;
-  Ring ahead = ring;
-  const int first_column = tiles.Corner().x;
-#pragma unroll 1
-  for (int stage = 0; stage < early; ++stage, ahead.Advance())
-    StartB<kColumns, kOutputColumns>(params, ahead, first_column, stage);
-  AwaitPredecessorFirst();
-
+// It also announces the bytes of b, which may be in before it does.
+template <int kOutputColumns>
+__device__ void LoadA(const Params& params, Ring ring) {
   const bool gathers = params.windows.images > 0;
+  bool is_first = true;
   WindowBoxes windows;
 #pragma unroll 1
-  for (; !tiles.done(); tiles.Advance()) {
-    const auto [column, row] = tiles.Corner();
+  for (Tiles<kOutputColumns> tiles(params); !tiles.done(); tiles.Advance()) {
+    const int row = tiles.Corner().y;
     if (gathers) windows.Seek(params.windows, row, 0);
+    if (is_first) AwaitPredecessorFirst();
+    is_first = false;
 #pragma unroll 1
     for (int stage = 0; stage < params.stages; ++stage, ring.Advance()) {
-      if (early > 0) {
-        --early;
-      } else {
-        ring.emptied()[ring.slot()].Await(ring.parity() ^ 1);
-        StartB<kColumns, kOutputColumns>(params, ring, column, stage);
-      }
       const Barrier filled = ring.filled()[ring.slot()];
+      ring.emptied()[ring.slot()].Await(ring.parity() ^ 1);
       if (gathers) {
         windows.StartNext(params.windows, ring.a(), params.a, filled);
       } else {
         StartBoxCopy(ring.a(), params.a, stage * kStageDepth, row, filled);
       }
+      filled.ArriveAndExpect(params.slot_bytes);
     }
   }
   const int first = params.upcoming_share * blockIdx.x;
@@ -225,7 +235,7 @@ template <DataType kType, bool kTransposedB, int kBlocks, int kCount>
 __device__ void MultiplyAs(const Params& params, Ring& ring, int group,
                            int first_row, float (&sums)[kBlocks][kCount]) {
   constexpr int kStepDepth = 16;
-  const int b_run = kTransposedB ? kStageBytes : 2 * params.b_panel_columns;
+  const int b_run = kTransposedB ? kStageBytes : 2 * params.b_box_columns;
   const int b_step = kStepDepth * (kTransposedB ? 2 : b_run);
   const uint64_t any_a = DescribeOperand(first_row * kStageBytes, kStageBytes);
   const uint64_t any_b = DescribeOperand(0, b_run, kStageDepth * b_run);
@@ -308,8 +318,9 @@ __global__ void __launch_bounds__(Params::kThreads, 1)
   // The warpgroup that loads then leaves its registers to the others.
   constexpr bool kHasManySums = kBlocks * kColumns >= 256;
   extern __shared__ __align__(1024) std::byte panels[];
-  Ring ring(params, SharedAddress(panels));
-  // The shuffle shows the compiler that the warp agrees on it.
+  // A shuffle shows the compiler that the warp agrees on a value, and keeps it
+  // from reading a slow special register again at each use.
+  Ring ring(params, __shfl_sync(kAllLanes, SharedAddress(panels), 0));
   const int warp = __shfl_sync(kAllLanes, threadIdx.x / kWarpSize, 0);
   if (warp == Params::kWarps && IsElected()) Prepare(params, ring);
   __syncthreads();
@@ -317,8 +328,9 @@ __global__ void __launch_bounds__(Params::kThreads, 1)
 
   if (warp >= Params::kWarps) {
     if (kHasManySums) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
-    if (warp == Params::kWarps && IsElected())
-      Load<kColumns, kOutputColumns>(params, ring);
+    if (!IsElected()) return;
+    if (warp == Params::kWarps) return LoadA<kOutputColumns>(params, ring);
+    LoadB<kOutputColumns>(params, ring, warp - Params::kWarps - 1);
   } else {
     if (kHasManySums) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
     const int group = warp / kGroupWarps;

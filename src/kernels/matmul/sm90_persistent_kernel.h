@@ -9,6 +9,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "src/kernels/device/divisor.h"
 #include "src/kernels/device/image_windows.h"
 #include "src/kernels/matmul/sm90_kernel.h"
 #include "src/tensor/activation.h"
@@ -42,9 +43,10 @@ inline constexpr GroupTile kGroupTiles[] = {{64, 64},   {64, 128}, {64, 256},
 struct PersistentMatMulParams {
   using Matrix = WarpgroupMatMulParams::Matrix;
 
-  // Two warpgroups multiply, and one thread of a third loads.
+  // Two warpgroups multiply. In a third, one warp loads a and the others b.
   static constexpr int kWarps = 8;
-  static constexpr int kThreads = (kWarps + 4) * kWarpSize;
+  static constexpr int kLoadersOfB = 3;
+  static constexpr int kThreads = (kWarps + 1 + kLoadersOfB) * kWarpSize;
   // A warp passes its rows through shared memory in panels of this size.
   static constexpr int kPanelRowBytes = 128;
   static constexpr int kPanelBytes =
@@ -55,8 +57,8 @@ struct PersistentMatMulParams {
 
   // Its box is a stage of the tile.
   CUtensorMap a;
-  // Its box is half a stage: half of the columns if b is transposed, and
-  // otherwise half of the depth of `b_panel_columns`.
+  // Its box is a stage of `b_box_columns`, which are half of the tile's if b is
+  // transposed, and else one panel's. In a pair, a panel's is half as deep.
   CUtensorMap b;
   Matrix bias;
   Matrix scale;
@@ -72,10 +74,19 @@ struct PersistentMatMulParams {
   // What the two halves of a tile's columns add to its first output column.
   int half_starts[2];
   int stages;
+  // The quotient and the remainder of `stages` by the slots.
+  int laps;
+  int slots_past_laps;
   // How many times the tiles of a cluster fit the output.
   int row_steps;
   int column_steps;
-  int b_panel_columns;
+  // Of a band of rows, in steps.
+  Divisor band_steps;
+  Divisor band_height;
+  Divisor last_band_height;
+  int b_box_columns;
+  // Those that a block starts for each stage.
+  int b_copies;
   float alpha;
   DataType type;
   Activation activation;

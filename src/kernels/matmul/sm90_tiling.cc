@@ -172,6 +172,14 @@ double Cost(const MatMulProblem& problem, const Card& device,
 std::optional<WarpgroupTiling> Search(const MatMulProblem& problem,
                                       const Card& device) {
   static const bool off = getenv("GL_OLD") != nullptr;
+  if (getenv("GL_LIB") && !problem.second_pass && !problem.is_extended && IsLarge(problem, device)) return std::nullopt;
+  if (const char* t = getenv("GL_TILE"); t && problem.m >= 2048 && problem.n >= 256) {
+    WarpgroupTiling w = {.k_blocks = 1, .slots = 16, .row_blocks = 2};
+    int s = 0;
+    sscanf(t, "%d,%d,%d", &w.rows, &w.columns, &s);
+    w.schedule = static_cast<Schedule>(s);
+    return w;
+  }
   std::vector<WarpgroupTiling> tilings;
   if (!off && (problem.is_extended || IsLarge(problem, device) || problem.m * problem.n > 3500000))
     tilings = PersistentTilings(problem, device);

@@ -101,12 +101,14 @@ __global__ void __launch_bounds__(Params::kMaxThreads,
       std::conditional_t<kWide >= Fp32Operands::kSecondAndSum, Floats, Row>;
   __shared__ float sums[kWarpSize];
   __shared__ float squares[kWarpSize];
-  const int64_t row = RowIndex();
+  // The rows that the last kernel wrote last are still in the L2 cache, and the
+  // next kernel starts with the first ones.
+  const int64_t row = kManyRows ? params.row_count - 1 - RowIndex() : RowIndex();
   int chunks = 0;
 #pragma unroll
   for (int i = 0; i < kChunks; ++i) {
     chunks +=
-        row < params.row_count &&
+        (kManyRows ? row >= 0 : row < params.row_count) &&
         static_cast<int>(threadIdx.x + i * blockDim.x) < params.row_chunks;
   }
   const auto chunks_of = [&](const Params::Rows& rows) {

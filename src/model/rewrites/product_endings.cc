@@ -194,7 +194,7 @@ void MoveSum(Dataflow& flow, int index) {
     // A sum that the norm keeps to itself has the range of float32.
     if (norm.sum.has_value() ? norm.sum->type != type ||
                                    !draft.Is(BufferKind::kScratch, *norm.sum)
-                             : type != DataType::kFloat32 && !getenv("GL_POST"))
+                             : type != DataType::kFloat32)
       continue;
     std::optional<MatMul> product = WithOtherAddends(flow, norm, addend);
     if (!product.has_value()) continue;
