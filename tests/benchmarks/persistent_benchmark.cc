@@ -6,8 +6,7 @@
 // All have a bias. The letters are `t` for a transposed b, `g`, `s` or `u` for
 // GELU, SiLU or ReLU, `r` for a residual, `c` for a scale of the columns, `x`
 // for a gate and `f` for an fp32 result. With SIDE, the rows of a are the 3 x 3
-// windows of square images. --sweep adds every tiling of the persistent kernel,
-// and the likeliest of the other.
+// windows of square images. --sweep adds every tiling of the persistent kernel.
 
 #include <cmath>
 #include <cstdint>
@@ -24,6 +23,7 @@
 #include "src/base/status_macros.h"
 #include "src/kernels/image/im2col.h"
 #include "src/kernels/matmul/paths.h"
+#include "src/kernels/matmul/sm90_persistent_tiling.h"
 #include "tests/benchmarks/comparison_main.h"
 #include "tests/benchmarks/graph_timer.h"
 
@@ -31,7 +31,9 @@ namespace graphlease::kernels {
 namespace {
 
 constexpr DataType kType = DataType::kFloat16;
-constexpr int kLaunches = 3;
+constexpr int kLaunches0 = 3;
+const int kLaunches =
+    getenv("GL_LONG") ? atoi(getenv("GL_LONG")) : kLaunches0;  // TEMP
 constexpr size_t kTensorBytes = size_t{640} << 20;
 enum Tensor { kA, kResidual, kOutput, kWeights, kEnd };
 
@@ -52,7 +54,8 @@ absl::StatusOr<Case> Parse(std::string_view text) {
   if (extents.size() != 3 || !absl::SimpleAtoi(extents[0], &m) ||
       !absl::SimpleAtoi(extents[1], &n) || !absl::SimpleAtoi(extents[2], &k) ||
       std::min({m, n, k}) < 1 || std::max({m, n, k}) > kMost || n % 16 != 0 ||
-      k % 8 != 0 || 4 * std::max({m * n, n * k, m * k / 2}) > int64_t{kTensorBytes} ||
+      k % 8 != 0 ||
+      4 * std::max({m * n, n * k, m * k / 2}) > int64_t{kTensorBytes} ||
       (!parts[2].empty() &&
        (!absl::SimpleAtoi(parts[2], &side) || side < 1 || side > kMost ||
         m % (side * side) != 0 || k % (9 * 64) != 0))) {
@@ -63,13 +66,12 @@ absl::StatusOr<Case> Parse(std::string_view text) {
     return parts[1].find(letter) != std::string::npos;
   };
   const DataType result = has('f') ? DataType::kFloat32 : kType;
-  MatMul matmul = {
-      .a = DenseView(kA, kType, {m, k}),
-      .b = DenseView(kWeights, kType, {k, n}),
-      .alpha = 1 / std::sqrt(static_cast<float>(k)),
-      .bias = DenseView(kWeights, result, {n}),
-      .out = DenseView(kOutput, result, {m, has('x') ? n / 2 : n}),
-      .gating = has('x') ? Gating::kFirstHalf : Gating::kNone};
+  MatMul matmul = {.a = DenseView(kA, kType, {m, k}),
+                   .b = DenseView(kWeights, kType, {k, n}),
+                   .alpha = 1 / std::sqrt(static_cast<float>(k)),
+                   .bias = DenseView(kWeights, result, {n}),
+                   .out = DenseView(kOutput, result, {m, has('x') ? n / 2 : n}),
+                   .gating = has('x') ? Gating::kFirstHalf : Gating::kNone};
   if (has('t')) matmul.b.strides = {1, k};
   if (has('g')) matmul.activation = Activation::kGelu;
   if (has('s')) matmul.activation = Activation::kSilu;
@@ -79,7 +81,8 @@ absl::StatusOr<Case> Parse(std::string_view text) {
   if (side == 0) return Case{matmul};
   const Dims image = {m / (side * side), side, side, k / 9};
   const WindowAxis axis = {.taps = 3, .pad_before = 1, .pad_after = 1};
-  return Case{matmul, WindowsOf(DenseView(kA, kType, image), {axis, axis}, image)};
+  return Case{matmul,
+              WindowsOf(DenseView(kA, kType, image), {axis, axis}, image)};
 }
 
 class Benchmark {
@@ -112,17 +115,13 @@ class Benchmark {
       }));
     }
     if (!sweep) return absl::OkStatus();
-    constexpr const char* kSchedules[] = {"one-tile", "ping-pong",
-                                          "cooperative"};
-    int one_tile_count = 0;
     for (const WarpgroupTiling& tiling :
-         CandidateWarpgroupTilings(problem, timer_.device())) {
-      if (tiling.schedule == Schedule::kOneTile && ++one_tile_count > 1)
-        continue;
+         PersistentTilings(problem, timer_.device())) {
+      if (getenv("GL_LONG") && tiling.rows * tiling.columns < 16384)
+        continue;  // TEMP
       GL_RETURN_IF_ERROR(Report(
-          absl::StrCat(name, ",", kSchedules[static_cast<int>(tiling.schedule)],
-                       " ", tiling.rows, " ", tiling.columns, " ",
-                       tiling.k_blocks * tiling.row_blocks),
+          absl::StrCat(name, ",", tiling.rows, " ", tiling.columns, " ",
+                       tiling.row_blocks),
           [&](Frame& frame) {
             return LaunchOnWarpgroups(frame, matmul, *ProductOf(frame, matmul),
                                       tiling, parsed.windows);
@@ -135,7 +134,8 @@ class Benchmark {
   void AddBuffers(Frame& frame) const {
     for (int tensor = 0; tensor < kWeights; ++tensor)
       frame.AddOutput({timer_.memory() + tensor * kTensorBytes, kTensorBytes});
-    frame.AddConstant({timer_.memory() + kWeights * kTensorBytes, kTensorBytes});
+    frame.AddConstant(
+        {timer_.memory() + kWeights * kTensorBytes, kTensorBytes});
   }
 
   absl::Status Report(const std::string& label,

@@ -310,11 +310,8 @@ TEST_P(MatMulTilingTest, EveryWarpgroupTilingGivesTheProduct) {
   };
   for (const auto& [shape, activation] : kRagged) {
     for (const bool b_transposed : {false, true}) {
-      std::vector<kernels::WarpgroupTiling> tilings =
+      const std::vector<kernels::WarpgroupTiling> tilings =
           CandidateWarpgroupTilings(ProblemOf(shape, b_transposed), device_);
-      std::erase_if(tilings, [](const kernels::WarpgroupTiling& tiling) {
-        return tiling.schedule != kernels::Schedule::kOneTile;
-      });
       ASSERT_EQ(tilings.empty(),
                 mode_.type == kF32 || device_.architecture != 90);
       if (tilings.empty()) continue;
@@ -408,7 +405,18 @@ TEST(WarpgroupTilingTest, TheChoiceIsTheLikeliestCandidateEachTime) {
   EXPECT_FALSE(ChooseWarpgroupTiling(layer, later).has_value());
   kernels::MatMulProblem large = layer;
   large.m = 16384;
-  EXPECT_FALSE(ChooseWarpgroupTiling(large, device).has_value());
+  EXPECT_FALSE(ChooseWarpgroupTiling(layer, device)->is_persistent);
+  EXPECT_TRUE(ChooseWarpgroupTiling(large, device)->is_persistent);
+
+  // Its few tiles would leave most of the card idle.
+  const kernels::MatMulProblem deep = {.type = kF16,
+                                       .m = 64,
+                                       .n = 512,
+                                       .k = 16384,
+                                       .is_gated = true,
+                                       .is_extended = true};
+  EXPECT_FALSE(WarpgroupsBeatCublas(
+      deep, device, ChooseWarpgroupTiling(deep, device).value()));
 }
 
 TEST_F(MatMulTest, Fp32KeepsInfinitiesAndTheLargestFloats) {

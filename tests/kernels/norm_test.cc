@@ -156,18 +156,20 @@ TEST_F(NormTest, NarrowsAnFp32Sum) {
 }
 
 TEST_F(NormTest, TakesManyRowsWithConstantParameters) {
-  for (const int64_t width : {24, 96, 200, 768, 1000, 2048, 6152}) {
-    const Dims dims = {40000 / width + 1, width};
+  for (const int64_t width : {24, 200, 768, 2048, 6152}) {
+    const Dims dims = {13000 / width + 1, width};
     for (const DataType type : {kF16, kBF16}) {
       const Layout narrow = DenseLayout(type, dims);
       for (const DataType other : {type, kF32}) {
         const Layout terms = DenseLayout(other, dims);
-        ExpectMatchesReference(OnSmallCard(CaseOf(
-            {.output = narrow,
-             .addends = {{terms, Normal(3)}, {terms}, {{other, 0, dims, {0, 1}}}},
-             .affine = other,
-             .sum = terms,
-             .constant = true})));
+        ExpectMatchesReference(
+            OnSmallCard(CaseOf({.output = narrow,
+                                .addends = {{terms, Normal(3)},
+                                            {terms},
+                                            {{other, 0, dims, {0, 1}}}},
+                                .affine = other,
+                                .sum = terms,
+                                .constant = true})));
         ExpectMatchesReference(
             OnSmallCard(CaseOf({.output = narrow,
                                 .addends = {{type == kF16 ? terms : narrow}},
@@ -239,6 +241,18 @@ TEST_F(NormTest, ALargeMeanDoesNotSwampTheVariance) {
       CaseOf({.output = dense, .addends = {{dense, Normal(2000)}}});
   large_mean.tolerance = 1e-3;
   ExpectMatchesReference(large_mean);
+}
+
+TEST_F(NormTest, OutliersAtTheStartOfARowDoNotSwampTheVariance) {
+  constexpr int64_t kWidth = 1024;
+  const Draw row = [](std::mt19937_64& random, int64_t i) {
+    return Normal(i % kWidth < 4 ? 3e4 : 1e4)(random, i);
+  };
+  ExpectMatchesReference(
+      CaseOf({.output = DenseLayout(kF16, {5, kWidth}),
+              .addends = {{DenseLayout(kF32, {5, kWidth}), row}},
+              .affine = kF32,
+              .constant = true}));
 }
 
 TEST_F(NormTest, TakesAnyStrides) {

@@ -167,10 +167,11 @@ TEST_P(PersistentMatMulTest, EveryTilingGivesTheProduct) {
   const bool odd = GetParam() % 2 != 0;
   // Each extent ends inside a tile. In the first, a block has many tiles and
   // its ring wraps within some. In the second, one tile goes round the ring.
-  ExpectEveryTilingMatches({kF16, 261, 200, 150, odd, epilogue_}, 2);
+  ExpectEveryTilingMatches({kF16, 261, 200, 130, odd, epilogue_}, 2);
   ExpectEveryTilingMatches({kBF16, 67, 40, 1000, !odd, epilogue_}, 4);
   // These cross a band of rows, and have a single stage.
-  ExpectEveryTilingMatches({odd ? kBF16 : kF16, 1100, 8, 5, !odd, epilogue_}, 6);
+  ExpectEveryTilingMatches({odd ? kBF16 : kF16, 1100, 8, 5, !odd, epilogue_},
+                           6);
   ExpectEveryTilingMatches({kF16, 9, 520, 64, !odd, epilogue_}, 3);
 }
 
@@ -196,7 +197,12 @@ using PersistentKernelTest = KernelTest;
 
 TEST_F(PersistentKernelTest, AGateThatOverflowsANarrowedResultIsFlagged) {
   const Form form = {
-      kF16, 37, 72, 16, true, {.activation = kRelu, .has_bias = false, .gating = Gating::kFirstHalf}};
+      kF16,
+      37,
+      72,
+      16,
+      true,
+      {.activation = kRelu, .has_bias = false, .gating = Gating::kFirstHalf}};
   // The sums are four times the factor, and fit.
   for (const Number factor : {63, 64}) {
     // The harness ends with unaligned buffers, which take two passes.
@@ -215,7 +221,8 @@ TEST_F(PersistentKernelTest, AGateThatOverflowsANarrowedResultIsFlagged) {
       return Launch(frame, MatMulOf(form, in, out[0]));
     };
     ExpectMatchesReference(product);
-    for (const ErrorFlag& flag : flags) EXPECT_EQ(*flag.get(), factor < 64 ? 0 : 1);
+    for (const ErrorFlag& flag : flags)
+      EXPECT_EQ(*flag.get(), factor < 64 ? 0 : 1);
   }
 }
 

@@ -81,8 +81,9 @@ bool Holds(const MatMul& step) {
     if (step.scale || step.residual) return false;
     dims[2] *= 2;
   }
-  if (step.scale && (step.scale->type != step.out.type ||
-                     step.scale->dims != Dims{dims[2]} || !IsDense(*step.scale)))
+  if (step.scale &&
+      (step.scale->type != step.out.type || step.scale->dims != Dims{dims[2]} ||
+       !IsDense(*step.scale)))
     return false;
   const int64_t k = step.a.dims.back();
   const auto fits = [&](const View& view, const Dims& expected) {

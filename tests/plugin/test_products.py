@@ -1,4 +1,4 @@
-"""Feed-forward blocks whose gates, scales and sums end in a GEMM's epilogue, on each kind of card."""
+"""Blocks whose gates, scales and sums end in the epilogue of a GEMM, on each kind of card."""
 
 import numpy as np
 import onnx

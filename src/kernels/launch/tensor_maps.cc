@@ -37,9 +37,12 @@ absl::StatusOr<CUtensorMap> MakeTensorMap(const MappedMatrix& matrix) {
   const cuuint32_t steps[] = {1, 1};
   CUtensorMap map = {};
   const CUresult result = (*encode)(
-      &map, matrix.is_tf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : CU_TENSOR_MAP_DATA_TYPE_UINT16, 2,
-      const_cast<std::byte*>(matrix.first), extents, &pitch, box, steps,
-      CU_TENSOR_MAP_INTERLEAVE_NONE, SwizzleOf(matrix.box_run_length * (matrix.is_tf32 ? 2 : 1)),
+      &map,
+      matrix.is_tf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
+                     : CU_TENSOR_MAP_DATA_TYPE_UINT16,
+      2, const_cast<std::byte*>(matrix.first), extents, &pitch, box, steps,
+      CU_TENSOR_MAP_INTERLEAVE_NONE,
+      SwizzleOf(matrix.box_run_length * (matrix.is_tf32 ? 2 : 1)),
       CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (result == CUDA_SUCCESS) return map;
   return absl::InternalError(absl::StrCat(

@@ -91,10 +91,13 @@ Offer OfferWarpgroups(const Target& target, const MatMul& matmul) {
   if (!SuitsWarpgroups(target, matmul, *product))
     return Decline(
         "TMA needs aligned rows, in no input or output of the model");
-  const std::optional<WarpgroupTiling> tiling = ChooseWarpgroupTiling(
-      ProblemOf(target, matmul, *product), target.device());
+  const MatMulProblem problem = ProblemOf(target, matmul, *product);
+  const std::optional<WarpgroupTiling> tiling =
+      ChooseWarpgroupTiling(problem, target.device());
   if (!tiling.has_value())
     return Decline("the WGMMA GEMM does not take these sizes");
+  if (!WarpgroupsBeatCublas(problem, target.device(), *tiling))
+    return Decline("cuBLASLt is faster at these sizes");
   return {[=, &matmul](Frame& frame) {
             return LaunchOnWarpgroups(frame, matmul, *product, *tiling);
           },

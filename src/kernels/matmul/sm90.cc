@@ -88,10 +88,9 @@ absl::Status LaunchOnWarpgroups(Frame& frame, const MatMul& matmul,
                                 const Product& product,
                                 const WarpgroupTiling& tiling,
                                 const ImageWindows& windows) {
-  if (tiling.schedule != Schedule::kOneTile)
+  if (tiling.is_persistent)
     return LaunchPersistent(frame, matmul, product, tiling, windows);
-  const int64_t stages =
-      DivideRoundingUp(product.k, StageDepth(product));
+  const int64_t stages = DivideRoundingUp(product.k, StageDepth(product));
   const bool wide = matmul.out.type == DataType::kFloat32;
   WarpgroupMatMulParams params = {
       .output = WarpgroupMatrixOf(matmul.out, product.out_storage),
@@ -118,9 +117,11 @@ absl::Status LaunchOnWarpgroups(Frame& frame, const MatMul& matmul,
   params.finishes_directly =
       tiling.k_blocks == 1 && !matmul.residual.has_value() &&
       !(wide && (matmul.bias || matmul.activation != Activation::kNone));
-  if (matmul.bias.has_value()) params.bias = WarpgroupMatrixOf(*matmul.bias, {});
+  if (matmul.bias.has_value())
+    params.bias = WarpgroupMatrixOf(*matmul.bias, {});
   if (matmul.residual.has_value()) {
-    params.residual = WarpgroupMatrixOf(*matmul.residual, product.residual_storage);
+    params.residual =
+        WarpgroupMatrixOf(*matmul.residual, product.residual_storage);
   }
   GL_ASSIGN_OR_RETURN(params.a,
                       MapOfA(frame, matmul, product, windows, tiling.rows));

@@ -1,5 +1,5 @@
-// The 16-bit or TF32 product for compute capability 9.0. It is one kernel however k is
-// split, and always adds in the same order.
+// The 16-bit or TF32 product for compute capability 9.0. It is one kernel
+// however k is split, and always adds in the same order.
 
 #ifndef GRAPHLEASE_SRC_KERNELS_MATMUL_SM90_KERNEL_H_
 #define GRAPHLEASE_SRC_KERNELS_MATMUL_SM90_KERNEL_H_
@@ -15,15 +15,6 @@
 #include "src/tensor/data_type.h"
 
 namespace graphlease::kernels {
-
-enum class Schedule : uint8_t {
-  // A block for each tile.
-  kOneTile,
-  // The blocks of the persistent kernel stay for many tiles. Their two
-  // warpgroups take whole tiles in turn, or each half of every tile's rows.
-  kPingPong,
-  kCooperative,
-};
 
 // How a product is shared out.
 struct WarpgroupTiling {
@@ -46,13 +37,14 @@ struct WarpgroupTiling {
 
   // A multiple of kWarpRows.
   int rows;
-  // With kOneTile, one of kWidths.
+  // One of kWidths, unless it is persistent.
   int columns;
   // The blocks of a cluster, which split k.
   int k_blocks;
   // How many stages shared memory holds.
   int slots;
-  Schedule schedule = Schedule::kOneTile;
+  // For the kernel whose blocks stay for many tiles.
+  bool is_persistent = false;
   // The blocks of a persistent cluster, 1 or 2. They take tiles that lie one
   // below the other, and each loads its part of b for all.
   int row_blocks = 1;

@@ -18,6 +18,7 @@ using Params = PersistentMatMulParams;
 // The slots get the room that the epilogue leaves.
 void LayOutSharedMemory(const Card& device, DataType result, Params& params) {
   WarpgroupTiling& tiling = params.tiling;
+  const int warps = PersistentTile{tiling.rows, tiling.columns}.warps();
   params.slot_bytes =
       (tiling.rows + tiling.columns) * WarpgroupTiling::kStageBytes;
   params.warp_panels_bytes =
@@ -26,16 +27,15 @@ void LayOutSharedMemory(const Card& device, DataType result, Params& params) {
       tiling.columns * SizeOf(result) * (params.has_scale ? 2 : 1);
   const int room =
       static_cast<int>(device.max_shared_bytes_per_block) -
-      Params::kWarps * (params.warp_panels_bytes + params.warp_vectors_bytes) -
+      warps * (params.warp_panels_bytes + params.warp_vectors_bytes) -
       Params::kBarrierBytes;
   tiling.slots = std::min(tiling.slots, room / params.slot_bytes);
   params.laps = params.stages / tiling.slots;
   params.slots_past_laps = params.stages % tiling.slots;
   params.panels_start = tiling.slots * params.slot_bytes;
-  params.vectors_start =
-      params.panels_start + Params::kWarps * params.warp_panels_bytes;
+  params.vectors_start = params.panels_start + warps * params.warp_panels_bytes;
   params.barriers_start =
-      params.vectors_start + Params::kWarps * params.warp_vectors_bytes;
+      params.vectors_start + warps * params.warp_vectors_bytes;
 }
 
 void LayOutBands(Params& params) {
@@ -73,8 +73,8 @@ absl::Status LaunchPersistent(Frame& frame, const MatMul& matmul,
       .has_bias = matmul.bias.has_value(),
       .has_scale = matmul.scale.has_value(),
       .has_residual = matmul.residual.has_value(),
-      .adds_residual_last = matmul.adds_residual_last &&
-                            matmul.activation != Activation::kNone,
+      .adds_residual_last =
+          matmul.adds_residual_last && matmul.activation != Activation::kNone,
       .b_transposed = product.b_storage.transposed,
       .b_is_constant = frame.IsConstant(matmul.b),
       .overflow = frame.OverflowFlag(matmul.out),
@@ -88,7 +88,6 @@ absl::Status LaunchPersistent(Frame& frame, const MatMul& matmul,
   }
   LayOutSharedMemory(frame.device(), matmul.out.type, params);
   LayOutBands(params);
-  if (getenv("GL_NOSTORE")) params.m = 0;  // TEMP
   GL_ASSIGN_OR_RETURN(params.a,
                       MapOfA(frame, matmul, product, windows, tiling.rows));
   int b_box_depth = kDepth;
@@ -105,16 +104,16 @@ absl::Status LaunchPersistent(Frame& frame, const MatMul& matmul,
   const int clusters =
       std::min(params.row_steps * params.column_steps,
                frame.device().multiprocessors / tiling.row_blocks);
-  const LaunchShape shape = {
-      .grid = dim3(clusters * tiling.row_blocks),
-      .block = dim3(Params::kThreads),
-      .shared_bytes =
-          static_cast<size_t>(params.barriers_start + Params::kBarrierBytes),
-      .waits_on_predecessor = true,
-      .cluster = dim3(tiling.row_blocks)};
+  const PersistentTile tile = {tiling.rows, tiling.columns};
+  const LaunchShape shape = {.grid = dim3(clusters * tiling.row_blocks),
+                             .block = dim3(tile.threads()),
+                             .shared_bytes = static_cast<size_t>(
+                                 params.barriers_start + Params::kBarrierBytes),
+                             .waits_on_predecessor = true,
+                             .cluster = dim3(tiling.row_blocks)};
   ShareOutUpcoming(frame.upcoming, shape.grid, params);
   const PersistentMatMulKernel kernel = PersistentMatMulKernelFor(
-      GroupTileOf(tiling), EndingOf(ProblemOf(frame, matmul, product)));
+      tile, EndingOf(ProblemOf(frame, matmul, product)));
   return frame.recorder().Launch(
       "matmul", kernel, shape, frame.Read(matmul.bias),
       matmul.scale ? frame.Read(*matmul.scale) : In<std::byte>(),

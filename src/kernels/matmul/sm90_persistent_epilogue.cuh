@@ -71,7 +71,8 @@ class PersistentEpilogue {
 #pragma unroll 1
       do {
         FinishStrip(sums, block, column, panel);
-      } while (kStripColumns < kPanelColumns && (column += kStripColumns) < end);
+      } while (kStripColumns < kPanelColumns &&
+               (column += kStripColumns) < end);
       __syncwarp();
       Store(panel, ChunksOf(block, number % kPanels));
       // A lane overwrites only the chunks that it has just read itself.
@@ -204,12 +205,14 @@ class PersistentEpilogue {
       AsType(params_.type, [&](DataType type) {
 #pragma unroll
         for (int i = 0; i < kCount / 2; ++i)
-          elements[i] = FloatFromBits(pairs[i / 8][i / 2 % 4] >> i % 2 * 16, type);
+          elements[i] =
+              FloatFromBits(pairs[i / 8][i / 2 % 4] >> i % 2 * 16, type);
       });
     }
   }
 
-  __device__ void AddResidual(uint32_t panel, int piece, float (&values)[kCount]) const {
+  __device__ void AddResidual(uint32_t panel, int piece,
+                              float (&values)[kCount]) const {
     if constexpr (kWide) {
 #pragma unroll
       for (int i = 0; i < kCount; i += 2) {
@@ -232,7 +235,8 @@ class PersistentEpilogue {
     }
   }
 
-  __device__ void Deposit(uint32_t panel, int piece, const float (&values)[kCount]) const {
+  __device__ void Deposit(uint32_t panel, int piece,
+                          const float (&values)[kCount]) const {
     if constexpr (kWide) {
 #pragma unroll
       for (int i = 0; i < kCount; i += 2) {

@@ -1,6 +1,6 @@
 // A few threads stream the stages of all the block's tiles through a ring of
-// slots in shared memory, and two warpgroups multiply them. In the ping-pong
-// schedule, one has the tensor cores while the other runs its epilogue.
+// slots in shared memory. Two or three warpgroups take the tiles in turn, so
+// that one has the tensor cores while the others run their epilogues.
 
 #include "src/kernels/matmul/sm90_persistent_kernel.h"
 
@@ -22,12 +22,11 @@ constexpr int kStageBytes = WarpgroupTiling::kStageBytes;
 constexpr int kGroupRows = WarpgroupTiling::kGroupRows;
 constexpr int kMaxSlots = WarpgroupTiling::kMaxSlots;
 constexpr int kGroupWarps = 4;
+constexpr int kMaxGroups = 3;
+constexpr int kLoadersOfB = kGroupWarps - 1;
 
 __device__ bool IsPaired(const Params& params) {
   return params.tiling.row_blocks > 1;
-}
-__device__ bool TakesTurns(const Params& params) {
-  return params.tiling.schedule == Schedule::kPingPong;
 }
 __device__ int RankOf(const Params& params) {
   return IsPaired(params) ? blockIdx.x % 2 : 0;
@@ -64,7 +63,7 @@ class Ring {
     return {shared_ + params_.barriers_start};
   }
   __device__ Barrier emptied() const { return filled()[kMaxSlots]; }
-  // One for each warpgroup: the other is through with its main loop.
+  // One for each warpgroup: the one before it is through with its main loop.
   __device__ Barrier turns() const { return emptied()[kMaxSlots]; }
 
   __device__ int slot() const { return slot_; }
@@ -113,9 +112,10 @@ class Tiles {
     uint32_t band = step_;
     uint32_t column_step = params_.band_steps.TakeRemainder(band);
     const uint32_t top = band * params_.band_height.value();
-    const Divisor& height = top + params_.band_height.value() <= params_.row_steps
-                                ? params_.band_height
-                                : params_.last_band_height;
+    const Divisor& height =
+        top + params_.band_height.value() <= params_.row_steps
+            ? params_.band_height
+            : params_.last_band_height;
     const int row_step = top + height.TakeRemainder(column_step);
     return {static_cast<int>(column_step * kOutputColumns),
             (row_step * params_.tiling.row_blocks + RankOf(params_)) *
@@ -130,15 +130,15 @@ class Tiles {
 __device__ void Prepare(const Params& params, const Ring& ring) {
   PrefetchMap(params.b);
   PrefetchMap(params.a);
-  const int readers = (TakesTurns(params) ? kGroupWarps : Params::kWarps) *
-                      params.tiling.row_blocks;
+  const int readers = kGroupWarps * params.tiling.row_blocks;
 #pragma unroll
   for (int slot = 0; slot < kMaxSlots; ++slot) {
     ring.filled()[slot].Initialize(1);
     ring.emptied()[slot].Initialize(readers);
   }
-  ring.turns()[0].Initialize(kGroupWarps);
-  ring.turns()[1].Initialize(kGroupWarps);
+#pragma unroll
+  for (int group = 0; group < kMaxGroups; ++group)
+    ring.turns()[group].Initialize(kGroupWarps);
   PublishBarriers();
 }
 
@@ -165,7 +165,7 @@ __device__ void LoadB(const Params& params, Ring ring, int loader) {
                 : params.half_starts[1] + in_tile - kOutputColumns,
             k};
   };
-  const Copy copies[] = {copy_of(loader), copy_of(loader + Params::kLoadersOfB)};
+  const Copy copies[] = {copy_of(loader), copy_of(loader + kLoadersOfB)};
   if (!copies[0].exists) return;
   // A constant b fills the ring while the kernel before this one still runs.
   if (!params.b_is_constant) AwaitEarlierWork();
@@ -232,12 +232,12 @@ __device__ void LoadA(const Params& params, Ring ring) {
 }
 
 template <DataType kType, bool kTransposedB, int kBlocks, int kCount>
-__device__ void MultiplyAs(const Params& params, Ring& ring, int group,
-                           int first_row, float (&sums)[kBlocks][kCount]) {
+__device__ void MultiplyAs(const Params& params, Ring& ring, Barrier next_turn,
+                           float (&sums)[kBlocks][kCount]) {
   constexpr int kStepDepth = 16;
   const int b_run = kTransposedB ? kStageBytes : 2 * params.b_box_columns;
   const int b_step = kStepDepth * (kTransposedB ? 2 : b_run);
-  const uint64_t any_a = DescribeOperand(first_row * kStageBytes, kStageBytes);
+  const uint64_t any_a = DescribeOperand(0, kStageBytes);
   const uint64_t any_b = DescribeOperand(0, b_run, kStageDepth * b_run);
   // A lane for each block that fills the slots.
   const int lane = threadIdx.x % kWarpSize;
@@ -284,7 +284,7 @@ __device__ void MultiplyAs(const Params& params, Ring& ring, int group,
     ArriveIf(hands_back && stage > 0, emptied[used]);
     used = slot;
   } while (++stage < params.stages);
-  if (TakesTurns(params) && lane == 0) ring.turns()[group ^ 1].Arrive();
+  if (lane == 0) next_turn.Arrive();
   FinishProductGroups<0>();
   ArriveIf(hands_back, emptied[used]);
 #pragma unroll
@@ -292,81 +292,83 @@ __device__ void MultiplyAs(const Params& params, Ring& ring, int group,
 }
 
 template <int kBlocks, int kCount>
-__device__ void Multiply(const Params& params, Ring& ring, int group,
-                         int first_row, float (&sums)[kBlocks][kCount]) {
+__device__ void Multiply(const Params& params, Ring& ring, Barrier next_turn,
+                         float (&sums)[kBlocks][kCount]) {
   constexpr DataType kHalf = DataType::kFloat16;
   constexpr DataType kBrain = DataType::kBFloat16;
   if (params.type == kHalf && params.b_transposed) {
-    MultiplyAs<kHalf, true>(params, ring, group, first_row, sums);
+    MultiplyAs<kHalf, true>(params, ring, next_turn, sums);
   } else if (params.type == kHalf) {
-    MultiplyAs<kHalf, false>(params, ring, group, first_row, sums);
+    MultiplyAs<kHalf, false>(params, ring, next_turn, sums);
   } else if (params.b_transposed) {
-    MultiplyAs<kBrain, true>(params, ring, group, first_row, sums);
+    MultiplyAs<kBrain, true>(params, ring, next_turn, sums);
   } else {
-    MultiplyAs<kBrain, false>(params, ring, group, first_row, sums);
+    MultiplyAs<kBrain, false>(params, ring, next_turn, sums);
   }
 }
 
 template <int kRows, int kColumns, Ending kEnding>
-__global__ void __launch_bounds__(Params::kThreads, 1)
+__global__ void __launch_bounds__(PersistentTile{kRows, kColumns}.threads(), 1)
     MultiplyPersistently(const std::byte* bias, const std::byte* scale,
                          const std::byte* residual, std::byte* output,
                          const __grid_constant__ Params params) {
   constexpr int kBlocks = kRows / kGroupRows;
   constexpr int kOutputColumns =
       kEnding == Ending::kGated ? kColumns / 2 : kColumns;
+  constexpr int kGroups = PersistentTile{kRows, kColumns}.groups();
+  constexpr int kWarps = kGroups * kGroupWarps;
   // The warpgroup that loads then leaves its registers to the others.
-  constexpr bool kHasManySums = kBlocks * kColumns >= 256;
+  constexpr bool kHasManySums = kGroups == 2;
   extern __shared__ __align__(1024) std::byte panels[];
   // A shuffle shows the compiler that the warp agrees on a value, and keeps it
   // from reading a slow special register again at each use.
   Ring ring(params, __shfl_sync(kAllLanes, SharedAddress(panels), 0));
   const int warp = __shfl_sync(kAllLanes, threadIdx.x / kWarpSize, 0);
-  if (warp == Params::kWarps && IsElected()) Prepare(params, ring);
+  if (warp == kWarps && IsElected()) Prepare(params, ring);
   __syncthreads();
   if (IsPaired(params)) AwaitClusterStart();
 
-  if (warp >= Params::kWarps) {
+  if (warp >= kWarps) {
     if (kHasManySums) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
     if (!IsElected()) return;
-    if (warp == Params::kWarps) return LoadA<kOutputColumns>(params, ring);
-    LoadB<kOutputColumns>(params, ring, warp - Params::kWarps - 1);
+    if (warp == kWarps) return LoadA<kOutputColumns>(params, ring);
+    LoadB<kOutputColumns>(params, ring, warp - kWarps - 1);
   } else {
     if (kHasManySums) asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
     const int group = warp / kGroupWarps;
-    const int first_row = TakesTurns(params) ? 0 : group * kRows;
     Tiles<kOutputColumns> tiles(params);
-    const auto leave_tile_to_other = [&] {
-      tiles.Advance();
-      ring.SkipTile();
+    const auto leave_to_others = [&](int count) {
+      for (int i = 0; i < count; ++i) {
+        tiles.Advance();
+        ring.SkipTile();
+      }
     };
-    if (TakesTurns(params) && group == 1) leave_tile_to_other();
+    leave_to_others(group);
     // The first warpgroup's first turn has come from the start.
-    int turn_parity = group ^ 1;
+    int turn_parity = group == 0 ? 1 : 0;
     AwaitPredecessorFirst();
 #pragma unroll 1
     for (; !tiles.done(); tiles.Advance(), turn_parity ^= 1) {
       const auto [column, row] = tiles.Corner();
       const PersistentEpilogue<kBlocks, kColumns, kEnding> epilogue(
           params, {bias, scale, residual, output}, panels, warp,
-          row + first_row + warp % kGroupWarps * WarpgroupTiling::kWarpRows,
-          column);
+          row + warp % kGroupWarps * WarpgroupTiling::kWarpRows, column);
       epilogue.StartLoads();
-      if (TakesTurns(params)) ring.turns()[group].Await(turn_parity);
+      ring.turns()[group].Await(turn_parity);
       float sums[kBlocks][kColumns / 2];
-      Multiply(params, ring, group, first_row, sums);
+      Multiply(params, ring, ring.turns()[(group + 1) % kGroups], sums);
       epilogue.Finish(sums);
-      if (TakesTurns(params)) leave_tile_to_other();
+      leave_to_others(kGroups - 1);
     }
   }
 }
 
 template <Ending kEnding, size_t kIndex = 0>
-PersistentMatMulKernel KernelOfTile(GroupTile tile) {
-  if constexpr (kIndex == std::size(kGroupTiles)) {
+PersistentMatMulKernel KernelOfTile(PersistentTile tile) {
+  if constexpr (kIndex == std::size(kPersistentTiles)) {
     return nullptr;
   } else {
-    constexpr GroupTile kTile = kGroupTiles[kIndex];
+    constexpr PersistentTile kTile = kPersistentTiles[kIndex];
     if constexpr (kTile.Takes(kEnding)) {
       if (tile.rows == kTile.rows && tile.columns == kTile.columns)
         return MultiplyPersistently<kTile.rows, kTile.columns, kEnding>;
@@ -377,7 +379,7 @@ PersistentMatMulKernel KernelOfTile(GroupTile tile) {
 
 }  // namespace
 
-PersistentMatMulKernel PersistentMatMulKernelFor(GroupTile tile,
+PersistentMatMulKernel PersistentMatMulKernelFor(PersistentTile tile,
                                                  Ending ending) {
   if (ending == Ending::kGated) return KernelOfTile<Ending::kGated>(tile);
   return ending == Ending::kFp32 ? KernelOfTile<Ending::kFp32>(tile)

@@ -25,35 +25,36 @@ enum class Ending : uint8_t {
   kGated,
 };
 
-// The sums that one warpgroup holds.
-struct GroupTile {
+// One warpgroup holds all of its sums.
+struct PersistentTile {
   constexpr bool Takes(Ending ending) const {
     return ending == Ending::kSixteenBits ||
            (ending == Ending::kGated ? columns % 64 == 0 : columns >= 128);
   }
+  // The warpgroups that multiply, as many as have room for their registers.
+  constexpr int groups() const { return rows * columns <= 64 * 128 ? 3 : 2; }
+  constexpr int warps() const { return 4 * groups(); }
+  // One more warpgroup loads.
+  constexpr int threads() const { return (warps() + 4) * kWarpSize; }
 
   int rows;
   int columns;
 };
 
-inline constexpr GroupTile kGroupTiles[] = {{64, 64},   {64, 128}, {64, 256},
-                                            {128, 64},  {128, 96}, {128, 128},
-                                            {128, 160}, {128, 192}};
+inline constexpr PersistentTile kPersistentTiles[] = {
+    {64, 64},   {64, 128},  {64, 256}, {128, 64},
+    {128, 128}, {128, 160}, {128, 192}};
 
 struct PersistentMatMulParams {
   using Matrix = WarpgroupMatMulParams::Matrix;
 
-  // Two warpgroups multiply. In a third, one warp loads a and the others b.
-  static constexpr int kWarps = 8;
-  static constexpr int kLoadersOfB = 3;
-  static constexpr int kThreads = (kWarps + 1 + kLoadersOfB) * kWarpSize;
   // A warp passes its rows through shared memory in panels of this size.
   static constexpr int kPanelRowBytes = 128;
   static constexpr int kPanelBytes =
       WarpgroupTiling::kWarpRows * kPanelRowBytes;
   // How many panels of the residual it fetches ahead.
   static constexpr int kResidualPanels = 3;
-  static constexpr int kBarrierBytes = 8 * (2 * WarpgroupTiling::kMaxSlots + 2);
+  static constexpr int kBarrierBytes = 8 * (2 * WarpgroupTiling::kMaxSlots + 3);
 
   // Its box is a stage of the tile.
   CUtensorMap a;
@@ -118,8 +119,9 @@ using PersistentMatMulKernel = void (*)(const std::byte* bias,
                                         std::byte* output,
                                         PersistentMatMulParams params);
 
-// `tile` is one of kGroupTiles, and takes the ending.
-PersistentMatMulKernel PersistentMatMulKernelFor(GroupTile tile, Ending ending);
+// `tile` is one of kPersistentTiles, and takes the ending.
+PersistentMatMulKernel PersistentMatMulKernelFor(PersistentTile tile,
+                                                 Ending ending);
 
 }  // namespace graphlease::kernels
 

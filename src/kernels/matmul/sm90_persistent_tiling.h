@@ -12,7 +12,6 @@
 namespace graphlease::kernels {
 
 Ending EndingOf(const MatMulProblem& problem);
-GroupTile GroupTileOf(const WarpgroupTiling& tiling);
 
 // Those that the device can run, for a product that suits warpgroups. Their
 // slots are an upper bound: a launch takes as many as its epilogue leaves room

@@ -108,7 +108,7 @@ void AddOneTileTilings(const MatMulProblem& problem, const Card& device,
 // what no tiling changes. The factors are a fit to the benchmark's sweep on an
 // H200.
 double OneTileCost(const MatMulProblem& problem, const Card& device,
-            const WarpgroupTiling& tiling) {
+                   const WarpgroupTiling& tiling) {
   const double rows = tiling.rows;
   const double columns = tiling.columns;
   const int groups = tiling.warps() / 4;
@@ -151,44 +151,64 @@ double OneTileCost(const MatMulProblem& problem, const Card& device,
   return stages * (stage + traffic) + waves * wave + ending + exchange + delay;
 }
 
-// Beyond this, cuBLASLt's blocks stay for many tiles and hide their endings.
+// Whether its throughput matters more than its latency.
 bool IsLarge(const MatMulProblem& problem, const Card& device) {
   constexpr double kMultiplyAddsPerMultiprocessor = 40e6;
-  // With sums this short, that gains less than a second pass costs.
-  constexpr int64_t kShortK = 2048;
-  const int64_t k = problem.k * SizeOf(problem.type) / 2;
-  if (problem.second_pass && k <= kShortK) return false;
-  return static_cast<double>(problem.m) * problem.n * k >
+  return static_cast<double>(problem.m) * problem.n * problem.k *
+             SizeOf(problem.type) / 2 >
          kMultiplyAddsPerMultiprocessor * device.multiprocessors;
 }
 
+// Roughly the microseconds that the product takes.
 double Cost(const MatMulProblem& problem, const Card& device,
             const WarpgroupTiling& tiling) {
-  return tiling.schedule == Schedule::kOneTile
-             ? OneTileCost(problem, device, tiling)
-             : PersistentCost(problem, device, tiling);
+  constexpr double kAnyOneTile = 1;
+  return tiling.is_persistent
+             ? PersistentCost(problem, device, tiling)
+             : kAnyOneTile + OneTileCost(problem, device, tiling);
+}
+
+// Those of the kernel, or both kernels, that may be the faster.
+std::vector<WarpgroupTiling> LikelyTilings(const MatMulProblem& problem,
+                                           const Card& device) {
+  // While one wave of blocks covers the output, there is no epilogue to hide.
+  constexpr int64_t kTileElements = int64_t{128} * 192;
+  const bool is_one_wave =
+      problem.m * problem.n <= kTileElements * device.multiprocessors;
+  std::vector<WarpgroupTiling> tilings;
+  if (problem.is_extended || !is_one_wave || IsLarge(problem, device))
+    tilings = PersistentTilings(problem, device);
+  if (!problem.is_extended && (is_one_wave || tilings.empty()))
+    AddOneTileTilings(problem, device, tilings);
+  return tilings;
 }
 
 std::optional<WarpgroupTiling> Search(const MatMulProblem& problem,
                                       const Card& device) {
-  static const bool off = getenv("GL_OLD") != nullptr;
-  if (getenv("GL_LIB") && !problem.second_pass && !problem.is_extended && IsLarge(problem, device)) return std::nullopt;
-  if (const char* t = getenv("GL_TILE"); t && problem.m >= 2048 && problem.n >= 256) {
-    WarpgroupTiling w = {.k_blocks = 1, .slots = 16, .row_blocks = 2};
-    int s = 0;
-    sscanf(t, "%d,%d,%d", &w.rows, &w.columns, &s);
-    w.schedule = static_cast<Schedule>(s);
-    return w;
-  }
-  std::vector<WarpgroupTiling> tilings;
-  if (!off && (problem.is_extended || IsLarge(problem, device) || problem.m * problem.n > 3500000))
-    tilings = PersistentTilings(problem, device);
-  if (tilings.empty() && !problem.is_extended && !IsLarge(problem, device))
-    AddOneTileTilings(problem, device, tilings);
+  if (const char* t = getenv("GL_TILE");
+      t && problem.m >= 2048 && problem.n >= 256) {  // TEMP
+    WarpgroupTiling w = {
+        .k_blocks = 1, .slots = 16, .is_persistent = true};     // TEMP
+    sscanf(t, "%d,%d,%d", &w.rows, &w.columns, &w.row_blocks);  // TEMP
+    return w;                                                   // TEMP
+  }  // TEMP
+  const std::vector<WarpgroupTiling> tilings = LikelyTilings(problem, device);
   if (tilings.empty()) return std::nullopt;
   return std::ranges::min(tilings, {}, [&](const WarpgroupTiling& tiling) {
     return Cost(problem, device, tiling);
   });
+}
+
+// The same for cuBLASLt, with the elementwise kernel that it may need.
+double CublasCost(const MatMulProblem& problem, const Card& device) {
+  const auto outputs = static_cast<double>(problem.m * problem.n);
+  const auto inputs = static_cast<double>((problem.m + problem.n) * problem.k);
+  double cost = 4 + (std::max(3.3e-7 * outputs * problem.k, 6.5e-5 * inputs) +
+                     (problem.has_residual ? 1.5e-4 : 1.1e-4) * outputs) /
+                        device.multiprocessors;
+  if (problem.second_pass || problem.is_extended)
+    cost += 2 + 1.4e-4 * outputs / device.multiprocessors;
+  return cost;
 }
 
 }  // namespace
@@ -217,15 +237,14 @@ WarpgroupSharedLayout SharedLayoutOf(const WarpgroupTiling& tiling) {
 }
 
 const char* VariantOf(const WarpgroupTiling& tiling) {
-  if (tiling.schedule != Schedule::kOneTile) return "persistent";
+  if (tiling.is_persistent) return "persistent";
   return tiling.k_blocks > 1 ? "split-K" : "";
 }
 
 std::vector<WarpgroupTiling> CandidateWarpgroupTilings(
     const MatMulProblem& problem, const Card& device) {
   if (!CanTake(problem, device)) return {};
-  std::vector<WarpgroupTiling> tilings = PersistentTilings(problem, device);
-  if (!problem.is_extended) AddOneTileTilings(problem, device, tilings);
+  std::vector<WarpgroupTiling> tilings = LikelyTilings(problem, device);
   std::ranges::stable_sort(tilings, {}, [&](const WarpgroupTiling& tiling) {
     return Cost(problem, device, tiling);
   });
@@ -248,6 +267,18 @@ std::optional<WarpgroupTiling> ChooseWarpgroupTiling(
   latest[oldest] = {key, tiling};
   oldest = (oldest + 1) % kRemembered;
   return tiling;
+}
+
+bool WarpgroupsBeatCublas(const MatMulProblem& problem, const Card& device,
+                          const WarpgroupTiling& tiling) {
+  if (getenv("GL_TILE")) return true;  // TEMP
+  if (!problem.is_extended && !IsLarge(problem, device)) return true;
+  if (tiling.is_persistent)
+    return Cost(problem, device, tiling) < CublasCost(problem, device);
+  // With sums this short, cuBLASLt gains less than a second pass costs.
+  constexpr int64_t kShortRowBytes = 4096;
+  return problem.second_pass &&
+         problem.k * SizeOf(problem.type) <= kShortRowBytes;
 }
 
 }  // namespace graphlease::kernels

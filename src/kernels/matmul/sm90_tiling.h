@@ -17,15 +17,18 @@ WarpgroupSharedLayout SharedLayoutOf(const WarpgroupTiling& tiling);
 // For KernelName.
 const char* VariantOf(const WarpgroupTiling& tiling);
 
-// The tilings of both kernels that the device can run and that are not plainly
-// wasteful, the likeliest first.
+// The tilings that the device can run and that are not plainly wasteful, the
+// likeliest first. For a large product, some or all are persistent.
 std::vector<WarpgroupTiling> CandidateWarpgroupTilings(
     const MatMulProblem& problem, const Card& device);
 
-// The candidate that should be fastest, unless another path should beat it.
+// The candidate that should be fastest, if there is any.
 // tests/benchmarks/layer_benchmark.cc measures what this rests on.
 std::optional<WarpgroupTiling> ChooseWarpgroupTiling(
     const MatMulProblem& problem, const Card& device);
+
+bool WarpgroupsBeatCublas(const MatMulProblem& problem, const Card& device,
+                          const WarpgroupTiling& tiling);
 
 }  // namespace graphlease::kernels
 

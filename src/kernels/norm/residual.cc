@@ -1,7 +1,6 @@
 #include "src/kernels/norm/residual.h"
 
 #include <bit>
-#include <cstdlib>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -79,9 +78,10 @@ bool Describe(const Target& target, const View* tensor, DataType type,
 
 // Whether the bandwidth of memory matters more than its latency.
 bool HasManyRows(const Params& params, const Card& device) {
-  static const int least = getenv("GL_MANY") ? atoi(getenv("GL_MANY")) : 1536;
+  constexpr int64_t kChunksPerMultiprocessor = 1536;
   return params.row_chunks >= 3 &&
-         params.row_count * params.row_chunks > int64_t{least} * device.multiprocessors;
+         params.row_count * params.row_chunks >
+             kChunksPerMultiprocessor * device.multiprocessors;
 }
 
 int ThreadChunks(const Params& params, bool many_rows) {
@@ -96,14 +96,13 @@ int ThreadChunks(const Params& params, bool many_rows) {
                            ? DivideRoundingUp(threads, kWarpSize) * kWarpSize
                            : std::bit_ceil(threads));
     };
-    return chunks_with(Params::kMaxThreads) <= 3 && places(3) < places(4) ? 3 : 4;
+    return chunks_with(Params::kMaxThreads) <= 3 && places(3) < places(4) ? 3
+                                                                          : 4;
   }
-  static const int few = getenv("GL_FEW") ? atoi(getenv("GL_FEW")) : 0;
-  if (few == 1) return chunks_with(Params::kMaxThreads);
   // A warp for each row needs no barrier. Past that, more threads are quicker.
   return chunks_with(kWarpSize) <= Params::kMaxThreadChunks
              ? chunks_with(kWarpSize)
-             : few == 2 ? 4 : chunks_with(Params::kMaxThreads);
+             : chunks_with(Params::kMaxThreads);
 }
 
 }  // namespace

@@ -75,8 +75,9 @@ std::string Title(const MatMul& step) {
   const char* const residual = step.residual ? "+residual" : "";
   return absl::StrCat(
       "MatMul", step.alpha != 1 ? "+scale" : "", step.bias ? "+bias" : "",
-      step.scale ? "+column_scale" : "", step.adds_residual_last ? "" : residual,
-      SuffixOf(step.activation), step.adds_residual_last ? residual : "",
+      step.scale ? "+column_scale" : "",
+      step.adds_residual_last ? "" : residual, SuffixOf(step.activation),
+      step.adds_residual_last ? residual : "",
       step.gating == Gating::kNone ? "" : "+gate");
 }
 

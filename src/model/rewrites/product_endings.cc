@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <cstdlib>
 #include <optional>
 #include <utility>
 
@@ -198,8 +197,9 @@ void MoveSum(Dataflow& flow, int index) {
       continue;
     std::optional<MatMul> product = WithOtherAddends(flow, norm, addend);
     if (!product.has_value()) continue;
-    const View sum =
-        norm.sum.has_value() ? *norm.sum : draft.AddScratch(type, norm.out.dims);
+    const View sum = norm.sum.has_value()
+                         ? *norm.sum
+                         : draft.AddScratch(type, norm.out.dims);
     product->out = Reshape(sum, product->out.dims).value();
     flow.InsertBefore(index,
                       {draft.steps[flow.ProducerIndex(addend.values)].name,
@@ -215,12 +215,6 @@ void MoveSum(Dataflow& flow, int index) {
 
 void FuseProductEndings(Draft& draft, const PlannerOptions& /*options*/) {
   if (!HasStep<MatMul>(draft)) return;
-  if (getenv("GL_TR")) for (Step& step : draft.steps) { // TEMP
-    auto* p = std::get_if<MatMul>(&step.operation); // TEMP
-    if (!p || p->b.rank() != 2 || p->b.strides[0] == 1 || !draft.Is(BufferKind::kWeight, p->b)) continue; // TEMP
-    const View columns[] = {TransposeMatrix(p->b)}; // TEMP
-    if (const auto stored = draft.StackWeights(columns, p->b.type)) p->b = TransposeMatrix(DenseView(stored->buffer, p->b.type, columns[0].dims)); // TEMP
-  } // TEMP
   const BufferUses uses(draft);
   Dataflow flow(draft);
   for (int index = 0; index < flow.size(); ++index) {
@@ -233,7 +227,6 @@ void FuseProductSums(Draft& draft, const PlannerOptions& /*options*/) {
     return norm != nullptr && norm->addends.size() > 1 &&
            norm->out.count() >= kMinSumElements;
   };
-  if (getenv("GL_NOSUMS")) return;
   if (std::ranges::none_of(draft.steps, [&](const Step& step) {
         return is_large(std::get_if<Norm>(&step.operation));
       }))

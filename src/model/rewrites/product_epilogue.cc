@@ -70,7 +70,8 @@ bool Absorb(Draft& draft, const Follower& follower, DataType type,
 
 // Whether `activated` only multiplies another product of the same input. The
 // two can then be merged, with the gate as their epilogue.
-bool IsGate(const Dataflow& flow, const View& activated, const MatMul& product) {
+bool IsGate(const Dataflow& flow, const View& activated,
+            const MatMul& product) {
   const std::optional<Follower> next = SoleFollower(flow, activated);
   if (!next.has_value() || next->opcode != Opcode::kMul || !next->other.view)
     return false;
