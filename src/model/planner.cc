@@ -82,6 +82,8 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"row_sums", FuseRowSums},
     {"row_norms", FuseRowNorms},
     {"row_gates", FuseRowGates},
+    {"product_endings", FuseProductEndings},
+    {"product_sums", FuseProductSums},
     {"rotary_prompts", FusePromptRotations},
     {"cached_attention", FuseCacheUpdates},
     {"rotary_attention", FuseRotations},

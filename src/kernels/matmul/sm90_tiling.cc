@@ -5,9 +5,12 @@
 #include <bit>
 #include <cmath>
 #include <cstdint>
+#include <cstdlib>
+#include <tuple>
 
 #include "src/kernels/launch/launch_shapes.h"
 #include "src/kernels/launch/tensor_maps.h"
+#include "src/kernels/matmul/sm90_persistent_tiling.h"
 
 namespace graphlease::kernels {
 namespace {
@@ -19,10 +22,10 @@ constexpr int64_t kMaxExtent = int64_t{65535} * WarpgroupTiling::kWarpRows;
 constexpr int kReservedSharedBytes = 1024;
 
 struct Choice {
-  using Key = std::array<int64_t, 6>;
+  using Key = std::tuple<MatMulProblem, int, int>;
 
   Key key;
-  WarpgroupTiling tiling;
+  std::optional<WarpgroupTiling> tiling;
 };
 
 // Of a multiprocessor.
@@ -38,8 +41,8 @@ int64_t BlockCount(const MatMulProblem& problem,
 }
 
 int64_t StageCount(const MatMulProblem& problem, int k_blocks = 1) {
-  return DivideRoundingUp(problem.k,
-                          int64_t{WarpgroupTiling::kStageDepth} * k_blocks);
+  return DivideRoundingUp(problem.k * SizeOf(problem.type),
+                          int64_t{kStageBytes} * k_blocks);
 }
 
 // With as many slots as lets one, two or three blocks share a multiprocessor.
@@ -78,15 +81,16 @@ void AddSplitsOfK(const MatMulProblem& problem, const Card& device,
 }
 
 bool CanTake(const MatMulProblem& problem, const Card& device) {
-  return HasWarpgroups(device) && SizeOf(problem.type) == 2 &&
+  const bool is_tf32 = problem.has_fp32_result && problem.allow_tf32 &&
+                       problem.b_transposed && !problem.is_extended;
+  return HasWarpgroups(device) && (SizeOf(problem.type) == 2 || is_tf32) &&
          problem.batch == 1 && problem.n % 8 == 0 &&
          std::max({problem.m, problem.n, problem.k}) <= kMaxExtent;
 }
 
-std::vector<WarpgroupTiling> AllTilings(const MatMulProblem& problem,
-                                        const Card& device) {
+void AddOneTileTilings(const MatMulProblem& problem, const Card& device,
+                       std::vector<WarpgroupTiling>& tilings) {
   constexpr int kWarpRows = WarpgroupTiling::kWarpRows;
-  std::vector<WarpgroupTiling> tilings;
   for (int rows = kWarpRows; rows <= WarpgroupTiling::kMaxRows;
        rows += kWarpRows) {
     // Fewer rows might do with as many tiles.
@@ -98,14 +102,13 @@ std::vector<WarpgroupTiling> AllTilings(const MatMulProblem& problem,
       if (columns >= problem.n) break;
     }
   }
-  return tilings;
 }
 
 // Roughly the microseconds that the product adds to a chain of kernels, less
 // what no tiling changes. The factors are a fit to the benchmark's sweep on an
 // H200.
-double Cost(const MatMulProblem& problem, const Card& device,
-            const WarpgroupTiling& tiling) {
+double OneTileCost(const MatMulProblem& problem, const Card& device,
+                   const WarpgroupTiling& tiling) {
   const double rows = tiling.rows;
   const double columns = tiling.columns;
   const int groups = tiling.warps() / 4;
@@ -148,14 +151,64 @@ double Cost(const MatMulProblem& problem, const Card& device,
   return stages * (stage + traffic) + waves * wave + ending + exchange + delay;
 }
 
-// Beyond this, cuBLASLt's blocks stay for many tiles and hide their endings.
+// Whether its throughput matters more than its latency.
 bool IsLarge(const MatMulProblem& problem, const Card& device) {
   constexpr double kMultiplyAddsPerMultiprocessor = 40e6;
-  // With sums this short, that gains less than a second pass costs.
-  constexpr int64_t kShortK = 2048;
-  if (problem.second_pass && problem.k <= kShortK) return false;
-  return static_cast<double>(problem.m) * problem.n * problem.k >
+  return static_cast<double>(problem.m) * problem.n * problem.k *
+             SizeOf(problem.type) / 2 >
          kMultiplyAddsPerMultiprocessor * device.multiprocessors;
+}
+
+// Roughly the microseconds that the product takes.
+double Cost(const MatMulProblem& problem, const Card& device,
+            const WarpgroupTiling& tiling) {
+  constexpr double kAnyOneTile = 1;
+  return tiling.is_persistent
+             ? PersistentCost(problem, device, tiling)
+             : kAnyOneTile + OneTileCost(problem, device, tiling);
+}
+
+// Those of the kernel, or both kernels, that may be the faster.
+std::vector<WarpgroupTiling> LikelyTilings(const MatMulProblem& problem,
+                                           const Card& device) {
+  // While one wave of blocks covers the output, there is no epilogue to hide.
+  constexpr int64_t kTileElements = int64_t{128} * 192;
+  const bool is_one_wave =
+      problem.m * problem.n <= kTileElements * device.multiprocessors;
+  std::vector<WarpgroupTiling> tilings;
+  if (problem.is_extended || !is_one_wave || IsLarge(problem, device))
+    tilings = PersistentTilings(problem, device);
+  if (!problem.is_extended && (is_one_wave || tilings.empty()))
+    AddOneTileTilings(problem, device, tilings);
+  return tilings;
+}
+
+std::optional<WarpgroupTiling> Search(const MatMulProblem& problem,
+                                      const Card& device) {
+  if (const char* t = getenv("GL_TILE");
+      t && problem.m >= 2048 && problem.n >= 256) {  // TEMP
+    WarpgroupTiling w = {
+        .k_blocks = 1, .slots = 16, .is_persistent = true};     // TEMP
+    sscanf(t, "%d,%d,%d", &w.rows, &w.columns, &w.row_blocks);  // TEMP
+    return w;                                                   // TEMP
+  }  // TEMP
+  const std::vector<WarpgroupTiling> tilings = LikelyTilings(problem, device);
+  if (tilings.empty()) return std::nullopt;
+  return std::ranges::min(tilings, {}, [&](const WarpgroupTiling& tiling) {
+    return Cost(problem, device, tiling);
+  });
+}
+
+// The same for cuBLASLt, with the elementwise kernel that it may need.
+double CublasCost(const MatMulProblem& problem, const Card& device) {
+  const auto outputs = static_cast<double>(problem.m * problem.n);
+  const auto inputs = static_cast<double>((problem.m + problem.n) * problem.k);
+  double cost = 4 + (std::max(3.3e-7 * outputs * problem.k, 6.5e-5 * inputs) +
+                     (problem.has_residual ? 1.5e-4 : 1.1e-4) * outputs) /
+                        device.multiprocessors;
+  if (problem.second_pass || problem.is_extended)
+    cost += 2 + 1.4e-4 * outputs / device.multiprocessors;
+  return cost;
 }
 
 }  // namespace
@@ -183,10 +236,15 @@ WarpgroupSharedLayout SharedLayoutOf(const WarpgroupTiling& tiling) {
   return layout;
 }
 
+const char* VariantOf(const WarpgroupTiling& tiling) {
+  if (tiling.is_persistent) return "persistent";
+  return tiling.k_blocks > 1 ? "split-K" : "";
+}
+
 std::vector<WarpgroupTiling> CandidateWarpgroupTilings(
     const MatMulProblem& problem, const Card& device) {
   if (!CanTake(problem, device)) return {};
-  std::vector<WarpgroupTiling> tilings = AllTilings(problem, device);
+  std::vector<WarpgroupTiling> tilings = LikelyTilings(problem, device);
   std::ranges::stable_sort(tilings, {}, [&](const WarpgroupTiling& tiling) {
     return Cost(problem, device, tiling);
   });
@@ -195,28 +253,32 @@ std::vector<WarpgroupTiling> CandidateWarpgroupTilings(
 
 std::optional<WarpgroupTiling> ChooseWarpgroupTiling(
     const MatMulProblem& problem, const Card& device) {
-  if (!CanTake(problem, device) || IsLarge(problem, device))
-    return std::nullopt;
+  if (!CanTake(problem, device)) return std::nullopt;
   // The search takes longer than a launch, and layers repeat their products.
   constexpr int kRemembered = 32;
   thread_local std::array<Choice, kRemembered> latest;
   thread_local int oldest = 0;
-  const Choice::Key key = {problem.m,
-                           problem.n,
-                           problem.k,
-                           problem.b_transposed,
-                           device.multiprocessors,
+  const Choice::Key key = {problem, device.multiprocessors,
                            device.max_cluster_blocks};
   if (const auto known = std::ranges::find(latest, key, &Choice::key);
       known != latest.end())
     return known->tiling;
-  const WarpgroupTiling tiling = std::ranges::min(
-      AllTilings(problem, device), {}, [&](const WarpgroupTiling& candidate) {
-        return Cost(problem, device, candidate);
-      });
+  const std::optional<WarpgroupTiling> tiling = Search(problem, device);
   latest[oldest] = {key, tiling};
   oldest = (oldest + 1) % kRemembered;
   return tiling;
+}
+
+bool WarpgroupsBeatCublas(const MatMulProblem& problem, const Card& device,
+                          const WarpgroupTiling& tiling) {
+  if (getenv("GL_TILE")) return true;  // TEMP
+  if (!problem.is_extended && !IsLarge(problem, device)) return true;
+  if (tiling.is_persistent)
+    return Cost(problem, device, tiling) < CublasCost(problem, device);
+  // With sums this short, cuBLASLt gains less than a second pass costs.
+  constexpr int64_t kShortRowBytes = 4096;
+  return problem.second_pass &&
+         problem.k * SizeOf(problem.type) <= kShortRowBytes;
 }
 
 }  // namespace graphlease::kernels

@@ -111,6 +111,14 @@ void FuseRowGates(Draft& draft, const PlannerOptions& options);
 // of their keys and values to fixed caches.
 void FusePromptRotations(Draft& draft, const PlannerOptions& options);
 
+// Moves a gate, a scale for each column or a residual into a MatMul, from the
+// elementwise step after it.
+void FuseProductEndings(Draft& draft, const PlannerOptions& options);
+
+// Moves the residual and bias that a norm adds to a large MatMul into the
+// latter.
+void FuseProductSums(Draft& draft, const PlannerOptions& options);
+
 // Joins the attention of one token with the updates of its two caches, fixed or
 // growing.
 void FuseCacheUpdates(Draft& draft, const PlannerOptions& options);
