@@ -31,8 +31,10 @@
 #include "src/model/layers/layers.h"
 #include "src/model/lowerer.h"
 #include "src/model/operators/table.h"
+#include "src/model/rewrites/concat_views.h"
 #include "src/model/rewrites/legalize.h"
 #include "src/model/rewrites/rewrites.h"
+#include "src/model/rewrites/row_shuffles.h"
 #include "src/model/scratch.h"
 #include "src/model/split/summed_inputs.h"
 #include "src/model/stages.h"
@@ -76,6 +78,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"activations", FuseActivations},
     {"wide_reductions", WidenReductions},
     {"direct_writes", WriteDirectly},
+    {"row_shuffles", GatherShuffledRows},
     {"output_buffers", KeepResultsInOutputs},
     {"row_products", MakeRowProducts},
     {"row_sums", FuseRowSums},
@@ -89,6 +92,8 @@ constexpr auto kPasses = std::to_array<Pass>({
 constexpr std::string_view kConstantFolding = "constant_folding";
 // No pass, but a way to apply them; see DraftByLayers().
 constexpr std::string_view kRepeatedLayers = "repeated_layers";
+// Spans layers, and comes last; see ViewConcatenations().
+constexpr std::string_view kConcatViews = "concat_views";
 
 bool IsEnabled(std::string_view rewrite, const PlannerOptions& options) {
   return rewrite.empty() ||
@@ -277,6 +282,7 @@ std::vector<std::string_view> RewriteNames() {
   for (const Pass& pass : kPasses) {
     if (!pass.name.empty()) names.push_back(pass.name);
   }
+  names.push_back(kConcatViews);
   return names;
 }
 
@@ -360,6 +366,7 @@ absl::StatusOr<Plan> Planner::MakePlanOfDerived(
     GL_ASSIGN_OR_RETURN(outputs, lowerer_->LowerGraph(inputs, draft));
     rewrite(draft);
   }
+  if (IsEnabled(kConcatViews, options_)) ViewConcatenations(draft);
   Plan plan = {.outputs = *std::move(outputs)};
   Finish(draft, plan);
   plan.in_place_updates = FindInPlaceUpdates(plan);

@@ -3,48 +3,46 @@
 #include <cmath>
 #include <limits>
 
+#include "tests/kernels/elementwise_case.h"
 #include "tests/kernels/kernel_test.h"
 #include "tests/kernels/reference.h"
+#include "tests/kernels/small_card.h"
 
 namespace graphlease::test {
 namespace {
 
 using enum Opcode;
 using testing::HasSubstr;
-using ElementwiseTest = KernelTest;
-// Takes one element of each input.
-using Formula = std::function<Number(const Values&)>;
+using SmallElementwiseTest = KernelTest;
 
-constexpr DataType kBool = DataType::kBool;
+// Each case runs on the kernels for small tensors, and on those for large ones.
+class ElementwiseTest : public KernelTest,
+                        public testing::WithParamInterface<bool> {
+ protected:
+  static bool IsLarge() { return GetParam(); }
+  static int64_t Count() { return IsLarge() ? 4099 : 203; }
+
+  void Expect(const KernelCase& kernel_case) {
+    ExpectMatchesReference(IsLarge() ? OnSmallCard(kernel_case) : kernel_case);
+  }
+
+  static KernelCase BinaryCase(Opcode opcode, DataType type, DataType result,
+                               const Draw& a, const Draw& b,
+                               const Formula& formula) {
+    const Layout layout = DenseLayout(type, {Count()});
+    return ElementwiseCase(
+        {{layout, a}, {layout, b}},
+        {{kInput, type, {0}}, {kInput, type, {1}}, {opcode, result, {0, 1}}},
+        DenseLayout(result, {Count()}), formula);
+  }
+};
+
+INSTANTIATE_TEST_SUITE_P(, ElementwiseTest, testing::Bool(),
+                         [](const auto& test) {
+                           return test.param ? "Large" : "Small";
+                         });
+
 constexpr Number kNan = std::numeric_limits<Number>::quiet_NaN();
-
-KernelCase CaseOf(const std::vector<Operand>& inputs,
-                  const Expression& expression, const Layout& output,
-                  const Formula& formula) {
-  return {inputs,
-          {output},
-          [=](Frame& frame, const Inputs& in, const Outputs& out) {
-            return kernels::Launch(frame, Elementwise{in, expression, out[0]});
-          },
-          [=](const std::vector<Values>& in) {
-            Values result(ElementCount(output.dims));
-            Values operands(in.size());
-            for (size_t i = 0; i < result.size(); ++i) {
-              for (size_t j = 0; j < in.size(); ++j) operands[j] = in[j][i];
-              result[i] = formula(operands);
-            }
-            return std::vector<Values>{result};
-          }};
-}
-
-KernelCase BinaryCase(Opcode opcode, DataType type, DataType result,
-                      const Draw& a, const Draw& b, const Formula& formula) {
-  const Layout layout = DenseLayout(type, {203});
-  return CaseOf(
-      {{layout, a}, {layout, b}},
-      {{kInput, type, {0}}, {kInput, type, {1}}, {opcode, result, {0, 1}}},
-      DenseLayout(result, {203}), formula);
-}
 
 Number First(const Values& x) { return x[0]; }
 
@@ -55,7 +53,7 @@ Number Wrapped(__int128 value, DataType type) {
                           : Number(static_cast<int64_t>(high) >> spare_bits);
 }
 
-TEST_F(ElementwiseTest, ComputesEachFunctionOfFloats) {
+TEST_P(ElementwiseTest, ComputesEachFunctionOfFloats) {
   using X = const Values&;
   const std::vector<std::pair<Opcode, Formula>> functions = {
       {kNeg, [](X x) { return -x[0]; }},
@@ -98,13 +96,13 @@ TEST_F(ElementwiseTest, ComputesEachFunctionOfFloats) {
   for (const auto& [opcode, formula] : functions) {
     SCOPED_TRACE(static_cast<int>(opcode));
     for (const DataType type : {kF32, kF64}) {
-      ExpectMatchesReference(BinaryCase(opcode, type, type, Normal(0, 2),
-                                        Integers(1, 3), formula));
+      Expect(BinaryCase(opcode, type, type, Normal(0, 2), Integers(1, 3),
+                        formula));
     }
   }
 }
 
-TEST_F(ElementwiseTest, IntegersAreExactAndWrap) {
+TEST_P(ElementwiseTest, IntegersAreExactAndWrap) {
   using Wide = __int128;
   const std::pair<Opcode, Wide (*)(Wide, Wide)> functions[] = {
       {kNeg, [](Wide a, Wide) { return -a; }},
@@ -115,6 +113,8 @@ TEST_F(ElementwiseTest, IntegersAreExactAndWrap) {
       {kDiv, [](Wide a, Wide b) { return b == 0 ? 0 : a / b; }},
       {kRemainder, [](Wide a, Wide b) { return b == 0 ? 0 : a % b; }},
       {kModulo, [](Wide a, Wide b) { return b == 0 ? 0 : (a % b + b) % b; }},
+      {kAnd, [](Wide a, Wide b) { return a & b; }},
+      {kOr, [](Wide a, Wide b) { return a | b; }},
       {kShiftLeft, [](Wide a, Wide b) { return b < 0 ? 0 : a << b; }},
       {kShiftRight, [](Wide a, Wide b) { return a >> (b < 0 ? 127 : b); }},
       {kMin, [](Wide a, Wide b) { return std::min(a, b); }},
@@ -128,7 +128,7 @@ TEST_F(ElementwiseTest, IntegersAreExactAndWrap) {
                          entry.first >= kShiftLeft;
       const Draw second =
           small ? Integers(IsUnsigned(type) ? 0 : -3, 3) : AnyOf(type);
-      ExpectMatchesReference(BinaryCase(
+      Expect(BinaryCase(
           entry.first, type, type, AnyOf(type), second, [&](const Values& x) {
             return Wrapped(
                 entry.second(static_cast<Wide>(x[0]), static_cast<Wide>(x[1])),
@@ -138,72 +138,72 @@ TEST_F(ElementwiseTest, IntegersAreExactAndWrap) {
   }
 }
 
-TEST_F(ElementwiseTest, ComparesAndCombinesTruths) {
+TEST_P(ElementwiseTest, ComparesAndCombinesTruths) {
   using X = const Values&;
   for (const DataType type : {kF16, kF64, kI64}) {
     const Draw few = Integers(-2, 2);
-    ExpectMatchesReference(BinaryCase(kEqual, type, kBool, few, few,
-                                      [](X x) { return x[0] == x[1]; }));
-    ExpectMatchesReference(BinaryCase(kLess, type, kBool, few, few,
-                                      [](X x) { return x[0] < x[1]; }));
-    ExpectMatchesReference(BinaryCase(kLessOrEqual, type, kBool, few, few,
-                                      [](X x) { return x[0] <= x[1]; }));
+    Expect(BinaryCase(kEqual, type, kBool, few, few,
+                      [](X x) { return x[0] == x[1]; }));
+    Expect(BinaryCase(kLess, type, kBool, few, few,
+                      [](X x) { return x[0] < x[1]; }));
+    Expect(BinaryCase(kLessOrEqual, type, kBool, few, few,
+                      [](X x) { return x[0] <= x[1]; }));
   }
   const Draw truth = AnyOf(kBool);
-  ExpectMatchesReference(BinaryCase(kNot, kBool, kBool, truth, truth,
-                                    [](X x) { return x[0] == 0; }));
-  ExpectMatchesReference(BinaryCase(kAnd, kBool, kBool, truth, truth,
-                                    [](X x) { return x[0] * x[1]; }));
-  ExpectMatchesReference(BinaryCase(kOr, kBool, kBool, truth, truth,
-                                    [](X x) { return x[0] + x[1] > 0; }));
-  ExpectMatchesReference(BinaryCase(kXor, kBool, kBool, truth, truth,
-                                    [](X x) { return x[0] != x[1]; }));
+  Expect(BinaryCase(kNot, kBool, kBool, truth, truth,
+                    [](X x) { return x[0] == 0; }));
+  Expect(BinaryCase(kAnd, kBool, kBool, truth, truth,
+                    [](X x) { return x[0] * x[1]; }));
+  Expect(BinaryCase(kOr, kBool, kBool, truth, truth,
+                    [](X x) { return x[0] + x[1] > 0; }));
+  Expect(BinaryCase(kXor, kBool, kBool, truth, truth,
+                    [](X x) { return x[0] != x[1]; }));
 }
 
-TEST_F(ElementwiseTest, PassesNanOn) {
+TEST_P(ElementwiseTest, PassesNanOn) {
   using X = const Values&;
   const Draw a = Cycle({kNan, 1, -1});
   const Draw b = Cycle({0, kNan});
-  ExpectMatchesReference(BinaryCase(kIsNan, kF16, kBool, a, b,
-                                    [](X x) { return std::isnan(x[0]); }));
-  ExpectMatchesReference(BinaryCase(kMax, kF32, kF32, a, b, [](X x) {
+  Expect(BinaryCase(kIsNan, kF16, kBool, a, b,
+                    [](X x) { return std::isnan(x[0]); }));
+  Expect(BinaryCase(kMax, kF32, kF32, a, b, [](X x) {
     return std::isnan(x[0] + x[1]) ? kNan : std::fmax(x[0], x[1]);
   }));
-  ExpectMatchesReference(BinaryCase(kMin, kF32, kF32, a, b, [](X x) {
+  Expect(BinaryCase(kMin, kF32, kF32, a, b, [](X x) {
     return std::isnan(x[0] + x[1]) ? kNan : std::fmin(x[0], x[1]);
   }));
 }
 
-TEST_F(ElementwiseTest, CastsBetweenAllTypes) {
+TEST_P(ElementwiseTest, CastsBetweenAllTypes) {
   for (const DataType from : kAllTypes) {
     for (const DataType to : {kBool, DataType::kUInt8, kI64, kBF16, kF64}) {
       const Draw draw = IsFloat(from) ? Cycle({0, 0.5, 1.75, 100.25, 3.14159})
                                       : Integers(0, 127);
-      KernelCase cast =
-          CaseOf({{DenseLayout(from, {21}), draw}},
-                 {{kInput, from}, {kCast, to}}, DenseLayout(to, {21}),
-                 [&](const Values& x) { return Rounded(x[0], to); });
+      KernelCase cast = ElementwiseCase(
+          {{DenseLayout(from, {Count()}), draw}}, {{kInput, from}, {kCast, to}},
+          DenseLayout(to, {Count()}),
+          [&](const Values& x) { return Rounded(x[0], to); });
       cast.tolerance = 0;
       SCOPED_TRACE(NameOf(to));
-      ExpectMatchesReference(cast);
+      Expect(cast);
     }
   }
 }
 
-TEST_F(ElementwiseTest, OnlyCastsRoundTo16Bits) {
+TEST_P(ElementwiseTest, OnlyCastsRoundTo16Bits) {
   // The fp64 output takes the general kernel.
   for (const DataType output : {kF32, kF64}) {
-    KernelCase cast =
-        CaseOf({{DenseLayout(kF32, {64})}},
-               {{kInput, kF16}, {kCast, kF16}, {kSub, kF16, {0, 1}}},
-               DenseLayout(output, {64}),
-               [](const Values& x) { return x[0] - Rounded(x[0], kF16); });
+    KernelCase cast = ElementwiseCase(
+        {{DenseLayout(kF32, {Count()})}},
+        {{kInput, kF16}, {kCast, kF16}, {kSub, kF16, {0, 1}}},
+        DenseLayout(output, {Count()}),
+        [](const Values& x) { return x[0] - Rounded(x[0], kF16); });
     cast.tolerance = 0;
-    ExpectMatchesReference(cast);
+    Expect(cast);
   }
 }
 
-TEST_F(ElementwiseTest, TurnsAnIntegerMaskIntoAnAdditiveOne) {
+TEST_P(ElementwiseTest, TurnsAnIntegerMaskIntoAnAdditiveOne) {
   constexpr double kLowest = std::numeric_limits<float>::lowest();
   const Expression expression = {{kInput, kI64},
                                  {.type = kI64, .integer = 1},
@@ -211,40 +211,42 @@ TEST_F(ElementwiseTest, TurnsAnIntegerMaskIntoAnAdditiveOne) {
                                  {.type = kF32, .real = 0},
                                  {.type = kF32, .real = kLowest},
                                  {kSelect, kF32, {2, 3, 4}}};
-  ExpectMatchesReference(
-      CaseOf({{{kI64, 0, {2, 5, 7}, {7, 0, 1}}, Integers(0, 1)}}, expression,
-             DenseLayout(kF32, {2, 5, 7}),
-             [&](const Values& x) { return x[0] == 1 ? 0 : kLowest; }));
+  const Dims dims = {2, Count() / 14 + 1, 7};
+  Expect(ElementwiseCase(
+      {{{kI64, 0, dims, {7, 0, 1}}, Integers(0, 1)}}, expression,
+      DenseLayout(kF32, dims),
+      [&](const Values& x) { return x[0] == 1 ? 0 : kLowest; }));
 }
 
-TEST_F(ElementwiseTest, MixesSixInputsOfAnyLayout) {
+TEST_P(ElementwiseTest, MixesSixInputsOfAnyLayout) {
   const Expression expression = {
       {kInput, kF32, {0}},       {kInput, kF32, {1}},  {kInput, kF32, {2}},
       {kInput, kF32, {3}},       {kInput, kF32, {4}},  {kInput, kBool, {5}},
       {kMul, kF32, {0, 1}},      {kAdd, kF32, {6, 2}}, {kSub, kF32, {3, 4}},
       {kSelect, kF32, {5, 7, 8}}};
   for (const DataType type : {kF32, kF16, kBF16, kF64}) {
-    for (const int64_t n : {1, 7, 132}) {
-      const Dims dims = {3, 5, n};
+    for (const int64_t n : {1, 7, 132, 136}) {
+      const int64_t m = IsLarge() ? 1500 / n + 6 : 5;
+      const Dims dims = {3, m, n};
       KernelCase mix =
-          CaseOf({{DenseLayout(type, dims)},
-                  {{kF32, 0, dims, {0, 0, 1}}},
-                  {{kF16, 0, dims, {5, 1, 0}}},
-                  {{type, 2, dims, {1, 3, 15}}},
-                  {{kBF16, n - 1, dims, {5 * n, n, -1}}},
-                  {DenseLayout(kBool, dims)}},
-                 expression, {type, 4, dims, {5 * (n + 4), n + 4, 1}},
-                 [](const Values& x) {
-                   return x[5] != 0 ? x[0] * x[1] + x[2] : x[3] - x[4];
-                 });
+          ElementwiseCase({{DenseLayout(type, dims)},
+                           {{kF32, 0, dims, {0, 0, 1}}},
+                           {{kF16, 0, dims, {m, 1, 0}}},
+                           {{type, 2, dims, {1, 3, 3 * m}}},
+                           {{kBF16, n - 1, dims, {m * n, n, -1}}},
+                           {DenseLayout(kBool, dims)}},
+                          expression, {type, 8, dims, {m * (n + 8), n + 8, 1}},
+                          [](const Values& x) {
+                            return x[5] != 0 ? x[0] * x[1] + x[2] : x[3] - x[4];
+                          });
       // The expression itself is in fp32.
       if (type == kF64) mix.tolerance = 1e-6;
-      ExpectMatchesReference(mix);
+      Expect(mix);
     }
   }
 }
 
-TEST_F(ElementwiseTest, CopiesAnyLayoutExactly) {
+TEST_F(SmallElementwiseTest, CopiesAnyLayoutExactly) {
   for (const DataType type : {DataType::kUInt8, kF16, kF32, kI64}) {
     const std::pair<Layout, Layout> copies[] = {
         {DenseLayout(type, {}), DenseLayout(type, {})},
@@ -255,29 +257,29 @@ TEST_F(ElementwiseTest, CopiesAnyLayoutExactly) {
         {{type, 0, Dims(8, 2), {1, 2, 4, 8, 16, 32, 64, 128}},
          DenseLayout(type, Dims(8, 2))}};
     for (const auto& [from, to] : copies) {
-      KernelCase copy = CaseOf({{from}}, {{kInput, type}}, to, First);
+      KernelCase copy = ElementwiseCase({{from}}, {{kInput, type}}, to, First);
       copy.tolerance = 0;
       ExpectMatchesReference(copy);
     }
   }
 }
 
-TEST_F(ElementwiseTest, Fills) {
+TEST_P(ElementwiseTest, Fills) {
   constexpr int64_t kOdd = (int64_t{1} << 62) + 1;
-  ExpectMatchesReference(CaseOf({}, {{.type = kI64, .integer = kOdd}},
-                                DenseLayout(kI64, {130}),
-                                [&](const Values&) { return kOdd; }));
-  ExpectMatchesReference(CaseOf({}, {{.type = kF16, .real = 1.5}},
-                                DenseLayout(kF16, {1031}),
-                                [](const Values&) { return 1.5; }));
+  Expect(ElementwiseCase({}, {{.type = kI64, .integer = kOdd}},
+                         DenseLayout(kI64, {Count()}),
+                         [&](const Values&) { return kOdd; }));
+  Expect(ElementwiseCase({}, {{.type = kF16, .real = 1.5}},
+                         DenseLayout(kF16, {Count()}),
+                         [](const Values&) { return 1.5; }));
 }
 
-TEST_F(ElementwiseTest, RefusesWhatItCannotRunSafely) {
+TEST_F(SmallElementwiseTest, RefusesWhatItCannotRunSafely) {
   constexpr absl::StatusCode kInvalid = absl::StatusCode::kInvalidArgument;
   const Layout ints = DenseLayout(kI32, {4});
   const auto status_of = [&](const Expression& expression,
                              const Layout& output) {
-    return StatusOfLaunch(CaseOf({{ints}}, expression, output, First));
+    return StatusOfLaunch(ElementwiseCase({{ints}}, expression, output, First));
   };
   EXPECT_THAT(status_of({{kInput, kI32, {1}}}, ints),
               StatusIs(kInvalid, HasSubstr("not given")));
@@ -290,7 +292,7 @@ TEST_F(ElementwiseTest, RefusesWhatItCannotRunSafely) {
   EXPECT_THAT(status_of({{kInput, kI32}}, {kI32, 0, {4}, {0}}),
               StatusIs(kInvalid, HasSubstr("broadcast")));
 
-  KernelCase overrun = CaseOf({{ints}}, {}, ints, First);
+  KernelCase overrun = ElementwiseCase({{ints}}, {}, ints, First);
   overrun.launch = [](Frame& frame, Inputs in, const Outputs& out) {
     in[0].offset = 1;
     return kernels::Copy(frame, in[0], out[0]);

@@ -5,6 +5,7 @@
 #include "src/base/status_macros.h"
 #include "src/kernels/elementwise/elementwise.h"
 #include "tests/kernels/kernel_test.h"
+#include "tests/kernels/small_card.h"
 
 namespace graphlease::test {
 namespace {
@@ -78,6 +79,22 @@ TEST_F(GroupStatisticsTest, TakesAnyNumberOfChannelsAndPixels) {
           CaseOf({DenseLayout(type, dims), Normal(1, 2)}, groups));
     }
   }
+}
+
+TEST_F(GroupStatisticsTest, ABlockTakesAWholeGroupOfASmallImage) {
+  constexpr int kCopies = 3;
+  for (const DataType type : kFloatTypes) {
+    const KernelCase statistics =
+        CaseOf({DenseLayout(type, {2, 2501, 20}), Normal(30, 2)}, 2,
+               {{DenseLayout(type, {2, 20})}, {DenseLayout(kF32, {2, 2})}});
+    ExpectMatchesReference(statistics);
+    EXPECT_EQ(graph_.kernel_nodes, 1 + kCopies);
+    ExpectMatchesReference(OnSmallCard(statistics));
+    EXPECT_EQ(graph_.kernel_nodes, 2 + kCopies);
+  }
+  // More channels than threads.
+  ExpectMatchesReference(CaseOf({DenseLayout(kF16, {1, 3, 400})}, 1,
+                                {{DenseLayout(kF16, {1, 400})}}));
 }
 
 TEST_F(GroupStatisticsTest, AppliesTermsOfGroupsAndOfChannels) {

@@ -143,6 +143,21 @@ TEST_F(TopKTest, MergesThePartsOfLongRows) {
   ExpectMatchesReference(TopKCase({DenseLayout(kF32, {65537})}, 5000, false));
 }
 
+TEST_F(TopKTest, MergesManyTicketsInPairs) {
+  // Five parts, the last of one element, and three.
+  for (const int64_t k : {1000, 5000, 16385}) {
+    ExpectMatchesReference(
+        OnSmallCard(TopKCase({DenseLayout(kF16, {16385})}, k, true)));
+  }
+  ExpectMatchesReference(
+      OnSmallCard(TopKCase({DenseLayout(kI64, {2, 9000})}, 2049, false)));
+  const Draw rising = [](std::mt19937_64&, int64_t i) { return i / 3; };
+  for (const bool largest : {false, true}) {
+    ExpectMatchesReference(OnSmallCard(
+        TopKCase({DenseLayout(kI32, {2, 9000}), rising}, 9000, largest)));
+  }
+}
+
 TEST_F(TopKTest, KeepsEqualsInOrderAcrossParts) {
   const Operand special = {{kF32, 1, {2, 9000}, {1, 2}},
                            Cycle({0.0, -INFINITY, -0.0, NAN, INFINITY, 1, 1})};

@@ -8,6 +8,7 @@
 #include "src/kernels/device/divisor.h"
 #include "src/kernels/elementwise/elementwise.h"
 #include "src/kernels/reduction/reduce.h"
+#include "tests/kernels/elementwise_case.h"
 #include "tests/kernels/kernel_test.h"
 #include "tests/kernels/small_card.h"
 #include "tests/model/activation_reference.h"
@@ -17,55 +18,17 @@ namespace {
 
 using enum Opcode;
 using LargeElementwiseTest = KernelTest;
-// Takes one element of each input.
-using Formula = std::function<Number(const Values&)>;
 using X = const Values&;
 
-constexpr DataType kBool = DataType::kBool;
 constexpr char kVectorized[] = "vectorized elementwise";
 constexpr char kTranspose[] = "tiled transpose";
 
-KernelCase CaseOf(const std::vector<Operand>& inputs,
-                  const Expression& expression, const Layout& output,
-                  const Formula& formula,
-                  const std::string& kernel = kVectorized) {
-  return {inputs,
-          {output},
-          [=](Frame& frame, const Inputs& in, const Outputs& out) {
-            return LaunchExpecting(kernel, frame,
-                                   Elementwise{in, expression, out[0]});
-          },
-          [=](const std::vector<Values>& in) {
-            Values result(ElementCount(output.dims));
-            Values operands(in.size());
-            for (size_t i = 0; i < result.size(); ++i) {
-              for (size_t j = 0; j < in.size(); ++j) operands[j] = in[j][i];
-              result[i] = formula(operands);
-            }
-            return std::vector<Values>{result};
-          }};
-}
-
 KernelCase CopyCase(const Layout& from, const Layout& to,
                     const std::string& kernel) {
-  KernelCase copy = CaseOf(
+  KernelCase copy = ElementwiseCase(
       {{from}}, {{kInput, from.type}}, to, [](X x) { return x[0]; }, kernel);
   copy.tolerance = 0;
   return copy;
-}
-
-Draw WithSpecialValues(int64_t period) {
-  return [period, normal = Normal(0, 3)](std::mt19937_64& random, int64_t i) {
-    static const Values kSpecial = {NAN, INFINITY, -INFINITY, 0.0, -0.0, 1,
-                                    -1,  6e4,      -86.5,     -88, 1e-7};
-    return i % period < std::ssize(kSpecial) ? kSpecial[i % period]
-                                             : normal(random, i);
-  };
-}
-
-View As(View view, DataType type) {
-  view.type = type;
-  return view;
 }
 
 TEST(DivisorTest, DividesAllThatIsBelowTwoToThe31) {
@@ -85,7 +48,8 @@ TEST(DivisorTest, DividesAllThatIsBelowTwoToThe31) {
 // Halves of the tensor are too small for the vectorized kernel. The output is
 // whether the two results have the same bits.
 TEST_F(LargeElementwiseTest, GivesTheBitsOfTheKernelForSmallTensors) {
-  constexpr int64_t kHalf = 2100;
+  // Nor does the straight-line kernel take these.
+  constexpr int64_t kHalf = 2101;
   const Dims dims = {2 * kHalf};
   // SiLU is one step, unless its sigmoid is read again or has another factor.
   const Instruction sigmoid = {kSigmoid, kF32, {0}};
@@ -97,6 +61,7 @@ TEST_F(LargeElementwiseTest, GivesTheBitsOfTheKernelForSmallTensors) {
        {kSub, kF32, {4, 0}}},
       {sigmoid, {kMul, kF32, {0, 2}}, {kAdd, kF32, {3, 2}}},
       {sigmoid, {kMul, kF32, {1, 2}}},
+      {{kSigmoid, kF16, {0}}, {kMul, kF16, {0, 2}}},
       {{kGelu, kF16}},
       {{kGeluTanh, kF16}}};
   for (int code = static_cast<int>(kNeg); code <= static_cast<int>(kXor);
@@ -107,7 +72,7 @@ TEST_F(LargeElementwiseTest, GivesTheBitsOfTheKernelForSmallTensors) {
     expression.insert(expression.begin(),
                       {{kInput, kF32, {0}}, {kInput, kF32, {1}}});
     const Layout layout = DenseLayout(kF32, dims);
-    KernelCase both = CaseOf(
+    KernelCase both = ElementwiseCase(
         {{layout, WithSpecialValues(31)}, {layout, WithSpecialValues(37)}}, {},
         DenseLayout(kBool, dims), [](X) { return 1; });
     both.launch = [&](Frame& frame, const Inputs& in,
@@ -124,37 +89,9 @@ TEST_F(LargeElementwiseTest, GivesTheBitsOfTheKernelForSmallTensors) {
             "fused elementwise", frame,
             Elementwise{{half(in[0]), half(in[1])}, expression, half(small)}));
       }
-      return kernels::Launch(frame,
-                             Elementwise{{As(large, kI32), As(small, kI32)},
-                                         {{kInput, kI32, {0}},
-                                          {kInput, kI32, {1}},
-                                          {kEqual, kBool, {0, 1}}},
-                                         out[0]});
+      return CompareBits(frame, large, small, out[0]);
     };
     ExpectMatchesReference(OnSmallCard(both));
-  }
-}
-
-TEST_F(LargeElementwiseTest, MixesSixInputsOfAnyLayout) {
-  const Expression expression = {
-      {kInput, kF32, {0}},       {kInput, kF32, {1}},  {kInput, kF32, {2}},
-      {kInput, kF32, {3}},       {kInput, kF32, {4}},  {kInput, kBool, {5}},
-      {kMul, kF32, {0, 1}},      {kAdd, kF32, {6, 2}}, {kSub, kF32, {3, 4}},
-      {kSelect, kF32, {5, 7, 8}}};
-  for (const DataType type : kFloatTypes) {
-    for (const int64_t n : {1, 7, 132, 136}) {
-      const int64_t m = 1500 / n + 6;
-      const Dims dims = {3, m, n};
-      ExpectMatchesReference(OnSmallCard(CaseOf(
-          {{DenseLayout(type, dims)},
-           {{kF32, 0, dims, {0, 0, 1}}},
-           {{kF16, 0, dims, {m, 1, 0}}},
-           {{type, 2, dims, {1, 3, 3 * m}}},
-           {{kBF16, n - 1, dims, {m * n, n, -1}}},
-           {DenseLayout(kBool, dims)}},
-          expression, {type, 8, dims, {m * (n + 8), n + 8, 1}},
-          [](X x) { return x[5] != 0 ? x[0] * x[1] + x[2] : x[3] - x[4]; })));
-    }
   }
 }
 
@@ -162,10 +99,10 @@ TEST_F(LargeElementwiseTest, RepeatsAValueAlongEachRow) {
   const Dims dims = {131, 36};
   const Layout dense = DenseLayout(kF16, dims);
   for (const DataType type : {kBool, kF16, kF32}) {
-    ExpectMatchesReference(OnSmallCard(
-        CaseOf({{dense}, {{type, 1, dims, {3, 0}}}},
-               {{kInput, kF16, {0}}, {kInput, kF16, {1}}, {kMul, kF16, {0, 1}}},
-               dense, [](X x) { return x[0] * x[1]; })));
+    ExpectMatchesReference(OnSmallCard(ElementwiseCase(
+        {{dense}, {{type, 1, dims, {3, 0}}}},
+        {{kInput, kF16, {0}}, {kInput, kF16, {1}}, {kMul, kF16, {0, 1}}}, dense,
+        [](X x) { return x[0] * x[1]; })));
   }
 }
 
@@ -184,7 +121,7 @@ TEST_F(LargeElementwiseTest, KeepsValuesForLaterSteps) {
   for (const int64_t count : {4096, 4097, 6143}) {
     const Layout layout = DenseLayout(kF16, {count});
     ExpectMatchesReference(
-        OnSmallCard(CaseOf({{layout}}, expression, layout, [](X x) {
+        OnSmallCard(ElementwiseCase({{layout}}, expression, layout, [](X x) {
           const Number t = x[0] + 1;
           return (t < 2 ? t * t : 3 - t) * t * t;
         })));
@@ -197,13 +134,13 @@ TEST_F(LargeElementwiseTest, GeluOfFp16IsWithinAStep) {
     return i < 3 ? Values{NAN, INFINITY, -INFINITY}[i] : (i - 2100) / 200.0;
   };
   for (const Opcode opcode : {kGelu, kGeluTanh}) {
-    KernelCase gelu =
-        CaseOf({{layout, draw}}, {{kInput, kF16}, {opcode, kF16}}, layout,
-               [opcode](X x) {
-                 return model::Activate(opcode == kGelu ? Activation::kGelu
-                                                        : Activation::kGeluTanh,
-                                        x[0]);
-               });
+    KernelCase gelu = ElementwiseCase(
+        {{layout, draw}}, {{kInput, kF16}, {opcode, kF16}}, layout,
+        [opcode](X x) {
+          return model::Activate(
+              opcode == kGelu ? Activation::kGelu : Activation::kGeluTanh,
+              x[0]);
+        });
     gelu.tolerance = 0x1p-10;
     ExpectMatchesReference(OnSmallCard(gelu));
   }
@@ -214,16 +151,16 @@ TEST_F(LargeElementwiseTest, CastsAndFills) {
   for (const DataType to : {kBool, kF16, kBF16, kF32}) {
     for (const DataType from : {kBool, kF16, kBF16, kF32}) {
       const Draw draw = from == kBool ? AnyOf(kBool) : WithSpecialValues(23);
-      KernelCase cast = CaseOf({{DenseLayout(from, dims), draw}},
-                               {{kInput, from}, {kCast, to}},
-                               DenseLayout(to == kBool ? to : kF32, dims),
-                               [&](X x) { return Rounded(x[0], to); });
+      KernelCase cast = ElementwiseCase(
+          {{DenseLayout(from, dims), draw}}, {{kInput, from}, {kCast, to}},
+          DenseLayout(to == kBool ? to : kF32, dims),
+          [&](X x) { return Rounded(x[0], to); });
       cast.tolerance = 0;
       ExpectMatchesReference(OnSmallCard(cast));
     }
-    ExpectMatchesReference(
-        OnSmallCard(CaseOf({}, {{.type = to, .real = 1, .integer = 1}},
-                           DenseLayout(to, dims), [](X) { return 1; })));
+    ExpectMatchesReference(OnSmallCard(
+        ElementwiseCase({}, {{.type = to, .real = 1, .integer = 1}},
+                        DenseLayout(to, dims), [](X) { return 1; })));
   }
 }
 
@@ -232,22 +169,24 @@ TEST_F(LargeElementwiseTest, TransposesInputsThatLieAcrossTheOutput) {
   const Layout across = {kF16, 0, dims, {3150, 1, 70}};
   const Layout along = DenseLayout(kF32, dims);
   for (const Layout& output : {across, along}) {
-    ExpectMatchesReference(OnSmallCard(
-        CaseOf({{across}, {along}},
-               {{kInput, kF32, {0}}, {kInput, kF32, {1}}, {kSub, kF32, {0, 1}}},
-               output, [](X x) { return x[0] - x[1]; })));
+    ExpectMatchesReference(OnSmallCard(ElementwiseCase(
+        {{across}, {along}},
+        {{kInput, kF32, {0}}, {kInput, kF32, {1}}, {kSub, kF32, {0, 1}}},
+        output, [](X x) { return x[0] - x[1]; })));
   }
 }
 
 TEST_F(LargeElementwiseTest, ReportsOnlyOverflowsOfItsOwnElements) {
-  for (const Number last : {-60000, 0}) {
-    constexpr int64_t kCount = 4100;
+  // The straight-line kernel takes the second count.
+  const std::pair<int64_t, Number> cases[] = {
+      {4100, -60000}, {4100, 0}, {4104, -60000}, {4104, 0}};
+  for (const auto& [count, last] : cases) {
     const ErrorFlag flag;
-    const Layout layout = DenseLayout(kF16, {kCount});
-    KernelCase sum = CaseOf(
+    const Layout layout = DenseLayout(kF16, {count});
+    KernelCase sum = ElementwiseCase(
         {{layout,
-          [last](std::mt19937_64&, int64_t i) {
-            return i == kCount - 1 ? last : -60000;
+          [count, last](std::mt19937_64&, int64_t i) {
+            return i == count - 1 ? last : -60000;
           }}},
         {{kInput, kF16}, {.type = kF32, .real = 70000}, {kAdd, kF16, {0, 1}}},
         layout, [](X x) { return Rounded(x[0] + 70000, kF16); });
@@ -307,8 +246,8 @@ TEST_F(LargeElementwiseTest, TakesTensorsThatFillTheCard) {
     GL_ASSIGN_OR_RETURN(const View table, frame.Scratch(kF32, dims));
     GL_ASSIGN_OR_RETURN(const View turned,
                         frame.Scratch(kF32, {kColumns, kRows}));
-    GL_RETURN_IF_ERROR(LaunchExpecting(
-        kVectorized, frame,
+    GL_RETURN_IF_ERROR(kernels::Launch(
+        frame,
         Elementwise{
             {{in[0].buffer, kF32, 0, dims, {1, 0}},
              {in[1].buffer, kF16, 0, dims, {0, 1}}},

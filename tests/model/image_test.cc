@@ -194,9 +194,9 @@ TEST_F(ImageTest, ChannelsStayLastThroughConcatAndResize) {
   y = g_.Op("Resize", {y, kNoValue, Vector({1, 1, 2, 2})});
   y = g_.Op("Concat", {x, y}, {{"axis", kYes}});
   y = g_.Op("Conv", {y, g_.RandomWeight({1, 8, 3, 3})});
-  EXPECT_EQ(Fused(y),
-            "Elementwise(copy) Conv+bias Elementwise(tanh) Pool(max) Resample "
-            "Elementwise(copy) Elementwise(copy) Conv");
+  EXPECT_EQ(
+      Fused(y),
+      "Elementwise(copy) Conv+bias Elementwise(tanh) Pool(max) Resample Conv");
 }
 
 TEST_F(ImageTest, ChannelsStayFirstForAReaderThatMergesThemWithPixels) {

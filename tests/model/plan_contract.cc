@@ -17,6 +17,7 @@
 #include "src/model/ir/view.h"
 #include "src/model/ir/weight.h"
 #include "src/tensor/expression.h"
+#include "src/tensor/row_pitch.h"
 #include "src/tensor/step_limits.h"
 #include "src/tensor/steps/packed_rows.h"
 
@@ -86,7 +87,7 @@ bool Holds(const MatMul& step) {
            ((view.strides[2] == 1 && view.strides[1] >= view.dims[2]) ||
             (view.strides[1] == 1 && view.strides[2] >= view.dims[1]));
   };
-  return k > 0 && IsDense(step.out) && step.a.type == step.b.type &&
+  return k > 0 && RowPitch(step.out) && step.a.type == step.b.type &&
          (step.out.type == step.a.type ||
           step.out.type == DataType::kFloat32) &&
          step.a.dims == Dims{dims[0], dims[1], k} &&
@@ -94,7 +95,7 @@ bool Holds(const MatMul& step) {
          is_blas(step.b) &&
          (!step.bias || (fits(*step.bias, {dims[2]}) && IsDense(*step.bias))) &&
          (!step.residual ||
-          (fits(*step.residual, dims) && IsDense(*step.residual)));
+          (fits(*step.residual, dims) && RowPitch(*step.residual)));
 }
 
 bool Holds(const Norm& step) {
@@ -218,7 +219,7 @@ bool StartsSafely(const Plan& plan, const Operation& operation,
 
 bool AreImages(const View& in, const View& out, size_t spatial_axes) {
   return in.dims.size() == spatial_axes + 2 && in.rank() == out.rank() &&
-         IsComputeFloat(in.type) && in.type == out.type && IsDense(out);
+         IsComputeFloat(in.type) && in.type == out.type;
 }
 
 bool Holds(const Convolution& step) {
@@ -226,14 +227,21 @@ bool Holds(const Convolution& step) {
     return !view || (view->type == step.out.type &&
                      (IsDepthwise(step) || IsDense(*view)));
   };
+  const auto has_rows = [&](const std::optional<View>& view) {
+    return !view || (view->type == step.out.type && RowPitch(*view));
+  };
+  const bool has_small_pixels = step.in.dims.back() * SizeOf(step.in.type) < 16;
   return AreImages(step.in, step.out, step.form.window.size()) &&
-         fits(step.in) && fits(step.filter) && fits(step.bias) &&
-         fits(step.residual) &&
+         (IsDepthwise(step) || has_small_pixels || has_rows(step.in)) &&
+         fits(step.filter) && fits(step.bias) && has_rows(step.residual) &&
+         has_rows(step.out) &&
          (!step.bias || step.bias->dims == Dims{step.out.dims.back()}) &&
          (!step.residual || step.residual->dims == step.out.dims);
 }
 
-bool Holds(const RoiAlign& step) { return AreImages(step.in, step.out, 2); }
+bool Holds(const RoiAlign& step) {
+  return AreImages(step.in, step.out, 2) && IsDense(step.out);
+}
 
 bool Holds(const GroupStatistics& step) {
   if (step.in.rank() != 3) return false;
@@ -271,6 +279,22 @@ bool StaysInside(const View& view, const Buffer& buffer) {
   }
   return view.count() > 0 && first >= 0 &&
          static_cast<size_t>((last + 1) * SizeOf(view.type)) <= buffer.bytes;
+}
+
+// Of a buffer that has other parts still to be written.
+bool IsWrittenBefore(const Plan& plan, const Step& reader, const View& view) {
+  std::vector<bool> written(plan.buffers[view.buffer].bytes);
+  for (const Step* step = plan.steps.data(); step != &reader; ++step) {
+    for (const View* part : Writes(step->operation)) {
+      if (part->buffer != view.buffer) continue;
+      for (int64_t i = 0; i < part->count(); ++i)
+        written[PositionOf(*part, i)] = true;
+    }
+  }
+  for (int64_t i = 0; i < view.count(); ++i) {
+    if (!written[PositionOf(view, i)]) return false;
+  }
+  return true;
 }
 
 absl::Status CheckScratch(const Plan& plan) {
@@ -321,7 +345,9 @@ absl::Status CheckContract(const Plan& plan) {
                 !std::holds_alternative<MatMul>(step.operation));
       if (buffer.kind == BufferKind::kScratch ||
           buffer.kind == BufferKind::kOutput)
-        holds &= bytes_written[view->buffer] == buffer.bytes;
+        holds &= bytes_written[view->buffer] == buffer.bytes ||
+                 (holds && buffer.kind == BufferKind::kScratch &&
+                  IsWrittenBefore(plan, step, *view));
       if (buffer.kind == BufferKind::kWeight)
         holds &= WeightBytes(plan.weights[buffer.index]) == buffer.bytes &&
                  plan.weights[buffer.index].type == view->type;

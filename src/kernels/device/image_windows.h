@@ -7,7 +7,7 @@
 namespace graphlease::kernels {
 
 // Over images with their channels last, whose size in bytes fits an int. For a
-// product they are dense, with pixels of a multiple of 16 bytes.
+// product their pixels are evenly spaced, and a multiple of 16 bytes.
 struct ImageWindows {
   struct Axis {
     int extent = 1;
@@ -21,7 +21,12 @@ struct ImageWindows {
   int images = 0;
   Axis rows;
   Axis columns;
+  // What a tap adds to a row: the pixel's `channel_bytes`, and then zeros. Only
+  // a tensor map can supply those.
   int pixel_bytes = 0;
+  int channel_bytes = 0;
+  // In bytes, from one pixel to the next.
+  int pixel_pitch = 0;
 };
 
 }  // namespace graphlease::kernels

@@ -45,7 +45,7 @@ void Extend(Elementwise& step, Activation activation) {
       Extend(step, Opcode::kRelu);
       return ExtendWith(step, Opcode::kMin, {.real = 6});
     case Activation::kSilu:
-      Extend(step, Opcode::kSigmoid);
+      step.expression.push_back({Opcode::kSigmoid, step.out.type, {x}});
       break;
     case Activation::kHardSwish:
       ExtendWith(step, Opcode::kAdd, {.real = 3});

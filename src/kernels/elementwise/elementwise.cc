@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 
 #include "absl/container/inlined_vector.h"
 #include "src/base/status_macros.h"
 #include "src/kernels/device/indexer.h"
 #include "src/kernels/elementwise/expression_kernel.h"
 #include "src/kernels/elementwise/move.h"
+#include "src/kernels/elementwise/pipeline.h"
 #include "src/kernels/elementwise/program.h"
 #include "src/kernels/elementwise/transpose.h"
 #include "src/kernels/elementwise/vectorized.h"
@@ -38,6 +40,22 @@ absl::StatusOr<Program> ProgramOf(const Elementwise& elementwise) {
   return Compile(elementwise.expression, input_types);
 }
 
+size_t SharedBytesOfThread(const ExpressionKernel& kernel,
+                           const Program& program) {
+  return static_cast<size_t>(kernel.slot_bytes) *
+         (program.input_count + program.step_count);
+}
+
+// Rows that are shorter would leave most of a thread's elements idle.
+bool SuitsLargeGeneral(const Target& target, const Elementwise& elementwise,
+                       const Program& program, int64_t row_length) {
+  const ExpressionKernel kernel = LargeGeneralExpressionKernel();
+  return FillsDevice(target, elementwise.out) &&
+         2 * row_length >= kernel.elements_per_thread &&
+         kLargeGeneralThreads * SharedBytesOfThread(kernel, program) <=
+             target.device().max_shared_bytes_per_block;
+}
+
 absl::Status Interpret(Frame& frame, const Elementwise& elementwise) {
   GL_ASSIGN_OR_RETURN(const Program program, ProgramOf(elementwise));
   const View& output = elementwise.out;
@@ -49,8 +67,11 @@ absl::Status Interpret(Frame& frame, const Elementwise& elementwise) {
   const Traversal::Axis row = rows.PopInnermost();
 
   const bool floats = UsesOnlyFloats(elementwise);
-  const ExpressionKernel kernel =
+  const bool is_large =
+      !floats && SuitsLargeGeneral(frame, elementwise, program, row.extent);
+  ExpressionKernel kernel =
       floats ? FloatExpressionKernel() : GeneralExpressionKernel();
+  if (is_large) kernel = LargeGeneralExpressionKernel();
   ExpressionParams params = {.threads_per_row = DivideRoundingUp(
                                  row.extent, kernel.elements_per_thread),
                              .row_length = row.extent,
@@ -75,13 +96,18 @@ absl::Status Interpret(Frame& frame, const Elementwise& elementwise) {
   }
   describe(ExpressionParams::kOutput, output);
 
-  GL_ASSIGN_OR_RETURN(LaunchShape shape, FlatShape(params.threads));
+  GL_ASSIGN_OR_RETURN(
+      LaunchShape shape,
+      is_large
+          ? BlockShape(DivideRoundingUp(params.threads, kLargeGeneralThreads),
+                       kLargeGeneralThreads)
+          : FlatShape(params.threads));
   params.block_threads = shape.block.x;
   // So few blocks would spend most of their time fetching instructions.
   constexpr unsigned kMaxRehearsingBlocks = 32;
-  if (shape.grid.x <= kMaxRehearsingBlocks) shape.block.x += kWarpSize;
-  shape.shared_bytes = size_t{shape.block.x} * kernel.slot_bytes *
-                       (program.input_count + program.step_count);
+  if (!is_large && shape.grid.x <= kMaxRehearsingBlocks)
+    shape.block.x += kWarpSize;
+  shape.shared_bytes = shape.block.x * SharedBytesOfThread(kernel, program);
   return frame.recorder().Launch(
       "elementwise", kernel.function, shape, inputs[0], inputs[1], inputs[2],
       inputs[3], inputs[4], inputs[5], frame.Write(output), params);
@@ -106,6 +132,13 @@ Offer OfferTranspose(const Target& target, const Elementwise& elementwise) {
     return Decline();
   return {
       [from, &to](Frame& frame) { return LaunchTranspose(frame, *from, to); }};
+}
+
+Offer OfferStraightLine(const Target& target, const Elementwise& elementwise) {
+  if (CopiedInput(elementwise) != nullptr || !UsesOnlyFloats(elementwise) ||
+      getenv("V_NOPIPE"))
+    return Decline();
+  return OfferPipeline(target, elementwise, ProgramOf(elementwise).value());
 }
 
 Offer OfferLarge(const Target& target, const Elementwise& elementwise) {
@@ -140,6 +173,7 @@ absl::StatusOr<Choice> Choose(const Target& target,
                               const Elementwise& elementwise) {
   static constexpr Candidate<Elementwise> kCandidates[] = {
       {"tiled transpose", OfferTranspose},
+      {"straight-line elementwise", OfferStraightLine},
       {"vectorized elementwise", OfferLarge},
       {"strided copy", OfferCopy},
       {"fused elementwise", Always<Interpret>}};

@@ -8,6 +8,7 @@
 #include "src/kernels/device/overflow.cuh"
 #include "src/kernels/device/thread.cuh"
 #include "src/kernels/elementwise/expression_kernel.h"
+#include "src/kernels/elementwise/quick_sigmoid.cuh"
 
 namespace graphlease::kernels {
 namespace {
@@ -56,6 +57,10 @@ __device__ Quad Execute(const Program::Step& step, const Quad* slots) {
 #pragma unroll
     for (int i = 0; i < 4; ++i)
       result[i] = result[i] != 0 ? second[i] : third[i];
+  } else if (step.opcode == Opcode::kSigmoid &&
+             step.type == DataType::kFloat16) {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) result[i] = QuickSigmoid(result[i]);
   } else if (!ApplyIfQuickGelu(step.opcode, step.type, result.values)) {
     result = ApplyToReals(step.opcode, result, second);
   }

@@ -77,6 +77,9 @@ ExpressionKernel FloatExpressionKernel();
 
 // For any program.
 ExpressionKernel GeneralExpressionKernel();
+// The same for large tensors. Its blocks have exactly so many threads.
+inline constexpr int kLargeGeneralThreads = 128;
+ExpressionKernel LargeGeneralExpressionKernel();
 
 }  // namespace graphlease::kernels
 

@@ -10,9 +10,23 @@
 #include "src/kernels/elementwise/overflow_kernel.h"
 #include "src/kernels/launch/frame.h"
 #include "src/kernels/launch/launch_shapes.h"
+#include "src/tensor/row_pitch.h"
 #include "src/tensor/view.h"
 
 namespace graphlease::kernels {
+namespace {
+
+// Those of the view alone, since the rest of its buffer may not be written yet.
+// With other strides, the whole buffer.
+OverflowScanParams::Rows RowsOf(const Frame& frame, const View& view) {
+  if (IsDense(view)) return {view.offset, view.count(), 1, 0};
+  const int64_t width = view.dims.back();
+  if (const std::optional<int64_t> pitch = RowPitch(view))
+    return {view.offset, width, view.count() / width, *pitch};
+  return {0, static_cast<int64_t>(frame.FactsOf(view).bytes / 2), 1, 0};
+}
+
+}  // namespace
 
 absl::Status CheckLibraryResult(
     Frame& frame, const View& result,
@@ -21,15 +35,12 @@ absl::Status CheckLibraryResult(
   using Params = OverflowScanParams;
   constexpr int64_t kBlockElements = int64_t{Params::kThreads} * 32;
   constexpr int64_t kBlocksPerMultiprocessor = 4;
-  Params params = {.result_start = result.offset,
-                   .result_count = result.count(),
+  Params params = {.result = RowsOf(frame, result),
                    .flag = frame.OverflowFlag(result)};
   if (params.flag == nullptr) return absl::OkStatus();
   for (int i = 0; i < Params::kSources; ++i) {
-    if (const std::optional<View>& source = sources[i]) {
-      params.source_counts[i] =
-          static_cast<int64_t>(frame.FactsOf(*source).bytes / 2);
-    }
+    if (const std::optional<View>& source = sources[i])
+      params.sources[i] = RowsOf(frame, *source);
   }
   GL_ASSIGN_OR_RETURN(
       const LaunchShape shape,

@@ -13,8 +13,8 @@
 
 namespace graphlease::kernels {
 
-// Does nothing unless `result` is narrowed. It must then be dense, and the
-// `sources` that a library computed it from must be fp16.
+// Does nothing unless `result` is narrowed. It must then have a RowPitch(), and
+// the `sources` that a library computed it from must be fp16.
 absl::Status CheckLibraryResult(
     Frame& frame, const View& result,
     const std::array<std::optional<View>, OverflowScanParams::kSources>&

@@ -35,21 +35,33 @@ __device__ bool IsFinite(const std::byte* bytes, int64_t count, int64_t thread,
   return (carries & 0x80008000U) == 0;
 }
 
+// Several rows are shared out among warps.
+__device__ bool IsFinite(const std::byte* buffer,
+                         const OverflowScanParams::Rows& rows, int64_t thread,
+                         int64_t threads) {
+  const int64_t team = rows.count > 1 ? kWarpSize : threads;
+  bool is_finite = true;
+  for (int64_t row = thread / team; row < rows.count; row += threads / team) {
+    is_finite &= IsFinite(buffer + 2 * (rows.start + row * rows.pitch),
+                          rows.width, thread % team, team);
+  }
+  return is_finite;
+}
+
 __global__ void ScanForOverflow(
     const std::byte* result, const std::byte* source0, const std::byte* source1,
     const std::byte* source2, const std::byte* source3,
     const __grid_constant__ OverflowScanParams params) {
   AwaitPredecessor();
-  if (__syncthreads_and(IsFinite(result + 2 * params.result_start,
-                                 params.result_count, GlobalThreadIndex(),
+  if (__syncthreads_and(IsFinite(result, params.result, GlobalThreadIndex(),
                                  int64_t{gridDim.x} * blockDim.x)))
     return;
   // This is rare, so each block that gets here reads all of the sources.
   const std::byte* const sources[] = {source0, source1, source2, source3};
 #pragma unroll
   for (int i = 0; i < OverflowScanParams::kSources; ++i) {
-    if (!__syncthreads_and(IsFinite(sources[i], params.source_counts[i],
-                                    threadIdx.x, blockDim.x)))
+    if (!__syncthreads_and(
+            IsFinite(sources[i], params.sources[i], threadIdx.x, blockDim.x)))
       return;
   }
   if (threadIdx.x == 0) *params.flag = 1;

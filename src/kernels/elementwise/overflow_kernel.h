@@ -12,10 +12,16 @@ struct OverflowScanParams {
   static constexpr int kSources = 4;
   static constexpr int kThreads = 256;
 
-  // In elements. A source is a whole buffer.
-  int64_t result_start;
-  int64_t result_count;
-  int64_t source_counts[kSources];
+  // In elements.
+  struct Rows {
+    int64_t start;
+    int64_t width;
+    int64_t count;
+    int64_t pitch;
+  };
+
+  Rows result;
+  Rows sources[kSources];
   int32_t* flag;
 };
 

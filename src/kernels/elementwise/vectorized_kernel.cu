@@ -5,6 +5,7 @@
 #include "src/kernels/device/arithmetic.cuh"
 #include "src/kernels/device/overflow.cuh"
 #include "src/kernels/device/thread.cuh"
+#include "src/kernels/elementwise/quick_sigmoid.cuh"
 #include "src/kernels/elementwise/vectorized_access.cuh"
 
 namespace graphlease::kernels {
@@ -98,8 +99,7 @@ __device__ __forceinline__ void ApplyInTurns(Opcode opcode, Values& a,
 
 // A division tests for extreme operands, and otherwise takes one Newton step.
 // One test for all elements gives the same bits in half the time.
-__device__ __forceinline__ void ApplySigmoid(bool times_operand, Values& a,
-                                             Values& b) {
+__device__ __forceinline__ void FindSigmoids(const Values& a, Values& b) {
   Assign(b, [&](int i) { return 1 + expf(-a[i]); });
   float largest = 1;
 #pragma unroll
@@ -113,7 +113,16 @@ __device__ __forceinline__ void ApplySigmoid(bool times_operand, Values& a,
   } else {
     Assign(b, [&](int i) { return 1 / b[i]; });
   }
-  if (times_operand) {
+}
+
+__device__ __forceinline__ void ApplySigmoid(const Step& step, Values& a,
+                                             Values& b) {
+  if (step.type == DataType::kFloat16) {
+    Assign(b, [&](int i) { return QuickSigmoid(a[i]); });
+  } else {
+    FindSigmoids(a, b);
+  }
+  if (step.times_operand) {
     Assign(a, [&](int i) { return a[i] * b[i]; });
   } else {
     Assign(a, [&](int i) { return b[i]; });
@@ -169,7 +178,7 @@ __device__ __forceinline__ void Execute(const Step& step, OwnChunks chunks,
     case Opcode::kTanh:
       return Assign(a, [&](int i) { return tanhf(a[i]); });
     case Opcode::kSigmoid:
-      return ApplySigmoid(step.times_operand, a, b);
+      return ApplySigmoid(step, a, b);
     case Opcode::kGelu:
       if (ApplyIfQuickGelu(Opcode::kGelu, step.type, a)) return;
       return Assign(a, [&](int i) { return Gelu(a[i]); });

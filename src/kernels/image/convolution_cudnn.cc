@@ -12,6 +12,7 @@
 #include "src/kernels/elementwise/elementwise.h"
 #include "src/kernels/elementwise/overflow.h"
 #include "src/kernels/image/convolution_paths.h"
+#include "src/kernels/launch/scratch_scope.h"
 #include "src/kernels/launch/traversal.h"
 #include "src/tensor/expression.h"
 
@@ -80,15 +81,34 @@ absl::Status LaunchEpilogue(Frame& frame, const Convolution& convolution,
   return Launch(frame, epilogue);
 }
 
-absl::Status LaunchOnCudnn(Frame& frame, const Convolution& convolution,
+// For any other, cuDNN would have to compile an engine.
+bool HasEngineFor(Activation activation) {
+  return activation == Activation::kNone || activation == Activation::kRelu;
+}
+
+absl::StatusOr<View> Dense(Frame& frame, const View& view) {
+  if (IsDense(view)) return view;
+  GL_ASSIGN_OR_RETURN(View copy, frame.Scratch(view.type, view.dims));
+  GL_RETURN_IF_ERROR(Copy(frame, view, copy));
+  return copy;
+}
+
+absl::Status LaunchOnCudnn(Frame& frame, Convolution convolution,
                            const cudnn::Problem& problem) {
   cudnn::PlanStore* const plans = frame.cudnn_plans;
   if (plans == nullptr) return absl::UnimplementedError(kTurnedOff);
   if (!cudnn::Library().ok())
     return absl::UnimplementedError("cuDNN cannot be loaded");
 
-  const bool bound = frame.IsBound(convolution.out);
-  GL_ASSIGN_OR_RETURN(const View result, frame.FixedOutput(convolution.out));
+  GL_ASSIGN_OR_RETURN(convolution.in, Dense(frame, convolution.in));
+  GL_ASSIGN_OR_RETURN(convolution.filter, Dense(frame, convolution.filter));
+  const View& out = convolution.out;
+  const bool is_apart = frame.IsBound(out) || !IsDense(out);
+  View result = out;
+  if (is_apart) {
+    GL_ASSIGN_OR_RETURN(result, frame.Scratch(out.type, out.dims));
+    if (frame.FactsOf(out).is_narrowed) frame.MarkNarrowed(result.buffer);
+  }
   cudnn::Addresses at = {};
   GL_ASSIGN_OR_RETURN(at[cudnn::kOutput], frame.AddressOf(result));
   GL_ASSIGN_OR_RETURN(at[cudnn::kInput], frame.Stage(convolution.in));
@@ -100,9 +120,9 @@ absl::Status LaunchOnCudnn(Frame& frame, const Convolution& convolution,
                                convolution.bias, convolution.residual});
   };
   const Activation activation = convolution.form.activation;
-  // For any other activation, cuDNN would have to compile an engine.
-  if (convolution.bias.has_value() && !problem.transposed &&
-      (activation == Activation::kNone || activation == Activation::kRelu)) {
+  if (convolution.bias.has_value() && IsDense(*convolution.bias) &&
+      (!convolution.residual || IsDense(*convolution.residual)) &&
+      !problem.transposed && HasEngineFor(activation)) {
     cudnn::Addresses all = at;
     GL_ASSIGN_OR_RETURN(all[cudnn::kBias], frame.Stage(convolution.bias));
     GL_ASSIGN_OR_RETURN(all[cudnn::kResidual],
@@ -113,20 +133,29 @@ absl::Status LaunchOnCudnn(Frame& frame, const Convolution& convolution,
     fused.relu = activation == Activation::kRelu;
     GL_ASSIGN_OR_RETURN(const bool launched,
                         plans->TryLaunch(frame.recorder(), fused, all));
-    if (launched) return bound ? Copy(frame, result, convolution.out) : check();
+    if (launched) {
+      GL_RETURN_IF_ERROR(check());
+      return is_apart ? Copy(frame, result, out) : absl::OkStatus();
+    }
   }
 
   GL_ASSIGN_OR_RETURN(const bool launched,
                       plans->TryLaunch(frame.recorder(), problem, at));
   if (!launched) return absl::UnimplementedError("cuDNN has no engine for it");
   GL_RETURN_IF_ERROR(check());
-  if (bound || convolution.bias || convolution.residual ||
+  if (is_apart || convolution.bias || convolution.residual ||
       activation != Activation::kNone)
     return LaunchEpilogue(frame, convolution, result);
   return absl::OkStatus();
 }
 
 }  // namespace
+
+bool IsOnePassOnCudnn(const Convolution& convolution) {
+  return HasEngineFor(convolution.form.activation) && IsDense(convolution.in) &&
+         IsDense(convolution.out) &&
+         (!convolution.residual || IsDense(*convolution.residual));
+}
 
 Offer OfferCudnn(const Target& target, const Convolution& convolution) {
   // Too little arithmetic for tensor cores, so our kernel's epilogue decides.
@@ -138,14 +167,18 @@ Offer OfferCudnn(const Target& target, const Convolution& convolution) {
         "cuDNN can crash on a transposed convolution with strides and "
         "dilations");
   if (convolution.in.count() == 0) return Decline("the input is empty");
-  if (!IsDense(convolution.in) || !IsDense(convolution.filter) ||
-      !HasDenseResults(convolution))
-    return Decline("cuDNN needs dense tensors");
   const std::optional<cudnn::Problem> problem = ProblemOf(target, convolution);
   if (!problem.has_value()) return Decline("cuDNN cannot express the padding");
-  return {[=, &convolution](Frame& frame) {
+  Offer offer = {[=, &convolution](Frame& frame) {
     return LaunchOnCudnn(frame, convolution, *problem);
   }};
+  const auto is_staged = [&target](const std::optional<View>& view) {
+    return view.has_value() && IsDense(*view) && target.IsBound(*view);
+  };
+  const bool stages =
+      is_staged(convolution.in) || is_staged(convolution.filter) ||
+      is_staged(convolution.bias) || is_staged(convolution.residual);
+  return stages ? offer : InScratchScope(std::move(offer));
 }
 
 }  // namespace graphlease::kernels

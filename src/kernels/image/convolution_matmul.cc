@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdlib>
 #include <limits>
 #include <optional>
 
@@ -9,9 +10,12 @@
 #include "src/kernels/image/convolution_paths.h"
 #include "src/kernels/image/convolution_sm80.h"
 #include "src/kernels/image/im2col.h"
+#include "src/kernels/launch/launch_shapes.h"
+#include "src/kernels/launch/scratch_scope.h"
 #include "src/kernels/launch/tensor_maps.h"
 #include "src/kernels/launch/traversal.h"
 #include "src/kernels/matmul/paths.h"
+#include "src/tensor/row_pitch.h"
 
 namespace graphlease::kernels {
 namespace {
@@ -29,7 +33,8 @@ int64_t PixelCount(const View& image) {
 }
 
 double PaddedBytes(const View& image) {
-  return static_cast<double>(PixelCount(image)) * PaddedChannels(image) *
+  return static_cast<double>(PixelCount(image)) *
+         std::max(PaddedChannels(image), RowPitch(image).value_or(0)) *
          SizeOf(image.type);
 }
 
@@ -48,17 +53,18 @@ bool FitsInts(const Convolution& convolution) {
   return most <= kMaxCount;
 }
 
-// Whether the kernel can read it as it is: dense, and with whole aligned chunks
-// for each pixel.
+// Whether the kernel can read it as it is: with evenly spaced pixels of whole
+// aligned chunks.
 bool IsInChunks(const Target& target, const View& image) {
-  return PaddedChannels(image) == image.dims.back() && IsDense(image) &&
+  return PaddedChannels(image) == image.dims.back() && RowPitch(image) &&
          HasAlignedRows(target, image, kChunkBytes);
 }
 
-absl::StatusOr<View> InChunks(Frame& frame, const View& image) {
-  if (IsInChunks(frame, image)) return image;
+// A dense copy, with zeros up to whole chunks and a `multiple` of channels.
+absl::StatusOr<View> Padded(Frame& frame, const View& image,
+                            int64_t multiple = 1) {
   const Dims& dims = image.dims;
-  return GatherWindows(frame, image, Window(dims.size() - 2), dims);
+  return GatherWindows(frame, image, Window(dims.size() - 2), dims, multiple);
 }
 
 // `input` is the convolution's, or its padded copy.
@@ -67,7 +73,7 @@ ImageWindows WindowsOf(const Convolution& convolution, const View& input) {
                             convolution.out.dims);
 }
 
-// The same elements of a dense tensor.
+// From the same first element on.
 View Reshaped(const View& view, const Dims& dims, const Dims& strides) {
   return {view.buffer, view.type, view.offset, dims, strides};
 }
@@ -84,13 +90,17 @@ WindowProduct WindowProductOf(const Convolution& convolution, const View& input,
   const int64_t m = PixelCount(convolution.out);
   const int64_t n = filter.dims[0];
   const int64_t k = ElementCount(filter.dims) / n;
+  const int64_t out_pitch = RowPitch(convolution.out).value();
+  const int64_t residual_pitch =
+      RowPitch(convolution.residual.value_or(convolution.out)).value();
   MatMul matmul = {.a = Reshaped(input, {m, k}, {k, 1}),
                    .b = Reshaped(filter, {k, n}, {1, k}),
                    .bias = convolution.bias,
                    .activation = convolution.form.activation,
-                   .out = Reshaped(convolution.out, {m, n}, {n, 1})};
+                   .out = Reshaped(convolution.out, {m, n}, {out_pitch, 1})};
   if (convolution.residual.has_value())
-    matmul.residual = Reshaped(*convolution.residual, {m, n}, {n, 1});
+    matmul.residual =
+        Reshaped(*convolution.residual, {m, n}, {residual_pitch, 1});
   return {matmul,
           {.type = filter.type,
            .batch = 1,
@@ -99,8 +109,8 @@ WindowProduct WindowProductOf(const Convolution& convolution, const View& input,
            .k = k,
            .a_storage = {false, k, 0},
            .b_storage = {true, k, 0},
-           .residual_storage = {false, n, 0},
-           .out_storage = {false, n, 0},
+           .residual_storage = {false, residual_pitch, 0},
+           .out_storage = {false, out_pitch, 0},
            .allow_tf32 = true}};
 }
 
@@ -116,8 +126,10 @@ const char* ObstacleToGemm(const Target& target,
       !target.options().allow_tf32)
     return "implicit GEMM in float32 needs use_tf32";
   if (convolution.in.count() == 0) return "the input is empty";
-  if (!HasDenseResults(convolution))
-    return "implicit GEMM needs a dense output";
+  if (!RowPitch(convolution.out) ||
+      (convolution.residual && !RowPitch(*convolution.residual)) ||
+      (convolution.bias && !IsDense(*convolution.bias)))
+    return "implicit GEMM needs an output with its channels last";
   if (!FitsInts(convolution))
     return "implicit GEMM takes tensors of up to 1 GiB";
   return nullptr;
@@ -128,6 +140,7 @@ MatMulProblem ProblemOf(const Convolution& convolution) {
   const int64_t n = filter.dims[0];
   return {.type = filter.type,
           .b_transposed = true,
+          .second_pass = !IsOnePassOnCudnn(convolution),
           .m = PixelCount(convolution.out),
           .n = n,
           .k = PixelCount(filter) / n * PaddedChannels(filter)};
@@ -170,12 +183,43 @@ absl::Status LaunchOnWindowMatrix(Frame& frame,
   return Launch(frame, WindowProductOf(convolution, input, filter).matmul);
 }
 
+constexpr int64_t kStageDepth = WarpgroupTiling::kStageDepth;
+
+// Whatever the number of channels.
+bool CanMapOperands(const Target& target, const Convolution& convolution) {
+  const auto [matmul, product] =
+      WindowProductOf(convolution, convolution.in, convolution.filter);
+  return IsInChunks(target, convolution.in) && IsDense(convolution.filter) &&
+         CanMap(WindowsOf(convolution, convolution.in)) &&
+         SuitsWarpgroups(target, matmul, product);
+}
+
+// The tensor map pads each pixel to whole stages, and the filter is copied to
+// match.
+absl::Status LaunchPadded(Frame& frame, const Convolution& convolution,
+                          const WarpgroupTiling& tiling) {
+  GL_ASSIGN_OR_RETURN(const View filter,
+                      Padded(frame, convolution.filter, kStageDepth));
+  const auto [matmul, product] =
+      WindowProductOf(convolution, convolution.in, filter);
+  ImageWindows windows = WindowsOf(convolution, convolution.in);
+  windows.pixel_bytes =
+      static_cast<int>(filter.dims.back() * SizeOf(filter.type));
+  return LaunchOnWarpgroups(frame, matmul, product, tiling, windows);
+}
+
 }  // namespace
 
 absl::Status LaunchTiled(Frame& frame, const Convolution& convolution,
                          const MatMulTiling& tiling) {
-  GL_ASSIGN_OR_RETURN(const View filter, InChunks(frame, convolution.filter));
-  GL_ASSIGN_OR_RETURN(const View input, InChunks(frame, convolution.in));
+  View filter = convolution.filter;
+  if (!IsInChunks(frame, filter) || !IsDense(filter)) {
+    GL_ASSIGN_OR_RETURN(filter, Padded(frame, filter));
+  }
+  View input = convolution.in;
+  if (!IsInChunks(frame, input)) {
+    GL_ASSIGN_OR_RETURN(input, Padded(frame, input));
+  }
   const auto [matmul, product] = WindowProductOf(convolution, input, filter);
   const auto [shape, params] = TiledLaunchOf(frame, matmul, product, tiling);
   return frame.recorder().Launch(
@@ -186,13 +230,8 @@ absl::Status LaunchTiled(Frame& frame, const Convolution& convolution,
 }
 
 bool SuitsWarpgroups(const Target& target, const Convolution& convolution) {
-  const View& input = convolution.in;
-  const auto [matmul, product] =
-      WindowProductOf(convolution, convolution.in, convolution.filter);
-  return input.dims.back() % WarpgroupTiling::kStageDepth == 0 &&
-         IsDense(input) && IsDense(convolution.filter) &&
-         CanMap(WindowsOf(convolution, convolution.in)) &&
-         SuitsWarpgroups(target, matmul, product);
+  return convolution.in.dims.back() % kStageDepth == 0 &&
+         CanMapOperands(target, convolution);
 }
 
 absl::Status LaunchOnWarpgroups(Frame& frame, const Convolution& convolution,
@@ -201,6 +240,15 @@ absl::Status LaunchOnWarpgroups(Frame& frame, const Convolution& convolution,
       WindowProductOf(convolution, convolution.in, convolution.filter);
   return LaunchOnWarpgroups(frame, matmul, product, tiling,
                             WindowsOf(convolution, convolution.in));
+}
+
+Offer OfferFewChannels(const Target& target, const Convolution& convolution) {
+  const int64_t channels = convolution.in.dims.back();
+  if (channels >= kStageDepth + (getenv("V_64") ? 1 : 0) ||
+      (channels * SizeOf(convolution.in.type) >= kChunkBytes &&
+       TilesBeatCudnn(ProblemOf(convolution), target.device())))
+    return Decline();
+  return OfferDirect(target, convolution);
 }
 
 Offer OfferIm2col(const Target& target, const Convolution& convolution) {
@@ -214,13 +262,39 @@ Offer OfferWarpgroups(const Target& target, const Convolution& convolution) {
   if (const char* obstacle = ObstacleToGemm(target, convolution))
     return Decline(obstacle);
   if (!SuitsWarpgroups(target, convolution)) return Decline();
-  const std::optional<WarpgroupTiling> tiling =
+  std::optional<WarpgroupTiling> tiling =
       ChooseWarpgroupTiling(ProblemOf(convolution), target.device());
+  if (!tiling && getenv("V_ALL")) {
+    auto all =
+        CandidateWarpgroupTilings(ProblemOf(convolution), target.device());
+    if (!all.empty()) tiling = all[0];
+  }
   if (!tiling.has_value()) return Decline();
   return {[=, &convolution](Frame& frame) {
             return LaunchOnWarpgroups(frame, convolution, *tiling);
           },
           tiling->k_blocks > 1 ? "split-K" : ""};
+}
+
+Offer OfferPaddedWarpgroups(const Target& target,
+                            const Convolution& convolution) {
+  if (const char* obstacle = ObstacleToGemm(target, convolution))
+    return Decline(obstacle);
+  const int64_t channels = convolution.in.dims.back();
+  const int64_t padded = DivideRoundingUp(channels, kStageDepth) * kStageDepth;
+  // The zeros must cost less than cuDNN's second pass.
+  if (IsOnePassOnCudnn(convolution) || 8 * channels < 5 * padded ||
+      !CanMapOperands(target, convolution))
+    return Decline();
+  MatMulProblem problem = ProblemOf(convolution);
+  problem.k = problem.k / channels * padded;
+  const std::optional<WarpgroupTiling> tiling =
+      ChooseWarpgroupTiling(problem, target.device());
+  if (!tiling.has_value()) return Decline();
+  return InScratchScope({[=, &convolution](Frame& frame) {
+                           return LaunchPadded(frame, convolution, *tiling);
+                         },
+                         "padded channels"});
 }
 
 Offer OfferSmallTiles(const Target& target, const Convolution& convolution) {

@@ -11,19 +11,26 @@
 
 namespace graphlease::kernels {
 
-// Whether the output, the bias and the residual are dense, as both ways need.
-bool HasDenseResults(const Convolution& convolution);
+// Whether cuDNN would need no kernel of ours before or after it.
+bool IsOnePassOnCudnn(const Convolution& convolution);
+
+// The direct kernel wherever it can run, and only where it is the fastest.
+Offer OfferDirect(const Target& target, const Convolution& convolution);
+Offer OfferFewChannels(const Target& target, const Convolution& convolution);
 
 // The candidates that compute it as a GEMM of its windows and its filter.
 Offer OfferIm2col(const Target& target, const Convolution& convolution);
 Offer OfferWarpgroups(const Target& target, const Convolution& convolution);
+Offer OfferPaddedWarpgroups(const Target& target,
+                            const Convolution& convolution);
 // Only at sizes where they beat cuDNN, and at any size.
 Offer OfferSmallTiles(const Target& target, const Convolution& convolution);
 Offer OfferTiles(const Target& target, const Convolution& convolution);
 
 Offer OfferDepthwise(const Target& target, const Convolution& convolution);
 
-// With as much of the epilogue as cuDNN will take.
+// With as much of the epilogue as cuDNN will take, and with dense copies of
+// tensors that have other strides.
 Offer OfferCudnn(const Target& target, const Convolution& convolution);
 
 // The rest take only what OfferTiles() does.

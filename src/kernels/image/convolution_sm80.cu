@@ -39,7 +39,7 @@ class WindowCopier {
       const unsigned source =
           (pixel.high * rows.extent + y) * columns.extent + x;
       StartChunkCopy(slot + to,
-                     image_ + (source * windows_.pixel_bytes + tap_.low),
+                     image_ + (source * windows_.pixel_pitch + tap_.low),
                      bytes_left_ > 0 && y < rows.extent && x < columns.extent);
       pixel.Add(pixel_step_, rows.windows, columns.windows);
       to = share_.PlaceAfter(to);

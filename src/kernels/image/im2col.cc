@@ -6,6 +6,7 @@
 #include "src/kernels/image/im2col_kernel.h"
 #include "src/kernels/launch/launch_shapes.h"
 #include "src/kernels/launch/traversal.h"
+#include "src/tensor/row_pitch.h"
 
 namespace graphlease::kernels {
 
@@ -24,19 +25,25 @@ ImageWindows WindowsOf(const View& image, const Window& window,
                               static_cast<int>(window[i].dilation),
                               static_cast<int>(window[i].pad_before)};
   };
+  const int size = SizeOf(image.type);
+  const auto bytes = static_cast<int>(image.dims.back() * size);
   return {static_cast<int>(image.dims[0]),
           window.size() == 2 ? axis_of(0) : ImageWindows::Axis(),
           axis_of(window.size() - 1),
-          static_cast<int>(image.dims.back() * SizeOf(image.type))};
+          bytes,
+          bytes,
+          static_cast<int>(RowPitch(image).value_or(0) * size)};
 }
 
 absl::StatusOr<View> GatherWindows(Frame& frame, const View& image,
-                                   const Window& window, const Dims& output) {
+                                   const Window& window, const Dims& output,
+                                   int64_t multiple) {
   const int size = SizeOf(image.type);
   int64_t row = image.dims.back();
   for (const WindowAxis& axis : window) row *= axis.taps;
   Dims dims = output;
-  dims.back() = WholeChunks(row, image.type);
+  dims.back() =
+      WholeChunks(DivideRoundingUp(row, multiple) * multiple, image.type);
   const size_t bytes = ElementCount(dims) * size;
   GL_ASSIGN_OR_RETURN(View windows, frame.Scratch(image.type, dims));
   const WindowMatrixParams params = {

@@ -20,9 +20,11 @@ ImageWindows WindowsOf(const View& image, const Window& window,
                        const Dims& output);
 
 // A dense image in scratch whose pixels are whole windows of `image`, with
-// zeros up to whole chunks. Its size in bytes must fit an int.
+// zeros up to a `multiple` of elements and to whole chunks. Its size in bytes
+// must fit an int.
 absl::StatusOr<View> GatherWindows(Frame& frame, const View& image,
-                                   const Window& window, const Dims& output);
+                                   const Window& window, const Dims& output,
+                                   int64_t multiple = 1);
 
 }  // namespace graphlease::kernels
 

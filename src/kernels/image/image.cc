@@ -11,6 +11,7 @@
 #include "src/kernels/elementwise/elementwise.h"
 #include "src/kernels/image/convolution_paths.h"
 #include "src/kernels/image/image_kernels.h"
+#include "src/kernels/image/pooling.h"
 #include "src/kernels/launch/checks.h"
 #include "src/kernels/launch/launch_shapes.h"
 #include "src/kernels/launch/scratch_scope.h"
@@ -127,19 +128,16 @@ absl::Status LaunchGeneral(Frame& frame, const Convolution& convolution) {
       frame.Write(convolution.out), params);
 }
 
-// Makes several channels one element where the layouts allow, and returns how
-// many. A small image is done sooner with no more than four to a thread.
+// Makes four channels one element where the layouts allow, and returns how many
+// an element has.
 template <typename Params>
 int GroupChannels(const Target& target, const View& input, const View& output,
                   Params& params) {
-  const int size = SizeOf(output.type);
-  const auto allows = [&](int lanes) {
-    return output.dims.back() % lanes == 0 &&
-           HasAlignedRows(target, input, lanes * size) &&
-           HasAlignedRows(target, output, lanes * size);
-  };
-  int lanes = FillsDevice(target, output) ? kChunkBytes / size : 4;
-  if (!allows(lanes)) lanes = allows(4) ? 4 : 1;
+  const int bytes = 4 * SizeOf(output.type);
+  const bool in_quads = output.dims.back() % 4 == 0 &&
+                        HasAlignedRows(target, input, bytes) &&
+                        HasAlignedRows(target, output, bytes);
+  const int lanes = in_quads ? 4 : 1;
   params.count /= lanes;
   for (ImageLayout* image : {&params.input, &params.output}) {
     image->extents[kImageAxes - 1] /= lanes;
@@ -220,36 +218,34 @@ absl::Status LaunchResample(Frame& frame, const Resample& resample) {
       sources[2], weights[2], frame.Write(resample.out), params);
 }
 
-// Adjacent threads have adjacent channels, so a large image is transposed
+// Where adjacent threads have adjacent channels, a large image is transposed
 // first.
-template <auto kLaunch, typename Step>
-Offer OfferOnChannelsLast(const Target& target, const Step& given) {
-  if (given.in.strides.back() == 1 || given.in.dims.back() % 4 != 0 ||
-      !FillsDevice(target, given.in))
-    return Always<kLaunch>(target, given);
+template <auto kOffer, auto kLaunch, typename Step>
+Offer OfferInOrderOfOutput(const Target& target, const Step& given) {
+  if (given.in.strides.back() == 1 || given.out.strides.back() != 1 ||
+      given.in.dims.back() % 4 != 0 || !FillsDevice(target, given.in)) {
+    const Offer offer = kOffer(target, given);
+    return offer.launch ? offer : Always<kLaunch>(target, given);
+  }
   return InScratchScope({[&given](Frame& frame) -> absl::Status {
     Step step = given;
     GL_ASSIGN_OR_RETURN(step.in, frame.Scratch(given.in.type, given.in.dims));
     GL_RETURN_IF_ERROR(Copy(frame, given.in, step.in));
-    return kLaunch(frame, step);
+    return OfferInOrderOfOutput<kOffer, kLaunch>(frame, step).launch(frame);
   }});
 }
 
 }  // namespace
 
-bool HasDenseResults(const Convolution& convolution) {
-  return IsDense(convolution.out) &&
-         (!convolution.bias || IsDense(*convolution.bias)) &&
-         (!convolution.residual || IsDense(*convolution.residual));
-}
-
 absl::StatusOr<Choice> Choose(const Target& target,
                               const Convolution& convolution) {
   static constexpr Candidate<Convolution> kCandidates[] = {
       {"depthwise convolution", OfferDepthwise},
+      {"direct convolution with mma.sync", OfferFewChannels},
       {"im2col and GEMM", OfferIm2col},
       {"implicit GEMM with WGMMA and TMA", OfferWarpgroups},
       {"implicit GEMM with mma.sync", OfferSmallTiles},
+      {"implicit GEMM with WGMMA and TMA", OfferPaddedWarpgroups},
       {"cuDNN", OfferCudnn, Tier::kLibrary},
       {"implicit GEMM with mma.sync", OfferTiles},
       {"general convolution", Always<LaunchGeneral>, Tier::kGeneral}};
@@ -259,14 +255,14 @@ absl::StatusOr<Choice> Choose(const Target& target,
 
 absl::StatusOr<Choice> Choose(const Target& target, const Pool& pool) {
   static constexpr Candidate<Pool> kCandidates[] = {
-      {"pooling", OfferOnChannelsLast<LaunchPool>}};
+      {"pooling", OfferInOrderOfOutput<OfferPixelPool, LaunchPool>}};
   GL_RETURN_IF_ERROR(Check(target, pool));
   return FirstThatApplies(kCandidates, target, pool);
 }
 
 absl::StatusOr<Choice> Choose(const Target& target, const Resample& resample) {
   static constexpr Candidate<Resample> kCandidates[] = {
-      {"resampling", OfferOnChannelsLast<LaunchResample>}};
+      {"resampling", OfferInOrderOfOutput<OfferPixelResample, LaunchResample>}};
   GL_RETURN_IF_ERROR(Check(target, resample));
   return FirstThatApplies(kCandidates, target, resample);
 }

@@ -294,16 +294,12 @@ ConvolutionKernel ConvolutionKernelOf(bool transposed) {
 
 template <DataType kType>
 PoolKernel PoolKernelOf(int lanes) {
-  if (lanes == 1) return PoolWindows<kType, 1>;
-  return lanes == 4 ? PoolWindows<kType, 4>
-                    : PoolWindows<kType, kChunkBytes / SizeOf(kType)>;
+  return lanes == 4 ? PoolWindows<kType, 4> : PoolWindows<kType, 1>;
 }
 
 template <DataType kType>
 ResampleKernel ResampleKernelOf(int lanes) {
-  if (lanes == 1) return ResampleImages<kType, 1>;
-  return lanes == 4 ? ResampleImages<kType, 4>
-                    : ResampleImages<kType, kChunkBytes / SizeOf(kType)>;
+  return lanes == 4 ? ResampleImages<kType, 4> : ResampleImages<kType, 1>;
 }
 
 }  // namespace

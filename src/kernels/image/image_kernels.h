@@ -84,8 +84,7 @@ using ResampleKernel = void (*)(
 
 // Launch each with FlatShape(params.count).
 ConvolutionKernel ConvolutionKernelFor(DataType type, bool transposed);
-// In these, an element of a layout is `lanes` adjacent channels: one, four or a
-// chunk's.
+// In these, an element of a layout is `lanes` adjacent channels: one or four.
 PoolKernel PoolKernelFor(DataType type, int lanes);
 ResampleKernel ResampleKernelFor(DataType type, int lanes);
 

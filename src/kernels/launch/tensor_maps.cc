@@ -66,14 +66,14 @@ absl::StatusOr<CUtensorMap> MakeTensorMap(const void* images,
   if (!encode.ok()) return encode.status();
   const ImageWindows::Axis& rows = windows.rows;
   const ImageWindows::Axis& columns = windows.columns;
-  const cuuint64_t pixel_bytes = windows.pixel_bytes;
+  const cuuint64_t pitch = windows.pixel_pitch;
   const cuuint64_t width = columns.extent;
   const cuuint64_t height = rows.extent;
   // Every list starts with its innermost axis.
-  const cuuint64_t extents[] = {pixel_bytes / sizeof(uint16_t), width, height,
+  const cuuint64_t extents[] = {windows.channel_bytes / sizeof(uint16_t), width,
+                                height,
                                 static_cast<cuuint64_t>(windows.images)};
-  const cuuint64_t pitches[] = {pixel_bytes, pixel_bytes * width,
-                                pixel_bytes * width * height};
+  const cuuint64_t pitches[] = {pitch, pitch * width, pitch * width * height};
   const int first_window[] = {-columns.pad_before, -rows.pad_before};
   const int last_window[] = {Overhang(columns), Overhang(rows)};
   const cuuint32_t steps[] = {1, static_cast<cuuint32_t>(columns.stride),

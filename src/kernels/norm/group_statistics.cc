@@ -63,6 +63,22 @@ void Divide(const Card& card, int64_t vectors, GroupStatisticsParams& params) {
   params.parts = DivideRoundingUp(params.pixels, params.span);
 }
 
+constexpr int kWordBytes = 4;
+
+// Whether a block for each group is sooner done than two kernels. It wastes
+// some of each sector that it reads, which matters for a large input.
+bool SuitsWholeGroups(const Target& target, const View& input, int64_t groups) {
+  constexpr int64_t kMaxGroupBytes = 128 << 10;
+  constexpr int64_t kMaxBytesPerMultiprocessor = 96 << 10;
+  const int size = SizeOf(input.type);
+  const int64_t bytes = input.dims[2] / groups * size;
+  return bytes >= kChunkBytes && bytes % kWordBytes == 0 &&
+         HasAlignedRows(target, input, kWordBytes) &&
+         input.dims[1] * bytes <= kMaxGroupBytes &&
+         input.count() * size <=
+             kMaxBytesPerMultiprocessor * target.device().multiprocessors;
+}
+
 absl::Status LaunchStatistics(Frame& frame, const GroupStatistics& step) {
   View input = step.in;
   if (input.strides[2] != 1) {
@@ -93,6 +109,22 @@ absl::Status LaunchStatistics(Frame& frame, const GroupStatistics& step) {
                        .offset = ByteOffset(values),
                        .image_stride = ByteStride(values, 0),
                        .stride = ByteStride(values, 1)};
+  }
+
+  if (SuitsWholeGroups(frame, input, step.groups)) {
+    params.group_words = Divisor(params.channels / params.groups *
+                                 SizeOf(input.type) / kWordBytes);
+    const int64_t warps =
+        DivideRoundingUp(params.pixels * params.group_words.value(),
+                         int64_t{kGroupWordsInFlight} * kWarpSize);
+    GL_ASSIGN_OR_RETURN(
+        const LaunchShape shape,
+        BlockShape(params.batch * params.groups,
+                   std::min<int64_t>(warps * kWarpSize, kMaxBlockThreads)));
+    return frame.recorder().Launch(
+        "group_statistics", WholeGroupsKernelFor(input.type), shape,
+        frame.Read(input), terms[0], terms[1], terms[2], terms[3],
+        frame.Write(step.out), params);
   }
 
   GL_ASSIGN_OR_RETURN(

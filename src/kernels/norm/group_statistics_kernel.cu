@@ -101,58 +101,142 @@ __global__ void __launch_bounds__(kThreads)
       mean, total};
 }
 
+// The group of this block.
+class Group {
+ public:
+  using Terms = const std::byte* const[GroupStatistics::kMaxTerms];
+
+  __device__ Group(const GroupStatisticsParams& params, Terms& terms)
+      : image(blockIdx.x),
+        members(params.channels / params.groups),
+        first(TakeRemainder(image, params.groups) * members),
+        params_(params),
+        terms_{terms[0], terms[1], terms[2], terms[3]} {}
+
+  // Those of the thread's first channel, early, so that nothing waits for them.
+  __device__ void LoadTerms() {
+    if (threadIdx.x < members) LoadTermsOf(first + threadIdx.x);
+  }
+
+  // The whole block calls it, each thread with the moments of its share.
+  __device__ void Finish(Moments moments, std::byte* output) {
+    __shared__ Moments of_group;
+    moments = MergeBlock(moments);
+    if (threadIdx.x == 0) of_group = moments;
+    __syncthreads();
+    moments = of_group;
+    const int64_t plane = params_.batch * params_.channels;
+    float* const results = &At<float>(output + params_.output_offset) +
+                           image * params_.channels + first;
+    for (int64_t member = threadIdx.x; member < members; member += blockDim.x) {
+      if (member != threadIdx.x) LoadTermsOf(first + member);
+      float scale = moments.InverseDeviation(params_.epsilon);
+      float shift = 0;
+#pragma unroll
+      for (size_t i = 0; i < GroupStatistics::kMaxTerms; ++i) {
+        const GroupStatisticsParams::Term& term = params_.terms[i];
+        if (!term.present) break;
+        const float value = FloatFromBits(bits_[i], term.type);
+        if (term.multiplies) scale *= value;
+        shift = term.multiplies ? shift * value : shift + value;
+      }
+      results[member] = moments.mean;
+      results[plane + member] = scale;
+      results[2 * plane + member] = shift;
+    }
+  }
+
+  int64_t image;
+  const int64_t members;
+  const int64_t first;
+
+ private:
+  __device__ void LoadTermsOf(int64_t channel) {
+#pragma unroll
+    for (size_t i = 0; i < GroupStatistics::kMaxTerms; ++i) {
+      const GroupStatisticsParams::Term& term = params_.terms[i];
+      if (!term.present) break;
+      int64_t entry = channel;
+      TakeRemainder(entry, term.channels);
+      bits_[i] =
+          LoadFloatBits(terms_[i] + term.offset + image * term.image_stride +
+                            entry * term.stride,
+                        term.type);
+    }
+  }
+
+  const GroupStatisticsParams& params_;
+  Terms terms_;
+  uint32_t bits_[GroupStatistics::kMaxTerms] = {};
+};
+
 __global__ void __launch_bounds__(kThreads)
     MergeGroups(const std::byte* summaries, const std::byte* term0,
                 const std::byte* term1, const std::byte* term2,
                 const std::byte* term3, std::byte* output,
                 const __grid_constant__ GroupStatisticsParams params) {
-  int64_t image = blockIdx.x;
-  const int64_t members = params.channels / params.groups;
-  const int64_t first = TakeRemainder(image, params.groups) * members;
+  Group group(params, {term0, term1, term2, term3});
+  const int64_t members = group.members;
   AwaitPredecessor();
 
-  const float2* const of_image =
-      &At<float2>(summaries) + image * params.parts * params.channels;
+  group.LoadTerms();
+  const float2* const of_group = &At<float2>(summaries) + group.first +
+                                 group.image * params.parts * params.channels;
   Moments moments = Moments::Empty();
 #pragma unroll 2
   for (int64_t i = threadIdx.x; i < params.parts * members; i += blockDim.x) {
     int64_t part = i;
     const int64_t member = TakeRemainder(part, members);
-    const float2 summary = of_image[part * params.channels + first + member];
+    const float2 summary = of_group[part * params.channels + member];
     moments = moments.MergedWith(
         {static_cast<float>(PixelsOfPart(params, part)), summary.x, summary.y});
   }
-  moments = MergeBlock(moments);
-  __shared__ Moments of_group;
-  if (threadIdx.x == 0) of_group = moments;
-  __syncthreads();
-  moments = of_group;
+  group.Finish(moments, output);
+}
 
-  const std::byte* const terms[] = {term0, term1, term2, term3};
-  const int64_t plane = params.batch * params.channels;
-  float* const results =
-      &At<float>(output + params.output_offset) + image * params.channels;
-  for (int64_t channel = first + threadIdx.x; channel < first + members;
-       channel += blockDim.x) {
-    float scale = moments.InverseDeviation(params.epsilon);
-    float shift = 0;
+template <DataType kType>
+__global__ void __launch_bounds__(kMaxBlockThreads)
+    SummarizeGroups(const std::byte* input, const std::byte* term0,
+                    const std::byte* term1, const std::byte* term2,
+                    const std::byte* term3, std::byte* output,
+                    const __grid_constant__ GroupStatisticsParams params) {
+  constexpr int kLanes = sizeof(uint32_t) / SizeOf(kType);
+  Group group(params, {term0, term1, term2, term3});
+  input += params.offset + group.image * params.image_stride +
+           group.first * SizeOf(kType);
+  const auto words =
+      static_cast<uint32_t>(params.pixels) * params.group_words.value();
+  AwaitPredecessor();
+
+  group.LoadTerms();
+  Moments moments = Moments::Empty();
+#pragma unroll 1
+  for (uint32_t first = threadIdx.x; first < words;
+       first += kGroupWordsInFlight * blockDim.x) {
+    uint32_t bits[kGroupWordsInFlight];
 #pragma unroll
-    for (size_t i = 0; i < GroupStatistics::kMaxTerms; ++i) {
-      const GroupStatisticsParams::Term& term = params.terms[i];
-      if (!term.present) break;
-      int64_t entry = channel;
-      TakeRemainder(entry, term.channels);
-      const float value =
-          LoadFloat(terms[i] + term.offset + image * term.image_stride +
-                        entry * term.stride,
-                    term.type);
-      if (term.multiplies) scale *= value;
-      shift = term.multiplies ? shift * value : shift + value;
+    for (int i = 0; i < kGroupWordsInFlight; ++i) {
+      uint32_t pixel = min(first + i * blockDim.x, words - 1);
+      const uint32_t word = params.group_words.TakeRemainder(pixel);
+      bits[i] = (&At<uint32_t>(input + pixel * params.pixel_stride))[word];
     }
-    results[channel] = moments.mean;
-    results[plane + channel] = scale;
-    results[2 * plane + channel] = shift;
+    const float base = FloatFromBits(bits[0], kType);
+    float count = 0;
+    float sum = 0;
+    float square = 0;
+#pragma unroll
+    for (int i = 0; i < kGroupWordsInFlight * kLanes; ++i) {
+      if (first + i / kLanes * blockDim.x >= words) break;
+      const float difference =
+          FloatFromBits(bits[i / kLanes] >> i % kLanes * 16, kType) - base;
+      count += 1;
+      sum += difference;
+      square += difference * difference;
+    }
+    const float mean = sum / count;
+    moments = moments.MergedWith({count, base + mean, square - sum * mean});
   }
+  group.Finish(moments, output);
 }
 
 template <DataType kType>
@@ -173,5 +257,11 @@ SummarizeChannelsKernel SummarizeChannelsKernelFor(DataType type,
 }
 
 MergeGroupsKernel MergeGroupsKernelOf() { return MergeGroups; }
+
+MergeGroupsKernel WholeGroupsKernelFor(DataType type) {
+  if (type == DataType::kFloat16) return SummarizeGroups<DataType::kFloat16>;
+  if (type == DataType::kBFloat16) return SummarizeGroups<DataType::kBFloat16>;
+  return SummarizeGroups<DataType::kFloat32>;
+}
 
 }  // namespace graphlease::kernels

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "src/kernels/device/divisor.h"
 #include "src/tensor/data_type.h"
 #include "src/tensor/steps/norm.h"
 
@@ -43,6 +44,8 @@ struct GroupStatisticsParams {
   int64_t pixel_stride;
   int64_t output_offset;
   float epsilon;
+  // For the kernel that does it all: a group's four-byte words in one pixel.
+  Divisor group_words;
   Term terms[GroupStatistics::kMaxTerms];
 };
 
@@ -64,6 +67,10 @@ SummarizeChannelsKernel SummarizeChannelsKernelFor(DataType type,
 
 // A block of whole warps for each group of each image.
 MergeGroupsKernel MergeGroupsKernelOf();
+
+// Both in one, launched as the last. It takes the input for the summaries.
+inline constexpr int kGroupWordsInFlight = 10;
+MergeGroupsKernel WholeGroupsKernelFor(DataType type);
 
 }  // namespace graphlease::kernels
 

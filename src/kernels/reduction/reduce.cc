@@ -37,7 +37,8 @@ struct Division {
 };
 
 // Adjacent threads read whichever lie closer: elements of a row, or rows.
-Division Divide(const View& input) {
+// `input` is `whole`, or its chunks.
+Division Divide(const Target& target, const View& whole, const View& input) {
   const int64_t threads_wanted =
       DivideRoundingUp(input.dims.back(), kElementsPerThread);
   Traversal rows(Leading(input.dims, input.dims.size() - 1));
@@ -50,8 +51,10 @@ Division Divide(const View& input) {
   division.rows_along_x =
       next_row.extent > 1 &&
       std::abs(next_row.strides[0]) < std::abs(ByteStride(input, -1));
+  // A small input is done sooner on more multiprocessors.
+  const int64_t side_by_side = FillsDevice(target, whole) ? kWarpSize : 8;
   const int64_t min_rows =
-      division.rows_along_x ? PowerOfTwoFor(row_count, kWarpSize) : 1;
+      division.rows_along_x ? PowerOfTwoFor(row_count, side_by_side) : 1;
   division.threads_per_row = PowerOfTwoFor(
       threads_wanted,
       division.rows_along_x ? kMaxBlockThreads / min_rows : kBlockThreads);
@@ -100,7 +103,7 @@ absl::Status LaunchPass(Frame& frame, const Reduce& reduce, int64_t parts,
   rows.Set(ReduceParams::kOutput, output);
   rows.Merge();
 
-  const Division division = Divide(input);
+  const Division division = Divide(frame, reduce.in, input);
   ReduceParams params = {
       .reduction = reduce.reduction,
       .output_type = output.type,
@@ -134,7 +137,7 @@ absl::Status LaunchPass(Frame& frame, const Reduce& reduce, int64_t parts,
 Offer OfferTwoPasses(const Target& target, const Reduce& reduce) {
   const std::optional<Chunks> chunks = InChunks(target, reduce.in);
   const View& input = chunks.has_value() ? chunks->input : reduce.in;
-  const Division division = Divide(input);
+  const Division division = Divide(target, reduce.in, input);
   const int64_t least = chunks.has_value() ? kMinChunksPerThreadToSplit
                                            : kMinElementsPerThreadToSplit;
   const int64_t parts =

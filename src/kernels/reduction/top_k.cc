@@ -114,10 +114,18 @@ absl::Status LaunchMergeSort(Frame& frame, const TopK& top) {
   const auto tickets_of_row = [&](int64_t of_span) {
     return DivideRoundingUp(length, of_span) * std::min(params.k, of_span);
   };
+  // Merging more runs at once saves passes, which matters while they are short.
+  const auto merged_runs = [&](int64_t of_span) {
+    constexpr int64_t kManyPerMultiprocessor = 4096;
+    return params.row_count * tickets_of_row(of_span) >=
+                   kManyPerMultiprocessor * frame.device().multiprocessors
+               ? 2
+               : kMergedRuns;
+  };
   // The passes take turns with two buffers.
   std::array<int64_t, 2> sizes = {};
   for (int64_t each = span, turn = 0; each < length;
-       each *= kMergedRuns, turn = 1 - turn)
+       each *= merged_runs(each), turn = 1 - turn)
     sizes[turn] = std::max(sizes[turn], tickets_of_row(each));
   std::array<View, 2> runs;
   for (int turn = 0; turn < 2 && sizes[turn] > 0; ++turn) {
@@ -126,18 +134,31 @@ absl::Status LaunchMergeSort(Frame& frame, const TopK& top) {
 
   GL_ASSIGN_OR_RETURN(LaunchShape shape,
                       BlockShape(params.row_count * params.parts, threads));
-  shape.shared_bytes = span * TicketBytes(params.type);
+  shape.shared_bytes = SharedTicketBytes(threads, params.type);
   GL_RETURN_IF_ERROR(LaunchPass(frame, kernels.sort_parts, shape, top.in,
                                 params.is_last ? top.out : runs[0], params));
   while (!params.is_last) {
-    params.is_last = params.parts <= kMergedRuns;
-    GL_ASSIGN_OR_RETURN(
-        shape, FlatShape(params.row_count * tickets_of_row(params.span)));
-    GL_RETURN_IF_ERROR(LaunchPass(frame, kernels.merge_runs, shape, runs[0],
-                                  params.is_last ? top.out : runs[1], params));
+    const int ways = merged_runs(params.span);
+    const int64_t merged_parts = DivideRoundingUp(params.parts, ways);
+    params.is_last = merged_parts == 1;
+    if (ways == 2) {
+      const int64_t tiles =
+          DivideRoundingUp(std::min(params.k, 2 * params.span),
+                           int64_t{kMergingThreads} * kSortedPerThread);
+      GL_ASSIGN_OR_RETURN(
+          shape,
+          BlockShape(params.row_count * merged_parts * tiles, kMergingThreads));
+      shape.shared_bytes = SharedTicketBytes(kMergingThreads, params.type);
+    } else {
+      GL_ASSIGN_OR_RETURN(
+          shape, FlatShape(params.row_count * tickets_of_row(params.span)));
+    }
+    GL_RETURN_IF_ERROR(
+        LaunchPass(frame, ways == 2 ? kernels.merge_pairs : kernels.merge_runs,
+                   shape, runs[0], params.is_last ? top.out : runs[1], params));
     std::swap(runs[0], runs[1]);
-    params.parts = DivideRoundingUp(params.parts, kMergedRuns);
-    params.span *= kMergedRuns;
+    params.parts = merged_parts;
+    params.span *= ways;
   }
   return absl::OkStatus();
 }

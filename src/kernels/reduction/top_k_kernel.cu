@@ -207,6 +207,86 @@ __device__ void Sort(Ticket* tickets, int count) {
   __syncthreads();
 }
 
+// Tickets in shared memory, laid out as SharedTicketBytes() says.
+template <typename Ticket>
+class SpacedTickets {
+ public:
+  using Share = Ticket[kSortedPerThread];
+
+  __device__ explicit SpacedTickets(Ticket* first) : first_(first) {}
+
+  __device__ Ticket& operator[](unsigned i) const {
+    return first_[i + i / kSortedPerThread];
+  }
+
+  // The block's shares take the place of all that was there.
+  __device__ void Replace(const Share& share) const {
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < kSortedPerThread; ++i)
+      first_[threadIdx.x * (kSortedPerThread + 1) + i] = share[i];
+    __syncthreads();
+  }
+
+  // Of the sorted runs that lie from `begin` to `middle` and on to `end`, the
+  // tickets from `place` of their merger on.
+  __device__ void Merge(int begin, int middle, int end, int place,
+                        Share& share) const {
+    int a = max(begin, begin + place - (end - middle));
+    const int sum = begin + middle + place;
+    for (int high = min(begin + place, middle); a < high;) {
+      const int probe = (a + high) / 2;
+      if ((*this)[probe] <= (*this)[sum - 1 - probe]) {
+        a = probe + 1;
+      } else {
+        high = probe;
+      }
+    }
+    int b = sum - a;
+    const auto load = [this](int i, int limit) {
+      return i < limit ? (*this)[i] : kNoTicket<Ticket>;
+    };
+    Ticket of_a = load(a, middle);
+    Ticket of_b = load(b, end);
+#pragma unroll
+    for (Ticket& ticket : share) {
+      const bool from_a = of_a <= of_b;
+      ticket = from_a ? of_a : of_b;
+      a += from_a;
+      b += !from_a;
+      const Ticket next = load(from_a ? a : b, from_a ? middle : end);
+      of_a = from_a ? next : of_a;
+      of_b = from_a ? of_b : next;
+    }
+  }
+
+  // Leaves all of the block's tickets here, in order.
+  __device__ void MergeSort(Share& share) const {
+#pragma unroll
+    for (int round = 0; round < kSortedPerThread; ++round) {
+#pragma unroll
+      for (int i = round % 2; i + 1 < kSortedPerThread; i += 2) {
+        const Ticket first = share[i];
+        const bool swaps = share[i + 1] < first;
+        share[i] = swaps ? share[i + 1] : first;
+        share[i + 1] = swaps ? first : share[i + 1];
+      }
+    }
+    Replace(share);
+    const int own = threadIdx.x * kSortedPerThread;
+#pragma unroll 1
+    for (int run = kSortedPerThread; run < blockDim.x * kSortedPerThread;
+         run *= 2) {
+      const int begin = own & -(2 * run);
+      Merge(begin, begin + run, begin + 2 * run, own - begin, share);
+      Replace(share);
+    }
+  }
+
+ private:
+  Ticket* first_;
+};
+
 template <typename Ticket>
 __global__ void __launch_bounds__(kMaxSortingThreads)
     SortParts(const std::byte* input, std::byte* to,
@@ -225,7 +305,9 @@ __global__ void __launch_bounds__(kMaxSortingThreads)
   Ticket tickets[kSortedPerThread];
   LoadTickets(input + offsets[TopKParams::kInput], begin + threadIdx.x,
               blockDim.x, begin + count, params, tickets);
-  if (params.k <= blockDim.x) {
+  const SpacedTickets<Ticket> spaced(sorted);
+  const bool wants_few = 4 * params.k <= blockDim.x;
+  if (wants_few) {
     // No winner is later than the k-th of the threads' best, and few others
     // are as early.
     Ticket best = kNoTicket<Ticket>;
@@ -242,17 +324,15 @@ __global__ void __launch_bounds__(kMaxSortingThreads)
     }
     __syncthreads();
     count = taken;
+    Sort(sorted, count);
   } else {
-#pragma unroll
-    for (int i = 0; i < kSortedPerThread; ++i)
-      sorted[threadIdx.x + i * blockDim.x] = tickets[i];
+    spaced.MergeSort(tickets);
   }
-  Sort(sorted, count);
 
   const int64_t pitch = min(params.k, params.span);
   for (int i = threadIdx.x; i < count && i < pitch; i += blockDim.x) {
-    Put(sorted[i], to, offsets[TopKParams::kOutput], blockIdx.x * pitch, i,
-        params);
+    Put(wants_few ? sorted[i] : spaced[i], to, offsets[TopKParams::kOutput],
+        blockIdx.x * pitch, i, params);
   }
 }
 
@@ -311,10 +391,83 @@ __global__ void MergeRuns(const std::byte* from, std::byte* to,
       rank, params);
 }
 
+// How many of the first `place` tickets of the merger of two runs are of `a`. A
+// whole warp calls it, and probes at 32 places at once.
+template <typename Ticket>
+__device__ int64_t SplitOf(const Ticket* a, int64_t a_length, const Ticket* b,
+                           int64_t b_length, int64_t place) {
+  int64_t low = max(int64_t{0}, place - b_length);
+  int64_t high = min(place, a_length);
+  while (low < high) {
+    const int64_t step = (high - low + kWarpSize - 1) / kWarpSize;
+    const int64_t probe = low + threadIdx.x % kWarpSize * step;
+    const int earlier = __popc(__ballot_sync(
+        kAllLanes, probe < high && a[probe] <= b[place - 1 - probe]));
+    high = min(high, low + earlier * step);
+    if (earlier > 0) low += (earlier - 1) * step + 1;
+  }
+  return low;
+}
+
+template <typename Ticket>
+__global__ void __launch_bounds__(kMergingThreads)
+    MergePairs(const std::byte* from, std::byte* to,
+               const __grid_constant__ TopKParams params) {
+  constexpr int kTile = kMergingThreads * kSortedPerThread;
+  extern __shared__ uint4 shared_tickets[];
+  __shared__ int64_t splits[2];
+  const SpacedTickets<Ticket> spaced(reinterpret_cast<Ticket*>(shared_tickets));
+  const int64_t pitch = min(params.k, params.span);
+  const int64_t merged_pitch = min(params.k, 2 * params.span);
+  const int64_t pairs = (params.parts + 1) / 2;
+  int64_t row = blockIdx.x;
+  const int64_t begin =
+      kTile * TakeRemainder(row, (merged_pitch + kTile - 1) / kTile);
+  const int64_t pair = TakeRemainder(row, pairs);
+  int64_t offsets[TopKParams::kOperands];
+  Locate(params.rows, row, offsets);
+  const auto length_of = [&](int64_t run) {
+    return max(min(pitch, params.length - run * params.span), int64_t{0});
+  };
+  const int64_t a_length = length_of(2 * pair);
+  const int64_t b_length = length_of(2 * pair + 1);
+  const int64_t end = min(begin + kTile, min(params.k, a_length + b_length));
+  const Ticket* a = &At<Ticket>(from) + (row * params.parts + 2 * pair) * pitch;
+  const Ticket* b = a + pitch;
+  AwaitPredecessor();
+  if (begin >= end) return;
+
+  if (const int warp = threadIdx.x / kWarpSize; warp < 2)
+    splits[warp] = SplitOf(a, a_length, b, b_length, warp == 0 ? begin : end);
+  __syncthreads();
+  const auto count = static_cast<int>(end - begin);
+  const auto of_a = static_cast<int>(splits[1] - splits[0]);
+  a += splits[0];
+  b += begin - splits[0];
+  Ticket share[kSortedPerThread];
+#pragma unroll
+  for (int i = 0; i < kSortedPerThread; ++i) {
+    const int place = min(i * kMergingThreads + threadIdx.x, count - 1);
+    share[i] = *(place < of_a ? a + place : b + (place - of_a));
+  }
+#pragma unroll
+  for (int i = 0; i < kSortedPerThread; ++i)
+    spaced[i * kMergingThreads + threadIdx.x] = share[i];
+  __syncthreads();
+  spaced.Merge(0, of_a, count, min(threadIdx.x * kSortedPerThread, count),
+               share);
+  spaced.Replace(share);
+#pragma unroll 4
+  for (int i = threadIdx.x; i < count; i += kMergingThreads) {
+    Put(spaced[i], to, offsets[TopKParams::kOutput],
+        (row * pairs + pair) * merged_pitch, begin + i, params);
+  }
+}
+
 template <typename Ticket>
 TopKKernels KernelsOf() {
-  return {FindBest<Ticket>, FindBestRun<Ticket>, CountRanks<Ticket>,
-          SortParts<Ticket>, MergeRuns<Ticket>};
+  return {FindBest<Ticket>,  FindBestRun<Ticket>, CountRanks<Ticket>,
+          SortParts<Ticket>, MergeRuns<Ticket>,   MergePairs<Ticket>};
 }
 
 }  // namespace

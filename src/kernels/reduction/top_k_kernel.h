@@ -17,8 +17,14 @@ namespace graphlease::kernels {
 inline constexpr int kSortedPerThread = 8;
 inline constexpr int kMaxSortingThreads = 512;
 inline constexpr int kMergedRuns = 4;
+inline constexpr int kMergingThreads = 256;
 
 constexpr int TicketBytes(DataType type) { return SizeOf(type) == 8 ? 16 : 8; }
+
+// With a gap after each thread's, which spreads them over the banks.
+constexpr size_t SharedTicketBytes(int64_t threads, DataType type) {
+  return threads * (kSortedPerThread + 1) * TicketBytes(type);
+}
 
 // `length` fits in 32 bits, and each row of the output is dense.
 //
@@ -53,10 +59,13 @@ struct TopKKernels {
   // Compares every pair, with one thread for each element.
   TopKKernel count_ranks;
   // A block for each part, with a thread for each kSortedPerThread of its
-  // elements and shared memory for their tickets.
+  // elements, and SharedTicketBytes().
   TopKKernel sort_parts;
   // Makes one run of each kMergedRuns, with a thread for each place in a run.
   TopKKernel merge_runs;
+  // Makes one run of each two, with less work for each ticket. A block of
+  // kMergingThreads makes kSortedPerThread for each, with SharedTicketBytes().
+  TopKKernel merge_pairs;
 };
 
 TopKKernels TopKKernelsFor(DataType type);

@@ -16,6 +16,7 @@
 #include "src/model/rewrites/match.h"
 #include "src/model/rewrites/rewrites.h"
 #include "src/tensor/expression.h"
+#include "src/tensor/row_pitch.h"
 #include "src/tensor/sliding_window.h"
 
 namespace graphlease::model {
@@ -81,9 +82,23 @@ bool Absorb(const Follower& follower, Convolution& step) {
     step.bias = row;
     return true;
   }
-  if (step.residual.has_value() || !IsDense(*term)) return false;
+  if (step.residual.has_value() || !RowPitch(*term)) return false;
   step.residual = term;
   return true;
+}
+
+// Whether the kernels for such a convolution gather its input themselves: from
+// any layout if its pixels are small, and else from rows with gaps.
+bool ReadsInPlace(const Convolution& step) {
+  constexpr int kChunkBytes = 16;
+  const View& in = step.in;
+  const int size = SizeOf(in.type);
+  if (step.form.groups != 1 || step.form.transposed || in.rank() > 4)
+    return false;
+  if (in.dims.back() * size < kChunkBytes) return true;
+  const std::optional<int64_t> pitch = RowPitch(in);
+  return size == 2 && pitch.has_value() &&
+         (in.offset | *pitch | in.dims.back()) * size % kChunkBytes == 0;
 }
 
 }  // namespace
@@ -130,7 +145,9 @@ void LegalizeConvolutions(Draft& draft, const PlannerOptions& /*options*/) {
     } else {
       for (View* view :
            {&step.in, &step.filter, step.bias ? &*step.bias : nullptr}) {
-        if (view == nullptr || IsDense(*view)) continue;
+        if (view == nullptr || IsDense(*view) ||
+            (view == &step.in && ReadsInPlace(step)))
+          continue;
         std::optional<View> dense = draft.StackWeights({view, 1}, view->type);
         if (!dense.has_value()) {
           dense = draft.AddScratch(view->type, view->dims);

@@ -19,6 +19,13 @@ bool CanWrite(const Operation& operation, const View& to) {
   if (to.type != Writes(operation)[0]->type) return false;
   if (std::holds_alternative<Attention>(operation))
     return to.strides.back() == 1;
+  // These then take each channel's plane in turn.
+  const auto is_planar = [](const View& image) {
+    return image.strides[image.rank() - 2] == 1;
+  };
+  if (IsOneOf<Pool, Resample>(operation) && to.rank() <= 4 && is_planar(to) &&
+      is_planar(*Reads(operation)[0]))
+    return true;
   return std::holds_alternative<Elementwise>(operation) || IsDense(to);
 }
 

@@ -12,6 +12,7 @@
 #include "src/model/ir/tensor.h"
 #include "src/model/ir/view.h"
 #include "src/model/rewrites/dataflow.h"
+#include "src/model/rewrites/match.h"
 #include "src/model/rewrites/rewrites.h"
 #include "src/tensor/expression.h"
 
@@ -21,6 +22,16 @@ namespace {
 // Whether it costs little to repeat for each element that it is broadcast to.
 bool IsCheap(const Elementwise& step) {
   return std::ranges::none_of(step.expression, IsCostly, &Instruction::opcode);
+}
+
+// Whether `step` only repeats the producer's floats many times over, which as a
+// plain copy it does at the speed of memory.
+bool SpreadsWidely(const Elementwise& step, const Elementwise& producer) {
+  constexpr int64_t kLarge = 1 << 20;
+  constexpr int64_t kManyTimes = 8;
+  return IsCopy(step) && !IsCopy(producer) && IsFloat(step.out.type) &&
+         step.out.type == producer.out.type && step.out.count() >= kLarge &&
+         step.out.count() >= kManyTimes * producer.out.count();
 }
 
 // Appends the program of `source` to `fused`, with `read` supplying the value
@@ -87,11 +98,27 @@ std::optional<Elementwise> SplitRows(Elementwise step, int64_t width) {
   return step;
 }
 
+// Whether `step` only copies the producer's result into a Concat, which
+// WriteDirectly() will have the producer do. Until then that may yet become the
+// epilogue of a convolution.
+bool JoinsConcatenation(const Draft& draft, const Elementwise& step,
+                        const Elementwise& producer) {
+  if (!IsCopy(step) || step.out.type != producer.out.type ||
+      !draft.Is(BufferKind::kScratch, step.out) ||
+      step.out.count() == draft.buffers[step.out.buffer].count)
+    return false;
+  const std::optional<View> to = Destination(draft, step);
+  return to.has_value() && Reshape(*to, producer.out.dims).has_value();
+}
+
 bool InlineOneInput(Dataflow& flow, int index) {
   const Elementwise& consumer = *flow.Get<Elementwise>(index);
   for (int input = 0; input < std::ssize(consumer.inputs); ++input) {
     const auto* producer = flow.Producer<Elementwise>(consumer.inputs[input]);
-    if (producer == nullptr || flow.SoleReader(consumer.inputs[input]) != index)
+    if (producer == nullptr ||
+        flow.SoleReader(consumer.inputs[input]) != index ||
+        JoinsConcatenation(flow.draft(), consumer, *producer) ||
+        SpreadsWidely(consumer, *producer))
       continue;
     std::optional<Elementwise> fused = Inline(*producer, consumer, input);
     if (!fused.has_value() && producer->out.rank() > 0) {

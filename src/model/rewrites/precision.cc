@@ -98,7 +98,7 @@ class Narrower {
       if (is_result[out]) needs[out] = std::max(needs[out], Need::kNarrow);
       // Attention can then write in place of the copy that merges its heads.
       if (needs[out] == Need::kNarrow && map != nullptr && IsCopy(*map) &&
-          IsOnlyUseOfAttention(map->inputs[0])) {
+          (IsOnlyUseOfAttention(map->inputs[0]) || FillsConcatenation(*map))) {
         Need& need = needs[map->inputs[0].buffer];
         need = std::max(need, Need::kNarrow);
       }
@@ -186,6 +186,16 @@ class Narrower {
     return uses_.Readers(view).size() == 1 && uses_.Writers(view).size() == 1 &&
            std::holds_alternative<Attention>(
                draft_.steps[uses_.Writers(view)[0]].operation);
+  }
+
+  // Whether a result is there only to become a part of a Concat.
+  bool FillsConcatenation(const Elementwise& copy) const {
+    const View& part = copy.inputs[0];
+    return uses_.Readers(part).size() == 1 &&
+           uses_.Writers(copy.out).size() > 1 &&
+           Destination(draft_, copy).has_value() &&
+           uses_.Writers(part).size() == 1 &&
+           IsOneOf<Elementwise>(draft_.steps[uses_.Writers(part)[0]].operation);
   }
 
   bool CanNarrowInPlace(const View& view) const {
