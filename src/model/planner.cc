@@ -33,6 +33,7 @@
 #include "src/model/operators/table.h"
 #include "src/model/rewrites/concat_views.h"
 #include "src/model/rewrites/legalize.h"
+#include "src/model/rewrites/predicate_counts.h"
 #include "src/model/rewrites/rewrites.h"
 #include "src/model/rewrites/row_shuffles.h"
 #include "src/model/scratch.h"
@@ -74,6 +75,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"merged_products", MergeProducts},
     {"convolution_epilogue", FuseConvolutionEpilogues},
     {"", LegalizeConvolutions},
+    {"predicate_counts", CountPredicates},
     {"elementwise_chains", FuseElementwiseChains},
     {"activations", FuseActivations},
     {"wide_reductions", WidenReductions},

@@ -39,6 +39,7 @@ using Operation = std::variant<
     Scan,
     TopK,
     Softmax,
+    LogSoftmax,
     MatMul,
     RowProduct,
     Dequantize,

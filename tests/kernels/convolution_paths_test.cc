@@ -126,24 +126,25 @@ TEST_F(ConvolutionPathsTest, DepthwiseTilesTakeEveryRowOfTaps) {
   };
   const Shape shapes[] = {
       {{{same(3, 1), same(3, 1)}, 40, false, kSilu},
-       {2, 19, 21, 40},
-       {2, 19, 21, 40},
+       {2, 11, 27, 40},
+       {2, 11, 27, 40},
        2},
       {{{same(3, 2), same(3, 2)}, 8, false, kRelu6},
-       {1, 35, 37, 8},
-       {1, 18, 19, 8}},
-      {{{same(5, 1), same(5, 1)}, 72}, {1, 7, 7, 72}, {1, 7, 7, 72}, 0},
-      {{{same(3, 1, 2), same(5, 2)}, 32}, {3, 9, 33, 32}, {3, 9, 17, 32}, 2},
+       {1, 35, 53, 8},
+       {1, 18, 27, 8}},
+      {{{same(5, 1), same(5, 1)}, 72}, {1, 7, 13, 72}, {1, 7, 13, 72}, 0},
+      {{{same(3, 1, 2), same(5, 2)}, 32}, {2, 5, 27, 32}, {2, 5, 14, 32}, 2},
       {{{same(7, 1), same(7, 1)}, 24, false, kGelu},
-       {1, 17, 15, 24},
-       {1, 17, 15, 24}},
+       {1, 17, 14, 24},
+       {1, 17, 14, 24}},
       {{{same(3, 3), same(3, 3, 2)}, 16}, {2, 10, 25, 16}, {2, 4, 9, 16}},
       {{{{4, 1, 1, 3, 0}}, 48, false, kSilu}, {2, 150, 48}, {2, 150, 48}}};
   for (const DataType type : kFloatTypes) {
     for (const Shape& shape : shapes) {
-      ExpectMatchesReference(CaseOf(shape, type));
-      EXPECT_THAT(chosen_, Contains("depthwise convolution, tiled"));
+      // A large image of fp16 has longer strips.
       ExpectMatchesReference(OnSmallCard(OnSlices(shape, type)));
+      EXPECT_THAT(chosen_, Contains("depthwise convolution, tiled"));
+      if (type == kF16) ExpectMatchesReference(CaseOf(shape, type));
     }
   }
 }

@@ -85,8 +85,8 @@ TEST_F(GroupStatisticsTest, ABlockTakesAWholeGroupOfASmallImage) {
   constexpr int kCopies = 3;
   for (const DataType type : kFloatTypes) {
     const KernelCase statistics =
-        CaseOf({DenseLayout(type, {2, 2501, 20}), Normal(30, 2)}, 2,
-               {{DenseLayout(type, {2, 20})}, {DenseLayout(kF32, {2, 2})}});
+        CaseOf({DenseLayout(type, {4, 1201, 20}), Normal(30, 2)}, 2,
+               {{DenseLayout(type, {4, 20})}, {DenseLayout(kF32, {4, 2})}});
     ExpectMatchesReference(statistics);
     EXPECT_EQ(graph_.kernel_nodes, 1 + kCopies);
     ExpectMatchesReference(OnSmallCard(statistics));

@@ -157,7 +157,7 @@ TEST_F(ResampleTest, TransposesALargeImageFirst) {
 
 TEST_F(ResampleTest, TakesSeveralChannelsToAThread) {
   for (const DataType type : kFloatTypes) {
-    for (const int64_t channels : {20, 24}) {
+    for (const int64_t channels : {20, 24, 128}) {
       ExpectMatchesReference(OnSmallCard(ResampleCase(
           DenseLayout(type, {2, 5, 6, channels}), {2, 11, 13, channels})));
     }

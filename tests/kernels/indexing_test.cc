@@ -71,6 +71,19 @@ TEST_F(ScanTest, SpreadsLongRowsOverTheCard) {
       ScanCase({DenseLayout(kF32, {9000}), infinities}, false, false));
 }
 
+TEST_F(ScanTest, GivesAThreadSeveralElementsOfManyRows) {
+  for (const int64_t length : {8, 37, 300, 1000}) {
+    for (const DataType type : {kF32, kI64}) {
+      ExpectMatchesReference(OnSmallCard(ScanCase(
+          {DenseLayout(type, {4200 / length + 1, length}), Integers(-3, 3)},
+          false, type == kI64)));
+    }
+  }
+  // Columns, with the other axes exchanged.
+  ExpectMatchesReference(ScanCase(
+      {{kF32, 0, {91, 91, 11}, {1, 91, 8281}}, Integers(-3, 3)}, false, true));
+}
+
 TEST_F(ScanTest, TakesAnyLayout) {
   ExpectMatchesReference(
       ScanCase({{kF32, 0, {9000, 3}, {1, 9000}}}, true, false));
@@ -169,6 +182,15 @@ TEST_F(TopKTest, KeepsEqualsInOrderAcrossParts) {
       TopKCase({DenseLayout(kI32, {9000}), clustered}, 500, true));
 }
 
+TEST_F(TopKTest, FindsTheBestOfManyRowsInAnyOrder) {
+  ExpectMatchesReference(
+      OnSmallCard(TopKCase({DenseLayout(kF32, {17, 1001})}, 1, true)));
+  for (const int64_t k : {1, 3, 70}) {
+    ExpectMatchesReference(
+        OnSmallCard(TopKCase({{kF16, 0, {5, 7, 70}, {1, 5, 35}}}, k, false)));
+  }
+}
+
 TEST_F(TopKTest, TakesLongAndStridedRows) {
   ExpectMatchesReference(TopKCase({DenseLayout(kF16, {20000})}, 1, true));
   ExpectMatchesReference(TopKCase({DenseLayout(kF16, {20000})}, 2500, true));
@@ -256,6 +278,20 @@ TEST_F(ElementsTest, GathersAndScattersElementsAndRows) {
     }
   }
   EXPECT_EQ(*error.get(), 0);
+}
+
+TEST_F(ElementsTest, AThreadGathersSeveralOfMany) {
+  for (const int64_t beyond : {0, 1}) {
+    const ErrorFlag error;
+    for (const DataType type : {DataType::kUInt8, kF16, kF32, kI64}) {
+      const Operand indices = {
+          DenseLayout(type == kF16 ? kI32 : kI64, {301, kWidth}),
+          Integers(-kEntries - beyond, kEntries - 1 + beyond)};
+      ExpectMatchesReference(
+          OnSmallCard(GatherCase(type, indices, error.get())));
+    }
+    EXPECT_EQ(*error.get(), beyond);
+  }
 }
 
 TEST_F(ElementsTest, CombinesUpdatesThatCollide) {

@@ -217,6 +217,13 @@ TEST_F(LargeElementwiseTest, CopiesAnyLayoutExactly) {
   }
 }
 
+TEST_F(LargeElementwiseTest, CopiesSeveralChunksToAThread) {
+  const Dims dims = {3, 131, 48};
+  KernelCase copy = CopyCase({kF16, 96, dims, {-48, 144, 1}},
+                             {kF16, 8, dims, {131 * 56, 56, 1}}, "");
+  ExpectMatchesReference(OnSmallCard(copy));
+}
+
 TEST_F(LargeElementwiseTest, TransposesInTiles) {
   for (const DataType type : {DataType::kUInt8, kF16, kF32, kI64}) {
     const std::pair<Layout, Layout> copies[] = {

@@ -57,6 +57,18 @@ KernelCase CaseOf(Reduction reduction, const Operand& input) {
           }};
 }
 
+TEST_F(ReduceTest, CountsBools) {
+  for (const Reduction reduction :
+       {Reduction::kSum, Reduction::kMax, Reduction::kMin}) {
+    for (const Dims& dims : {Dims{5, 3}, Dims{70001}, Dims{9, 601}}) {
+      KernelCase count =
+          CaseOf(reduction, {DenseLayout(DataType::kBool, dims)});
+      count.outputs[0].type = dims.size() == 1 ? kI64 : kI32;
+      ExpectMatchesReference(OnSmallCard(count, 4));
+    }
+  }
+}
+
 TEST_F(ReduceTest, FindsExtremesOfEveryType) {
   for (const DataType type : kAllTypes) {
     const Dims dims = {37, type == DataType::kBool ? 2 : 45};

@@ -57,6 +57,26 @@ TEST_F(SoftmaxTest, TakesLongRowsThatAreMostlyMasked) {
   ExpectMatchesReference(CaseOf({layout, draw}, layout));
 }
 
+TEST_F(SoftmaxTest, GivesLogarithmsFarBelowTheSmallestFloat) {
+  for (const DataType type : kFloatTypes) {
+    for (const int64_t width : {1, 9, 1000, 9001, 9008}) {
+      const Layout layout = DenseLayout(type, {3, width});
+      KernelCase logarithms = CaseOf({layout, Normal(100, 60)}, layout);
+      logarithms.launch = [](Frame& frame, const Inputs& in,
+                             const Outputs& out) {
+        return kernels::Launch(frame, LogSoftmax{in[0], out[0]});
+      };
+      logarithms.reference =
+          [softmax = logarithms.reference](const std::vector<Values>& in) {
+            std::vector<Values> out = softmax(in);
+            for (Number& value : out[0]) value = std::log(value);
+            return out;
+          };
+      ExpectMatchesReference(logarithms);
+    }
+  }
+}
+
 TEST_F(SoftmaxTest, TakesAnyStrides) {
   ExpectMatchesReference(CaseOf({{kF32, 1, {3, 5, 40}, {200, 1, 5}}},
                                 {kF32, 0, {3, 5, 40}, {1, 3, 16}}));

@@ -1,6 +1,7 @@
 // Split and Concat of images, which should leave no copy.
 
 #include <cstdint>
+#include <random>
 #include <string>
 #include <vector>
 
@@ -102,6 +103,52 @@ TEST_F(ConcatViewsTest, AGroupedConvolutionKeepsADenseInput) {
   const ValueId x = Conv(Image(), 3, 8);
   EXPECT_EQ(Fused(Concat({x, Conv(x, 8, 8, 3, 2)}), 16),
             "Conv Conv Elementwise(copy)");
+}
+
+TEST(RandomConcatViewsTest, EveryNetworkComputesWhatItDidWithCopies) {
+  for (unsigned seed = 0; seed < 150; ++seed) {
+    std::mt19937 random(seed);
+    TestGraph g(21);
+    struct Image {
+      ValueId id;
+      int64_t channels;
+    };
+    const auto convolve = [&](const Image& x, int64_t channels) {
+      const int64_t taps = random() % 2 == 0 ? 1 : 3;
+      const ValueId filter = g.RandomWeight({channels, x.channels, taps, taps});
+      return Image{g.Op("Conv", {x.id, filter}, {{"pads", Ints(4, taps / 2)}}),
+                   channels};
+    };
+    std::vector<Image> images = {
+        convolve({g.RandomInput({1 + seed % 2, 3, 2, 1 + seed % 3}), 3}, 8)};
+    const auto any = [&] { return images[random() % images.size()]; };
+    while (images.size() < 12) {
+      const Image x = any();
+      const Image last = images.back();
+      const auto move = random() % 6;
+      if (move == 0 || last.channels > 24) {
+        images.push_back(convolve(last, 4 + 4 * (random() % 2)));
+      } else if (move == 1) {
+        images.push_back({g.Op("Tanh", {x.id}), x.channels});
+      } else if (move == 2 && x.channels % 8 == 0) {
+        for (const int64_t first : {int64_t{0}, x.channels / 2}) {
+          images.push_back({g.Op("Slice", {x.id, g.List({first}),
+                                           g.List({first + x.channels / 2}),
+                                           g.List({kChannelAxis})}),
+                            x.channels / 2});
+        }
+      } else {
+        const Image first =
+            move == 3 && images.size() > 1 ? images.end()[-2] : x;
+        images.push_back(
+            {g.Op("Concat", {first.id, last.id}, {{"axis", kChannelAxis}}),
+             first.channels + last.channels});
+      }
+    }
+    g.Output(convolve(images.back(), 4).id);
+    g.Output(convolve(any(), 4).id);
+    ASSERT_LT(ErrorAgainstUnfused(g), 1e-5) << seed << ": " << Titles(g);
+  }
 }
 
 }  // namespace

@@ -77,6 +77,20 @@ class Machine {
     return absl::OkStatus();
   }
 
+  absl::Status Run(const LogSoftmax& step) {
+    Row values = Read(step.in);
+    const size_t width = step.in.dims.back();
+    for (size_t start = 0; start < values.size(); start += width) {
+      const std::span<double> row(&values[start], width);
+      const double largest = *std::ranges::max_element(row);
+      double sum = 0;
+      for (double& x : row) sum += std::exp(x -= largest);
+      for (double& x : row) x -= std::log(sum);
+    }
+    Write(step.out, values);
+    return absl::OkStatus();
+  }
+
   absl::Status Run(const MatMul& step) {
     const Row a = Read(step.a);
     const Row b = Read(TransposeMatrix(step.b));

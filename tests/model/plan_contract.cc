@@ -43,7 +43,9 @@ bool Holds(const Gather& step) {
 }
 
 bool Holds(const Reduce& step) {
-  return IsDense(step.out) && step.out.type == step.in.type &&
+  return IsDense(step.out) &&
+         (step.out.type == step.in.type ||
+          (step.in.type == DataType::kBool && !IsFloat(step.out.type))) &&
          step.out.dims == Dims(step.in.dims.begin(), step.in.dims.end() - 1);
 }
 
@@ -74,6 +76,8 @@ bool Holds(const Softmax& step) {
   return IsDense(step.out) && step.out.type == step.in.type &&
          step.out.dims == step.in.dims;
 }
+
+bool Holds(const LogSoftmax& step) { return Holds(Softmax{step.in, step.out}); }
 
 bool Holds(const MatMul& step) {
   if (step.out.rank() != 3) return false;

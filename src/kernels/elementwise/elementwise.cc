@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 
 #include "absl/container/inlined_vector.h"
 #include "src/base/status_macros.h"
@@ -50,7 +49,9 @@ size_t SharedBytesOfThread(const ExpressionKernel& kernel,
 bool SuitsLargeGeneral(const Target& target, const Elementwise& elementwise,
                        const Program& program, int64_t row_length) {
   const ExpressionKernel kernel = LargeGeneralExpressionKernel();
-  return FillsDevice(target, elementwise.out) &&
+  return elementwise.out.count() >= int64_t{kernel.elements_per_thread} *
+                                        kLargeGeneralThreads * 2 *
+                                        target.device().multiprocessors &&
          2 * row_length >= kernel.elements_per_thread &&
          kLargeGeneralThreads * SharedBytesOfThread(kernel, program) <=
              target.device().max_shared_bytes_per_block;
@@ -135,8 +136,7 @@ Offer OfferTranspose(const Target& target, const Elementwise& elementwise) {
 }
 
 Offer OfferStraightLine(const Target& target, const Elementwise& elementwise) {
-  if (CopiedInput(elementwise) != nullptr || !UsesOnlyFloats(elementwise) ||
-      getenv("V_NOPIPE"))
+  if (CopiedInput(elementwise) != nullptr || !UsesOnlyFloats(elementwise))
     return Decline();
   return OfferPipeline(target, elementwise, ProgramOf(elementwise).value());
 }

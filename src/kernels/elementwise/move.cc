@@ -1,10 +1,34 @@
 #include "src/kernels/elementwise/move.h"
 
+#include <cstdint>
+#include <cstdlib>
+#include <span>
+#include <utility>
+
 #include "src/base/status_macros.h"
 #include "src/kernels/launch/launch_shapes.h"
 #include "src/kernels/launch/traversal.h"
 
 namespace graphlease::kernels {
+namespace {
+
+bool SuitsManyMoves(const Card& card, const MoveParams& params) {
+  // Fewer are done sooner with a thread for each.
+  constexpr int64_t kWordsPerMultiprocessor = 2048;
+  if (params.scatters ||
+      params.words < kWordsPerMultiprocessor * card.multiprocessors ||
+      !std::in_range<int32_t>(params.words))
+    return false;
+  for (int operand = 0; operand < MoveParams::kOperands; ++operand) {
+    int64_t span = 0;
+    for (const auto& axis : std::span(params.indexer.axes, params.indexer.rank))
+      span += (axis.extent - 1) * std::abs(axis.strides[operand]);
+    if (!std::in_range<int32_t>(span)) return false;
+  }
+  return true;
+}
+
+}  // namespace
 
 absl::Status LaunchMove(Frame& frame, std::string_view name, const View& from,
                         const View* indices, const View& to,
@@ -38,11 +62,28 @@ absl::Status LaunchMove(Frame& frame, std::string_view name, const View& from,
   traversal.Fill(params.indexer);
   params.words = traversal.count();
 
-  GL_ASSIGN_OR_RETURN(const LaunchShape shape, FlatShape(params.words));
-  return frame.recorder().Launch(
-      name, MoveKernelFor(word), shape, frame.Read(from),
-      indices != nullptr ? frame.Read(*indices) : In<std::byte>(),
-      frame.Write(to), params);
+  const auto launch = [&](auto kernel, const LaunchShape& shape,
+                          const auto& all) {
+    return frame.recorder().Launch(
+        name, kernel, shape, frame.Read(from),
+        indices != nullptr ? frame.Read(*indices) : In<std::byte>(),
+        frame.Write(to), all);
+  };
+  if (!SuitsManyMoves(frame.device(), params)) {
+    GL_ASSIGN_OR_RETURN(const LaunchShape shape, FlatShape(params.words));
+    return launch(MoveKernelsFor(word).one_each, shape, params);
+  }
+  ManyMovesParams many = {.move = params};
+  for (int axis = 0; axis < params.indexer.rank; ++axis)
+    many.extents[axis] = Divisor(params.indexer.axes[axis].extent);
+  constexpr int kThreads = ManyMovesParams::kThreads;
+  GL_ASSIGN_OR_RETURN(
+      const LaunchShape shape,
+      BlockShape(
+          DivideRoundingUp(params.words, int64_t{kThreads} *
+                                             ManyMovesParams::kWordsPerThread),
+          kThreads));
+  return launch(MoveKernelsFor(word).many_each, shape, many);
 }
 
 }  // namespace graphlease::kernels

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "src/kernels/device/divisor.h"
 #include "src/kernels/device/indexer.h"
 #include "src/tensor/data_type.h"
 
@@ -28,11 +29,30 @@ struct MoveParams {
   Indexer<kOperands> indexer;
 };
 
+// For a large move whose count and offsets fit an int.
+struct ManyMovesParams {
+  static constexpr int kThreads = 128;
+  static constexpr int kWordsPerThread = 4;
+
+  // Its indexer's extents again.
+  Divisor extents[kMaxAxes];
+  MoveParams move;
+};
+
 using MoveKernel = void (*)(const std::byte* from, const std::byte* indices,
                             std::byte* to, MoveParams params);
 
+using ManyMovesKernel = void (*)(const std::byte* from,
+                                 const std::byte* indices, std::byte* to,
+                                 ManyMovesParams params);
+
+struct MoveKernels {
+  MoveKernel one_each;
+  ManyMovesKernel many_each;
+};
+
 // For words of 1, 2, 4, 8 or 16 bytes.
-MoveKernel MoveKernelFor(int word_bytes);
+MoveKernels MoveKernelsFor(int word_bytes);
 
 }  // namespace graphlease::kernels
 

@@ -88,7 +88,13 @@ class Pipeline {
     } else if (function == Function::kQuickGeluTanh) {
       Map([](float x) { return QuickGeluTanh(x); });
     } else if (function == Function::kLeakyRelu) {
-      Map([&](float x) { return x < 0 ? __fmul_rn(x, params_.leak) : x; });
+      Map([&](float x) { return x < 0 ? __fmul_rn(x, params_.alpha) : x; });
+    } else if (function == Function::kElu) {
+      Map([&](float x) {
+        return x < 0 ? __fmul_rn(expm1f(x), params_.alpha) : x;
+      });
+    } else if (function == Function::kExp) {
+      Map([](float x) { return expf(x); });
     } else {
       const bool is_silu = function == Function::kSilu;
       Map([=](float x) { return __fmul_rn(is_silu ? x : 1, Sigmoid(x)); });

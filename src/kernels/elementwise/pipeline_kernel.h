@@ -34,6 +34,8 @@ struct PipelineParams {
     kSigmoid,
     kSilu,
     kLeakyRelu,
+    kElu,
+    kExp,
     // These are for instructions of fp16.
     kQuickSigmoid,
     kQuickSilu,
@@ -85,7 +87,8 @@ struct PipelineParams {
   Clamp first_clamp;
   Clamp last_clamp;
   Function function = Function::kNone;
-  float leak = 0;
+  // The factor of a leaky ReLU or an ELU below zero.
+  float alpha = 0;
   DataType output_type = DataType::kFloat32;
   Tensor output = {};
   int32_t* overflow = nullptr;

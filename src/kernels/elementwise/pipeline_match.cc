@@ -152,21 +152,26 @@ class Matcher {
                       x);
       }
     }
-    // x < 0 ? x * leak : x
+    if (const Program::Step* const step = StepOf(at_, Opcode::kExp))
+      return take(Function::kExp, Source(step->slots[0]));
+    // x < 0 ? alpha * x : x, or with expm1(x) in the product
     const Program::Step* const select = StepOf(at_, Opcode::kSelect);
     if (select == nullptr) return false;
     const int x = Source(select->slots[2]);
-    const auto constant_with_x = [&](int slot, Opcode opcode) {
-      const Program::Step* const step = StepOf(Source(slot), opcode);
-      return step != nullptr && OperandsOf(*step).first == x
-                 ? ConstantOf(OperandsOf(*step).second)
-                 : std::nullopt;
-    };
-    const auto leak = constant_with_x(select->slots[1], Opcode::kMul);
-    if (!leak || constant_with_x(select->slots[0], Opcode::kLess) != 0.0F)
+    const Program::Step* const less = StepOf(select->slots[0], Opcode::kLess);
+    const auto* const product = StepOf(Source(select->slots[1]), Opcode::kMul);
+    if (less == nullptr || product == nullptr || OperandsOf(*less).first != x ||
+        ConstantOf(OperandsOf(*less).second) != 0.0F)
       return false;
-    match_.params.leak = *leak;
-    return take(Function::kLeakyRelu, x);
+    auto [factor, constant] = OperandsOf(*product);
+    if (!ConstantOf(constant).has_value()) std::swap(factor, constant);
+    const std::optional<float> alpha = ConstantOf(constant);
+    const Program::Step* const curve = StepOf(factor, Opcode::kExpm1);
+    if (!alpha.has_value() ||
+        (factor != x && (curve == nullptr || Source(curve->slots[0]) != x)))
+      return false;
+    match_.params.alpha = *alpha;
+    return take(factor == x ? Function::kLeakyRelu : Function::kElu, x);
   }
 
   const Program& program_;

@@ -80,20 +80,26 @@ __device__ __forceinline__ void Keep(const Values& values, DataType type,
 
 // Code for all elements of every opcode would be huge. Here the elements take
 // turns in the first registers, since a register has no index.
+template <int kTurn>
 __device__ __forceinline__ void ApplyInTurns(Opcode opcode, Values& a,
                                              Values& b) {
-  constexpr int kTurn = 2;
 #pragma unroll 1
   for (int turn = 0; turn < kElements / kTurn; ++turn) {
-    const auto result =
-        ApplyToReals<float, kTurn>(opcode, {a[0], a[1]}, {b[0], b[1]});
+    Packed<float, kTurn> x;
+    Packed<float, kTurn> y;
+#pragma unroll
+    for (int i = 0; i < kTurn; ++i) {
+      x[i] = a[i];
+      y[i] = b[i];
+    }
+    x = ApplyToReals(opcode, x, y);
 #pragma unroll
     for (int i = 0; i < kElements - kTurn; ++i) {
       a[i] = a[i + kTurn];
       b[i] = b[i + kTurn];
     }
 #pragma unroll
-    for (int i = 0; i < kTurn; ++i) a[kElements - kTurn + i] = result[i];
+    for (int i = 0; i < kTurn; ++i) a[kElements - kTurn + i] = x[i];
   }
 }
 
@@ -141,6 +147,8 @@ __device__ __forceinline__ void Execute(const Step& step, OwnChunks chunks,
   if (step.opcode >= Opcode::kAdd) Fetch(step.sources[1], chunks, a, b);
   Fetch(step.sources[0], chunks, a, a);
 
+  // Unlike `b`, it is never read, and so never moved.
+  Values spare = {};
   switch (step.opcode) {
     case Opcode::kAdd:
       return Assign(a, [&](int i) { return a[i] + b[i]; });
@@ -163,6 +171,28 @@ __device__ __forceinline__ void Execute(const Step& step, OwnChunks chunks,
     case Opcode::kSelect:
       return Assign(
           a, [&](int i) { return (conditions >> i & 1) != 0 ? a[i] : b[i]; });
+    case Opcode::kAnd:
+      return Assign(a, [&](int i) { return a[i] != 0 && b[i] != 0; });
+    case Opcode::kOr:
+      return Assign(a, [&](int i) { return a[i] != 0 || b[i] != 0; });
+    case Opcode::kXor:
+      return Assign(a, [&](int i) { return (a[i] != 0) != (b[i] != 0); });
+    case Opcode::kNot:
+      return Assign(a, [&](int i) { return a[i] == 0; });
+    case Opcode::kIsNan:
+      return Assign(a, [&](int i) { return a[i] != a[i]; });
+    case Opcode::kFloor:
+      return Assign(a, [&](int i) { return floorf(a[i]); });
+    case Opcode::kCeil:
+      return Assign(a, [&](int i) { return ceilf(a[i]); });
+    case Opcode::kRound:
+      return Assign(a, [&](int i) { return rintf(a[i]); });
+    case Opcode::kSin:
+      return ApplyInTurns<4>(Opcode::kSin, a, spare);
+    case Opcode::kCos:
+      return ApplyInTurns<4>(Opcode::kCos, a, spare);
+    case Opcode::kLog:
+      return ApplyInTurns<4>(Opcode::kLog, a, spare);
     case Opcode::kNeg:
       return Assign(a, [&](int i) { return -a[i]; });
     case Opcode::kAbs:
@@ -195,7 +225,7 @@ __device__ __forceinline__ void Execute(const Step& step, OwnChunks chunks,
       }
       return;
     default:
-      return ApplyInTurns(step.opcode, a, b);
+      return ApplyInTurns<2>(step.opcode, a, b);
   }
 }
 

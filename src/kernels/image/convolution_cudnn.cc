@@ -12,7 +12,6 @@
 #include "src/kernels/elementwise/elementwise.h"
 #include "src/kernels/elementwise/overflow.h"
 #include "src/kernels/image/convolution_paths.h"
-#include "src/kernels/launch/scratch_scope.h"
 #include "src/kernels/launch/traversal.h"
 #include "src/tensor/expression.h"
 
@@ -169,16 +168,23 @@ Offer OfferCudnn(const Target& target, const Convolution& convolution) {
   if (convolution.in.count() == 0) return Decline("the input is empty");
   const std::optional<cudnn::Problem> problem = ProblemOf(target, convolution);
   if (!problem.has_value()) return Decline("cuDNN cannot express the padding");
-  Offer offer = {[=, &convolution](Frame& frame) {
-    return LaunchOnCudnn(frame, convolution, *problem);
-  }};
   const auto is_staged = [&target](const std::optional<View>& view) {
     return view.has_value() && IsDense(*view) && target.IsBound(*view);
   };
   const bool stages =
       is_staged(convolution.in) || is_staged(convolution.filter) ||
       is_staged(convolution.bias) || is_staged(convolution.residual);
-  return stages ? offer : InScratchScope(std::move(offer));
+  return {[=, &convolution](Frame& frame) -> absl::Status {
+    if (stages) return LaunchOnCudnn(frame, convolution, *problem);
+    // A refusal leads to the next kernel, so it must not fail the scope.
+    absl::Status refusal;
+    GL_RETURN_IF_ERROR(frame.recorder().ScratchScope([&](Recorder& /*scope*/) {
+      absl::Status status = LaunchOnCudnn(frame, convolution, *problem);
+      if (absl::IsUnimplemented(status)) std::swap(status, refusal);
+      return status;
+    }));
+    return refusal;
+  }};
 }
 
 }  // namespace graphlease::kernels

@@ -262,13 +262,8 @@ Offer OfferWarpgroups(const Target& target, const Convolution& convolution) {
   if (const char* obstacle = ObstacleToGemm(target, convolution))
     return Decline(obstacle);
   if (!SuitsWarpgroups(target, convolution)) return Decline();
-  std::optional<WarpgroupTiling> tiling =
+  const std::optional<WarpgroupTiling> tiling =
       ChooseWarpgroupTiling(ProblemOf(convolution), target.device());
-  if (!tiling && getenv("V_ALL")) {
-    auto all =
-        CandidateWarpgroupTilings(ProblemOf(convolution), target.device());
-    if (!all.empty()) tiling = all[0];
-  }
   if (!tiling.has_value()) return Decline();
   return {[=, &convolution](Frame& frame) {
             return LaunchOnWarpgroups(frame, convolution, *tiling);

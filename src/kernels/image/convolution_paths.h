@@ -28,6 +28,8 @@ Offer OfferSmallTiles(const Target& target, const Convolution& convolution);
 Offer OfferTiles(const Target& target, const Convolution& convolution);
 
 Offer OfferDepthwise(const Target& target, const Convolution& convolution);
+// What that tries first, for one that is depthwise and not transposed.
+Offer OfferDepthwiseTiles(const Target& target, const Convolution& step);
 
 // With as much of the epilogue as cuDNN will take, and with dense copies of
 // tensors that have other strides.

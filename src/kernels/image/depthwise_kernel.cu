@@ -29,8 +29,8 @@ __global__ void ConvolveDepthwise(
     const std::byte* residual, std::byte* output,
     const __grid_constant__ DepthwiseParams params) {
   using Pixel = Packed<float, kLanes>;
-  const DepthwiseParams::Axis& rows = params.rows;
-  const DepthwiseParams::Axis& columns = params.columns;
+  const PlaneAxis& rows = params.rows;
+  const PlaneAxis& columns = params.columns;
   int64_t image = GlobalThreadIndex();
   const int channel = TakeRemainder(image, params.channel_groups) * kLanes;
   const int source = kLanes == 1 ? channel / params.multiplier : channel;

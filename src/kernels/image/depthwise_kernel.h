@@ -1,5 +1,5 @@
-// Depthwise convolution over one or two axes. A thread takes one channel, or
-// four adjacent ones, of a few neighbouring pixels in a row.
+// Depthwise convolution over one or two axes, with any strides. A thread takes
+// one channel, or four adjacent ones, of a few neighbouring pixels in a row.
 
 #ifndef GRAPHLEASE_SRC_KERNELS_IMAGE_DEPTHWISE_KERNEL_H_
 #define GRAPHLEASE_SRC_KERNELS_IMAGE_DEPTHWISE_KERNEL_H_
@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "src/kernels/image/plane_layout.h"
 #include "src/tensor/activation.h"
 #include "src/tensor/data_type.h"
 
@@ -23,14 +24,6 @@ struct DepthwiseParams {
     int64_t column;
     int64_t channel;
   };
-  struct Axis {
-    int input_extent;
-    int output_extent;
-    int taps;
-    int stride;
-    int dilation;
-    int pad;
-  };
 
   int64_t threads;
   // The output's channels, over those of a thread.
@@ -38,8 +31,8 @@ struct DepthwiseParams {
   // Output channels for each of the input.
   int multiplier;
   int column_groups;
-  Axis rows;
-  Axis columns;
+  PlaneAxis rows;
+  PlaneAxis columns;
   Tensor input;
   Tensor filter;
   Tensor residual;

@@ -10,9 +10,7 @@ namespace graphlease::kernels {
 namespace {
 
 using Params = DepthwiseTilesParams;
-constexpr int kPixels = Params::kStripPixels;
 constexpr int kPairs = Params::kPairs;
-using Sums = float[2 * kPixels];
 
 template <DataType kType>
 constexpr int kPixelBytes = Params::kSlabChannels * SizeOf(kType);
@@ -29,7 +27,7 @@ __device__ float2 LoadPair(const std::byte* address) {
   }
 }
 
-__device__ void AddProduct(float2 weight, float2 pixel, int i, Sums& sums) {
+__device__ void AddProduct(float2 weight, float2 pixel, int i, float* sums) {
   sums[2 * i] = fmaf(weight.x, pixel.x, sums[2 * i]);
   sums[2 * i + 1] = fmaf(weight.y, pixel.y, sums[2 * i + 1]);
 }
@@ -59,9 +57,9 @@ __device__ void StartPatchCopy(const Params& params, const std::byte* image,
 }
 
 // The usual rows of taps, where a pixel is loaded once for all that meet it.
-template <DataType kType, int kTaps, int kStride>
+template <DataType kType, int kPixels, int kTaps, int kStride>
 __device__ void AddRows(const Params& params, const float2* weights,
-                        const std::byte* pixels, Sums& sums) {
+                        const std::byte* pixels, float* sums) {
 #pragma unroll 1
   for (int row = 0; row < params.rows.taps; ++row) {
     float2 taps[kTaps];
@@ -81,9 +79,9 @@ __device__ void AddRows(const Params& params, const float2* weights,
   }
 }
 
-template <DataType kType>
+template <DataType kType, int kPixels>
 __device__ void AddAnyRows(const Params& params, const float2* weights,
-                           const std::byte* pixels, Sums& sums) {
+                           const std::byte* pixels, float* sums) {
   const PlaneAxis& columns = params.columns;
 #pragma unroll 1
   for (int row = 0; row < params.rows.taps; ++row) {
@@ -100,24 +98,30 @@ __device__ void AddAnyRows(const Params& params, const float2* weights,
   }
 }
 
-template <DataType kType>
+template <DataType kType, int kPixels>
 __device__ void AddWindows(const Params& params, const float2* weights,
-                           const std::byte* pixels, Sums& sums) {
+                           const std::byte* pixels, float* sums) {
   const PlaneAxis& columns = params.columns;
   const auto is = [&](int taps, int stride) {
     return columns.taps == taps && columns.stride == stride &&
            columns.dilation == 1;
   };
-  if (is(3, 1)) return AddRows<kType, 3, 1>(params, weights, pixels, sums);
-  if (is(3, 2)) return AddRows<kType, 3, 2>(params, weights, pixels, sums);
-  if (is(5, 1)) return AddRows<kType, 5, 1>(params, weights, pixels, sums);
-  if (is(5, 2)) return AddRows<kType, 5, 2>(params, weights, pixels, sums);
-  if (is(7, 1)) return AddRows<kType, 7, 1>(params, weights, pixels, sums);
-  AddAnyRows<kType>(params, weights, pixels, sums);
+  if (is(3, 1))
+    return AddRows<kType, kPixels, 3, 1>(params, weights, pixels, sums);
+  if (is(3, 2))
+    return AddRows<kType, kPixels, 3, 2>(params, weights, pixels, sums);
+  if (is(5, 1))
+    return AddRows<kType, kPixels, 5, 1>(params, weights, pixels, sums);
+  if (is(5, 2))
+    return AddRows<kType, kPixels, 5, 2>(params, weights, pixels, sums);
+  if (is(7, 1))
+    return AddRows<kType, kPixels, 7, 1>(params, weights, pixels, sums);
+  AddAnyRows<kType, kPixels>(params, weights, pixels, sums);
 }
 
-template <DataType kType>
-__global__ void __launch_bounds__(kPairs* Params::kMaxStrips, 4)
+template <DataType kType, int kPixels>
+__global__ void __launch_bounds__(kPairs* Params::kMaxStrips,
+                                  kPixels > Params::kShortStrip ? 3 : 4)
     ConvolveDepthwiseTiles(const std::byte* input, const std::byte* filter,
                            const std::byte* bias, const std::byte* residual,
                            std::byte* output,
@@ -152,13 +156,24 @@ __global__ void __launch_bounds__(kPairs* Params::kMaxStrips, 4)
                         params.bias_stride);
     }
     filter += params.filter.start + channel * params.filter.channel;
-#pragma unroll 4
-    for (uint32_t tap = threadIdx.y;
-         tap < params.rows.taps * params.columns.taps; tap += blockDim.y) {
-      uint32_t y = tap;
-      const int x = params.column_taps.TakeRemainder(y);
-      weights[tap * kPairs] = load_pair(filter + params.filter.OffsetOf(y, x),
-                                        params.filter.channel);
+    constexpr int kInFlight = 2;
+    const uint32_t taps = params.rows.taps * params.columns.taps;
+#pragma unroll 1
+    for (uint32_t first = threadIdx.y; first < taps;
+         first += kInFlight * blockDim.y) {
+      float2 pairs[kInFlight];
+#pragma unroll
+      for (int i = 0; i < kInFlight; ++i) {
+        uint32_t y = min(first + i * blockDim.y, taps - 1);
+        const int x = params.column_taps.TakeRemainder(y);
+        pairs[i] = load_pair(filter + params.filter.OffsetOf(y, x),
+                             params.filter.channel);
+      }
+#pragma unroll
+      for (int i = 0; i < kInFlight; ++i) {
+        const uint32_t tap = first + i * blockDim.y;
+        if (tap < taps) weights[tap * kPairs] = pairs[i];
+      }
     }
   }
   FinishChunkCopies();
@@ -166,14 +181,15 @@ __global__ void __launch_bounds__(kPairs* Params::kMaxStrips, 4)
   const int pixels = params.columns.output_extent - left - column;
   if (!exists || top + row >= params.rows.output_extent || pixels <= 0) return;
 
-  Sums sums;
+  float sums[2 * kPixels];
 #pragma unroll
   for (int i = 0; i < 2 * kPixels; ++i) sums[i] = i % 2 ? start.y : start.x;
-  AddWindows<kType>(params, weights,
-                    patch + row * params.rows.stride * params.patch_row_bytes +
-                        column * params.columns.stride * kPixelBytes<kType> +
-                        threadIdx.x * 2 * kSize,
-                    sums);
+  AddWindows<kType, kPixels>(
+      params, weights,
+      patch + row * params.rows.stride * params.patch_row_bytes +
+          column * params.columns.stride * kPixelBytes<kType> +
+          threadIdx.x * 2 * kSize,
+      sums);
   const auto first_of = [&](const PlaneLayout& layout) {
     return layout.StartOf(image) +
            (layout.OffsetOf(top + row, left + column) + channel * kSize);
@@ -209,12 +225,14 @@ __global__ void __launch_bounds__(kPairs* Params::kMaxStrips, 4)
 
 }  // namespace
 
-DepthwiseTilesKernel DepthwiseTilesKernelFor(DataType type) {
-  if (type == DataType::kFloat16)
-    return ConvolveDepthwiseTiles<DataType::kFloat16>;
-  if (type == DataType::kBFloat16)
-    return ConvolveDepthwiseTiles<DataType::kBFloat16>;
-  return ConvolveDepthwiseTiles<DataType::kFloat32>;
+DepthwiseTilesKernel DepthwiseTilesKernelFor(DataType type, int strip_pixels) {
+  using enum DataType;
+  constexpr int kShort = Params::kShortStrip;
+  if (type == kFloat32) return ConvolveDepthwiseTiles<kFloat32, kShort>;
+  if (type == kBFloat16) return ConvolveDepthwiseTiles<kBFloat16, kShort>;
+  return strip_pixels == kShort
+             ? ConvolveDepthwiseTiles<kFloat16, kShort>
+             : ConvolveDepthwiseTiles<kFloat16, Params::kLongStrip>;
 }
 
 }  // namespace graphlease::kernels

@@ -20,7 +20,9 @@ namespace graphlease::kernels {
 struct DepthwiseTilesParams {
   static constexpr int kSlabChannels = 32;
   static constexpr int kPairs = kSlabChannels / 2;
-  static constexpr int kStripPixels = 8;
+  static constexpr int kShortStrip = 8;
+  // For fp16. It divides the widths that halving 224 pixels gives.
+  static constexpr int kLongStrip = 14;
   static constexpr int kMaxStrips = 16;
 
   PlaneAxis rows;
@@ -55,7 +57,7 @@ using DepthwiseTilesKernel = void (*)(
     const std::byte* input, const std::byte* filter, const std::byte* bias,
     const std::byte* residual, std::byte* output, DepthwiseTilesParams params);
 
-DepthwiseTilesKernel DepthwiseTilesKernelFor(DataType type);
+DepthwiseTilesKernel DepthwiseTilesKernelFor(DataType type, int strip_pixels);
 
 }  // namespace graphlease::kernels
 

@@ -49,7 +49,7 @@ Tile BestTile(const PlaneWindow& window) {
            (tile.patch + 2 * Params::kTilePixels);
   };
   Tile best;
-  for (int64_t width = 8; width <= Params::kTilePixels; width *= 2) {
+  for (const int64_t width : {8, 16, 32, Params::kTilePixels}) {
     const int64_t height = Params::kTilePixels / width;
     const Tile tile = {width, height,
                        DivideRoundingUp(window.columns.output_extent, width),
@@ -130,7 +130,6 @@ Offer OfferDirect(const Target& target, const Convolution& convolution) {
   if (room < 2) return Decline();
 
   const bool in_chunks = HasChunks(target, in);
-  const int64_t pixel_pieces = in_chunks ? quads / 2 : quads;
   const auto narrow = [](int64_t n) { return static_cast<int>(n); };
   const Params params = {
       .rows = window->rows,
@@ -146,15 +145,15 @@ Offer OfferDirect(const Target& target, const Convolution& convolution) {
       .steps = narrow(steps),
       .window_quads = narrow(window_quads),
       .pixel_quads = Divisor(quads),
-      .padded_window_quads = Divisor(4 * steps),
+      .slab_steps = Divisor(steps),
       .tiles = static_cast<uint32_t>(tiles),
       .tiles_across = Divisor(tile.across),
       .tiles_down = Divisor(tile.down),
-      .tile_width = Divisor(tile.width),
+      .tile_width = narrow(tile.width),
       .tile_height = narrow(tile.height),
       .in_chunks = in_chunks,
-      .pieces = static_cast<uint32_t>(patch * pixel_pieces),
-      .pixel_pieces = Divisor(pixel_pieces),
+      .patch_pixels = static_cast<uint32_t>(patch),
+      .pixel_chunks = Divisor(DivideRoundingUp(quads, 2)),
       .patch_width = Divisor(window->columns.Reach(tile.width)),
       .pixel_bytes = narrow(pixel_bytes),
       .offsets_start = narrow(offsets_start),

@@ -1,12 +1,13 @@
-// A product does not care in which order it meets k, nor how the columns are
-// numbered. So lane 4g + t takes quad t of each step with one load, and ends
-// with channels 8t to 8t + 7 of its pixels, which it stores with one.
+// The filter is the first factor and the pixels are the second, whose registers
+// one load then fills. A product does not care in which order it meets k, nor
+// how its rows are numbered. So lane 4g + t takes quad t of each step, and ends
+// with channels 4g to 4g + 3 of pixels 2t and 2t + 1 of each run.
 
 #include "src/kernels/image/direct_kernel.h"
 
 #include "src/kernels/device/access.cuh"
 #include "src/kernels/device/activation.cuh"
-#include "src/kernels/device/lanes.cuh"
+#include "src/kernels/device/chunks.cuh"
 #include "src/kernels/device/mma.cuh"
 #include "src/kernels/device/overflow.cuh"
 #include "src/kernels/device/thread.cuh"
@@ -16,58 +17,82 @@ namespace {
 
 using Params = DirectParams;
 constexpr int kQuadBytes = Params::kQuadBytes;
-// Of a thread: two rows of each of two matrices.
-constexpr int kPixels = 4;
-constexpr int kChannels = 8;
+constexpr int kRuns = 4;
+constexpr int kRunPixels = 8;
+// Of a thread.
+constexpr int kPixels = 2 * kRuns;
+using Values = float[4 * kPixels];
 
 __device__ uint32_t FirstItem() {
   return threadIdx.y * Params::kTilePixels + threadIdx.x;
 }
 __device__ uint32_t ItemStep() { return blockDim.y * Params::kTilePixels; }
 
-// The first `count` channels, and then zeros.
-__device__ uint2 GatherQuad(const std::byte* first, int stride, int count) {
-  uint32_t bits[4];
-#pragma unroll
-  for (int i = 0; i < 4; ++i)
-    bits[i] = i < count ? At<uint16_t>(first + i * stride) : 0;
-  return {bits[0] | bits[1] << 16, bits[2] | bits[3] << 16};
-}
-
-__device__ void StartQuadCopy(std::byte* to, const std::byte* from, bool read) {
+// Predicated by hand: after a branch, the compiler would wait for each load.
+__device__ uint32_t LoadElementIf(bool wanted, const std::byte* address) {
+  uint32_t bits = 0;
   asm volatile(
-      "cp.async.ca.shared.global [%0], [%1], 8, %2;" ::"r"(SharedAddress(to)),
-      "l"(__cvta_generic_to_global(from)), "r"(read ? kQuadBytes : 0)
+      "{ .reg .pred wanted;\n"
+      "  setp.ne.u32 wanted, %2, 0;\n"
+      "  @wanted ld.global.u16 %0, [%1]; }"
+      : "+r"(bits)
+      : "l"(address), "r"(uint32_t{wanted})
       : "memory");
+  return bits;
 }
 
-// In the order in which the lanes load it.
+__device__ uint2 QuadOf(const uint32_t (&elements)[4]) {
+  return {LowHalves(elements[0], elements[1]),
+          LowHalves(elements[2], elements[3])};
+}
+
+// As the lanes will load it. A warp takes one step of one slab at a time.
 __device__ void StageFilter(const Params& params, const std::byte* filter,
                             std::byte* shared) {
+  const int lane = threadIdx.x % kWarpSize;
   const int taps = params.rows.taps * params.columns.taps;
-  const uint32_t items = params.slabs * params.steps * Params::kStepBytes / 8;
-#pragma unroll 4
-  for (uint32_t item = FirstItem(); item < items; item += ItemStep()) {
-    uint32_t n = item;
-    const uint32_t quad = params.padded_window_quads.TakeRemainder(n);
-    uint32_t tap = quad;
-    const int channel = 4 * params.pixel_quads.TakeRemainder(tap);
-    const bool exists = n < params.output_channels && tap < taps;
-    const std::byte* const from =
-        filter + 2 * ((n * taps + tap) * params.input_channels + channel);
-    const uint32_t lane = 4 * (n / 8 % 4 * 2 + n % 2) + quad % 4;
-    std::byte* const to =
-        shared +
-        (n / Params::kSlabChannels * params.steps + quad / 4) *
-            Params::kStepBytes +
-        (n / 4 % 2 * kWarpSize + lane) * kChunkBytes + n / 2 % 2 * kQuadBytes;
-    if (params.filter_has_quads) {
-      StartQuadCopy(to, from, exists);
-    } else {
-      At<uint2>(to) =
-          GatherQuad(from, 2, exists ? params.input_channels - channel : 0);
+  const int row_bytes = 2 * taps * params.input_channels;
+  const uint32_t items = params.slabs * params.steps;
+  const auto for_items = [&](auto load_quads) {
+#pragma unroll 2
+    for (uint32_t item = FirstItem() / kWarpSize; item < items;
+         item += ItemStep() / kWarpSize) {
+      uint32_t slab = item;
+      uint32_t tap = 4 * params.slab_steps.TakeRemainder(slab) + lane % 4;
+      const int channel = 4 * params.pixel_quads.TakeRemainder(tap);
+      const int n = slab * Params::kSlabChannels + lane / 4 * 4;
+      uint2 quads[4];
+      load_quads(filter + (n * row_bytes +
+                           2 * (tap * params.input_channels + channel)),
+                 n < params.output_channels && tap < taps
+                     ? params.input_channels - channel
+                     : 0,
+                 quads);
+      uint4* const to = &At<uint4>(shared + item * Params::kStepBytes) + lane;
+      to[0] = {quads[0].x, quads[1].x, quads[0].y, quads[1].y};
+      to[kWarpSize] = {quads[2].x, quads[3].x, quads[2].y, quads[3].y};
     }
+  };
+  if (params.filter_has_quads) {
+    return for_items([&](const std::byte* first, int count, uint2(&quads)[4]) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const uint4 bits =
+            LoadQuadBits(first + i * row_bytes, DataType::kFloat16, count > 0);
+        quads[i] = {bits.x, bits.y};
+      }
+    });
   }
+  for_items([&](const std::byte* first, int count, uint2(&quads)[4]) {
+    uint32_t elements[4][4];
+#pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      elements[i / 4][i % 4] =
+          LoadElementIf(i % 4 < count, first + i / 4 * row_bytes + i % 4 * 2);
+    }
+#pragma unroll
+    for (int i = 0; i < 4; ++i) quads[i] = QuadOf(elements[i]);
+  });
 }
 
 // Where each quad of a window lies from its first, or -1 past the last.
@@ -88,90 +113,103 @@ __device__ void ListOffsets(const Params& params, int* offsets) {
 // The pixels from row `top` and column `left` on, with zeros for the padding.
 __device__ void StagePatch(const Params& params, const std::byte* image,
                            int top, int left, std::byte* patch) {
-  struct Piece {
-    int from;
-    int to;
-    int index;
-    bool inside;
-  };
-  const auto piece_of = [&](uint32_t item) {
-    const int index = params.pixel_pieces.TakeRemainder(item);
-    const int to = item * params.pixel_bytes;
-    const int x = left + params.patch_width.TakeRemainder(item);
-    const int y = top + item;
-    const bool inside = params.rows.Holds(y) && params.columns.Holds(x);
-    return Piece{inside ? params.input.OffsetOf(y, x) : 0, to, index, inside};
+  const auto locate = [&](uint32_t pixel, int& offset) {
+    const int x = left + params.patch_width.TakeRemainder(pixel);
+    const int y = top + pixel;
+    offset = static_cast<uint32_t>(y) * params.input.row +
+             static_cast<uint32_t>(x) * params.input.column;
+    return params.rows.Holds(y) & params.columns.Holds(x);
   };
   if (params.in_chunks) {
+    const uint32_t chunks = params.patch_pixels * params.pixel_chunks.value();
 #pragma unroll 2
-    for (uint32_t item = FirstItem(); item < params.pieces;
-         item += ItemStep()) {
-      const Piece piece = piece_of(item);
-      const int byte = piece.index * kChunkBytes;
-      StartChunkCopy(patch + piece.to + byte, image + (piece.from + byte),
-                     piece.inside);
+    for (uint32_t item = FirstItem(); item < chunks; item += ItemStep()) {
+      uint32_t pixel = item;
+      const int byte = kChunkBytes * params.pixel_chunks.TakeRemainder(pixel);
+      int offset;
+      const bool inside = locate(pixel, offset);
+      StartChunkCopy(patch + pixel * params.pixel_bytes + byte,
+                     image + offset + byte, inside);
     }
     return;
   }
   constexpr int kInFlight = 5;
+  const int64_t stride = params.input.channel;
 #pragma unroll 1
-  for (uint32_t first = FirstItem(); first < params.pieces;
-       first += kInFlight * ItemStep()) {
-    uint2 quads[kInFlight];
-    int places[kInFlight];
+  for (int count = params.input_channels; count > 0;
+       count -= 4, image += 4 * stride, patch += kQuadBytes) {
+#pragma unroll 1
+    for (uint32_t first = FirstItem(); first < params.patch_pixels;
+         first += kInFlight * ItemStep()) {
+      // A pixel past the last repeats it.
+      const auto pixel_of = [&](int i) {
+        return min(first + i * ItemStep(), params.patch_pixels - 1);
+      };
+      uint32_t elements[kInFlight][4];
 #pragma unroll
-    for (int i = 0; i < kInFlight; ++i) {
-      const uint32_t item = first + i * ItemStep();
-      const Piece piece = piece_of(item);
-      const int channel = 4 * piece.index;
-      quads[i] = GatherQuad(
-          image + (piece.from + channel * params.input.channel),
-          params.input.channel,
-          piece.inside && item < params.pieces ? params.input_channels - channel
-                                               : 0);
-      places[i] = piece.to + piece.index * kQuadBytes;
-    }
+      for (int i = 0; i < kInFlight; ++i) {
+        int offset;
+        const bool inside = locate(pixel_of(i), offset);
+        const std::byte* address = image + offset;
 #pragma unroll
-    for (int i = 0; i < kInFlight; ++i) {
-      if (first + i * ItemStep() < params.pieces)
-        At<uint2>(patch + places[i]) = quads[i];
+        for (int j = 0; j < 4; ++j, address += stride)
+          elements[i][j] = LoadElementIf(inside & (j < count), address);
+      }
+#pragma unroll
+      for (int i = 0; i < kInFlight; ++i)
+        At<uint2>(patch + pixel_of(i) * params.pixel_bytes) =
+            QuadOf(elements[i]);
     }
   }
 }
 
-// `windows` are where those of the thread's pixels start.
+// Where a warp's runs lie in the tile.
+struct Runs {
+  __device__ explicit Runs(const Params& params) {
+    const int warp = threadIdx.x / kWarpSize;
+    const bool is_row = params.tile_height == 1;
+    const int width = is_row ? kRuns * kRunPixels : kRunPixels;
+    x = warp * width % params.tile_width;
+    y = warp * width / params.tile_width * kRuns;
+    x_step = is_row ? kRunPixels : 0;
+    y_step = is_row ? 0 : 1;
+  }
+
+  int x;
+  int y;
+  int x_step;
+  int y_step;
+};
+
+// The lane loads the windows that start at `window`, `window_step` apart.
 template <MmaMode kMode>
 __device__ void MultiplySlab(const Params& params, const std::byte* shared,
-                             int slab, const int (&windows)[kPixels],
-                             float (&values)[kPixels * kChannels]) {
+                             int slab, int window, int window_step,
+                             Values& values) {
   const int lane = threadIdx.x % kWarpSize;
-  const float* const bias = &At<float>(shared + params.bias_copy_start) +
-                            slab * Params::kSlabChannels + lane % 4 * kChannels;
-  float sums[2][4][4];
+  const Quad bias = (&At<Quad>(
+      shared +
+      params.bias_copy_start))[slab * Params::kSlabChannels / 4 + lane / 4];
+  float sums[kRuns][2][4];
 #pragma unroll
-  for (int i = 0; i < 32; ++i)
-    sums[i / 16][i / 4 % 4][i % 4] = bias[i / 4 % 4 * 2 + i % 2];
+  for (int i = 0; i < 8 * kRuns; ++i)
+    sums[i / 8][i / 4 % 2][i % 4] = bias[i / 2 % 4];
   const int* const offsets = &At<int>(shared + params.offsets_start) + lane % 4;
-  const std::byte* const filter =
-      shared + slab * params.steps * Params::kStepBytes + lane * kChunkBytes;
+  const uint4* const filter =
+      &At<uint4>(shared + slab * params.steps * Params::kStepBytes) + lane;
   const auto multiply = [&](int step, bool may_lack_quads) {
     const int offset = offsets[4 * step];
-    uint2 quads[kPixels] = {};
+    const uint4 halves[] = {filter[2 * step * kWarpSize],
+                            filter[(2 * step + 1) * kWarpSize]};
 #pragma unroll
-    for (int i = 0; i < kPixels; ++i) {
+    for (int run = 0; run < kRuns; ++run) {
+      uint2 quad = {};
       if (!may_lack_quads || offset >= 0)
-        quads[i] = At<uint2>(shared + windows[i] + offset);
-    }
+        quad = At<uint2>(shared + (window + offset + run * window_step));
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const uint4 b = At<uint4>(filter + step * Params::kStepBytes +
-                                half * kWarpSize * kChunkBytes);
-#pragma unroll
-      for (int m = 0; m < 2; ++m) {
-        const uint32_t a[] = {quads[2 * m].x, quads[2 * m + 1].x,
-                              quads[2 * m].y, quads[2 * m + 1].y};
-        Multiply<kMode>(a, b.x, b.y, sums[m][2 * half]);
-        Multiply<kMode>(a, b.z, b.w, sums[m][2 * half + 1]);
+      for (int half = 0; half < 2; ++half) {
+        const uint4 a = halves[half];
+        Multiply<kMode>({a.x, a.y, a.z, a.w}, quad.x, quad.y, sums[run][half]);
       }
     }
   };
@@ -179,9 +217,88 @@ __device__ void MultiplySlab(const Params& params, const std::byte* shared,
   for (int step = 0; step + 1 < params.steps; ++step) multiply(step, false);
   multiply(params.steps - 1, true);
 #pragma unroll
-  for (int i = 0; i < kPixels * kChannels; ++i)
-    values[i] = sums[i / 16][i % 8 / 2][i / 8 % 2 * 2 + i % 2];
+  for (int i = 0; i < 4 * kPixels; ++i)
+    values[i] = sums[i / 8][i / 2 % 2][i % 2 * 2 + i / 4 % 2];
 }
+
+// The thread's pixels of one tile of the output.
+template <DataType kType>
+class Epilogue {
+ public:
+  __device__ Epilogue(const Params& params, const Runs& runs, uint32_t image,
+                      int top, int left)
+      : params_(params),
+        runs_(runs),
+        image_(image),
+        y_(top + runs.y),
+        x_(left + runs.x + threadIdx.x % 4 * 2) {
+#pragma unroll
+    for (int i = 0; i < kPixels; ++i) {
+      const bool exists =
+          (y_ + i / 2 * runs.y_step < params.rows.output_extent) &
+          (x_ + i / 2 * runs.x_step + i % 2 < params.columns.output_extent);
+      existing_ |= uint32_t{exists} << i;
+    }
+  }
+
+  __device__ void Finish(int slab, Values& values, const std::byte* residual,
+                         std::byte* output) const {
+    const int channel =
+        slab * Params::kSlabChannels + threadIdx.x % kWarpSize / 4 * 4;
+    const uint32_t existing = channel < params_.output_channels ? existing_ : 0;
+    if (params_.has_residual) {
+      uint4 bits[kPixels];
+      ForPixels(params_.residual, residual + 2 * channel,
+                [&](int i, const std::byte* address) {
+                  bits[i] = LoadQuadBits(address, kType, existing >> i & 1);
+                });
+#pragma unroll
+      for (int i = 0; i < 4 * kPixels; ++i)
+        values[i] += QuadFromBits(bits[i / 4], kType)[i % 4];
+    }
+    ApplyActivation<true>(params_.activation, values);
+    if (params_.overflow != nullptr) {
+#pragma unroll
+      for (int i = 0; i < 4 * kPixels; ++i)
+        values[i] = existing >> i / 4 & 1 ? values[i] : 0;
+      CheckOverflow(values, params_.overflow);
+    }
+    ForPixels(
+        params_.output, output + 2 * channel, [&](int i, std::byte* address) {
+          const float* const x = values + 4 * i;
+          asm volatile(
+              "{ .reg .pred wanted;\n"
+              "  setp.ne.u32 wanted, %3, 0;\n"
+              "  @wanted st.global.v2.u32 [%0], {%1, %2}; }" ::"l"(address),
+              "r"(PackPair(x[0], x[1], kType)),
+              "r"(PackPair(x[2], x[3], kType)), "r"(existing & 1 << i)
+              : "memory");
+        });
+  }
+
+ private:
+  template <typename Byte, typename Function>
+  __device__ void ForPixels(const PlaneLayout& layout, Byte* buffer,
+                            Function function) const {
+    buffer += layout.StartOf(image_) + int64_t{y_} * layout.row +
+              int64_t{x_} * layout.column;
+    const int64_t step = int64_t{runs_.y_step} * layout.row +
+                         int64_t{runs_.x_step} * layout.column;
+#pragma unroll
+    for (int run = 0; run < kRuns; ++run, buffer += step) {
+      function(2 * run, buffer);
+      function(2 * run + 1, buffer + layout.column);
+    }
+  }
+
+  const Params& params_;
+  const Runs& runs_;
+  const uint32_t image_;
+  const int y_;
+  const int x_;
+  // A bit for each pixel that lies inside the image.
+  uint32_t existing_ = 0;
+};
 
 template <MmaMode kMode>
 __global__ void __launch_bounds__(Params::kMaxSlabsAtOnce* Params::kTilePixels,
@@ -190,7 +307,6 @@ __global__ void __launch_bounds__(Params::kMaxSlabsAtOnce* Params::kTilePixels,
                      const std::byte* bias, const std::byte* residual,
                      std::byte* output, const __grid_constant__ Params params) {
   constexpr DataType kType = ElementTypeOf(kMode);
-  using Chunk = Lanes<kType, kChannels>;
   extern __shared__ __align__(16) std::byte direct_shared[];
   std::byte* const shared = direct_shared;
   ListOffsets(params, &At<int>(shared + params.offsets_start));
@@ -203,70 +319,35 @@ __global__ void __launch_bounds__(Params::kMaxSlabsAtOnce* Params::kTilePixels,
             ? LoadFloat(bias + params.bias_start + 2 * n, kType)
             : 0;
   }
-  const auto place_of = [&](int i) {
-    uint32_t y = threadIdx.x / kWarpSize * kWarpSize + 8 * i +
-                 threadIdx.x % kWarpSize / 4;
-    const uint32_t x = params.tile_width.TakeRemainder(y);
-    return int2{static_cast<int>(x), static_cast<int>(y)};
+  const Runs runs(params);
+  const auto window_at = [&](int y, int x) -> int {
+    return (y * params.rows.stride * params.patch_width.value() +
+            x * params.columns.stride) *
+           params.pixel_bytes;
   };
-  int windows[kPixels];
-#pragma unroll
-  for (int i = 0; i < kPixels; ++i) {
-    const auto [x, y] = place_of(i);
-    windows[i] = params.patch_start +
-                 (y * params.rows.stride * params.patch_width.value() +
-                  x * params.columns.stride) *
-                     params.pixel_bytes;
-  }
+  const int window = params.patch_start +
+                     window_at(runs.y, runs.x + threadIdx.x % kWarpSize / 4);
   AwaitPredecessorFirst();
 
 #pragma unroll 1
   for (uint32_t tile = blockIdx.x; tile < params.tiles; tile += gridDim.x) {
     uint32_t image = tile;
     const int left =
-        params.tiles_across.TakeRemainder(image) * params.tile_width.value();
+        params.tiles_across.TakeRemainder(image) * params.tile_width;
     const int top = params.tiles_down.TakeRemainder(image) * params.tile_height;
     StagePatch(params, input + params.input.StartOf(image),
                top * params.rows.stride - params.rows.pad,
                left * params.columns.stride - params.columns.pad,
                shared + params.patch_start);
+    const Epilogue<kType> epilogue(params, runs, image, top, left);
     FinishChunkCopies();
     __syncthreads();
 #pragma unroll 1
     for (int slab = threadIdx.y; slab < params.slabs; slab += blockDim.y) {
-      float values[kPixels * kChannels];
-      MultiplySlab<kMode>(params, shared, slab, windows, values);
-      const int channel =
-          slab * Params::kSlabChannels + threadIdx.x % 4 * kChannels;
-      const auto for_pixels = [&](const PlaneLayout& layout, auto function) {
-#pragma unroll
-        for (int i = 0; i < kPixels; ++i) {
-          const int x = left + place_of(i).x;
-          const int y = top + place_of(i).y;
-          if (y < params.rows.output_extent &&
-              x < params.columns.output_extent &&
-              channel < params.output_channels) {
-            function(
-                values + i * kChannels,
-                layout.StartOf(image) + layout.OffsetOf(y, x) + 2 * channel);
-          }
-        }
-      };
-      if (params.has_residual) {
-        for_pixels(params.residual, [&](float* pixel, int64_t offset) {
-          const Chunk more = Chunk::Load(residual + offset);
-#pragma unroll
-          for (int j = 0; j < kChannels; ++j) pixel[j] += more[j];
-        });
-      }
-      ApplyActivation<true>(params.activation, values);
-      for_pixels(params.output, [&](const float* pixel, int64_t offset) {
-        float chunk[kChannels];
-#pragma unroll
-        for (int j = 0; j < kChannels; ++j) chunk[j] = pixel[j];
-        CheckOverflow(chunk, params.overflow);
-        Chunk::Store(output + offset, chunk);
-      });
+      Values values;
+      MultiplySlab<kMode>(params, shared, slab, window,
+                          window_at(runs.y_step, runs.x_step), values);
+      epilogue.Finish(slab, values, residual, output);
     }
     __syncthreads();
   }

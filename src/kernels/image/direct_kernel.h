@@ -44,18 +44,19 @@ struct DirectParams {
   int steps;
   int window_quads;
   Divisor pixel_quads;
-  Divisor padded_window_quads;
+  Divisor slab_steps;
 
   uint32_t tiles;
   Divisor tiles_across;
   Divisor tiles_down;
-  // Of the output: a power of two.
-  Divisor tile_width;
+  // Of the output. A warp has four runs of eight pixels: one under the other,
+  // or side by side if the tile is one row.
+  int tile_width;
   int tile_height;
-  // The pixels under a tile are copied in pieces: chunks, or else quads.
+  // The pixels under a tile are copied in chunks, or else quad by quad.
   bool in_chunks;
-  uint32_t pieces;
-  Divisor pixel_pieces;
+  uint32_t patch_pixels;
+  Divisor pixel_chunks;
   Divisor patch_width;
 
   // In shared memory, which starts with the filter.

@@ -46,6 +46,13 @@ std::optional<PlaneLayout> PlaneLayoutOf(const View& image) {
                      stride(image.rank() - 2), stride(image.rank() - 1)};
 }
 
+View AsImage(const View& filter) {
+  View taps = filter;
+  std::swap(taps.dims.front(), taps.dims.back());
+  std::swap(taps.strides.front(), taps.strides.back());
+  return taps;
+}
+
 std::optional<PlaneWindow> PlaneWindowOf(const Window& window, const View& in,
                                          const View& out) {
   const int axes = static_cast<int>(window.size());

@@ -15,6 +15,9 @@ namespace graphlease::kernels {
 // is a single row.
 std::optional<PlaneLayout> PlaneLayoutOf(const View& image);
 
+// A depthwise filter as one image, with a channel for each of the output's.
+View AsImage(const View& filter);
+
 struct PlaneWindow {
   PlaneAxis rows;
   PlaneAxis columns;

@@ -23,7 +23,7 @@ struct Walk {
 };
 
 std::optional<Walk> WalkOf(const Target& target, const View& in,
-                           const View& out) {
+                           const View& out, bool may_take_chunks) {
   const std::optional<PlaneLayout> input = PlaneLayoutOf(in);
   const std::optional<PlaneLayout> output = PlaneLayoutOf(out);
   const int64_t channels = out.dims.back();
@@ -32,8 +32,15 @@ std::optional<Walk> WalkOf(const Target& target, const View& in,
   const bool in_chunks = channels % chunk == 0 &&
                          HasAlignedRows(target, in, kChunkBytes) &&
                          HasAlignedRows(target, out, kChunkBytes);
-  const int64_t groups = DivideRoundingUp(
-      channels, in_chunks ? chunk : PixelWalk::kStridedChannels);
+  PixelShare share = in_chunks ? PixelShare::kChunk : PixelShare::kChannels;
+  int own = in_chunks ? chunk : PixelWalk::kParts;
+  // Two threads at least, for whole sectors.
+  if (in_chunks && may_take_chunks && FillsDevice(target, out) &&
+      channels % (2 * PixelWalk::kParts * chunk) == 0) {
+    share = PixelShare::kChunks;
+    own *= PixelWalk::kParts;
+  }
+  const int64_t groups = DivideRoundingUp(channels, own);
   const int64_t threads = out.count() / channels * groups;
   if (!std::in_range<int>(threads + kMaxBlockThreads)) return std::nullopt;
   return Walk{
@@ -46,13 +53,14 @@ std::optional<Walk> WalkOf(const Target& target, const View& in,
                     std::abs(output->column) < std::abs(output->channel),
        .input = *input,
        .output = *output},
-      PixelKernelsFor(out.type, in_chunks)};
+      PixelKernelsFor(out.type, share)};
 }
 
 }  // namespace
 
 Offer OfferPixelPool(const Target& target, const Pool& pool) {
-  const std::optional<Walk> walk = WalkOf(target, pool.in, pool.out);
+  const std::optional<Walk> walk =
+      WalkOf(target, pool.in, pool.out, /*may_take_chunks=*/false);
   const auto window = PlaneWindowOf(pool.window, pool.in, pool.out);
   if (!walk || !window || window->rows.dilation > 1 ||
       window->columns.dilation > 1)
@@ -78,7 +86,8 @@ Offer OfferPixelPool(const Target& target, const Pool& pool) {
 }
 
 Offer OfferPixelResample(const Target& target, const Resample& resample) {
-  const std::optional<Walk> walk = WalkOf(target, resample.in, resample.out);
+  const std::optional<Walk> walk =
+      WalkOf(target, resample.in, resample.out, /*may_take_chunks=*/true);
   const auto has_small_tables = [](const Taps& taps) {
     return IsDense(taps.sources) && IsDense(taps.weights) &&
            taps.sources.count() > 0 && std::in_range<int>(taps.sources.count());

@@ -8,25 +8,21 @@
 namespace graphlease::kernels {
 namespace {
 
-// A thread's channels of any pixel.
-template <DataType kType, bool kInChunks>
+// A thread's channels of any pixel: parts of kLanes adjacent ones. Single
+// channels follow each other, and chunks are spread over the pixel, so that
+// neighbouring threads have neighbouring ones.
+template <DataType kType, int kLanes, int kParts>
 class OwnChannels {
  public:
-  static constexpr int kCount =
-      kInChunks ? kChunkBytes / SizeOf(kType) : PixelWalk::kStridedChannels;
+  static constexpr int kCount = kLanes * kParts;
+  using Part = Lanes<kType, kLanes>;
 
-  class Pixel {
-   public:
+  struct Pixel {
     __device__ float operator[](int i) const {
-      return kInChunks ? parts_[0][i] : parts_[i % kParts][0];
+      return parts[i / kLanes][i % kLanes];
     }
 
-   private:
-    friend class OwnChannels;
-    static constexpr int kParts = kInChunks ? 1 : kCount;
-    using Part = Lanes<kType, kCount / kParts>;
-
-    Part parts_[kParts];
+    Part parts[kParts];
   };
 
   __device__ OwnChannels(const PixelWalk& walk, const std::byte* input,
@@ -39,8 +35,8 @@ class OwnChannels {
     x = walk.columns.TakeRemainder(rest);
     y = walk.rows.TakeRemainder(rest);
     if (walk.is_planar) group = walk.channel_groups.TakeRemainder(rest);
-    const int channel = group * kCount;
-    last_ = min(walk.channels - channel, kCount) - 1;
+    const int channel = group * (kLanes > 1 ? kLanes : kParts);
+    last_ = kLanes > 1 ? kParts - 1 : min(walk.channels - channel, kParts) - 1;
     input_ = input + walk.input.StartOf(rest) + channel * walk.input.channel;
     output_ = output + walk.output.StartOf(rest) +
               (walk.output.OffsetOf(y, x) + channel * walk.output.channel);
@@ -50,23 +46,21 @@ class OwnChannels {
   __device__ Pixel Load(int offset) const {
     Pixel pixel;
 #pragma unroll
-    for (int i = 0; i < Pixel::kParts; ++i) {
-      pixel.parts_[i] = Pixel::Part::Load(
-          input_ +
-          (offset + (i > 0 ? min(i, last_) * walk_.input.channel : 0)));
+    for (int i = 0; i < kParts; ++i) {
+      pixel.parts[i] =
+          Part::Load(input_ + (offset + ChannelOf(i) * walk_.input.channel));
     }
     return pixel;
   }
 
   __device__ void Store(const float (&values)[kCount]) const {
-    if constexpr (kInChunks) {
-      Lanes<kType, kCount>::Store(output_, values);
-    } else {
 #pragma unroll
-      for (int i = 0; i < kCount; ++i) {
-        if (i <= last_)
-          StoreFloat(output_ + i * walk_.output.channel, kType, values[i]);
-      }
+    for (int i = 0; i < kParts; ++i) {
+      float part[kLanes];
+#pragma unroll
+      for (int j = 0; j < kLanes; ++j) part[j] = values[i * kLanes + j];
+      if (i == 0 || i <= last_)
+        Part::Store(output_ + ChannelOf(i) * walk_.output.channel, part);
     }
   }
 
@@ -76,6 +70,13 @@ class OwnChannels {
   int y;
 
  private:
+  // Counted from the first part's.
+  __device__ int ChannelOf(int part) const {
+    if (part == 0) return 0;
+    return kLanes > 1 ? part * kLanes * walk_.channel_groups.value()
+                      : min(part, last_);
+  }
+
   const PixelWalk& walk_;
   const std::byte* input_;
   std::byte* output_;
@@ -88,10 +89,10 @@ __device__ float LargerOrNan(float a, float b) {
   return larger;
 }
 
-template <DataType kType, bool kInChunks>
+template <DataType kType, int kLanes, int kParts>
 __global__ void PoolPixels(const std::byte* input, std::byte* output,
                            const __grid_constant__ PixelPoolParams params) {
-  using Own = OwnChannels<kType, kInChunks>;
+  using Own = OwnChannels<kType, kLanes, kParts>;
   const Own own(params.walk, input, output);
   struct Run {
     int first;
@@ -112,7 +113,7 @@ __global__ void PoolPixels(const std::byte* input, std::byte* output,
 
   float result[Own::kCount];
   const auto reduce = [&](float identity, auto combine) {
-    constexpr int kInFlight = 3;
+    constexpr int kInFlight = 5;
 #pragma unroll
     for (float& value : result) value = identity;
     int x = 0;
@@ -153,13 +154,13 @@ __global__ void PoolPixels(const std::byte* input, std::byte* output,
   own.Store(result);
 }
 
-template <DataType kType, bool kInChunks>
+template <DataType kType, int kLanes, int kParts>
 __global__ void ResamplePixels(
     const std::byte* input, const std::byte* row_sources,
     const std::byte* row_weights, const std::byte* column_sources,
     const std::byte* column_weights, std::byte* output,
     const __grid_constant__ PixelResampleParams params) {
-  using Own = OwnChannels<kType, kInChunks>;
+  using Own = OwnChannels<kType, kLanes, kParts>;
   const Own own(params.walk, input, output);
   AwaitPredecessor();
   if (!own.exists) return;
@@ -203,19 +204,22 @@ __global__ void ResamplePixels(
 }
 
 template <DataType kType>
-PixelKernels KernelsOf(bool in_chunks) {
-  if (in_chunks) return {PoolPixels<kType, true>, ResamplePixels<kType, true>};
-  return {PoolPixels<kType, false>, ResamplePixels<kType, false>};
+PixelKernels KernelsOf(PixelShare share) {
+  constexpr int kLanes = kChunkBytes / SizeOf(kType);
+  constexpr int kParts = PixelWalk::kParts;
+  if (share == PixelShare::kChunk)
+    return {PoolPixels<kType, kLanes, 1>, ResamplePixels<kType, kLanes, 1>};
+  if (share == PixelShare::kChunks)
+    return {nullptr, ResamplePixels<kType, kLanes, kParts>};
+  return {PoolPixels<kType, 1, kParts>, ResamplePixels<kType, 1, kParts>};
 }
 
 }  // namespace
 
-PixelKernels PixelKernelsFor(DataType type, bool in_chunks) {
-  if (type == DataType::kFloat16)
-    return KernelsOf<DataType::kFloat16>(in_chunks);
-  if (type == DataType::kBFloat16)
-    return KernelsOf<DataType::kBFloat16>(in_chunks);
-  return KernelsOf<DataType::kFloat32>(in_chunks);
+PixelKernels PixelKernelsFor(DataType type, PixelShare share) {
+  if (type == DataType::kFloat16) return KernelsOf<DataType::kFloat16>(share);
+  if (type == DataType::kBFloat16) return KernelsOf<DataType::kBFloat16>(share);
+  return KernelsOf<DataType::kFloat32>(share);
 }
 
 }  // namespace graphlease::kernels

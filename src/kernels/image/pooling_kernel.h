@@ -14,10 +14,13 @@
 
 namespace graphlease::kernels {
 
+// What a thread has of its pixel: PixelWalk::kParts channels, one aligned
+// chunk, or that many chunks. Only resampling has the last.
+enum class PixelShare : uint8_t { kChannels, kChunk, kChunks };
+
 // Which thread takes what. Launched with FlatShape(threads).
 struct PixelWalk {
-  // Of a thread, unless they are an aligned chunk.
-  static constexpr int kStridedChannels = 4;
+  static constexpr int kParts = 4;
 
   uint32_t threads;
   int channels;
@@ -73,7 +76,7 @@ struct PixelKernels {
   PixelResampleKernel resample;
 };
 
-PixelKernels PixelKernelsFor(DataType type, bool in_chunks);
+PixelKernels PixelKernelsFor(DataType type, PixelShare share);
 
 }  // namespace graphlease::kernels
 

@@ -68,7 +68,8 @@ constexpr int kWordBytes = 4;
 // Whether a block for each group is sooner done than two kernels. It wastes
 // some of each sector that it reads, which matters for a large input.
 bool SuitsWholeGroups(const Target& target, const View& input, int64_t groups) {
-  constexpr int64_t kMaxGroupBytes = 128 << 10;
+  constexpr int64_t kMaxGroupBytes =
+      int64_t{kMaxBlockThreads} * kGroupWordsPerThread * kWordBytes;
   constexpr int64_t kMaxBytesPerMultiprocessor = 96 << 10;
   const int size = SizeOf(input.type);
   const int64_t bytes = input.dims[2] / groups * size;
@@ -116,11 +117,10 @@ absl::Status LaunchStatistics(Frame& frame, const GroupStatistics& step) {
                                  SizeOf(input.type) / kWordBytes);
     const int64_t warps =
         DivideRoundingUp(params.pixels * params.group_words.value(),
-                         int64_t{kGroupWordsInFlight} * kWarpSize);
+                         int64_t{kGroupWordsPerThread} * kWarpSize);
     GL_ASSIGN_OR_RETURN(
         const LaunchShape shape,
-        BlockShape(params.batch * params.groups,
-                   std::min<int64_t>(warps * kWarpSize, kMaxBlockThreads)));
+        BlockShape(params.batch * params.groups, warps * kWarpSize));
     return frame.recorder().Launch(
         "group_statistics", WholeGroupsKernelFor(input.type), shape,
         frame.Read(input), terms[0], terms[1], terms[2], terms[3],

@@ -118,13 +118,8 @@ class Group {
     if (threadIdx.x < members) LoadTermsOf(first + threadIdx.x);
   }
 
-  // The whole block calls it, each thread with the moments of its share.
-  __device__ void Finish(Moments moments, std::byte* output) {
-    __shared__ Moments of_group;
-    moments = MergeBlock(moments);
-    if (threadIdx.x == 0) of_group = moments;
-    __syncthreads();
-    moments = of_group;
+  // The whole block calls it.
+  __device__ void Finish(const Moments& moments, std::byte* output) {
     const int64_t plane = params_.batch * params_.channels;
     float* const results = &At<float>(output + params_.output_offset) +
                            image * params_.channels + first;
@@ -191,7 +186,11 @@ __global__ void __launch_bounds__(kThreads)
     moments = moments.MergedWith(
         {static_cast<float>(PixelsOfPart(params, part)), summary.x, summary.y});
   }
-  group.Finish(moments, output);
+  moments = MergeBlock(moments);
+  __shared__ Moments merged;
+  if (threadIdx.x == 0) merged = moments;
+  __syncthreads();
+  group.Finish(merged, output);
 }
 
 template <DataType kType>
@@ -209,33 +208,32 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
   AwaitPredecessor();
 
   group.LoadTerms();
-  Moments moments = Moments::Empty();
-#pragma unroll 1
-  for (uint32_t first = threadIdx.x; first < words;
-       first += kGroupWordsInFlight * blockDim.x) {
-    uint32_t bits[kGroupWordsInFlight];
+  uint32_t bits[kGroupWordsPerThread];
 #pragma unroll
-    for (int i = 0; i < kGroupWordsInFlight; ++i) {
-      uint32_t pixel = min(first + i * blockDim.x, words - 1);
-      const uint32_t word = params.group_words.TakeRemainder(pixel);
-      bits[i] = (&At<uint32_t>(input + pixel * params.pixel_stride))[word];
-    }
-    const float base = FloatFromBits(bits[0], kType);
-    float count = 0;
-    float sum = 0;
-    float square = 0;
-#pragma unroll
-    for (int i = 0; i < kGroupWordsInFlight * kLanes; ++i) {
-      if (first + i / kLanes * blockDim.x >= words) break;
-      const float difference =
-          FloatFromBits(bits[i / kLanes] >> i % kLanes * 16, kType) - base;
-      count += 1;
-      sum += difference;
-      square += difference * difference;
-    }
-    const float mean = sum / count;
-    moments = moments.MergedWith({count, base + mean, square - sum * mean});
+  for (int i = 0; i < kGroupWordsPerThread; ++i) {
+    uint32_t pixel = min(threadIdx.x + i * blockDim.x, words - 1);
+    const uint32_t word = params.group_words.TakeRemainder(pixel);
+    bits[i] = (&At<uint32_t>(input + pixel * params.pixel_stride))[word];
   }
+  const auto total = [&](float(&shared)[kWarpSize], auto function) {
+    float sum = 0;
+#pragma unroll
+    for (int i = 0; i < kGroupWordsPerThread * kLanes; ++i) {
+      if (threadIdx.x + i / kLanes * blockDim.x < words)
+        sum +=
+            function(FloatFromBits(bits[i / kLanes] >> i % kLanes * 16, kType));
+    }
+    return CombineRow(sum, shared, SumOf());
+  };
+  __shared__ float sums[2][kWarpSize];
+  Moments moments = {static_cast<float>(words * kLanes)};
+  // Around the first element, so that equal ones have exactly their mean.
+  const float base = LoadFloat(input, kType);
+  moments.mean =
+      base + total(sums[0], [&](float x) { return x - base; }) / moments.count;
+  moments.squares = total(sums[1], [&](float x) {
+    return (x - moments.mean) * (x - moments.mean);
+  });
   group.Finish(moments, output);
 }
 

@@ -68,8 +68,9 @@ SummarizeChannelsKernel SummarizeChannelsKernelFor(DataType type,
 // A block of whole warps for each group of each image.
 MergeGroupsKernel MergeGroupsKernelOf();
 
-// Both in one, launched as the last. It takes the input for the summaries.
-inline constexpr int kGroupWordsInFlight = 10;
+// Both in one, launched as the last. It takes the input for the summaries, and
+// holds the group in registers.
+inline constexpr int kGroupWordsPerThread = 12;
 MergeGroupsKernel WholeGroupsKernelFor(DataType type);
 
 }  // namespace graphlease::kernels

@@ -39,8 +39,12 @@ struct Division {
 // Adjacent threads read whichever lie closer: elements of a row, or rows.
 // `input` is `whole`, or its chunks.
 Division Divide(const Target& target, const View& whole, const View& input) {
-  const int64_t threads_wanted =
-      DivideRoundingUp(input.dims.back(), kElementsPerThread);
+  // Many rows of single elements leave a thread more of each.
+  const bool is_crowded =
+      input.count() == whole.count() && FillsDevice(target, whole) &&
+      input.dims.back() >= 4 * kElementsPerThread * kWarpSize;
+  const int64_t threads_wanted = DivideRoundingUp(
+      input.dims.back(), kElementsPerThread * (is_crowded ? 4 : 1));
   Traversal rows(Leading(input.dims, input.dims.size() - 1));
   rows.Set(0, input);
   rows.Merge();
@@ -138,8 +142,9 @@ Offer OfferTwoPasses(const Target& target, const Reduce& reduce) {
   const std::optional<Chunks> chunks = InChunks(target, reduce.in);
   const View& input = chunks.has_value() ? chunks->input : reduce.in;
   const Division division = Divide(target, reduce.in, input);
-  const int64_t least = chunks.has_value() ? kMinChunksPerThreadToSplit
-                                           : kMinElementsPerThreadToSplit;
+  int64_t least = kMinElementsPerThreadToSplit;
+  if (FillsDevice(target, reduce.in))
+    least = chunks.has_value() ? kMinChunksPerThreadToSplit : least / 4;
   const int64_t parts =
       std::min(input.dims.back() / (division.threads_per_row * least),
                kBlocksPerMultiprocessor * target.device().multiprocessors /
@@ -165,9 +170,11 @@ absl::Status Check(const Target& target, const Reduce& reduce) {
   const Checker checker(target, "Reduce");
   const View& input = reduce.in;
   GL_RETURN_IF_ERROR(checker.Check("input", input, {.min_rank = 1}));
-  return checker.CheckOutput(
-      "output", reduce.out,
-      {.type = input.type, .dims = Leading(input.dims, input.rank() - 1)});
+  const bool counts =
+      input.type == DataType::kBool && !IsFloat(reduce.out.type);
+  return checker.CheckOutput("output", reduce.out,
+                             {.type = counts ? reduce.out.type : input.type,
+                              .dims = Leading(input.dims, input.rank() - 1)});
 }
 
 }  // namespace

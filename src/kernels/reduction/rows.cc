@@ -15,6 +15,7 @@ Traversal RowsOf(const View& input, const View& output) {
   Traversal rows(Leading(input.dims, input.dims.size() - 1));
   rows.Set(0, input);
   rows.Set(1, output);
+  rows.SortBy(0);
   rows.Merge();
   return rows;
 }

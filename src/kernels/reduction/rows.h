@@ -10,7 +10,8 @@
 
 namespace graphlease::kernels {
 
-// The rows of `input` as operand 0, and as operand 1 those of `output`.
+// The rows of `input` as operand 0, and as operand 1 those of `output`. They
+// come in the order of the input's memory.
 Traversal RowsOf(const View& input, const View& output);
 
 // A power of two. It is one for rows that lie side by side and are enough to

@@ -1,5 +1,6 @@
 #include "src/kernels/reduction/scan.h"
 
+#include <algorithm>
 #include "src/base/status_macros.h"
 #include "src/kernels/launch/checks.h"
 #include "src/kernels/launch/launch_shapes.h"
@@ -37,11 +38,16 @@ ScanParams ParamsOf(const Scan& scan) {
 
 absl::Status LaunchRows(Frame& frame, const Scan& scan) {
   const ScanParams params = ParamsOf(scan);
-  const int64_t threads = ThreadsPerRow(scan.in, 1);
-  const bool is_long = threads > 1 && params.length > kMaxBlockThreads;
-  GL_ASSIGN_OR_RETURN(
-      const LaunchShape shape,
-      RowShape(params.row_count, is_long ? kLongScanThreads : threads));
+  int64_t threads = ThreadsPerRow(scan.in, 1);
+  const bool is_long = params.length > kMaxBlockThreads ||
+                       (params.length >= kLongScanTurns &&
+                        (threads == 1 || FillsDevice(frame, scan.in)));
+  if (is_long) {
+    threads = std::min<int64_t>(ThreadsPerRow(scan.in, kLongScanTurns),
+                                kLongScanThreads);
+  }
+  GL_ASSIGN_OR_RETURN(const LaunchShape shape,
+                      RowShape(params.row_count, threads));
   return frame.recorder().Launch(
       "scan",
       is_long ? LongScanKernelFor(params.type) : ScanKernelFor(params.type),

@@ -136,6 +136,8 @@ ScanKernel KernelOf(DataType type) {
 
 ScanKernel ScanKernelFor(DataType type) { return KernelOf<1>(type); }
 
-ScanKernel LongScanKernelFor(DataType type) { return KernelOf<8>(type); }
+ScanKernel LongScanKernelFor(DataType type) {
+  return KernelOf<kLongScanTurns>(type);
+}
 
 }  // namespace graphlease::kernels

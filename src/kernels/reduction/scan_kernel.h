@@ -12,6 +12,7 @@
 namespace graphlease::kernels {
 
 inline constexpr int kLongScanThreads = 256;
+inline constexpr int kLongScanTurns = 8;
 
 // Launched with RowShape(). The grid's y counts the parts of a row, if a block
 // has only one row. Totals and carries are accumulators, a dense [rows, parts].
@@ -39,7 +40,8 @@ using ScanKernel = void (*)(const std::byte* input, const std::byte* carries,
 
 ScanKernel ScanKernelFor(DataType type);
 
-// With several elements to each of kLongScanThreads threads.
+// With kLongScanTurns elements at once to each of up to kLongScanThreads
+// threads.
 ScanKernel LongScanKernelFor(DataType type);
 
 }  // namespace graphlease::kernels

@@ -11,6 +11,7 @@ namespace graphlease::kernels {
 
 // Takes fp32, fp16 and bf16, and computes in fp32. A row of -inf gives NaN.
 absl::StatusOr<Choice> Choose(const Target& target, const Softmax& softmax);
+absl::StatusOr<Choice> Choose(const Target& target, const LogSoftmax& softmax);
 
 }  // namespace graphlease::kernels
 

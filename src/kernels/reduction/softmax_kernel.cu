@@ -42,17 +42,27 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
   largest = CombineRow(largest, maxima, MaxOf());
 
   float sum = 0;
-#pragma unroll
-  for (float& value : cached) {
-    value = expf(value - largest);
-    sum += value;
-  }
-  const float inverse = 1 / CombineRow(sum, sums, SumOf());
-
+  float powers[kSoftmaxCachedElements];
 #pragma unroll
   for (int i = 0; i < kSoftmaxCachedElements; ++i) {
-    const int column = threadIdx.x + i * blockDim.x;
-    if (column < width) store(column, cached[i] * inverse);
+    powers[i] = expf(cached[i] - largest);
+    sum += powers[i];
+  }
+  sum = CombineRow(sum, sums, SumOf());
+
+  const auto store_all = [&](auto result) {
+#pragma unroll
+    for (int i = 0; i < kSoftmaxCachedElements; ++i) {
+      const int column = threadIdx.x + i * blockDim.x;
+      if (column < width) store(column, result(i));
+    }
+  };
+  if (params.gives_logarithms) {
+    const float logarithm = logf(sum);
+    store_all([&](int i) { return cached[i] - largest - logarithm; });
+  } else {
+    const float inverse = 1 / sum;
+    store_all([&](int i) { return powers[i] * inverse; });
   }
 }
 

@@ -17,6 +17,7 @@ inline constexpr int kSoftmaxCachedElements = 8;
 struct SoftmaxParams {
   enum Operand { kInput, kOutput, kOperands };
 
+  bool gives_logarithms;
   int64_t row_count;
   int64_t width;
   int64_t input_stride;

@@ -74,9 +74,12 @@ absl::Status LaunchPass(Frame& frame, TopKKernel kernel,
 }
 
 absl::Status LaunchBest(Frame& frame, const TopK& top) {
-  GL_ASSIGN_OR_RETURN(
-      const LaunchShape shape,
-      RowShape(RowCount(top), ThreadsPerRow(top.in, kElementsPerThread)));
+  // With rows enough, fewer threads spend less time comparing their bests.
+  const bool has_many_rows =
+      RowCount(top) >= kWarpSize * int64_t{frame.device().multiprocessors} / 2;
+  const int64_t share = kElementsPerThread * (has_many_rows ? 8 : 1);
+  GL_ASSIGN_OR_RETURN(const LaunchShape shape,
+                      RowShape(RowCount(top), ThreadsPerRow(top.in, share)));
   return LaunchPass(frame, TopKKernelsFor(top.in.type).find_best, shape, top.in,
                     top.out, ParamsOf(top, {1, top.in.dims.back()}));
 }

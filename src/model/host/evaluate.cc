@@ -111,7 +111,7 @@ std::pair<Opcode, Number> Combiner(Reduction reduction, DataType type) {
 
 void EvaluateReduce(const Reduce& step, const HostMemory& memory,
                     std::byte* out) {
-  DataType wide = step.in.type;
+  DataType wide = step.out.type;
   if (IsFloat(wide)) {
     wide = DataType::kFloat64;
   } else if (step.reduction == Reduction::kMean) {

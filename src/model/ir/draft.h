@@ -3,7 +3,9 @@
 // Each element of a buffer is written once, and all of a buffer's writers come
 // before its readers. So a step may be moved anywhere between the last step
 // that it reads from and the first that reads from it. Until LegalizeProducts,
-// a MatMul has any strides and any number of batch dimensions.
+// a MatMul has any strides and any number of batch dimensions. The very last
+// pass, ViewConcatenations, lets a step read the part of a buffer that is
+// written.
 
 #ifndef GRAPHLEASE_SRC_MODEL_IR_DRAFT_H_
 #define GRAPHLEASE_SRC_MODEL_IR_DRAFT_H_

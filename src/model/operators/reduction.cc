@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "src/base/status_macros.h"
 #include "src/model/host/emitter.h"
+#include "src/model/ir/draft.h"
 #include "src/model/ir/graph.h"
 #include "src/model/ir/step.h"
 #include "src/model/ir/tensor.h"
@@ -85,6 +86,10 @@ absl::Status LowerLogSoftmax(Lowering& op) {
   const bool merges = op.node().opset < 13;
   GL_ASSIGN_OR_RETURN(const int axis,
                       ResolveAxis(op.Int("axis", merges ? 1 : -1), x.rank()));
+  if (axis == x.rank() - 1 && IsComputeFloat(x.type) && !op.IsOnHost(x)) {
+    return op.SetOutput(
+        op.Emit(LogSoftmax{x, op.draft().AddScratch(x.type, x.dims)}));
+  }
   const Dims axes = merges ? AxesFrom(axis, x.rank()) : Dims{axis};
   const Term input(op, x);
   const Term largest = ReduceAxes(kMax, input, axes);

@@ -38,8 +38,8 @@ std::vector<Uses> FindUses(Draft& draft) {
       uses[view->buffer].views.push_back(view);
       uses[view->buffer].movable &=
           WritesImage(step.operation) ||
-          IsOneOf<Elementwise, GroupStatistics, MatMul, Norm, Reduce, Softmax>(
-              step.operation);
+          IsOneOf<Elementwise, GroupStatistics, LogSoftmax, MatMul, Norm,
+                  Reduce, Softmax>(step.operation);
     }
     for (View* view : Writes(step.operation)) {
       uses[view->buffer].views.push_back(view);

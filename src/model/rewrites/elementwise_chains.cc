@@ -24,14 +24,22 @@ bool IsCheap(const Elementwise& step) {
   return std::ranges::none_of(step.expression, IsCostly, &Instruction::opcode);
 }
 
-// Whether `step` only repeats the producer's floats many times over, which as a
-// plain copy it does at the speed of memory.
+// Whether a large step of floats would compute each of the producer's values
+// many times over. Without that it is a plain copy, or a short program.
 bool SpreadsWidely(const Elementwise& step, const Elementwise& producer) {
-  constexpr int64_t kLarge = 1 << 20;
+  constexpr int64_t kLarge = 1 << 19;
   constexpr int64_t kManyTimes = 8;
-  return IsCopy(step) && !IsCopy(producer) && IsFloat(step.out.type) &&
-         step.out.type == producer.out.type && step.out.count() >= kLarge &&
-         step.out.count() >= kManyTimes * producer.out.count();
+  const int64_t count = step.out.count();
+  if (count < kLarge || count < kManyTimes * producer.out.count() ||
+      !IsFloat(step.out.type) ||
+      (IsCopy(producer) && IsFloat(producer.inputs[0].type)))
+    return false;
+  const auto streams = [](const View& input) {
+    return IsFloat(input.type) &&
+           std::ranges::count(Coalesce(input).strides, 0) == 0;
+  };
+  return std::ranges::any_of(step.inputs, streams) ||
+         (IsCopy(step) && step.out.type == producer.out.type);
 }
 
 // Appends the program of `source` to `fused`, with `read` supplying the value

@@ -1,6 +1,7 @@
 // The steps that work on images: [batch, spatial..., channels], with one to
 // three spatial axes. The views of a step have one type among float16, bfloat16
-// and float32 unless it says otherwise, and `out` is dense.
+// and float32 unless it says otherwise, and `out` has a RowPitch(). That of a
+// Pool or a Resample may have any strides.
 
 #ifndef GRAPHLEASE_SRC_TENSOR_STEPS_IMAGE_H_
 #define GRAPHLEASE_SRC_TENSOR_STEPS_IMAGE_H_
@@ -15,7 +16,9 @@
 namespace graphlease {
 
 // out = convolution(in, filter) + bias + residual, then the form's activation.
-// Unless it IsDepthwise, a finished plan has all of its views dense.
+// In a finished plan the residual has a RowPitch(). Unless it IsDepthwise, the
+// filter and the bias are dense, and an `in` with pixels of 16 bytes or more
+// has a RowPitch() too.
 struct Convolution {
   ConvolutionForm form;
   View in;
@@ -79,7 +82,7 @@ struct RoiAlign {
   int64_t samples = 0;
   bool half_pixel = true;
   bool maximum = false;
-  View out;  // [regions, rows, columns, channels]
+  View out;  // [regions, rows, columns, channels], dense.
 
   static auto Reads(auto& s) { return std::tie(s.in, s.regions, s.images); }
 };

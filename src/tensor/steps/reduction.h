@@ -51,6 +51,16 @@ struct Softmax {
   static auto Reads(auto& s) { return std::tie(s.in); }
 };
 
+// As Softmax, and then the logarithm.
+struct LogSoftmax {
+  static constexpr const char* kName = "LogSoftmax";
+
+  View in;
+  View out;
+
+  static auto Reads(auto& s) { return std::tie(s.in); }
+};
+
 }  // namespace graphlease
 
 #endif  // GRAPHLEASE_SRC_TENSOR_STEPS_REDUCTION_H_
