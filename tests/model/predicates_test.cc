@@ -1,6 +1,7 @@
 // The clamp that T5 puts after each sum in fp16, whose bounds depend on whether
 // any element is infinite.
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 
@@ -34,6 +35,27 @@ TEST(PredicatesTest, AReductionCountsTheBoolsThemselves) {
     EXPECT_EQ(ErrorAgainstUnfused(g), 0);
     const Plan plan = g.MakePlan().value();
     EXPECT_EQ(std::get<Reduce>(plan.steps[1].operation).in.type, kBool);
+  }
+}
+
+TEST(PredicatesTest, OnlyDoublesThatFloatsCanHoldAreAvoided) {
+  constexpr DataType kDouble = DataType::kFloat64;
+  for (const double bound : {0.5, 0.1}) {
+    TestGraph g;
+    const ValueId x =
+        g.Op(kDouble, "Cast", {g.Input(Tensor({3}, {0.1, -0.5, 2}))},
+             {{"to", int64_t{11}}});
+    g.Output(g.Op(
+        DataType::kFloat32, "Cast",
+        {g.Op(kBool, "Greater",
+              {g.Op("Abs", {x}), g.Constant(Tensor({}, {bound}, kDouble))})},
+        {{"to", int64_t{1}}}));
+    EXPECT_EQ(ErrorAgainstUnfused(g), 0);
+    const Plan plan = g.MakePlan().value();
+    EXPECT_EQ(std::ranges::count(
+                  std::get<Elementwise>(plan.steps[0].operation).expression,
+                  kDouble, &Instruction::type) == 0,
+              bound == 0.5);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <functional>
 #include <optional>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "src/model/host/emitter.h"
@@ -141,6 +142,39 @@ bool InlineOneInput(Dataflow& flow, int index) {
   return false;
 }
 
+// Whether its result, though a double, always fits a float.
+bool StaysFloat(const Elementwise& step, const Instruction& instruction) {
+  switch (instruction.opcode) {
+    case Opcode::kInput:
+      return IsComputeFloat(step.inputs[instruction.operands[0]].type);
+    case Opcode::kCast:
+      return IsFloat(step.expression[instruction.operands[0]].type);
+    case Opcode::kConstant:
+      return static_cast<float>(instruction.real) == instruction.real;
+    case Opcode::kAbs:
+    case Opcode::kNeg:
+    case Opcode::kMin:
+    case Opcode::kMax:
+      return true;
+    default:
+      return false;
+  }
+}
+
+// PyTorch's exporter casts to double before IsInf. Doubles need a slower
+// kernel.
+void AvoidDoubles(Elementwise& step) {
+  const auto is_double = [](const Instruction& each) {
+    return each.type == DataType::kFloat64;
+  };
+  for (const Instruction& each : step.expression) {
+    if (is_double(each) && !StaysFloat(step, each)) return;
+  }
+  for (Instruction& each : step.expression) {
+    if (is_double(each)) each.type = DataType::kFloat32;
+  }
+}
+
 }  // namespace
 
 void FuseElementwiseChains(Draft& draft, const PlannerOptions& /*options*/) {
@@ -151,6 +185,7 @@ void FuseElementwiseChains(Draft& draft, const PlannerOptions& /*options*/) {
     if (flow.Get<Elementwise>(index) == nullptr) continue;
     while (InlineOneInput(flow, index)) {
     }
+    AvoidDoubles(std::get<Elementwise>(draft.steps[index].operation));
   }
 }
 
