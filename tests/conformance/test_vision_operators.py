@@ -44,7 +44,8 @@ def test_depthwise_convolution(extents, taps, attributes, dtype, random, gpu):
     first = Node("Conv", [np.moveaxis(x, -1, 1), np.moveaxis(w, -1, 1), bias], attributes)
     node = Node("NhwcConv", [x, w, bias], attributes, 1, {1, 2}, MICROSOFT)
     (subgraph,) = provider.plan(node.model(), node.feeds())["subgraphs"]
-    assert [step["kernel"] for step in subgraph["plan"]["kernels"]] == ["depthwise convolution"]
+    (step,) = subgraph["plan"]["kernels"]
+    assert step["kernel"] == "depthwise convolution, tiled"
     check(node, gpu, [np.moveaxis(first.on_cpu()[0], 1, -1)])
 
 

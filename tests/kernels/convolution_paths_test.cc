@@ -141,6 +141,7 @@ TEST_F(ConvolutionPathsTest, DepthwiseTilesTakeEveryRowOfTaps) {
       {{{{4, 1, 1, 3, 0}}, 48, false, kSilu}, {2, 150, 48}, {2, 150, 48}}};
   for (const DataType type : kFloatTypes) {
     for (const Shape& shape : shapes) {
+      has_constant_weights_ = !has_constant_weights_;
       // A large image of fp16 has longer strips.
       ExpectMatchesReference(OnSmallCard(OnSlices(shape, type)));
       EXPECT_THAT(chosen_, Contains("depthwise convolution, tiled"));

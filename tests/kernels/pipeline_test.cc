@@ -1,5 +1,6 @@
 // The straight-line elementwise kernel, against the interpreter.
 
+#include <cmath>
 #include <string>
 #include <vector>
 
@@ -68,6 +69,7 @@ std::vector<Chain> Chains(DataType t) {
             {kMul, t, {6, 7}},
             {kSelect, t, {5, 8, 0}}}},
           {"softmax", {{kSub, t, {0, 3}}, {kExp, t, {4}}, {kMul, t, {5, 2}}}},
+          {"bounds", {{kMax, t, {0, 2}}, {kMin, t, {4, 1}}}},
           {"gated GELU", {{kGelu, t, {1}}, {kMul, t, {0, 4}}}, t == kF16},
           {"tanh GELU", {{kGeluTanh, t, {1}}}, t == kF16},
           {"two products",
@@ -85,6 +87,24 @@ std::vector<Chain> Chains(DataType t) {
 
 class PipelineTest : public KernelTest {
  protected:
+  // The result is bools.
+  void ExpectOnThePipeline(const std::vector<Operand>& inputs,
+                           const Expression& expression,
+                           const Formula& formula) {
+    bool was_chosen = false;
+    KernelCase truths = ElementwiseCase(
+        inputs, expression, DenseLayout(kBool, inputs[0].layout.dims), formula);
+    truths.launch = [&](Frame& frame, const Inputs& in,
+                        const Outputs& out) -> absl::Status {
+      const Elementwise step = {in, expression, out[0]};
+      GL_ASSIGN_OR_RETURN(const kernels::Choice choice, Choose(frame, step));
+      was_chosen |= choice.kernel.Title() == kPipeline;
+      return choice.launch(frame);
+    };
+    ExpectMatchesReference(truths);
+    EXPECT_TRUE(was_chosen);
+  }
+
   // The interpreter takes the step when the output has gaps within its rows.
   void ExpectTheInterpretersBits(const Chain& chain, DataType type,
                                  const std::vector<Layout>& layouts,
@@ -142,6 +162,63 @@ TEST_F(PipelineTest, GivesTheBitsOfTheInterpreter) {
                                 type == kF32 ? kF16 : kF32);
     }
   }
+}
+
+TEST_F(PipelineTest, NegatesAndRoundsAScalar) {
+  const Dims dims = {37, 24};
+  const Layout dense = DenseLayout(kF16, dims);
+  const Expression clip = {{kNeg, kF32, {1}},
+                           {kCast, kF16, {2}},
+                           {kMax, kF16, {0, 3}},
+                           {kCast, kF16, {1}},
+                           {kMin, kF16, {4, 5}}};
+  ExpectTheInterpretersBits({"a scalar", clip}, kF16,
+                            {dense, {kF32, 0, dims, {1, 0}}}, kF32);
+  ExpectTheInterpretersBits({"a row", clip, false}, kF16,
+                            {dense, {kF32, 0, dims, {0, 1}}}, kF32);
+}
+
+TEST_F(PipelineTest, Compares) {
+  const auto holds = [](Opcode opcode, Number a, Number b) {
+    return opcode == kEqual ? a == b : opcode == kLess ? a < b : a <= b;
+  };
+  for (const DataType type : kFloatTypes) {
+    const Layout layout = DenseLayout(type, {37, 24});
+    for (const Opcode opcode : {kEqual, kLess, kLessOrEqual}) {
+      for (const bool mirrors : {false, true}) {
+        Expression expression = {{kInput, type, {0}},
+                                 {kInput, type, {1}},
+                                 {kAbs, type, {0}},
+                                 {opcode, kBool, {2, 1}}};
+        if (mirrors) expression.back().operands = {1, 2};
+        ExpectOnThePipeline({{layout, Cycle({NAN, -1, 0, 2, -INFINITY})},
+                             {layout, Cycle({1, NAN, 0, INFINITY})}},
+                            expression, [&](X x) {
+                              return mirrors
+                                         ? holds(opcode, x[1], std::abs(x[0]))
+                                         : holds(opcode, std::abs(x[0]), x[1]);
+                            });
+      }
+    }
+  }
+}
+
+TEST_F(PipelineTest, LooksUpTheLogicOfOneOrTwoBools) {
+  const Dims dims = {131, 48};
+  const Operand dense = {DenseLayout(kBool, dims)};
+  const Operand row = {{kBool, 16, dims, {0, 1}}};
+  const Instruction a = {kInput, kBool, {0}};
+  const Instruction b = {kInput, kBool, {1}};
+  ExpectOnThePipeline({dense}, {a, {kNot, kBool}},
+                      [](X x) { return x[0] == 0; });
+  ExpectOnThePipeline({row, dense},
+                      {a, b, {kNot, kBool, {1}}, {kAnd, kBool, {0, 2}}},
+                      [](X x) { return x[0] > x[1]; });
+  ExpectOnThePipeline({dense, row},
+                      {a, b, {kEqual, kBool, {0, 1}}, {kOr, kBool, {2, 1}}},
+                      [](X x) { return x[0] <= x[1]; });
+  ExpectOnThePipeline({dense, dense}, {a, b, {kXor, kBool, {0, 1}}},
+                      [](X x) { return x[0] != x[1]; });
 }
 
 TEST_F(PipelineTest, WritesASliceOfFourAxes) {

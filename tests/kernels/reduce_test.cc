@@ -60,9 +60,14 @@ KernelCase CaseOf(Reduction reduction, const Operand& input) {
 TEST_F(ReduceTest, CountsBools) {
   for (const Reduction reduction :
        {Reduction::kSum, Reduction::kMax, Reduction::kMin}) {
-    for (const Dims& dims : {Dims{5, 3}, Dims{70001}, Dims{9, 601}}) {
+    for (const Dims& dims :
+         {Dims{5, 3}, Dims{70001}, Dims{80000}, Dims{999, 32}}) {
+      // Some short rows are all true, and some all false.
+      const Draw draw = [](std::mt19937_64& random, int64_t i) {
+        return (random() % 30 == 0) != (i / 320 % 2 == 0);
+      };
       KernelCase count =
-          CaseOf(reduction, {DenseLayout(DataType::kBool, dims)});
+          CaseOf(reduction, {DenseLayout(DataType::kBool, dims), draw});
       count.outputs[0].type = dims.size() == 1 ? kI64 : kI32;
       ExpectMatchesReference(OnSmallCard(count, 4));
     }

@@ -63,7 +63,7 @@ TEST(PredicatesTest, ScalarArithmeticStaysOutOfALargeStep) {
   TestGraph g;
   AddClamp(g, {512, 1024}, 0);
   const std::string titles = Titles(g);
-  EXPECT_EQ(titles.substr(titles.rfind(' ') + 1), "Elementwise(max,min)");
+  EXPECT_EQ(titles.substr(titles.rfind(' ') + 1), "Elementwise(neg,max,min)");
 }
 
 }  // namespace

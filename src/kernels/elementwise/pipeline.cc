@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <cstdlib>
+#include <numeric>
 #include <optional>
 #include <utility>
 
@@ -43,8 +44,12 @@ Layout LayoutOf(const Elementwise& step) {
   return layout;
 }
 
-// That of any input which has rows of a 16-bit type.
+// That of any input which has rows of a 16-bit type, unless all is bools.
 DataType KernelTypeOf(const Elementwise& step, const Layout& layout) {
+  if (step.out.type == DataType::kBool &&
+      std::ranges::count(step.inputs, DataType::kBool, &View::type) ==
+          std::ssize(step.inputs))
+    return DataType::kBool;
   for (int i = 0; i < std::ssize(step.inputs); ++i) {
     if (SizeOf(step.inputs[i].type) == 2 && layout.row.strides[i] != 0)
       return step.inputs[i].type;
@@ -59,10 +64,9 @@ std::optional<Params::Tensor> TensorOf(const Target& target, const View& view,
   const int size = SizeOf(view.type);
   const int64_t stride = layout.row.strides[operand];
   const int alignment = std::min(lanes * size, kChunkBytes);
-  if (!IsKernelFloat(view.type) ||
-      (stride != 0 &&
-       (stride != size || !layout.rows.IsAligned(operand, alignment) ||
-        !target.IsAligned(view, alignment))))
+  if (stride != 0 &&
+      (stride != size || !layout.rows.IsAligned(operand, alignment) ||
+       !target.IsAligned(view, alignment)))
     return std::nullopt;
   Params::Tensor tensor = {layout.outer.starts[operand],
                            {static_cast<int32_t>(stride * lanes)}};
@@ -88,6 +92,11 @@ Streams StreamsOf(const Elementwise& step, const Layout& layout,
                   DataType type) {
   Streams streams = {-1, -1};
   int count = 0;
+  if (type == DataType::kBool) {
+    // In the order of the truth table.
+    std::iota(streams.begin(), streams.begin() + step.inputs.size(), 0);
+    return streams;
+  }
   for (const bool repeats : {false, true}) {
     for (int i = 0; i < std::ssize(step.inputs); ++i) {
       if (count < Params::kStreams && step.inputs[i].type == type &&
@@ -96,6 +105,32 @@ Streams StreamsOf(const Elementwise& step, const Layout& layout,
     }
   }
   return streams;
+}
+
+// Empty if no kernel has the step's types and program.
+std::optional<PipelineMatch> MatchOf(const Elementwise& step,
+                                     const Program& program,
+                                     const Layout& layout, DataType type) {
+  const auto suits = [type](DataType other) {
+    return other == type || other == DataType::kFloat32;
+  };
+  InputSet scalars;
+  for (int i = 0; i < program.input_count; ++i) {
+    scalars[i] = layout.row.strides[i] == 0;
+    const DataType input = step.inputs[i].type;
+    if (scalars[i] ? !IsKernelFloat(input) : !suits(input)) return std::nullopt;
+  }
+  if (type == DataType::kBool) {
+    const std::optional<uint8_t> table = TruthTableOf(program);
+    if (!table.has_value()) return std::nullopt;
+    PipelineMatch match = {.params = {.truth_table = *table}};
+    match.inputs.fill(-1);
+    return match;
+  }
+  const DataType out = step.out.type;
+  if (type != DataType::kFloat32 && out != DataType::kBool && !suits(out))
+    return std::nullopt;
+  return MatchPipeline(program, scalars, type, out);
 }
 
 absl::Status LaunchPipeline(Frame& frame, const Elementwise& step,
@@ -129,13 +164,10 @@ Offer OfferPipeline(const Target& target, const Elementwise& elementwise,
   const Layout layout = LayoutOf(elementwise);
   const DataType type = KernelTypeOf(elementwise, layout);
   const int lanes = kChunkBytes / SizeOf(type);
-  const auto suits = [type](const View& view) {
-    return view.type == type || view.type == DataType::kFloat32;
-  };
-  if (layout.row.extent % lanes != 0 || layout.outer.rank >= Params::kAxes ||
-      (type != DataType::kFloat32 && !suits(out)))
+  if (layout.row.extent % lanes != 0 || layout.outer.rank >= Params::kAxes)
     return Decline();
-  std::optional<PipelineMatch> match = MatchPipeline(program, type, out.type);
+  std::optional<PipelineMatch> match =
+      MatchOf(elementwise, program, layout, type);
   const auto output = TensorOf(target, out, layout, kOutput, lanes);
   if (!match || !output) return Decline();
 
@@ -148,10 +180,9 @@ Offer OfferPipeline(const Target& target, const Elementwise& elementwise,
   params.output_type = out.type;
   std::array<Params::Tensor, kMaxExpressionInputs> tensors;
   for (int i = 0; i < program.input_count; ++i) {
-    const View& input = elementwise.inputs[i];
-    const auto tensor = TensorOf(target, input, layout, i, lanes);
-    if (!tensor || (layout.row.strides[i] != 0 && !suits(input)))
-      return Decline();
+    const auto tensor =
+        TensorOf(target, elementwise.inputs[i], layout, i, lanes);
+    if (!tensor) return Decline();
     tensors[i] = *tensor;
   }
   const Streams streams = StreamsOf(elementwise, layout, type);

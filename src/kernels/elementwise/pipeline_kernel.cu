@@ -2,6 +2,7 @@
 
 #include "src/kernels/device/access.cuh"
 #include "src/kernels/device/arithmetic.cuh"
+#include "src/kernels/device/chunks.cuh"
 #include "src/kernels/device/lanes.cuh"
 #include "src/kernels/device/overflow.cuh"
 #include "src/kernels/device/quick_gelu.cuh"
@@ -16,11 +17,11 @@ using Operand = Params::Operand;
 using Function = Params::Function;
 constexpr int kVectors = Params::kVectorsPerThread;
 
-// A thread's vectors. One past the end repeats the last, and is not stored.
-template <DataType kType>
-class Pipeline {
+// Where a thread's vectors lie. One past the end repeats the last, and is not
+// stored.
+class Places {
  public:
-  __device__ explicit Pipeline(const Params& params) : params_(params) {
+  __device__ explicit Places(const Params& params) {
 #pragma unroll
     for (int v = 0; v < kVectors; ++v) {
       uint32_t rest = min(PositionOf(v), params.vectors - 1);
@@ -30,6 +31,28 @@ class Pipeline {
       indices_[v][Params::kAxes - 1] = rest;
     }
   }
+
+  __device__ static uint32_t PositionOf(int v) {
+    return (blockIdx.x * kVectors + v) * Params::kThreads + threadIdx.x;
+  }
+
+  __device__ int64_t OffsetOf(const Params::Tensor& tensor, int v) const {
+    int32_t offset = 0;
+#pragma unroll
+    for (int axis = 0; axis < Params::kAxes; ++axis)
+      offset += indices_[v][axis] * tensor.strides[axis];
+    return tensor.start + offset;
+  }
+
+ private:
+  int32_t indices_[kVectors][Params::kAxes];
+};
+
+template <DataType kType>
+class Pipeline : private Places {
+ public:
+  __device__ explicit Pipeline(const Params& params)
+      : Places(params), params_(params) {}
 
   __device__ void StartStream(int stream, const std::byte* buffer) {
     if (stream >= params_.streams) return;
@@ -45,7 +68,7 @@ class Pipeline {
   }
 
   __device__ void Add(Params::Stage stage, const std::byte* buffer) {
-    const float sign = params_.operands[stage].inverts ? -1 : 1;
+    const float sign = params_.operands[stage].subtracts ? -1 : 1;
     Combine(stage, buffer, [=](float x, float y) { return fmaf(y, sign, x); });
   }
 
@@ -53,15 +76,34 @@ class Pipeline {
     Combine(stage, buffer, [](float x, float y) { return __fmul_rn(x, y); });
   }
 
-  __device__ void Divide(Params::Stage stage, const std::byte* buffer) {
-    if (params_.operands[stage].kind == Operand::kAbsent) return;
-    // Apart from the loads, as a division is much code.
-    float dividends[kCount];
+  // Apart from the loads, which would otherwise have code for each.
+  template <Params::Stage kStage>
+  __device__ void ApplyRare(const std::byte* buffer) {
+    using enum Params::Rare;
+    float firsts[kCount];
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) dividends[i] = values_[i];
-    Combine(stage, buffer, [](float, float y) { return y; });
+    for (int i = 0; i < kCount; ++i) firsts[i] = values_[i];
+    Combine(kStage, buffer, [](float, float y) { return y; });
+    const Params::Rare rare = params_.operands[kStage].rare;
+    const auto apply = [&](auto function) {
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) values_[i] = dividends[i] / values_[i];
+      for (int i = 0; i < kCount; ++i)
+        values_[i] = function(firsts[i], values_[i]);
+    };
+    if constexpr (kStage == Params::kGate) {
+      if (rare == kMax)
+        return apply([](float x, float y) { return Larger(x, y); });
+      apply([](float x, float y) { return x / y; });
+    } else {
+      if (rare == kMin)
+        return apply([](float x, float y) { return Smaller(x, y); });
+      const bool less = rare == kLess || rare == kLessOrEqual;
+      const bool greater = rare == kGreater || rare == kGreaterOrEqual;
+      const bool equal = rare != kLess && rare != kGreater;
+      apply([=](float x, float y) {
+        return (less & (x < y)) | (greater & (x > y)) | (equal & (x == y));
+      });
+    }
   }
 
   __device__ void Round(bool rounds) {
@@ -93,6 +135,8 @@ class Pipeline {
       Map([&](float x) {
         return x < 0 ? __fmul_rn(expm1f(x), params_.alpha) : x;
       });
+    } else if (function == Function::kAbs) {
+      Map([](float x) { return fabsf(x); });
     } else if (function == Function::kExp) {
       Map([](float x) { return expf(x); });
     } else {
@@ -112,6 +156,12 @@ class Pipeline {
       for (int i = 0; i < kLanes; ++i) x[i] = values_[v * kLanes + i];
       if (params_.output_type == kType) {
         Vector::Store(to, x);
+      } else if (params_.output_type == DataType::kBool) {
+        Packed<uint32_t, kLanes / 4> truths = {};
+#pragma unroll
+        for (int i = 0; i < kLanes; ++i)
+          truths[i / 4] |= x[i] != 0 ? 1U << i % 4 * 8 : 0;
+        At<decltype(truths)>(to) = truths;
       } else if constexpr (kLanes == 8) {
         At<Quad>(to) = {x[0], x[1], x[2], x[3]};
         At<Quad>(to + sizeof(Quad)) = {x[4], x[5], x[6], x[7]};
@@ -125,18 +175,6 @@ class Pipeline {
   static constexpr int kLanes = kChunkBytes / SizeOf(kType);
   static constexpr int kCount = kVectors * kLanes;
   using Vector = Lanes<kType, kLanes>;
-
-  __device__ static uint32_t PositionOf(int v) {
-    return (blockIdx.x * kVectors + v) * Params::kThreads + threadIdx.x;
-  }
-
-  __device__ int64_t OffsetOf(const Params::Tensor& tensor, int v) const {
-    int32_t offset = 0;
-#pragma unroll
-    for (int axis = 0; axis < Params::kAxes; ++axis)
-      offset += indices_[v][axis] * tensor.strides[axis];
-    return tensor.start + offset;
-  }
 
   template <typename Unary>
   __device__ void Map(Unary function) {
@@ -165,6 +203,8 @@ class Pipeline {
         scalars[v] = operand.kind == Operand::kScalar
                          ? LoadFloat(address(v), operand.type)
                          : operand.constant;
+        if (operand.negates) scalars[v] = -scalars[v];
+        if (operand.rounds) scalars[v] = RoundTo(scalars[v], kType);
       }
       with([&](int v, int) { return scalars[v]; });
     } else if (kLanes == 8 && operand.kind == Operand::kWideVector) {
@@ -190,7 +230,6 @@ class Pipeline {
   }
 
   const Params& params_;
-  int32_t indices_[kVectors][Params::kAxes];
   Vector streams_[Params::kStreams][kVectors] = {};
   float values_[kCount] = {};
 };
@@ -215,19 +254,58 @@ __global__ void __launch_bounds__(Params::kThreads, 8)
   pipeline.Clamp(params.first_clamp);
   pipeline.ApplyFunction();
   pipeline.Round(params.rounds_function);
-  if (params.operands[Params::kGate].inverts) {
-    pipeline.Divide(Params::kGate, gate);
-  } else {
+  if (params.operands[Params::kGate].rare == Params::Rare::kNone) {
     pipeline.Multiply(Params::kGate, gate);
+  } else {
+    pipeline.template ApplyRare<Params::kGate>(gate);
   }
-  pipeline.Add(Params::kResidual, residual);
+  if (params.operands[Params::kResidual].rare == Params::Rare::kNone) {
+    pipeline.Add(Params::kResidual, residual);
+  } else {
+    pipeline.template ApplyRare<Params::kResidual>(residual);
+  }
   pipeline.Clamp(params.last_clamp);
   pipeline.Store(output);
+}
+
+__global__ void __launch_bounds__(Params::kThreads)
+    LookUpTruths(const std::byte* first_stream, const std::byte* second_stream,
+                 const std::byte*, const std::byte*, const std::byte*,
+                 const std::byte*, const std::byte*, const std::byte*,
+                 std::byte* output, const __grid_constant__ Params params) {
+  const Places places(params);
+  AwaitPredecessor();
+  Chunk chunks[Params::kStreams][kVectors];
+#pragma unroll
+  for (int i = 0; i < Params::kStreams * kVectors; ++i) {
+    const int stream = i / kVectors;
+    chunks[stream][i % kVectors] = LoadChunk(
+        (stream == 0 ? first_stream : second_stream) +
+            places.OffsetOf(params.stream_tensors[stream], i % kVectors),
+        stream < params.streams);
+  }
+#pragma unroll
+  for (int v = 0; v < kVectors; ++v) {
+    Chunk result = {};
+#pragma unroll
+    for (int word = 0; word < 4; ++word) {
+      const uint32_t b = __vsetne4(chunks[0][v][word], 0);
+      const uint32_t a = __vsetne4(chunks[1][v][word], 0);
+#pragma unroll
+      for (int row = 0; row < 4; ++row) {
+        const uint32_t ones = params.truth_table >> row & 1 ? 0x01010101U : 0;
+        result[word] |= (row / 2 ? a : ~a) & (row % 2 ? b : ~b) & ones;
+      }
+    }
+    if (Places::PositionOf(v) < params.vectors)
+      At<Chunk>(output + places.OffsetOf(params.output, v)) = result;
+  }
 }
 
 }  // namespace
 
 PipelineKernel PipelineKernelFor(DataType type) {
+  if (type == DataType::kBool) return LookUpTruths;
   if (type == DataType::kFloat16) return EvaluatePipeline<DataType::kFloat16>;
   if (type == DataType::kBFloat16) return EvaluatePipeline<DataType::kBFloat16>;
   return EvaluatePipeline<DataType::kFloat32>;

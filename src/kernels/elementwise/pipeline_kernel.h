@@ -2,10 +2,11 @@
 // through fixed stages in registers, and skips those that are not there:
 //
 //   start, + first term, * scale, + shift, round, clamp, function, round,
-//   * or / gate, + residual, clamp
+//   * gate, + residual, clamp
 //
 // That covers biases, the affine part of norms, most activations, gates and
-// residuals. Each stage rounds as the interpreters' instruction does.
+// residuals. The last two operands may instead divide, bound or be compared
+// with. Each stage rounds as the interpreters' instruction does.
 
 #ifndef GRAPHLEASE_SRC_KERNELS_ELEMENTWISE_PIPELINE_KERNEL_H_
 #define GRAPHLEASE_SRC_KERNELS_ELEMENTWISE_PIPELINE_KERNEL_H_
@@ -35,12 +36,29 @@ struct PipelineParams {
     kSilu,
     kLeakyRelu,
     kElu,
+    kAbs,
     kExp,
     // These are for instructions of fp16.
     kQuickSigmoid,
     kQuickSilu,
     kQuickGelu,
     kQuickGeluTanh,
+  };
+
+  // What the gate or the residual does in place of the usual. The value comes
+  // first, and the operand second.
+  enum class Rare : uint8_t {
+    kNone,
+    // Of the gate.
+    kDivide,
+    kMax,
+    // Of the residual.
+    kMin,
+    kEqual,
+    kLess,
+    kLessOrEqual,
+    kGreater,
+    kGreaterOrEqual,
   };
 
   // In bytes. Axis 0 counts vectors.
@@ -63,8 +81,11 @@ struct PipelineParams {
     };
 
     Kind kind = kAbsent;
-    // Subtracts, or divides.
-    bool inverts = false;
+    Rare rare = Rare::kNone;
+    bool subtracts = false;
+    // For a kScalar. It rounds to the kernel's type.
+    bool negates = false;
+    bool rounds = false;
     DataType type = DataType::kFloat32;
     float constant = 0;
     Tensor tensor = {};
@@ -92,6 +113,9 @@ struct PipelineParams {
   DataType output_type = DataType::kFloat32;
   Tensor output = {};
   int32_t* overflow = nullptr;
+  // For the kernel of bools, which has only streams: bit 2a + b is the result
+  // where the second is a and the first is b.
+  uint8_t truth_table = 0;
 };
 
 // The streams, and then the operand of each stage.
@@ -101,7 +125,8 @@ using PipelineKernel = void (*)(const std::byte*, const std::byte*,
                                 const std::byte*, const std::byte*,
                                 std::byte* output, PipelineParams params);
 
-// A 16-bit kernel stores its own type or fp32, and the other any.
+// A 16-bit kernel stores its own type, fp32 or bools, and that of fp32 any.
+// That of bools reads and stores nothing else.
 PipelineKernel PipelineKernelFor(DataType type);
 
 }  // namespace graphlease::kernels

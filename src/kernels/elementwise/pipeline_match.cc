@@ -2,7 +2,9 @@
 
 #include "src/kernels/elementwise/pipeline_match.h"
 
+#include <array>
 #include <cmath>
+#include <cstdint>
 #include <optional>
 #include <utility>
 
@@ -13,30 +15,41 @@ namespace {
 
 using Params = PipelineParams;
 using Function = Params::Function;
+using Rare = Params::Rare;
 
 class Matcher {
  public:
-  Matcher(const Program& program, DataType type)
-      : program_(program), type_(type), at_(Source(program.result_slot)) {
+  Matcher(const Program& program, InputSet scalars, DataType type)
+      : program_(program),
+        scalars_(scalars),
+        type_(type),
+        at_(Source(program.result_slot)) {
     match_.inputs.fill(-1);
   }
 
   std::optional<PipelineMatch> Match(DataType output_type) {
     Params& params = match_.params;
-    match_.ends_rounded = TakeCast(output_type);
-    TakeClamp(params.last_clamp);
-    TakeOperand(Params::kResidual, Opcode::kAdd, Opcode::kSub);
+    if (output_type == DataType::kBool) {
+      if (!TakeComparison()) return std::nullopt;
+    } else {
+      match_.ends_rounded = TakeCast(output_type);
+      TakeClamp(params.last_clamp);
+      if (!TakeRare(Params::kResidual, Opcode::kMin, Rare::kMin))
+        TakeOperand(Params::kResidual, /*adds=*/true);
+    }
     // A SiLU is a product too.
     if (!TakeFunction()) {
-      TakeOperand(Params::kGate, Opcode::kMul, Opcode::kDiv);
+      if (!TakeRare(Params::kGate, Opcode::kDiv, Rare::kDivide) &&
+          !TakeRare(Params::kGate, Opcode::kMax, Rare::kMax))
+        TakeOperand(Params::kGate, /*adds=*/false);
       params.rounds_function = TakeCast(type_);
       TakeFunction();
     }
     TakeClamp(params.first_clamp);
     params.rounds_argument = TakeCast(type_);
-    TakeOperand(Params::kShift, Opcode::kAdd, Opcode::kSub);
-    TakeOperand(Params::kScale, Opcode::kMul, Opcode::kMul);
-    TakeOperand(Params::kTerm, Opcode::kAdd, Opcode::kSub);
+    TakeOperand(Params::kShift, /*adds=*/true);
+    TakeOperand(Params::kScale, /*adds=*/false);
+    TakeOperand(Params::kTerm, /*adds=*/true);
     if (!IsLeaf(at_)) return std::nullopt;
     SetOperand(Params::kStart, at_);
     return match_;
@@ -47,7 +60,8 @@ class Matcher {
   const Program::Step* StepOf(int slot, Opcode opcode) const {
     if (slot < program_.input_count) return nullptr;
     const Program::Step& step = program_.steps[slot - program_.input_count];
-    const bool gives_bool = opcode == Opcode::kLess;
+    const bool gives_bool =
+        opcode >= Opcode::kEqual && opcode <= Opcode::kLessOrEqual;
     return step.opcode == opcode && IsFloat(step.type) != gives_bool ? &step
                                                                      : nullptr;
   }
@@ -67,20 +81,45 @@ class Matcher {
     return static_cast<float>(step->constant.real);
   }
 
-  bool IsLeaf(int slot) const {
-    return slot < program_.input_count || ConstantOf(slot).has_value();
+  // A constant or an input. An input that is one value along each row may have
+  // been negated, and then rounded.
+  struct Leaf {
+    int slot;
+    bool negates = false;
+    bool rounds = false;
+  };
+
+  std::optional<Leaf> LeafOf(int slot) const {
+    if (slot < program_.input_count || ConstantOf(slot).has_value())
+      return Leaf{slot};
+    Leaf leaf = {slot};
+    const Program::Step* const cast = StepOf(slot, Opcode::kCast);
+    leaf.rounds = cast != nullptr && cast->type == type_;
+    if (leaf.rounds) leaf.slot = Source(cast->slots[0]);
+    const Program::Step* const negation = StepOf(leaf.slot, Opcode::kNeg);
+    leaf.negates = negation != nullptr;
+    if (leaf.negates) leaf.slot = Source(negation->slots[0]);
+    return leaf.slot < program_.input_count && scalars_[leaf.slot]
+               ? std::optional(leaf)
+               : std::nullopt;
   }
+
+  bool IsLeaf(int slot) const { return LeafOf(slot).has_value(); }
 
   std::pair<int, int> OperandsOf(const Program::Step& step) const {
     return {Source(step.slots[0]), Source(step.slots[1])};
   }
 
   void SetOperand(Params::Stage stage, int slot) {
+    Params::Operand& operand = match_.params.operands[stage];
+    const Leaf leaf = LeafOf(slot).value();
     if (const std::optional<float> constant = ConstantOf(slot)) {
-      match_.params.operands[stage].kind = Params::Operand::kConstant;
-      match_.params.operands[stage].constant = *constant;
+      operand.kind = Params::Operand::kConstant;
+      operand.constant = *constant;
     } else {
-      match_.inputs[stage] = slot;
+      match_.inputs[stage] = leaf.slot;
+      operand.negates = leaf.negates;
+      operand.rounds = leaf.rounds;
     }
   }
 
@@ -92,17 +131,46 @@ class Matcher {
     return true;
   }
 
-  // `plain` commutes.
-  void TakeOperand(Params::Stage stage, Opcode plain, Opcode inverse) {
-    const Program::Step* step = StepOf(at_, plain);
-    if (step == nullptr) step = StepOf(at_, inverse);
+  // A term that is added or subtracted, or else a factor.
+  void TakeOperand(Params::Stage stage, bool adds) {
+    const Program::Step* step = StepOf(at_, adds ? Opcode::kAdd : Opcode::kMul);
+    if (step == nullptr && adds) step = StepOf(at_, Opcode::kSub);
     if (step == nullptr) return;
+    const bool subtracts = step->opcode == Opcode::kSub;
     auto [first, second] = OperandsOf(*step);
-    if (step->opcode == plain && !IsLeaf(second)) std::swap(first, second);
+    if (!subtracts && !IsLeaf(second)) std::swap(first, second);
     if (!IsLeaf(second)) return;
     SetOperand(stage, second);
-    match_.params.operands[stage].inverts = step->opcode != plain;
+    match_.params.operands[stage].subtracts = subtracts;
     at_ = first;
+  }
+
+  // `mirrored` is the same with the operands exchanged, if there is such a one.
+  bool TakeRare(Params::Stage stage, Opcode opcode, Rare rare,
+                Rare mirrored = Rare::kNone) {
+    const Program::Step* const step = StepOf(at_, opcode);
+    if (step == nullptr) return false;
+    auto [first, second] = OperandsOf(*step);
+    if (!IsLeaf(second)) {
+      std::swap(first, second);
+      rare = mirrored;
+    }
+    // A constant lower bound is cheaper in the clamp.
+    if (rare == Rare::kNone || !IsLeaf(second) ||
+        (rare == Rare::kMax && ConstantOf(second).has_value()))
+      return false;
+    SetOperand(stage, second);
+    match_.params.operands[stage].rare = rare;
+    at_ = first;
+    return true;
+  }
+
+  bool TakeComparison() {
+    constexpr Params::Stage kStage = Params::kResidual;
+    return TakeRare(kStage, Opcode::kEqual, Rare::kEqual, Rare::kEqual) ||
+           TakeRare(kStage, Opcode::kLess, Rare::kLess, Rare::kGreater) ||
+           TakeRare(kStage, Opcode::kLessOrEqual, Rare::kLessOrEqual,
+                    Rare::kGreaterOrEqual);
   }
 
   void TakeClamp(Params::Clamp& clamp) {
@@ -152,6 +220,8 @@ class Matcher {
                       x);
       }
     }
+    if (const Program::Step* const step = StepOf(at_, Opcode::kAbs))
+      return take(Function::kAbs, Source(step->slots[0]));
     if (const Program::Step* const step = StepOf(at_, Opcode::kExp))
       return take(Function::kExp, Source(step->slots[0]));
     // x < 0 ? alpha * x : x, or with expm1(x) in the product
@@ -175,6 +245,7 @@ class Matcher {
   }
 
   const Program& program_;
+  const InputSet scalars_;
   const DataType type_;
   // The value that the stages before those matched so far must give.
   int at_;
@@ -184,9 +255,44 @@ class Matcher {
 }  // namespace
 
 std::optional<PipelineMatch> MatchPipeline(const Program& program,
-                                           DataType type,
+                                           InputSet scalars, DataType type,
                                            DataType output_type) {
-  return Matcher(program, type).Match(output_type);
+  return Matcher(program, scalars, type).Match(output_type);
+}
+
+std::optional<uint8_t> TruthTableOf(const Program& program) {
+  if (program.input_count > Params::kStreams) return std::nullopt;
+  // Each slot's value in all four rows.
+  std::array<uint8_t, Params::kStreams + kMaxExpressionLength> tables = {
+      0b1010, 0b1100};
+  for (int i = 0; i < program.step_count; ++i) {
+    const Program::Step& step = program.steps[i];
+    const int a = tables[step.slots[0]];
+    const int b = tables[step.slots[1]];
+    int table = 0;
+    switch (step.opcode) {
+      case Opcode::kNot:
+        table = ~a;
+        break;
+      case Opcode::kAnd:
+        table = a & b;
+        break;
+      case Opcode::kOr:
+        table = a | b;
+        break;
+      case Opcode::kXor:
+        table = a ^ b;
+        break;
+      case Opcode::kEqual:
+        table = ~(a ^ b);
+        break;
+      default:
+        return std::nullopt;
+    }
+    if (step.type != DataType::kBool) return std::nullopt;
+    tables[program.input_count + i] = static_cast<uint8_t>(table);
+  }
+  return tables[program.result_slot];
 }
 
 }  // namespace graphlease::kernels

@@ -4,6 +4,8 @@
 #define GRAPHLEASE_SRC_KERNELS_ELEMENTWISE_PIPELINE_MATCH_H_
 
 #include <array>
+#include <bitset>
+#include <cstdint>
 #include <optional>
 
 #include "src/kernels/elementwise/expression_kernel.h"
@@ -21,9 +23,16 @@ struct PipelineMatch {
   bool ends_rounded = false;
 };
 
-// For the kernel of `type`.
+using InputSet = std::bitset<kMaxExpressionInputs>;
+
+// For the kernel of a floating `type`. `scalars` are the inputs that have one
+// value along each row.
 std::optional<PipelineMatch> MatchPipeline(const Program& program,
-                                           DataType type, DataType output_type);
+                                           InputSet scalars, DataType type,
+                                           DataType output_type);
+
+// If it is plain logic on the streams, which are all of its inputs and bools.
+std::optional<uint8_t> TruthTableOf(const Program& program);
 
 }  // namespace graphlease::kernels
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <cstdlib>
 #include <limits>
 #include <optional>
 
@@ -244,7 +243,7 @@ absl::Status LaunchOnWarpgroups(Frame& frame, const Convolution& convolution,
 
 Offer OfferFewChannels(const Target& target, const Convolution& convolution) {
   const int64_t channels = convolution.in.dims.back();
-  if (channels >= kStageDepth + (getenv("V_64") ? 1 : 0) ||
+  if (channels >= kStageDepth ||
       (channels * SizeOf(convolution.in.type) >= kChunkBytes &&
        TilesBeatCudnn(ProblemOf(convolution), target.device())))
     return Decline();

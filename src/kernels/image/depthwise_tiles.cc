@@ -66,7 +66,7 @@ std::optional<Tile> BestTile(const Target& target, const View& out,
   for (const int pixels : {Params::kShortStrip, Params::kLongStrip}) {
     if (taps > kMaxSharedBytes ||
         (pixels == Params::kLongStrip &&
-         (!is_large || out.type != DataType::kFloat16 || getenv("V_DW8"))))
+         (!is_large || out.type != DataType::kFloat16)))
       break;
     const int64_t strips =
         DivideRoundingUp(window.columns.output_extent, pixels);
@@ -124,6 +124,13 @@ Offer OfferDepthwiseTiles(const Target& target, const Convolution& step) {
   const int64_t patch_width = window->columns.Reach(tile_width);
   const int64_t patch_height = window->rows.Reach(tile.height);
   const int64_t slabs = DivideRoundingUp(channels, Params::kSlabChannels);
+  constexpr int64_t kResidentStrips = 48;
+  const int64_t early_blocks =
+      target.IsConstant(step.filter) && target.IsConstant(step.bias) &&
+              !getenv("V_OLD")
+          ? kResidentStrips / (tile.width * tile.height) *
+                target.device().multiprocessors
+          : 0;
   const Params params = {
       .rows = window->rows,
       .columns = window->columns,
@@ -144,6 +151,7 @@ Offer OfferDepthwiseTiles(const Target& target, const Convolution& step) {
       .patch_pixels = static_cast<uint32_t>(patch_height * patch_width),
       .patch_start = static_cast<int>(tile.patch_start),
       .patch_row_bytes = static_cast<int>(tile.row_bytes),
+      .early_blocks = static_cast<uint32_t>(early_blocks),
       .has_bias = step.bias.has_value(),
       .has_residual = step.residual.has_value(),
       .activation = step.form.activation};

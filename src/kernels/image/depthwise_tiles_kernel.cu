@@ -139,24 +139,19 @@ __global__ void __launch_bounds__(kPairs* Params::kMaxStrips,
   uint32_t strip = threadIdx.y;
   const int row = params.tile_height.TakeRemainder(strip);
   const int column = strip * kPixels;
-  AwaitPredecessor();
-
-  StartPatchCopy<kType>(params, input + params.input.StartOf(image),
-                        top * params.rows.stride - params.rows.pad,
-                        left * params.columns.stride - params.columns.pad, slab,
-                        patch);
   const bool exists = channel < params.channels;
   const auto load_pair = [](const std::byte* first, int64_t stride) {
     return float2{LoadFloat(first, kType), LoadFloat(first + stride, kType)};
   };
   float2 start = {};
-  if (exists) {
+  const auto load_weights = [&] {
+    if (!exists) return;
     if (params.has_bias) {
       start = load_pair(bias + params.bias_start + channel * params.bias_stride,
                         params.bias_stride);
     }
     filter += params.filter.start + channel * params.filter.channel;
-    constexpr int kInFlight = 2;
+    constexpr int kInFlight = 4;
     const uint32_t taps = params.rows.taps * params.columns.taps;
 #pragma unroll 1
     for (uint32_t first = threadIdx.y; first < taps;
@@ -175,7 +170,17 @@ __global__ void __launch_bounds__(kPairs* Params::kMaxStrips,
         if (tap < taps) weights[tap * kPairs] = pairs[i];
       }
     }
-  }
+  };
+  const bool is_early = blockIdx.x < params.early_blocks;
+  ReleaseSuccessor();
+  if (is_early) load_weights();
+  AwaitEarlierWork();
+
+  StartPatchCopy<kType>(params, input + params.input.StartOf(image),
+                        top * params.rows.stride - params.rows.pad,
+                        left * params.columns.stride - params.columns.pad, slab,
+                        patch);
+  if (!is_early) load_weights();
   FinishChunkCopies();
   __syncthreads();
   const int pixels = params.columns.output_extent - left - column;

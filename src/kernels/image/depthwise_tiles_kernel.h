@@ -47,6 +47,9 @@ struct DepthwiseTilesParams {
   uint32_t patch_pixels;
   int patch_start;
   int patch_row_bytes;
+  // So many load their weights while the kernel before still runs. The others
+  // would only put off their pixels.
+  uint32_t early_blocks;
   bool has_bias;
   bool has_residual;
   Activation activation;

@@ -69,8 +69,8 @@ bool HasChunks(const Target& target, const std::optional<View>& view) {
 absl::Status LaunchDirect(Frame& frame, const Convolution& step, Params params,
                           int64_t shared_bytes, int64_t room) {
   params.overflow = frame.OverflowFlag(step.out);
-  int slabs_at_once = params.slabs % 2 == 0 ? 2 : 1;
-  if (getenv("V_ONE")) slabs_at_once = 1;
+  const int slabs_at_once = params.slabs % 2 == 0 ? 2 : 1;
+  params.prefetches = !getenv("V_OLD");
   // As far as the registers go.
   room = std::min<int64_t>(room, Params::kMinBlocksPerMultiprocessor *
                                      Params::kMaxSlabsAtOnce / slabs_at_once);

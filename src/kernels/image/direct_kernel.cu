@@ -110,16 +110,53 @@ __device__ void ListOffsets(const Params& params, int* offsets) {
   }
 }
 
-// The pixels from row `top` and column `left` on, with zeros for the padding.
-__device__ void StagePatch(const Params& params, const std::byte* image,
-                           int top, int left, std::byte* patch) {
-  const auto locate = [&](uint32_t pixel, int& offset) {
-    const int x = left + params.patch_width.TakeRemainder(pixel);
-    const int y = top + pixel;
+// Of the output.
+struct Tile {
+  __device__ Tile(const Params& params, uint32_t index)
+      : image(index),
+        left(params.tiles_across.TakeRemainder(image) * params.tile_width),
+        top(params.tiles_down.TakeRemainder(image) * params.tile_height) {}
+
+  // Whether that one of the pixels under it lies inside the image, and where.
+  __device__ bool Locate(const Params& params, uint32_t pixel,
+                         int& offset) const {
+    const int x = left * params.columns.stride - params.columns.pad +
+                  params.patch_width.TakeRemainder(pixel);
+    const int y = top * params.rows.stride - params.rows.pad + pixel;
     offset = static_cast<uint32_t>(y) * params.input.row +
              static_cast<uint32_t>(x) * params.input.column;
     return params.rows.Holds(y) & params.columns.Holds(x);
-  };
+  }
+
+  uint32_t image;
+  int left;
+  int top;
+};
+
+// Into the L2 cache, as shared memory has no room for a second patch.
+__device__ void PrefetchPatch(const Params& params, const std::byte* input,
+                              const Tile& tile) {
+  // Pixels without chunks are small, and many share a sector.
+  const int spacing = params.in_chunks ? 1 : 8;
+  const int channel_step = params.in_chunks ? 32 : 1;
+  input += params.input.StartOf(tile.image);
+#pragma unroll 1
+  for (uint32_t pixel = spacing * FirstItem(); pixel < params.patch_pixels;
+       pixel += spacing * ItemStep()) {
+    int offset;
+    if (!tile.Locate(params, pixel, offset)) continue;
+#pragma unroll 1
+    for (int i = 0; i < params.input_channels; i += channel_step) {
+      asm volatile("prefetch.global.L2 [%0];" ::"l"(
+          input + (offset + i * params.input.channel)));
+    }
+  }
+}
+
+// The pixels under the tile, with zeros for the padding.
+__device__ void StagePatch(const Params& params, const std::byte* input,
+                           const Tile& tile, std::byte* patch) {
+  const std::byte* image = input + params.input.StartOf(tile.image);
   if (params.in_chunks) {
     const uint32_t chunks = params.patch_pixels * params.pixel_chunks.value();
 #pragma unroll 2
@@ -127,7 +164,7 @@ __device__ void StagePatch(const Params& params, const std::byte* image,
       uint32_t pixel = item;
       const int byte = kChunkBytes * params.pixel_chunks.TakeRemainder(pixel);
       int offset;
-      const bool inside = locate(pixel, offset);
+      const bool inside = tile.Locate(params, pixel, offset);
       StartChunkCopy(patch + pixel * params.pixel_bytes + byte,
                      image + offset + byte, inside);
     }
@@ -149,7 +186,7 @@ __device__ void StagePatch(const Params& params, const std::byte* image,
 #pragma unroll
       for (int i = 0; i < kInFlight; ++i) {
         int offset;
-        const bool inside = locate(pixel_of(i), offset);
+        const bool inside = tile.Locate(params, pixel_of(i), offset);
         const std::byte* address = image + offset;
 #pragma unroll
         for (int j = 0; j < 4; ++j, address += stride)
@@ -225,13 +262,12 @@ __device__ void MultiplySlab(const Params& params, const std::byte* shared,
 template <DataType kType>
 class Epilogue {
  public:
-  __device__ Epilogue(const Params& params, const Runs& runs, uint32_t image,
-                      int top, int left)
+  __device__ Epilogue(const Params& params, const Runs& runs, const Tile& tile)
       : params_(params),
         runs_(runs),
-        image_(image),
-        y_(top + runs.y),
-        x_(left + runs.x + threadIdx.x % 4 * 2) {
+        image_(tile.image),
+        y_(tile.top + runs.y),
+        x_(tile.left + runs.x + threadIdx.x % 4 * 2) {
 #pragma unroll
     for (int i = 0; i < kPixels; ++i) {
       const bool exists =
@@ -330,16 +366,12 @@ __global__ void __launch_bounds__(Params::kMaxSlabsAtOnce* Params::kTilePixels,
   AwaitPredecessorFirst();
 
 #pragma unroll 1
-  for (uint32_t tile = blockIdx.x; tile < params.tiles; tile += gridDim.x) {
-    uint32_t image = tile;
-    const int left =
-        params.tiles_across.TakeRemainder(image) * params.tile_width;
-    const int top = params.tiles_down.TakeRemainder(image) * params.tile_height;
-    StagePatch(params, input + params.input.StartOf(image),
-               top * params.rows.stride - params.rows.pad,
-               left * params.columns.stride - params.columns.pad,
-               shared + params.patch_start);
-    const Epilogue<kType> epilogue(params, runs, image, top, left);
+  for (uint32_t index = blockIdx.x; index < params.tiles; index += gridDim.x) {
+    const Tile tile(params, index);
+    StagePatch(params, input, tile, shared + params.patch_start);
+    if (params.prefetches && index + gridDim.x < params.tiles)
+      PrefetchPatch(params, input, Tile(params, index + gridDim.x));
+    const Epilogue<kType> epilogue(params, runs, tile);
     FinishChunkCopies();
     __syncthreads();
 #pragma unroll 1

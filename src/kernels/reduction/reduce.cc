@@ -68,7 +68,7 @@ Division Divide(const Target& target, const View& whole, const View& input) {
   return division;
 }
 
-// A large input of floats with each aligned chunk as one element.
+// A large input of floats or bools with each aligned chunk as one element.
 struct Chunks {
   View input;
   // Along which a chunk's elements lie.
@@ -76,11 +76,13 @@ struct Chunks {
 };
 
 std::optional<Chunks> InChunks(const Target& target, const View& input) {
-  if (!IsKernelFloat(input.type) || !FillsDevice(target, input))
+  const bool has_bools = input.type == DataType::kBool;
+  if ((!IsKernelFloat(input.type) && !has_bools) || !FillsDevice(target, input))
     return std::nullopt;
   const int lanes = kChunkBytes / SizeOf(input.type);
   const int last = input.rank() - 1;
-  for (int axis = last; axis >= 0; --axis) {
+  // A chunk of bools lies within one row.
+  for (int axis = last; axis >= (has_bools ? last : 0); --axis) {
     View swapped = input;
     std::swap(swapped.dims[axis], swapped.dims[last]);
     std::swap(swapped.strides[axis], swapped.strides[last]);

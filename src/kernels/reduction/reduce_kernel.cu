@@ -53,6 +53,26 @@ __device__ void Finish(Accumulator total, const ReduceParams& params,
   }
 }
 
+// Adjacent bools, as one element of their row.
+struct alignas(kChunkBytes) BoolChunk {
+  uint32_t words[kChunkBytes / 4];
+};
+
+template <typename Accumulator, typename T>
+__device__ Accumulator ValueOf(const T& element, Reduction reduction) {
+  if constexpr (std::is_same_v<T, BoolChunk>) {
+    int count = 0;
+#pragma unroll
+    for (const uint32_t word : element.words)
+      count += __popc(__vsetne4(word, 0));
+    if (reduction == Reduction::kSum || reduction == Reduction::kMean)
+      return count;
+    return reduction == Reduction::kMax ? count > 0 : count == kChunkBytes;
+  } else {
+    return static_cast<Accumulator>(element);
+  }
+}
+
 template <typename T, typename Accumulator>
 __global__ void __launch_bounds__(kMaxBlockThreads)
     ReduceRows(const std::byte* input, std::byte* output,
@@ -71,7 +91,9 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
   const int64_t end =
       active ? min(begin + params.part_length, params.length) : 0;
   input += offsets[ReduceParams::kInput];
-  const Accumulator identity = IdentityOf<T, Accumulator>(params.reduction);
+  using Element = std::conditional_t<std::is_same_v<T, BoolChunk>, bool, T>;
+  const Accumulator identity =
+      IdentityOf<Element, Accumulator>(params.reduction);
   Accumulator total = identity;
   constexpr int kLoadsInFlight = 4;
 #pragma unroll 1
@@ -85,10 +107,10 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
     }
 #pragma unroll
     for (int i = 0; i < kLoadsInFlight; ++i) {
-      total =
-          Combine(params.reduction, total,
-                  first + i * lanes < end ? static_cast<Accumulator>(values[i])
-                                          : identity);
+      total = Combine(params.reduction, total,
+                      first + i * lanes < end
+                          ? ValueOf<Accumulator>(values[i], params.reduction)
+                          : identity);
     }
   }
 
@@ -200,6 +222,7 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
 }  // namespace
 
 ReduceKernel ChunkReduceKernelFor(DataType input_type) {
+  if (input_type == DataType::kBool) return ReduceRows<BoolChunk, int64_t>;
   if (input_type == DataType::kFloat16) return ReduceChunks<DataType::kFloat16>;
   if (input_type == DataType::kBFloat16)
     return ReduceChunks<DataType::kBFloat16>;

@@ -42,7 +42,8 @@ using ReduceKernel = void (*)(const std::byte* input, std::byte* output,
 
 ReduceKernel ReduceKernelFor(DataType input_type);
 
-// For fp32, fp16 and bf16. An element of its input is an aligned chunk.
+// For fp32, fp16, bf16 and bools. An element of its input is an aligned chunk,
+// which for bools lies along a row.
 ReduceKernel ChunkReduceKernelFor(DataType input_type);
 
 constexpr DataType AccumulatorOf(DataType type) {

@@ -94,8 +94,16 @@ absl::StatusOr<View> PadWithValue(Lowering& op, const View& x,
   View inside = out;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const int64_t end = starts[axis] + x.dims[axis];
-    for (const View& border : {Slice(inside, axis, 0, starts[axis]),
-                               Slice(inside, axis, end, dims[axis] - end)})
+    std::vector<View> borders = {Slice(inside, axis, 0, starts[axis]),
+                                 Slice(inside, axis, end, dims[axis] - end)};
+    // One kernel fills two of a size, and passes through memory once.
+    if (borders[0].dims == borders[1].dims && x.rank() < kMaxRank) {
+      View both = InsertAxis(borders[0], axis);
+      both.dims[axis] = 2;
+      both.strides[axis] = end * inside.strides[axis];
+      borders = {both};
+    }
+    for (const View& border : borders)
       copies.emplace_back(
           MakeCopy(Broadcast(value, border.dims).value(), border));
     inside = Slice(inside, axis, starts[axis], x.dims[axis]);

@@ -33,7 +33,8 @@ bool SpreadsWidely(const Elementwise& step, const Elementwise& producer) {
   const int64_t count = step.out.count();
   if (count < kLarge || count < kManyTimes * producer.out.count() ||
       !IsFloat(step.out.type) ||
-      (IsCopy(producer) && IsFloat(producer.inputs[0].type)))
+      (IsCopy(producer) && IsFloat(producer.inputs[0].type)) ||
+      producer.expression.back().opcode == Opcode::kNeg)
     return false;
   const auto streams = [](const View& input) {
     return IsFloat(input.type) &&

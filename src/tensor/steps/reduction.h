@@ -11,7 +11,7 @@
 namespace graphlease {
 
 // Reduces the last dimension of `in`. `out` is dense, of the same type, and has
-// the other dimensions.
+// the other dimensions. Bools may also be reduced to any integer type.
 struct Reduce {
   Reduction reduction = Reduction::kSum;
   View in;
