@@ -40,6 +40,7 @@ using Operation = std::variant<
     Scan,
     TopK,
     Softmax,
+    LogSoftmax,
     MatMul,
     RowProduct,
     Dequantize,

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <utility>
@@ -8,6 +7,7 @@
 #include "src/kernels/elementwise/elementwise.h"
 #include "src/kernels/image/convolution_paths.h"
 #include "src/kernels/image/depthwise_kernel.h"
+#include "src/kernels/image/planes.h"
 #include "src/kernels/launch/launch_shapes.h"
 #include "src/kernels/launch/scratch_scope.h"
 #include "src/kernels/launch/traversal.h"
@@ -24,33 +24,6 @@ Params::Tensor TensorOf(const View& view) {
           ByteStride(view, -1)};
 }
 
-// Empty if its pixels cannot be counted in ints.
-std::optional<Params::Axis> AxisOf(const Convolution& step, int axis) {
-  if (axis < 0) return Params::Axis{1, 1, 1, 1, 1, 0};
-  const WindowAxis& window = step.form.window[axis];
-  const int64_t in = step.in.dims[1 + axis];
-  const int64_t out = step.out.dims[1 + axis];
-  constexpr int64_t kLimit = int64_t{1} << 28;
-  if (std::max({in, out, window.span(), window.pad_before}) > kLimit ||
-      (out + kDepthwisePixels) * window.stride > kLimit)
-    return std::nullopt;
-  const auto narrow = [](int64_t n) { return static_cast<int>(n); };
-  return Params::Axis{narrow(in),
-                      narrow(out),
-                      narrow(window.taps),
-                      narrow(window.stride),
-                      narrow(window.dilation),
-                      narrow(window.pad_before)};
-}
-
-// The filter as one image.
-View TapsOf(const View& filter) {
-  View taps = filter;
-  std::swap(taps.dims.front(), taps.dims.back());
-  std::swap(taps.strides.front(), taps.strides.back());
-  return taps;
-}
-
 // Adjacent threads have adjacent channels, so a large image is transposed
 // first.
 absl::Status LaunchOnChannelsLast(Frame& frame, const Convolution& given) {
@@ -65,18 +38,18 @@ absl::Status LaunchOnChannelsLast(Frame& frame, const Convolution& given) {
 Offer OfferDepthwise(const Target& target, const Convolution& convolution) {
   if (!IsDepthwise(convolution)) return Decline();
   const View& out = convolution.out;
-  const int axes = out.rank() - 2;
   const int64_t channels = out.dims.back();
-  const auto rows = AxisOf(convolution, axes - 2);
-  const auto columns = AxisOf(convolution, axes - 1);
-  if (convolution.form.transposed || axes > 2 ||
-      !std::in_range<int>(channels) || !rows || !columns)
+  const auto window =
+      PlaneWindowOf(convolution.form.window, convolution.in, out);
+  if (convolution.form.transposed || !std::in_range<int>(channels) || !window)
     return Decline(
         "the depthwise kernel needs one or two axes, and no transposed "
         "convolution");
   if (convolution.in.strides.back() != 1 && FillsDevice(target, convolution.in))
     return InScratchScope(Always<LaunchOnChannelsLast>(target, convolution));
-  const View taps = TapsOf(convolution.filter);
+  if (Offer tiled = OfferDepthwiseTiles(target, convolution); tiled.launch)
+    return tiled;
+  const View taps = AsImage(convolution.filter);
   const auto has_quads = [&](const std::optional<View>& view) {
     return !view || HasAlignedRows(target, *view, 4 * SizeOf(out.type));
   };
@@ -86,14 +59,15 @@ Offer OfferDepthwise(const Target& target, const Convolution& convolution) {
                         has_quads(convolution.residual) && has_quads(out);
   const int64_t channel_groups = in_quads ? channels / 4 : channels;
   const int64_t groups =
-      DivideRoundingUp(columns->output_extent, kDepthwisePixels);
+      DivideRoundingUp(window->columns.output_extent, kDepthwisePixels);
   const Params params = {
-      .threads = out.dims[0] * rows->output_extent * groups * channel_groups,
+      .threads =
+          out.dims[0] * window->rows.output_extent * groups * channel_groups,
       .channel_groups = static_cast<int>(channel_groups),
       .multiplier = static_cast<int>(channels / convolution.form.groups),
       .column_groups = static_cast<int>(groups),
-      .rows = *rows,
-      .columns = *columns,
+      .rows = window->rows,
+      .columns = window->columns,
       .input = TensorOf(convolution.in),
       .filter = TensorOf(taps),
       .residual = TensorOf(convolution.residual.value_or(out)),
