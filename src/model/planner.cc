@@ -77,12 +77,14 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"wide_reductions", WidenReductions},
     {"direct_writes", WriteDirectly},
     {"output_buffers", KeepResultsInOutputs},
+    {"column_major_weights", TransposeLargeWeights},
     {"row_products", MakeRowProducts},
     {"row_sums", FuseRowSums},
     {"row_norms", FuseRowNorms},
     {"row_gates", FuseRowGates},
     {"cached_attention", FuseCacheUpdates},
     {"rotary_attention", FuseRotations},
+    {"head_norms", FuseHeadNorms},
 });
 
 // Works on the graph, before there is a draft; see FoldConstants().

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <numeric>
 #include <optional>
 #include <vector>
 
@@ -31,7 +32,8 @@ struct CacheForm {
   int64_t mask_heads = 1;
   Draw mask = Normal();
   bool zero_masked_rows = false;
-  // Of the angles, the mask and the output.
+  bool has_norms = false;
+  // Of the angles, the norms' scales, the mask and the output.
   std::optional<DataType> other_type;
 };
 
@@ -44,8 +46,24 @@ enum CacheInput : uint8_t {
   kCos,
   kSin,
   kMask,
-  kPosition
+  kPosition,
+  kQueryScale,
+  kKeyScale
 };
+
+constexpr float kEpsilon = 1e-2F;
+
+void Normalize(const Values& scale, DataType type, Values& heads) {
+  const int64_t size = std::ssize(scale);
+  for (auto head = heads.begin(); head != heads.end(); head += size) {
+    const Number squares =
+        std::inner_product(head, head + size, head, Number{0});
+    for (int64_t i = 0; i < size; ++i) {
+      head[i] = Rounded(
+          head[i] / std::sqrt(squares / size + kEpsilon) * scale[i], type);
+    }
+  }
+}
 
 Values Rotated(const CacheForm& form, DataType type,
                const std::vector<Values>& in, CacheInput input) {
@@ -85,7 +103,11 @@ Values Updated(const CacheForm& form, const Values& past, const Values& entries,
 }
 
 std::vector<Values> Reference(const CacheForm& form, DataType type,
-                              const std::vector<Values>& in) {
+                              std::vector<Values> in) {
+  if (form.has_norms) {
+    Normalize(in[kQueryScale], type, in[kQuery]);
+    Normalize(in[kKeyScale], type, in[kKey]);
+  }
   const Values queries = Rotated(form, type, in, kQuery);
   const Values keys = Updated(form, in[kPastKeys],
                               Rotated(form, type, in, kKey), in[kPosition]);
@@ -135,6 +157,7 @@ class CachedAttentionTest : public KernelTest,
                             [](std::mt19937_64& random, int64_t) {
                               return static_cast<Number>(random() % 17) / 8 - 1;
                             }};
+    const Operand scale = {DenseLayout(other, {form.size}), Normal(1, 0.2)};
     const Layout mask = {
         other,
         0,
@@ -150,7 +173,8 @@ class CachedAttentionTest : public KernelTest,
          angles,
          {mask, form.mask},
          {DenseLayout(form.batch == 2 ? kI32 : kI64, {form.batch}),
-          Cycle(grows ? Values{-1} : form.positions)}},
+          Cycle(grows ? Values{-1} : form.positions)},
+ scale, scale},
         {heads(other, form.heads), cache(form.keys), cache(form.keys)}};
     attend.launch = [form, flag = flag_.get()](Frame& frame, const Inputs& in,
                                                const Outputs& out) {
@@ -165,6 +189,8 @@ class CachedAttentionTest : public KernelTest,
               form.zero_masked_rows ? ZeroRows::kMasked : ZeroRows::kNone,
           .out = out[0]};
       frame.index_error = [flag] { return flag; };
+      if (form.has_norms)
+        attention.norms = HeadNorms{in[kQueryScale], in[kKeyScale], kEpsilon};
       if (form.pairs > 0)
         attention.rotation = Rotation{in[kCos], in[kSin], form.pairing};
       if (!form.positions.empty()) attention.position = in[kPosition];
@@ -199,8 +225,8 @@ TEST_P(CachedAttentionTest, ALongCacheIsSplitAcrossBlocks) {
     // The test itself copies the two caches that are updated in place.
     EXPECT_EQ(graph_.kernel_nodes, form.in_place ? 4 : 2);
   };
-  check(CacheForm{.heads = 9, .kv_heads = 1, .keys = 8200, .size = 8});
-  check(CacheForm{.heads = 2, .kv_heads = 1, .keys = 8200, .size = 128});
+  check(CacheForm{.heads = 9, .kv_heads = 1, .keys = 12400, .size = 8});
+  check(CacheForm{.heads = 2, .kv_heads = 1, .keys = 12400, .size = 128});
   for (const bool in_place : {false, true}) {
     check(CacheForm{.batch = 2,
                     .heads = 4,
@@ -212,11 +238,11 @@ TEST_P(CachedAttentionTest, ALongCacheIsSplitAcrossBlocks) {
   }
   // Whole blocks see only hidden keys, and then all do.
   check(CacheForm{
-      .keys = 9000, .size = 16, .mask = [](std::mt19937_64&, int64_t position) {
-        return position % 9000 < 8990 ? -INFINITY : 0;
+      .keys = 13000, .size = 16, .mask = [](std::mt19937_64&, int64_t position) {
+        return position % 13000 < 12990 ? -INFINITY : 0;
       }});
   for (const bool zeros : {false, true})
-    check(CacheForm{.keys = 9000,
+    check(CacheForm{.keys = 13000,
                     .size = 16,
                     .mask = Cycle({-INFINITY}),
                     .zero_masked_rows = zeros});
@@ -259,6 +285,71 @@ TEST_P(CachedAttentionTest, RotatesAllSomeOrNone) {
   for (const Pairing pairing : {Pairing::kHalves, Pairing::kNeighbours}) {
     for (const int64_t pairs : {0, 5, 32})
       Check({.batch = 2, .keys = 9, .pairs = pairs, .pairing = pairing});
+  }
+}
+
+TEST_P(CachedAttentionTest, NormalizesEachHeadBeforeItRotates) {
+  for (const int64_t size : {8, 40, 64, 128}) {
+    Check({.batch = 2,
+           .heads = size == 40 ? 16 : 4,
+           .kv_heads = 2,
+           .keys = 37,
+           .size = size,
+           .has_norms = true});
+  }
+  for (const int64_t pairs : {0, 5}) {
+    Check({.keys = 2100,
+           .size = 24,
+           .pairs = pairs,
+           .pairing = Pairing::kNeighbours,
+           .positions = {2070},
+           .in_place = true,
+           .has_norms = true,
+           .other_type = kBF16});
+  }
+}
+
+TEST_P(CachedAttentionTest, SeveralPassesOverWideHeads) {
+  for (const bool in_place : {false, true}) {
+    Check({.heads = 4,
+           .keys = 2101,
+           .size = 104,
+           .positions = {1500},
+           .in_place = in_place,
+           .mask_heads = 4});
+  }
+}
+
+TEST_P(CachedAttentionTest, OneQueryOfAnAttentionOnlyReadsItsKeys) {
+  for (const int64_t keys : {256, 1501, 13001}) {
+    const CacheForm form = {.batch = 2,
+                            .heads = 4,
+                            .kv_heads = 2,
+                            .keys = keys,
+                            .size = 24,
+                            .pairs = 0,
+                            .positions = {static_cast<Number>(keys)}};
+    KernelCase attend = CaseOf(form);
+    attend.outputs.resize(1);
+    attend.launch = [](Frame& frame, const Inputs& in, const Outputs& out) {
+      const auto one_query = [](View view) {
+        view.dims.insert(view.dims.begin() + 2, 1);
+        view.strides.insert(view.strides.begin() + 2, 0);
+        return view;
+      };
+      const Attention attention = {.q = one_query(in[kQuery]),
+                                   .k = in[kPastKeys],
+                                   .v = in[kPastValues],
+                                   .scale = 1 / std::sqrt(24.0F),
+                                   .mask = one_query(in[kMask]),
+                                   .out = one_query(out[0])};
+      return kernels::OfferOneQuery(frame, attention).launch(frame);
+    };
+    // The position is outside the caches, so the reference writes no entry.
+    attend.reference = [&](const std::vector<Values>& in) {
+      return std::vector<Values>{Reference(form, GetParam(), in)[0]};
+    };
+    ExpectMatchesReference(attend);
   }
 }
 

@@ -206,26 +206,60 @@ TEST_P(RowProductTest, RefusesWhatItCannotDo) {
   const auto refusal = [&](const ProductForm& form) {
     return std::string(StatusOfLaunch(CaseOf(form)).message());
   };
-  EXPECT_THAT(refusal({.m = 9, .k = 8, .n = 8}), HasSubstr("up to 8 rows"));
+  EXPECT_THAT(refusal({.m = 9, .k = 9, .n = 8}), HasSubstr("up to 8 rows"));
+  EXPECT_THAT(refusal({.m = 17, .k = 8, .n = 8}), HasSubstr("up to 8 rows"));
   EXPECT_THAT(refusal({.k = 8, .n = 9, .gating = Gating::kFirstHalf}),
               HasSubstr("even number"));
   EXPECT_THAT(refusal({.m = 8, .k = 8192, .n = 8, .normed = Normed::kRms}),
               HasSubstr("too long"));
 }
 
+struct WeightForm {
+  // Zero for weights that are not packed.
+  int64_t block = 0;
+  bool has_zeros = false;
+};
+
+constexpr WeightForm kWeightForms[] = {{}, {32, false}, {32, true}};
+
+// The [k, n] values of int4 weights.
+Values Unpacked(const ProductForm& form, WeightForm weights, DataType type,
+                const Values& bytes, const Values& scales,
+                const Values& zeros) {
+  const auto nibble = [&](const Values& all, int64_t column, int64_t i) {
+    const int64_t start = column * (std::ssize(all) / form.n);
+    return static_cast<int>(all[start + i / 2]) >> i % 2 * 4 & 15;
+  };
+  const int64_t blocks = std::ssize(scales) / form.n;
+  Values b(form.k * form.n);
+  for (int64_t i = 0; i < std::ssize(b); ++i) {
+    const int64_t column = i % form.n;
+    const int64_t block = i / form.n / weights.block;
+    const int zero = weights.has_zeros ? nibble(zeros, column, block) : 8;
+    b[i] = Rounded((nibble(bytes, column, i / form.n) - zero) *
+                       scales[column * blocks + block],
+                   type);
+  }
+  return b;
+}
+
 // Its weights and the norm's are constants, which stay aligned in every round.
-class Int4ProductTest : public RowProductTest {
+class PipelinedProductTest : public RowProductTest {
  protected:
-  void Check(const ProductForm& form, int64_t block, bool has_zeros) {
+  void Check(const ProductForm& form, WeightForm weights = {}) {
+    SCOPED_TRACE(testing::Message() << form.m << " x " << form.k << " x "
+                                    << form.n << ", block " << weights.block);
     const DataType type = GetParam();
-    const int64_t blocks = (form.k + block - 1) / block;
-    const int64_t zero_bytes = (blocks + 1) / 2;
+    const int64_t block = weights.block;
+    const int64_t blocks = block > 0 ? (form.k + block - 1) / block : 1;
     KernelCase product = CaseOf(form);
+    const Operand bytes = {
+        DenseLayout(DataType::kUInt8, {form.n, blocks * block / 2})};
     const Operand operands[] = {
-        {DenseLayout(DataType::kUInt8, {form.n, blocks * block / 2})},
+        block > 0 ? bytes : product.inputs[1],
         {DenseLayout(type, {form.n, blocks}),
          Normal(0, 0.2 / std::sqrt(static_cast<double>(form.k)))},
-        {DenseLayout(DataType::kUInt8, {form.n, zero_bytes})},
+        {DenseLayout(DataType::kUInt8, {form.n, (blocks + 1) / 2})},
         product.inputs[2],
         product.inputs[3]};
     std::mt19937_64 random;
@@ -237,37 +271,31 @@ class Int4ProductTest : public RowProductTest {
       constants.emplace_back(layout, 0xff, 0).Upload(values);
       held.push_back(constants.back().values());
     }
-    const auto nibble = [](const Values& bytes, int64_t row_start, int64_t i) {
-      return static_cast<int>(bytes[row_start + i / 2]) >> i % 2 * 4 & 15;
-    };
-    Values b(form.k * form.n);
-    for (int64_t i = 0; i < std::ssize(b); ++i) {
-      const int64_t at = i / form.n;
-      const int64_t column = i % form.n;
-      const int zero =
-          has_zeros ? nibble(held[2], column * zero_bytes, at / block) : 8;
-      b[i] = Rounded((nibble(held[0], column * blocks * block / 2, at) - zero) *
-                         held[1][column * blocks + at / block],
-                     type);
-    }
+    const Values b =
+        block > 0 ? Unpacked(form, weights, type, held[0], held[1], held[2])
+                  : held[0];
     product.inputs[1] = {DenseLayout(type, {1})};
+    // A narrow result hides how the normalized rows round.
+    if (form.normed != Normed::kNo) product.outputs[0].type = type;
     product.launch = [&](Frame& frame, Inputs in, const Outputs& out) {
       Inputs views;
       for (size_t i = 0; i < constants.size(); ++i) {
-        const std::span<std::byte> bytes = constants[i].buffer();
+        const std::span<std::byte> buffer = constants[i].buffer();
         const Layout& layout = operands[i].layout;
-        views.push_back(
-            DenseView(frame.AddConstant({bytes.data(), bytes.size()}),
-                      layout.type, layout.dims));
+        views.push_back({frame.AddConstant({buffer.data(), buffer.size()}),
+                         layout.type, layout.offset, layout.dims,
+                         layout.strides});
       }
       in[1] = views[0];
       in[2] = views[3];
       in[3] = views[4];
       RowProduct rows = StepOf(form, in, out[0]);
-      rows.packing =
-          Packing{4, block, views[1],
-                  has_zeros ? std::optional(views[2]) : std::nullopt};
-      return kernels::LaunchInt4Gemv(frame, rows);
+      if (block > 0) {
+        rows.packing =
+            Packing{4, block, views[1],
+                    weights.has_zeros ? std::optional(views[2]) : std::nullopt};
+      }
+      return kernels::LaunchPipelinedGemv(frame, rows);
     };
     product.reference = [&](const std::vector<Values>& in) {
       return std::vector<Values>{
@@ -277,51 +305,89 @@ class Int4ProductTest : public RowProductTest {
   }
 };
 
-TEST_P(Int4ProductTest, AnySize) {
-  for (const bool has_zeros : {false, true}) {
-    Check({.k = 32, .n = 1}, 32, has_zeros);
-    Check({.k = 576, .n = 50}, 32, has_zeros);
-    Check({.m = 3, .k = 1184, .n = 19, .adds = true}, 128, has_zeros);
-    Check({.m = 7, .k = 9248, .n = 18, .adds = true}, 64, has_zeros);
-    Check({.m = 29, .k = 160, .n = 33, .adds = true}, 32, has_zeros);
+TEST_P(PipelinedProductTest, AnySizeOfPlainWeights) {
+  Check({.k = 8, .n = 1});
+  Check({.m = 3, .k = 1192, .n = 19, .adds = true});
+  for (const bool row_major : {false, true}) {
+    for (const auto [m, k, n] : {std::array<int64_t, 3>{1, 576, 56},
+                                 {8, 136, 8},
+                                 {9, 72, 40},
+                                 {7, 9256, 24},
+                                 {16, 4200, 24}}) {
+      Check({.m = m, .k = k, .n = n, .row_major = row_major, .adds = m > 1});
+    }
   }
 }
 
-TEST_P(Int4ProductTest, MoreTilesThanWarps) {
-  Check({.m = 3, .k = 32, .n = 40002, .adds = true}, 32, true);
+TEST_P(PipelinedProductTest, AnySizeOfInt4Weights) {
+  for (const bool has_zeros : {false, true}) {
+    Check({.k = 64, .n = 1}, {32, has_zeros});
+    Check({.k = 576, .n = 50}, {32, has_zeros});
+    Check({.m = 3, .k = 1088, .n = 19, .adds = true}, {128, has_zeros});
+    Check({.m = 7, .k = 9280, .n = 18, .adds = true}, {64, has_zeros});
+    Check({.m = 13, .k = 4160, .n = 9}, {512, has_zeros});
+    Check({.m = 29, .k = 192, .n = 33, .adds = true}, {32, has_zeros});
+  }
 }
 
-TEST_P(Int4ProductTest, NormalizesItsRows) {
+TEST_P(PipelinedProductTest, TeamsOfEverySizeAndSeveralRounds) {
+  const int64_t tile_for_each = int64_t{16} * CardUnderTest().multiprocessors;
+  Check({.m = 2, .k = 256, .n = tile_for_each + 3, .adds = true});
+  Check({.m = 10, .k = 128, .n = 3 * tile_for_each + 5, .adds = true});
+  Check({.k = 128, .n = 9 * tile_for_each + 1, .normed = Normed::kRms});
+  Check({.m = 3, .k = 64, .n = 19 * tile_for_each + 2, .adds = true},
+        {32, true});
+}
+
+TEST_P(PipelinedProductTest, NormalizesItsRows) {
   for (const Normed normed : {Normed::kRms, Normed::kLayer}) {
     for (const auto [m, k] : {std::array<int64_t, 2>{1, 576},
-                              {2, 96},
-                              {3, 2080},
-                              {8, 800},
-                              {1, 7776}})
-      Check({.m = m, .k = k, .n = 40, .normed = normed}, 32, false);
+                              {2, 64},
+                              {3, 2112},
+                              {8, 832},
+                              {11, 320},
+                              {16, 3072},
+                              {1, 7744}}) {
+      Check({.m = m, .k = k, .n = 20, .normed = normed});
+      Check({.m = m, .k = k, .n = 20, .normed = normed}, {32, false});
+    }
   }
+  Check({.k = 512, .n = 32, .normed = Normed::kLayer, .mean = 20});
 }
 
-TEST_P(Int4ProductTest, ActivatesAndGates) {
+TEST_P(PipelinedProductTest, ActivatesAndGates) {
   using enum Activation;
   for (const Activation activation : {kRelu, kSilu, kGeluTanh, kGelu}) {
     for (const Gating gating :
-         {Gating::kNone, Gating::kFirstHalf, Gating::kSecondHalf})
-      Check({.m = 3,
-             .k = 256,
-             .n = 42,
-             .adds = true,
-             .activation = activation,
-             .gating = gating},
-            32, false);
+         {Gating::kNone, Gating::kFirstHalf, Gating::kSecondHalf}) {
+      ProductForm form = {.m = activation == kSilu ? 12 : 3,
+                          .k = 256,
+                          .n = 42,
+                          .adds = true,
+                          .activation = activation,
+                          .gating = gating};
+      Check(form, kWeightForms[static_cast<int>(gating)]);
+      form.n = 48;
+      form.row_major = activation == kRelu;
+      Check(form);
+    }
   }
 }
 
-TEST_P(Int4ProductTest, OtherOperandsHaveTheirOwnType) {
-  Check({.m = 2, .k = 96, .n = 30, .adds = true, .other_type = kF32}, 32, true);
+TEST_P(PipelinedProductTest, OtherOperandsHaveTheirOwnType) {
+  for (const WeightForm weights : kWeightForms) {
+    Check({.m = 2, .k = 128, .n = 30, .adds = true, .other_type = kF32},
+          weights);
+    Check({.m = 5,
+           .k = 576,
+           .n = 30,
+           .normed = Normed::kLayer,
+           .other_type = kF32},
+          weights);
+  }
 }
 
-INSTANTIATE_TEST_SUITE_P(Decoding, Int4ProductTest,
+INSTANTIATE_TEST_SUITE_P(Decoding, PipelinedProductTest,
                          testing::Values(kF16, kBF16),
                          [](const auto& run) { return NameOf(run.param); });
 

@@ -202,9 +202,12 @@ class Machine {
     buffers_.push_back(query.data());
     const View q = DenseView(static_cast<BufferId>(buffers_.size()) - 1,
                              step.q.type, step.q.dims);
-    Write(q, ReadRotated(step.q, step.rotation));
-    GL_RETURN_IF_ERROR(Update(*step.keys, step.rotation, step.position));
-    GL_RETURN_IF_ERROR(Update(*step.values, {}, step.position));
+    Write(q, ReadHeads(step, step.q, &HeadNorms::query_scale));
+    GL_RETURN_IF_ERROR(Update(
+        *step.keys, ReadHeads(step, step.keys->entry, &HeadNorms::key_scale),
+        step.position));
+    GL_RETURN_IF_ERROR(
+        Update(*step.values, Read(step.values->entry), step.position));
     Attention attention = {.q = InsertAxis(q, 2),
                            .k = step.keys->present,
                            .v = step.values->present,
@@ -285,8 +288,16 @@ class Machine {
     return values;
   }
 
-  Row ReadRotated(const View& heads, const Boxed<Rotation>& rotation) const {
+  Row ReadHeads(const CachedAttention& step, const View& heads,
+                View HeadNorms::* scale) const {
     Row values = Read(heads);
+    if (step.norms) {
+      Normalize(RowNorm{false, step.norms->epsilon, (*step.norms).*scale},
+                heads.dims[2], values);
+      for (double& x : values)
+        x = Convert({x}, DataType::kFloat64, heads.type).real;
+    }
+    const Boxed<Rotation>& rotation = step.rotation;
     if (!rotation) return values;
     const Row cos = Read(rotation->cos);
     const Row sin = Read(rotation->sin);
@@ -305,10 +316,9 @@ class Machine {
     return values;
   }
 
-  absl::Status Update(const CacheUpdate& cache, const Boxed<Rotation>& rotation,
+  absl::Status Update(const CacheUpdate& cache, const Row& entries,
                       const std::optional<View>& position) {
     Write(Slice(cache.present, 2, 0, cache.past.dims[2]), Read(cache.past));
-    const Row entries = ReadRotated(cache.entry, rotation);
     const int64_t batches = cache.entry.dims[0];
     const int64_t size = cache.entry.count() / batches;
     const Row indices = position ? Read(*position) : Row(batches, -1);

@@ -18,7 +18,7 @@
 #include "src/model/ir/weight.h"
 #include "src/tensor/expression.h"
 #include "src/tensor/step_limits.h"
-#include "src/tensor/steps/packed_rows.h"
+#include "src/tensor/steps/gemv_limits.h"
 
 namespace graphlease::model {
 namespace {
@@ -144,12 +144,10 @@ bool Holds(const RowProduct& step) {
   const bool norm_holds =
       step.norm
           ? HasRows(step.norm->scale, {k}) && HasRows(step.norm->shift, {k}) &&
-                NormalizedRowsFit(m, k, SizeOf(FactorType(step)))
+                MayNormalizeRows(step)
           : step.a.type == FactorType(step);
   return norm_holds &&
-         m <= (step.packing && !step.norm
-                   ? MaxPackedProductRows(*step.packing, k)
-                   : kMaxProductRows) &&
+         m <= MaxRowsOf(step) &&
          HasRows(step.a, {m, k}) && HasRows(step.bias, {n}) &&
          HasRows(step.residual, {m, n}) &&
          HasRows(step.out, {m, step.gating == Gating::kNone ? n : n / 2});
@@ -178,6 +176,11 @@ bool Holds(const CachedAttention& step) {
       if (view->type != step.q.type) return false;
     }
   }
+  if (const auto& norms = step.norms;
+      norms && !(HasRows(norms->query_scale, {dims[3]}) &&
+                 HasRows(norms->key_scale, {dims[3]}) &&
+                 norms->query_scale.type == norms->key_scale.type))
+    return false;
   if (const auto& rotation = step.rotation) {
     const Dims angles = {dims[0], 2,
                          std::min(rotation->cos.dims.back(), dims[3] / 2)};

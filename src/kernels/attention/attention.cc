@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
 #include "src/kernels/attention/attention_kernel.h"
+#include "src/kernels/attention/decode.h"
 #include "src/kernels/launch/checks.h"
 #include "src/kernels/launch/launch_shapes.h"
 #include "src/kernels/launch/tensor_maps.h"
@@ -325,6 +326,7 @@ SoftmaxRules RulesOf(std::optional<float> fill_threshold, ZeroRows zero_rows) {
 absl::StatusOr<Choice> Choose(const Target& target,
                               const Attention& attention) {
   static constexpr Candidate<Attention> kCandidates[] = {
+      {"flash decoding", OfferOneQuery},
       {"flash attention with WGMMA", OfferWarpgroups},
       {"flash attention with mma.sync", OfferWarps},
       {"general attention", OfferGeneral, Tier::kGeneral}};

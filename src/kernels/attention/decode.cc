@@ -14,6 +14,7 @@
 #include "src/kernels/launch/checks.h"
 #include "src/kernels/launch/launch_shapes.h"
 #include "src/kernels/launch/traversal.h"
+#include "src/kernels/tune.h"
 #include "src/tensor/step_limits.h"
 
 namespace graphlease::kernels {
@@ -33,15 +34,21 @@ struct Sizes {
   int64_t head_size;
 };
 
+// Otherwise the step stands for an Attention, whose keys are all in place.
+bool HasEntries(const CacheUpdate& cache) {
+  return cache.entry.dims[1] > 0;
+}
+
 Sizes SizesOf(const CachedAttention& attention) {
   const Dims& query = attention.q.dims;
   const Dims& cache = attention.keys->present.dims;
+  const bool grows = HasEntries(*attention.keys) && !attention.position;
   return {.type = attention.q.type,
           .batch = query[0],
           .heads = query[1],
           .kv_heads = cache[1],
           .keys = cache[2],
-          .past_keys = cache[2] - (attention.position ? 0 : 1),
+          .past_keys = cache[2] - (grows ? 1 : 0),
           .head_size = query[2]};
 }
 
@@ -83,6 +90,12 @@ absl::Status CheckOperands(const Checker& checker,
     GL_RETURN_IF_ERROR(CheckHeads(checker, "past", cache->past, type,
                                   {batch, kv_heads, past_keys, size}));
   }
+  if (const Boxed<HeadNorms>& norms = attention.norms) {
+    for (const View* scale : {&norms->query_scale, &norms->key_scale}) {
+      GL_RETURN_IF_ERROR(CheckHeads(checker, "scale", *scale,
+                                    norms->key_scale.type, {size}));
+    }
+  }
   if (attention.rotation.has_value()) {
     const View& cos = attention.rotation->cos;
     GL_RETURN_IF_ERROR(checker.Check("cos", cos, {.rank = 3}));
@@ -113,9 +126,13 @@ bool SkipsKeys(const CachedAttention& attention) {
   return extras && (extras->lengths || extras->window > 0);
 }
 
+bool NeedsCopy(const Frame& frame, const CacheUpdate& cache) {
+  return HasEntries(cache) && !frame.IsInPlace(cache.present);
+}
+
 const View& PastOf(const Frame& frame, const CachedAttention& attention,
                    const CacheUpdate& cache) {
-  return frame.IsInPlace(cache.present) || SkipsKeys(attention) ? cache.present
+  return !NeedsCopy(frame, cache) || SkipsKeys(attention) ? cache.present
                                                                 : cache.past;
 }
 
@@ -135,6 +152,7 @@ Params ParamsOf(const Frame& frame, const CachedAttention& attention,
       .past_keys = static_cast<int>(sizes.past_keys),
       .scale = attention.scale,
       .output_type = attention.out.type,
+      .has_entries = HasEntries(*attention.keys),
       .has_position = attention.position.has_value(),
       .has_mask = attention.mask.has_value(),
       .rules = RulesOf(attention.fill_threshold, attention.zero_rows),
@@ -159,6 +177,12 @@ Params ParamsOf(const Frame& frame, const CachedAttention& attention,
     params.pairs = static_cast<int>(cos.dims[2]);
     params.pair_step = pairing == Pairing::kHalves ? 1 : 2;
     params.pair_distance = pairing == Pairing::kHalves ? params.pairs : 1;
+  }
+  params.ahead = Tune("D_AAHEAD", 2);
+  if (const Boxed<HeadNorms>& norms = attention.norms) {
+    params.norms = {true, norms->key_scale.type, norms->epsilon,
+                    ByteOffset(norms->query_scale),
+                    ByteOffset(norms->key_scale)};
   }
   if (attention.position.has_value()) {
     params.position = TensorOf(*attention.position);
@@ -185,21 +209,22 @@ struct Sharing {
 
 // Enough to hold all keys at once, as far as the device has room for them.
 Sharing SharingOf(const Sizes& sizes, const Card& device) {
-  constexpr uint64_t kMaxSplits = 64;
-  // The kernel that joins the splits takes about as long as two passes.
-  constexpr uint64_t kPassesThatRepayASplit = 4;
+  constexpr uint64_t kMaxSplits = 256;
+  // The kernel that joins the splits takes about as long as four passes.
+  const uint64_t kPassesThatRepayASplit = Tune("D_REPAY", 6);
   const int64_t groups =
       sizes.batch * sizes.kv_heads *
       DivideRoundingUp(sizes.heads / sizes.kv_heads, Params::kMaxBlockHeads);
   const uint64_t wanted =
       DivideRoundingUp(sizes.keys, int64_t{Params::kWarps} *
                                        Params::KeysPerWarp(LinesOf(sizes)));
-  const uint64_t room = std::bit_floor<uint64_t>(
-      std::max<int64_t>(2 * int64_t{device.multiprocessors} / groups, 1));
-  const uint64_t split = std::min({std::bit_ceil(wanted), room, kMaxSplits});
+  const uint64_t room =
+      std::max<int64_t>(Tune("D_ROOM", 2) * int64_t{device.multiprocessors} / groups, 1);
+  const uint64_t split = std::min({wanted, room, kMaxSplits});
   const uint64_t cluster = std::min(
-      split, std::bit_floor<uint64_t>(std::min(Params::kMaxClusterBlocks,
-                                               device.max_cluster_blocks)));
+      std::bit_ceil(wanted),
+      std::bit_floor(std::min<uint64_t>(
+          room, std::min(Tune("D_CLUSTER", Params::kMaxClusterBlocks), device.max_cluster_blocks))));
   const bool splits =
       split > cluster && wanted >= kPassesThatRepayASplit * cluster;
   return {static_cast<int>(splits ? split : cluster), splits};
@@ -212,6 +237,8 @@ absl::Status Check(const Target& target, const CachedAttention& attention) {
   GL_RETURN_IF_ERROR(
       checker.Check("present", attention.keys->present, {.rank = 4}));
   GL_RETURN_IF_ERROR(checker.CheckOutput("output", attention.out));
+  GL_RETURN_IF_ERROR(
+      checker.Check("entry", attention.keys->entry, {.rank = 3}));
   const Sizes sizes = SizesOf(attention);
   GL_RETURN_IF_ERROR(CheckSizes(checker, sizes));
   return CheckOperands(checker, attention, sizes);
@@ -221,7 +248,7 @@ absl::Status LaunchDecode(Frame& frame, const CachedAttention& attention) {
   const Sizes sizes = SizesOf(attention);
   Params params = ParamsOf(frame, attention, sizes);
   for (const CacheUpdate* cache : {&*attention.keys, &*attention.values}) {
-    if (!SkipsKeys(attention) || frame.IsInPlace(cache->present)) continue;
+    if (!SkipsKeys(attention) || !NeedsCopy(frame, *cache)) continue;
     View earlier = cache->present;
     earlier.dims = cache->past.dims;
     GL_RETURN_IF_ERROR(Copy(frame, cache->past, earlier));
@@ -231,23 +258,38 @@ absl::Status LaunchDecode(Frame& frame, const CachedAttention& attention) {
   const int partial_bytes = PartialBytes(sizes.type, lines);
   const int64_t per_batch = sizes.kv_heads * params.clusters_per_kv_head;
   const auto [blocks, splits] = SharingOf(sizes, frame.device());
-  DecodeMode mode = DecodeMode::kOnePass;
   if (splits) {
-    mode = DecodeMode::kSplits;
     GL_ASSIGN_OR_RETURN(
         params.splits, frame.recorder().Scratch<std::byte>(
                            sizes.batch * sizes.heads * blocks * partial_bytes));
-  } else if (!params.aligned || attention.extras ||
-             params.keys >
-                 blocks * Params::kWarps * Params::KeysPerWarp(lines)) {
-    mode = DecodeMode::kLoops;
   }
+  size_t shared_bytes =
+      size_t{Params::kPartials} * params.block_heads * partial_bytes;
+  const bool holds_all_keys =
+      params.keys <= blocks * Params::kWarps * Params::KeysPerWarp(lines);
+  constexpr size_t kStagesBytes = size_t{Params::kWarps} * Params::kWarpStageBytes;
+  // For the token and the masks.
+  constexpr size_t kStaticBytes = 16 << 10;
+  DecodeMode mode = DecodeMode::kLoops;
+  if (params.aligned && holds_all_keys && !splits && !attention.extras &&
+      !attention.norms) {
+    mode = DecodeMode::kOnePass;
+  } else if (params.aligned && (!holds_all_keys || Tune("D_PIPE", 1) == 2) && Tune("D_PIPE", 1) && SizeOf(sizes.type) == 2 &&
+             shared_bytes + kStagesBytes + kStaticBytes <=
+                 frame.device().max_shared_bytes_per_block) {
+    mode = DecodeMode::kPipelined;
+    shared_bytes += kStagesBytes;
+  }
+  Carve(CachedAttentionKernelFor(sizes.type, lines, mode), "D_ACARVE", -1);
   const LaunchShape shape = {.grid = dim3(blocks, per_batch, sizes.batch),
                              .block = dim3(Params::kWarps * kWarpSize),
-                             .shared_bytes = size_t{Params::kPartials} *
-                                             params.block_heads * partial_bytes,
+                             .shared_bytes = shared_bytes,
                              .waits_on_predecessor = true,
                              .cluster = dim3(splits ? 1 : blocks)};
+  const Boxed<HeadNorms>& norms = attention.norms;
+  const auto written = [&frame](const CacheUpdate& cache) {
+    return HasEntries(cache) ? frame.Write(cache.present) : Out<std::byte>();
+  };
   const CacheUpdate& keys = *attention.keys;
   const CacheUpdate& values = *attention.values;
   const Boxed<Rotation>& rotation = attention.rotation;
@@ -260,12 +302,14 @@ absl::Status LaunchDecode(Frame& frame, const CachedAttention& attention) {
       rotation ? frame.Read(rotation->sin) : In<std::byte>(),
       frame.Read(attention.position), frame.Read(attention.mask),
       ReadLengths(frame, attention.extras), ReadSinks(frame, attention.extras),
-      frame.Write(keys.present), frame.Write(values.present),
+      norms ? frame.Read(norms->query_scale) : In<std::byte>(),
+      norms ? frame.Read(norms->key_scale) : In<std::byte>(),
+      written(keys), written(values),
       frame.Write(attention.out), params));
   if (!splits) return absl::OkStatus();
   return frame.recorder().Launch("join_splits", GetJoinSplitsKernel(),
                                  {.grid = dim3(sizes.heads, sizes.batch),
-                                  .block = dim3(sizes.head_size),
+                                  .block = dim3(sizes.head_size, kJoinParts),
                                   .waits_on_predecessor = true},
                                  frame.Write(attention.out), params, blocks,
                                  partial_bytes);
@@ -277,7 +321,45 @@ Offer OfferDecode(const Target& target, const CachedAttention& attention) {
       SharingOf(SizesOf(attention), target.device()).splits ? "split-KV" : ""};
 }
 
+View WithoutAxis(View view, int axis) {
+  view.dims.erase(view.dims.begin() + axis);
+  view.strides.erase(view.strides.begin() + axis);
+  return view;
+}
+
+CachedAttention WithoutEntries(const Attention& attention) {
+  const View q = WithoutAxis(attention.q, 2);
+  // The kernel reads it all the same, for a head of the caches.
+  View none = q;
+  none.dims[1] = 0;
+  CachedAttention cached = {.q = q,
+                            .keys = CacheUpdate{none, attention.k, attention.k},
+                            .values = CacheUpdate{none, attention.v, attention.v},
+                            .scale = attention.scale,
+                            .fill_threshold = attention.fill_threshold,
+                            .zero_rows = attention.zero_rows,
+                            .extras = attention.extras,
+                            .out = WithoutAxis(attention.out, 2)};
+  if (attention.mask) cached.mask = WithoutAxis(*attention.mask, 2);
+  return cached;
+}
+
 }  // namespace
+
+Offer OfferOneQuery(const Target& target, const Attention& attention) {
+  // With fewer, the kernels for many queries answer as soon.
+  constexpr int64_t kLeastKeys = 256;
+  const Dims& dims = attention.q.dims;
+  const int64_t keys = attention.k.dims[2];
+  if (dims[2] != 1 || dims[3] % 8 != 0 || dims[3] > kMaxCachedHeadSize ||
+      attention.v.dims[3] != dims[3] || keys < kLeastKeys ||
+      keys > kMaxCachedKeys ||
+      std::max(dims[0], dims[1]) > kMaxCachedAttentionExtent)
+    return Decline();
+  const CachedAttention cached = WithoutEntries(attention);
+  return {[cached](Frame& frame) { return LaunchDecode(frame, cached); },
+          SharingOf(SizesOf(cached), target.device()).splits ? "split-KV" : ""};
+}
 
 absl::StatusOr<Choice> Choose(const Target& target,
                               const CachedAttention& attention) {

@@ -16,6 +16,9 @@ namespace graphlease::kernels {
 absl::StatusOr<Choice> Choose(const Target& target,
                               const CachedAttention& attention);
 
+// The same kernels, for an Attention of one query over many keys.
+Offer OfferOneQuery(const Target& target, const Attention& attention);
+
 }  // namespace graphlease::kernels
 
 #endif  // GRAPHLEASE_SRC_KERNELS_ATTENTION_DECODE_H_

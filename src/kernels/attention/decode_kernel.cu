@@ -7,12 +7,14 @@
 #include "src/kernels/attention/decode_token.cuh"
 #include "src/kernels/attention/decode_warp.cuh"
 #include "src/kernels/device/access.cuh"
+#include "src/kernels/device/bulk_copy.cuh"
 #include "src/kernels/device/cluster.cuh"
 #include "src/kernels/device/early_start.cuh"
 #include "src/kernels/device/mma.cuh"
 #include "src/kernels/device/overflow.cuh"
 #include "src/kernels/device/settled.cuh"
 #include "src/kernels/device/thread.cuh"
+#include "src/tensor/step_limits.h"
 
 namespace graphlease::kernels {
 namespace {
@@ -33,7 +35,7 @@ class EntryPosition {
             {position, DataType::kFloat32, params.has_position},
             {position + 4, DataType::kFloat32,
              params.has_position && params.position_type == DataType::kInt64}},
-        keys_(Early(params.keys)) {}
+        keys_(Early(params.has_entries ? params.keys : 0)) {}
 
   __device__ void Load() {
     bits_ = {halves_[0].LoadBits(), halves_[1].LoadBits()};
@@ -56,26 +58,41 @@ class EntryPosition {
 
 // Joins the warps' partials, and then in the cluster's first block the blocks'.
 // A warp takes a head, and a lane a few columns.
-template <DataType kType, int kLines, bool kSplits>
+template <DataType kType, int kLines>
 class Joiner {
  public:
+  // The whole cluster, of this many blocks, calls it.
   __device__ Joiner(const Params& params, std::byte* partials, int heads,
-                    std::byte* output)
+                    std::byte* output, int blocks, uint64_t& arrivals)
       : Joiner(params, partials + min(WarpNumber(), heads - 1) * kHeadBytes,
                WarpNumber() < heads, threadIdx.x % kWarpSize * kOwn,
-               output + threadIdx.x / kWarpSize * params.output.head) {}
+               output + threadIdx.x / kWarpSize * params.output.head, blocks,
+               arrivals) {
+#if __CUDA_ARCH__ >= 900
+    if (blocks == 1) return;
+    if (threadIdx.x == 0) {
+      arrivals_.Initialize(1);
+      PublishBarriers();
+      arrivals_.ArriveAndExpect((blocks - 1) * heads *
+                                (kWarpSize * sizeof(Sums) + sizeof(float2)));
+    }
+    AwaitClusterStart();
+#endif
+  }
 
   // The whole cluster calls it, after each block's barrier.
   __device__ void Finish() const {
-    if (!has_head_ && blocks_ == 1) return;
+    if (!has_head_) return;
     Partial joined = Join(0);
+#if __CUDA_ARCH__ >= 900
     if (blocks_ > 1) {
-      if (has_head_) Send(joined);
-      SynchronizeCluster();
-      if (blockIdx.x > 0) return;
+      if (blockIdx.x > 0) return Send(joined);
+      sums_.Store(joined.sums, Params::kWarps * kBytes);
+      scores_.Store(joined.scores, Params::kWarps * kBytes);
+      arrivals_.Await(0);
       joined = Join(Params::kWarps);
     }
-    if (!has_head_) return;
+#endif
     const float inverse = InverseOfTotal(rules_, joined.scores.y);
 #pragma unroll
     for (int i = 0; i < kOwn; ++i) output_.Store(joined.sums[i] *= inverse, i);
@@ -108,7 +125,8 @@ class Joiner {
   };
 
   __device__ Joiner(const Params& params, std::byte* head, bool has_head,
-                    int column, std::byte* output)
+                    int column, std::byte* output, int blocks,
+ uint64_t& arrivals)
       : sums_(head + column * sizeof(float)),
         scores_(head + kWarpSize * sizeof(Sums)),
         output_(output + column * FloatBytes(params.output_type),
@@ -116,7 +134,8 @@ class Joiner {
         has_head_(Early<uint32_t>(has_head)),
         rules_(Settled(params.rules)),
         overflow_(Settled(params.overflow)),
-        blocks_(kSplits ? 1 : Early(gridDim.x)) {
+        blocks_(Early(blocks)),
+        arrivals_{SharedAddress(&arrivals)} {
     if (!has_head || blocks_ == 1) return;
     for (int i = blocks_; i < Params::kMaxClusterBlocks; ++i) {
       sums_.Store(Sums{}, (Params::kWarps + i) * kBytes);
@@ -124,14 +143,24 @@ class Joiner {
     }
   }
 
+#if __CUDA_ARCH__ >= 900
   __device__ void Send(const Partial& partial) const {
     const int own = (Params::kWarps + blockIdx.x) * kBytes;
+    const uint32_t arrivals = InBlock(arrivals_.address, 0);
+    const auto send = [&](const SharedPlace& place, int i, float value) {
+      asm volatile(
+          "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.f32 "
+          "[%0], %1, [%2];" ::"r"(InBlock(place.address(), 0) + own + 4 * i),
+          "f"(value), "r"(arrivals)
+          : "memory");
+    };
 #pragma unroll
-    for (int i = 0; i < kOwn; ++i)
-      StoreInFirstBlock(sums_.address() + own + i * 4, partial.sums[i]);
-    StoreInFirstBlock(scores_.address() + own, partial.scores.x);
-    StoreInFirstBlock(scores_.address() + own + 4, partial.scores.y);
+    for (int i = 0; i < kOwn; ++i) send(sums_, i, partial.sums[i]);
+    const int lane = threadIdx.x % kWarpSize;
+    if (lane < 2)
+      send(scores_, lane, lane == 0 ? partial.scores.x : partial.scores.y);
   }
+#endif
 
   __device__ Partial Join(int first) const {
     Partial parts[Params::kWarps];
@@ -164,23 +193,28 @@ class Joiner {
   const SoftmaxRules rules_;
   int32_t* const overflow_;
   const int blocks_;
+  // Counts the bytes that the first block gets from the others.
+  const Barrier arrivals_;
 };
 
 template <MmaMode kMode, int kLines, DecodeMode kHow>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, kHow == DecodeMode::kPipelined ? 2 : 1)
     AttendToCache(const std::byte* query, const std::byte* key,
                   const std::byte* value, const std::byte* past_keys,
                   const std::byte* past_values, const std::byte* cos,
                   const std::byte* sin, const std::byte* position,
                   const std::byte* mask, const std::byte* lengths,
-                  const std::byte* sinks, std::byte* present_keys,
+                  const std::byte* sinks, const std::byte* query_scale,
+ const std::byte* key_scale, std::byte* present_keys,
                   std::byte* present_values, std::byte* output,
                   const __grid_constant__ Params params) {
-  constexpr bool kLoops = kHow != DecodeMode::kOnePass;
-  constexpr bool kSplits = kHow == DecodeMode::kSplits;
-  using Warp = CacheWarp<kMode, kLines, kLoops>;
+  using Warp = CacheWarp<kMode, kLines, kHow>;
+  constexpr bool kLoops = Warp::kLoops;
   constexpr DataType kType = ElementTypeOf(kMode);
-  extern __shared__ __align__(16) std::byte partials[];
+  constexpr int kStageBytes = Warp::kPipelined ? Params::kWarpStageBytes : 0;
+  extern __shared__ __align__(16) std::byte stages[];
+  std::byte* const partials = stages + Params::kWarps * kStageBytes;
+  __shared__ uint64_t arrivals;
   __shared__ Token<kLines> token;
   __shared__ typename Warp::Mask masks[Params::kWarps];
   if (params.caches_are_idle) ReleaseSuccessor();
@@ -199,18 +233,23 @@ __global__ void __launch_bounds__(kThreads)
             {past_values + OffsetOf(values.past, kv_head),
              present_values + OffsetOf(values.present, kv_head)},
             earlier_heads == 0, heads, token, masks[warp_number],
-            partials + warp_number * PartialBytes(kType, kLines));
-  TokenStager<kType, kLines> stager(
-      params,
-      {key + OffsetOf(keys.entry, kv_head),
-       value + OffsetOf(values.entry, kv_head),
-       query + OffsetOf(params.query, head), cos + OffsetOf(params.cos, 0),
-       sin + OffsetOf(params.sin, 0)},
-      heads, token);
+            partials + warp_number * PartialBytes(kType, kLines),
+            stages + warp_number * kStageBytes);
+  const TokenSource source = {key + OffsetOf(keys.entry, kv_head),
+                              value + OffsetOf(values.entry, kv_head),
+                              query + OffsetOf(params.query, head),
+                              cos + OffsetOf(params.cos, 0),
+                              sin + OffsetOf(params.sin, 0)};
+  TokenStager<kType, kLines> stager(params, source, heads, token);
+  const NormalizingStager<kType, kLines> normalizer(params, source, query_scale,
+                                                    key_scale);
+  const bool normalizes = kLoops && params.norms.present;
+  if (normalizes) normalizer.Prefetch();
   EntryPosition entry(params, position + OffsetOf(params.position, 0));
-  const Joiner<kType, kLines, kSplits> joiner(
-      params, partials, heads, output + OffsetOf(params.output, head));
-  if (!kSplits && gridDim.x > 1) AwaitClusterStart();
+  const bool splits = kLoops && params.splits != nullptr;
+  const Joiner<kType, kLines> joiner(params, partials, heads,
+                                     output + OffsetOf(params.output, head),
+                                     splits ? 1 : gridDim.x, arrivals);
   mask += OffsetOf(params.mask, head);
   int first_key = (warp_number * gridDim.x + blockIdx.x) * Warp::kKeys;
   if (!params.caches_are_idle) {
@@ -229,36 +268,53 @@ __global__ void __launch_bounds__(kThreads)
           ((begin - first_key - Warp::kKeys) / pass_keys + 1) * pass_keys;
   }
   warp.Load(first_key);
-  const FloatPlace first_mask = warp.MaskPlace(mask);
+  // Pipelined or not, a warp has only one pass's loads in flight.
+  const int prefetched_passes = params.ahead;
+  if constexpr (kLoops) {
+    for (int i = 1; i <= prefetched_passes; ++i)
+      warp.Prefetch(first_key + i * pass_keys);
+  }
+  const FloatPlace first_mask = warp.MaskPlace(mask, first_key);
 
   AwaitEarlierWork();
-  stager.Load();
+  if (!normalizes) stager.Load();
   const uint32_t mask_bits = first_mask.LoadBits();
   entry.Load();
-  stager.Stage();
+  if (normalizes) {
+    normalizer.Stage(heads, token);
+  } else {
+    stager.Stage();
+  }
   warp.StageMask(first_mask, mask_bits);
   const int entry_key = entry.Resolve();
   if (kLoops && params.extras.has_sinks && warp_number == 0 && blockIdx.x == 0)
     warp.StartWithSinks(sinks, head, heads);
   __syncthreads();
-  while (true) {
-    warp.Enter(entry_key);
-    warp.Attend();
-    first_key += pass_keys;
-    if (!kLoops || first_key >= key_limit) break;
-    __syncwarp();
-    warp.Load(first_key);
-    const FloatPlace place = warp.MaskPlace(mask);
-    warp.StageMask(place, place.LoadBits());
-    __syncwarp();
+  if constexpr (kLoops) {
+    while (first_key < key_limit) {
+      first_key += pass_keys;
+      const FloatPlace place = warp.MaskPlace(mask, first_key);
+      const uint32_t bits = place.LoadBits();
+      if (prefetched_passes > 0) warp.Prefetch(first_key + prefetched_passes * pass_keys);
+      warp.Attend(entry_key, first_key);
+      if (first_key >= key_limit) break;
+      if constexpr (!Warp::kPipelined) warp.Load(first_key);
+      __syncwarp();
+      warp.StageMask(place, bits);
+      __syncwarp();
+    }
+  } else {
+    warp.Attend(entry_key, 0);
   }
   warp.Share();
   __syncthreads();
   // The block that copied that key, and a warp that seldom has a head to join.
-  if (warp_number == Params::kWarps - 1 &&
-      (entry_key / Warp::kKeys & (gridDim.x - 1)) == blockIdx.x)
-    warp.StoreEntry(token, entry_key);
-  if constexpr (kSplits) {
+  if (warp_number == Params::kWarps - 1) {
+    const int held_by = entry_key / Warp::kKeys;
+    if ((splits ? held_by % gridDim.x : held_by & (gridDim.x - 1)) == blockIdx.x)
+      warp.StoreEntry(token, entry_key);
+  }
+  if (splits) {
     const int64_t all_heads =
         gridDim.y / params.clusters_per_kv_head * params.heads_per_kv_head;
     joiner.Spill(params.splits +
@@ -269,29 +325,37 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
-__global__ void JoinSplits(std::byte* output,
-                           const __grid_constant__ Params params, int blocks,
-                           int partial_bytes) {
+// Each row of the block's threads joins a part of the splits.
+__global__ void __launch_bounds__(kJoinParts* kMaxCachedHeadSize)
+    JoinSplits(std::byte* output, const __grid_constant__ Params params,
+               int blocks, int partial_bytes) {
+  __shared__ float3 parts[kJoinParts][kMaxCachedHeadSize];
   const int floats = partial_bytes / sizeof(float);
   const float* const sums =
       reinterpret_cast<const float*>(params.splits) +
       (int64_t{blockIdx.y} * gridDim.x + blockIdx.x) * blocks * floats;
   const float* const scores = sums + floats - 4;
-  AwaitEarlierWork();
-  ReleaseSuccessor();
-  float largest = -INFINITY;
-#pragma unroll 8
-  for (int i = 0; i < blocks; ++i)
-    largest = fmaxf(largest, __ldcg(scores + i * floats));
-  float total = 0;
-  float sum = 0;
-#pragma unroll 8
-  for (int i = 0; i < blocks; ++i) {
-    const float weight = SoftmaxWeight(__ldcg(scores + i * floats), largest);
-    total += weight * __ldcg(scores + i * floats + 1);
-    sum += WithoutNan(weight) * __ldcg(sums + i * floats + threadIdx.x);
+  // The largest score, the total weight, and the sum for the thread's column.
+  float3 joined = {-INFINITY, 0, 0};
+  const auto add = [&joined](float3 part) {
+    const float largest = fmaxf(joined.x, part.x);
+    const float own = SoftmaxWeight(joined.x, largest);
+    const float other = SoftmaxWeight(part.x, largest);
+    joined = {largest, own * joined.y + other * part.y,
+              WithoutNan(own) * joined.z + WithoutNan(other) * part.z};
+  };
+  AwaitPredecessor();
+#pragma unroll 4
+  for (int i = threadIdx.y; i < blocks; i += kJoinParts) {
+    add({__ldcg(scores + i * floats), __ldcg(scores + i * floats + 1),
+         __ldcg(sums + i * floats + threadIdx.x)});
   }
-  sum *= InverseOfTotal(params.rules, total);
+  parts[threadIdx.y][threadIdx.x] = joined;
+  __syncthreads();
+  if (threadIdx.y > 0) return;
+#pragma unroll
+  for (int i = 1; i < kJoinParts; ++i) add(parts[i][threadIdx.x]);
+  const float sum = joined.z * InverseOfTotal(params.rules, joined.y);
   const Params::Tensor& out = params.output;
   StoreFloat(output + out.start + blockIdx.y * out.batch +
                  blockIdx.x * out.head +
@@ -313,8 +377,10 @@ template <MmaMode kMode>
 CachedAttentionKernel KernelFor(int lines, DecodeMode mode) {
   using enum DecodeMode;
   if (mode == kOnePass) return KernelFor<kMode, kOnePass>(lines);
-  return mode == kLoops ? KernelFor<kMode, kLoops>(lines)
-                        : KernelFor<kMode, kSplits>(lines);
+  if constexpr (ElementTypeOf(kMode) != DataType::kFloat32) {
+    if (mode == kPipelined) return KernelFor<kMode, kPipelined>(lines);
+  }
+  return KernelFor<kMode, kLoops>(lines);
 }
 
 }  // namespace

@@ -24,6 +24,9 @@ struct CachedAttentionParams {
   // A head is held as one, two or four lines.
   static constexpr int kLineBytes = 128;
 
+  // What a warp of a pipelined kernel holds of the two caches.
+  static constexpr int kWarpStageBytes = 2 * 32 * kLineBytes;
+
   static constexpr int KeysPerWarp(int lines) { return lines == 1 ? 32 : 16; }
 
   // In bytes. Only caches and the mask have keys. In the sines and cosines,
@@ -41,6 +44,14 @@ struct CachedAttentionParams {
     Tensor present;
     // Otherwise `past` is `present` itself.
     bool copies;
+  };
+
+  struct Norms {
+    bool present;
+    DataType type;
+    float epsilon;
+    int64_t query_start;
+    int64_t key_start;
   };
 
   Tensor query;
@@ -71,6 +82,9 @@ struct CachedAttentionParams {
   DataType position_type;
   DataType mask_type;
   DataType output_type;
+  Norms norms;
+  // Otherwise the caches are only read, and hold all keys already.
+  bool has_entries;
   bool has_position;
   bool has_mask;
   SoftmaxRules rules;
@@ -79,6 +93,7 @@ struct CachedAttentionParams {
   bool aligned;
   // With lengths or a window, neither cache `copies`.
   ExtrasParams extras;
+  int ahead;
 };
 
 // What a warp or a block has found for one head: the weighted sums of the
@@ -89,26 +104,31 @@ constexpr int PartialBytes(DataType type, int lines) {
 }
 
 // The grid is (a cluster, kv_heads * clusters_per_kv_head, batch). For each of
-// a block's heads, its shared memory has kPartials.
+// a block's heads, its shared memory has kPartials, after the stages of a
+// pipelined kernel.
 using CachedAttentionKernel = void (*)(
     const std::byte* query, const std::byte* key, const std::byte* value,
     const std::byte* past_keys, const std::byte* past_values,
     const std::byte* cos, const std::byte* sin, const std::byte* position,
     const std::byte* mask, const std::byte* lengths, const std::byte* sinks,
+    const std::byte* query_scale, const std::byte* key_scale,
     std::byte* present_keys, std::byte* present_values, std::byte* output,
     CachedAttentionParams params);
 
 enum class DecodeMode : uint8_t {
-  // Answers soonest. It needs aligned caches, no extras, and warps that hold
-  // all keys.
+  // Answers soonest. It needs aligned caches, a cluster whose warps hold all
+  // keys, and neither extras nor norms.
   kOnePass,
   kLoops,
-  kSplits,
+  // Loops, with the next keys on their way to shared memory meanwhile. It needs
+  // aligned caches of 16 bits.
+  kPipelined,
 };
 CachedAttentionKernel CachedAttentionKernelFor(DataType type, int lines,
                                                DecodeMode mode);
 
-// The grid is (heads, batch), and a thread takes a column.
+// The grid is (heads, batch), and a block (head_size, kJoinParts).
+inline constexpr int kJoinParts = 8;
 using JoinSplitsKernel = void (*)(std::byte* output,
                                   CachedAttentionParams params, int blocks,
                                   int partial_bytes);

@@ -1,4 +1,5 @@
-// A warp's part of attention over a cache: a few keys at a time, in registers.
+// A warp's part of attention over a cache: a few keys at a time, in registers
+// or, if it is pipelined, in shared memory.
 //
 // With g = lane / 4 and t = lane % 4, and for each tile of eight keys, a lane
 // holds every fourth chunk of key g, and chunk g of each line of values 2t and
@@ -16,7 +17,9 @@
 #include "src/kernels/attention/decode_kernel.h"
 #include "src/kernels/attention/decode_token.cuh"
 #include "src/kernels/device/access.cuh"
+#include "src/kernels/device/bulk_copy.cuh"
 #include "src/kernels/device/chunks.cuh"
+#include "src/kernels/device/line_copy.cuh"
 #include "src/kernels/device/early_start.cuh"
 #include "src/kernels/device/mma.cuh"
 #include "src/kernels/device/thread.cuh"
@@ -47,11 +50,13 @@ inline __device__ __noinline__ void StoreUnaligned(std::byte* address,
     At<uint16_t>(address + 2 * i) = chunk[i / 2] >> (i % 2 * 16);
 }
 
-template <MmaMode kMode, int kLines, bool kLoops>
+template <MmaMode kMode, int kLines, DecodeMode kHow>
 class CacheWarp {
  public:
   using Params = CachedAttentionParams;
   static constexpr int kKeys = Params::KeysPerWarp(kLines);
+  static constexpr bool kLoops = kHow != DecodeMode::kOnePass;
+  static constexpr bool kPipelined = kHow == DecodeMode::kPipelined;
 
   // For each head, what is added to the scores of the keys that a warp holds.
   struct alignas(float2) Mask {
@@ -59,13 +64,14 @@ class CacheWarp {
   };
 
   // Only one of the clusters that share the caches `writes` them. `partial` is
-  // the warp's for the first head.
+  // the warp's for the first head, and `stage` its own if it is pipelined.
   __device__ CacheWarp(const Params& params, CacheHead keys, CacheHead values,
                        bool writes, int heads, const Token<kLines>& token,
-                       Mask& mask, std::byte* partial)
+                       Mask& mask, std::byte* partial, std::byte* stage)
       : params_(params),
         caches_{keys, values},
         writes_(writes),
+        stage_(stage + threadIdx.x % kWarpSize * kChunkBytes),
         g_(threadIdx.x % kWarpSize / 4),
         t_(threadIdx.x % 4),
         row_bytes_(params.head_size * kBytes),
@@ -97,33 +103,48 @@ class CacheWarp {
     total_ = t_ == 0 && largest_ != -INFINITY ? 1 : 0;
   }
 
-  // Loads the past from `first_key` on, and copies it to the present.
+  // Goes on to the keys from `first_key`. A pipelined warp needs it only for its
+  // first keys, since Attend() starts to copy the next.
   __device__ void Load(int first_key) {
     first_key_ = first_key;
-    const auto source = [&](int cache, int key, int byte) {
-      return caches_[cache].past + key * params_.caches[cache].past.key + byte;
-    };
-    if (!kLoops || params_.aligned) {
-      ForEachChunk([&](int cache, int key, int byte, Chunk& chunk) {
-        chunk = LoadChunk(source(cache, key, byte), IsPast(key, byte));
-      });
+    if constexpr (kPipelined) {
+      StartCopy<0>(first_key);
+      StartCopy<1>(first_key);
     } else {
-      ForEachChunk([&](int cache, int key, int byte, Chunk& chunk) {
-        chunk = IsPast(key, byte) ? LoadUnaligned(source(cache, key, byte))
-                                  : Chunk{};
-      });
+      if (!kLoops || params_.aligned) {
+        ForEachChunk([&](int cache, int key, int byte, int number) {
+          Held(cache, number) =
+              LoadChunk(Past(cache, key, byte), IsPast(key, byte));
+        });
+      } else {
+        ForEachChunk([&](int cache, int key, int byte, int number) {
+          Held(cache, number) = IsPast(key, byte)
+                                    ? LoadUnaligned(Past(cache, key, byte))
+                                    : Chunk{};
+        });
+      }
+      CopyToPresent<0>();
+      CopyToPresent<1>();
     }
-    if (!writes_ || !(params_.caches[0].copies || params_.caches[1].copies))
-      return;
-    ForEachChunk([&](int cache, int key, int byte, const Chunk& chunk) {
-      if (params_.caches[cache].copies && IsPast(key, byte))
-        Store(cache, key, byte, chunk);
-    });
   }
 
-  // The lane's element, given that of the block's first head and key.
-  __device__ FloatPlace MaskPlace(const std::byte* mask) {
-    const int key = first_key_ + threadIdx.x % kKeys;
+  // Into the L2 cache, where the keys from `first_key` on are adjacent.
+  __device__ void Prefetch([[maybe_unused]] int first_key) const {
+#if __CUDA_ARCH__ >= 900
+    const int count = min(min(end_, params_.past_keys) - first_key, kKeys);
+    if (count <= 0 || !params_.aligned || !IsElected()) return;
+#pragma unroll
+    for (int cache = 0; cache < 2; ++cache) {
+      if (params_.caches[cache].past.key == row_bytes_)
+        PrefetchBytes(Past(cache, first_key, 0), count * row_bytes_);
+    }
+#endif
+  }
+
+  // The lane's element among the keys from `first_key`, given that of the
+  // block's first head and key.
+  __device__ FloatPlace MaskPlace(const std::byte* mask, int first_key) {
+    const int key = first_key + threadIdx.x % kKeys;
     hidden_ = Early(IsVisible(key) ? 0 : -INFINITY);
     return {mask + key * params_.mask.key, params_.mask_type,
             params_.has_mask && IsVisible(key)};
@@ -140,25 +161,6 @@ class CacheWarp {
     }
   }
 
-  // Puts the token in place of key `position`, if that is among this warp's.
-  __device__ void Enter(int position) {
-    if (!Holds(position)) return;
-    const int key = position - first_key_ - g_;
-    const int value = position - first_key_ - 2 * t_;
-#pragma unroll
-    for (int tile = 0; tile < kTiles; ++tile) {
-#pragma unroll
-      for (int i = 0; i < 2 * kLines; ++i) {
-        if (key == 8 * tile)
-          keys_[tile][i] = key_chunks_.Load<Chunk>(4 * i * kChunkBytes);
-        if (value == 8 * tile + i % 2) {
-          values_[2 * tile + i % 2][i / 2] =
-              value_chunks_.Load<Chunk>(i / 2 * Params::kLineBytes);
-        }
-      }
-    }
-  }
-
   // Writes the token to the caches. The block has copied that key before.
   __device__ void StoreEntry(const Token<kLines>& token, int position) const {
     const int byte = threadIdx.x % kWarpSize * kChunkBytes;
@@ -168,9 +170,17 @@ class CacheWarp {
       Store(cache, position, byte, At<Chunk>(token.rows[cache] + byte));
   }
 
-  __device__ void Attend() {
+  // Over the warp's keys, with the token in place of key `position`.
+  __device__ void Attend(int position, int next_key) {
     float weights[2 * kTiles];
+    if constexpr (kPipelined) {
+      AwaitCopy<0>(position);
+    } else if (Holds(position)) {
+      Enter<0>(position);
+      Enter<1>(position);
+    }
     Score(weights);
+    if constexpr (kPipelined) StartCopy<0>(next_key);
     const float previous = largest_;
 #pragma unroll
     for (const float score : weights) largest_ = fmaxf(largest_, score);
@@ -179,7 +189,12 @@ class CacheWarp {
 #pragma unroll
     for (float& weight : weights)
       total_ += weight = SoftmaxWeight(weight, largest_);
+    if constexpr (kPipelined) AwaitCopy<1>(position);
     AddValues(weights);
+    if constexpr (kPipelined) {
+      StartCopy<1>(next_key);
+      first_key_ = next_key;
+    }
   }
 
   // Leaves the warp's partial for each head.
@@ -204,6 +219,8 @@ class CacheWarp {
   static constexpr DataType kType = ElementTypeOf(kMode);
   static constexpr int kBytes = SizeOf(kType);
   static constexpr int kTiles = kKeys / 8;
+  // Of each cache, in a lane.
+  static constexpr int kChunks = 2 * kLines * kTiles;
   static constexpr int kColumns = kLines * Params::kLineBytes / kBytes;
   // In a chunk.
   static constexpr int kColumnPairs = kChunkBytes / kBytes / 2;
@@ -223,42 +240,110 @@ class CacheWarp {
            (!kLoops || IsVisible(key));
   }
 
-  template <typename Visit>
-  __device__ void ForEachChunk(Visit visit) {
-#pragma unroll
-    for (int tile = 0; tile < kTiles; ++tile) {
-#pragma unroll
-      for (int i = 0; i < 2 * kLines; ++i) {
-        visit(0, first_key_ + 8 * tile + g_, (4 * i + t_) * kChunkBytes,
-              keys_[tile][i]);
-        visit(1, first_key_ + 8 * tile + 2 * t_ + i % 2,
-              (i / 2 * 8 + g_) * kChunkBytes, values_[2 * tile + i % 2][i / 2]);
-      }
+  __device__ const std::byte* Past(int cache, int key, int byte) const {
+    return caches_[cache].past + key * params_.caches[cache].past.key + byte;
+  }
+
+  // Of keys, chunk i of a tile has the number 2 * kLines * tile + i. Of values,
+  // line l of its key j has 2 * kLines * tile + 2 * l + j.
+  __device__ Chunk& Held(int cache, int number) {
+    if constexpr (kPipelined) {
+      return At<Chunk>(stage_ +
+                       (cache * kChunks + number) * kWarpSize * kChunkBytes);
+    } else {
+      return held_[cache][number];
     }
+  }
+
+  template <typename Visit>
+  __device__ void VisitChunk(int cache, int first_key, int number,
+                             Visit visit) const {
+    const int i = number % (2 * kLines);
+    visit(cache,
+          first_key + number / (2 * kLines) * 8 +
+              (cache == 0 ? g_ : 2 * t_ + i % 2),
+          (cache == 0 ? 4 * i + t_ : i / 2 * 8 + g_) * kChunkBytes, number);
+  }
+
+  template <int kCache, typename Visit>
+  __device__ void ForEachChunk(int first_key, Visit visit) const {
+#pragma unroll
+    for (int number = 0; number < kChunks; ++number)
+      VisitChunk(kCache, first_key, number, visit);
+  }
+
+  template <typename Visit>
+  __device__ void ForEachChunk(Visit visit) const {
+    ForEachChunk<0>(first_key_, visit);
+    ForEachChunk<1>(first_key_, visit);
+  }
+
+  template <int kCache>
+  __device__ void CopyToPresent() {
+    if (!writes_ || !params_.caches[kCache].copies) return;
+    ForEachChunk<kCache>(
+        first_key_, [&](int cache, int key, int byte, int number) {
+          if (IsPast(key, byte)) Store(cache, key, byte, Held(cache, number));
+        });
+  }
+
+  template <int kCache>
+  __device__ void Enter(int position) {
+    ForEachChunk<kCache>(first_key_, [&](int cache, int key, int /*byte*/,
+                                         int number) {
+      const int i = number % (2 * kLines);
+      if (key != position) return;
+      Held(cache, number) =
+          cache == 0 ? key_chunks_.Load<Chunk>(4 * i * kChunkBytes)
+                     : value_chunks_.Load<Chunk>(i / 2 * Params::kLineBytes);
+    });
+  }
+
+  template <int kCache>
+  __device__ void StartCopy(int first_key) {
+    if (first_key < end_) {
+      ForEachChunk<kCache>(
+          first_key, [&](int cache, int key, int byte, int number) {
+            StartLineCopy(&Held(cache, number), Past(cache, key, byte),
+                          IsPast(key, byte));
+          });
+    }
+    CloseCopyGroup();
+  }
+
+  template <int kCache>
+  __device__ void AwaitCopy(int position) {
+    // The other cache's copy is the later one.
+    FinishCopyGroups<1>();
+    CopyToPresent<kCache>();
+    if (Holds(position)) Enter<kCache>(position);
   }
 
   __device__ void Store(int cache, int key, int byte, Chunk chunk) const {
     std::byte* address =
         caches_[cache].present + key * params_.caches[cache].present.key + byte;
-    if (!kLoops || params_.aligned) {
+    if (kHow != DecodeMode::kLoops || params_.aligned) {
       At<Chunk>(address) = chunk;
     } else {
       StoreUnaligned(address, chunk);
     }
   }
 
-  __device__ void Score(float (&scores)[2 * kTiles]) const {
+  __device__ void Score(float (&scores)[2 * kTiles]) {
     float dots[kTiles][4] = {};
 #pragma unroll
     for (int i = 0; i < 2 * kLines; ++i) {
       const Chunk query = query_chunks_.Load<Chunk>(4 * i * kChunkBytes);
+      Chunk keys[kTiles];
+#pragma unroll
+      for (int tile = 0; tile < kTiles; ++tile)
+        keys[tile] = Held(0, 2 * kLines * tile + i);
 #pragma unroll
       for (int word = 0; word < 4; word += 2) {
 #pragma unroll
         for (int tile = 0; tile < kTiles; ++tile) {
           Multiply<kMode>({query[word], 0, query[word + 1], 0},
-                          keys_[tile][i][word], keys_[tile][i][word + 1],
-                          dots[tile]);
+                          keys[tile][word], keys[tile][word + 1], dots[tile]);
         }
       }
     }
@@ -292,10 +377,17 @@ class CacheWarp {
     // An instruction takes one tile of 32-bit values, or two of 16-bit ones.
 #pragma unroll
     for (int key = 0; key < 2 * kTiles; key += 8 / kBytes) {
+      Chunk values[8 / kBytes][kLines];
+#pragma unroll
+      for (int i = 0; i < 8 / kBytes * kLines; ++i) {
+        const int own = key + i / kLines;
+        values[i / kLines][i % kLines] =
+            Held(1, own / 2 * 2 * kLines + i % kLines * 2 + own % 2);
+      }
 #pragma unroll
       for (int i = 0; i < kLines * kColumnPairs; ++i) {
         const auto word = [&](int later, int number) {
-          return values_[key + later][i / kColumnPairs][number];
+          return values[later][i / kColumnPairs][number];
         };
         const int pair = i % kColumnPairs;
         if constexpr (kBytes == 4) {
@@ -320,6 +412,8 @@ class CacheWarp {
   const Params& params_;
   const CacheHead caches_[2];
   const bool writes_;
+  // A lane reads only the chunks that it has copied itself.
+  std::byte* const stage_;
   const int g_;
   const int t_;
   const int row_bytes_;
@@ -339,8 +433,7 @@ class CacheWarp {
   int begin_;
   int end_;
   int first_key_;
-  Chunk keys_[kTiles][2 * kLines];
-  Chunk values_[2 * kTiles][kLines];
+  Chunk held_[2][kPipelined ? 1 : kChunks];
   // Hides the lane's key unless it is visible.
   float hidden_;
   float largest_ = -INFINITY;

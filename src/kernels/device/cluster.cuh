@@ -24,19 +24,6 @@ __device__ inline void AwaitClusterStart() {
 #endif
 }
 
-// Stores to the same place in the shared memory of the cluster's first block.
-__device__ inline void StoreInFirstBlock([[maybe_unused]] uint32_t address,
-                                         [[maybe_unused]] float value) {
-#if __CUDA_ARCH__ >= 900
-  asm volatile(
-      "{ .reg .u32 remote;\n"
-      "  mapa.shared::cluster.u32 remote, %0, 0;\n"
-      "  st.shared::cluster.f32 [remote], %1; }" ::"r"(address),
-      "f"(value)
-      : "memory");
-#endif
-}
-
 }  // namespace graphlease::kernels
 
 #endif  // GRAPHLEASE_SRC_KERNELS_DEVICE_CLUSTER_CUH_

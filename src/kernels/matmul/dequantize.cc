@@ -12,7 +12,7 @@
 #include "src/kernels/launch/launch_shapes.h"
 #include "src/kernels/launch/traversal.h"
 #include "src/kernels/matmul/dequantize_kernel.h"
-#include "src/tensor/steps/packed_rows.h"
+#include "src/tensor/steps/gemv_limits.h"
 
 namespace graphlease::kernels {
 namespace {
@@ -46,7 +46,6 @@ absl::Status LaunchRows(Frame& frame, const Dequantize& step) {
 Offer OfferInt4(const Target& target, const Dequantize& step) {
   const Packing& packing = step.packing;
   if (!SuitsInt4Gemv(packing, step.out.dims[1]) ||
-      (packing.zeros && IsFloat(packing.zeros->type)) ||
       !HasAlignedRows(target, step.in, sizeof(uint32_t)) ||
       !HasAlignedRows(target, step.out, kChunkBytes))
     return Decline();

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <optional>
+#include <span>
 
 #include "src/base/status_macros.h"
 #include "src/kernels/device/indexer.h"
@@ -12,10 +14,10 @@
 #include "src/kernels/launch/launch_shapes.h"
 #include "src/kernels/launch/traversal.h"
 #include "src/kernels/matmul/dequantize.h"
-#include "src/kernels/matmul/gemv_int4.h"
-#include "src/kernels/matmul/gemv_int4_kernel.h"
 #include "src/kernels/matmul/gemv_kernel.h"
-#include "src/tensor/steps/packed_rows.h"
+#include "src/kernels/matmul/gemv_pipelined.h"
+#include "src/kernels/tune.h"
+#include "src/tensor/steps/gemv_limits.h"
 
 namespace graphlease::kernels {
 namespace {
@@ -42,18 +44,15 @@ absl::Status Check(const Target& target, const RowProduct& product) {
     return checker.Refuse("`a` must have a column for each row of `b`");
   const int64_t n = ColumnCount(product);
   const int64_t parts = product.gating == Gating::kNone ? 1 : 2;
-  const int64_t most_rows = product.packing && !product.norm
-                                ? MaxPackedProductRows(*product.packing, k)
-                                : kMaxProductRows;
-  if (m > most_rows || k == 0 || std::max(k, n) > kMaxRowProductExtent ||
-      n % parts != 0) {
+  if (m > MaxRowsOf(product) || k == 0 ||
+      std::max(k, n) > kMaxRowProductExtent || n % parts != 0) {
     return checker.Refuse(
-        "it takes up to 8 rows (more with int4 weights), 1 to 2^28 terms, up "
-        "to 2^28 columns, and an "
-        "even number of those for gating");
+        "it takes up to 8 rows (more with aligned 16-bit or int4 weights), 1 "
+        "to 2^28 terms, up to 2^28 columns, and an even number of those for "
+        "gating");
   }
   const DataType type = FactorType(product);
-  if (product.norm.has_value() && !NormalizedRowsFit(m, k, SizeOf(type)))
+  if (product.norm.has_value() && !MayNormalizeRows(product))
     return checker.Refuse("the rows are too long to be normalized in it");
 
   bool has_gaps = false;
@@ -224,6 +223,7 @@ absl::Status LaunchGemv(Frame& frame, const RowProduct& product,
                              .shared_bytes = static_cast<size_t>(
                                  LayOutSharedMemory(blocks.loops, params)),
                              .waits_on_predecessor = true};
+  Carve(RowProductKernelFor(params.b.type, access, blocks.loops), "D_GCARVE", -1);
   return Queue(frame, product,
                RowProductKernelFor(params.b.type, access, blocks.loops), shape,
                params);
@@ -233,13 +233,11 @@ absl::Status LaunchPacked(Frame& frame, const RowProduct& product) {
   return LaunchGemv(frame, product, WeightAccess::kPacked);
 }
 
-absl::Status LaunchInt4(Frame& frame, const RowProduct& product) {
-  const auto [params, shape] =
-      PlanInt4Product(ParamsOf(frame, product), frame.device());
-  return Queue(frame, product,
-               Int4ProductKernelFor(FactorType(product),
-                                    product.packing->zeros.has_value()),
-               shape, params);
+absl::Status LaunchPipelined(Frame& frame, const RowProduct& product) {
+  const auto [kernel, shape, params] =
+      PlanPipelinedGemv(ParamsOf(frame, product), frame.device());
+  Carve(kernel, "D_CARVE", 100);
+  return Queue(frame, product, kernel, shape, params);
 }
 
 // Null if `a` and the norm's vectors can be read in 16-byte chunks.
@@ -285,7 +283,7 @@ Offer OfferAlongRows(const Target& target, const RowProduct& product) {
   }};
 }
 
-// The kernels for packed weights read `a` in chunks, from a copy if need be.
+// For a kernel that reads `a` in chunks, from a copy if need be.
 template <auto kLaunch>
 absl::Status WithAlignedRows(Frame& frame, const RowProduct& product) {
   if (ObstacleToChunks(frame, product) == nullptr)
@@ -302,17 +300,41 @@ bool HasFloatZeros(const Packing& packing) {
   return packing.zeros && IsFloat(packing.zeros->type);
 }
 
+// With few rows and little to read, the other kernels answer sooner.
+bool RepaysPipeline(const Target& target, const RowProduct& product,
+                    int64_t least_bytes_for_each) {
+  return product.a.dims[0] > kMaxProductRows ||
+         product.b.count() * SizeOf(product.b.type) >=
+             least_bytes_for_each * target.device().multiprocessors;
+}
+
+Offer OfferPipelined(const Target& target, const RowProduct& product) {
+  const int64_t kLeastBytesForEach = Tune("D_MIN", 48) << 10;
+  const RowNorm norm = NormOf(product);
+  const auto is_aligned = [&](const std::optional<View>& view) {
+    return !view.has_value() || HasAlignedRows(target, *view, kChunkBytes);
+  };
+  if (!SuitsPipelinedGemv(product.b, product.gating) ||
+      !target.IsAligned(product.b, kChunkBytes) || !is_aligned(norm.scale) ||
+      !is_aligned(norm.shift))
+    return Decline("more than 8 rows need aligned weights");
+  if (!RepaysPipeline(target, product, kLeastBytesForEach)) return Decline();
+  return Always<LaunchPipelinedGemv>(target, product);
+}
+
 Offer OfferInt4(const Target& target, const RowProduct& product) {
+  const int64_t kLeastBytesForEach = Tune("D_MIN4", 12) << 10;
+  constexpr int kWordBytes = 4;
   const Packing& packing = *product.packing;
-  if (!SuitsInt4Gemv(packing, product.a.dims[1]) || HasFloatZeros(packing) ||
-      !HasAlignedRows(target, product.b, kChunkBytes))
+  // It reads the scales of two small blocks as one word.
+  if (!SuitsInt4Gemv(packing, product.a.dims[1]) ||
+      !HasAlignedRows(target, product.b, kChunkBytes) ||
+      !(packing.block == 32 ? HasAlignedRows(target, packing.scales, kWordBytes)
+                            : target.IsAligned(packing.scales, kWordBytes)) ||
+      (packing.zeros && !target.IsAligned(*packing.zeros, kWordBytes)) ||
+      !RepaysPipeline(target, product, kLeastBytesForEach))
     return Decline();
-  // With little to read, the other kernel answers sooner.
-  constexpr int64_t kLeastBytesForEach = 12 << 10;
-  if (product.a.dims[0] <= kMaxProductRows &&
-      product.b.count() < kLeastBytesForEach * target.device().multiprocessors)
-    return Decline();
-  return Always<LaunchInt4Gemv>(target, product);
+  return Always<LaunchPipelinedGemv>(target, product);
 }
 
 Offer OfferPacked(const Target& target, const RowProduct& product) {
@@ -334,12 +356,13 @@ absl::Status LaunchGeneral(Frame& frame, const RowProduct& product) {
 
 }  // namespace
 
-absl::Status LaunchInt4Gemv(Frame& frame, const RowProduct& product) {
-  return WithAlignedRows<LaunchInt4>(frame, product);
+absl::Status LaunchPipelinedGemv(Frame& frame, const RowProduct& product) {
+  return WithAlignedRows<LaunchPipelined>(frame, product);
 }
 
 absl::StatusOr<Choice> Choose(const Target& target, const RowProduct& product) {
   static constexpr Candidate<RowProduct> kCandidates[] = {
+      {"pipelined GEMV", OfferPipelined},
       {"GEMV on column-major weights", OfferDownColumns},
       {"GEMV on row-major weights", OfferAlongRows},
       {"general GEMV", Always<LaunchGeneral>, Tier::kGeneral}};
@@ -349,7 +372,9 @@ absl::StatusOr<Choice> Choose(const Target& target, const RowProduct& product) {
   GL_RETURN_IF_ERROR(Check(target, product));
   if (product.packing)
     return FirstThatApplies(kPackedCandidates, target, product);
-  return FirstThatApplies(kCandidates, target, product);
+  const size_t count =
+      product.a.dims[0] > kMaxProductRows ? 1 : std::size(kCandidates);
+  return FirstThatApplies(std::span(kCandidates, count), target, product);
 }
 
 }  // namespace graphlease::kernels

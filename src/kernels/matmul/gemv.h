@@ -16,8 +16,9 @@ namespace graphlease::kernels {
 absl::StatusOr<Choice> Choose(const Target& target, const RowProduct& product);
 
 // One of Choose()'s launchers, which it picks only for large weights or more
-// than kMaxProductRows rows. It takes aligned weights that SuitsInt4Gemv().
-absl::Status LaunchInt4Gemv(Frame& frame, const RowProduct& product);
+// than kMaxProductRows rows. It takes aligned weights that SuitsInt4Gemv() or
+// SuitsPipelinedGemv().
+absl::Status LaunchPipelinedGemv(Frame& frame, const RowProduct& product);
 
 }  // namespace graphlease::kernels
 

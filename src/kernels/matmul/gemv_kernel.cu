@@ -11,6 +11,7 @@
 #include "src/kernels/device/early_start.cuh"
 #include "src/kernels/device/mma.cuh"
 #include "src/kernels/device/overflow.cuh"
+#include "src/kernels/device/settled.cuh"
 #include "src/kernels/device/thread.cuh"
 #include "src/kernels/matmul/gemv_activation.cuh"
 #include "src/kernels/matmul/gemv_kernel.h"
@@ -209,7 +210,7 @@ class Finisher {
       if (gated_) result *= other;
     }
     output_.Store(result);
-    if (output_.exists()) CheckOverflow(result, overflow_);
+    CheckOverflow(result, overflow_);
   }
 
  private:
@@ -254,7 +255,7 @@ class Finisher {
         alpha_(Early(params.alpha)),
         activation_(Early(params.activation)),
         gated_(Early<uint32_t>(params.gated)),
-        overflow_(params.overflow) {
+        overflow_(Settled(output_.exists() ? params.overflow : nullptr)) {
     const FloatPlace place = element.In(bias, params.bias, element.column);
     bias_ = place.FromBits(place.LoadBits());
   }
@@ -298,10 +299,11 @@ __global__ void __launch_bounds__(Params::kMaxWarps* kWarpSize)
     Finisher finisher(params, blockIdx.x, bias, residual, output, shared);
     share.Unpack();
     float sums[2][4] = {};
+    Quad normalized = {};
     if (params.normalizes) {
       AwaitEarlierWork();
       finisher.LoadResidual();
-      normalizer.Run();
+      normalized = normalizer.Run();
       share.template Accumulate<true>(0, sums);
     } else {
       AwaitEarlierWork();
@@ -309,6 +311,7 @@ __global__ void __launch_bounds__(Params::kMaxWarps* kWarpSize)
       share.template Accumulate<false>(0, sums);
     }
     finisher.Finish(sums);
+    normalizer.Check(normalized);
   } else {
     AwaitEarlierWork();
     if (params.normalizes) normalizer.Run();

@@ -11,6 +11,7 @@
 #include "src/kernels/device/chunks.cuh"
 #include "src/kernels/device/early_start.cuh"
 #include "src/kernels/device/overflow.cuh"
+#include "src/kernels/device/settled.cuh"
 #include "src/kernels/device/thread.cuh"
 #include "src/kernels/matmul/gemv_kernel.h"
 #include "src/tensor/data_type.h"
@@ -58,13 +59,14 @@ class RowNormalizer {
   }
 
   // The whole block calls it.
-  __device__ void Run() const {
+  __device__ Quad Run() const {
     const Quad held = kLoops ? Quad{} : QuadFromBits(ReadBits(0), type_);
     float mean = 0;
     if (subtracts_mean_) mean = Mean(held, 0, [](float x) { return x; });
     const float variance =
         Mean(held, 1, [=](float x) { return (x - mean) * (x - mean); });
     const float factor = rsqrtf(variance + epsilon_);
+    Quad last = {};
     ForEachQuad(held, [&](int later, Quad quad) {
       const int i = first_ + later;
       const Quad scale = kLoops ? Staged(params_.scale_start, i) : scale_;
@@ -76,11 +78,19 @@ class RowNormalizer {
                       : 0;
       }
       Store(quad, later);
-      if constexpr (kType == DataType::kFloat16)
-        CheckOverflow(quad.values, params_.norm_overflow);
+      if constexpr (kLoops) Check(quad);
+      last = quad;
       if (!kAligned && later + 4 >= left_) Store({}, later + 4);
     });
     __syncthreads();
+    return last;
+  }
+
+  // Unless it loops, the thread does this with the result of Run(), once
+  // nothing waits for it any more.
+  __device__ void Check(const Quad& normalized) const {
+    if constexpr (kType == DataType::kFloat16)
+      CheckOverflow(normalized.values, overflow_);
   }
 
  private:
@@ -103,7 +113,8 @@ class RowNormalizer {
         has_sum_(Early<uint32_t>(threadIdx.x % kWarpSize == 0 && left_ > 0)),
         subtracts_mean_(Early<uint32_t>(params.subtract_mean)),
         epsilon_(Early(params.epsilon)),
-        inverse_k_(Early(params.inverse_k)) {}
+        inverse_k_(Early(params.inverse_k)),
+        overflow_(Settled(blockIdx.x == 0 ? params.norm_overflow : nullptr)) {}
 
   // Of an element in a quad that starts in the row.
   __device__ bool IsInRow(int later) const { return kAligned || later < left_; }
@@ -201,6 +212,8 @@ class RowNormalizer {
   const uint32_t subtracts_mean_;
   const float epsilon_;
   const float inverse_k_;
+  // All blocks have the same rows, so only one checks them.
+  int32_t* const overflow_;
   Quad scale_;
   Quad shift_;
 };

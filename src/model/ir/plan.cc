@@ -111,7 +111,8 @@ std::string Title(const RowProduct& step) {
 
 std::string Title(const CachedAttention& step) {
   return absl::StrCat("CachedAttention(", step.position ? "fixed" : "growing",
-                      ")", step.rotation ? "+rotary" : "",
+                      ")", step.norms ? "+rms_norm" : "",
+                      step.rotation ? "+rotary" : "",
                       step.mask ? "+mask" : "", SuffixOf(step.extras));
 }
 

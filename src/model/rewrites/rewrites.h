@@ -91,6 +91,9 @@ void WriteDirectly(Draft& draft, const PlannerOptions& options);
 // in the output alone.
 void KeepResultsInOutputs(Draft& draft, const PlannerOptions& options);
 
+// Stores a product's large weight column by column, as a GEMV reads it best.
+void TransposeLargeWeights(Draft& draft, const PlannerOptions& options);
+
 // Turns a product of a few rows with a weight into a RowProduct.
 void MakeRowProducts(Draft& draft, const PlannerOptions& options);
 
@@ -109,6 +112,10 @@ void FuseCacheUpdates(Draft& draft, const PlannerOptions& options);
 
 // Moves the rotary embedding of a query and a key into their CachedAttention.
 void FuseRotations(Draft& draft, const PlannerOptions& options);
+
+// Moves the RMS norms of a query's and a key's heads into their
+// CachedAttention.
+void FuseHeadNorms(Draft& draft, const PlannerOptions& options);
 
 // Moves SiLU, HardSwish, ReLU6 or GELU into the convolution or product before
 // it.

@@ -9,8 +9,8 @@
 #include "src/model/rewrites/dataflow.h"
 #include "src/model/rewrites/match.h"
 #include "src/model/rewrites/rewrites.h"
-#include "src/tensor/data_type.h"
 #include "src/tensor/step_limits.h"
+#include "src/tensor/steps/gemv_limits.h"
 
 namespace graphlease::model {
 namespace {
@@ -20,13 +20,15 @@ std::optional<RowProduct> WithNorm(const Draft& draft, const Norm& norm,
   const Dims& dims = product.a.dims;
   if (norm.addends.size() != 1 || norm.addends[0].indices.has_value() ||
       norm.sum.has_value() || norm.out.dims.back() != dims[1] ||
-      !SameElements(product.a, norm.out) || dims[0] > kMaxProductRows ||
-      !NormalizedRowsFit(dims[0], dims[1], SizeOf(FactorType(product))))
+      !SameElements(product.a, norm.out) || !MayNormalizeRows(product))
     return std::nullopt;
+  if (dims[0] > kMaxProductRows && getenv("D_NONORM")) return std::nullopt;
+  // No general kernel stands in for these.
+  const bool needs_alignment = product.packing || dims[0] > kMaxProductRows;
   for (const std::optional<View>* parameter : {&norm.scale, &norm.shift}) {
     if (parameter->has_value() &&
         !(draft.Is(BufferKind::kWeight, **parameter) && IsDense(**parameter) &&
-          (!product.packing || (*parameter)->offset == 0)))
+          (!needs_alignment || (*parameter)->offset == 0)))
       return std::nullopt;
   }
   std::optional<View> rows = AsRows(norm.addends[0].values, dims);
@@ -34,6 +36,7 @@ std::optional<RowProduct> WithNorm(const Draft& draft, const Norm& norm,
   product.a = *std::move(rows);
   product.norm =
       RowNorm{norm.subtract_mean, norm.epsilon, norm.scale, norm.shift};
+  if (dims[0] > MaxRowsOf(product)) return std::nullopt;
   return product;
 }
 

@@ -14,16 +14,15 @@
 #include "src/model/rewrites/rewrites.h"
 #include "src/tensor/data_type.h"
 #include "src/tensor/step_limits.h"
-#include "src/tensor/steps/packed_rows.h"
+#include "src/tensor/steps/gemv_limits.h"
 
 namespace graphlease::model {
 namespace {
 
 // A shorter sum would leave most of the kernel's lanes without a term.
 constexpr int64_t kMinTerms = 32;
-// Unless a column's elements are adjacent, the kernel reads narrow strips. Past
-// this size the general product's wider ones gain more than fusing does.
-constexpr int64_t kMaxBytesInStrips = 16 << 20;
+// For more than kMaxProductRows rows, a smaller weight is left to a GEMM.
+constexpr int64_t kMinBytesForMoreRows = 512 << 10;
 
 bool SuitsKernel(const Draft& draft, const Dequantize& step) {
   const Packing& packing = step.packing;
@@ -46,18 +45,18 @@ std::optional<RowProduct> ForRows(const Draft& draft, const MatMul& product,
     return std::nullopt;
   const int64_t k = product.b.dims[0];
   const int64_t n = product.b.dims[1];
-  const int64_t most_rows = packed != nullptr
-                                ? MaxPackedProductRows(packed->packing, k)
-                                : kMaxProductRows;
-  if (product.out.dims[0] > most_rows || k < kMinTerms ||
+  if (k < kMinTerms ||
       k > kMaxRowProductExtent || n > kMaxRowProductExtent ||
       product.a.strides[1] != 1 ||
       !(packed != nullptr
             ? SuitsKernel(draft, *packed) && UnpacksFor(*packed, product)
             : draft.Is(BufferKind::kWeight, product.b)))
     return std::nullopt;
-  if (product.b.strides[0] != 1 &&
-      k * n * SizeOf(product.b.type) > kMaxBytesInStrips)
+  const int64_t m = product.out.dims[0];
+  const int64_t bytes = k * n * SizeOf(product.b.type);
+  if ((product.b.strides[0] != 1 && bytes > kMaxRowMajorGemvBytes && !getenv("D_NOTR")) ||
+      (packed == nullptr && m > kMaxProductRows &&
+       bytes < kMinBytesForMoreRows))
     return std::nullopt;
   RowProduct rows = {.a = product.a,
                      .b = product.b,
@@ -70,6 +69,7 @@ std::optional<RowProduct> ForRows(const Draft& draft, const MatMul& product,
     rows.b = packed->in;
     rows.packing = packed->packing;
   }
+  if (m > MaxRowsOf(rows)) return std::nullopt;
   // In a single row, a residual looks like a bias.
   if (rows.bias.has_value() && !draft.Is(BufferKind::kWeight, *rows.bias)) {
     if (rows.residual.has_value() &&
@@ -87,7 +87,7 @@ std::optional<RowProduct> ForRows(const Draft& draft, const MatMul& product,
 
 void MakeRowProducts(Draft& draft, const PlannerOptions& /*options*/) {
   const int most_rows =
-      HasStep<Dequantize>(draft) ? kMaxInt4ProductRows : kMaxProductRows;
+      HasStep<Dequantize>(draft) ? kMaxInt4ProductRows : kGemvGroupRows;
   const auto has_few_rows = [most_rows](const Step& step) {
     const auto* product = std::get_if<MatMul>(&step.operation);
     return product != nullptr && product->out.dims[0] <= most_rows;

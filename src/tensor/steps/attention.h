@@ -70,6 +70,15 @@ struct Rotation {
   static auto Reads(auto& s) { return std::tie(s.cos, s.sin); }
 };
 
+// RMS norms of each head of a query and of a key, rounded to their type.
+struct HeadNorms {
+  View query_scale;  // [head_size], dense. Both have one floating type.
+  View key_scale;
+  float epsilon = 0;
+
+  static auto Reads(auto& s) { return std::tie(s.query_scale, s.key_scale); }
+};
+
 struct CacheUpdate {
   View entry;    // [batch, kv_heads, head_size]
   View past;     // As `present`, or one key shorter in a cache that grows.
@@ -83,6 +92,7 @@ struct CachedAttention {
   View q;                   // [batch, heads, head_size]
   Boxed<CacheUpdate> keys;  // Never empty, like `values`.
   Boxed<CacheUpdate> values;
+  Boxed<HeadNorms> norms;  // Before the rotation.
   Boxed<Rotation> rotation;
   // [batch]: the key that the entries replace, as an index of Gather. Without
   // it, the caches grow.
@@ -101,7 +111,8 @@ struct CachedAttention {
 
   static auto Reads(auto& s) {
     return std::tie(s.q, s.keys->entry, s.values->entry, s.keys->past,
-                    s.values->past, s.rotation, s.position, s.mask, s.extras);
+                    s.values->past, s.norms, s.rotation, s.position, s.mask,
+                    s.extras);
   }
   static auto Writes(auto& s) {
     return std::tie(s.out, s.keys->present, s.values->present);

@@ -1,0 +1,26 @@
+// Shares out the work and the shared memory of a pipelined GEMV.
+
+#ifndef GRAPHLEASE_SRC_KERNELS_MATMUL_GEMV_PIPELINED_H_
+#define GRAPHLEASE_SRC_KERNELS_MATMUL_GEMV_PIPELINED_H_
+
+#include "graphlease/launch_shape.h"
+#include "src/kernels/launch/cards.h"
+#include "src/kernels/matmul/gemv_kernel.h"
+#include "src/kernels/matmul/gemv_pipelined_kernel.h"
+
+namespace graphlease::kernels {
+
+struct PipelinedGemv {
+  PipelinedGemvKernel kernel;
+  LaunchShape shape;
+  PipelinedGemvParams params;
+};
+
+// `product` has all but its layout of shared memory, and weights that
+// SuitsInt4Gemv() or SuitsPipelinedGemv().
+PipelinedGemv PlanPipelinedGemv(const RowProductParams& product,
+                                const Card& card);
+
+}  // namespace graphlease::kernels
+
+#endif  // GRAPHLEASE_SRC_KERNELS_MATMUL_GEMV_PIPELINED_H_

@@ -1,0 +1,77 @@
+// The product of up to 16 rows of 16-bit values with a large constant matrix of
+// that type or of 4-bit integers.
+//
+// A block stays on its multiprocessor, with the rows in shared memory. A team
+// of its warps takes a tile of 16 columns, and shares out its slices along k.
+// Each warp streams those through stages of its own in shared memory, which it
+// fills while the preceding kernel still runs.
+
+#ifndef GRAPHLEASE_SRC_KERNELS_MATMUL_GEMV_PIPELINED_KERNEL_H_
+#define GRAPHLEASE_SRC_KERNELS_MATMUL_GEMV_PIPELINED_KERNEL_H_
+
+#include <cstddef>
+
+#include "src/kernels/matmul/gemv_kernel.h"
+#include "src/tensor/data_type.h"
+
+namespace graphlease::kernels {
+
+struct PipelinedGemvParams {
+  static constexpr int kWarps = 8;
+  static constexpr int kMaxStages = 8;
+  // A slice has a line of each of a tile's columns.
+  static constexpr int kLineBytes = 128;
+  static constexpr int kSliceBytes = 16 * kLineBytes;
+  // After those of packed weights, a stage has two words of scales for each
+  // lane, and then two of zeros if there are any.
+  static constexpr int kLaneWordsBytes = 2 * 32 * 4;
+  // Shared memory starts with two sums of each warp for the norm.
+  static constexpr int kNormSumsBytes = 128;
+  // Then come the threads' sums of two columns, for each row that they have.
+  static constexpr int kRowSumsBytes = kWarps * 32 * 2 * sizeof(float);
+
+  static constexpr int SliceLength(bool packed) {
+    return packed ? 2 * kLineBytes : kLineBytes / 2;
+  }
+
+  // Less its `sums_bytes` and `warps_per_row`.
+  RowProductParams product;
+  bool row_major;
+  // In bytes, between columns, or between rows if those are contiguous.
+  int pitch;
+  // The two halves of tile t start at the columns t * tile_step + starts[i]. A
+  // gate is in the first.
+  int tile_step;
+  int starts[2];
+  int tiles;
+  // Of a block. The grid's y counts the groups.
+  int group_rows;
+  // While the rows are staged, each has 2^row_shift threads.
+  int row_shift;
+  // A team has 2^team_shift warps.
+  int team_shift;
+  int slices;
+  // Shared memory has the rows for this many slices at a time: for all, if they
+  // are normalized.
+  int panel_slices;
+  int stages;
+  int stage_bytes;
+  int stages_start;
+  // How many more of its slices a warp prefetches into the L2 cache.
+  int prefetched_slices;
+  int early;
+};
+
+using PipelinedGemvKernel = void (*)(
+    const std::byte* a, const std::byte* scale, const std::byte* shift,
+    const std::byte* b, const std::byte* b_scales, const std::byte* b_zeros,
+    const std::byte* bias, const std::byte* residual, std::byte* output,
+    PipelinedGemvParams params);
+
+// For fp16 or bf16. All of `a`, `b`, `scale` and `shift` have aligned rows.
+PipelinedGemvKernel PipelinedGemvKernelFor(DataType type, bool packed,
+                                           int group_rows);
+
+}  // namespace graphlease::kernels
+
+#endif  // GRAPHLEASE_SRC_KERNELS_MATMUL_GEMV_PIPELINED_KERNEL_H_
