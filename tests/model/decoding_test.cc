@@ -127,15 +127,46 @@ TEST_F(DecodingTest, AProductOfFewRowsWithAWeight) {
             "MatMul");
 }
 
-TEST_F(DecodingTest, ALargeWeightOnlyIfEachColumnIsContiguous) {
-  constexpr int64_t kSide = 2056;
-  for (const int64_t transposed : {0, 1}) {
-    TestGraph g;
-    g.Output(g.Op("Gemm",
-                  {g.RandomInput({1, kSide}), g.RandomWeight({kSide, kSide})},
-                  {{"transB", transposed}}));
-    EXPECT_EQ(Titles(g), transposed != 0 ? "RowMatMul" : "MatMul");
-  }
+TEST_F(DecodingTest, ALargeWeightIsKeptOnceAndColumnByColumn) {
+  constexpr int64_t kTerms = 2056;
+  constexpr int64_t kColumns = 2041;
+  const ValueId weight = g_.RandomWeight({kTerms, kColumns});
+  const auto times = [&](int64_t rows) {
+    return g_.Op("MatMul", {g_.RandomInput({rows, kTerms}), weight});
+  };
+  const auto plan_of = [&](const std::vector<ValueId>& outputs) {
+    TestGraph g = g_;
+    for (const ValueId output : outputs) g.Output(output);
+    return g.MakePlan().value();
+  };
+  const ValueId token = times(1);
+  EXPECT_EQ(Fused({token}), "RowMatMul");
+  const Plan prompt = plan_of({times(40)});
+  ASSERT_EQ(prompt.weights.size(), 1);
+  EXPECT_EQ(prompt.weights[0].key, plan_.weights[0].key);
+  // As an embedding, it is needed as it is too.
+  const Plan tied = plan_of({token, g_.Op("Gather", {weight, Positions({1, 2})})});
+  EXPECT_EQ(tied.weights.size(), 1);
+}
+
+TEST_F(DecodingTest, SixteenRowsFuseWithSizableWeightsOfSixteenBits) {
+  constexpr int64_t kSide = 512;
+  const auto titles = [](int64_t rows, int64_t n, DataType type) {
+    TestGraph g(24);
+    const auto ones = [type](const Dims& dims) {
+      return Tensor(dims, Values(ElementCount(dims), 1), type);
+    };
+    const ValueId normed = g.Op(
+        "RMSNormalization",
+        {g.Input(ones({rows, kSide})), g.Constant(ones({kSide}))});
+    g.Output(g.Op("MatMul", {normed, g.Constant(ones({kSide, n}))}));
+    return Titles(g);
+  };
+  EXPECT_EQ(titles(16, kSide, kFloat16), "RowMatMul+rms_norm");
+  for (const std::string& unfused :
+       {titles(17, kSide, kFloat16), titles(16, kSide, kFloat32),
+        titles(16, kSide + 2, kFloat16), titles(16, 64, kFloat16)})
+    EXPECT_EQ(unfused, "RmsNorm(x) MatMul");
 }
 
 TEST_F(DecodingTest, OnlyAWeightIsReadAsABias) {
@@ -300,6 +331,28 @@ TEST_F(DecodingTest, NotRotationsThatDifferOrTurnBackward) {
               Not(HasSubstr("rotary")));
   EXPECT_THAT(FusedAttention(backward(q_), backward(k_)),
               Not(HasSubstr("rotary")));
+}
+
+TEST_F(DecodingTest, NormsOfEachQueryAndKeyHead) {
+  const auto rms = [&](ValueId a, float epsilon = 1e-2F) {
+    return g_.Op("RMSNormalization", {a, g_.RandomWeight({kHeadSize})},
+                 {{"epsilon", epsilon}});
+  };
+  EXPECT_EQ(FusedAttention(Rotate(rms(q_), cos_, sin_),
+                           Rotate(rms(k_), cos_, sin_)),
+            "CachedAttention(growing)+rms_norm+rotary+mask");
+  const ValueId centered =
+      g_.Op("LayerNormalization", {q_, g_.RandomWeight({kHeadSize})},
+            {{"epsilon", 1e-2F}});
+  for (const ValueId q : {q_, rms(q_, 0.5F), centered}) {
+    EXPECT_THAT(
+        FusedAttention(Rotate(q, cos_, sin_), Rotate(rms(k_), cos_, sin_)),
+        Not(HasSubstr("+rms_norm")));
+  }
+  // A norm after the rotation leaves that outside.
+  EXPECT_THAT(FusedAttention(rms(Rotate(q_, cos_, sin_)),
+                             rms(Rotate(k_, cos_, sin_))),
+              Not(HasSubstr("+rotary")));
 }
 
 TEST_F(DecodingTest, AnglesNeedNoProductAndNoConcatenation) {

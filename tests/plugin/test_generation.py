@@ -134,12 +134,12 @@ def test_a_mask_wider_than_a_block_is_summed_whole():
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("has_zeros", [False, True])
-@pytest.mark.parametrize("batch", [1, 2, 5, 8, 16, 27])
-def test_int4_weights_stay_packed_for_a_batch(batch, has_zeros):
+@pytest.mark.parametrize(("bits", "has_zeros"), [(None, False), (4, False), (4, True)])
+@pytest.mark.parametrize("batch", [1, 2, 5, 8, 11, 16, 27])
+def test_a_token_for_each_of_a_batch(batch, bits, has_zeros):
     sizes = language_model.Sizes(layers=2, heads=18, hidden=1536, has_zeros=has_zeros)
-    session = provider.session(language_model.model(np.float16, 4, sizes))
-    reference = provider.cpu_session(language_model.model(np.float32, 4, sizes))
+    session = provider.session(language_model.model(np.float16, bits, sizes))
+    reference = provider.cpu_session(language_model.model(np.float32, bits, sizes))
     cache = np.random.default_rng(1).standard_normal((batch, KV_HEADS, 16, HEAD_SIZE))
     tokens = {
         "input_ids": np.arange(batch)[:, None],
@@ -151,6 +151,26 @@ def test_int4_weights_stay_packed_for_a_batch(batch, has_zeros):
             each.name: cache.astype(np.float16).astype(dtype) for each in opened.get_inputs()[2:]
         }
         return opened.run(["logits"], tokens | caches)[0]
+
+    expected = logits(reference, np.float32)
+    for _ in range(3):
+        checks.assert_close(logits(session, np.float16), expected, checks.REDUCED_PRECISION_ERROR)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("bits", [None, 4])
+def test_a_wide_model_with_a_long_ragged_cache(bits):
+    """Its fp16 logits' weight is large enough to be stored column by column."""
+    sizes = language_model.Sizes(16411, 2, 8, KV_HEADS, 64, 4160, positions=4096)
+    session = provider.session(language_model.model(np.float16, bits, sizes))
+    reference = provider.cpu_session(language_model.model(np.float32, bits, sizes))
+    cache = np.random.default_rng(1).standard_normal((3, KV_HEADS, 2500, 64)).astype(np.float16)
+    mask = (np.arange(2401) < np.array([[2401], [3], [2049]])).astype(np.int64)
+
+    def logits(opened, dtype):
+        feeds = {each.name: cache.astype(dtype) for each in opened.get_inputs()[2:]}
+        feeds |= {"input_ids": TOKENS[:, :1], "attention_mask": mask}
+        return opened.run(["logits"], feeds)[0]
 
     expected = logits(reference, np.float32)
     for _ in range(3):
