@@ -179,6 +179,7 @@ Params ParamsOf(const Frame& frame, const CachedAttention& attention,
     params.pair_distance = pairing == Pairing::kHalves ? params.pairs : 1;
   }
   params.ahead = Tune("D_AAHEAD", 2);
+  params.loop_ahead = Tune("D_LAHEAD", 0);
   if (const Boxed<HeadNorms>& norms = attention.norms) {
     params.norms = {true, norms->key_scale.type, norms->epsilon,
                     ByteOffset(norms->query_scale),

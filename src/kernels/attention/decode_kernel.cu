@@ -212,14 +212,15 @@ __global__ void __launch_bounds__(kThreads, kHow == DecodeMode::kPipelined ? 2 :
   constexpr bool kLoops = Warp::kLoops;
   constexpr DataType kType = ElementTypeOf(kMode);
   constexpr int kStageBytes = Warp::kPipelined ? Params::kWarpStageBytes : 0;
-  extern __shared__ __align__(16) std::byte stages[];
+  extern __shared__ __align__(128) std::byte stages[];
   std::byte* const partials = stages + Params::kWarps * kStageBytes;
   __shared__ uint64_t arrivals;
   __shared__ Token<kLines> token;
   __shared__ typename Warp::Mask masks[Params::kWarps];
   if (params.caches_are_idle) ReleaseSuccessor();
 
-  const int warp_number = threadIdx.x / kWarpSize;
+  // From the shuffle, the compiler knows that its lanes branch together.
+  const int warp_number = __shfl_sync(kAllLanes, WarpNumber(), 0);
   const int kv_head = blockIdx.y / params.clusters_per_kv_head;
   const int earlier_heads =
       blockIdx.y % params.clusters_per_kv_head * params.block_heads;
@@ -259,7 +260,7 @@ __global__ void __launch_bounds__(kThreads, kHow == DecodeMode::kPipelined ? 2 :
   const int pass_keys = Params::kWarps * gridDim.x * Warp::kKeys;
   int key_limit = params.keys;
   if constexpr (kLoops) {
-    key_limit = KeysPresent(params.extras, lengths, blockIdx.z, params.keys);
+    key_limit = __shfl_sync(kAllLanes, KeysPresent(params.extras, lengths, blockIdx.z, params.keys), 0);
     const int window = params.extras.window;
     const int begin = window > 0 ? max(key_limit - window, 0) : 0;
     warp.Restrict(begin, key_limit);
@@ -290,21 +291,24 @@ __global__ void __launch_bounds__(kThreads, kHow == DecodeMode::kPipelined ? 2 :
   if (kLoops && params.extras.has_sinks && warp_number == 0 && blockIdx.x == 0)
     warp.StartWithSinks(sinks, head, heads);
   __syncthreads();
-  if constexpr (kLoops) {
-    while (first_key < key_limit) {
-      first_key += pass_keys;
-      const FloatPlace place = warp.MaskPlace(mask, first_key);
-      const uint32_t bits = place.LoadBits();
-      if (prefetched_passes > 0) warp.Prefetch(first_key + prefetched_passes * pass_keys);
-      warp.Attend(entry_key, first_key);
-      if (first_key >= key_limit) break;
+  // The first pass stands apart, so that it waits for none of the loop's work.
+  if (!kLoops || first_key < key_limit)
+    warp.template Attend<true>(entry_key, first_key + pass_keys);
+  first_key += pass_keys;
+  if (kLoops && first_key < key_limit) {
+    FloatPlace place = warp.MaskPlace(mask, first_key);
+    uint32_t bits = place.LoadBits();
+    do {
       if constexpr (!Warp::kPipelined) warp.Load(first_key);
       __syncwarp();
       warp.StageMask(place, bits);
       __syncwarp();
-    }
-  } else {
-    warp.Attend(entry_key, 0);
+      first_key += pass_keys;
+      place = warp.MaskPlace(mask, first_key);
+      bits = place.LoadBits();
+      if (params.loop_ahead > 0) warp.Prefetch(first_key + (params.loop_ahead - 1) * pass_keys);
+      warp.template Attend<false>(entry_key, first_key);
+    } while (first_key < key_limit);
   }
   warp.Share();
   __syncthreads();

@@ -71,7 +71,8 @@ class CacheWarp {
       : params_(params),
         caches_{keys, values},
         writes_(writes),
-        stage_(stage + threadIdx.x % kWarpSize * kChunkBytes),
+        stage_(stage),
+        token_(token),
         g_(threadIdx.x % kWarpSize / 4),
         t_(threadIdx.x % 4),
         row_bytes_(params.head_size * kBytes),
@@ -113,12 +114,12 @@ class CacheWarp {
     } else {
       if (!kLoops || params_.aligned) {
         ForEachChunk([&](int cache, int key, int byte, int number) {
-          Held(cache, number) =
+          held_[cache][number] =
               LoadChunk(Past(cache, key, byte), IsPast(key, byte));
         });
       } else {
         ForEachChunk([&](int cache, int key, int byte, int number) {
-          Held(cache, number) = IsPast(key, byte)
+          held_[cache][number] = IsPast(key, byte)
                                     ? LoadUnaligned(Past(cache, key, byte))
                                     : Chunk{};
         });
@@ -128,7 +129,7 @@ class CacheWarp {
     }
   }
 
-  // Into the L2 cache, where the keys from `first_key` on are adjacent.
+  // Into the L2 cache, if the keys from `first_key` on are adjacent.
   __device__ void Prefetch([[maybe_unused]] int first_key) const {
 #if __CUDA_ARCH__ >= 900
     const int count = min(min(end_, params_.past_keys) - first_key, kKeys);
@@ -171,13 +172,13 @@ class CacheWarp {
   }
 
   // Over the warp's keys, with the token in place of key `position`.
+  template <bool kIsFirst>
   __device__ void Attend(int position, int next_key) {
     float weights[2 * kTiles];
     if constexpr (kPipelined) {
       AwaitCopy<0>(position);
     } else if (Holds(position)) {
-      Enter<0>(position);
-      Enter<1>(position);
+      Enter(position);
     }
     Score(weights);
     if constexpr (kPipelined) StartCopy<0>(next_key);
@@ -185,7 +186,12 @@ class CacheWarp {
 #pragma unroll
     for (const float score : weights) largest_ = fmaxf(largest_, score);
     largest_ = CombineLanes(largest_, 4, MaxOf());
-    if constexpr (kLoops) Correct(SoftmaxWeight(previous, largest_));
+    if constexpr (!kIsFirst) {
+      Correct(SoftmaxWeight(previous, largest_));
+    } else if constexpr (kLoops) {
+      // Only a sink has been counted.
+      total_ *= SoftmaxWeight(previous, largest_);
+    }
 #pragma unroll
     for (float& weight : weights)
       total_ += weight = SoftmaxWeight(weight, largest_);
@@ -244,12 +250,26 @@ class CacheWarp {
     return caches_[cache].past + key * params_.caches[cache].past.key + byte;
   }
 
+  // In the stage, where a cache's keys lie one after another. The chunks of a
+  // line are swizzled, so that the lanes read them from different banks.
+  __device__ static int PlaceOf(int cache, int key, int byte) {
+    return (cache * kKeys + key) * kLines * Params::kLineBytes +
+           (byte ^ (cache == 0 ? key % 2 * 4 : key & 6) * kChunkBytes);
+  }
+
   // Of keys, chunk i of a tile has the number 2 * kLines * tile + i. Of values,
   // line l of its key j has 2 * kLines * tile + 2 * l + j.
-  __device__ Chunk& Held(int cache, int number) {
+  __device__ int PlaceOf(int cache, int number) const {
+    const int i = number % (2 * kLines);
+    const int row_bytes = kLines * Params::kLineBytes;
+    return number / (2 * kLines) * 8 * row_bytes + i / 2 * Params::kLineBytes +
+           (cache == 0 ? PlaceOf(0, g_, (i % 2 * 4 + t_) * kChunkBytes)
+                       : PlaceOf(1, 2 * t_, g_ * kChunkBytes) + i % 2 * row_bytes);
+  }
+
+  __device__ Chunk Held(int cache, int number) const {
     if constexpr (kPipelined) {
-      return At<Chunk>(stage_ +
-                       (cache * kChunks + number) * kWarpSize * kChunkBytes);
+      return stage_.Load<Chunk>(PlaceOf(cache, number));
     } else {
       return held_[cache][number];
     }
@@ -287,26 +307,36 @@ class CacheWarp {
         });
   }
 
-  template <int kCache>
   __device__ void Enter(int position) {
-    ForEachChunk<kCache>(first_key_, [&](int cache, int key, int /*byte*/,
-                                         int number) {
+    ForEachChunk([&](int cache, int key, int /*byte*/, int number) {
       const int i = number % (2 * kLines);
       if (key != position) return;
-      Held(cache, number) =
+      held_[cache][number] =
           cache == 0 ? key_chunks_.Load<Chunk>(4 * i * kChunkBytes)
                      : value_chunks_.Load<Chunk>(i / 2 * Params::kLineBytes);
     });
   }
 
+  // Neighbouring lanes copy neighbouring chunks.
   template <int kCache>
   __device__ void StartCopy(int first_key) {
+    constexpr int kRowChunks = 8 * kLines;
+    constexpr int kKeysAtOnce = kWarpSize / kRowChunks;
     if (first_key < end_) {
-      ForEachChunk<kCache>(
-          first_key, [&](int cache, int key, int byte, int number) {
-            StartLineCopy(&Held(cache, number), Past(cache, key, byte),
-                          IsPast(key, byte));
-          });
+      const int lane = threadIdx.x % kWarpSize;
+      const int key = first_key + lane / kRowChunks;
+      const int byte = lane % kRowChunks * kChunkBytes;
+      const int64_t step = kKeysAtOnce * params_.caches[kCache].past.key;
+      const int end = byte < row_bytes_ ? min(end_, params_.past_keys) : 0;
+      const uint32_t visible = max(end - begin_, 0);
+      const std::byte* from = Past(kCache, key, byte);
+      __syncwarp();
+#pragma unroll
+      for (int i = 0; i < kKeys; i += kKeysAtOnce, from += step) {
+        StartLineCopy(stage_.address() + i / 8 * 8 * kRowChunks * kChunkBytes +
+                          PlaceOf(kCache, i % 8 + lane / kRowChunks, byte),
+                      from, static_cast<uint32_t>(key + i - begin_) < visible);
+      }
     }
     CloseCopyGroup();
   }
@@ -315,8 +345,14 @@ class CacheWarp {
   __device__ void AwaitCopy(int position) {
     // The other cache's copy is the later one.
     FinishCopyGroups<1>();
+    __syncwarp();
     CopyToPresent<kCache>();
-    if (Holds(position)) Enter<kCache>(position);
+    if (!Holds(position)) return;
+    __syncwarp();
+    const int byte = threadIdx.x % (8 * kLines) * kChunkBytes;
+    stage_.Store(At<Chunk>(token_.rows[kCache] + byte),
+                 PlaceOf(kCache, position - first_key_, byte));
+    __syncwarp();
   }
 
   __device__ void Store(int cache, int key, int byte, Chunk chunk) const {
@@ -412,8 +448,8 @@ class CacheWarp {
   const Params& params_;
   const CacheHead caches_[2];
   const bool writes_;
-  // A lane reads only the chunks that it has copied itself.
-  std::byte* const stage_;
+  const SharedPlace stage_;
+  const Token<kLines>& token_;
   const int g_;
   const int t_;
   const int row_bytes_;

@@ -6,18 +6,16 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "src/kernels/device/mma.cuh"
-
 namespace graphlease::kernels {
 
-// As StartChunkCopy(), but the L2 cache fetches all of the chunk's line.
-__device__ inline void StartLineCopy(void* to, const std::byte* from,
+// As StartChunkCopy(), but the L2 cache fetches all of the chunk's line. It is
+// quick only if eight neighbouring lanes copy the same line.
+__device__ inline void StartLineCopy(uint32_t to, const std::byte* from,
                                      bool read) {
   asm volatile(
       "{ .reg .pred skips;\n"
       "  setp.eq.u32 skips, %2, 0;\n"
-      "  cp.async.cg.shared.global.L2::128B [%0], [%1], 16, skips; }" ::"r"(
-          SharedAddress(to)),
+      "  cp.async.cg.shared.global.L2::128B [%0], [%1], 16, skips; }" ::"r"(to),
       "l"(__cvta_generic_to_global(from)), "r"(uint32_t{read})
       : "memory");
 }

@@ -21,11 +21,15 @@ int Parts(int whole, int part) {
 
 bool IsPacked(const Params& params) { return params.product.packing.bits != 0; }
 
+int WarpsOf(const Params& params) {
+  return params.group_rows > kMaxProductRows ? 16 : Tune("D_WARPS", 8);
+}
+
 // Sets all that lies before the stages, for groups of this many rows.
-void LayOutRows(int group_rows, Params& params) {
-  const int kMaxPanelBytes = Tune("D_PANEL", 64) << 10;
+void LayOutRows(int group_rows, const Card& card, Params& params) {
+  const int kMaxPanelBytes = std::min<int>(card.max_shared_bytes_per_block / 2, (group_rows > 8 ? Tune("D_PANEL", 73) : Tune("D_PANEL8", 37)) << 10) + Tune("D_MORE", 0) * 1024;
   RowProductParams& product = params.product;
-  const int slice_bytes = 2 * Params::SliceLength(IsPacked(params));
+  const int slice_bytes = Params::RowBytesOfSlice(IsPacked(params));
   const int most_slices = product.normalizes
                               ? params.slices
                               : kMaxPanelBytes / (group_rows * slice_bytes);
@@ -34,15 +38,16 @@ void LayOutRows(int group_rows, Params& params) {
                           : 0;
   };
   params.group_rows = group_rows;
-  params.row_shift = std::countr_zero(Params::kWarps * kWarpSize /
+  params.row_shift = std::countr_zero(WarpsOf(params) * kWarpSize /
                                       std::bit_ceil<unsigned>(group_rows));
   params.panel_slices = Parts(params.slices, Parts(params.slices, most_slices));
   const int turns = group_rows == 1 ? 1 : 2 * Parts(group_rows, 8);
-  product.scale_start = Params::kNormSumsBytes + turns * Params::kRowSumsBytes;
+  product.scale_start = Params::kNormSumsBytes + turns * WarpsOf(params) * kWarpSize * int{sizeof(float2)};
   product.shift_start = product.scale_start + bytes_of(product.scale);
   product.rows_start = product.shift_start + bytes_of(product.shift);
   // Rows that are read together lie in different banks.
-  product.rows_pitch = params.panel_slices * slice_bytes + kChunkBytes;
+  product.rows_pitch = params.panel_slices * slice_bytes;
+  product.rows_pitch += IsPacked(params) ? (product.rows_pitch + 64) % 128 : kChunkBytes;
   params.stages_start =
       Params::kLineBytes *
       Parts(product.rows_start + group_rows * product.rows_pitch,
@@ -50,13 +55,13 @@ void LayOutRows(int group_rows, Params& params) {
 }
 
 int StagesIn(int bytes, const Params& params) {
-  return (bytes - params.stages_start) / (Params::kWarps * params.stage_bytes);
+  return (bytes - params.stages_start) / (WarpsOf(params) * params.stage_bytes);
 }
 
 // How many slices the busiest warp of a block with this many tiles takes, each
 // round counting `extra` more.
 int64_t SlicesOfWarp(const Params& params, int team, int tiles, int extra = 0) {
-  return int64_t{Parts(tiles, Params::kWarps / team)} *
+  return int64_t{Parts(tiles, WarpsOf(params) / team)} *
          (Parts(params.slices, team) + extra);
 }
 
@@ -64,7 +69,7 @@ int BestTeam(const Params& params, int tiles) {
   // Each round would stage the rows again.
   const int extra = params.panel_slices < params.slices ? params.slices : 1;
   int best = 1;
-  for (int team = 2; team <= Params::kWarps; team *= 2) {
+  for (int team = 2; team <= WarpsOf(params); team *= 2) {
     if (SlicesOfWarp(params, team, tiles, extra) <
         SlicesOfWarp(params, best, tiles, extra))
       best = team;
@@ -93,9 +98,9 @@ PipelinedGemv PlanPipelinedGemv(const RowProductParams& product,
 
   const auto all_bytes = static_cast<int>(card.max_shared_bytes_per_block);
   int groups = Parts(product.m, kGemvGroupRows);
-  LayOutRows(Parts(product.m, groups), params);
+  LayOutRows(Parts(product.m, groups), card, params);
   while (params.group_rows > 1 && StagesIn(all_bytes, params) < 2)
-    LayOutRows(Parts(product.m, ++groups), params);
+    LayOutRows(Parts(product.m, ++groups), card, params);
   groups = Parts(product.m, params.group_rows);
 
   const int blocks =
@@ -103,24 +108,27 @@ PipelinedGemv PlanPipelinedGemv(const RowProductParams& product,
   const int block_tiles = Parts(params.tiles, blocks);
   const int team = BestTeam(params, block_tiles);
   params.team_shift = std::countr_zero<unsigned>(team);
+  params.slice_step = team * (params.row_major ? int64_t{Params::SliceLength(false)} * params.pitch : Params::kLineBytes);
   const auto wanted = static_cast<int>(std::min<int64_t>(
       SlicesOfWarp(params, team, block_tiles), Params::kMaxStages));
-  // The other half of a multiprocessor's shared memory lets the next kernel
-  // fill its stages meanwhile.
-  const int kLeastStages = Tune("D_LEAST", 2);
-  const int in_half = StagesIn(all_bytes / 2 - 512, params);
+  const int big = Tune("D_BIG", 116) << 10;
+  const bool expands = product.columns > product.k;
+  const int share = expands ? big : all_bytes - 1024 - big;
+  const int kLeastStages = Tune("D_LEAST", 3);
+  const int in_half = StagesIn(share, params);
+  const bool shares = params.group_rows <= 8 && in_half >= std::min(wanted, WarpsOf(params) == 16 && kLeastStages == 3 ? 2 : kLeastStages) && kLeastStages < 9;
   params.stages = std::min({
-      wanted, Tune("D_STAGES", 8), in_half >= std::min(wanted, kLeastStages)
-                  ? in_half
-                  : StagesIn(all_bytes, params)});
-  params.prefetched_slices = Tune("D_AHEAD", 4);
-  params.early = Tune("D_EARLY", 0);
-  return {PipelinedGemvKernelFor(product.b.type, packed, params.group_rows),
+      wanted, Tune("D_STAGES", 8), shares ? in_half : StagesIn(all_bytes, params)});
+  int least_bytes = shares && !expands ? Tune("D_PAD", 0) << 10 : all_bytes / 2 + 1024;
+  if (Tune("D_BLOCKS", 1) > 1) least_bytes = 0;
+  params.prefetched_slices = Tune("D_AHEAD", 0);
+  params.early = Tune("D_EARLY", 1);
+  return {PipelinedGemvKernelFor(product.b.type, packed, params.group_rows, WarpsOf(params)),
           {.grid = dim3(blocks, groups),
-           .block = dim3(Params::kWarps * kWarpSize),
-           .shared_bytes = static_cast<size_t>(
+           .block = dim3(WarpsOf(params) * kWarpSize),
+           .shared_bytes = static_cast<size_t>(std::max(least_bytes,
                params.stages_start +
-               Params::kWarps * params.stages * params.stage_bytes),
+               WarpsOf(params) * params.stages * params.stage_bytes)),
            .waits_on_predecessor = true},
           params};
 }

@@ -11,6 +11,7 @@
 #include "src/kernels/device/early_start.cuh"
 #include "src/kernels/device/mma.cuh"
 #include "src/kernels/device/overflow.cuh"
+#include "src/kernels/device/settled.cuh"
 #include "src/kernels/device/thread.cuh"
 #include "src/kernels/matmul/gemv_activation.cuh"
 #include "src/kernels/matmul/gemv_pipelined_rows.cuh"
@@ -40,8 +41,7 @@ class ColumnPair {
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
       x[i] = product.alpha * x[i] +
-             (FloatFromBits(bias_bits_[i], product.bias.type) +
-              FloatFromBits(residual_bits_[i], product.residual.type));
+             (bias_[i] + residual_[i].FromBits(residual_bits_[i]));
     }
     if (product.activation != Activation::kNone) {
       x[0] = Activate(product.activation, x[0]);
@@ -50,6 +50,7 @@ class ColumnPair {
     if (product.gated) x[0] *= x[1];
 #pragma unroll
     for (int i = 0; i < 2; ++i) output_[i].Store(x[i]);
+    if (product.overflow == nullptr) return;
 #pragma unroll
     for (int i = 0; i < 2; ++i)
       CheckOverflow(output_[i].exists() ? x[i] : 0, product.overflow);
@@ -95,55 +96,59 @@ class ColumnPair {
                       !at.params.product.gated)} {
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
-      bias_bits_[i] =
-          at.In(bias, at.params.product.bias, i, at.params.starts[i])
-              .LoadBits();
+      const FloatPlace place =
+          at.In(bias, at.params.product.bias, i, at.params.starts[i]);
+      bias_[i] = place.FromBits(place.LoadBits());
     }
   }
 
   FloatPlace residual_[2];
   FloatPlace output_[2];
-  uint32_t bias_bits_[2];
-  uint32_t residual_bits_[2];
+  float bias_[2];
+  uint32_t residual_bits_[2] = {};
 };
 
 // Where the lane's sums for a turn lie, in each warp of a team.
+template <int kWarps>
 class TeamSums {
  public:
-  __device__ TeamSums(const Params& params, std::byte* shared)
-      : params_(params),
-        own_(shared + Params::kNormSumsBytes + threadIdx.x * sizeof(float2)) {}
+  __device__ TeamSums(std::byte* shared, int team, int member)
+      : own_(Settled(SharedPlace(shared + Params::kNormSumsBytes +
+                                 threadIdx.x * sizeof(float2)))),
+        team_(team),
+        member_(member) {}
 
   __device__ void Store(int turn, float2 sums) const {
-    At<float2>(own_ + turn * Params::kRowSumsBytes) = sums;
+    own_.Store(sums, turn * kWarps * kWarpBytes);
   }
 
   __device__ float2 Total(int turn) const {
-    const float2* const parts =
-        &At<float2>(own_ + turn * Params::kRowSumsBytes) -
-        SlicePosition::Member(params_) * kWarpSize;
-    float2 total = parts[0];
+    float parts[2][kWarps];
 #pragma unroll
-    for (int i = 1; i < Params::kWarps; ++i) {
-      const float2 part =
-          i >> params_.team_shift == 0 ? parts[i * kWarpSize] : float2{};
-      total = {total.x + part.x, total.y + part.y};
+    for (int i = 0; i < kWarps; ++i) {
+      const auto part =
+          own_.Load<float2>((turn * kWarps - member_ + (i & (team_ - 1))) * kWarpBytes);
+      parts[0][i] = part.x;
+      parts[1][i] = part.y;
     }
-    return total;
+    return {SumOfFirst(parts[0], team_), SumOfFirst(parts[1], team_)};
   }
 
   __device__ void Synchronize() const {
-    if (params_.team_shift > 0) __syncthreads();
+    if (team_ > 1) __syncthreads();
   }
 
  private:
-  const Params& params_;
-  std::byte* const own_;
+  static constexpr int kWarpBytes = kWarpSize * sizeof(float2);
+
+  const SharedPlace own_;
+  const int team_;
+  const int member_;
 };
 
 // A block has up to 8 * kOctets rows.
-template <MmaMode kMode, bool kPacked, int kOctets>
-__global__ void __launch_bounds__(Params::kWarps* kWarpSize, 2)
+template <MmaMode kMode, bool kPacked, int kOctets, int kWarps>
+__global__ void __launch_bounds__(kWarps == 8 ? 320 : 512, kOctets == 1 ? 2 : 1)
     MultiplyRowsPipelined(const std::byte* a, const std::byte* scale,
                           const std::byte* shift, const std::byte* b,
                           const std::byte* b_scales, const std::byte* b_zeros,
@@ -154,95 +159,108 @@ __global__ void __launch_bounds__(Params::kWarps* kWarpSize, 2)
   extern __shared__ __align__(128) std::byte shared[];
   const RowProductParams& product = params.product;
   if (params.early == 1) ReleaseSuccessor();
-  const RowStager<ElementTypeOf(kMode), kPacked> stager(params, a, shared);
-  stager.Prepare(scale, shift);
-  Pipeline pipeline(params, b, b_scales, b_zeros, shared);
-  if (params.early == 2) ReleaseSuccessor();
-  const TeamSums team_sums(params, shared);
+  // From the shuffle, the compiler knows that its lanes branch together.
+  const int warp = __shfl_sync(kAllLanes, WarpNumber(), 0);
   const int team = 1 << params.team_shift;
-  const int member = SlicePosition::Member(params);
+  const int member = warp & (team - 1);
+  // Neighbouring tiles go to different blocks, which evens out their loads.
+  const int tile_stride = (kWarps >> params.team_shift) * gridDim.x;
+  SlicePosition at = {
+      static_cast<int>((warp >> params.team_shift) * gridDim.x + blockIdx.x),
+      member};
+  Pipeline pipeline(
+      params, b, b_scales, b_zeros,
+      shared + params.stages_start + warp * params.stages * params.stage_bytes,
+      at, tile_stride);
+  const RowStager<ElementTypeOf(kMode), kPacked, kWarps> stager(
+      params, a, scale, shift, shared, warp);
+  const TeamSums<kWarps> team_sums(shared, team, member);
   // The members of a team take turns at a lane's rows.
   const int turns = params.group_rows == 1 ? 1 : 2 * kOctets;
   // A lane without a row repeats the last, and its sums are dropped.
-  int row_starts[kOctets];
+  uint32_t rows[kOctets];
 #pragma unroll
   for (int i = 0; i < kOctets; ++i) {
-    row_starts[i] =
-        product.rows_start + Pipeline::BytesIntoSlice() +
+    rows[i] = Settled(SharedAddress(
+        shared + product.rows_start + Pipeline::BytesIntoSlice() +
         min(8 * i + Pipeline::RowOfLane(), params.group_rows - 1) *
-            product.rows_pitch;
+            product.rows_pitch));
   }
-  SlicePosition at = SlicePosition::First(params);
-  ColumnPair pair(params, at.tile, member, bias, residual, output);
-  AwaitPredecessorFirst();
+  ColumnPair pair = Settled(ColumnPair(params, at.tile, member, bias, residual, output));
+  AwaitEarlierWork();
+  stager.Start(0);
+  if (params.early == 0) ReleaseSuccessor();
+  pair.LoadResidual();
+  int begin = 0;
+  float sums[kOctets][2][4] = {};
 
   // All warps make the same rounds and panels, since those have barriers.
   for (int first_tile = blockIdx.x;;) {
-    pair.LoadResidual();
-    float sums[kOctets][2][4] = {};
+    const int end = min(begin + params.panel_slices, params.slices);
+    if (first_tile == blockIdx.x || params.panel_slices < params.slices)
+      stager.Finish(begin);
 #pragma unroll 1
-    for (int begin = 0; begin < params.slices; begin += params.panel_slices) {
-      const int end = min(begin + params.panel_slices, params.slices);
-      const bool is_first = first_tile == blockIdx.x && begin == 0;
-      if (is_first || params.panel_slices < params.slices) {
-        if (!is_first) __syncthreads();
-        stager.Stage(begin, end);
-      }
-      if (at.tile >= params.tiles) continue;
-#pragma unroll 1
-      for (; at.slice < end; at.slice += team) {
-        const std::byte* rows[kOctets];
-#pragma unroll
-        for (int i = 0; i < kOctets; ++i) {
-          rows[i] = shared + row_starts[i] +
-                    (at.slice - begin) * 2 * Params::SliceLength(kPacked);
-        }
-        pipeline.Accumulate(at, rows, sums);
-      }
+    for (; at.tile < params.tiles && at.slice < end; at.slice += team) {
+      pipeline.Accumulate(
+          at, rows, (at.slice - begin) * Params::RowBytesOfSlice(kPacked), sums);
+    }
+    if (end < params.slices) {
+      begin = end;
+      __syncthreads();
+      stager.Start(begin);
+      continue;
     }
 #pragma unroll
     for (int turn = 0; turn < 2 * kOctets; ++turn) {
-      const auto& [even, odd] = sums[turn / 2];
+      auto& [even, odd] = sums[turn / 2];
       const int i = turn % 2;
       if (turn < turns)
         team_sums.Store(turn, {even[i] + odd[i], even[i + 2] + odd[i + 2]});
+      even[i] = odd[i] = even[i + 2] = odd[i + 2] = 0;
     }
     team_sums.Synchronize();
-#pragma unroll 1
-    for (int turn = member; turn < turns;) {
-      pair.Finish(product, team_sums.Total(turn));
+    // Each pair is made ready as soon as the one before it is done.
+    for (int turn = member;;) {
+      if (turn < turns) pair.Finish(product, team_sums.Total(turn));
       turn += team;
-      if (turn >= turns) break;
+      const bool ends_round = turn >= turns;
+      if (ends_round) {
+        first_tile += tile_stride;
+        if (first_tile >= params.tiles) return;
+        at = {at.tile + tile_stride, member};
+        turn = member;
+      }
       pair = ColumnPair(params, at.tile, turn, bias, residual, output);
       pair.LoadResidual();
+      if (ends_round) break;
     }
-    first_tile += SlicePosition::TilesInRound(params);
-    if (first_tile >= params.tiles) return;
-    at = {at.tile + SlicePosition::TilesInRound(params), member};
-    pair = ColumnPair(params, at.tile, member, bias, residual, output);
-    team_sums.Synchronize();
+    begin = 0;
+    if (team > 1 || params.panel_slices < params.slices) __syncthreads();
+    if (params.panel_slices < params.slices) stager.Start(0);
   }
 }
 
 template <MmaMode kMode, bool kPacked>
-PipelinedGemvKernel KernelFor(int group_rows) {
-  return group_rows <= 8 ? MultiplyRowsPipelined<kMode, kPacked, 1>
-                         : MultiplyRowsPipelined<kMode, kPacked, 2>;
+PipelinedGemvKernel KernelFor(int group_rows, int warps) {
+  if constexpr (kMode == MmaMode::kFloat16)
+    if (group_rows <= 8 && warps == 16) return MultiplyRowsPipelined<kMode, kPacked, 1, 16>;
+  return group_rows <= 8 ? MultiplyRowsPipelined<kMode, kPacked, 1, 8>
+                         : MultiplyRowsPipelined<kMode, kPacked, 2, 16>;
 }
 
 template <MmaMode kMode>
-PipelinedGemvKernel KernelFor(bool packed, int group_rows) {
-  return packed ? KernelFor<kMode, true>(group_rows)
-                : KernelFor<kMode, false>(group_rows);
+PipelinedGemvKernel KernelFor(bool packed, int group_rows, int warps) {
+  return packed ? KernelFor<kMode, true>(group_rows, warps)
+                : KernelFor<kMode, false>(group_rows, warps);
 }
 
 }  // namespace
 
 PipelinedGemvKernel PipelinedGemvKernelFor(DataType type, bool packed,
-                                           int group_rows) {
+                                           int group_rows, int warps) {
   return type == DataType::kFloat16
-             ? KernelFor<MmaMode::kFloat16>(packed, group_rows)
-             : KernelFor<MmaMode::kBFloat16>(packed, group_rows);
+             ? KernelFor<MmaMode::kFloat16>(packed, group_rows, warps)
+             : KernelFor<MmaMode::kBFloat16>(packed, group_rows, warps);
 }
 
 }  // namespace graphlease::kernels

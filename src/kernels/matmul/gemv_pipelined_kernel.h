@@ -17,7 +17,6 @@
 namespace graphlease::kernels {
 
 struct PipelinedGemvParams {
-  static constexpr int kWarps = 8;
   static constexpr int kMaxStages = 8;
   // A slice has a line of each of a tile's columns.
   static constexpr int kLineBytes = 128;
@@ -25,13 +24,17 @@ struct PipelinedGemvParams {
   // After those of packed weights, a stage has two words of scales for each
   // lane, and then two of zeros if there are any.
   static constexpr int kLaneWordsBytes = 2 * 32 * 4;
-  // Shared memory starts with two sums of each warp for the norm.
+  // Shared memory starts with two sums of each warp for the norm. Then come
+  // the threads' sums of two columns, for each row that they have.
   static constexpr int kNormSumsBytes = 128;
-  // Then come the threads' sums of two columns, for each row that they have.
-  static constexpr int kRowSumsBytes = kWarps * 32 * 2 * sizeof(float);
 
   static constexpr int SliceLength(bool packed) {
     return packed ? 2 * kLineBytes : kLineBytes / 2;
+  }
+
+  // Of a staged row. For packed weights, a chunk of padding follows each line.
+  static constexpr int RowBytesOfSlice(bool packed) {
+    return packed ? 4 * (kLineBytes + 16) : kLineBytes;
   }
 
   // Less its `sums_bytes` and `warps_per_row`.
@@ -39,6 +42,8 @@ struct PipelinedGemvParams {
   bool row_major;
   // In bytes, between columns, or between rows if those are contiguous.
   int pitch;
+  // In bytes, from one of a warp's slices to its next.
+  int64_t slice_step;
   // The two halves of tile t start at the columns t * tile_step + starts[i]. A
   // gate is in the first.
   int tile_step;
@@ -70,7 +75,7 @@ using PipelinedGemvKernel = void (*)(
 
 // For fp16 or bf16. All of `a`, `b`, `scale` and `shift` have aligned rows.
 PipelinedGemvKernel PipelinedGemvKernelFor(DataType type, bool packed,
-                                           int group_rows);
+                                           int group_rows, int warps);
 
 }  // namespace graphlease::kernels
 

@@ -3,8 +3,8 @@
 //
 // A word of packed weights unpacks into the pairs (0, 4), (1, 5), (2, 6) and
 // (3, 7) of its eight elements, so for those each octet of a row is stored in
-// that order. The four lanes of a column read a line of the row each, so the
-// octets of a line are swizzled too.
+// that order. The four lanes of a column read a line of the row each, so lines
+// are padded too.
 
 #ifndef GRAPHLEASE_SRC_KERNELS_MATMUL_GEMV_PIPELINED_ROWS_CUH_
 #define GRAPHLEASE_SRC_KERNELS_MATMUL_GEMV_PIPELINED_ROWS_CUH_
@@ -14,92 +14,142 @@
 #include "src/kernels/device/access.cuh"
 #include "src/kernels/device/chunks.cuh"
 #include "src/kernels/device/early_start.cuh"
+#include "src/kernels/device/line_copy.cuh"
 #include "src/kernels/device/mma.cuh"
 #include "src/kernels/device/overflow.cuh"
+#include "src/kernels/device/settled.cuh"
 #include "src/kernels/device/thread.cuh"
 #include "src/kernels/matmul/gemv_pipelined_kernel.h"
 #include "src/tensor/data_type.h"
 
 namespace graphlease::kernels {
 
-template <DataType kType, bool kPacked>
+// Of the first `count` values, a power of two, without a branch.
+template <int kCount>
+__device__ float SumOfFirst(float (&values)[kCount], int count) {
+#pragma unroll
+  for (int distance = 1; distance < kCount; distance *= 2) {
+#pragma unroll
+    for (int i = 0; i < kCount; i += 2 * distance)
+      values[i] += i > 0 || distance < count ? values[i + distance] : 0;
+  }
+  return values[0];
+}
+
+// Each row has a warp or more, whose threads take its octets in turn.
+template <DataType kType, bool kPacked, int kWarps>
 class RowStager {
  public:
   using Params = PipelinedGemvParams;
 
-  __device__ RowStager(const Params& params, const std::byte* a,
-                       std::byte* shared)
-      : params_(params), product_(params.product), a_(a), shared_(shared) {}
-
   // Starts to copy the norm's constants.
-  __device__ void Prepare(const std::byte* scale,
-                          const std::byte* shift) const {
-    Prepare(scale, product_.scale, product_.scale_start);
-    Prepare(shift, product_.shift, product_.shift_start);
+  __device__ RowStager(const Params& params, const std::byte* a,
+                       const std::byte* scale, const std::byte* shift,
+                       std::byte* shared, int warp)
+      : RowStager(params, a, shared, warp, warp * kWarpSize >> params.row_shift,
+                  threadIdx.x & ((1 << params.row_shift) - 1)) {
+    StartCopy(scale, product_.scale, product_.scale_start);
+    StartCopy(shift, product_.shift, product_.shift_start);
   }
 
-  // The slices from `begin` to `end`. The whole block calls it, and it waits
-  // for all copies that the block has started.
-  __device__ void Stage(int begin, int end) const {
-    constexpr int kOctets = Params::SliceLength(kPacked) / 8;
-    const int in_group = threadIdx.x >> params_.row_shift;
-    const int number = blockIdx.y * params_.group_rows + in_group;
-    const bool exists = in_group < params_.group_rows && number < product_.m;
-    const Row row = {
-        .source = a_ + product_.a.start + number * product_.a.row_stride +
-                  begin * kOctets * kChunkBytes,
-        .staged =
-            shared_ + product_.rows_start + in_group * product_.rows_pitch,
-        .padded_octets = exists ? (end - begin) * kOctets : 0,
-        .octets = exists ? product_.k / 8 - begin * kOctets : 0};
-    // A row of fp32 is too wide for its place, and is read where it is.
-    const int copied = product_.a.type == DataType::kFloat32 ? 0 : row.octets;
-#pragma unroll 2
-    for (int i = First(); i < row.padded_octets; i += Stride())
-      StartChunkCopy(row.Place(i), row.source + i * kChunkBytes, i < copied);
+  // Starts on the panel of slices from `begin`.
+  __device__ void Start(int begin) const {
+    const int padded = PaddedOctets(begin);
+    const int copied = copied_ - begin * kOctets;
+    const std::byte* const source = source_ + begin * kOctets * kChunkBytes;
+#pragma unroll 1
+    for (int i = 0; i < padded - first_; i += stride_) {
+      StartLineCopy(place_.address() + BytesOf(i), source + i * kChunkBytes,
+                    i < copied);
+    }
+  }
+
+  // The whole block calls it, and it waits for all copies that the block has
+  // started.
+  __device__ void Finish(int begin) const {
+    const int padded = PaddedOctets(begin);
     FinishChunkCopies();
-    if (product_.normalizes) {
-      Normalize(row);
+    if (work_ == Work::kPlainNorm) {
+      Normalize<true>();
+    } else if (work_ == Work::kAnyNorm) {
+      Normalize<false>();
     } else if constexpr (kPacked) {
-#pragma unroll 4
-      for (int i = First(); i < row.padded_octets; i += Stride()) {
-        const Chunk octet = At<Chunk>(row.Place(i));
-        At<Chunk>(row.Place(i)) = {
-            LowHalves(octet[0], octet[2]), HighHalves(octet[0], octet[2]),
-            LowHalves(octet[1], octet[3]), HighHalves(octet[1], octet[3])};
+#pragma unroll 1
+      for (int i = 0; i < padded - first_; i += stride_) {
+        const Chunk octet = place_.Load<Chunk>(BytesOf(i));
+        place_.Store(
+            Chunk{LowHalves(octet[0], octet[2]), HighHalves(octet[0], octet[2]),
+                  LowHalves(octet[1], octet[3]),
+                  HighHalves(octet[1], octet[3])},
+            BytesOf(i));
       }
     }
     __syncthreads();
   }
 
  private:
-  struct Row {
-    __device__ std::byte* Place(int i) const {
-      return staged + (kPacked ? i ^ (i >> 2 & 6) : i) * kChunkBytes;
-    }
+  static constexpr int kOctets = Params::SliceLength(kPacked) / 8;
 
-    const std::byte* source;
-    std::byte* staged;
-    int padded_octets;
-    // To the end of the row.
-    int octets;
+  enum class Work : uint32_t {
+    kCopy,
+    // An RMS norm whose rows and scale are of kType.
+    kPlainNorm,
+    kAnyNorm
   };
 
   struct Octet {
     float values[8];
   };
 
-  __device__ int Stride() const { return 1 << params_.row_shift; }
-  __device__ int First() const { return threadIdx.x & (Stride() - 1); }
+  __device__ RowStager(const Params& params, const std::byte* a,
+                       std::byte* shared, int warp, int row, int first)
+      : params_(params),
+        product_(params.product),
+        shared_(shared),
+        stride_(Settled(1 << params.row_shift)),
+        first_(Settled(first)),
+        has_row_(row < params.group_rows &&
+                 blockIdx.y * params.group_rows + row < product_.m),
+        left_(Settled(has_row_ ? product_.k / 8 - first : 0)),
+        // A row of fp32 is too wide for its place, and is read where it is.
+        copied_(Settled(product_.a.type == DataType::kFloat32 ? 0 : left_)),
+        source_(Settled(a + product_.a.start + first * kChunkBytes +
+                        (blockIdx.y * params.group_rows + row) *
+                            product_.a.row_stride)),
+        place_(Settled(SharedPlace(shared + product_.rows_start +
+                                   row * product_.rows_pitch + first * kChunkBytes +
+                                   (kPacked ? first / 8 * kChunkBytes : 0)))),
+        own_sum_(Settled(SharedPlace(shared + warp * sizeof(float)))),
+        warp_(warp),
+        work_(WorkOf(product_)) {}
 
-  __device__ void Prepare(const std::byte* buffer,
-                          const RowProductParams::Operand& operand,
-                          int start) const {
+  __device__ static Work WorkOf(const RowProductParams& product) {
+    const bool is_plain = product.a.type == kType && product.scale.present &&
+                          product.scale.type == kType &&
+                          !product.shift.present && !product.subtract_mean &&
+                          product.norm_overflow == nullptr;
+    const Work norm = is_plain ? Work::kPlainNorm : Work::kAnyNorm;
+    return static_cast<Work>(__shfl_sync(
+        kAllLanes, static_cast<uint32_t>(product.normalizes ? norm : Work::kCopy), 0));
+  }
+
+  __device__ int PaddedOctets(int begin) const {
+    return has_row_ ? min(params_.slices - begin, params_.panel_slices) * kOctets : 0;
+  }
+
+  // Of a whole number of lines.
+  __device__ static int BytesOf(int octets) {
+    return octets * (kPacked ? kChunkBytes + kChunkBytes / 8 : kChunkBytes);
+  }
+
+  __device__ void StartCopy(const std::byte* buffer,
+                            const RowProductParams::Operand& operand,
+                            int start) const {
     if (!operand.present) return;
 #pragma unroll 1
     for (int i = threadIdx.x * kChunkBytes;
          i < product_.k * FloatBytes(operand.type);
-         i += Params::kWarps * kWarpSize * kChunkBytes)
+         i += kWarps * kWarpSize * kChunkBytes)
       StartChunkCopy(shared_ + start + i, buffer + operand.start + i, true);
   }
 
@@ -122,75 +172,63 @@ class RowStager {
     return Widened(At<Chunk>(vector + i * kChunkBytes), type);
   }
 
-  // With kPlain, the row and the scale are of kType, and there is no shift.
+  // The octet that lies this many after the thread's first.
   template <bool kPlain>
-  __device__ Octet Load(const Row& row, int i) const {
+  __device__ Octet Load(int later) const {
     const DataType type = kPlain ? kType : product_.a.type;
-    return type == DataType::kFloat32 ? OctetOf(row.source, type, i)
-                                      : Widened(At<Chunk>(row.Place(i)), type);
+    return type == DataType::kFloat32
+               ? OctetOf(source_ + first_ * kChunkBytes, type, later)
+               : Widened(place_.Load<Chunk>(BytesOf(later)), type);
   }
 
   // Of the row's elements less `center`, or of their squares.
   template <bool kPlain, bool kSquares>
-  __device__ float Mean(const Row& row, float center) const {
+  __device__ float Mean(float center) const {
     float parts[2] = {};
-#pragma unroll(kPlain ? 4 : 1)
-    for (int i = First(); i < row.octets; i += Stride()) {
-      const Octet octet = Load<kPlain>(row, i);
+#pragma unroll 1
+    for (int i = 0; i < left_; i += stride_) {
+      const Octet octet = Load<kPlain>(i);
 #pragma unroll
       for (int j = 0; j < 8; ++j) {
         const float x = octet.values[j] - center;
         parts[j % 2] += kSquares ? x * x : x;
       }
     }
-    float sum = CombineLanes(parts[0] + parts[1], Stride(), SumOf());
-    Quad* const sums = reinterpret_cast<Quad*>(shared_) + (kSquares ? 2 : 0);
-    reinterpret_cast<float*>(sums)[WarpNumber()] = sum;
+    constexpr int kStart = kSquares ? 0 : Params::kNormSumsBytes / 2;
+    own_sum_.Store(CombineLanes(parts[0] + parts[1], kWarpSize, SumOf()),
+                   kStart);
     __syncthreads();
-    if (Stride() > kWarpSize) {
-      static_assert(Params::kWarps == 8);
-      const Quad quads[] = {sums[0], sums[1]};
-      sum = 0;
+    // The row's warps are an aligned run of them.
+    const int warps = stride_ / kWarpSize;
+    const int start = kStart - (warp_ & (warps - 1)) * sizeof(float);
+    float sums[kWarps];
 #pragma unroll
-      for (int i = 0; i < Params::kWarps; ++i) {
-        if ((i * kWarpSize ^ threadIdx.x) < Stride())
-          sum += quads[i / 4][i % 4];
-      }
-    }
-    return sum * product_.inverse_k;
-  }
-
-  __device__ void Normalize(const Row& row) const {
-    if (product_.a.type == kType && product_.scale.present &&
-        product_.scale.type == kType && !product_.shift.present &&
-        !product_.subtract_mean && product_.norm_overflow == nullptr) {
-      NormalizeAs<true>(row);
-    } else {
-      NormalizeAs<false>(row);
-    }
+    for (int i = 0; i < kWarps; ++i)
+      sums[i] = own_sum_.Load<float>(start + (i & (warps - 1)) * sizeof(float));
+    return SumOfFirst(sums, warps) * product_.inverse_k;
   }
 
   template <bool kPlain>
-  __device__ void NormalizeAs(const Row& row) const {
+  __device__ void Normalize() const {
     const float mean =
-        !kPlain && product_.subtract_mean ? Mean<false, false>(row, 0) : 0;
-    const float factor =
-        rsqrtf(Mean<kPlain, true>(row, mean) + product_.epsilon);
-#pragma unroll(kPlain ? 2 : 1)
-    for (int i = First(); i < row.octets; i += Stride()) {
-      Octet octet = Load<kPlain>(row, i);
+        !kPlain && product_.subtract_mean ? Mean<false, false>(0) : 0;
+    const float factor = rsqrtf(Mean<kPlain, true>(mean) + product_.epsilon);
+#pragma unroll 1
+    for (int i = 0; i < left_; i += stride_) {
+      Octet octet = Load<kPlain>(i);
       float(&x)[8] = octet.values;
 #pragma unroll
       for (float& value : x) value = (value - mean) * factor;
       if (kPlain || product_.scale.present) {
-        const Octet scale = OctetOf(shared_ + product_.scale_start,
-                                    kPlain ? kType : product_.scale.type, i);
+        const Octet scale =
+            OctetOf(shared_ + product_.scale_start,
+                    kPlain ? kType : product_.scale.type, first_ + i);
 #pragma unroll
         for (int j = 0; j < 8; ++j) x[j] *= scale.values[j];
       }
       if (!kPlain && product_.shift.present) {
-        const Octet shift =
-            OctetOf(shared_ + product_.shift_start, product_.shift.type, i);
+        const Octet shift = OctetOf(shared_ + product_.shift_start,
+                                    product_.shift.type, first_ + i);
 #pragma unroll
         for (int j = 0; j < 8; ++j) x[j] += shift.values[j];
       }
@@ -200,7 +238,7 @@ class RowStager {
         pairs[j] = kPacked ? PackPair(x[j], x[j + 4], kType)
                            : PackPair(x[2 * j], x[2 * j + 1], kType);
       }
-      At<Chunk>(row.Place(i)) = pairs;
+      place_.Store(pairs, BytesOf(i));
       if constexpr (!kPlain && kType == DataType::kFloat16)
         CheckOverflow(x, product_.norm_overflow);
     }
@@ -208,8 +246,19 @@ class RowStager {
 
   const Params& params_;
   const RowProductParams& product_;
-  const std::byte* const a_;
   std::byte* const shared_;
+  // All of these count octets. The thread's first is at `source_` and `place_`,
+  // and the row has `left_` from there on.
+  const int stride_;
+  const int first_;
+  const bool has_row_;
+  const int left_;
+  const int copied_;
+  const std::byte* const source_;
+  const SharedPlace place_;
+  const SharedPlace own_sum_;
+  const int warp_;
+  const Work work_;
 };
 
 }  // namespace graphlease::kernels

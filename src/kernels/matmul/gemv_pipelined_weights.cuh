@@ -15,6 +15,7 @@
 #include "src/kernels/device/early_start.cuh"
 #include "src/kernels/device/line_copy.cuh"
 #include "src/kernels/device/mma.cuh"
+#include "src/kernels/device/settled.cuh"
 #include "src/kernels/matmul/gemv_pipelined_kernel.h"
 #include "src/kernels/matmul/int4_unpacker.cuh"
 
@@ -22,31 +23,6 @@ namespace graphlease::kernels {
 
 // A slice of a tile. A warp takes its slices in order, tile after tile.
 struct SlicePosition {
-  __device__ static int Member(const PipelinedGemvParams& params) {
-    return WarpNumber() & ((1 << params.team_shift) - 1);
-  }
-
-  // Neighbouring tiles go to different blocks, which evens out their loads.
-  __device__ static SlicePosition First(const PipelinedGemvParams& params) {
-    const int team = WarpNumber() >> params.team_shift;
-    return {static_cast<int>(team * gridDim.x + blockIdx.x), Member(params)};
-  }
-
-  __device__ static int TilesInRound(const PipelinedGemvParams& params) {
-    return (PipelinedGemvParams::kWarps >> params.team_shift) * gridDim.x;
-  }
-
-  __device__ bool Exists(const PipelinedGemvParams& params) const {
-    return tile < params.tiles && slice < params.slices;
-  }
-
-  __device__ void Advance(const PipelinedGemvParams& params) {
-    slice += 1 << params.team_shift;
-    if (slice < params.slices) return;
-    slice = Member(params);
-    tile += TilesInRound(params);
-  }
-
   int tile;
   int slice;
 };
@@ -56,49 +32,43 @@ class WeightPipeline {
  public:
   using Params = PipelinedGemvParams;
 
-  // Fills all stages.
+  // Fills all stages, from the warp's `first` slice on. Its tiles are
+  // `tile_stride` apart.
   __device__ WeightPipeline(const Params& params, const std::byte* b,
                             const std::byte* scales, const std::byte* zeros,
-                            std::byte* shared)
+                            std::byte* stages, SlicePosition first,
+                            int tile_stride)
       : params_(params),
         b_(b),
         scales_(scales),
         zeros_(zeros),
-        stages_(shared + params.stages_start +
-                WarpNumber() * params.stages * params.stage_bytes),
-        next_(SlicePosition::First(params)) {
+        tile_stride_(tile_stride),
+        copied_(Settled(SharedPlace(stages + PlaceOfCopy()))),
+        read_(Settled(SharedPlace(stages + PlaceOfRead()))),
+        words_(Settled(SharedPlace(stages + Params::kSliceBytes + Lane() * 8))),
+        next_(first) {
+    Enter();
 #pragma unroll 1
     for (int i = 0; i < params.stages; ++i) Refill();
-    SlicePosition later = next_;
-#pragma unroll 1
-    for (int i = 0; i < params.prefetched_slices && later.Exists(params); ++i) {
-      ForEachChunk(later, [](int /*number*/, const std::byte* from, bool read) {
-        if (read) asm volatile("prefetch.global.L2 [%0];" ::"l"(from));
-      });
-      if constexpr (kPacked) {
-        for (int half = 0; half < 2; ++half) {
-          if (StartOf(later) < params.product.k) {
-            asm volatile("prefetch.global.L2 [%0];" ::"l"(
-                scales_ + ScaleOffset(later, half)));
-          }
-        }
-      }
-      later.Advance(params);
-    }
+    if (next_.tile < params.tiles)
+      for (int j = 0; j < params.prefetched_slices; ++j)
+        if (left_ > (j * kLength << params.team_shift) && !IsRowMajor())
+          for (int i = 0; i < 4; ++i) asm volatile("prefetch.global.L2 [%0];" ::"l"(from_[i] + (j * 128 << params.team_shift)));
   }
 
-  // Adds the products of the next slice, which is at `position`. `rows` are the
-  // lane's places in that slice of each eight staged rows. For each of those,
-  // `sums` has two accumulators.
+  // Adds the products of the next slice, which is at `position`. That starts
+  // `later` bytes after the lane's places in each eight staged rows. For each of
+  // those, `sums` has two accumulators.
   template <int kOctets>
   __device__ void Accumulate(SlicePosition position,
-                             const std::byte* const (&rows)[kOctets],
+                             const uint32_t (&rows)[kOctets], int later,
                              float (&sums)[kOctets][2][4]) {
     AwaitStage();
+    __syncwarp();
     if constexpr (kPacked) {
-      AccumulatePacked(position, rows, sums);
+      AccumulatePacked(position, rows, later, sums);
     } else {
-      AccumulatePlain(rows, sums);
+      AccumulatePlain(rows, later, sums);
     }
   }
 
@@ -107,18 +77,41 @@ class WeightPipeline {
     return kPacked ? Lane() / 4 : Lane() % 8;
   }
   __device__ static int BytesIntoSlice() {
-    return kPacked ? Lane() % 4 * kLineBytes : Lane() / 8 * kChunkBytes;
+    return kPacked ? Lane() % 4 * (kLineBytes + kChunkBytes)
+                   : Lane() / 8 * kChunkBytes;
   }
 
  private:
   static constexpr int kLineBytes = Params::kLineBytes;
   static constexpr int kLength = Params::SliceLength(kPacked);
+  using Words = Packed<uint32_t, 2>;
 
   __device__ static int Lane() { return threadIdx.x % kWarpSize; }
 
   __device__ bool IsRowMajor() const { return !kPacked && params_.row_major; }
   __device__ bool HasZeros() const {
     return params_.product.packing.zeros == PackingParams::Zeros::kPacked;
+  }
+  // Of the 64 packed weights that the lane multiplies in a column.
+  __device__ bool SpansTwoBlocks() const {
+    return params_.product.packing.block_shift == 5;
+  }
+
+  // In a stage, of the first chunk that the lane copies, and that it reads.
+  __device__ int PlaceOfCopy() const {
+    const int lane = Lane();
+    return IsRowMajor()
+               ? lane % 2 * 256 + (lane / 2 ^ lane % 2 * 4) * kChunkBytes
+               : (lane ^ lane / 8) * kChunkBytes;
+  }
+  __device__ int PlaceOfRead() const {
+    const int lane = Lane();
+    if (kPacked)
+      return lane / 4 * kLineBytes + (lane % 4 * 2 ^ lane / 4) * kChunkBytes;
+    const int half = lane / 8 % 2;
+    return IsRowMajor()
+               ? half * 256 + ((lane / 16 * 8 + lane % 8) ^ half * 4) * kChunkBytes
+               : lane % 16 * kLineBytes + (lane / 16 ^ lane % 8) * kChunkBytes;
   }
 
   // Columns past the last repeat it.
@@ -127,40 +120,11 @@ class WeightPipeline {
                params_.product.columns - 1);
   }
 
-  // The four chunks that the lane copies.
-  template <typename Visit>
-  __device__ void ForEachChunk(SlicePosition at, Visit visit) const {
-    const RowProductParams& product = params_.product;
-    const std::byte* const b = b_ + product.b.start;
-    if (IsRowMajor()) {
-      const int column =
-          Lane() % 2 == 0 ? Column(at.tile, 0, 0) : Column(at.tile, 1, 0);
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const int row = at.slice * kLength + i * 16 + Lane() / 2;
-        visit(i, b + (column & -8) * 2 + int64_t{row} * params_.pitch,
-              row < product.k);
-      }
-      return;
-    }
-    const int chunk = at.slice * 8 + Lane() % 8;
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const int column = Column(at.tile, i / 2, i % 2 * 4 + Lane() / 8);
-      visit(i, b + chunk * kChunkBytes + int64_t{column} * params_.pitch,
-            chunk * (kLength / 8) < product.k);
-    }
-  }
-
-  // Of the 64 packed weights that the lane multiplies in each of two columns.
   __device__ static int StartOf(SlicePosition at) {
     return at.slice * kLength + Lane() % 4 * 64;
   }
   __device__ int BlockOf(SlicePosition at) const {
     return StartOf(at) >> params_.product.packing.block_shift;
-  }
-  __device__ bool SpansTwoBlocks() const {
-    return params_.product.packing.block_shift == 5;
   }
   __device__ int64_t ScaleOffset(SlicePosition at, int half) const {
     const PackingParams& packing = params_.product.packing;
@@ -170,99 +134,154 @@ class WeightPipeline {
   }
   __device__ int64_t ZeroOffset(SlicePosition at, int half) const {
     const PackingParams& packing = params_.product.packing;
-    return packing.zeros_start + BlockOf(at) / 2 +
+    return packing.zeros_start + (BlockOf(at) >> 1) +
            int64_t{Column(at.tile, half, Lane() / 4)} *
                static_cast<int>(packing.zeros_stride);
   }
 
-  // The aligned word in which those bytes lie, as far as their end.
-  __device__ static void StartWordCopy(std::byte* to, const std::byte* buffer,
-                                       int64_t offset, int bytes, bool read) {
+  // Finds the chunks that the lane copies of the warp's first slice in a tile.
+  __device__ void Enter() {
+    const RowProductParams& product = params_.product;
+    const std::byte* const b = b_ + product.b.start;
+    const int first = next_.slice * kLength +
+                      (IsRowMajor() ? Lane() / 2 : Lane() % 8 * (kLength / 8));
+    left_ = product.k - first;
+    if (IsRowMajor()) {
+      const int column =
+          Lane() % 2 == 0 ? Column(next_.tile, 0, 0) : Column(next_.tile, 1, 0);
+#pragma unroll
+      for (int i = 0; i < 4; ++i)
+        from_[i] = b + (column & -8) * 2 + int64_t{first + i * 16} * params_.pitch;
+    } else {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const int column = Column(next_.tile, i / 2, i % 2 * 4 + Lane() / 8);
+        from_[i] = b + first / (kLength / 8) * kChunkBytes +
+                   int64_t{column} * params_.pitch;
+      }
+    }
+    if constexpr (kPacked) {
+#pragma unroll
+      for (int half = 0; half < 2; ++half)
+        scales_from_[half] = scales_ + ScaleOffset(next_, half);
+    }
+  }
+
+  // Or zeros. `from` is aligned.
+  __device__ static void StartWordCopy(uint32_t to, const std::byte* from,
+                                       bool read) {
     asm volatile(
-        "cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(SharedAddress(to)),
-        "l"(__cvta_generic_to_global(buffer + (offset & -4))),
-        "r"(read ? static_cast<int>(offset & 3) + bytes : 0)
+        "{ .reg .pred skips;\n"
+        "  setp.eq.u32 skips, %2, 0;\n"
+        "  cp.async.ca.shared.global.L2::128B [%0], [%1], 4, skips; }" ::"r"(to),
+        "l"(__cvta_generic_to_global(from)), "r"(uint32_t{read})
         : "memory");
+  }
+
+  // The aligned words in which the lane's scales and zeros lie.
+  __device__ void StartWordCopies() {
+    const uint32_t to = words_.address() + stage_;
+    const bool read = StartOf(next_) < params_.product.k;
+    if (SpansTwoBlocks()) {
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        StartWordCopy(to + half * 4, scales_from_[half], read);
+        scales_from_[half] += kLength / 32 * 2 << params_.team_shift;
+      }
+    } else {
+#pragma unroll
+      for (int half = 0; half < 2; ++half)
+        StartWordCopy(to + half * 4, scales_ + (ScaleOffset(next_, half) & -4), read);
+    }
+    if (!HasZeros()) return;
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      StartWordCopy(to + Params::kLaneWordsBytes + half * 4,
+                    zeros_ + (ZeroOffset(next_, half) & -4), read);
+    }
   }
 
   // Starts to copy the next slice to the current stage, and leaves that.
   __device__ void Refill() {
-    std::byte* const stage = stages_ + stage_ * params_.stage_bytes;
-    if (next_.Exists(params_)) {
-      const int lane = Lane();
-      const int place =
-          IsRowMajor() ? lane % 2 * 256 + (lane / 2 ^ lane % 2 * 4) * kChunkBytes
-                       : (lane ^ lane / 8) * kChunkBytes;
-      ForEachChunk(next_, [&](int i, const std::byte* from, bool read) {
-        StartLineCopy(stage + i * 512 + (place ^ i % 2 * 64), from, read);
-      });
-      if constexpr (kPacked) {
-        std::byte* const words = stage + Params::kSliceBytes + lane * 8;
-        const bool read = StartOf(next_) < params_.product.k;
+    if (next_.tile < params_.tiles && next_.slice < params_.slices) {
+      const uint32_t to = copied_.address() + stage_;
 #pragma unroll
-        for (int half = 0; half < 2; ++half) {
-          StartWordCopy(words + half * 4, scales_, ScaleOffset(next_, half),
-                        SpansTwoBlocks() ? 4 : 2, read);
-        }
-        if (HasZeros()) {
-#pragma unroll
-          for (int half = 0; half < 2; ++half) {
-            StartWordCopy(words + Params::kLaneWordsBytes + half * 4, zeros_,
-                          ZeroOffset(next_, half), 1, read);
-          }
-        }
+      for (int i = 0; i < 4; ++i) {
+        StartLineCopy((to ^ i % 2 * 64) + i * 512, from_[i],
+                      left_ > (IsRowMajor() ? i * 16 : 0));
+        from_[i] += params_.slice_step;
       }
-      next_.Advance(params_);
+      if constexpr (kPacked) StartWordCopies();
+      left_ -= kLength << params_.team_shift;
+      next_.slice += 1 << params_.team_shift;
+      if (next_.slice >= params_.slices) {
+        next_ = {next_.tile + tile_stride_,
+                 next_.slice & ((1 << params_.team_shift) - 1)};
+        if (next_.tile < params_.tiles) Enter();
+      }
     }
     CloseCopyGroup();
-    stage_ = stage_ + 1 == params_.stages ? 0 : stage_ + 1;
+    stage_ += params_.stage_bytes;
+    if (stage_ == params_.stages * params_.stage_bytes) stage_ = 0;
   }
 
-  // The instruction takes only a constant.
-  template <int kLeast = 1, int kMost = Params::kMaxStages>
+  // The instruction takes only a constant. Four stages in flight keep the
+  // memory busy, so any more than that are waited for too.
   __device__ void AwaitStage() const {
-    constexpr int kMiddle = (kLeast + kMost) / 2;
-    if constexpr (kLeast == kMost) {
-      FinishCopyGroups<kLeast - 1>();
-      __syncwarp();
-    } else if (params_.stages <= kMiddle) {
-      AwaitStage<kLeast, kMiddle>();
+    FinishCopyGroups<3>();
+    if (params_.stages > 3) return;
+    FinishCopyGroups<2>();
+    if (params_.stages == 2) FinishCopyGroups<1>();
+    if (params_.stages == 1) FinishCopyGroups<0>();
+  }
+
+  // As LoadMatrices() and LoadTransposedMatrices(), from an address.
+  template <bool kTransposes = false>
+  __device__ static void Load(uint32_t row, uint32_t (&words)[4]) {
+    if constexpr (kTransposes) {
+      asm volatile(
+          "ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+          : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+          : "r"(row));
     } else {
-      AwaitStage<kMiddle + 1, kMost>();
+      asm volatile(
+          "ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+          : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+          : "r"(row));
     }
+  }
+
+  __device__ static Chunk LoadChunkAt(uint32_t address) {
+    Chunk chunk;
+    asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(chunk[0]), "=r"(chunk[1]), "=r"(chunk[2]), "=r"(chunk[3])
+                 : "r"(address));
+    return chunk;
   }
 
   template <int kOctets>
-  __device__ void AccumulatePlain(const std::byte* const (&rows)[kOctets],
+  __device__ void AccumulatePlain(const uint32_t (&rows)[kOctets], int later,
                                   float (&sums)[kOctets][2][4]) {
-    const std::byte* const stage = stages_ + stage_ * params_.stage_bytes;
-    const int row = Lane() % 8;
-    const int half = Lane() / 8 % 2;
-    const int later = Lane() / 16;
+    const uint32_t first = read_.address() + stage_;
+    uint32_t x[kOctets][2][4];
+#pragma unroll
+    for (int i = 0; i < 2 * kOctets; ++i)
+      Load(rows[i / 2] + later + i % 2 * 4 * kChunkBytes, x[i / 2][i % 2]);
     uint32_t weights[4][4];
     if (IsRowMajor()) {
 #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const int place = (later * 8 + row) ^ half * 4 ^ i % 2 * 4;
-        LoadTransposedMatrices(
-            stage + i * 512 + half * 256 + place * kChunkBytes, weights[i]);
-      }
+      for (int i = 0; i < 4; ++i)
+        Load<true>((first ^ i % 2 * 64) + i * 512, weights[i]);
     } else {
 #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        LoadMatrices(stage + (half * 8 + row) * kLineBytes +
-                         ((2 * i + later) ^ row) * kChunkBytes,
-                     weights[i]);
-      }
+      for (int i = 0; i < 4; ++i) Load(first ^ 2 * i * kChunkBytes, weights[i]);
     }
 #pragma unroll
-    for (int octet = 0; octet < kOctets; ++octet) {
+    for (int i = 0; i < 4; ++i) {
 #pragma unroll
-      for (int i = 0; i < 2; ++i) {
-        uint32_t x[4];
-        LoadMatrices(rows[octet] + i * 4 * kChunkBytes, x);
-        Multiply<kMode>(weights[2 * i], x[0], x[1], sums[octet][0]);
-        Multiply<kMode>(weights[2 * i + 1], x[2], x[3], sums[octet][1]);
+      for (int octet = 0; octet < kOctets; ++octet) {
+        Multiply<kMode>(weights[i], x[octet][i / 2][i % 2 * 2],
+                        x[octet][i / 2][i % 2 * 2 + 1], sums[octet][i % 2]);
       }
     }
     __syncwarp();
@@ -271,24 +290,19 @@ class WeightPipeline {
 
   template <int kOctets>
   __device__ void AccumulatePacked(SlicePosition at,
-                                   const std::byte* const (&rows)[kOctets],
+                                   const uint32_t (&rows)[kOctets], int later,
                                    float (&sums)[kOctets][2][4]) {
-    const std::byte* const stage = stages_ + stage_ * params_.stage_bytes;
-    const int g = Lane() / 4;
-    const int t = Lane() % 4;
-    using Words = Packed<uint32_t, 2>;
-    const std::byte* const words = stage + Params::kSliceBytes + Lane() * 8;
-    Words scales = At<Words>(words);
+    Words scales = words_.Load<Words>(stage_);
     Words zeros = {0x88, 0x88};
     Chunk integers[2][2];
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       integers[i / 2][i % 2] =
-          At<Chunk>(stage + (i % 2 * 8 + g) * kLineBytes +
-                    ((2 * t + i / 2) ^ g) * kChunkBytes);
+          LoadChunkAt(((read_.address() + stage_) ^ i / 2 * kChunkBytes) +
+                      i % 2 * 8 * kLineBytes);
     }
     if (HasZeros()) {
-      zeros = At<Words>(words + Params::kLaneWordsBytes);
+      zeros = words_.Load<Words>(stage_ + Params::kLaneWordsBytes);
 #pragma unroll
       for (int half = 0; half < 2; ++half)
         zeros[half] >>= (ZeroOffset(at, half) & 3) * 8 + (BlockOf(at) & 1) * 4;
@@ -301,8 +315,6 @@ class WeightPipeline {
         zeros[half] = (zeros[half] & 15) * 0x11;
       }
     }
-    __syncwarp();
-    Refill();
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
       using Unpacker = Int4Unpacker<ElementTypeOf(kMode)>;
@@ -318,22 +330,33 @@ class WeightPipeline {
 #pragma unroll
         for (int octet = 0; octet < kOctets; ++octet) {
           const Chunk x =
-              At<Chunk>(rows[octet] + ((4 * i + j) ^ 2 * t) * kChunkBytes);
+              LoadChunkAt(rows[octet] + later + (4 * i + j) * kChunkBytes);
           Multiply<kMode>(weights[0], x[0], x[1], sums[octet][0]);
           Multiply<kMode>(weights[1], x[2], x[3], sums[octet][1]);
         }
       }
     }
+    __syncwarp();
+    Refill();
   }
 
   const Params& params_;
   const std::byte* const b_;
   const std::byte* const scales_;
   const std::byte* const zeros_;
-  std::byte* const stages_;
+  const int tile_stride_;
+  // The lane's places in the first stage.
+  const SharedPlace copied_;
+  const SharedPlace read_;
+  const SharedPlace words_;
+  // In bytes, from there to the current stage.
   int stage_ = 0;
-  // The first that is in no stage yet.
+  // The first slice that is in no stage yet, the lane's chunks and scales of
+  // it, and how much of k there is from the first chunk on.
   SlicePosition next_;
+  const std::byte* from_[4];
+  const std::byte* scales_from_[2];
+  int left_;
 };
 
 }  // namespace graphlease::kernels

@@ -2,7 +2,6 @@
 // one copy of the weight.
 
 #include <cstdint>
-#include <cstdlib>
 #include <optional>
 #include <variant>
 #include <vector>
@@ -13,21 +12,30 @@
 #include "src/model/ir/step.h"
 #include "src/model/ir/view.h"
 #include "src/model/rewrites/rewrites.h"
-#include "src/tensor/steps/gemv_limits.h"
+#include "src/tensor/data_type.h"
 
 namespace graphlease::model {
+namespace {
+
+bool RepaysTransposing(const View& b) {
+  // The fastest TF32 GEMMs take no other layout. In 16 bits, a GEMV holds a
+  // smaller weight in registers, in either layout.
+  const int64_t least_bytes = b.type == DataType::kFloat32 ? 256 << 10 : 5 << 20;
+  constexpr int64_t kColumnAlignment = 16;
+  const int64_t size = SizeOf(b.type);
+  return b.rank() == 2 && b.strides[0] != 1 && b.count() * size >= least_bytes &&
+         b.dims[0] * size % kColumnAlignment == 0;
+}
+
+}  // namespace
 
 void TransposeLargeWeights(Draft& draft, const PlannerOptions& /*options*/) {
-  if (getenv("D_NOTR")) return;
   std::vector<View*> large;
   for (Step& step : draft.steps) {
     auto* product = std::get_if<MatMul>(&step.operation);
     if (product == nullptr) continue;
-    View& b = product->b;
-    if (b.rank() == 2 && b.strides[0] != 1 &&
-        b.count() * SizeOf(b.type) > (getenv("D_TR") ? 4 << 20 : kMaxRowMajorGemvBytes) &&
-        b.dims[0] % 8 == 0 && draft.Is(BufferKind::kWeight, b))
-      large.push_back(&b);
+    if (draft.Is(BufferKind::kWeight, product->b) && RepaysTransposing(product->b))
+      large.push_back(&product->b);
   }
   if (large.empty()) return;
   std::vector<int> reads(draft.buffers.size());

@@ -54,9 +54,9 @@ std::optional<RowProduct> ForRows(const Draft& draft, const MatMul& product,
     return std::nullopt;
   const int64_t m = product.out.dims[0];
   const int64_t bytes = k * n * SizeOf(product.b.type);
-  if ((product.b.strides[0] != 1 && bytes > kMaxRowMajorGemvBytes && !getenv("D_NOTR")) ||
+  if ((product.b.strides[0] != 1 && bytes > kMaxRowMajorGemvBytes) ||
       (packed == nullptr && m > kMaxProductRows &&
-       bytes < kMinBytesForMoreRows))
+       (bytes < kMinBytesForMoreRows || getenv("D_GEMM"))))
     return std::nullopt;
   RowProduct rows = {.a = product.a,
                      .b = product.b,
