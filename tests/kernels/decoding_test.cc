@@ -225,8 +225,8 @@ TEST_P(CachedAttentionTest, ALongCacheIsSplitAcrossBlocks) {
     // The test itself copies the two caches that are updated in place.
     EXPECT_EQ(graph_.kernel_nodes, form.in_place ? 4 : 2);
   };
-  check(CacheForm{.heads = 9, .kv_heads = 1, .keys = 12400, .size = 8});
-  check(CacheForm{.heads = 2, .kv_heads = 1, .keys = 12400, .size = 128});
+  check(CacheForm{.heads = 9, .kv_heads = 1, .keys = 8200, .size = 8});
+  check(CacheForm{.heads = 2, .kv_heads = 1, .keys = 8200, .size = 128});
   for (const bool in_place : {false, true}) {
     check(CacheForm{.batch = 2,
                     .heads = 4,
@@ -238,11 +238,11 @@ TEST_P(CachedAttentionTest, ALongCacheIsSplitAcrossBlocks) {
   }
   // Whole blocks see only hidden keys, and then all do.
   check(CacheForm{
-      .keys = 13000, .size = 16, .mask = [](std::mt19937_64&, int64_t position) {
-        return position % 13000 < 12990 ? -INFINITY : 0;
+      .keys = 9000, .size = 16, .mask = [](std::mt19937_64&, int64_t position) {
+        return position % 9000 < 8990 ? -INFINITY : 0;
       }});
   for (const bool zeros : {false, true})
-    check(CacheForm{.keys = 13000,
+    check(CacheForm{.keys = 9000,
                     .size = 16,
                     .mask = Cycle({-INFINITY}),
                     .zero_masked_rows = zeros});
@@ -321,10 +321,9 @@ TEST_P(CachedAttentionTest, SeveralPassesOverWideHeads) {
 }
 
 TEST_P(CachedAttentionTest, OneQueryOfAnAttentionOnlyReadsItsKeys) {
-  for (const int64_t keys : {256, 1501, 13001}) {
-    const CacheForm form = {.batch = 2,
-                            .heads = 4,
-                            .kv_heads = 2,
+  for (const int64_t keys : {256, 1501, 9001}) {
+    const CacheForm form = {.batch = keys < 2000 ? 2 : 1,
+                            .heads = 2,
                             .keys = keys,
                             .size = 24,
                             .pairs = 0,

@@ -236,9 +236,10 @@ Values Unpacked(const ProductForm& form, WeightForm weights, DataType type,
     const int64_t column = i % form.n;
     const int64_t block = i / form.n / weights.block;
     const int zero = weights.has_zeros ? nibble(zeros, column, block) : 8;
-    b[i] = Rounded((nibble(bytes, column, i / form.n) - zero) *
-                       scales[column * blocks + block],
-                   type);
+    b[i] = (nibble(bytes, column, i / form.n) - zero) *
+           scales[column * blocks + block];
+    // For one or two rows, the kernel never forms the weights.
+    if (form.m > 2) b[i] = Rounded(b[i], type);
   }
   return b;
 }
@@ -323,6 +324,8 @@ TEST_P(PipelinedProductTest, AnySizeOfInt4Weights) {
   for (const bool has_zeros : {false, true}) {
     Check({.k = 64, .n = 1}, {32, has_zeros});
     Check({.k = 576, .n = 50}, {32, has_zeros});
+    Check({.m = 2, .k = 1216, .n = 21, .adds = true}, {128, has_zeros});
+    Check({.k = 17024, .n = 5, .mean = 3}, {32, has_zeros});
     Check({.m = 3, .k = 1088, .n = 19, .adds = true}, {128, has_zeros});
     Check({.m = 7, .k = 9280, .n = 18, .adds = true}, {64, has_zeros});
     Check({.m = 13, .k = 4160, .n = 9}, {512, has_zeros});
@@ -332,10 +335,10 @@ TEST_P(PipelinedProductTest, AnySizeOfInt4Weights) {
 
 TEST_P(PipelinedProductTest, TeamsOfEverySizeAndSeveralRounds) {
   const int64_t tile_for_each = int64_t{16} * CardUnderTest().multiprocessors;
-  Check({.m = 2, .k = 256, .n = tile_for_each + 3, .adds = true});
-  Check({.m = 10, .k = 128, .n = 3 * tile_for_each + 5, .adds = true});
-  Check({.k = 128, .n = 9 * tile_for_each + 1, .normed = Normed::kRms});
-  Check({.m = 3, .k = 64, .n = 19 * tile_for_each + 2, .adds = true},
+  Check({.k = 200, .n = tile_for_each + 3, .adds = true});
+  Check({.m = 9, .k = 8, .n = 16 * tile_for_each + 5});
+  Check({.k = 72, .n = 8 * tile_for_each + 1, .normed = Normed::kRms});
+  Check({.k = 64, .n = 8 * tile_for_each + 2, .adds = true},
         {32, true});
 }
 
@@ -374,9 +377,17 @@ TEST_P(PipelinedProductTest, ActivatesAndGates) {
   }
 }
 
+TEST_P(PipelinedProductTest, LongRowsAreSplitAcrossBlocks) {
+  for (const Gating gating : {Gating::kNone, Gating::kFirstHalf, Gating::kSecondHalf}) {
+    Check({.m = 8, .k = 10304, .n = 18, .adds = true, .activation = Activation::kSilu, .gating = gating},
+          kWeightForms[static_cast<int>(gating)]);
+    EXPECT_EQ(graph_.kernel_nodes, 2);
+  }
+}
+
 TEST_P(PipelinedProductTest, OtherOperandsHaveTheirOwnType) {
   for (const WeightForm weights : kWeightForms) {
-    Check({.m = 2, .k = 128, .n = 30, .adds = true, .other_type = kF32},
+    Check({.m = 3, .k = 128, .n = 30, .adds = true, .other_type = kF32},
           weights);
     Check({.m = 5,
            .k = 576,

@@ -211,16 +211,21 @@ struct Sharing {
 // Enough to hold all keys at once, as far as the device has room for them.
 Sharing SharingOf(const Sizes& sizes, const Card& device) {
   constexpr uint64_t kMaxSplits = 256;
-  // The kernel that joins the splits takes about as long as four passes.
-  const uint64_t kPassesThatRepayASplit = Tune("D_REPAY", 6);
+  // The kernel that joins the splits takes about as long as two passes.
+  constexpr uint64_t kPassesThatRepayASplit = 4;
   const int64_t groups =
       sizes.batch * sizes.kv_heads *
       DivideRoundingUp(sizes.heads / sizes.kv_heads, Params::kMaxBlockHeads);
   const uint64_t wanted =
       DivideRoundingUp(sizes.keys, int64_t{Params::kWarps} *
                                        Params::KeysPerWarp(LinesOf(sizes)));
+  // One block on each multiprocessor starts beside the kernel before it. A
+  // second has to wait for that, which only many passes repay.
+  const uint64_t kPassesThatRepayTwo = Tune("D_TWO", 8);
+  const int64_t blocks_on_each =
+      wanted * groups >= kPassesThatRepayTwo * device.multiprocessors ? 2 : 1;
   const uint64_t room =
-      std::max<int64_t>(Tune("D_ROOM", 2) * int64_t{device.multiprocessors} / groups, 1);
+      std::max<int64_t>(blocks_on_each * device.multiprocessors / groups, 1);
   const uint64_t split = std::min({wanted, room, kMaxSplits});
   const uint64_t cluster = std::min(
       std::bit_ceil(wanted),

@@ -234,10 +234,27 @@ absl::Status LaunchPacked(Frame& frame, const RowProduct& product) {
 }
 
 absl::Status LaunchPipelined(Frame& frame, const RowProduct& product) {
-  const auto [kernel, shape, params] =
-      PlanPipelinedGemv(ParamsOf(frame, product), frame.device());
-  Carve(kernel, "D_CARVE", 100);
-  return Queue(frame, product, kernel, shape, params);
+  const Params params = ParamsOf(frame, product);
+  const PipelinedGemv whole = PlanPipelinedGemv(params, frame.device(), frame.upcoming);
+  Carve(whole.kernel, "D_CARVE", 100);
+  const auto splits = static_cast<int>(whole.shape.grid.z);
+  if (splits == 1)
+    return Queue(frame, product, whole.kernel, whole.shape, whole.params);
+  RowProduct bare = {.a = product.a, .b = product.b, .packing = product.packing};
+  GL_ASSIGN_OR_RETURN(bare.out, frame.Scratch(DataType::kFloat32,
+                                              {int64_t{splits} * params.m, params.columns}));
+  const PipelinedGemv parts =
+      PlanPipelinedGemv(ParamsOf(frame, bare), frame.device(), frame.upcoming);
+  GL_RETURN_IF_ERROR(Queue(frame, bare, parts.kernel, parts.shape, parts.params));
+  // Such a block finds room beside any other.
+  constexpr int kThreads = 128;
+  return frame.recorder().Launch(
+      "add_splits", GetAddSplitsKernel(),
+      {.grid = dim3(DivideRoundingUp(product.out.dims[1], kThreads), params.m),
+       .block = dim3(kThreads),
+       .waits_on_predecessor = true},
+      frame.Read(bare.out), frame.Read(product.bias), frame.Read(product.residual),
+      frame.Write(product.out), params, splits);
 }
 
 // Null if `a` and the norm's vectors can be read in 16-byte chunks.
@@ -309,7 +326,7 @@ bool RepaysPipeline(const Target& target, const RowProduct& product,
 }
 
 Offer OfferPipelined(const Target& target, const RowProduct& product) {
-  const int64_t kLeastBytesForEach = Tune("D_MIN", 48) << 10;
+  const int64_t kLeastBytesForEach = Tune("D_MIN", 30) << 10;
   const RowNorm norm = NormOf(product);
   const auto is_aligned = [&](const std::optional<View>& view) {
     return !view.has_value() || HasAlignedRows(target, *view, kChunkBytes);

@@ -275,8 +275,14 @@ class Finisher {
   uint32_t residual_bits_;
 };
 
+// A higher limit means fewer registers, which leaves room for the next kernels'
+// blocks to start.
+constexpr int ThreadLimit(WeightAccess access, bool loops) {
+  return (access == WeightAccess::kPacked && !loops ? 24 : Params::kMaxWarps) * kWarpSize;
+}
+
 template <MmaMode kMode, WeightAccess kAccess, bool kLoops>
-__global__ void __launch_bounds__(Params::kMaxWarps* kWarpSize)
+__global__ void __launch_bounds__(ThreadLimit(kAccess, kLoops))
     MultiplyRows(const std::byte* a, const std::byte* scale,
                  const std::byte* shift, const std::byte* b,
                  const std::byte* b_scales, const std::byte* b_zeros,

@@ -21,69 +21,14 @@ int Parts(int whole, int part) {
 
 bool IsPacked(const Params& params) { return params.product.packing.bits != 0; }
 
-int WarpsOf(const Params& params) {
-  return params.group_rows > kMaxProductRows ? 16 : Tune("D_WARPS", 8);
-}
+int WarpsOf(const Params& params) { return Params::WarpsFor(params.group_rows); }
 
-// Sets all that lies before the stages, for groups of this many rows.
-void LayOutRows(int group_rows, const Card& card, Params& params) {
-  const int kMaxPanelBytes = std::min<int>(card.max_shared_bytes_per_block / 2, (group_rows > 8 ? Tune("D_PANEL", 73) : Tune("D_PANEL8", 37)) << 10) + Tune("D_MORE", 0) * 1024;
-  RowProductParams& product = params.product;
-  const int slice_bytes = Params::RowBytesOfSlice(IsPacked(params));
-  const int most_slices = product.normalizes
-                              ? params.slices
-                              : kMaxPanelBytes / (group_rows * slice_bytes);
-  const auto bytes_of = [&](const RowProductParams::Operand& vector) {
-    return vector.present ? product.k * static_cast<int>(SizeOf(vector.type))
-                          : 0;
-  };
-  params.group_rows = group_rows;
-  params.row_shift = std::countr_zero(WarpsOf(params) * kWarpSize /
-                                      std::bit_ceil<unsigned>(group_rows));
-  params.panel_slices = Parts(params.slices, Parts(params.slices, most_slices));
-  const int turns = group_rows == 1 ? 1 : 2 * Parts(group_rows, 8);
-  product.scale_start = Params::kNormSumsBytes + turns * WarpsOf(params) * kWarpSize * int{sizeof(float2)};
-  product.shift_start = product.scale_start + bytes_of(product.scale);
-  product.rows_start = product.shift_start + bytes_of(product.shift);
-  // Rows that are read together lie in different banks.
-  product.rows_pitch = params.panel_slices * slice_bytes;
-  product.rows_pitch += IsPacked(params) ? (product.rows_pitch + 64) % 128 : kChunkBytes;
-  params.stages_start =
-      Params::kLineBytes *
-      Parts(product.rows_start + group_rows * product.rows_pitch,
-            Params::kLineBytes);
-}
-
-int StagesIn(int bytes, const Params& params) {
-  return (bytes - params.stages_start) / (WarpsOf(params) * params.stage_bytes);
-}
-
-// How many slices the busiest warp of a block with this many tiles takes, each
-// round counting `extra` more.
-int64_t SlicesOfWarp(const Params& params, int team, int tiles, int extra = 0) {
-  return int64_t{Parts(tiles, WarpsOf(params) / team)} *
-         (Parts(params.slices, team) + extra);
-}
-
-int BestTeam(const Params& params, int tiles) {
-  // Each round would stage the rows again.
-  const int extra = params.panel_slices < params.slices ? params.slices : 1;
-  int best = 1;
-  for (int team = 2; team <= WarpsOf(params); team *= 2) {
-    if (SlicesOfWarp(params, team, tiles, extra) <
-        SlicesOfWarp(params, best, tiles, extra))
-      best = team;
-  }
-  return std::max(best, Tune("D_TEAM", 1));
-}
-
-}  // namespace
-
-PipelinedGemv PlanPipelinedGemv(const RowProductParams& product,
-                                const Card& card) {
-  Params params = {.product = product};
+void DescribeWeights(Params& params) {
+  const RowProductParams& product = params.product;
   const bool packed = IsPacked(params);
+  const bool has_zeros = product.packing.zeros == PackingParams::Zeros::kPacked;
   params.row_major = !packed && product.b.row_stride != 2;
+  params.has_plain_scales = product.packing.block_shift == 5 && !has_zeros;
   params.pitch = static_cast<int>(params.row_major ? product.b.row_stride
                                                    : product.b_column_stride);
   params.tile_step = product.gated ? 8 : 16;
@@ -92,43 +37,129 @@ PipelinedGemv PlanPipelinedGemv(const RowProductParams& product,
   params.tiles = Parts(product.pairs, 8);
   params.slices = Parts(product.k, Params::SliceLength(packed));
   params.stage_bytes = Params::kSliceBytes;
-  if (packed) params.stage_bytes += Params::kLaneWordsBytes;
-  if (product.packing.zeros == PackingParams::Zeros::kPacked)
-    params.stage_bytes += Params::kLaneWordsBytes;
+  if (packed) params.stage_bytes += (has_zeros ? 2 : 1) * Params::kLaneWordsBytes;
+}
 
+// Sets all that lies before the stages, for groups of this many rows.
+void LayOutRows(int group_rows, Params& params) {
+  // Every block reads the rows, so more than this would cost as much as the
+  // weights do.
+  const int most_bytes = (group_rows > kMaxProductRows ? Tune("D_PANEL", 73) : Tune("D_PANEL8", 37)) << 10;
+  RowProductParams& product = params.product;
+  const int slice_bytes = Params::RowBytesOfSlice(IsPacked(params));
+  const int splits =
+      product.normalizes
+          ? 1
+          : Parts(params.slices, most_bytes / (group_rows * slice_bytes));
+  const auto bytes_of = [&](const RowProductParams::Operand& vector) {
+    return vector.present ? product.k * static_cast<int>(SizeOf(vector.type))
+                          : 0;
+  };
+  params.group_rows = group_rows;
+  const int threads = WarpsOf(params) * kWarpSize;
+  params.row_shift = std::countr_zero(threads / std::bit_ceil<unsigned>(group_rows));
+  params.split_slices = Parts(params.slices, splits);
+  const int turns = group_rows == 1 ? 1 : 2 * Parts(group_rows, 8);
+  product.scale_start = Params::kSumsStart + turns * threads * int{sizeof(float2)};
+  product.shift_start = product.scale_start + bytes_of(product.scale);
+  product.rows_start = product.shift_start + bytes_of(product.shift);
+  // Rows that are read together lie in different banks.
+  const int row_bytes = params.split_slices * slice_bytes;
+  product.rows_pitch =
+      row_bytes + (IsPacked(params) ? (row_bytes + 4 * kChunkBytes) % Params::kLineBytes : kChunkBytes);
+  params.stages_start =
+      Params::kLineBytes *
+      Parts(product.rows_start + group_rows * product.rows_pitch,
+            Params::kLineBytes);
+}
+
+int StageBytes(const Params& params) { return WarpsOf(params) * params.stage_bytes; }
+
+int StagesIn(int bytes, const Params& params) {
+  return (bytes - params.stages_start) / StageBytes(params);
+}
+
+// How many slices the busiest warp of a block with this many tiles takes, each
+// round counting `extra` more.
+int64_t SlicesOfWarp(const Params& params, int team, int tiles, int extra) {
+  return int64_t{Parts(tiles, WarpsOf(params) / team)} *
+         (Parts(params.split_slices, team) + extra);
+}
+
+// Returns how many stages a warp could fill.
+int FormTeams(int block_tiles, Params& params) {
+  int best = 1;
+  for (int team = 2; team <= WarpsOf(params); team *= 2) {
+    if (SlicesOfWarp(params, team, block_tiles, 1) <
+        SlicesOfWarp(params, best, block_tiles, 1))
+      best = team;
+  }
+  best = std::max(best, Tune("D_TEAM", 1));
+  params.team_shift = std::countr_zero<unsigned>(best);
+  params.slice_step =
+      best * (params.row_major ? int64_t{Params::SliceLength(false)} * params.pitch
+                               : Params::kLineBytes);
+  return static_cast<int>(std::min<int64_t>(
+      SlicesOfWarp(params, best, block_tiles, 0), Tune("D_STAGES", Params::kMaxStages)));
+}
+
+// Sets the stages, and returns the size of shared memory.
+//
+// Two products in a row should each have one block on every multiprocessor, so
+// that the second fills its stages meanwhile. Blocks go wherever there is room,
+// and two of one product on a multiprocessor would double its time. So a product
+// that widens its rows takes over half of the shared memory, and one that
+// narrows them, which usually comes next, the rest.
+int ShareOutMemory(int wanted_stages, const Card& card, Params& params) {
+  constexpr int kLeastStages = 3;
+  const auto all = static_cast<int>(card.max_shared_bytes_per_block);
+  const int larger = all / 2 + (Tune("D_BIG", 3) << 10);
+  const bool widens = params.product.columns > params.product.k;
+  // The device keeps 1 KiB for each block.
+  const int in_part = StagesIn(widens ? larger : all - larger - 1024, params);
+  const bool shares = card.architecture >= 90 && params.group_rows <= Tune("D_SHARE", kMaxProductRows) &&
+                      in_part >= std::min(wanted_stages, kLeastStages);
+  params.stages = std::min(wanted_stages, shares ? in_part : StagesIn(all, params));
+  const int least = shares && !widens ? Tune("D_PAD", 58) << 10 : all / 2 + 1024;
+  return std::max(least, params.stages_start + params.stages * StageBytes(params));
+}
+
+void ShareOutUpcoming(std::span<const std::byte> upcoming, const dim3& grid,
+                      Params& params) {
+  const size_t kMaxBytes = size_t(Tune("D_UP", 0)) << 20;
+  if (reinterpret_cast<uintptr_t>(upcoming.data()) % kChunkBytes != 0) return;
+  const size_t warps = size_t{grid.x} * grid.y * grid.z * WarpsOf(params);
+  params.upcoming = upcoming.data();
+  params.upcoming_share = static_cast<int>(
+      std::min(upcoming.size(), kMaxBytes) / warps / Params::kLineBytes * Params::kLineBytes);
+}
+
+}  // namespace
+
+PipelinedGemv PlanPipelinedGemv(const RowProductParams& product,
+                                const Card& card,
+                                std::span<const std::byte> upcoming) {
+  Params params = {.product = product};
+  DescribeWeights(params);
   const auto all_bytes = static_cast<int>(card.max_shared_bytes_per_block);
   int groups = Parts(product.m, kGemvGroupRows);
-  LayOutRows(Parts(product.m, groups), card, params);
+  LayOutRows(Parts(product.m, groups), params);
   while (params.group_rows > 1 && StagesIn(all_bytes, params) < 2)
-    LayOutRows(Parts(product.m, ++groups), card, params);
+    LayOutRows(Parts(product.m, ++groups), params);
   groups = Parts(product.m, params.group_rows);
-
+  const int splits = Parts(params.slices, params.split_slices);
   const int blocks =
-      std::clamp(card.multiprocessors * Tune("D_BLOCKS", 1) / groups, 1, params.tiles);
-  const int block_tiles = Parts(params.tiles, blocks);
-  const int team = BestTeam(params, block_tiles);
-  params.team_shift = std::countr_zero<unsigned>(team);
-  params.slice_step = team * (params.row_major ? int64_t{Params::SliceLength(false)} * params.pitch : Params::kLineBytes);
-  const auto wanted = static_cast<int>(std::min<int64_t>(
-      SlicesOfWarp(params, team, block_tiles), Params::kMaxStages));
-  const int big = Tune("D_BIG", 116) << 10;
-  const bool expands = product.columns > product.k;
-  const int share = expands ? big : all_bytes - 1024 - big;
-  const int kLeastStages = Tune("D_LEAST", 3);
-  const int in_half = StagesIn(share, params);
-  const bool shares = params.group_rows <= 8 && in_half >= std::min(wanted, WarpsOf(params) == 16 && kLeastStages == 3 ? 2 : kLeastStages) && kLeastStages < 9;
-  params.stages = std::min({
-      wanted, Tune("D_STAGES", 8), shares ? in_half : StagesIn(all_bytes, params)});
-  int least_bytes = shares && !expands ? Tune("D_PAD", 0) << 10 : all_bytes / 2 + 1024;
-  if (Tune("D_BLOCKS", 1) > 1) least_bytes = 0;
-  params.prefetched_slices = Tune("D_AHEAD", 0);
+      std::clamp(card.multiprocessors / (groups * splits), 1, params.tiles);
+  const int bytes =
+      ShareOutMemory(FormTeams(Parts(params.tiles, blocks), params), card, params);
+  const dim3 grid(blocks, groups, splits);
+  ShareOutUpcoming(upcoming, grid, params);
   params.early = Tune("D_EARLY", 1);
-  return {PipelinedGemvKernelFor(product.b.type, packed, params.group_rows, WarpsOf(params)),
-          {.grid = dim3(blocks, groups),
+  params.when = Tune("D_WHEN", 0);
+  return {PipelinedGemvKernelFor(product.b.type, IsPacked(params), params.group_rows),
+          {.grid = grid,
            .block = dim3(WarpsOf(params) * kWarpSize),
-           .shared_bytes = static_cast<size_t>(std::max(least_bytes,
-               params.stages_start +
-               WarpsOf(params) * params.stages * params.stage_bytes)),
+           .shared_bytes = static_cast<size_t>(bytes),
            .waits_on_predecessor = true},
           params};
 }

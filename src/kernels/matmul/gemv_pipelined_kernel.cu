@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #include "src/kernels/device/access.cuh"
+#include "src/kernels/device/bulk_copy.cuh"
 #include "src/kernels/device/early_start.cuh"
 #include "src/kernels/device/mma.cuh"
 #include "src/kernels/device/overflow.cuh"
@@ -113,7 +114,7 @@ template <int kWarps>
 class TeamSums {
  public:
   __device__ TeamSums(std::byte* shared, int team, int member)
-      : own_(Settled(SharedPlace(shared + Params::kNormSumsBytes +
+      : own_(Settled(SharedPlace(shared + Params::kSumsStart +
                                  threadIdx.x * sizeof(float2)))),
         team_(team),
         member_(member) {}
@@ -146,16 +147,31 @@ class TeamSums {
   const int member_;
 };
 
-// A block has up to 8 * kOctets rows.
-template <MmaMode kMode, bool kPacked, int kOctets, int kWarps>
-__global__ void __launch_bounds__(kWarps == 8 ? 320 : 512, kOctets == 1 ? 2 : 1)
+__device__ void PrefetchUpcoming([[maybe_unused]] const Params& params) {
+#if __CUDA_ARCH__ >= 900
+  if (params.upcoming_share == 0 || !IsElected()) return;
+  const int block = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
+  const int warp = block * (blockDim.x / kWarpSize) + WarpNumber();
+  PrefetchBytes(params.upcoming + warp * params.upcoming_share,
+                params.upcoming_share);
+#endif
+}
+
+// With eight warps, it leaves registers for any kernel of flash decoding but
+// one that loops in registers.
+constexpr int ThreadLimit(int rows) { return rows > 8 ? 512 : 640; }
+
+// A block has up to kRows rows.
+template <MmaMode kMode, bool kPacked, int kRows>
+__global__ void __launch_bounds__(ThreadLimit(kRows))
     MultiplyRowsPipelined(const std::byte* a, const std::byte* scale,
                           const std::byte* shift, const std::byte* b,
                           const std::byte* b_scales, const std::byte* b_zeros,
                           const std::byte* bias, const std::byte* residual,
                           std::byte* output,
                           const __grid_constant__ Params params) {
-  using Pipeline = WeightPipeline<kMode, kPacked>;
+  using Pipeline = WeightPipeline<kMode, kPacked, kRows>;
+  constexpr int kWarps = Params::WarpsFor(kRows);
   extern __shared__ __align__(128) std::byte shared[];
   const RowProductParams& product = params.product;
   if (params.early == 1) ReleaseSuccessor();
@@ -163,60 +179,43 @@ __global__ void __launch_bounds__(kWarps == 8 ? 320 : 512, kOctets == 1 ? 2 : 1)
   const int warp = __shfl_sync(kAllLanes, WarpNumber(), 0);
   const int team = 1 << params.team_shift;
   const int member = warp & (team - 1);
+  const int begin = blockIdx.z * params.split_slices;
+  const int end = min(begin + params.split_slices, params.slices);
   // Neighbouring tiles go to different blocks, which evens out their loads.
   const int tile_stride = (kWarps >> params.team_shift) * gridDim.x;
-  SlicePosition at = {
-      static_cast<int>((warp >> params.team_shift) * gridDim.x + blockIdx.x),
-      member};
+  int tile = (warp >> params.team_shift) * gridDim.x + blockIdx.x;
   Pipeline pipeline(
-      params, b, b_scales, b_zeros,
+      params, b, b_scales, b_zeros, shared,
       shared + params.stages_start + warp * params.stages * params.stage_bytes,
-      at, tile_stride);
-  const RowStager<ElementTypeOf(kMode), kPacked, kWarps> stager(
-      params, a, scale, shift, shared, warp);
+      {tile, begin + member}, end, tile_stride);
+  const RowStager<ElementTypeOf(kMode), kPacked, kRows> stager(
+      params, a, scale, shift, shared, warp, begin, end);
   const TeamSums<kWarps> team_sums(shared, team, member);
   // The members of a team take turns at a lane's rows.
-  const int turns = params.group_rows == 1 ? 1 : 2 * kOctets;
-  // A lane without a row repeats the last, and its sums are dropped.
-  uint32_t rows[kOctets];
-#pragma unroll
-  for (int i = 0; i < kOctets; ++i) {
-    rows[i] = Settled(SharedAddress(
-        shared + product.rows_start + Pipeline::BytesIntoSlice() +
-        min(8 * i + Pipeline::RowOfLane(), params.group_rows - 1) *
-            product.rows_pitch));
-  }
-  ColumnPair pair = Settled(ColumnPair(params, at.tile, member, bias, residual, output));
+  const int turns = params.group_rows == 1 ? 1 : 2 * Pipeline::kOctets;
+  output += blockIdx.z * product.m * product.output.row_stride;
+  ColumnPair pair =
+      Settled(ColumnPair(params, tile, member, bias, residual, output));
   AwaitEarlierWork();
-  stager.Start(0);
-  if (params.early == 0) ReleaseSuccessor();
+  stager.Start();
   pair.LoadResidual();
-  int begin = 0;
-  float sums[kOctets][2][4] = {};
+  if (params.early == 0) ReleaseSuccessor();
+  stager.Finish();
+  if (params.early == 2) ReleaseSuccessor();
+  if (params.when == 1) PrefetchUpcoming(params);
 
-  // All warps make the same rounds and panels, since those have barriers.
-  for (int first_tile = blockIdx.x;;) {
-    const int end = min(begin + params.panel_slices, params.slices);
-    if (first_tile == blockIdx.x || params.panel_slices < params.slices)
-      stager.Finish(begin);
+  // All warps make the same rounds, since those have barriers.
+  for (int left = params.tiles - blockIdx.x;;) {
+    float sums[Pipeline::kOctets][2][4] = {};
+    const int own_end = tile < params.tiles ? end : 0;
 #pragma unroll 1
-    for (; at.tile < params.tiles && at.slice < end; at.slice += team) {
-      pipeline.Accumulate(
-          at, rows, (at.slice - begin) * Params::RowBytesOfSlice(kPacked), sums);
-    }
-    if (end < params.slices) {
-      begin = end;
-      __syncthreads();
-      stager.Start(begin);
-      continue;
-    }
+    for (int slice = begin + member; slice < own_end; slice += team)
+      pipeline.Accumulate({tile, slice}, slice - begin, sums);
+    left -= tile_stride;
+    if (left <= 0 && params.when == 0) PrefetchUpcoming(params);
 #pragma unroll
-    for (int turn = 0; turn < 2 * kOctets; ++turn) {
-      auto& [even, odd] = sums[turn / 2];
-      const int i = turn % 2;
-      if (turn < turns)
-        team_sums.Store(turn, {even[i] + odd[i], even[i + 2] + odd[i + 2]});
-      even[i] = odd[i] = even[i + 2] = odd[i + 2] = 0;
+    for (int turn = 0; turn < 2 * Pipeline::kOctets; ++turn) {
+      if (turn < turns) team_sums.Store(turn, Pipeline::Total(sums, turn));
     }
     team_sums.Synchronize();
     // Each pair is made ready as soon as the one before it is done.
@@ -225,42 +224,85 @@ __global__ void __launch_bounds__(kWarps == 8 ? 320 : 512, kOctets == 1 ? 2 : 1)
       turn += team;
       const bool ends_round = turn >= turns;
       if (ends_round) {
-        first_tile += tile_stride;
-        if (first_tile >= params.tiles) return;
-        at = {at.tile + tile_stride, member};
+        if (left <= 0) return;
+        tile += tile_stride;
         turn = member;
       }
-      pair = ColumnPair(params, at.tile, turn, bias, residual, output);
+      pair = ColumnPair(params, tile, turn, bias, residual, output);
       pair.LoadResidual();
       if (ends_round) break;
     }
-    begin = 0;
-    if (team > 1 || params.panel_slices < params.slices) __syncthreads();
-    if (params.panel_slices < params.slices) stager.Start(0);
+    team_sums.Synchronize();
   }
 }
 
+__global__ void AddSplits(const std::byte* sums, const std::byte* bias,
+                          const std::byte* residual, std::byte* output,
+                          const __grid_constant__ RowProductParams product,
+                          int splits) {
+  const int64_t at = GlobalThreadIndex();
+  const bool exists = at < (product.gated ? product.pairs : product.columns);
+  const auto place = [&](const std::byte* buffer,
+                         const RowProductParams::Operand& operand,
+                         int64_t column) {
+    return FloatPlace(buffer + operand.start + blockIdx.y * operand.row_stride +
+                          column * FloatBytes(operand.type),
+                      operand.type, exists && operand.present);
+  };
+  const auto total = [&](int64_t column) {
+    const FloatPlace addends[] = {place(bias, product.bias, column),
+                                  place(residual, product.residual, column)};
+    const uint32_t bits[] = {addends[0].LoadBits(), addends[1].LoadBits()};
+    const float* const parts = reinterpret_cast<const float*>(sums) +
+                               int64_t{blockIdx.y} * product.columns + column;
+    const int64_t stride = int64_t{product.m} * product.columns;
+    float sum = 0;
+    for (int first = 0; first < splits; first += 4) {
+      float values[4];
+#pragma unroll
+      for (int i = 0; i < 4; ++i)
+        values[i] = __ldcg(parts + min(first + i, splits - 1) * stride);
+#pragma unroll
+      for (int i = 0; i < 4; ++i) sum += first + i < splits ? values[i] : 0;
+    }
+    return product.alpha * sum +
+           (addends[0].FromBits(bits[0]) + addends[1].FromBits(bits[1]));
+  };
+  const FloatPlace result = place(output, product.output, at);
+  AwaitPredecessor();
+  if (!exists) return;
+  float x = total(at + product.pair_starts[0]);
+  if (product.activation != Activation::kNone) x = Activate(product.activation, x);
+  if (product.gated) x *= total(at + product.pair_starts[1]);
+  result.Store(x);
+  CheckOverflow(x, product.overflow);
+}
+
 template <MmaMode kMode, bool kPacked>
-PipelinedGemvKernel KernelFor(int group_rows, int warps) {
-  if constexpr (kMode == MmaMode::kFloat16)
-    if (group_rows <= 8 && warps == 16) return MultiplyRowsPipelined<kMode, kPacked, 1, 16>;
-  return group_rows <= 8 ? MultiplyRowsPipelined<kMode, kPacked, 1, 8>
-                         : MultiplyRowsPipelined<kMode, kPacked, 2, 16>;
+PipelinedGemvKernel KernelFor(int group_rows) {
+  if constexpr (kPacked) {
+    if (group_rows <= Params::kFewRows)
+      return MultiplyRowsPipelined<kMode, kPacked, Params::kFewRows>;
+  }
+  return group_rows <= 8 ? MultiplyRowsPipelined<kMode, kPacked, 8>
+                         : MultiplyRowsPipelined<kMode, kPacked, 16>;
 }
 
 template <MmaMode kMode>
-PipelinedGemvKernel KernelFor(bool packed, int group_rows, int warps) {
-  return packed ? KernelFor<kMode, true>(group_rows, warps)
-                : KernelFor<kMode, false>(group_rows, warps);
+PipelinedGemvKernel KernelFor(bool packed, int group_rows) {
+  return packed ? KernelFor<kMode, true>(group_rows)
+                : KernelFor<kMode, false>(group_rows);
 }
 
 }  // namespace
 
 PipelinedGemvKernel PipelinedGemvKernelFor(DataType type, bool packed,
-                                           int group_rows, int warps) {
+                                           int group_rows) {
   return type == DataType::kFloat16
-             ? KernelFor<MmaMode::kFloat16>(packed, group_rows, warps)
-             : KernelFor<MmaMode::kBFloat16>(packed, group_rows, warps);
+             ? KernelFor<MmaMode::kFloat16>(packed, group_rows)
+             : KernelFor<MmaMode::kBFloat16>(packed, group_rows);
 }
+
+AddSplitsKernel GetAddSplitsKernel() { return AddSplits; }
 
 }  // namespace graphlease::kernels

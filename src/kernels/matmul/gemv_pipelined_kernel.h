@@ -4,7 +4,8 @@
 // A block stays on its multiprocessor, with the rows in shared memory. A team
 // of its warps takes a tile of 16 columns, and shares out its slices along k.
 // Each warp streams those through stages of its own in shared memory, which it
-// fills while the preceding kernel still runs.
+// fills while the preceding kernel still runs. Where the rows are too long for
+// shared memory, blocks split k, and a second kernel adds their sums.
 
 #ifndef GRAPHLEASE_SRC_KERNELS_MATMUL_GEMV_PIPELINED_KERNEL_H_
 #define GRAPHLEASE_SRC_KERNELS_MATMUL_GEMV_PIPELINED_KERNEL_H_
@@ -24,10 +25,15 @@ struct PipelinedGemvParams {
   // After those of packed weights, a stage has two words of scales for each
   // lane, and then two of zeros if there are any.
   static constexpr int kLaneWordsBytes = 2 * 32 * 4;
-  // Shared memory starts with two sums of each warp for the norm. Then come
-  // the threads' sums of two columns, for each row that they have.
+  // Shared memory starts with two sums of each warp for the norm, some zeros,
+  // and the threads' sums of two columns for each row that they have.
   static constexpr int kNormSumsBytes = 128;
+  static constexpr int kZerosBytes = 256;
+  static constexpr int kSumsStart = kNormSumsBytes + kZerosBytes;
+  // Up to this many rows, packed weights are multiplied as integers.
+  static constexpr int kFewRows = 2;
 
+  static constexpr int WarpsFor(int rows) { return rows > 8 ? 16 : 8; }
   static constexpr int SliceLength(bool packed) {
     return packed ? 2 * kLineBytes : kLineBytes / 2;
   }
@@ -40,6 +46,8 @@ struct PipelinedGemvParams {
   // Less its `sums_bytes` and `warps_per_row`.
   RowProductParams product;
   bool row_major;
+  // Blocks of 32, with no zeros.
+  bool has_plain_scales;
   // In bytes, between columns, or between rows if those are contiguous.
   int pitch;
   // In bytes, from one of a warp's slices to its next.
@@ -56,14 +64,17 @@ struct PipelinedGemvParams {
   // A team has 2^team_shift warps.
   int team_shift;
   int slices;
-  // Shared memory has the rows for this many slices at a time: for all, if they
-  // are normalized.
-  int panel_slices;
+  // Of a block. The grid's z counts the splits, each of which has its own rows of
+  // the output. Normalized rows are not split.
+  int split_slices;
   int stages;
   int stage_bytes;
   int stages_start;
-  // How many more of its slices a warp prefetches into the L2 cache.
-  int prefetched_slices;
+  // The next product's weights. Each warp prefetches a share of them into the
+  // L2 cache as it ends.
+  const std::byte* upcoming;
+  int upcoming_share;
+  int when;
   int early;
 };
 
@@ -75,7 +86,14 @@ using PipelinedGemvKernel = void (*)(
 
 // For fp16 or bf16. All of `a`, `b`, `scale` and `shift` have aligned rows.
 PipelinedGemvKernel PipelinedGemvKernelFor(DataType type, bool packed,
-                                           int group_rows, int warps);
+                                           int group_rows);
+
+// Finishes a product from the fp32 sums [splits, m, columns], with a thread for
+// each element of the output. The grid's y counts the rows.
+using AddSplitsKernel = void (*)(const std::byte* sums, const std::byte* bias,
+                                 const std::byte* residual, std::byte* output,
+                                 RowProductParams product, int splits);
+AddSplitsKernel GetAddSplitsKernel();
 
 }  // namespace graphlease::kernels
 

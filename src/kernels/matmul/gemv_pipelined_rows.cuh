@@ -1,10 +1,10 @@
 // Brings the rows of a pipelined GEMV into shared memory, normalized if they
 // are to be.
 //
-// A word of packed weights unpacks into the pairs (0, 4), (1, 5), (2, 6) and
+// A word of packed weights unpacks into the pairs (0, 4), (2, 6), (1, 5) and
 // (3, 7) of its eight elements, so for those each octet of a row is stored in
 // that order. The four lanes of a column read a line of the row each, so lines
-// are padded too.
+// are padded too. With few rows, the padding has the sums of a line's halves.
 
 #ifndef GRAPHLEASE_SRC_KERNELS_MATMUL_GEMV_PIPELINED_ROWS_CUH_
 #define GRAPHLEASE_SRC_KERNELS_MATMUL_GEMV_PIPELINED_ROWS_CUH_
@@ -37,37 +37,32 @@ __device__ float SumOfFirst(float (&values)[kCount], int count) {
 }
 
 // Each row has a warp or more, whose threads take its octets in turn.
-template <DataType kType, bool kPacked, int kWarps>
+template <DataType kType, bool kPacked, int kRows>
 class RowStager {
  public:
   using Params = PipelinedGemvParams;
 
-  // Starts to copy the norm's constants.
+  // For the slices from `begin` to `end`. Starts to copy the norm's constants.
   __device__ RowStager(const Params& params, const std::byte* a,
                        const std::byte* scale, const std::byte* shift,
-                       std::byte* shared, int warp)
-      : RowStager(params, a, shared, warp, warp * kWarpSize >> params.row_shift,
+                       std::byte* shared, int warp, int begin, int end)
+      : RowStager(params, a, shared, warp, begin * kOctets, end * kOctets, warp * kWarpSize >> params.row_shift,
                   threadIdx.x & ((1 << params.row_shift) - 1)) {
     StartCopy(scale, product_.scale, product_.scale_start);
     StartCopy(shift, product_.shift, product_.shift_start);
   }
 
-  // Starts on the panel of slices from `begin`.
-  __device__ void Start(int begin) const {
-    const int padded = PaddedOctets(begin);
-    const int copied = copied_ - begin * kOctets;
-    const std::byte* const source = source_ + begin * kOctets * kChunkBytes;
+  __device__ void Start() const {
 #pragma unroll 1
-    for (int i = 0; i < padded - first_; i += stride_) {
-      StartLineCopy(place_.address() + BytesOf(i), source + i * kChunkBytes,
-                    i < copied);
+    for (int i = 0; i < padded_; i += stride_) {
+      StartLineCopy(place_.address() + BytesOf(i), source_ + i * kChunkBytes,
+                    i < copied_);
     }
   }
 
   // The whole block calls it, and it waits for all copies that the block has
   // started.
-  __device__ void Finish(int begin) const {
-    const int padded = PaddedOctets(begin);
+  __device__ void Finish() const {
     FinishChunkCopies();
     if (work_ == Work::kPlainNorm) {
       Normalize<true>();
@@ -75,19 +70,18 @@ class RowStager {
       Normalize<false>();
     } else if constexpr (kPacked) {
 #pragma unroll 1
-      for (int i = 0; i < padded - first_; i += stride_) {
+      for (int i = 0; i < padded_; i += stride_) {
         const Chunk octet = place_.Load<Chunk>(BytesOf(i));
-        place_.Store(
-            Chunk{LowHalves(octet[0], octet[2]), HighHalves(octet[0], octet[2]),
-                  LowHalves(octet[1], octet[3]),
-                  HighHalves(octet[1], octet[3])},
-            BytesOf(i));
+        Store({LowHalves(octet[0], octet[2]), LowHalves(octet[1], octet[3]),
+               HighHalves(octet[0], octet[2]), HighHalves(octet[1], octet[3])},
+              i);
       }
     }
     __syncthreads();
   }
 
  private:
+  static constexpr int kWarps = Params::WarpsFor(kRows);
   static constexpr int kOctets = Params::SliceLength(kPacked) / 8;
 
   enum class Work : uint32_t {
@@ -102,18 +96,19 @@ class RowStager {
   };
 
   __device__ RowStager(const Params& params, const std::byte* a,
-                       std::byte* shared, int warp, int row, int first)
-      : params_(params),
-        product_(params.product),
+                       std::byte* shared, int warp, int begin, int end, int row, int first)
+      : product_(params.product),
         shared_(shared),
         stride_(Settled(1 << params.row_shift)),
         first_(Settled(first)),
         has_row_(row < params.group_rows &&
                  blockIdx.y * params.group_rows + row < product_.m),
-        left_(Settled(has_row_ ? product_.k / 8 - first : 0)),
+        // A warp has whole slices of packed weights, so its lanes agree.
+        padded_(__shfl_sync(kAllLanes, has_row_ ? end - begin - first : 0, kPacked ? 0 : threadIdx.x % kWarpSize)),
+        left_(Settled(has_row_ ? product_.k / 8 - begin - first : 0)),
         // A row of fp32 is too wide for its place, and is read where it is.
         copied_(Settled(product_.a.type == DataType::kFloat32 ? 0 : left_)),
-        source_(Settled(a + product_.a.start + first * kChunkBytes +
+        source_(Settled(a + product_.a.start + (begin + first) * kChunkBytes +
                         (blockIdx.y * params.group_rows + row) *
                             product_.a.row_stride)),
         place_(Settled(SharedPlace(shared + product_.rows_start +
@@ -131,10 +126,6 @@ class RowStager {
     const Work norm = is_plain ? Work::kPlainNorm : Work::kAnyNorm;
     return static_cast<Work>(__shfl_sync(
         kAllLanes, static_cast<uint32_t>(product.normalizes ? norm : Work::kCopy), 0));
-  }
-
-  __device__ int PaddedOctets(int begin) const {
-    return has_row_ ? min(params_.slices - begin, params_.panel_slices) * kOctets : 0;
   }
 
   // Of a whole number of lines.
@@ -181,6 +172,18 @@ class RowStager {
                : Widened(place_.Load<Chunk>(BytesOf(later)), type);
   }
 
+  // The whole warp calls it.
+  __device__ void Store(Chunk pairs, int later) const {
+    place_.Store(pairs, BytesOf(later));
+    if constexpr (kRows == Params::kFewRows) {
+      Octet octet = Widened(pairs, kType);
+      const float sum = CombineLanes(SumOfFirst(octet.values, 8), 4, SumOf());
+      const int lane = threadIdx.x % 8;
+      if (lane % 4 == 0)
+        place_.Store(sum, BytesOf(later) + (8 - lane) * kChunkBytes + lane);
+    }
+  }
+
   // Of the row's elements less `center`, or of their squares.
   template <bool kPlain, bool kSquares>
   __device__ float Mean(float center) const {
@@ -214,37 +217,45 @@ class RowStager {
         !kPlain && product_.subtract_mean ? Mean<false, false>(0) : 0;
     const float factor = rsqrtf(Mean<kPlain, true>(mean) + product_.epsilon);
 #pragma unroll 1
-    for (int i = 0; i < left_; i += stride_) {
-      Octet octet = Load<kPlain>(i);
-      float(&x)[8] = octet.values;
+    for (int i = 0; i < padded_; i += stride_) {
+      Chunk pairs = {};
+      if (i < left_) {
+        const Octet octet = Normalized<kPlain>(i, mean, factor);
+        const float(&x)[8] = octet.values;
 #pragma unroll
-      for (float& value : x) value = (value - mean) * factor;
-      if (kPlain || product_.scale.present) {
-        const Octet scale =
-            OctetOf(shared_ + product_.scale_start,
-                    kPlain ? kType : product_.scale.type, first_ + i);
-#pragma unroll
-        for (int j = 0; j < 8; ++j) x[j] *= scale.values[j];
+        for (int j = 0; j < 4; ++j) {
+          const int low = kPacked ? j % 2 * 2 + j / 2 : 2 * j;
+          pairs[j] = PackPair(x[low], x[low + (kPacked ? 4 : 1)], kType);
+        }
+        if constexpr (!kPlain && kType == DataType::kFloat16)
+          CheckOverflow(x, product_.norm_overflow);
       }
-      if (!kPlain && product_.shift.present) {
-        const Octet shift = OctetOf(shared_ + product_.shift_start,
-                                    product_.shift.type, first_ + i);
-#pragma unroll
-        for (int j = 0; j < 8; ++j) x[j] += shift.values[j];
-      }
-      Chunk pairs;
-#pragma unroll
-      for (int j = 0; j < 4; ++j) {
-        pairs[j] = kPacked ? PackPair(x[j], x[j + 4], kType)
-                           : PackPair(x[2 * j], x[2 * j + 1], kType);
-      }
-      place_.Store(pairs, BytesOf(i));
-      if constexpr (!kPlain && kType == DataType::kFloat16)
-        CheckOverflow(x, product_.norm_overflow);
+      if (kPacked || i < left_) Store(pairs, i);
     }
   }
 
-  const Params& params_;
+  template <bool kPlain>
+  __device__ Octet Normalized(int later, float mean, float factor) const {
+    Octet octet = Load<kPlain>(later);
+    float(&x)[8] = octet.values;
+#pragma unroll
+    for (float& value : x) value = (value - mean) * factor;
+    if (kPlain || product_.scale.present) {
+      const Octet scale =
+          OctetOf(shared_ + product_.scale_start,
+                  kPlain ? kType : product_.scale.type, first_ + later);
+#pragma unroll
+      for (int j = 0; j < 8; ++j) x[j] *= scale.values[j];
+    }
+    if (!kPlain && product_.shift.present) {
+      const Octet shift = OctetOf(shared_ + product_.shift_start,
+                                  product_.shift.type, first_ + later);
+#pragma unroll
+      for (int j = 0; j < 8; ++j) x[j] += shift.values[j];
+    }
+    return octet;
+  }
+
   const RowProductParams& product_;
   std::byte* const shared_;
   // All of these count octets. The thread's first is at `source_` and `place_`,
@@ -252,6 +263,7 @@ class RowStager {
   const int stride_;
   const int first_;
   const bool has_row_;
+  const int padded_;  // To the end of the last slice.
   const int left_;
   const int copied_;
   const std::byte* const source_;

@@ -27,21 +27,25 @@ struct SlicePosition {
   int slice;
 };
 
-template <MmaMode kMode, bool kPacked>
+template <MmaMode kMode, bool kPacked, int kRows>
 class WeightPipeline {
  public:
   using Params = PipelinedGemvParams;
 
-  // Fills all stages, from the warp's `first` slice on. Its tiles are
-  // `tile_stride` apart.
+  static constexpr int kOctets = (kRows + 7) / 8;
+
+  // Fills all stages. The warp takes the slices from `first` to `end`, of tiles
+  // that are `tile_stride` apart.
   __device__ WeightPipeline(const Params& params, const std::byte* b,
                             const std::byte* scales, const std::byte* zeros,
-                            std::byte* stages, SlicePosition first,
+                            std::byte* shared, std::byte* stages, SlicePosition first, int end,
                             int tile_stride)
       : params_(params),
         b_(b),
         scales_(scales),
         zeros_(zeros),
+        first_slice_(first.slice),
+        end_(end),
         tile_stride_(tile_stride),
         copied_(Settled(SharedPlace(stages + PlaceOfCopy()))),
         read_(Settled(SharedPlace(stages + PlaceOfRead()))),
@@ -50,41 +54,52 @@ class WeightPipeline {
     Enter();
 #pragma unroll 1
     for (int i = 0; i < params.stages; ++i) Refill();
-    if (next_.tile < params.tiles)
-      for (int j = 0; j < params.prefetched_slices; ++j)
-        if (left_ > (j * kLength << params.team_shift) && !IsRowMajor())
-          for (int i = 0; i < 4; ++i) asm volatile("prefetch.global.L2 [%0];" ::"l"(from_[i] + (j * 128 << params.team_shift)));
+    FindRows(shared);
   }
 
-  // Adds the products of the next slice, which is at `position`. That starts
-  // `later` bytes after the lane's places in each eight staged rows. For each of
-  // those, `sums` has two accumulators.
-  template <int kOctets>
-  __device__ void Accumulate(SlicePosition position,
-                             const uint32_t (&rows)[kOctets], int later,
+  // Adds the products of the next slice, which is at `position` and is the
+  // block's slice `number`. For each eight rows, `sums` has two accumulators.
+  __device__ void Accumulate(SlicePosition position, int number,
                              float (&sums)[kOctets][2][4]) {
     AwaitStage();
     __syncwarp();
-    if constexpr (kPacked) {
-      AccumulatePacked(position, rows, later, sums);
+    const int later = number * Params::RowBytesOfSlice(kPacked);
+    if constexpr (!kPacked) {
+      AccumulatePlain(later, sums);
+    } else if constexpr (kHasFewRows) {
+      AccumulateIntegers(LoadPacked(position), later, sums[0][0]);
     } else {
-      AccumulatePlain(rows, later, sums);
+      AccumulateUnpacked(LoadPacked(position), later, sums);
     }
+    __syncwarp();
+    Refill();
   }
 
-  // Which of eight staged rows the lane reads, and where in a slice of it.
-  __device__ static int RowOfLane() {
-    return kPacked ? Lane() / 4 : Lane() % 8;
-  }
-  __device__ static int BytesIntoSlice() {
-    return kPacked ? Lane() % 4 * (kLineBytes + kChunkBytes)
-                   : Lane() / 8 * kChunkBytes;
+  // Of the lane's two columns, in its row `turn`, once a tile is done.
+  __device__ static float2 Total(const float (&sums)[kOctets][2][4], int turn) {
+    const auto& [even, odd] = sums[turn / 2];
+    const int i = turn % 2;
+    if constexpr (kHasFewRows) {
+      return {CombineLanes(even[i], 4, SumOf()),
+              CombineLanes(even[i + 2], 4, SumOf())};
+    }
+    return {even[i] + odd[i], even[i + 2] + odd[i + 2]};
   }
 
  private:
   static constexpr int kLineBytes = Params::kLineBytes;
   static constexpr int kLength = Params::SliceLength(kPacked);
+  static constexpr bool kHasFewRows = kRows == Params::kFewRows;
+  static constexpr DataType kType = ElementTypeOf(kMode);
   using Words = Packed<uint32_t, 2>;
+
+  // The lane's 64 weights in each half of the tile. Each scale and zero has its
+  // first 32 in the low bits.
+  struct PackedWeights {
+    Chunk integers[2][2];  // By 32, and then by half.
+    Words scales;
+    Words zeros;
+  };
 
   __device__ static int Lane() { return threadIdx.x % kWarpSize; }
 
@@ -112,6 +127,33 @@ class WeightPipeline {
     return IsRowMajor()
                ? half * 256 + ((lane / 16 * 8 + lane % 8) ^ half * 4) * kChunkBytes
                : lane % 16 * kLineBytes + (lane / 16 ^ lane % 8) * kChunkBytes;
+  }
+
+  // A lane without a row repeats the last, and its sums are dropped.
+  __device__ void FindRows(std::byte* shared) {
+    const RowProductParams& product = params_.product;
+    const int g = Lane() / 4;
+    const int t = Lane() % 4;
+    const auto row = [&](int number) {
+      return SharedAddress(shared) + product.rows_start +
+             min(number, params_.group_rows - 1) * product.rows_pitch +
+             (kPacked ? t * (kLineBytes + kChunkBytes)
+                      : Lane() / 8 * kChunkBytes);
+    };
+    if constexpr (kHasFewRows) {
+      if (threadIdx.x < Params::kZerosBytes / sizeof(float))
+        At<float>(shared + Params::kNormSumsBytes + threadIdx.x * sizeof(float)) = 0;
+      reads_row_ = Settled<int>(g / 2 == t);
+      // These zeros lie in other banks than what their neighbours read.
+      rows_[0] = Settled(g / 2 == t ? row(g % 2)
+                                    : SharedAddress(shared) + Params::kNormSumsBytes +
+                                          (g / 2 + 2) * kChunkBytes);
+      for (int i = 0; i < 2; ++i) row_sums_[i] = Settled(row(i) + kLineBytes);
+    } else {
+#pragma unroll
+      for (int i = 0; i < kOctets; ++i)
+        rows_[i] = Settled(row(8 * i + (kPacked ? g : Lane() % 8)));
+    }
   }
 
   // Columns past the last repeat it.
@@ -203,7 +245,7 @@ class WeightPipeline {
 
   // Starts to copy the next slice to the current stage, and leaves that.
   __device__ void Refill() {
-    if (next_.tile < params_.tiles && next_.slice < params_.slices) {
+    if (next_.tile < params_.tiles && next_.slice < end_) {
       const uint32_t to = copied_.address() + stage_;
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
@@ -214,9 +256,8 @@ class WeightPipeline {
       if constexpr (kPacked) StartWordCopies();
       left_ -= kLength << params_.team_shift;
       next_.slice += 1 << params_.team_shift;
-      if (next_.slice >= params_.slices) {
-        next_ = {next_.tile + tile_stride_,
-                 next_.slice & ((1 << params_.team_shift) - 1)};
+      if (next_.slice >= end_) {
+        next_ = {next_.tile + tile_stride_, first_slice_};
         if (next_.tile < params_.tiles) Enter();
       }
     }
@@ -259,14 +300,12 @@ class WeightPipeline {
     return chunk;
   }
 
-  template <int kOctets>
-  __device__ void AccumulatePlain(const uint32_t (&rows)[kOctets], int later,
-                                  float (&sums)[kOctets][2][4]) {
+  __device__ void AccumulatePlain(int later, float (&sums)[kOctets][2][4]) const {
     const uint32_t first = read_.address() + stage_;
     uint32_t x[kOctets][2][4];
 #pragma unroll
     for (int i = 0; i < 2 * kOctets; ++i)
-      Load(rows[i / 2] + later + i % 2 * 4 * kChunkBytes, x[i / 2][i % 2]);
+      Load(rows_[i / 2] + later + i % 2 * 4 * kChunkBytes, x[i / 2][i % 2]);
     uint32_t weights[4][4];
     if (IsRowMajor()) {
 #pragma unroll
@@ -284,23 +323,20 @@ class WeightPipeline {
                         x[octet][i / 2][i % 2 * 2 + 1], sums[octet][i % 2]);
       }
     }
-    __syncwarp();
-    Refill();
   }
 
-  template <int kOctets>
-  __device__ void AccumulatePacked(SlicePosition at,
-                                   const uint32_t (&rows)[kOctets], int later,
-                                   float (&sums)[kOctets][2][4]) {
-    Words scales = words_.Load<Words>(stage_);
-    Words zeros = {0x88, 0x88};
-    Chunk integers[2][2];
+  __device__ PackedWeights LoadPacked(SlicePosition at) const {
+    PackedWeights weights;
+    auto& [integers, scales, zeros] = weights;
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       integers[i / 2][i % 2] =
           LoadChunkAt(((read_.address() + stage_) ^ i / 2 * kChunkBytes) +
                       i % 2 * 8 * kLineBytes);
     }
+    scales = words_.Load<Words>(stage_);
+    zeros = {0x88, 0x88};
+    if (params_.has_plain_scales) return weights;
     if (HasZeros()) {
       zeros = words_.Load<Words>(stage_ + Params::kLaneWordsBytes);
 #pragma unroll
@@ -315,41 +351,108 @@ class WeightPipeline {
         zeros[half] = (zeros[half] & 15) * 0x11;
       }
     }
+    return weights;
+  }
+
+  __device__ void AccumulateUnpacked(const PackedWeights& weights, int later,
+                                     float (&sums)[kOctets][2][4]) const {
+    const auto& [integers, scales, zeros] = weights;
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
-      using Unpacker = Int4Unpacker<ElementTypeOf(kMode)>;
+      using Unpacker = Int4Unpacker<kType>;
       const Unpacker low(scales[0] >> 16 * i, zeros[0] >> 4 * i & 15);
       const Unpacker high(scales[1] >> 16 * i, zeros[1] >> 4 * i & 15);
 #pragma unroll
       for (int j = 0; j < 4; ++j) {
         const uint32_t first = integers[i][0][j];
         const uint32_t second = integers[i][1][j];
-        const uint32_t weights[2][4] = {
-            {low(first, 0), high(second, 0), low(first, 1), high(second, 1)},
-            {low(first, 2), high(second, 2), low(first, 3), high(second, 3)}};
+        const uint32_t values[2][4] = {
+            {low(first, 0), high(second, 0), low(first, 2), high(second, 2)},
+            {low(first, 1), high(second, 1), low(first, 3), high(second, 3)}};
 #pragma unroll
         for (int octet = 0; octet < kOctets; ++octet) {
           const Chunk x =
-              LoadChunkAt(rows[octet] + later + (4 * i + j) * kChunkBytes);
-          Multiply<kMode>(weights[0], x[0], x[1], sums[octet][0]);
-          Multiply<kMode>(weights[1], x[2], x[3], sums[octet][1]);
+              LoadChunkAt(rows_[octet] + later + (4 * i + j) * kChunkBytes);
+          Multiply<kMode>(values[0], x[0], x[1], sums[octet][0]);
+          Multiply<kMode>(values[1], x[2], x[3], sums[octet][1]);
         }
       }
     }
-    __syncwarp();
-    Refill();
+  }
+
+  // Elements i and i + 4 of the word's eight. In fp16 they are subnormal: 2^-24
+  // times the integer, or 2^-20 if i is odd. In bf16 they are 128 more.
+  __device__ static uint32_t Masked(uint32_t word, int i) {
+    if constexpr (kType == DataType::kFloat16)
+      return word >> i / 2 * 8 & 0x000f000fU << i % 2 * 4;
+    return (word >> 4 * i & 0x000f000fU) | 0x43004300U;
+  }
+
+  // Unpacking takes longer than all the rest, so this leaves the scales and the
+  // zeros until after the products. The instruction's columns 2t and 2t + 1 are
+  // the two rows in lane t's part of k, and zero elsewhere, so that a lane gets
+  // the sums of its own blocks.
+  __device__ void AccumulateIntegers(const PackedWeights& weights, int later,
+                                     float (&sums)[4]) const {
+    const auto& [integers, scales, zeros] = weights;
+    const uint32_t row = rows_[0] + later * reads_row_;
+    float row_sums[2][2];
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      asm volatile("ld.shared.v2.f32 {%0, %1}, [%2];"
+                   : "=f"(row_sums[i][0]), "=f"(row_sums[i][1])
+                   : "r"(row_sums_[i] + later));
+    }
+    float dots[2][2][4] = {};
+#pragma unroll
+    for (int j = 0; j < 4; ++j) {
+#pragma unroll
+      for (int i = 0; i < 2; ++i) {
+        const uint32_t first = integers[i][0][j];
+        const uint32_t second = integers[i][1][j];
+        const Chunk x = LoadChunkAt(row + (4 * i + j) * kChunkBytes);
+#pragma unroll
+        for (int odd = 0; odd < 2; ++odd) {
+          Multiply<kMode>({Masked(first, odd), Masked(second, odd),
+                           Masked(first, odd + 2), Masked(second, odd + 2)},
+                          x[2 * odd], x[2 * odd + 1], dots[i][odd]);
+        }
+      }
+    }
+    constexpr bool kIsHalf = kType == DataType::kFloat16;
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+#pragma unroll
+      for (int j = 0; j < 4; ++j) {
+        // The float 2^23 + n is quicker to make than n.
+        const float zero =
+            __uint_as_float(0x4b000000U | (zeros[j / 2] >> 4 * i & 15)) -
+            (kIsHalf ? 0x1p23F : 0x1p23F - 128);
+        const float dot = dots[i][0][j] * (kIsHalf ? 0x1p24F : 1) +
+                          (dots[i][1][j] * (kIsHalf ? 0x1p20F : 1) -
+                           zero * row_sums[j % 2][i]);
+        sums[j] += FloatFromBits(scales[j / 2] >> 16 * i, kType) * dot;
+      }
+    }
   }
 
   const Params& params_;
   const std::byte* const b_;
   const std::byte* const scales_;
   const std::byte* const zeros_;
+  const int first_slice_;
+  const int end_;
   const int tile_stride_;
   // The lane's places in the first stage.
   const SharedPlace copied_;
   const SharedPlace read_;
   const SharedPlace words_;
-  // In bytes, from there to the current stage.
+  // Its places in the first slice of each eight staged rows. With few rows, it
+  // may read zeros instead.
+  uint32_t rows_[kOctets];
+  int reads_row_;
+  uint32_t row_sums_[2];
+  // In bytes, from the first stage to the current stage.
   int stage_ = 0;
   // The first slice that is in no stage yet, the lane's chunks and scales of
   // it, and how much of k there is from the first chunk on.
