@@ -83,6 +83,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"direct_writes", WriteDirectly},
     {"row_shuffles", GatherShuffledRows},
     {"output_buffers", KeepResultsInOutputs},
+    {"column_major_weights", TransposeLargeWeights},
     {"row_products", MakeRowProducts},
     {"row_sums", FuseRowSums},
     {"row_norms", FuseRowNorms},
@@ -92,6 +93,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"rotary_prompts", FusePromptRotations},
     {"cached_attention", FuseCacheUpdates},
     {"rotary_attention", FuseRotations},
+    {"head_norms", FuseHeadNorms},
 });
 
 // Works on the graph, before there is a draft; see FoldConstants().
