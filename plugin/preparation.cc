@@ -1,6 +1,8 @@
 #include "plugin/preparation.h"
 
 #include <algorithm>
+#include <array>
+#include <cstddef>
 #include <map>
 #include <string>
 
@@ -116,10 +118,41 @@ class KnownShapes {
   std::map<std::string, int64_t> axes_;
 };
 
+// Each of a few conditions is prepared for both of its values.
+bool AreFewConditions(const Subgraph& subgraph, const KnownShapes& known) {
+  constexpr size_t kMaxConditions = 3;
+  const model::Graph& graph = subgraph.graph();
+  return subgraph.host_inputs().size() <= kMaxConditions &&
+         std::ranges::all_of(subgraph.host_inputs(), [&](int i) {
+           const std::optional<Dims> dims = known.Find(subgraph.inputs()[i]);
+           return graph.values[graph.inputs[i]].type == DataType::kBool &&
+                  dims && ElementCount(*dims) == 1;
+         });
+}
+
+// A branch need not take the shapes for which another is chosen.
+absl::Status PrepareBranches(Subgraph& subgraph,
+                             std::vector<model::PlanInput> inputs) {
+  static constexpr std::array kValues = {std::byte{0}, std::byte{1}};
+  const std::vector<int>& conditions = subgraph.host_inputs();
+  absl::Status refusal;
+  bool has_plan = false;
+  for (size_t bits = 0; bits < size_t{1} << conditions.size(); ++bits) {
+    for (size_t i = 0; i < conditions.size(); ++i)
+      inputs[conditions[i]].value =
+          std::span(kValues).subspan(bits >> i & 1, 1);
+    absl::Status status = subgraph.Prepare(inputs);
+    if (!status.ok() && !absl::IsInvalidArgument(status)) return status;
+    has_plan |= status.ok();
+    refusal.Update(status);
+  }
+  return has_plan ? absl::OkStatus() : refusal;
+}
+
 // Fails with the reason why only a run can tell them.
 absl::StatusOr<std::vector<model::PlanInput>> ShapesOf(
     const Subgraph& subgraph, const KnownShapes& known) {
-  if (!subgraph.host_inputs().empty()) {
+  if (!AreFewConditions(subgraph, known)) {
     return absl::NotFoundError(absl::StrCat(
         "its shapes depend on the values of '",
         subgraph.inputs()[subgraph.host_inputs().front()].name, "'"));
@@ -184,7 +217,7 @@ absl::Status Preparation::PrepareAll(
   for (const std::unique_ptr<Subgraph>& subgraph : subgraphs) {
     const auto inputs = ShapesOf(*subgraph, known);
     const absl::Status status =
-        inputs.ok() ? subgraph->Prepare(*inputs) : inputs.status();
+        inputs.ok() ? PrepareBranches(*subgraph, *inputs) : inputs.status();
     // A branch need not take the shapes for which another is chosen.
     if (inputs.ok() && !(absl::IsInvalidArgument(status) &&
                          conditional_.contains(subgraph.get()))) {

@@ -10,6 +10,7 @@
 #include "plugin/libraries.h"
 #include "plugin/memory/allocator.h"
 #include "plugin/memory/memcpy_kernels.h"
+#include "plugin/memory/run_uploads.h"
 #include "plugin/options/run_options.h"
 #include "plugin/options/session_entries.h"
 #include "plugin/reports/explanation.h"
@@ -164,7 +165,10 @@ void Provider::SetRunCallbacks() {
       GL_ASSIGN_OR_RETURN(const RunOptions options,
                           ReadRunOptions(run_options));
       StreamPool* pool = Of(self).pool_.get();
-      return pool == nullptr ? absl::OkStatus() : pool->BeginRun(options);
+      if (pool == nullptr) return absl::OkStatus();
+      GL_RETURN_IF_ERROR(pool->BeginRun(options));
+      BeginRunUploads();
+      return absl::OkStatus();
     });
   };
   if (device_->info().plan_only) return;
@@ -185,6 +189,7 @@ void Provider::SetRunCallbacks() {
 }
 
 absl::Status Provider::EndRun() {
+  EndRunUploads();
   WarnIfCudnnIsMissing(loggers_.session);
   absl::Status status = pool_->EndRun();
   budget_->ReclaimAfterRefusal();
@@ -207,6 +212,7 @@ absl::Status Provider::AddSubgraph(const OrtGraph* graph,
       std::unique_ptr<Subgraph> subgraph,
       Subgraph::Create(graph, fused_node, supplied_, options_, device_.get(),
                        budget_, pool_.get(), hardware_));
+  subgraph->NoteModelInputs(partitioner_.model_inputs());
   subgraphs_.push_back(std::move(subgraph));
   *compute_info = subgraphs_.back().get();
   return absl::OkStatus();

@@ -7,6 +7,7 @@
 #include "plugin/graph/import.h"
 #include "plugin/graph/outputs.h"
 #include "plugin/graph/tensor.h"
+#include "plugin/memory/run_uploads.h"
 #include "src/base/status_macros.h"
 
 namespace graphlease::plugin {
@@ -76,6 +77,7 @@ Subgraph::Subgraph(std::string name, std::vector<DeclaredInput> inputs,
     : OrtNodeComputeInfo{},
       name_(std::move(name)),
       inputs_(std::move(inputs)),
+      is_model_input_(inputs_.size()),
       uses_graphs_(options.enable_cuda_graph && options.max_cached_graphs > 0),
       device_(device),
       pool_(pool),
@@ -92,6 +94,11 @@ Subgraph::Subgraph(std::string name, std::vector<DeclaredInput> inputs,
                OrtKernelContext* context) noexcept {
     return Guard([&] { return static_cast<Subgraph*>(self)->Run(context); });
   };
+}
+
+void Subgraph::NoteModelInputs(const std::set<std::string>& names) {
+  for (size_t i = 0; i < inputs_.size(); ++i)
+    is_model_input_[i] = names.contains(inputs_[i].name);
 }
 
 absl::Status Subgraph::Prepare(std::span<const model::PlanInput> inputs) {
@@ -194,16 +201,18 @@ absl::Status Subgraph::FetchHostInputs(const StreamSession* stream_session,
   const std::shared_ptr<LeasedStream> stream =
       stream_session == nullptr ? nullptr : stream_session->stream();
   call.host_values.resize(inputs_.size());
+  bool must_wait = false;
   for (const int i : host_inputs()) {
     std::vector<std::byte>& value = call.host_values[i];
+    const std::byte* const source = call.tensors.inputs[i].data();
     value.resize(call.tensors.inputs[i].size());
-    GL_RETURN_IF_ERROR(device_->Copy(value.data(),
-                                     call.tensors.inputs[i].data(),
-                                     value.size(), stream.get()));
     call.inputs[i].value = value;
+    if (is_model_input_[i] && RecallUpload(source, value)) continue;
+    GL_RETURN_IF_ERROR(
+        device_->Copy(value.data(), source, value.size(), stream.get()));
+    must_wait = stream_session != nullptr;
   }
-  return stream_session == nullptr ? absl::OkStatus()
-                                   : stream_session->timeline().Wait();
+  return must_wait ? stream_session->timeline().Wait() : absl::OkStatus();
 }
 
 void Subgraph::NoteLatest(

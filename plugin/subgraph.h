@@ -9,6 +9,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -65,6 +66,9 @@ class Subgraph : public OrtNodeComputeInfo {
     return graph().outputs.size() - sized_outputs().size();
   }
 
+  // Nothing writes these during a run. No run may have begun.
+  void NoteModelInputs(const std::set<std::string>& names);
+
   // Plans for these shapes and records the graph, for good. No run may have
   // begun.
   absl::Status Prepare(std::span<const model::PlanInput> inputs);
@@ -95,6 +99,7 @@ class Subgraph : public OrtNodeComputeInfo {
 
   const std::string name_;
   const std::vector<DeclaredInput> inputs_;
+  std::vector<bool> is_model_input_;
   const bool uses_graphs_;
   Device* const device_;
   StreamPool* const pool_;

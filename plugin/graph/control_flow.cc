@@ -1,12 +1,16 @@
 #include "plugin/graph/control_flow.h"
 
 #include <cstddef>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <tuple>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
+#include "plugin/graph/empty_scan.h"
 #include "plugin/graph/tensor.h"
 #include "plugin/kernel_registry.h"
 #include "src/base/status_macros.h"
@@ -59,7 +63,8 @@ class LoopHelper : public OrtLoopKernelHelper {
 // Brings the axis that a Scan goes along to the front, and back.
 class ScanHelper : public OrtScanKernelHelper {
  public:
-  explicit ScanHelper(Device* device) : OrtScanKernelHelper{}, device_(device) {
+  ScanHelper(Device* device, EmptyScan empty)
+      : OrtScanKernelHelper{}, device_(device), empty_(std::move(empty)) {
     ort_version_supported = ORT_API_VERSION;
     Release = [](OrtScanKernelHelper* self) noexcept {
       delete static_cast<ScanHelper*>(self);
@@ -74,7 +79,38 @@ class ScanHelper : public OrtScanKernelHelper {
     };
   }
 
+  ScanHelper(const ScanHelper&) = delete;
+  ScanHelper& operator=(const ScanHelper&) = delete;
+  ~ScanHelper() {
+    const std::lock_guard lock(mutex);
+    std::erase_if(helpers,
+                  [this](const auto& entry) { return entry.second == this; });
+  }
+
+  // Takes the runs of `kernel` that have no step. ONNX Runtime accepts no Scan
+  // kernel but its own, so that one cannot be wrapped.
+  void Intercept(OrtKernelImpl* kernel) {
+    const std::lock_guard lock(mutex);
+    helpers[kernel] = this;
+    compute_ = std::exchange(kernel->Compute, Compute);
+  }
+
  private:
+  static OrtStatus* Compute(OrtKernelImpl* kernel,
+                            OrtKernelContext* context) noexcept {
+    std::unique_lock lock(mutex);
+    const ScanHelper& helper = *helpers.find(kernel)->second;
+    lock.unlock();
+    bool is_empty = false;
+    OrtStatus* const status = Guard([&]() -> absl::Status {
+      GL_ASSIGN_OR_RETURN(is_empty, helper.empty_.Applies(context));
+      return is_empty ? helper.empty_.Run(*helper.device_, context)
+                      : absl::OkStatus();
+    });
+    return status != nullptr || is_empty ? status
+                                         : helper.compute_(kernel, context);
+  }
+
   absl::Status Permute(const Dims& order, const OrtValue* from, OrtValue* to,
                        OrtSyncStream* stream) const {
     Dims dims;
@@ -94,16 +130,23 @@ class ScanHelper : public OrtScanKernelHelper {
             stream == nullptr ? nullptr : Api().SyncStream_GetHandle(stream)));
   }
 
+  inline static std::mutex mutex;
+  inline static std::map<const OrtKernelImpl*, const ScanHelper*> helpers;
+
   Device* const device_;
+  const EmptyScan empty_;
+  decltype(OrtKernelImpl::Compute) compute_ = nullptr;
 };
 
 OrtStatus* CreateScan(void* device, const OrtKernelInfo* info,
                       OrtKernelImpl** kernel) noexcept {
-  return Guard([&] {
-    auto helper = std::make_unique<ScanHelper>(static_cast<Device*>(device));
+  return Guard([&]() -> absl::Status {
+    GL_ASSIGN_OR_RETURN(EmptyScan empty, EmptyScan::Of(info));
+    auto helper = std::make_unique<ScanHelper>(static_cast<Device*>(device),
+                                               std::move(empty));
     GL_RETURN_IF_ERROR(
         FromOrt(EpApi().CreateScanKernel(info, helper.get(), kernel)));
-    std::ignore = helper.release();  // The kernel owns it now.
+    helper.release()->Intercept(*kernel);  // The kernel owns it now.
     return absl::OkStatus();
   });
 }

@@ -1,6 +1,6 @@
-// If, Loop and Scan, whose tensors stay on the device. ONNX Runtime reads their
-// conditions on the host and runs their bodies, which are subgraphs like any
-// other.
+// Loop, Scan, and an If that is not fused. Their tensors stay on the device.
+// ONNX Runtime reads their conditions on the host and runs their bodies, which
+// are subgraphs like any other.
 
 #ifndef GRAPHLEASE_PLUGIN_GRAPH_CONTROL_FLOW_H_
 #define GRAPHLEASE_PLUGIN_GRAPH_CONTROL_FLOW_H_

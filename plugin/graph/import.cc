@@ -3,10 +3,14 @@
 #include <algorithm>
 #include <cstdint>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
+#include "plugin/graph/int4.h"
 #include "plugin/graph/tensor.h"
 #include "src/base/status_macros.h"
+#include "src/model/nesting.h"
+#include "src/model/support.h"
 
 namespace graphlease::plugin {
 namespace {
@@ -128,6 +132,28 @@ absl::Status ReadType(const OrtValueInfo* info, model::Value& value,
   return FromOrt(Api().GetDimensions(tensor_info, dims.data(), rank));
 }
 
+absl::StatusOr<std::vector<const OrtNode*>> NodesOf(const OrtGraph* graph) {
+  return List(graph, Api().Graph_GetNumNodes, Api().Graph_GetNodes);
+}
+
+absl::StatusOr<std::unordered_set<std::string>> InitializerNames(
+    const OrtGraph* graph) {
+  GL_ASSIGN_OR_RETURN(
+      const auto infos,
+      List(graph, Api().Graph_GetNumInitializers, Api().Graph_GetInitializers));
+  std::unordered_set<std::string> names;
+  for (const OrtValueInfo* info : infos) {
+    GL_ASSIGN_OR_RETURN(std::string name, Text(info, Api().GetValueInfoName));
+    names.insert(std::move(name));
+  }
+  return names;
+}
+
+absl::StatusOr<bool> HasProvider(const OrtNode* node) {
+  GL_ASSIGN_OR_RETURN(const std::string name, Text(node, Api().Node_GetEpName));
+  return !name.empty();
+}
+
 enum class Constants : uint8_t { kIgnore, kDescribe, kCopy };
 
 class GraphBuilder {
@@ -172,6 +198,13 @@ class GraphBuilder {
       node.attributes[std::move(name)] =
           ReadAttribute(attribute).value_or(std::monostate());
     }
+    if (node.domain.empty() && node.op_type == "If")
+      GL_RETURN_IF_ERROR(AddBranches(source, constants, node));
+    if (TakesInt4(node)) {
+      GL_ASSIGN_OR_RETURN(const auto infos, InputsOf(source));
+      GL_RETURN_IF_ERROR(ConvertInt4Constants(
+          infos, constants == Constants::kCopy, node, graph_));
+    }
     graph_.nodes.push_back(std::move(node));
     return absl::OkStatus();
   }
@@ -209,6 +242,69 @@ class GraphBuilder {
   model::Graph& graph() { return graph_; }
 
  private:
+  // Leaves the node as it is, unless its branches can be part of our plan.
+  absl::Status AddBranches(const OrtNode* source, Constants constants,
+                           model::Node& node) {
+    size_t count = 0;
+    GL_RETURN_IF_ERROR(FromOrt(Api().Node_GetNumSubgraphs(source, &count)));
+    std::vector<const OrtGraph*> graphs(count);
+    std::vector<const char*> names(count);
+    GL_RETURN_IF_ERROR(FromOrt(
+        Api().Node_GetSubgraphs(source, graphs.data(), count, names.data())));
+    std::vector<model::BranchBody> bodies;
+    GL_ASSIGN_OR_RETURN(bool is_taken, HasProvider(source));
+    for (size_t i = 0; i < count; ++i) {
+      GraphBuilder body;
+      GL_ASSIGN_OR_RETURN(const auto nodes, NodesOf(graphs[i]));
+      for (const OrtNode* inner : nodes) {
+        GL_ASSIGN_OR_RETURN(const bool has_provider, HasProvider(inner));
+        is_taken |= has_provider;
+        GL_RETURN_IF_ERROR(body.AddNode(inner, constants));
+      }
+      GL_ASSIGN_OR_RETURN(
+          body.graph_.outputs,
+          body.AddValues(List(graphs[i], Api().Graph_GetNumOutputs,
+                              Api().Graph_GetOutputs),
+                         constants));
+      GL_ASSIGN_OR_RETURN(const auto own, InitializerNames(graphs[i]));
+      std::vector<ValueId> sources = Hoist(body, own);
+      bodies.push_back({names[i], std::move(body.graph_), std::move(sources)});
+    }
+    if (!is_taken || constants == Constants::kCopy)
+      model::NestBranches(std::move(bodies), node);
+    return absl::OkStatus();
+  }
+
+  // Makes inputs of all that `body` reads and does not compute, and gives their
+  // ids in this graph. Another body may have other constants of the same names.
+  std::vector<ValueId> Hoist(GraphBuilder& body,
+                             const std::unordered_set<std::string>& own) {
+    model::Graph& inner = body.graph_;
+    std::vector<bool> is_known(inner.values.size());
+    std::vector<ValueId> sources;
+    const auto read = [&](ValueId id) {
+      if (id == model::kNoValue || is_known[id]) return;
+      is_known[id] = true;
+      inner.inputs.push_back(id);
+      const model::Value& value = inner.values[id];
+      const auto named = body.ids_.find(value.name);
+      const bool is_outer = named != body.ids_.end() && named->second == id &&
+                            !own.contains(value.name);
+      const auto next = static_cast<ValueId>(graph_.values.size());
+      sources.push_back(is_outer ? ids_.emplace(value.name, next).first->second
+                                 : next);
+      if (sources.back() == next) graph_.values.push_back(value);
+    };
+    for (const model::Node& node : inner.nodes) {
+      std::ranges::for_each(node.inputs, read);
+      for (const ValueId id : node.outputs) {
+        if (id != model::kNoValue) is_known[id] = true;
+      }
+    }
+    std::ranges::for_each(inner.outputs, read);
+    return sources;
+  }
+
   absl::StatusOr<ValueId> AddValue(const OrtValueInfo* info,
                                    Constants constants) {
     if (info == nullptr) return model::kNoValue;
@@ -244,10 +340,6 @@ class GraphBuilder {
   model::Graph graph_;
   std::unordered_map<std::string, ValueId> ids_;
 };
-
-absl::StatusOr<std::vector<const OrtNode*>> NodesOf(const OrtGraph* graph) {
-  return List(graph, Api().Graph_GetNumNodes, Api().Graph_GetNodes);
-}
 
 absl::StatusOr<std::vector<DeclaredInput>> Declare(
     const absl::StatusOr<std::vector<const OrtValueInfo*>>& infos) {
@@ -297,6 +389,15 @@ absl::StatusOr<OfferedGraph> ImportOfferedGraph(const OrtGraph* graph) {
   }
   offered.graph = std::move(builder.graph());
   return offered;
+}
+
+absl::StatusOr<bool> TakesItsBodies(const OrtNode* node) {
+  GL_ASSIGN_OR_RETURN(const auto op_type,
+                      Text(node, Api().Node_GetOperatorType));
+  if (op_type != "If") return false;
+  GraphBuilder builder;
+  GL_RETURN_IF_ERROR(builder.AddNode(node, Constants::kDescribe));
+  return model::CheckSupport(builder.graph()).front().ok();
 }
 
 absl::StatusOr<model::Graph> ImportFusedGraph(

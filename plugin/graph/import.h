@@ -39,6 +39,10 @@ absl::StatusOr<std::vector<DeclaredInput>> DeclaredInputs(const OrtNode* node);
 
 absl::StatusOr<OfferedGraph> ImportOfferedGraph(const OrtGraph* graph);
 
+// Whether `node` is an If that is fused together with its branches. ONNX
+// Runtime offers those first, and shows nothing of the graph around the node.
+absl::StatusOr<bool> TakesItsBodies(const OrtNode* node);
+
 // The nodes behind `fused_node`, with its order of inputs and outputs and with
 // copies of the constants.
 absl::StatusOr<model::Graph> ImportFusedGraph(

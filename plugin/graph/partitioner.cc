@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "plugin/graph/control_flow.h"
 #include "src/base/status_macros.h"
+#include "src/model/nesting.h"
 #include "src/model/stages.h"
 #include "src/model/support.h"
 
@@ -24,7 +25,8 @@ std::map<int, std::vector<size_t>> GroupNodes(const OfferedGraph& offered,
                                               std::vector<bool> left_out) {
   const std::vector<int> stages = model::FindStages(
       offered.graph,
-      {std::move(left_out), offered.implicit_inputs, /*with_prologue=*/true});
+      {std::move(left_out), offered.implicit_inputs, /*with_prologue=*/true,
+       model::FindDeviceConditions(offered.graph)});
   std::map<int, std::vector<size_t>> groups;
   for (size_t i = 0; i < stages.size(); ++i) groups[stages[i]].push_back(i);
   groups.erase(model::kNoStage);
@@ -103,13 +105,24 @@ absl::Status Partitioner::Claim(const OrtGraph* graph,
                                 OrtEpGraphSupportInfo* claims) {
   GL_ASSIGN_OR_RETURN(const bool may_be_copied, MayBeCopied(graph));
   if (may_be_copied) return absl::OkStatus();
+  const OrtNode* parent = nullptr;
+  GL_RETURN_IF_ERROR(FromOrt(Api().Graph_GetParentNode(graph, &parent)));
+  if (parent != nullptr) {
+    GL_ASSIGN_OR_RETURN(const bool goes_with_parent, TakesItsBodies(parent));
+    if (goes_with_parent) return absl::OkStatus();
+  } else {
+    GL_ASSIGN_OR_RETURN(const auto inputs, DeclaredInputs(graph));
+    for (const DeclaredInput& input : inputs) model_inputs_.insert(input.name);
+  }
   GL_ASSIGN_OR_RETURN(OfferedGraph offered, ImportOfferedGraph(graph));
   GL_RETURN_IF_ERROR(supplied_->Examine(offered.graph));
   std::vector<absl::Status> verdicts = model::CheckSupport(offered.graph);
   std::vector<bool> unfused;
   for (size_t i = 0; i < verdicts.size(); ++i) {
     const std::string& provider = offered.providers[i];
-    const bool has_bodies = IsControlFlow(offered.graph.nodes[i]);
+    // An If that passes has its branches in it, and is fused like any node.
+    const bool has_bodies =
+        IsControlFlow(offered.graph.nodes[i]) && !verdicts[i].ok();
     if (has_bodies) verdicts[i] = CheckControlFlow(offered, i);
     // On a second offer, the CPU provider has what the first left out.
     if (!provider.empty() && verdicts[i].ok()) {

@@ -4,6 +4,7 @@
 #define GRAPHLEASE_PLUGIN_GRAPH_PARTITIONER_H_
 
 #include <map>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -33,10 +34,12 @@ class Partitioner {
       : provider_name_(provider_name), supplied_(supplied), logger_(logger) {}
 
   // Claims the supported nodes as a subgraph for each stage, and control flow
-  // as itself.
+  // that is not fused as itself.
   absl::Status Claim(const OrtGraph* graph, OrtEpGraphSupportInfo* claims);
 
   std::vector<LeftOutNode> left_out() const;
+  // Empty until the main graph has been offered.
+  const std::set<std::string>& model_inputs() const { return model_inputs_; }
 
  private:
   void RecordVerdicts(const OfferedGraph& offered,
@@ -45,6 +48,7 @@ class Partitioner {
   const char* provider_name_;
   SuppliedInitializers* supplied_;
   const OrtLogger* logger_;
+  std::set<std::string> model_inputs_;
   // By the names of the graph and of the node's first output, which stay the
   // same when ONNX Runtime replaces a function with its body.
   std::map<std::pair<std::string, std::string>, LeftOutNode> left_out_;

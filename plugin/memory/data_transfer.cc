@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "plugin/graph/tensor.h"
+#include "plugin/memory/run_uploads.h"
 #include "src/base/status_macros.h"
 
 namespace graphlease::plugin {
@@ -103,6 +104,10 @@ absl::Status CopyTensor(Device& device, const OrtValue* from, OrtValue* to,
     GL_ASSIGN_OR_RETURN(stream, device.streams().Join(
                                     static_cast<cudaStream_t>(stream_handle)));
   }
+  if (source.size <= kMaxNotedUploadBytes &&
+      EpApi().MemoryDevice_GetDeviceType(EpApi().Value_GetMemoryDevice(from)) ==
+          OrtMemoryInfoDeviceType_CPU)
+    NoteUpload(destination.data, {source.data, source.size});
   return device.Copy(destination.data, source.data, source.size, stream.get());
 }
 

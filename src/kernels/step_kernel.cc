@@ -16,6 +16,7 @@
 #include "src/kernels/matmul/matmul.h"
 #include "src/kernels/norm/group_statistics.h"
 #include "src/kernels/norm/norm.h"
+#include "src/kernels/quantized/quantized.h"
 #include "src/kernels/random/random.h"
 #include "src/kernels/reduction/reduce.h"
 #include "src/kernels/reduction/scan.h"

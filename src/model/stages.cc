@@ -100,6 +100,10 @@ std::vector<int> FindStages(const Graph& graph, const StageRules& rules) {
     if (IsTaken(rules, i)) {
       stages[i] =
           Place(graph, node, prologue.empty() || prologue[i] ? 0 : 1, origins);
+      for (const ValueId id : node.outputs) {
+        if (id != kNoValue && !rules.device_only.empty())
+          origins[id].needs_a_run |= rules.device_only[id];
+      }
       continue;
     }
     int behind = 0;

@@ -22,6 +22,8 @@ struct StageRules {
   std::span<const std::vector<ValueId>> implicit_inputs;
   // Gives the first stage to what the nodes' Operator::prologue_inputs need.
   bool with_prologue = false;
+  // By ValueId, or empty: what the device computes although the host could.
+  std::vector<bool> device_only;
 };
 
 // Each node's earliest stage, or kNoStage if it is left out. A path that leaves

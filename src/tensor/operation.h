@@ -22,6 +22,7 @@
 #include "src/tensor/steps/indexing.h"
 #include "src/tensor/steps/matmul.h"
 #include "src/tensor/steps/norm.h"
+#include "src/tensor/steps/quantized.h"
 #include "src/tensor/steps/random.h"
 #include "src/tensor/steps/reduction.h"
 #include "src/tensor/steps/sequence.h"
@@ -42,6 +43,8 @@ using Operation = std::variant<
     MatMul,
     RowProduct,
     Dequantize,
+    DynamicQuantize,
+    IntegerProduct,
     Norm,
     GroupStatistics,
     Attention,

@@ -45,6 +45,12 @@ def _detections(actual: Array, expected: Array) -> str:
     return f"{(distances < 1e-3).sum()} of {len(distances)} detections within 0.001"
 
 
+def _on_gpu(model: Path | bytes, feed: Feed) -> list[Array]:
+    session = provider.session(model, use_tf32=0)
+    # Eager, recorded and replayed.
+    return [list(session.run(None, feed)) for _ in range(3)][-1]
+
+
 @dataclasses.dataclass(frozen=True)
 class Model:
     """One run of a file, with NumPy arrays in and out."""
@@ -54,24 +60,14 @@ class Model:
     input: str
     make_feed: Callable[[np.random.Generator], Feed] = lambda _: {}
     compare: Callable[[Array, Array], str] = _elements
-    # A value to compare in place of the first output.
-    probe: str | None = None
 
     def error(self, path: Path) -> str:
         feed = self.make_feed(np.random.default_rng(0))
-        model: Path | bytes = path
-        if self.probe is not None:
-            proto = onnx.load(path)
-            proto.graph.output.append(onnx.ValueInfoProto(name=self.probe))
-            model = proto.SerializeToString()
-        index = 0 if self.probe is None else -1
-        expected = provider.cpu_session(model).run(None, feed)[index]
-        session = provider.session(model, use_tf32=0)
-        # Eager, recorded and replayed.
-        outputs = [session.run(None, feed) for _ in range(3)][-1]
-        if not np.isfinite(outputs[0]).all():
+        return self.judge(_on_gpu(path, feed)[0], provider.cpu_session(path).run(None, feed)[0])
+
+    def judge(self, actual: Array, expected: Array) -> str:
+        if not np.isfinite(actual).all():
             return "not finite"
-        actual = outputs[index]
         if actual.shape != expected.shape:
             return f"shape {actual.shape} for {expected.shape}"
         return self.compare(actual, expected)
@@ -111,6 +107,56 @@ class LanguageModel(Model):
         return self._decoder(path)[0].generate(_PROMPT).__next__
 
 
+class Vocoder(Model):
+    """It reads the phases of a source that is constant in places, which come from rounding there.
+
+    So its sound is compared with the CPU provider's phases put in place of its own.
+    """
+
+    PHASES = "/decoder/decoder/generator/Where_1_output_0"
+
+    def error(self, path: Path) -> str:
+        feed, proto = self.make_feed(np.random.default_rng(0)), onnx.load(path)
+        if not np.isfinite(_on_gpu(path, feed)[0]).all():
+            return "not finite"
+        graph = proto.graph
+        graph.output.append(onnx.ValueInfoProto(name=self.PHASES))
+        expected, phases = provider.cpu_session(proto.SerializeToString()).run(None, feed)
+        for node in graph.node:
+            node.input[:] = ["given" if name == self.PHASES else name for name in node.input]
+        graph.input.append(
+            onnx.helper.make_tensor_value_info("given", onnx.TensorProto.FLOAT, None)
+        )
+        actual = _on_gpu(proto.SerializeToString(), feed | {"given": phases})[0]
+        return f"{self.judge(actual, expected)}, given its phases"
+
+
+class VoiceDetector(Model):
+    """It hears Piper speak between two pauses, and carries its state from call to call."""
+
+    RATE, PIPERS_RATE, CHUNK, CONTEXT = 16000, 22050, 512, 64
+
+    def _chances(self, session: ort.InferenceSession, sound: Array) -> Array:
+        feed, chances = self.make_feed(np.random.default_rng(0)), []
+        for start in range(self.CONTEXT, len(sound) - self.CHUNK, self.CHUNK):
+            feed["input"] = sound[None, start - self.CONTEXT : start + self.CHUNK]
+            chance, feed["state"] = session.run(None, feed)
+            chances.append(chance.item())
+        return np.array(chances)
+
+    def error(self, path: Path) -> str:
+        piper = provider.cpu_session(locate(path.parents[1], "piper"))
+        speech = piper.run(None, _piper(np.random.default_rng(0)))[0].ravel()
+        times = np.arange(0, len(speech) - 1, self.PIPERS_RATE / self.RATE)
+        sound = np.pad(np.interp(times, np.arange(len(speech)), speech), self.RATE)
+        actual, expected = (
+            self._chances(session, sound.astype(np.float32)) > 0.5
+            for session in (provider.session(path), provider.cpu_session(path))
+        )
+        same = (actual == expected).sum()
+        return f"{same} of {len(expected)} decisions, {expected.sum()} for speech"
+
+
 def _text(random: np.random.Generator) -> Feed:
     ids = random.integers(1000, 20000, (1, 128))
     ones = np.ones_like(ids)
@@ -140,14 +186,14 @@ def _image(random: np.random.Generator) -> Feed:
 _MINILM = "Xenova/all-MiniLM-L6-v2"
 _PIPER = ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
 _KOKORO = ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
-# After this comes the phase of a source that is constant in places, which is that of its rounding.
-_BEFORE_THE_PHASE = "/decoder/decoder/generator/ups.0/ConvTranspose_output_0"
 MODELS = {
+    "smollm2-fp16": LanguageModel(None, "a token"),
     "smollm2-int4": LanguageModel(None, "a token"),
+    "minilm": Model((_MINILM, "onnx/model.onnx"), "128 tokens", _text),
     "minilm-int8": Model((_MINILM, "onnx/model_quantized.onnx"), "128 tokens", _text),
-    "silero": Model(None, "32 ms of sound", _silero),
+    "silero": VoiceDetector(None, "32 ms of sound", _silero),
     "piper": Model(_PIPER, "64 phonemes", _piper),
-    "kokoro": Model(_KOKORO, "360 phonemes", _kokoro, probe=_BEFORE_THE_PHASE),
+    "kokoro": Vocoder(_KOKORO, "360 phonemes", _kokoro),
     "rt-detr": Model(None, "an image of 640 x 640", _image, _detections),
 }
 

@@ -2,6 +2,7 @@
 
 import re
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -98,6 +99,37 @@ def test_gather_block_quantized(bits, shape, has_zeros, dtype, random, gpu):
     check(Node("GatherBlockQuantized", inputs, attributes, 1, {0, 2, 3}, MICROSOFT), gpu)
 
 
+def nibbles(random, kind, *shape):
+    return random.integers(ml_dtypes.iinfo(kind).min, ml_dtypes.iinfo(kind).max + 1, shape).astype(
+        kind
+    )
+
+
+@both_types
+@pytest.mark.parametrize("has_zeros", [False, True])
+@pytest.mark.parametrize("kind", [ml_dtypes.int4, ml_dtypes.uint4])
+@pytest.mark.parametrize("shape", [(51, 96), (9, 3, 64), (20, 40)])
+def test_gather_from_int4_tensors(shape, kind, has_zeros, dtype, random, gpu):
+    blocks = (*shape[:-1], -(-shape[-1] // 32))
+    inputs = [
+        nibbles(random, kind, *shape),
+        random.integers(-9, 9, (2, 5)),
+        random.uniform(-1, 1, blocks).astype(dtype),
+        nibbles(random, kind, *blocks) if has_zeros else None,
+    ]
+    attributes = {"block_size": 32, "quantize_axis": len(shape) - 1}
+    check(Node("GatherBlockQuantized", inputs, attributes, 1, {0, 2, 3}, MICROSOFT), gpu)
+
+
+@pytest.mark.parametrize("has_zeros", [False, True])
+@pytest.mark.parametrize("kind", [ml_dtypes.int4, ml_dtypes.uint4])
+def test_dequantizing_int4_tensors(kind, has_zeros, random, gpu):
+    scales = random.uniform(0.1, 1, (3, 7)).astype(np.float32)
+    zeros = nibbles(random, kind, 3, 7) if has_zeros else None
+    inputs = [nibbles(random, kind, 45, 7), scales, zeros]
+    check(Node("DequantizeLinear", inputs, {"axis": 0, "block_size": 16}, 1, {0, 2}), gpu)
+
+
 @pytest.mark.parametrize("constant", [False, True])
 @pytest.mark.parametrize("zeros", ["none", "scalar", "columns"])
 @pytest.mark.parametrize("b_type", [np.int8, np.uint8])
@@ -126,16 +158,20 @@ def test_matmul_integer_is_exact(a_shape, b_shape, b_type, zeros, constant, rand
     check(node, gpu, [(a.astype(np.int32) - a_zero) @ (b.astype(np.int32) - b_zero)])
 
 
-def test_the_scratch_of_a_large_product_does_not_grow_with_its_terms():
-    def scratch(terms):
-        node = Node(
-            "MatMulInteger",
-            [np.ones((2048, terms), np.uint8), np.ones((terms, 4096), np.uint8)],
-            constants={1},
-        )
-        return int(re.search(r"(\d+) bytes of scratch", node.steps())[1])
+@pytest.mark.parametrize("a_type", [np.int8, np.uint8])
+@pytest.mark.parametrize(("m", "k", "n"), [(1100, 208, 1030), (1500, 75, 769), (5, 0, 3)])
+def test_large_and_empty_products_with_a_zero_for_each_row(m, k, n, a_type, random, gpu):
+    a, b = integers(random, a_type, m, k), integers(random, np.uint8, k, n)
+    a_zero, b_zero = integers(random, a_type, m), integers(random, np.uint8, n)
+    expected = (a - a_zero[:, None].astype(float)) @ (b - b_zero.astype(float))
+    node = Node("MatMulInteger", [a, b, a_zero, b_zero], constants={1, 3})
+    check(node, gpu, [expected.astype(np.int32)])
 
-    assert scratch(8192) < 1.2 * scratch(4096)
+
+def test_a_weight_of_8_bits_takes_one_byte():
+    inputs = [np.ones((64, 512), np.uint8), np.ones((512, 256), np.int8)]
+    steps = Node("MatMulInteger", inputs, constants={1}).steps()
+    assert int(re.search(r"(\d+) bytes of weights", steps)[1]) < 1.01 * 512 * 256
 
 
 @pytest.mark.parametrize("constant", [False, True])
@@ -144,6 +180,8 @@ def test_the_scratch_of_a_large_product_does_not_grow_with_its_terms():
     [
         ((2, 40, 9, 8), (16, 40, 3, 3), {"pads": [1, 0, 2, 1], "strides": [2, 1]}),
         ((1, 128, 50), (8, 128, 7), {"pads": [9, 9], "dilations": [3]}),
+        ((3, 32, 60, 50), (72, 32, 3, 3), {"pads": [1, 1, 1, 1]}),
+        ((1, 32, 9, 9), (8, 32, 1, 1), {"strides": [2, 2]}),
         ((2, 12, 7, 7), (18, 4, 3, 3), {"group": 3, "auto_pad": "SAME_UPPER"}),
     ],
 )
@@ -160,7 +198,105 @@ def test_integer_convolutions(x_shape, w_shape, attributes, constant, random, gp
     check(Node("QLinearConv", inputs, attributes, constants=range(1, 9) if constant else ()), gpu)
 
 
+@pytest.mark.parametrize("shape", [(1,), (3, 50, 71), (1500, 1000)])
 @pytest.mark.parametrize(("low", "high"), [(-3, 5), (1, 2), (-2, -1), (0, 0)])
-def test_dynamic_quantization(low, high, random, gpu):
-    x = random.uniform(low, high, (3, 50, 70)).astype(np.float32)
+def test_dynamic_quantization(low, high, shape, random, gpu):
+    x = random.uniform(low, high, shape).astype(np.float32)
     check(Node("DynamicQuantizeLinear", [x], outputs=3), gpu)
+
+
+def weights(random, *shape):
+    """Of 7 bits, so that no processor saturates in the CPU provider's kernel."""
+    return integers(random, np.int8, *shape) // 2
+
+
+@pytest.mark.parametrize("columns", [(), (40,)])
+def test_products_with_a_floating_result(columns, random, gpu):
+    x, b = random.standard_normal((2, 17, 96), np.float32), weights(random, 96, 40)
+    scale, zero = np.asarray(random.uniform(0.1, 1, columns), np.float32), weights(random, *columns)
+    bias = random.standard_normal(40, np.float32)
+    inputs = [x, b, scale, zero, bias]
+    check(Node("DynamicQuantizeMatMul", inputs, {}, 1, range(1, 5), MICROSOFT), gpu)
+    a = integers(random, np.uint8, *x.shape)
+    inputs = [a, b, np.float32(0.03), scale, np.uint8(77), zero, bias]
+    check(Node("MatMulIntegerToFloat", inputs, {}, 1, {1, 3, 5, 6}, MICROSOFT), gpu)
+
+
+def check_levels(node, gpu):
+    """The CPU provider multiplies in another order, so a result near a half may go either way."""
+    if not gpu:
+        check(node, gpu)
+        return
+    (actual,), (expected,) = node.on_gpu(), node.on_cpu()
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    assert len(np.unique(expected)) > 5
+    distances = np.abs(actual.astype(int) - expected)
+    assert distances.max() <= 1 and distances.mean() < 0.01
+
+
+@pytest.mark.parametrize("transposes", [0, 1])
+def test_qgemm(transposes, random, gpu):
+    a, b = integers(random, np.uint8, 48, 48), weights(random, 48, 48)
+    scales = random.uniform(0.001, 0.002, 48).astype(np.float32)
+    inputs = [a, np.float32(0.021), np.uint8(130), b, scales, np.zeros(48, np.int8)]
+    inputs += [random.integers(-9999, 9999, 48, np.int32), np.float32(0.013), np.uint8(99)]
+    attributes = {"alpha": 0.7, "transA": transposes, "transB": transposes}
+    check(Node("QGemm", inputs[:7], attributes, 1, range(1, 9), MICROSOFT), gpu)
+    check_levels(Node("QGemm", inputs, attributes, 1, range(1, 9), MICROSOFT), gpu)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+@pytest.mark.parametrize(
+    ("name", "operands", "scale", "attributes"),
+    [
+        ("Add", 2, 0.0531, {}),
+        ("Mul", 2, 0.0931, {}),
+        ("Concat", 3, 0.0431, {"axis": 1}),
+        ("LeakyRelu", 1, 0.0231, {"alpha": 0.2}),
+        ("Sigmoid", 1, 1 / 256, {}),
+        ("Softmax", 1, 1 / 256, {"axis": -1, "opset": 13}),
+        ("GlobalAveragePool", 1, 0.0131, {}),
+        ("AveragePool", 1, 0.0231, {"kernel_shape": [3, 3], "pads": [1, 1, 0, 0]}),
+    ],
+)
+def test_the_qoperator_form(name, operands, scale, attributes, dtype, random, gpu):
+    middle = np.iinfo(dtype).min + 128
+    inputs = []
+    for i in range(operands):
+        inputs += [
+            integers(random, dtype, 3, 40, 7, 9),
+            np.float32(0.0317 + i / 99),
+            dtype(middle + i),
+        ]
+    result = [np.float32(scale), dtype(middle - 100)]
+    inputs = result + inputs if name == "Concat" else inputs + result
+    constants = {i for i, x in enumerate(inputs) if x.ndim == 0}
+    check_levels(Node(f"QLinear{name}", inputs, attributes, 1, constants, MICROSOFT), gpu)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_max_pool_of_bytes(dtype, random, gpu):
+    attributes = {"kernel_shape": [3, 3], "pads": [1, 1, 1, 1], "strides": [2, 2]}
+    check(Node("MaxPool", [integers(random, dtype, 2, 8, 9, 11)], attributes), gpu)
+
+
+@pytest.mark.parametrize("by_column", [False, True])
+@pytest.mark.parametrize(
+    ("direction", "batch"), [("bidirectional", 1), ("reverse", 1), ("forward", 2)]
+)
+def test_an_lstm_that_quantizes(direction, batch, by_column, random, gpu):
+    directions, hidden = 2 if direction == "bidirectional" else 1, 24
+
+    def uniform(low, high, *shape):
+        return random.uniform(low, high, shape).astype(np.float32)
+
+    inputs = [uniform(-1, 1, 6, batch, 20)]
+    inputs += [weights(random, directions, rows, 4 * hidden) for rows in (20, hidden)]
+    inputs += [uniform(-1, 1, directions, 8 * hidden), None]
+    inputs += [uniform(-1, 1, directions, batch, hidden) for _ in range(2)] + [None]
+    shape = (directions, 4 * hidden) if by_column else (directions,)
+    for _ in range(2):
+        inputs += [uniform(0.002, 0.01, *shape), np.zeros(shape, np.int8)]
+    attributes = {"direction": direction, "hidden_size": hidden}
+    constants = {1, 2, 3, 8, 9, 10, 11}
+    check(Node("DynamicQuantizeLSTM", inputs, attributes, 3, constants, MICROSOFT), gpu)

@@ -1,6 +1,7 @@
 """Recurrent layers, Fourier transforms and random numbers."""
 
 import numpy as np
+import onnx
 import pytest
 from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
@@ -128,13 +129,59 @@ def test_windows(op_type, size, periodic, gpu):
     check(Node(op_type, [np.array(size)], {"periodic": periodic}), gpu)
 
 
+def phases(to):
+    """As PyTorch exports an angle."""
+    return onnx.parser.parse_model(
+        f"""<ir_version: 9, opset_import: ["": 18]>
+        g (float[1, n, 1] signal, float[m] window) => (float[] phase, float[] other)
+            <int64 hop = {{5}}, int64 first = {{0}}, int64 second = {{1}},
+             float wide_zero = {{0}}, float wide_pi = {{3.14159265}}> {{
+          zero = Cast<to = {to}>(wide_zero)
+          pi = Cast<to = {to}>(wide_pi)
+          wide = STFT(signal, hop, window)
+          bins = Cast<to = {to}>(wide)
+          turned = Transpose<perm = [0, 2, 1, 3]>(bins)
+          real = Gather<axis = 3>(turned, first)
+          imaginary = Gather<axis = 3>(turned, second)
+          slope = Div(imaginary, real)
+          angle = Atan(slope)
+          above = Greater(imaginary, zero)
+          left = Less(real, zero)
+          upper = Add(angle, pi)
+          lower = Sub(angle, pi)
+          turn = Where(above, upper, lower)
+          whole = Where(left, turn, angle)
+          phase = Cast<to = 1>(whole)
+          ones = Div(signal, signal)
+          other = Atan(ones)
+        }}"""
+    ).SerializeToString()
+
+
 @pytest.mark.gpu
-@pytest.mark.parametrize("length", [16, 20, 400, 512])
-def test_only_silence_has_no_phase(length):
+@pytest.mark.parametrize("options", [{}, {"precision": "fp16"}, {"disable_rewrites": "all"}])
+@pytest.mark.parametrize("to", [onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16])
+@pytest.mark.parametrize("length", [16, 20, 512])
+def test_every_bin_has_the_phase_of_atan2(length, to, options, random):
     """A vocoder divides the parts of each bin, also where its source is constant."""
-    levels = np.array([0, 1, -0.0114, 0.3], np.float32)
-    signal = np.repeat(levels[:, None, None], 2 * length, 1)
+    session = provider.session(phases(to), **options)
     window = np.hanning(length + 1)[:-1].astype(np.float32)
-    (bins,) = Node("STFT", [signal, np.array(5), window], constants={1, 2}).on_gpu()
-    assert not bins[0].any()
-    assert bins[1:].any(-1).all()
+
+    def run(signal):
+        return session.run(None, {"signal": np.float32(signal)[None, :, None], "window": window})
+
+    for level in (1, -0.0114, 0.3):
+        assert np.isfinite(run(np.full(2 * length, level))[0]).all()
+    phase, other = run(np.zeros(length))
+    assert not phase.any() and np.isnan(other).all()
+    # The first and the last bin are real and negative.
+    signal = random.standard_normal(length) - np.resize([4, 0], length)
+    bins = np.fft.rfft(signal * window)
+    np.testing.assert_allclose(run(signal)[0].ravel(), np.angle(bins), atol=4e-3)
+
+
+def test_a_phase_is_found_in_the_plan():
+    feeds = {"signal": np.ones((1, 40, 1), np.float32), "window": np.ones(20, np.float32)}
+    for to in (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16):
+        (subgraph,) = provider.plan(phases(to), feeds)["subgraphs"]
+        assert "less_or_equal" in subgraph["plan"]["text"] and "and" in subgraph["plan"]["text"]

@@ -23,12 +23,14 @@ from the operator table, and a test fails when it is stale. To regenerate it:
 
 - **Types** are those of the first input. The numbers are f16, bf16, f32, f64 and the integers of 8
   to 64 bits; *all* adds bool. A node with a tensor of any other type, such as string, float8 or
-  int4, or with more than 8 dimensions, is left to the next provider.
+  int4, or with more than 8 dimensions, is left to the next provider. Only `DequantizeLinear` and
+  `GatherBlockQuantized` take int4 and uint4, as constants.
 - **Host inputs**, counted from 0, are read while planning. They may be constants, shapes, graph
   inputs, or computed from those by operators marked *Also on host*. A node whose host input comes
   from any other operator starts [a new subgraph](shapes.md#shapes-that-depend-on-data).
 - So is a node with an attribute that is not listed, or with what is named under **Declines**. The
   session's report gives each reason.
+- `If`, `Loop` and `Scan` are described under [Control flow](models.md#control-flow).
 - ONNX Runtime expands an operator that is defined as a function, and has no CPU kernel, into its
   body. That runs here too if the operators of the body do.
 )";
@@ -70,6 +72,8 @@ void PrintPage() {
   std::cout << kPreface;
   std::string_view domain = "none yet";
   for (const Operator& entry : AllOperators()) {
+    // Its entry is for the form that the plugin gives it.
+    if (entry.name == "If") continue;
     if (entry.domain != domain) {
       domain = entry.domain;
       std::cout

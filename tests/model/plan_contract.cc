@@ -158,12 +158,20 @@ bool Holds(const RowProduct& step) {
 template <typename Step>
   requires std::is_same_v<Step, Dequantize> || std::is_same_v<Step, Fourier> ||
            std::is_same_v<Step, Random> || std::is_same_v<Step, Recurrence> ||
-           std::is_same_v<Step, Suppression>
+           std::is_same_v<Step, Suppression> ||
+           std::is_same_v<Step, DynamicQuantize>
 bool Holds(const Step& step) {
   const Operation operation = step;
   return IsDense(step.out) &&
          std::ranges::all_of(Reads(operation),
                              [](const View* view) { return IsDense(*view); });
+}
+
+bool Holds(const IntegerProduct& step) {
+  return step.a.rank() == 7 && step.b.rank() == 3 && step.zeros &&
+         IsDense(step.out) &&
+         step.out.type ==
+             (step.rescaling ? DataType::kFloat32 : DataType::kInt32);
 }
 
 bool Holds(const CachedAttention& step) {

@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+import onnxruntime as ort
 import pytest
 
 from tests.plugin import checks, models
@@ -80,6 +81,50 @@ SCAN = parsed(
     }"""
 )
 
+# As exporters write a squeeze, inside a choice by an input. Two constants share a name.
+BY_SHAPES = parsed(
+    """g (float[n, 64] x, int64 rate) => (float[] y, float[] constant)
+        <int64 usual = {16000}, int64[1] one = {1}> {
+      t = Tanh(x)
+      size = Shape(t)
+      is_usual = Equal(rate, usual)
+      chosen, constant = If(is_usual) <
+        then_branch = a () => (float[] p, float[] c) <float[2] c = {2, 3}, int64[1] axis = {0}> {
+          rows = Shape<end = 1>(t)
+          single = Equal(rows, one)
+          p = If(single) <then_branch = u () => (float[] v) { v = Squeeze(t, axis) },
+                          else_branch = w () => (float[] k) { k = Softmax(t) }>
+        },
+        else_branch = b () => (float[] q, float[] c) <float[1] c = {5}> {
+          wide = Expand(c, size)
+          q = Mul(wide, t)
+        }>
+      y = Neg(chosen)
+    }"""
+)
+# Each is too much for the plan around it.
+LONG_BRANCH = parsed(
+    f"""g (float[n, 64] x, bool flag) => (float[] y) {{
+      v0 = Abs(x)
+      y = If(flag) <
+        then_branch = t () => (float[] v500) {{
+          {" ".join(f"v{i + 1} = Cos(v{i})" for i in range(500))}
+        }},
+        else_branch = e () => (float[] b) {{ b = Neg(x) }}>
+    }}"""
+)
+SIZED_BRANCH = parsed(
+    """g (float[n, 64] x, bool flag) => (float[] y) {
+      y = If(flag) <
+        then_branch = t () => (float[] a) { r = Relu(x) at = NonZero(r) a = Cast<to = 1>(at) },
+        else_branch = e () => (float[] b) {
+          b = If(flag) <then_branch = u () => (float[] c) { c = Exp(x) },
+                        else_branch = v () => (float[] d) { d = Neg(x) }>
+        }>
+    }"""
+)
+FLAGS = [{"x": X, "flag": np.array(flag)} for flag in (True, False)]
+
 
 def scanned(steps, rows):
     random = np.random.default_rng(steps)
@@ -96,7 +141,13 @@ def at(*values):
 
 
 CASES = {
-    "if_on_an_input": (models.branches(), [{"x": X, "flag": np.array(f)} for f in (True, False)]),
+    "if_on_an_input": (models.branches(), FLAGS),
+    "if_on_shapes": (
+        BY_SHAPES,
+        [{"x": x, "rate": np.array(r)} for x in (X, X[:1]) for r in (16000, 8000)],
+    ),
+    "long_branch": (LONG_BRANCH, FLAGS),
+    "sized_branch": (SIZED_BRANCH, FLAGS),
     "nested_if": (NESTED_IF, at(0, -9, 9)),
     "counted_loop": (models.loop(), [{"x": X, "count": np.array(n)} for n in (4, 0, 1)]),
     "while_loop": (WHILE_LOOP, at(0.01, 9, 0.3)),
@@ -120,6 +171,53 @@ def test_it_agrees_with_the_cpu_and_its_parts_replay(case):
         for actual, expected in zip(session.run(None, feeds), cpu.run(None, feeds), strict=True):
             checks.assert_close(actual, expected)
     assert checks.counters(session, "replays")[0] >= len(runs)
+
+
+@pytest.mark.parametrize(
+    ("case", "subgraphs"),
+    [("if_on_an_input", 1), ("if_on_shapes", 1), ("nested_if", 4), ("long_branch", 3)],
+)
+def test_small_branches_are_part_of_the_plan_around_them(case, subgraphs):
+    report = provider.report(provider.session(CASES[case][0], plan_only=True))
+    assert len(report["subgraphs"]) == subgraphs
+
+
+@pytest.mark.gpu
+def test_a_plan_serves_every_value_that_takes_its_branch():
+    session = provider.session(BY_SHAPES)
+    for rate in (1, 16000, 2, 3, 16000):
+        assert len(session.run(None, {"x": X, "rate": np.array(rate)})[1]) == 1 + (rate == 16000)
+    assert [each["plans_made"] for each in provider.report(session)["subgraphs"]] == [2]
+
+
+@pytest.mark.gpu
+def test_a_bound_condition_is_read_at_each_run():
+    session, cpu = provider.session(models.branches()), provider.cpu_session(models.branches())
+    flag = ort.OrtValue.ortvalue_from_shape_and_type((), np.bool_, "gpu", 0, 0x10DE)
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", X)
+    binding.bind_ortvalue_input("flag", flag)
+    binding.bind_output(session.get_outputs()[0].name)
+    for feeds, other in [FLAGS, FLAGS[::-1]] * 2:
+        session.run(None, other)
+        flag.update_inplace(feeds["flag"])
+        session.run_with_iobinding(binding)
+        (actual,) = binding.copy_outputs_to_cpu()
+        checks.assert_close(actual, cpu.run(None, feeds)[0], checks.REDUCED_PRECISION_ERROR)
+
+
+@pytest.mark.parametrize("plan_only", [True, pytest.param(False, marks=pytest.mark.gpu)])
+def test_a_scan_of_no_steps_passes_its_state_on(plan_only):
+    feeds = scanned(0, 5)
+    last, *others = provider.session(SCAN, plan_only=plan_only).run(None, feeds)
+    np.testing.assert_array_equal(last, feeds["start"])
+    assert [each.shape for each in others] == [(0, 0, 3), (0, 0, 3), (0, 3, 0)]
+
+
+@pytest.mark.gpu
+def test_a_scan_of_empty_rows_keeps_its_steps():
+    outputs = provider.session(SCAN).run(None, scanned(4, 0))
+    assert [each.shape for each in outputs] == [(0, 3), (4, 0, 3), (0, 4, 3), (0, 3, 4)]
 
 
 def test_a_loop_over_sequences_is_left_to_the_cpu():
@@ -167,7 +265,7 @@ def test_a_branch_need_not_take_the_prepared_shapes():
         }"""
     )
     report = provider.report(provider.session(model, plan_only=True, prepare_shapes="x:5"))
-    assert sorted(each["plans_made"] for each in report["subgraphs"]) == [0, 1]
+    assert [each["plans_made"] for each in report["subgraphs"]] == [1]
 
 
 def test_control_flow_inside_a_function_opens():

@@ -101,12 +101,6 @@ def test_random_graphs_lose_no_supported_node(seed):
     assert len(report["subgraphs"]) == 1 + max(returns.values())
 
 
-def test_branches_are_claimed_around_control_flow():
-    report = partition(models.branches())
-    assert report["left_out"] == []
-    assert len(report["subgraphs"]) == 4
-
-
 def test_strings_are_left_to_the_cpu():
     b = models.Builder()
     text = b.op("Transpose", b.input("text", [2, 3], onnx.TensorProto.STRING), name="strings")

@@ -85,7 +85,7 @@ def test_shapes_that_do_not_fit_fail_the_session(model, shapes, message):
 
 def test_subgraphs_behind_cpu_nodes_and_under_control_flow_are_prepared():
     assert plans_made(prepared(models.cpu_node_in_the_middle(), "x:5x64")) == [1, 1]
-    assert plans_made(prepared(models.branches(), "x:5x64")) == [1, 1, 1, 1]
+    assert plans_made(prepared(models.branches(), "x:5x64")) == [2]
 
 
 def test_shapes_that_depend_on_values_get_a_warning(capfd):

@@ -106,10 +106,9 @@ def test_shapes_may_follow_values_that_the_gpu_would_compute(cli, tmp_path):
 @pytest.mark.parametrize(("flag", "kernel"), [("true", "MatMul"), ("false", "neg")])
 def test_only_the_branch_taken_is_planned(cli, flag, kernel):
     explanation = explain(cli, models.branches(), "--value", f"flag={flag}")
-    planned = [each["kernels"] for each in explanation["subgraphs"] if each["kernels"] is not None]
-    assert (len(explanation["subgraphs"]), len(planned)) == (4, 3)
-    assert any(kernel in kernels[0]["name"] for kernels in planned)
-    assert "not reached" in cli.output("explain", models.branches(), "--value", f"flag={flag}")
+    (subgraph,) = explanation["subgraphs"]
+    names = " ".join(each["name"] for each in subgraph["kernels"])
+    assert [each for each in ("MatMul", "neg") if each in names] == [kernel]
 
 
 def test_the_body_of_a_loop_is_planned(cli):
@@ -120,11 +119,12 @@ def test_the_body_of_a_loop_is_planned(cli):
 
 
 def test_branches_that_share_their_names_are_told_apart(cli):
+    """A random operator keeps the branches subgraphs of their own."""
     model = parsed(
         """g (bool flag, float[a] x, float[b] other) => (float[n] y) {
           y = If(flag) <
             then_branch = t () => (float[n] z) { w = Exp(x)  z = Add(w, other) },
-            else_branch = e () => (float[n] z) { w = Exp(x)  z = Neg(w) }>
+            else_branch = e () => (float[n] z) { w = Exp(x)  z = RandomNormalLike(w) }>
         }"""
     )
     words = [model, "--shape", "a=3,b=4", "--value"]

@@ -1,6 +1,5 @@
 #include "src/kernels/sequence/fourier_kernel.h"
 
-#include <cfloat>
 #include <cstddef>
 #include <cstdint>
 
@@ -26,7 +25,6 @@ __global__ void TransformPass(const std::byte* input, std::byte* output,
 
   float real = 0;
   float imaginary = 0;
-  bool is_silent = true;
   // Counted in integers, so that the angle's error does not grow.
   int64_t turn = 0;
   for (int64_t i = 0; i < params.radix; ++i, term += stride) {
@@ -35,15 +33,9 @@ __global__ void TransformPass(const std::byte* input, std::byte* output,
     sincospif(params.sign * 2 * turn / params.span, &sine, &cosine);
     real += term[0] * cosine - term[1] * sine;
     imaginary += term[0] * sine + term[1] * cosine;
-    is_silent &= term[0] == 0 && term[1] == 0;
     turn += frequency;
     if (turn >= params.span) turn -= params.span;
   }
-  // Terms that cancel leave rounding errors in other FFTs, and models rely on
-  // it: an exported phase is atan(imaginary / real), which is NaN for two
-  // zeros.
-  if (real == 0 && imaginary == 0 && !is_silent && params.sign < 0)
-    real = FLT_MIN;
   float* const result = &At<float>(output + params.output_start) + 2 * position;
   result[0] = real * params.scale;
   result[1] = imaginary * params.scale;

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "src/kernels/device/access.cuh"
+#include "src/kernels/device/quantizer.cuh"
 #include "src/kernels/device/thread.cuh"
 
 namespace graphlease::kernels {
@@ -87,7 +88,23 @@ __device__ void Update(const Params& params, const Row& row, int64_t unit,
   row.hidden[unit] = row.last_hidden[unit] = hidden;
 }
 
-template <int kGates>
+// Of the hidden states that this launch multiplies. The whole warp calls it.
+__device__ Reach ReachOfStates(const Params& params, const std::byte* lengths,
+                               const float* initial, float* output,
+                               int64_t direction) {
+  Reach reach;
+  for (int64_t i = 0; i < params.batch; ++i) {
+    const Row row(params, lengths, initial, output, direction, i);
+    if (row.has_ended) continue;
+#pragma unroll 4
+    for (int64_t k = threadIdx.x % kWarpSize; k < params.hidden; k += kWarpSize)
+      reach.Add(__ldcg(row.earlier_hidden + k));
+  }
+  return {CombineLanes(reach.above, kWarpSize, LargerOf()),
+          CombineLanes(reach.below, kWarpSize, LargerOf())};
+}
+
+template <int kGates, bool kQuantizes = false>
 __global__ void Recur(const std::byte* input, const std::byte* weights,
                       const std::byte* extra, const std::byte* lengths,
                       const std::byte* initial, std::byte* output,
@@ -113,6 +130,12 @@ __global__ void Recur(const std::byte* input, const std::byte* weights,
   const Row all[kRows] = {row_at(0), row_at(1), row_at(2), row_at(3)};
   const bool takes_reset =
       kGates == 3 && params.cell == Cell::kGru && !params.only_resets;
+  const Quantizer quantizer(
+      kQuantizes
+          ? ReachOfStates(params, lengths,
+                          &At<float>(initial + params.initial_start),
+                          &At<float>(output + params.output_start), direction)
+          : Reach());
   float sums[kRows][kGates] = {};
 #pragma unroll 4
   for (int64_t k = lane; k < hidden; k += kWarpSize) {
@@ -123,7 +146,9 @@ __global__ void Recur(const std::byte* input, const std::byte* weights,
                           params.weight_type);
 #pragma unroll
     for (int i = 0; i < kRows; ++i) {
-      const float h = i < rows ? __ldcg(all[i].earlier_hidden + k) : 0;
+      float h = i < rows ? __ldcg(all[i].earlier_hidden + k) : 0;
+      if (kQuantizes && i < rows)
+        h = (quantizer.Level(h) - quantizer.zero) * quantizer.scale;
       const float reset = takes_reset && i < rows ? __ldcg(all[i].cell + k) : h;
 #pragma unroll
       for (int gate = 0; gate < kGates; ++gate)
@@ -158,8 +183,8 @@ __global__ void Recur(const std::byte* input, const std::byte* weights,
 
 }  // namespace
 
-RecurrenceKernel RecurrenceKernelFor(Cell cell) {
-  if (GateCount(cell) == 4) return Recur<4>;
+RecurrenceKernel RecurrenceKernelFor(Cell cell, bool quantizes) {
+  if (GateCount(cell) == 4) return quantizes ? Recur<4, true> : Recur<4>;
   return GateCount(cell) == 3 ? Recur<3> : Recur<1>;
 }
 

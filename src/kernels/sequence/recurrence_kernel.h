@@ -46,7 +46,7 @@ using RecurrenceKernel = void (*)(const std::byte* input,
                                   const std::byte* initial, std::byte* output,
                                   RecurrenceParams params);
 
-RecurrenceKernel RecurrenceKernelFor(Cell cell);
+RecurrenceKernel RecurrenceKernelFor(Cell cell, bool quantizes);
 
 }  // namespace graphlease::kernels
 

@@ -32,6 +32,8 @@ absl::Status Check(const Target& target, const Recurrence& step) {
   const int64_t hidden = step.out.dims[3];
   const int64_t columns = GateCount(step.cell) * hidden;
   if (steps < 1) return checker.Refuse("it has no time step");
+  if (step.quantizes && step.cell != Cell::kLstm)
+    return checker.Refuse("only an LSTM quantizes its states");
   GL_RETURN_IF_ERROR(checker.Check(
       "input", step.in, DenseOf(kWide, {steps, batch, directions, columns})));
   GL_RETURN_IF_ERROR(checker.Check("weights", step.weights,
@@ -73,7 +75,7 @@ absl::Status LaunchSteps(Frame& frame, const Recurrence& step) {
   const auto launch = [&](bool only_resets) {
     params.only_resets = only_resets;
     return frame.recorder().Launch(
-        "recurrence", RecurrenceKernelFor(step.cell), shape,
+        "recurrence", RecurrenceKernelFor(step.cell, step.quantizes), shape,
         frame.Read(step.in), frame.Read(step.weights),
         step.extra ? frame.Read(*step.extra) : In<std::byte>(),
         step.lengths ? frame.Read(*step.lengths) : In<std::byte>(),

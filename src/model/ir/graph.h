@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -33,11 +34,13 @@ struct Value {
   std::optional<HostTensor> constant;
 };
 
-// std::monostate stands for every other kind, such as a subgraph. A list of
+struct Branch;
+
+// std::monostate stands for every other kind, such as a Loop's body. A list of
 // strings is joined by spaces.
-using Attribute =
-    std::variant<std::monostate, int64_t, float, std::string,
-                 std::vector<int64_t>, std::vector<float>, HostTensor>;
+using Attribute = std::variant<std::monostate, int64_t, float, std::string,
+                               std::vector<int64_t>, std::vector<float>,
+                               HostTensor, std::shared_ptr<const Branch>>;
 
 struct Node {
   std::string name;

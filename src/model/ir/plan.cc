@@ -77,6 +77,13 @@ std::string Title(const MatMul& step) {
       step.residual ? "+residual" : "", SuffixOf(step.activation));
 }
 
+std::string Title(const IntegerProduct& step) {
+  if (!step.rescaling) return "IntegerMatMul";
+  return absl::StrCat("IntegerMatMul+scale",
+                      step.rescaling->bias ? "+bias" : "",
+                      SuffixOf(step.rescaling->activation));
+}
+
 std::string Title(const Norm& step) {
   std::string title = step.subtract_mean ? "LayerNorm" : "RmsNorm";
   for (size_t i = 0; i < step.addends.size(); ++i) {

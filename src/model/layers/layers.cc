@@ -35,6 +35,7 @@ class Signature {
   void Add(const std::vector<T>& list) {
     AddList(std::span(list));
   }
+  void Add(const std::shared_ptr<const Branch>& branch) { Add(branch.get()); }
   void Add(const HostTensor& tensor) {
     Add(tensor.type);
     AddList(std::span(tensor.dims.data(), tensor.dims.size()));

@@ -158,8 +158,9 @@ std::vector<Operator> PackedWeightOperators() {
        .runs_on_host = false,
        .check = CheckGather,
        .lower = LowerGather,
-       .declines = "data that is not u8, gathered along its first axis and in "
-                   "blocks along its last"},
+       .declines = "data that is not gathered along its first axis and in "
+                   "blocks along its last, or is neither u8 nor a 4-bit "
+                   "constant with an even last extent"},
       {.domain = kMicrosoftDomain,
        .name = "MatMulNBits",
        .last_opset = 1,

@@ -77,8 +77,21 @@ absl::Status LowerAveragePool(Lowering& op) {
                                       : Pooling::kMean));
 }
 
+absl::Status CheckMaxPool(const Graph& graph, const Node& node) {
+  const DataType type = graph.values[node.inputs[0]].type.value();
+  if (!IsComputeFloat(type) && SizeOf(type) != 1)
+    return absl::UnimplementedError(
+        absl::StrCat("type ", NameOf(type), " is not supported"));
+  return CheckWindow(graph, node);
+}
+
 absl::Status LowerMaxPool(Lowering& op) {
-  return op.SetOutput(PoolWindows(op, op.Input(0), Pooling::kMax));
+  const View& x = op.Input(0);
+  if (IsFloat(x.type)) return op.SetOutput(PoolWindows(op, x, Pooling::kMax));
+  // Float16 holds every 8-bit integer.
+  GL_ASSIGN_OR_RETURN(View y, op.Cast(x, DataType::kFloat16));
+  GL_ASSIGN_OR_RETURN(y, PoolWindows(op, y, Pooling::kMax));
+  return op.SetOutput(op.Cast(y, x.type));
 }
 
 template <Reduction kReduction>
@@ -152,6 +165,11 @@ Operator WindowEntry(std::string_view name, absl::Status (*lower)(Lowering&),
 
 std::vector<Operator> PoolingOperators() {
   constexpr AttributeKind kFloat = AttributeKind::kFloat;
+  // The order matters only to the second output, which is declined.
+  Operator max_pool = WindowEntry("MaxPool", LowerMaxPool, "storage_order");
+  max_pool.types = TypeClass::kNumber;
+  max_pool.check = CheckMaxPool;
+  max_pool.declines = "f64, and more than three spatial axes";
   return {
       WindowEntry("AveragePool", LowerAveragePool, "count_include_pad"),
       Entry("GlobalAveragePool", LowerGlobalPool<Reduction::kMean>),
@@ -161,8 +179,7 @@ std::vector<Operator> PoolingOperators() {
             {{"alpha", kFloat}, {"beta", kFloat}, {"bias", kFloat}, {"size"}},
             CheckLrn),
       WindowEntry("LpPool", LowerLpPool<false>, "p"),
-      // The order matters only to the second output, which is declined.
-      WindowEntry("MaxPool", LowerMaxPool, "storage_order"),
+      max_pool,
   };
 }
 

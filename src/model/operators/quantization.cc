@@ -16,7 +16,6 @@
 #include "src/model/ir/tensor.h"
 #include "src/model/ir/view.h"
 #include "src/model/operators/lowering.h"
-#include "src/model/operators/reduction.h"
 #include "src/model/operators/table.h"
 #include "src/model/operators/term.h"
 #include "src/tensor/data_type.h"
@@ -75,24 +74,10 @@ absl::Status LowerQuantize(Lowering& op) {
 }
 
 absl::Status LowerDynamicQuantize(Lowering& op) {
-  constexpr DataType kType = DataType::kUInt8;
-  const View& input = op.Input(0);
-  const Term x = Term(op, input).Widened();
-  const auto extreme = [&](Reduction reduction) -> Term {
-    // Rows first, so that many blocks share the work.
-    const Term rows =
-        input.rank() > 1 ? ReduceAxes(reduction, x, {input.rank() - 1}) : x;
-    const Term all = ReduceAxes(reduction, rows, AxesFrom(0, input.rank()));
-    return all.view().ok() ? Term(op, op.Reshaped(*all.view(), {})) : all;
-  };
-  const Term low = Min(extreme(Reduction::kMin), 0);
-  const Term range = Max(extreme(Reduction::kMax), 0) - low;
-  const Term scale = Where(Equal(range, 0), 1, range / 255);
-  const Term zero = Saturate(Map(Opcode::kRound, -low / scale), kType);
-  if (op.HasOutput(1)) GL_RETURN_IF_ERROR(op.SetOutput(scale.view(), 1));
-  if (op.HasOutput(2)) GL_RETURN_IF_ERROR(op.SetOutput(zero.view(), 2));
-  return op.SetOutput(
-      Saturate(Map(Opcode::kRound, x / scale) + zero, kType).view());
+  GL_ASSIGN_OR_RETURN(const Quantized y, QuantizeDynamically(op, op.Input(0)));
+  if (op.HasOutput(1)) GL_RETURN_IF_ERROR(op.SetOutput(y.scale, 1));
+  if (op.HasOutput(2)) GL_RETURN_IF_ERROR(op.SetOutput(y.zero, 2));
+  return op.SetOutput(y.levels);
 }
 
 absl::Status LowerDequantize(Lowering& op) {
@@ -109,6 +94,20 @@ Term Saturate(const Term& level, DataType type) {
   const double levels = std::exp2(8 * SizeOf(type));
   const double lowest = IsUnsigned(type) ? 0 : -levels / 2;
   return Min(Max(level, lowest), lowest + levels - 1).As(type);
+}
+
+absl::StatusOr<Quantized> QuantizeDynamically(Lowering& op, const View& x) {
+  constexpr DataType kWide = DataType::kFloat32;
+  constexpr DataType kLevel = DataType::kUInt8;
+  GL_ASSIGN_OR_RETURN(const View levels, op.Allocate(kLevel, x.dims));
+  if (x.count() == 0)
+    return Quantized{levels, op.Scalar(kWide, 1), op.Scalar(kLevel, 0)};
+  GL_ASSIGN_OR_RETURN(const View wide, op.Cast(x, kWide));
+  Quantized y = {levels, op.draft().AddScratch(kWide, {}),
+                 op.draft().AddScratch(kLevel, {})};
+  GL_RETURN_IF_ERROR(
+      op.Emit(DynamicQuantize{wide, levels, y.scale, y.zero}).status());
+  return y;
 }
 
 std::vector<Operator> QuantizationOperators() {

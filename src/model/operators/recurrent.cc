@@ -15,6 +15,7 @@
 #include "src/model/operators/indexing.h"
 #include "src/model/operators/lowering.h"
 #include "src/model/operators/product.h"
+#include "src/model/operators/quantization.h"
 #include "src/model/operators/table.h"
 #include "src/model/operators/term.h"
 
@@ -31,7 +32,10 @@ enum Input : uint8_t {
   kLengths,
   kHidden,
   kCell,
-  kPeepholes
+  kPeepholes,
+  // DynamicQuantizeLSTM has these two, each followed by its zero point.
+  kScaleOfW,
+  kScaleOfR = kScaleOfW + 2
 };
 
 // Empty unless each direction has the usual activations.
@@ -40,7 +44,8 @@ std::optional<Cell> CellOf(const Node& node) {
   const auto are = [&given](const std::string& usual) {
     return given.empty() || given == usual || given == usual + " " + usual;
   };
-  if (node.op_type == "LSTM" && are("Sigmoid Tanh Tanh")) return Cell::kLstm;
+  if (node.op_type.ends_with("LSTM") && are("Sigmoid Tanh Tanh"))
+    return Cell::kLstm;
   if (node.op_type == "GRU" && are("Sigmoid Tanh")) {
     return AttributeOr<int64_t>(node, "linear_before_reset", 0) != 0
                ? Cell::kGruLinearBeforeReset
@@ -78,16 +83,56 @@ absl::StatusOr<View> InitialStates(Lowering& op, const Dims& dims) {
   return Concatenate(op, states, 0);
 }
 
-// Sets `in` and `extra`. `x` is [steps, batch, features].
-absl::Status ProjectInputs(Lowering& op, const View& x, Recurrence& step) {
-  const int64_t directions = step.weights.dims[0];
-  const int64_t columns = step.weights.dims[1];
+// A scale or zero point, for weights of [directions, rows, columns].
+absl::StatusOr<View> ByColumn(Lowering& op, int input, int64_t directions) {
+  return op.InputAs(input,
+                    {directions, 1, op.Input(input).count() / directions});
+}
+
+// [directions, columns, hidden]
+absl::StatusOr<View> DequantizedWeights(Lowering& op, int64_t directions,
+                                        int64_t hidden) {
+  const Term levels(op, op.InputAs(kR, {directions, hidden, 4 * hidden}));
+  GL_ASSIGN_OR_RETURN(
+      const View weights,
+      ((levels.As(kWide) - Term(op, ByColumn(op, kScaleOfR + 1, directions))) *
+       Term(op, ByColumn(op, kScaleOfR, directions)))
+          .view());
+  return TransposeMatrix(weights);
+}
+
+// These two give [steps, batch, directions, columns].
+absl::StatusOr<View> MultiplyQuantized(Lowering& op, const View& x,
+                                       int64_t directions, int64_t columns) {
+  GL_ASSIGN_OR_RETURN(const View rows,
+                      op.Reshaped(x, {x.dims[0] * x.dims[1], x.dims[2]}));
+  GL_ASSIGN_OR_RETURN(const Quantized a, QuantizeDynamically(op, rows));
+  GL_ASSIGN_OR_RETURN(const View w,
+                      op.InputAs(kW, {directions, x.dims[2], columns}));
+  GL_ASSIGN_OR_RETURN(const View zero, ByColumn(op, kScaleOfW + 1, directions));
+  const Term sum(op, MultiplyIntegers(op, a.levels, a.zero, w, zero));
+  const Term scale =
+      Term(op, a.scale) * Term(op, ByColumn(op, kScaleOfW, directions));
+  GL_ASSIGN_OR_RETURN(const View y, (sum.As(kWide) * scale).view());
+  return op.Reshaped(Permute(y, {1, 0, 2}),
+                     {x.dims[0], x.dims[1], directions, columns});
+}
+
+absl::StatusOr<View> MultiplyFloats(Lowering& op, const View& x,
+                                    int64_t directions, int64_t columns) {
   GL_ASSIGN_OR_RETURN(const View w,
                       op.InputAs(kW, {directions * columns, x.dims[2]}));
   GL_ASSIGN_OR_RETURN(const View product,
                       Multiply(op, x, TransposeMatrix(w), 1, kWide));
-  Term sum(op,
-           op.Reshaped(product, {x.dims[0], x.dims[1], directions, columns}));
+  return op.Reshaped(product, {x.dims[0], x.dims[1], directions, columns});
+}
+
+// Sets `in` and `extra`. `x` is [steps, batch, features].
+absl::Status ProjectInputs(Lowering& op, const View& x, Recurrence& step) {
+  const int64_t directions = step.weights.dims[0];
+  const int64_t columns = step.weights.dims[1];
+  Term sum(op, step.quantizes ? MultiplyQuantized(op, x, directions, columns)
+                              : MultiplyFloats(op, x, directions, columns));
   if (op.HasInput(kBias)) {
     GL_ASSIGN_OR_RETURN(const View biases,
                         op.InputAs(kBias, {directions, 2, columns}));
@@ -122,12 +167,16 @@ absl::Status Lower(Lowering& op) {
   const int64_t steps = x.dims[0];
   const int64_t batch = x.dims[1];
   const int64_t directions = op.Text("direction") == "bidirectional" ? 2 : 1;
-  const int64_t hidden = op.Input(kR).dims[2];
+  const bool quantizes = op.HasInput(kScaleOfW);
+  const int64_t hidden = op.Input(kR).dims[quantizes ? 1 : 2];
   Recurrence step = {.cell = CellOf(op.node()).value(),
-                     .reversed = op.Text("direction") == "reverse"};
+                     .reversed = op.Text("direction") == "reverse",
+                     .quantizes = quantizes};
   GL_ASSIGN_OR_RETURN(
       step.weights,
-      op.InputAs(kR, {directions, GateCount(step.cell) * hidden, hidden}));
+      quantizes ? DequantizedWeights(op, directions, hidden)
+                : op.InputAs(
+                      kR, {directions, GateCount(step.cell) * hidden, hidden}));
   GL_RETURN_IF_ERROR(ProjectInputs(op, x, step));
   GL_ASSIGN_OR_RETURN(step.initial,
                       InitialStates(op, {directions, batch, hidden}));
@@ -173,11 +222,27 @@ Operator Entry(std::string_view name, std::string_view own_attribute = "") {
   return entry;
 }
 
+Operator QuantizedEntry() {
+  Operator entry = Entry("LSTM", "input_forget");
+  entry.domain = kMicrosoftDomain;
+  entry.name = "DynamicQuantizeLSTM";
+  entry.first_opset = entry.last_opset = 1;
+  entry.max_inputs = kScaleOfR + 2;
+  entry.check = [](const Graph& graph, const Node& node) {
+    for (int input = kScaleOfW; input < kScaleOfR + 2; ++input) {
+      if (!HasInput(node, input))
+        return absl::UnimplementedError("it lacks a scale or a zero point");
+    }
+    return Check(graph, node);
+  };
+  return entry;
+}
+
 }  // namespace
 
 std::vector<Operator> RecurrentOperators() {
   return {Entry("GRU", "linear_before_reset"), Entry("LSTM", "input_forget"),
-          Entry("RNN")};
+          Entry("RNN"), QuantizedEntry()};
 }
 
 }  // namespace graphlease::model

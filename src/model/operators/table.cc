@@ -25,6 +25,7 @@ std::vector<Operator> BuildTable() {
   std::vector<Operator> table;
   for (const auto family : {ActivationOperators,
                             AttentionOperators,
+                            BranchOperators,
                             ChannelNormalizationOperators,
                             CompactionOperators,
                             ConvolutionOperators,
@@ -46,6 +47,7 @@ std::vector<Operator> BuildTable() {
                             PaddingOperators,
                             PoolingOperators,
                             ProductOperators,
+                            QLinearOperators,
                             QuantizationOperators,
                             RandomOperators,
                             RecurrentOperators,

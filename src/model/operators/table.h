@@ -41,7 +41,8 @@ enum class AttributeKind : uint8_t {
   kString,
   kInts,
   kFloats,
-  kTensor
+  kTensor,
+  kBranch
 };
 
 struct AttributeSpec {
@@ -89,6 +90,7 @@ struct Operator {
 
 std::vector<Operator> ActivationOperators();
 std::vector<Operator> AttentionOperators();
+std::vector<Operator> BranchOperators();
 std::vector<Operator> ChannelNormalizationOperators();
 std::vector<Operator> CompactionOperators();
 std::vector<Operator> ConvolutionOperators();
@@ -109,6 +111,7 @@ std::vector<Operator> PackedWeightOperators();
 std::vector<Operator> PaddingOperators();
 std::vector<Operator> PoolingOperators();
 std::vector<Operator> ProductOperators();
+std::vector<Operator> QLinearOperators();
 std::vector<Operator> QuantizationOperators();
 std::vector<Operator> RandomOperators();
 std::vector<Operator> RecurrentOperators();

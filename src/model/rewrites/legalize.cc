@@ -59,7 +59,8 @@ void LegalizeProducts(Draft& draft) {
       if (product->residual.has_value())
         product->residual = Reshape(*product->residual, dims);
     }
-    if (IsOneOf<Dequantize, Fourier, Recurrence, Suppression>(step.operation)) {
+    if (IsOneOf<Dequantize, DynamicQuantize, Fourier, Recurrence, Suppression>(
+            step.operation)) {
       for (View* view : Reads(step.operation)) {
         if (!IsDense(*view)) *view = packed(*view);
       }

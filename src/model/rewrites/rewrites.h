@@ -51,6 +51,17 @@ void JoinHalves(Draft& draft, const PlannerOptions& options);
 // Computes once what is computed repeatedly, such as each layer's mask.
 void ShareCommonSteps(Draft& draft, const PlannerOptions& options);
 
+// Gives a Fourier bin that is exactly zero a phase of zero. Exporters write a
+// phase as atan(imaginary / real), and rely on rounding errors to avoid 0 / 0.
+void DefinePhases(Draft& draft, const PlannerOptions& options);
+
+// Moves the scales, bias and activation after an integer product into it.
+void FuseRescaling(Draft& draft, const PlannerOptions& options);
+
+// Rounds in floating point what is quantized only to be dequantized, and drops
+// a second such pair that changes nothing.
+void FuseQuantizePairs(Draft& draft, const PlannerOptions& options);
+
 // Moves the scale, shift and casts after a norm into it.
 void FuseNormAffine(Draft& draft, const PlannerOptions& options);
 

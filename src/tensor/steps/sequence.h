@@ -26,7 +26,10 @@ struct Recurrence {
 
   Cell cell = Cell::kLstm;
   bool reversed = false;  // Of a single direction. A second one always is.
-  View in;                // [steps, batch, directions, gates * hidden]
+  // An LSTM that rounds each direction's hidden states as DynamicQuantize
+  // would, before it multiplies them.
+  bool quantizes = false;
+  View in;       // [steps, batch, directions, gates * hidden]
   View weights;  // [directions, gates * hidden, hidden], of any floating type.
   // [directions, 3 * hidden]: an LSTM's peepholes, or the bias that a GRU adds
   // to its recurrent product.
