@@ -209,16 +209,15 @@ class GraphBuilder {
     return absl::OkStatus();
   }
 
-  // Along with an initializer that the caller supplies, ONNX Runtime passes a
-  // node all of its constants. Those inputs are left unread, so that the nodes
-  // still see constants.
+  // ONNX Runtime passes a node the constants that an If's branches read from
+  // outside, and all of them along with an initializer that the caller
+  // supplies. Those inputs are left unread, so that the nodes still see
+  // constants.
   absl::Status DetachConstantInputs(const OrtNode* fused_node,
                                     const SuppliedInitializers& supplied) {
     const auto is_supplied = [&](ValueId id) {
       return supplied.IsRunInput(graph_.values[id].name);
     };
-    if (std::ranges::none_of(graph_.inputs, is_supplied))
-      return absl::OkStatus();
     GL_ASSIGN_OR_RETURN(const auto infos, InputsOf(fused_node));
     for (size_t i = 0; i < infos.size(); ++i) {
       bool is_constant = false;
@@ -251,6 +250,10 @@ class GraphBuilder {
     std::vector<const char*> names(count);
     GL_RETURN_IF_ERROR(FromOrt(
         Api().Node_GetSubgraphs(source, graphs.data(), count, names.data())));
+    // ONNX Runtime puts the constants from outside on the device, beside our
+    // copy.
+    constexpr int64_t kMaxOuterElements = int64_t{1} << 20;
+    int64_t outer_elements = 0;
     std::vector<model::BranchBody> bodies;
     GL_ASSIGN_OR_RETURN(bool is_taken, HasProvider(source));
     for (size_t i = 0; i < count; ++i) {
@@ -268,9 +271,15 @@ class GraphBuilder {
                          constants));
       GL_ASSIGN_OR_RETURN(const auto own, InitializerNames(graphs[i]));
       std::vector<ValueId> sources = Hoist(body, own);
+      for (const model::Value& value : body.graph_.values) {
+        if (value.constant && !own.contains(value.name) &&
+            body.ids_.contains(value.name))
+          outer_elements += ElementCount(value.constant->dims);
+      }
       bodies.push_back({names[i], std::move(body.graph_), std::move(sources)});
     }
-    if (!is_taken || constants == Constants::kCopy)
+    if (constants == Constants::kCopy ||
+        (!is_taken && outer_elements <= kMaxOuterElements))
       model::NestBranches(std::move(bodies), node);
     return absl::OkStatus();
   }

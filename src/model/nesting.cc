@@ -21,7 +21,7 @@ namespace {
 
 // Only a graph of its own is planned layer by layer, which a decoder needs at
 // every token. Beside so many nodes, entering that graph costs little.
-constexpr size_t kMaxNodes = 400;
+constexpr size_t kMaxNodes = 256;
 // Only a graph of its own has its constants folded.
 constexpr int64_t kMaxUnfoldedElements = 1024;
 

@@ -220,6 +220,23 @@ def test_a_scan_of_empty_rows_keeps_its_steps():
     assert [each.shape for each in outputs] == [(0, 3), (4, 0, 3), (0, 4, 3), (0, 3, 4)]
 
 
+@pytest.mark.parametrize(("columns", "subgraphs"), [(64, 1), (20000, 2)])
+def test_a_branch_has_the_weights_around_it_as_constants(columns, subgraphs):
+    model = onnx.load_from_string(
+        parsed(
+            """g (float[n, 64] x, bool flag) => (float[] y) {
+          y = If(flag) <then_branch = t () => (float[] a) { a = MatMul(x, w) },
+                        else_branch = e () => (float[] b) { b = Neg(x) }>
+        }"""
+        )
+    )
+    weights = np.ones((64, columns), np.float32)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
+    parts = provider.plan(model.SerializeToString(), FLAGS[0])["subgraphs"]
+    assert len(parts) == subgraphs
+    assert f" {weights.nbytes} bytes of weights" in str(parts)
+
+
 def test_a_loop_over_sequences_is_left_to_the_cpu():
     model = parsed(
         """g (float[n] x, int64 count) => (float[] y) {

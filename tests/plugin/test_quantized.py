@@ -26,7 +26,7 @@ CONSTANTS = {
 def model(nodes):
     proto = onnx.parser.parse_model(
         '<ir_version: 9, opset_import: ["": 20]> '
-        f'g (float[2, 37, 96] x) => (float[] out) {{{nodes}}}'
+        f"g (float[2, 37, 96] x) => (float[] out) {{{nodes}}}"
     )
     read = {name for node in proto.graph.node for name in node.input}
     for name in sorted(read & CONSTANTS.keys()):
