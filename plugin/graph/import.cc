@@ -209,15 +209,16 @@ class GraphBuilder {
     return absl::OkStatus();
   }
 
-  // ONNX Runtime passes a node the constants that an If's branches read from
-  // outside, and all of them along with an initializer that the caller
-  // supplies. Those inputs are left unread, so that the nodes still see
-  // constants.
+  // Along with an initializer that the caller supplies, ONNX Runtime passes a
+  // node all of its constants. Those inputs are left unread, so that the nodes
+  // still see constants.
   absl::Status DetachConstantInputs(const OrtNode* fused_node,
                                     const SuppliedInitializers& supplied) {
     const auto is_supplied = [&](ValueId id) {
       return supplied.IsRunInput(graph_.values[id].name);
     };
+    if (std::ranges::none_of(graph_.inputs, is_supplied))
+      return absl::OkStatus();
     GL_ASSIGN_OR_RETURN(const auto infos, InputsOf(fused_node));
     for (size_t i = 0; i < infos.size(); ++i) {
       bool is_constant = false;
@@ -250,10 +251,6 @@ class GraphBuilder {
     std::vector<const char*> names(count);
     GL_RETURN_IF_ERROR(FromOrt(
         Api().Node_GetSubgraphs(source, graphs.data(), count, names.data())));
-    // ONNX Runtime puts the constants from outside on the device, beside our
-    // copy.
-    constexpr int64_t kMaxOuterElements = int64_t{1} << 20;
-    int64_t outer_elements = 0;
     std::vector<model::BranchBody> bodies;
     GL_ASSIGN_OR_RETURN(bool is_taken, HasProvider(source));
     for (size_t i = 0; i < count; ++i) {
@@ -270,27 +267,21 @@ class GraphBuilder {
                               Api().Graph_GetOutputs),
                          constants));
       GL_ASSIGN_OR_RETURN(const auto own, InitializerNames(graphs[i]));
-      std::vector<ValueId> sources = Hoist(body, own);
-      for (const model::Value& value : body.graph_.values) {
-        if (value.constant && !own.contains(value.name) &&
-            body.ids_.contains(value.name))
-          outer_elements += ElementCount(value.constant->dims);
-      }
-      bodies.push_back({names[i], std::move(body.graph_), std::move(sources)});
+      bodies.push_back(Hoist(names[i], std::move(body), own));
     }
-    if (constants == Constants::kCopy ||
-        (!is_taken && outer_elements <= kMaxOuterElements))
+    if (!is_taken || constants == Constants::kCopy)
       model::NestBranches(std::move(bodies), node);
     return absl::OkStatus();
   }
 
-  // Makes inputs of all that `body` reads and does not compute, and gives their
-  // ids in this graph. Another body may have other constants of the same names.
-  std::vector<ValueId> Hoist(GraphBuilder& body,
-                             const std::unordered_set<std::string>& own) {
-    model::Graph& inner = body.graph_;
+  // Makes inputs of all that `body` reads and does not compute, and adds them
+  // to this graph. Another body may have other constants of the names in `own`.
+  model::BranchBody Hoist(const char* attribute, GraphBuilder body,
+                          const std::unordered_set<std::string>& own) {
+    model::BranchBody result = {attribute, std::move(body.graph_)};
+    model::Graph& inner = result.graph;
     std::vector<bool> is_known(inner.values.size());
-    std::vector<ValueId> sources;
+    std::vector<ValueId>& sources = result.sources;
     const auto read = [&](ValueId id) {
       if (id == model::kNoValue || is_known[id]) return;
       is_known[id] = true;
@@ -302,6 +293,7 @@ class GraphBuilder {
       const auto next = static_cast<ValueId>(graph_.values.size());
       sources.push_back(is_outer ? ids_.emplace(value.name, next).first->second
                                  : next);
+      result.is_own.push_back(!is_outer);
       if (sources.back() == next) graph_.values.push_back(value);
     };
     for (const model::Node& node : inner.nodes) {
@@ -311,7 +303,7 @@ class GraphBuilder {
       }
     }
     std::ranges::for_each(inner.outputs, read);
-    return sources;
+    return result;
   }
 
   absl::StatusOr<ValueId> AddValue(const OrtValueInfo* info,

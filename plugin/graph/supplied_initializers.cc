@@ -1,5 +1,6 @@
 #include "plugin/graph/supplied_initializers.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -135,6 +136,9 @@ absl::Status SuppliedInitializers::Examine(model::Graph& graph) {
     if (value.constant && !values_.contains(value.name))
       names.push_back(value.name);
   }
+  // The branches of an If may each have a constant of one name.
+  std::ranges::sort(names);
+  names.erase(std::ranges::unique(names).begin(), names.end());
   GL_ASSIGN_OR_RETURN(names, SuppliedAmong(options_.get(), std::move(names)));
   if (!names.empty()) {
     for (const std::string& name : names) values_[name];

@@ -40,7 +40,7 @@ bool NeedsOwnGraph(const Graph& graph, const Node& node) {
 }
 
 bool IsOnePlan(const Graph& graph) {
-  return graph.nodes.size() <= kMaxNodes &&
+  return (graph.nodes.size() <= kMaxNodes || std::getenv("M_FUSE")) &&
          std::ranges::all_of(CheckSupport(graph), &absl::Status::ok) &&
          std::ranges::none_of(graph.nodes,
                               [&graph](const Node& node) {
@@ -75,11 +75,9 @@ bool NestBranches(std::vector<BranchBody> bodies, Node& node) {
     for (size_t i = 0; i < body.sources.size(); ++i) {
       const ValueId id = branch.graph.inputs[i];
       auto& constant = branch.graph.values[id].constant;
-      if (constant.has_value()) {
-        constant->data = nullptr;  // The outer graph has the bytes.
-      } else if (needed[id]) {
-        PlaceOf(body.sources[i], inputs);
-      }
+      // The outer graph has the bytes.
+      if (constant.has_value()) constant->data = nullptr;
+      if (needed[id] && !body.is_own[i]) PlaceOf(body.sources[i], inputs);
     }
   }
   if (inputs.size() > kBranchHostInputs) return false;

@@ -16,6 +16,9 @@ struct BranchBody {
   Graph graph;
   // For each of those, the value of the node's own graph.
   std::vector<ValueId> sources;
+  // Whether that is a constant of the body's own. One from outside can still
+  // become an input of each run, if the caller supplies it on the device.
+  std::vector<bool> is_own;
 };
 
 // Gives an If node its bodies, in the form of operators/branches.h. It returns

@@ -285,6 +285,7 @@ def test_max_pool_of_bytes(dtype, random, gpu):
     ("direction", "batch"), [("bidirectional", 1), ("reverse", 1), ("forward", 2)]
 )
 def test_an_lstm_that_quantizes(direction, batch, by_column, random, gpu):
+    """The CPU provider gives each row of so small a batch a thread, and so a range of its own."""
     directions, hidden = 2 if direction == "bidirectional" else 1, 24
 
     def uniform(low, high, *shape):

@@ -220,8 +220,7 @@ def test_a_scan_of_empty_rows_keeps_its_steps():
     assert [each.shape for each in outputs] == [(0, 3), (4, 0, 3), (0, 4, 3), (0, 3, 4)]
 
 
-@pytest.mark.parametrize(("columns", "subgraphs"), [(64, 1), (20000, 2)])
-def test_a_branch_has_the_weights_around_it_as_constants(columns, subgraphs):
+def test_a_branch_has_the_weights_around_it_as_constants():
     model = onnx.load_from_string(
         parsed(
             """g (float[n, 64] x, bool flag) => (float[] y) {
@@ -230,11 +229,18 @@ def test_a_branch_has_the_weights_around_it_as_constants(columns, subgraphs):
         }"""
         )
     )
-    weights = np.ones((64, columns), np.float32)
+    weights = np.ones((64, 48), np.float32)
     model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
-    parts = provider.plan(model.SerializeToString(), FLAGS[0])["subgraphs"]
-    assert len(parts) == subgraphs
-    assert f" {weights.nbytes} bytes of weights" in str(parts)
+    (subgraph,) = provider.plan(model.SerializeToString(), FLAGS[0])["subgraphs"]
+    assert f" {weights.nbytes} bytes of weights" in subgraph["plan"]["text"]
+
+
+@pytest.mark.parametrize("feeds", CASES["if_on_shapes"][1])
+def test_every_path_through_nested_branches_is_planned(feeds):
+    (subgraph,) = provider.plan(BY_SHAPES, feeds)["subgraphs"]
+    assert ("Softmax" in subgraph["plan"]["text"]) == (
+        feeds["rate"] == 16000 and len(feeds["x"]) > 1
+    )
 
 
 def test_a_loop_over_sequences_is_left_to_the_cpu():

@@ -81,6 +81,22 @@ PAIRS = {
     "shifted back otherwise": (pairs("s, z", "s, z", back="s, y"), 2),
 }
 
+PAIR = "p = QuantizeLinear(a, s, z) b = DequantizeLinear(p, s, z)"
+CHAINS = {
+    "bias and gelu": (model(f"c = Add(bias, x) a = Gelu(c) {PAIR} out = Mul(b, t)"), True),
+    "residual": (model(f"a = Relu(x) {PAIR} c = Div(b, t) out = Add(x, c)"), True),
+    "transposed": (model(f"a = Transpose<perm = [0, 2, 1]>(x) {PAIR} out = Mul(b, t)"), False),
+    "by columns": (model(f"a = Transpose<perm = [1, 0, 2]>(x) {PAIR} out = Div(b, scales)"), True),
+    "divisor": (model(f"a = Relu(x) {PAIR} c = Add(b, s) out = Div(t, c)"), False),
+    "two tensors": (model(f"a = Add(x, bias) {PAIR} out = Mul(b, scales)"), False),
+}
+
+
+@pytest.mark.parametrize("case", CHAINS)
+def test_a_chain_around_a_pair_has_a_kernel_of_its_own(case):
+    opened, is_taken = CHAINS[case]
+    assert ("requantizing elementwise" in str(provider.plan(opened, X))) == is_taken
+
 
 @pytest.mark.parametrize("case", DYNAMIC)
 def test_a_dynamic_product_takes_its_scales(case):
@@ -95,9 +111,9 @@ def test_only_a_pair_that_changes_nothing_is_dropped(case):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("case", DYNAMIC | PAIRS)
+@pytest.mark.parametrize("case", DYNAMIC | PAIRS | CHAINS)
 def test_fusing_changes_no_result(case):
-    opened, _ = (DYNAMIC | PAIRS)[case]
+    opened, _ = (DYNAMIC | PAIRS | CHAINS)[case]
     (fused,) = provider.session(opened).run(None, X)
     (plain,) = provider.session(opened, disable_rewrites="all").run(None, X)
     np.testing.assert_array_equal(fused, plain)

@@ -14,6 +14,7 @@
 #include "src/kernels/launch/checks.h"
 #include "src/kernels/launch/launch_shapes.h"
 #include "src/kernels/launch/traversal.h"
+#include "src/kernels/quantized/requantize.h"
 
 namespace graphlease::kernels {
 namespace {
@@ -139,6 +140,7 @@ absl::Status Check(const Target& target, const Elementwise& elementwise) {
 absl::StatusOr<Choice> Choose(const Target& target,
                               const Elementwise& elementwise) {
   static constexpr Candidate<Elementwise> kCandidates[] = {
+      {"requantizing elementwise", OfferRequantize},
       {"tiled transpose", OfferTranspose},
       {"vectorized elementwise", OfferLarge},
       {"strided copy", OfferCopy},

@@ -88,20 +88,14 @@ __device__ void Update(const Params& params, const Row& row, int64_t unit,
   row.hidden[unit] = row.last_hidden[unit] = hidden;
 }
 
-// Of the hidden states that this launch multiplies. The whole warp calls it.
-__device__ Reach ReachOfStates(const Params& params, const std::byte* lengths,
-                               const float* initial, float* output,
-                               int64_t direction) {
+// For a row's hidden state. The whole warp calls it.
+__device__ Quantizer QuantizerOf(const Row& row, int64_t hidden) {
   Reach reach;
-  for (int64_t i = 0; i < params.batch; ++i) {
-    const Row row(params, lengths, initial, output, direction, i);
-    if (row.has_ended) continue;
 #pragma unroll 4
-    for (int64_t k = threadIdx.x % kWarpSize; k < params.hidden; k += kWarpSize)
-      reach.Add(__ldcg(row.earlier_hidden + k));
-  }
-  return {CombineLanes(reach.above, kWarpSize, LargerOf()),
-          CombineLanes(reach.below, kWarpSize, LargerOf())};
+  for (int64_t k = threadIdx.x % kWarpSize; k < hidden; k += kWarpSize)
+    reach.Add(__ldcg(row.earlier_hidden + k));
+  return Quantizer({CombineLanes(reach.above, kWarpSize, LargerOf()),
+                    CombineLanes(reach.below, kWarpSize, LargerOf())});
 }
 
 template <int kGates, bool kQuantizes = false>
@@ -130,12 +124,12 @@ __global__ void Recur(const std::byte* input, const std::byte* weights,
   const Row all[kRows] = {row_at(0), row_at(1), row_at(2), row_at(3)};
   const bool takes_reset =
       kGates == 3 && params.cell == Cell::kGru && !params.only_resets;
-  const Quantizer quantizer(
-      kQuantizes
-          ? ReachOfStates(params, lengths,
-                          &At<float>(initial + params.initial_start),
-                          &At<float>(output + params.output_start), direction)
-          : Reach());
+  const auto quantizer_at = [&](int i) {
+    return kQuantizes && i < rows ? QuantizerOf(all[i], hidden)
+                                  : Quantizer(Reach());
+  };
+  const Quantizer quantizers[kRows] = {quantizer_at(0), quantizer_at(1),
+                                       quantizer_at(2), quantizer_at(3)};
   float sums[kRows][kGates] = {};
 #pragma unroll 4
   for (int64_t k = lane; k < hidden; k += kWarpSize) {
@@ -148,7 +142,7 @@ __global__ void Recur(const std::byte* input, const std::byte* weights,
     for (int i = 0; i < kRows; ++i) {
       float h = i < rows ? __ldcg(all[i].earlier_hidden + k) : 0;
       if (kQuantizes && i < rows)
-        h = (quantizer.Level(h) - quantizer.zero) * quantizer.scale;
+        h = (quantizers[i].Level(h) - quantizers[i].zero) * quantizers[i].scale;
       const float reset = takes_reset && i < rows ? __ldcg(all[i].cell + k) : h;
 #pragma unroll
       for (int gate = 0; gate < kGates; ++gate)

@@ -12,7 +12,7 @@ namespace graphlease::model {
 
 // The node's first inputs are those whose values planning reads: the condition,
 // and what the branches' shapes depend on. The condition fills spare places.
-inline constexpr int kBranchHostInputs = 8;
+inline constexpr int kBranchHostInputs = 16;
 
 // The node's attributes `then_branch` and `else_branch`.
 struct Branch {
