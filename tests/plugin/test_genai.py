@@ -10,7 +10,7 @@ import pytest
 
 from tests.plugin import language_model
 from tests.plugin.language_model import SMALL
-from tests.support import provider
+from tests.support import machine, provider
 
 pytestmark = [
     pytest.mark.gpu,
@@ -28,9 +28,13 @@ import json, sys
 import numpy as np
 import graphlease
 import onnxruntime_genai as og
+from samples.generate.with_genai import load
 
-og.register_execution_provider_library("CUDAExecutionProvider", graphlease.get_library_path())
-model = og.Model(sys.argv[1])
+if sys.argv[3] == "graphs":
+    model = load(sys.argv[1])
+else:
+    og.register_execution_provider_library("CUDAExecutionProvider", graphlease.get_library_path())
+    model = og.Model(sys.argv[1])
 prompts = np.array(json.loads(sys.argv[2]), np.int32)
 settings = og.GeneratorParams(model)
 settings.set_search_options(batch_size=len(prompts))
@@ -45,8 +49,9 @@ print(json.dumps([model.device_type, *answers]))
 """
 
 
-def config(shares_cache, uses_graphs):
-    options = {"enable_cuda_graph": str(int(uses_graphs)), "use_tf32": "0", "precision": "model"}
+def config(shares_cache):
+    """Only the plugin takes `precision`, and no node may fall to the CPU."""
+    options = {"enable_cuda_graph": "0", "use_tf32": "0", "precision": "model"}
     decoder = {
         "filename": "model.onnx",
         "session_options": {
@@ -75,14 +80,15 @@ def likeliest_on_cpu(model, tokens):
 
 
 @pytest.mark.parametrize(
-    ("shares_cache", "uses_graphs", "batch"), [(True, True, 1), (True, False, 2), (False, False, 1)]
+    ("shares_cache", "mode", "batch"),
+    [(True, "graphs", 1), (True, "eager", 2), (False, "eager", 1)],
 )
-def test_it_generates_the_cpu_providers_tokens(shares_cache, uses_graphs, batch, tmp_path):
+def test_it_generates_the_cpu_providers_tokens(shares_cache, mode, batch, tmp_path):
     model = language_model.model(np.float32, 4)
     (tmp_path / "model.onnx").write_bytes(model)
-    (tmp_path / "genai_config.json").write_text(config(shares_cache, uses_graphs))
-    command = [sys.executable, "-c", SCRIPT, tmp_path, json.dumps(PROMPTS[:batch].tolist())]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
+    (tmp_path / "genai_config.json").write_text(config(shares_cache))
+    command = [sys.executable, "-c", SCRIPT, tmp_path, json.dumps(PROMPTS[:batch].tolist()), mode]
+    done = subprocess.run(command, cwd=machine.ROOT, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stdout + done.stderr
     device, first, second = json.loads(done.stdout.splitlines()[-1])
     assert device == "CUDA" and first == second

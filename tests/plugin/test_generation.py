@@ -123,6 +123,51 @@ def test_each_row_of_a_mask_has_its_own_length(form, validate):
         np.testing.assert_array_equal(extra, expected_extra)
 
 
+def with_long_rope():
+    """As the builder writes Phi-3: past a length, an If takes other rotary tables."""
+    model = onnx.load_from_string(language_model.model(np.float32))
+    graph, make = model.graph, onnx.helper.make_node
+    layers = [node for node in graph.node if node.op_type == "GroupQueryAttention"]
+    tables = [each for each in graph.initializer if each.name in layers[0].input[7:]]
+
+    def branch(step):
+        arrays = [onnx.numpy_helper.to_array(table)[::step] for table in tables]
+        names = [f"cos_{step}", f"sin_{step}"]
+        outputs = [
+            onnx.helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, None) for n in names
+        ]
+        constants = map(onnx.numpy_helper.from_array, arrays, names)
+        return onnx.helper.make_graph([], f"every_{step}", [], outputs, list(constants))
+
+    place = next(i for i, node in enumerate(graph.node) if node.op_type == "Gather")
+    graph.initializer.append(onnx.numpy_helper.from_array(np.array(9), "limit"))
+    choice = make("If", ["is_long"], ["cos", "sin"], then_branch=branch(2), else_branch=branch(1))
+    graph.node.insert(place + 1, choice)
+    graph.node.insert(
+        place + 1, make("Greater", [graph.node[place].output[0], "limit"], ["is_long"])
+    )
+    for node in graph.node:
+        if node.op_type == "GroupQueryAttention":
+            node.input[7:] = ["cos", "sin"]
+    return model.SerializeToString()
+
+
+@pytest.mark.parametrize("plan_only", [True, pytest.param(False, marks=pytest.mark.gpu)])
+def test_a_choice_of_rotary_tables_takes_one_plan_for_each(plan_only):
+    model = with_long_rope()
+    session = provider.session(model, plan_only=plan_only, use_tf32=0)
+    reference = provider.cpu_session(model)
+    for width in (7, 8, 9, 10, 30, 11):
+        feeds = ragged_feeds(session, width)
+        if plan_only:
+            with pytest.raises(Exception, match="plan-only device"):
+                session.run(["logits"], feeds)
+            continue
+        (expected,) = reference.run(["logits"], feeds)
+        checks.assert_close(session.run(["logits"], feeds)[0], expected, checks.FP32_ERROR)
+    assert [each["plans_made"] for each in provider.report(session)["subgraphs"]] == [2]
+
+
 @pytest.mark.gpu
 def test_a_mask_wider_than_a_block_is_summed_whole():
     sizes = language_model.Sizes(layers=1, positions=8192)
