@@ -227,6 +227,35 @@ class Machine {
     return absl::OkStatus();
   }
 
+  absl::Status Run(const IntegerProduct& step) {
+    const Row a = Read(step.a);
+    const Row b = Read(step.b);
+    const Row a_zeros = Read(step.zeros->a);
+    const Row b_zeros = Read(step.zeros->b);
+    const int64_t m = step.out.dims[1];
+    const int64_t n = step.out.dims[2];
+    const int64_t k = step.b.dims[2];
+    Row sums(step.out.count());
+    for (int64_t i = 0; i < std::ssize(sums); ++i) {
+      const int64_t row = i / n;
+      const int64_t column = row / m * n + i % n;
+      for (int64_t j = 0; j < k; ++j)
+        sums[i] += (a[row * k + j] - a_zeros[row]) *
+                   (b[column * k + j] - b_zeros[column]);
+    }
+    if (const Boxed<Rescaling>& rest = step.rescaling) {
+      const Row scale = Read(rest->scale);
+      const Row other =
+          rest->other_scale ? Read(*rest->other_scale) : Row(n, 1);
+      const Row bias = rest->bias ? Read(*rest->bias) : Row(n);
+      for (int64_t i = 0; i < std::ssize(sums); ++i)
+        sums[i] = Activate(rest->activation,
+                           sums[i] * scale[i % n] * other[i % n] + bias[i % n]);
+    }
+    Write(step.out, sums);
+    return absl::OkStatus();
+  }
+
   absl::Status Run(const Pool& step) {
     Write(step.out, PoolImage(step.pooling, step.window, ReadArray(step.in),
                               step.out.dims));

@@ -161,5 +161,18 @@ TEST(IntegerProductTest, ALongSumIsExact) {
   }
 }
 
+TEST(IntegerProductTest, ItTakesConstantScalesAndABias) {
+  TestGraph g;
+  const ValueId sums = g.Op(kInt32, "MatMulInteger",
+                            {g.Input(Tensor({1, 2}, {3, 4}, kUInt8)),
+                             g.Constant(Tensor({2, 2}, {1, -2, 5, 1}, kInt8))});
+  const ValueId scaled =
+      g.Op("Mul", {g.Op(kFloat32, "Cast", {sums}, {{"to", 1}}),
+                   g.Constant(Tensor({}, {0.5}))});
+  g.Output(g.Op("Add", {scaled, g.Constant(Tensor({2}, {10, 20}))}));
+  EXPECT_EQ(g.MakePlan().value().steps.size(), 1);
+  EXPECT_THAT(ValuesOf(g.Run().value()[0]), ElementsAre(21.5, 19));
+}
+
 }  // namespace
 }  // namespace graphlease::model

@@ -134,7 +134,7 @@ bool SetLayout(const Target& target,
 Offer OfferRequantize(const Target& target, const Elementwise& step) {
   const auto is_wide = [](const auto& typed) { return typed.type == kWide; };
   if (!is_wide(step.out) || !std::ranges::all_of(step.inputs, is_wide) ||
-      !std::ranges::all_of(step.expression, is_wide) || std::getenv("M_OLD"))
+      !std::ranges::all_of(step.expression, is_wide))
     return Decline();
   Params params = {};
   ChainReader chain(step);
