@@ -417,7 +417,10 @@ class Machine {
 
   void Write(const View& view, const Row& values) {
     for (int64_t i = 0; i < std::ssize(values); ++i)
-      Store(view.type, {values[i]}, buffers_[view.buffer], PositionOf(view, i));
+      Store(view.type,
+            IsFloat(view.type) ? Number{values[i]}
+                               : Number{.integer = std::llround(values[i])},
+            buffers_[view.buffer], PositionOf(view, i));
   }
 
   std::vector<std::byte*> buffers_;

@@ -26,7 +26,7 @@ struct Recurrence {
 
   Cell cell = Cell::kLstm;
   bool reversed = false;  // Of a single direction. A second one always is.
-  // An LSTM that rounds each direction's hidden states as DynamicQuantize
+  // An LSTM that rounds each row's hidden state as DynamicQuantize
   // would, before it multiplies them.
   bool quantizes = false;
   View in;       // [steps, batch, directions, gates * hidden]
