@@ -16,6 +16,7 @@
 #include "src/kernels/launch/checks.h"
 #include "src/kernels/launch/launch_shapes.h"
 #include "src/kernels/launch/traversal.h"
+#include "src/kernels/quantized/requantize.h"
 
 namespace graphlease::kernels {
 namespace {
@@ -174,6 +175,7 @@ absl::StatusOr<Choice> Choose(const Target& target,
                               const Elementwise& elementwise) {
   static constexpr Candidate<Elementwise> kCandidates[] = {
       {"mask from comparisons", OfferComparisons},
+      {"requantizing elementwise", OfferRequantize},
       {"tiled transpose", OfferTranspose},
       {"straight-line elementwise", OfferStraightLine},
       {"vectorized elementwise", OfferLarge},
