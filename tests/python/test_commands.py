@@ -55,6 +55,12 @@ def test_without_a_gpu_there_is_one_line(cli, command):
         ("graphlease check model.onnx --option precision=fp16", "within the tolerance of 0.01"),
         ("graphlease check model.onnx --inputs inputs.npz --option use_tf32=0", "of 0.0001"),
         ("graphlease bench model.onnx --shape input_ids=1x128", "on the GPU"),
+        ("graphlease bench model.onnx --shape input_ids=1x8..256", "over 50 shapes"),
+        (
+            "graphlease bench model.onnx --shape batch_size=1..8,sequence_length=16..512:16 "
+            "--distinct 20",
+            "over 20 shapes",
+        ),
         ("graphlease doctor", "graphlease is ready"),
     ],
 )

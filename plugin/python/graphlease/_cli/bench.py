@@ -5,14 +5,15 @@ from __future__ import annotations
 import argparse
 import functools
 import time
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import graphlease
-from graphlease._cli import values
+from graphlease._cli import bench_shapes, values
 from graphlease._cli.request import Request
-from graphlease._cli.text import printable, table
+from graphlease._cli.text import InputError, printable, table
 
 if TYPE_CHECKING:
     import onnxruntime as ort
@@ -59,9 +60,10 @@ def _time(request: Request, call: values.Call, runs: int) -> list[str]:
     return [*times, f"{eager[0] / replay[0]:.2f}x"]
 
 
-def run(arguments: argparse.Namespace) -> int:
-    request = Request(arguments)
-    session, report = request.open_on_gpu()
+def _measure(
+    request: Request, session: ort.InferenceSession, report: Mapping[str, Any], runs: int
+) -> tuple[float, list[str]]:
+    """The seconds of the session's first run, and the table."""
     feeds = request.feeds()
     rows = [["tensors", *_GRAPH_IDS, "speed-up"]]
     with request.blaming_inputs("run the model"):
@@ -72,12 +74,28 @@ def run(arguments: argparse.Namespace) -> int:
         # The inputs and outputs of CPU nodes belong on the host.
         if not report["left_out"]:
             bound = _on_device(request, session, feeds, int(report["options"]["device_id"]))
-            rows.append(["on the GPU", *_time(request, bound, arguments.runs)])
-        rows.append(["on the host", *_time(request, from_host, arguments.runs)])
+            rows.append(["on the GPU", *_time(request, bound, runs)])
+        rows.append(["on the host", *_time(request, from_host, runs)])
+    heading = f"Microseconds for a call from Python, median (90th percentile) of {runs}:"
+    return first_run, [heading, *table(rows)]
 
-    print(*request.heading(report), sep="\n")
-    print(f"Microseconds for a call from Python, median (90th percentile) of {arguments.runs}:")
-    print(*table(rows), sep="\n")
+
+def run(arguments: argparse.Namespace) -> int:
+    request = Request(arguments, may_vary=True)
+    count = arguments.distinct or bench_shapes.DEFAULT_COUNT
+    if count > bench_shapes.MOST_COUNT:
+        raise InputError(f"--distinct is at most {bench_shapes.MOST_COUNT:,}")
+    # One more, for the session's first run.
+    requests = request.variations(count + 1)
+    if arguments.distinct and len(requests) == 1:
+        raise InputError("--distinct needs shapes that vary: give a range, as in --shape 1x8..256")
+    session, report = request.open_on_gpu()
+    if len(requests) > 1:
+        first_run, lines = bench_shapes.measure(session, requests, arguments.runs)
+    else:
+        first_run, lines = _measure(request, session, report, arguments.runs)
+
+    print(*request.heading(report), *lines, sep="\n")
     print(f"The first run, which plans and uploads the weights, took {1e3 * first_run:.0f} ms.")
     stats = graphlease.stats(session)
     if stats.replays < arguments.runs:

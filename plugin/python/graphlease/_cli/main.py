@@ -80,8 +80,12 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument(
         "--tolerance", type=_tolerance, help="the largest error, over an output's largest value"
     )
-    bench = add("bench", "time eager runs against replays")
+    bench = add("bench", "time eager runs against replays, or new shapes against repeated ones")
+    bench.epilog = "A range in --shape varies it: input_ids=1x8..256, or 1x3x512..960:32x640."
     bench.add_argument("--runs", type=_count, default=200, help="of each kind (default: 200)")
+    bench.add_argument(
+        "--distinct", type=_count, metavar="N", help="shapes to draw from ranges (default: 50)"
+    )
     add("doctor", "say what this machine lacks, and how to get it", takes_model=False)
     return parser
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import copy
 import math
 import zipfile
 import zlib
@@ -17,7 +18,8 @@ from graphlease import _provider, _session, _stats
 from graphlease._cli import made_up, model_file
 from graphlease._cli.made_up import Array
 from graphlease._cli.model_file import Input
-from graphlease._cli.shapes import Shapes, unbracketed
+from graphlease._cli.ranges import Ranges
+from graphlease._cli.shapes import Entry, Shape, Shapes, unbracketed
 from graphlease._cli.text import InputError, counted, is_unforeseen, shape_text, summary_of, table
 from graphlease._cli.values import as_feed
 
@@ -26,15 +28,48 @@ if TYPE_CHECKING:
 
 
 class Request:
-    def __init__(self, arguments: argparse.Namespace, needs_all_shapes: bool = True) -> None:
+    def __init__(
+        self, arguments: argparse.Namespace, needs_all_shapes: bool = True, may_vary: bool = False
+    ) -> None:
+        """Where --shape has ranges, it has the first of the shapes that `variations` gives."""
         self.model = model_file.read(arguments.model)
         self.options = _options(arguments.option)
-        self.given = self._read_arrays(arguments.inputs) if arguments.inputs else {}
+        self._stored = self._read_arrays(arguments.inputs) if arguments.inputs else {}
+        self._ranges = Ranges(arguments.shape, self.model.inputs)
+        if self._ranges.texts and not may_vary:
+            raise InputError(f"'{self._ranges.texts[0]}' is a range, which only `bench` takes")
+        self._values = dict(self._parse_value(argument) for argument in arguments.value)
+        self._needs_all_shapes = needs_all_shapes
+        # The least and the greatest extents of each input, among its variations.
+        self._bounds: dict[str, tuple[Shape, Shape]] = {}
+        self._settle(self._ranges.draw(1)[0])
+        self._table_sizes = made_up.table_sizes(self.model.proto.graph)
+        self.runtime = _provider.onnxruntime()
+        # The commands say what matters, and a failure is one line.
+        self.runtime.set_default_logger_severity(_session.FATAL_ONLY)
+
+    def variations(self, most: int) -> list[Request]:
+        """The same request at different shapes from its ranges. Without ranges there is one."""
+        requests = []
+        for entries in self._ranges.draw(most):
+            requests.append(request := copy.copy(self))
+            request._settle(entries)
+            for name, shape in request.shapes.items():
+                made_up.check_size(self.model.inputs[name], shape)
+                least, greatest = self._bounds.get(name, (shape, shape))
+                self._bounds[name] = tuple(map(min, least, shape)), tuple(map(max, greatest, shape))
+        return requests
+
+    def varied(self) -> dict[str, Shape]:
+        """The shapes of the inputs that differ among the variations."""
+        return {name: self.shapes[name] for name, (a, b) in self._bounds.items() if a != b}
+
+    def _settle(self, entries: Sequence[Entry]) -> None:
+        values, self.given = self._values, dict(self._stored)
         self._shapes = Shapes(self.model.inputs)
         for name, array in self.given.items():
             self._shapes.give(name, array.shape)
-        self._shapes.give_arguments(arguments.shape)
-        values = dict(self._parse_value(argument) for argument in arguments.value)
+        self._shapes.give_entries(entries)
         for name, array in values.items():
             self._shapes.offer(name, array.shape)
         self.shapes, self.guessed = self._shapes.settle()
@@ -46,14 +81,10 @@ class Request:
             if name not in self.shapes
         }
         for name, reason in self.unsettled.items():
-            if needs_all_shapes or name in values:
+            if self._needs_all_shapes or name in values:
                 raise InputError(reason)
         for name, array in values.items():
             self.given[name] = self._fill(name, array)
-        self._table_sizes = made_up.table_sizes(self.model.proto.graph)
-        self.runtime = _provider.onnxruntime()
-        # The commands say what matters, and a failure is one line.
-        self.runtime.set_default_logger_severity(_session.FATAL_ONLY)
 
     def array(self, name: str, seed: int = 0) -> Array:
         """One input. The seed changes it if it is made up."""
@@ -101,7 +132,11 @@ class Request:
         return opened, report
 
     def heading(self, report: Mapping[str, Any]) -> list[str]:
-        lines = [f"On {report['device']}, with these inputs:", *input_lines(self.describe_inputs())]
+        inputs = self.describe_inputs()
+        for each in inputs:
+            if bounds := self._bounds.get(each["name"]):
+                each["shape"] = [a if a == b else f"{a}..{b}" for a, b in zip(*bounds, strict=True)]
+        lines = [f"On {report['device']}, with these inputs:", *input_lines(inputs)]
         if left_out := report["left_out"]:
             lines.append(
                 f"The CPU runs {counted(len(left_out), 'node')}; see `graphlease explain`."

@@ -8,6 +8,8 @@ from graphlease._cli.model_file import Input
 from graphlease._cli.text import InputError, shape_text
 
 Shape = tuple[int, ...]
+# The name of an input or an axis, or none, and its shape.
+Entry = tuple[str, Shape]
 
 _MOST_BYTES = 2**62
 _UNNAMED = "?"
@@ -40,7 +42,7 @@ def parse_shape(text: str) -> Shape:
     return tuple(map(int, words))
 
 
-def _entries(argument: str, names: Iterable[str]) -> list[tuple[str, str]]:
+def entries_of(argument: str, names: Iterable[str]) -> list[Entry]:
     """The names and shapes of "ids=1x8", or of a list as the option prepare_shapes takes it."""
     # A name may hold any character, so those of the model are tried first.
     known = "".join(f"{re.escape(name)}|" for name in sorted(names, key=len, reverse=True) if name)
@@ -53,9 +55,16 @@ def _entries(argument: str, names: Iterable[str]) -> list[tuple[str, str]]:
         found.append((match["name"] or "", match["shape"]))
         position = match.end()
     if found and position == len(text):
-        return found
+        return [(each, parse_shape(shape)) for each, shape in found]
     one_name, _, shape = argument.rpartition("=")
-    return [(one_name, shape)]
+    return [(one_name, parse_shape(shape))]
+
+
+def names_in(inputs: Mapping[str, Input]) -> list[str]:
+    """Those of the tensors, and then of their named axes."""
+    tensors = [each for each in inputs.values() if each.is_tensor]
+    axes = {a for each in tensors for a in each.axes or () if isinstance(a, str)}
+    return [*(each.name for each in tensors), *sorted(axes - {_UNNAMED})]
 
 
 class Shapes:
@@ -91,14 +100,10 @@ class Shapes:
         if self._is_open(name) and (axes is None or _fits(shape, axes)):
             self.give(name, shape)
 
-    def give_arguments(self, arguments: Sequence[str]) -> None:
+    def give_entries(self, entries: Sequence[Entry]) -> None:
         """Those of --shape. A shape without a name serves what the others leave open."""
-        names = [*self._inputs, *self._axes()]
-        split = [entry for argument in arguments for entry in _entries(argument, names)]
         # Inputs, then axes, then the rest.
-        split.sort(key=lambda parts: (parts[0] not in self._inputs, not parts[0]))
-        for name, text in split:
-            shape = parse_shape(text)
+        for name, shape in sorted(entries, key=lambda e: (e[0] not in self._inputs, not e[0])):
             if name in self._inputs:
                 self.give(name, shape)
             elif name:
@@ -138,13 +143,9 @@ class Shapes:
             axes is None or any(isinstance(a, str) and a not in self.extents for a in axes)
         )
 
-    def _axes(self) -> list[str]:
-        axes = {a for each in self._inputs.values() for a in each.axes or () if isinstance(a, str)}
-        return sorted(axes - {_UNNAMED})
-
     def _give_axis(self, name: str, shape: Shape) -> None:
-        if name not in self._axes():
-            known = ", ".join([*self._inputs, *self._axes()]) or "none"
+        if name not in names_in(self._inputs):
+            known = ", ".join(names_in(self._inputs)) or "none"
             raise InputError(f"the model has no input or axis '{name}'; it has {known}")
         if len(shape) != 1:
             raise InputError(f"'{name}' is an axis, and takes one number, not {shape_text(shape)}")
