@@ -1,8 +1,10 @@
 #include "src/model/host/arithmetic.h"
 
 #include <cmath>
+#include <cstddef>
 #include <cstdint>
 #include <numbers>
+#include <span>
 
 #include "src/model/ir/number.h"
 #include "src/tensor/data_type.h"
@@ -238,6 +240,17 @@ Number Apply(Opcode opcode, DataType type, Number a, Number b) {
   Number result = ApplyToFloats(opcode, a.real, b.real);
   if (type != DataType::kFloat64) result.real = static_cast<float>(result.real);
   return result;
+}
+
+// Flattened, so that the loop makes no call for integers.
+[[gnu::flatten]] void ApplyToEach(Opcode opcode, DataType type, const Number* a,
+                                  const Number* b, std::span<Number> results) {
+  for (size_t i = 0; i < results.size(); ++i) {
+    results[i] = type == DataType::kInt64
+                     ? Number{.integer = static_cast<int64_t>(ApplyToIntegers(
+                                  opcode, true, a[i].integer, b[i].integer))}
+                     : Apply(opcode, type, a[i], b[i]);
+  }
 }
 
 }  // namespace graphlease::model

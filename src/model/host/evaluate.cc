@@ -15,6 +15,7 @@
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
 #include "src/model/host/arithmetic.h"
+#include "src/model/host/elementwise.h"
 #include "src/model/ir/number.h"
 #include "src/model/ir/step.h"
 #include "src/model/ir/view.h"
@@ -26,40 +27,6 @@ namespace {
 
 Number LoadAt(const View& view, const HostMemory& memory, int64_t index) {
   return Load(view.type, memory(view.buffer), PositionOf(view, index));
-}
-
-void EvaluateElementwise(const Elementwise& step, const HostMemory& memory,
-                         std::byte* out) {
-  const Expression& program = step.expression;
-  std::vector<Number> values(program.size());
-  const int64_t count = step.out.count();
-  for (int64_t index = 0; index < count; ++index) {
-    for (size_t i = 0; i < program.size(); ++i) {
-      const Instruction& instruction = program[i];
-      const auto [a, b, c] = instruction.operands;
-      switch (instruction.opcode) {
-        case Opcode::kInput:
-          values[i] = Convert(LoadAt(step.inputs[a], memory, index),
-                              step.inputs[a].type, instruction.type);
-          break;
-        case Opcode::kConstant:
-          values[i] = {instruction.real, instruction.integer};
-          break;
-        case Opcode::kCast:
-          values[i] = Convert(values[a], program[a].type, instruction.type);
-          break;
-        case Opcode::kSelect:
-          values[i] = values[values[a].integer != 0 ? b : c];
-          break;
-        default:
-          values[i] =
-              Apply(instruction.opcode, program[a].type, values[a], values[b]);
-      }
-    }
-    Store(step.out.type,
-          Convert(values.back(), program.back().type, step.out.type), out,
-          PositionOf(step.out, index));
-  }
 }
 
 absl::Status EvaluateGather(const Gather& step, const HostMemory& memory,
