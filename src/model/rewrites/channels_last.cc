@@ -85,8 +85,10 @@ bool MoveChannelsLast(const Draft& draft, const View& part, Uses& uses) {
 void VisitInOrderOfOutput(Elementwise& step) {
   Dims order(step.out.rank());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, std::greater(),
-                    [&step](int64_t axis) { return step.out.strides[axis]; });
+  // An axis of one goes first, so that the channels are the rows of a norm.
+  std::ranges::sort(order, std::greater(), [&step](int64_t axis) {
+    return std::pair(step.out.dims[axis] == 1, step.out.strides[axis]);
+  });
   for (View& input : step.inputs) input = Permute(input, order);
   step.out = Permute(step.out, order);
 }
