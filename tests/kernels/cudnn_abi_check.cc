@@ -20,6 +20,7 @@ static_assert(Same(Kind::kEngineConfig, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR));
 static_assert(Same(Kind::kHeuristics, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR));
 static_assert(Same(Kind::kExecutionPlan,
                    CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR));
+static_assert(Same(Kind::kKnob, CUDNN_BACKEND_KNOB_CHOICE_DESCRIPTOR));
 static_assert(Same(Kind::kForwardOperation,
                    CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR));
 static_assert(
@@ -54,6 +55,11 @@ static_assert(Same(Attribute::kHeuristicsGraph,
 static_assert(Same(Attribute::kHeuristicsResults,
                    CUDNN_ATTR_ENGINEHEUR_RESULTS));
 static_assert(Same(Attribute::kConfigEngine, CUDNN_ATTR_ENGINECFG_ENGINE));
+static_assert(Same(Attribute::kConfigKnobs, CUDNN_ATTR_ENGINECFG_KNOB_CHOICES));
+static_assert(Same(Attribute::kKnobType, CUDNN_ATTR_KNOB_CHOICE_KNOB_TYPE));
+static_assert(Same(Attribute::kKnobValue, CUDNN_ATTR_KNOB_CHOICE_KNOB_VALUE));
+static_assert(Same(Attribute::kEngineGraph, CUDNN_ATTR_ENGINE_OPERATION_GRAPH));
+static_assert(Same(Attribute::kEngineIndex, CUDNN_ATTR_ENGINE_GLOBAL_INDEX));
 static_assert(Same(Attribute::kPlanHandle, CUDNN_ATTR_EXECUTION_PLAN_HANDLE));
 static_assert(Same(Attribute::kPlanConfig,
                    CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG));
@@ -120,6 +126,7 @@ static_assert(Same(Type::kFloat, CUDNN_TYPE_FLOAT));
 static_assert(Same(Type::kPointer, CUDNN_TYPE_VOID_PTR));
 static_assert(Same(Type::kConvolutionMode, CUDNN_TYPE_CONVOLUTION_MODE));
 static_assert(Same(Type::kHeuristicsMode, CUDNN_TYPE_HEUR_MODE));
+static_assert(Same(Type::kKnobType, CUDNN_TYPE_KNOB_TYPE));
 static_assert(Same(Type::kNumericalNote, CUDNN_TYPE_NUMERICAL_NOTE));
 static_assert(Same(Type::kPointwiseMode, CUDNN_TYPE_POINTWISE_MODE));
 static_assert(Same(Type::kDescriptor, CUDNN_TYPE_BACKEND_DESCRIPTOR));

@@ -16,6 +16,7 @@ namespace {
 
 constexpr size_t kMaxCandidates = 64;
 constexpr size_t kMaxNotes = 32;
+constexpr size_t kMaxKnobs = 64;
 constexpr int64_t kWorkspaceAllowance = int64_t{64} << 20;
 
 ElementType ElementTypeOf(DataType type) {
@@ -83,6 +84,56 @@ std::unique_ptr<Plan> Plan::Make(const Api& api, void* handle,
       plan->ChooseEngine(handle, problem, graph, HeuristicsMode::kFallback))
     return plan;
   return nullptr;
+}
+
+std::unique_ptr<Plan> Plan::Make(const Api& api, void* handle,
+                                 const Problem& problem, const Engine& engine) {
+  auto plan = std::make_unique<Plan>(api);
+  const Descriptor& graph = plan->AddGraph(handle, problem);
+  Descriptor& chosen = plan->Add(Kind::kEngine);
+  chosen.Set(Attribute::kEngineGraph, graph)
+      .Set(Attribute::kEngineIndex, Type::kInt64, engine.index)
+      .Finalize();
+  std::vector<void*> knobs;
+  for (const auto [type, value] : engine.knobs) {
+    Descriptor& knob = plan->Add(Kind::kKnob);
+    knob.Set(Attribute::kKnobType, Type::kKnobType, type)
+        .Set(Attribute::kKnobValue, Type::kInt64, value)
+        .Finalize();
+    knobs.push_back(knob.get());
+  }
+  Descriptor config(api, Kind::kEngineConfig);
+  config.Set(Attribute::kConfigEngine, chosen);
+  if (!knobs.empty())
+    config.SetAll<void*>(Attribute::kConfigKnobs, Type::kDescriptor, knobs);
+  config.Finalize();
+  if (!plan->TryConfig(handle, problem, config)) return nullptr;
+  return plan;
+}
+
+std::optional<Engine> Plan::ReadEngine() {
+  Descriptor& config = descriptors_[descriptors_.size() - 2];
+  Descriptor chosen(api_, Kind::kEngine);
+  void* target = chosen.get();
+  config.Get<void*>(Attribute::kConfigEngine, Type::kDescriptor, {&target, 1});
+  Engine engine;
+  chosen.Get<int64_t>(Attribute::kEngineIndex, Type::kInt64,
+                      {&engine.index, 1});
+  std::vector<Descriptor> knobs;
+  std::array<void*, kMaxKnobs> targets = {};
+  for (void*& each : targets)
+    each = knobs.emplace_back(api_, Kind::kKnob).get();
+  const size_t count =
+      config.Get<void*>(Attribute::kConfigKnobs, Type::kDescriptor, targets)
+          .size();
+  for (Descriptor& knob : std::span(knobs).first(count)) {
+    auto& [type, value] = engine.knobs.emplace_back();
+    knob.Get<int>(Attribute::kKnobType, Type::kKnobType, {&type, 1});
+    knob.Get<int64_t>(Attribute::kKnobValue, Type::kInt64, {&value, 1});
+    if (knob.status() != 0) return std::nullopt;
+  }
+  if (config.status() != 0 || chosen.status() != 0) return std::nullopt;
+  return engine;
 }
 
 Plan::~Plan() {
@@ -214,29 +265,37 @@ bool Plan::ChooseEngine(void* handle, const Problem& problem,
   heuristics.Set(Attribute::kHeuristicsGraph, graph)
       .Set(Attribute::kHeuristicsMode, Type::kHeuristicsMode, mode)
       .Finalize();
-  std::vector<Descriptor> configs;
-  std::array<void*, kMaxCandidates> targets = {};
-  for (void*& target : targets)
-    target = configs.emplace_back(api_, Kind::kEngineConfig).get();
-  const size_t found =
-      heuristics
-          .Get<void*>(Attribute::kHeuristicsResults, Type::kDescriptor, targets)
-          .size();
-  for (Descriptor& config : std::span(configs).first(found)) {
-    if (!IsAcceptable(api_, problem, config)) continue;
-    Descriptor plan(api_, Kind::kExecutionPlan);
-    plan.Set(Attribute::kPlanHandle, Type::kHandle, handle)
-        .Set(Attribute::kPlanConfig, config)
-        .Finalize();
-    plan.Get<int64_t>(Attribute::kPlanWorkspaceSize, Type::kInt64,
-                      {&workspace_bytes_, 1});
-    if (plan.status() != 0 || workspace_bytes_ > WorkspaceLimit(problem))
-      continue;
-    descriptors_.push_back(std::move(config));
-    descriptors_.push_back(std::move(plan));
-    return true;
+  // cuDNN checks each that it is asked for, and the first will mostly do.
+  size_t tried = 0;
+  for (const size_t wanted : {size_t{1}, size_t{4}, kMaxCandidates}) {
+    std::vector<Descriptor> configs;
+    std::vector<void*> targets(wanted);
+    for (void*& target : targets)
+      target = configs.emplace_back(api_, Kind::kEngineConfig).get();
+    const size_t found = heuristics
+                             .Get<void*>(Attribute::kHeuristicsResults,
+                                         Type::kDescriptor, targets)
+                             .size();
+    for (; tried < found; ++tried) {
+      if (TryConfig(handle, problem, configs[tried])) return true;
+    }
   }
   return false;
+}
+
+bool Plan::TryConfig(void* handle, const Problem& problem, Descriptor& config) {
+  if (!IsAcceptable(api_, problem, config)) return false;
+  Descriptor plan(api_, Kind::kExecutionPlan);
+  plan.Set(Attribute::kPlanHandle, Type::kHandle, handle)
+      .Set(Attribute::kPlanConfig, config)
+      .Finalize();
+  plan.Get<int64_t>(Attribute::kPlanWorkspaceSize, Type::kInt64,
+                    {&workspace_bytes_, 1});
+  if (plan.status() != 0 || workspace_bytes_ > WorkspaceLimit(problem))
+    return false;
+  descriptors_.push_back(std::move(config));
+  descriptors_.push_back(std::move(plan));
+  return true;
 }
 
 }  // namespace graphlease::kernels::cudnn

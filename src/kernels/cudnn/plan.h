@@ -7,10 +7,12 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
+#include <optional>
 
 #include "absl/status/status.h"
 #include "src/kernels/cudnn/abi.h"
 #include "src/kernels/cudnn/descriptor.h"
+#include "src/kernels/cudnn/engine.h"
 #include "src/kernels/cudnn/problem.h"
 
 namespace graphlease::kernels::cudnn {
@@ -22,6 +24,10 @@ class Plan {
   // be under way. Null if there is no such engine.
   static std::unique_ptr<Plan> Make(const Api& api, void* handle,
                                     const Problem& problem);
+  // Null if that engine does not take the problem.
+  static std::unique_ptr<Plan> Make(const Api& api, void* handle,
+                                    const Problem& problem,
+                                    const Engine& engine);
 
   explicit Plan(const Api& api) : api_(api) {}
   Plan(const Plan&) = delete;
@@ -29,6 +35,8 @@ class Plan {
   ~Plan();
 
   size_t workspace_bytes() const { return workspace_bytes_; }
+  // Empty if cuDNN does not tell.
+  std::optional<Engine> ReadEngine();
 
   // On the stream of `handle`, which may be another one of the same device.
   absl::Status Launch(void* handle, const Addresses& addresses,
@@ -45,9 +53,12 @@ class Plan {
   const Descriptor& AddGraph(void* handle, const Problem& problem);
   bool ChooseEngine(void* handle, const Problem& problem,
                     const Descriptor& graph, HeuristicsMode mode);
+  // Takes `config` if it makes an execution plan.
+  bool TryConfig(void* handle, const Problem& problem, Descriptor& config);
 
   const Api& api_;
-  // Each may refer to those before it. The last is the execution plan.
+  // Each may refer to those before it. The last two are the engine's
+  // configuration and the execution plan.
   std::deque<Descriptor> descriptors_;
   int64_t workspace_bytes_ = 0;
 };

@@ -7,6 +7,7 @@
 #include "src/core/cuda/context.h"
 #include "src/core/cuda/process_phase.h"
 #include "src/core/recorder/library_support.h"
+#include "src/kernels/cudnn/engine_cache.h"
 #include "src/kernels/cudnn/library.h"
 #include "src/kernels/cudnn/plan.h"
 
@@ -36,13 +37,14 @@ absl::StatusOr<bool> PlanStore::TryLaunch(Recorder& recorder,
                               "cudnnSetStream"));
 
   const std::lock_guard lock(mutex_);
-  const auto known = std::ranges::find_if(
+  auto known = std::ranges::find_if(
       plans_, [&problem](const auto& entry) { return entry.first == problem; });
-  const Plan* const plan =
-      known != plans_.end()
-          ? known->second.get()
-          : plans_.emplace_back(problem, Plan::Make(*api, handle, problem))
-                .second.get();
+  if (known == plans_.end()) {
+    known = plans_.emplace(known, problem,
+                           engines_ ? engines_->MakePlan(*api, handle, problem)
+                                    : Plan::Make(*api, handle, problem));
+  }
+  const Plan* const plan = known->second.get();
   if (plan == nullptr) return false;
   void* workspace = nullptr;
   if (plan->workspace_bytes() > 0) {

@@ -15,6 +15,7 @@
 
 namespace graphlease::kernels::cudnn {
 
+class EngineCache;
 class Plan;
 
 // For one device, and safe to share among threads. A plan may own the code of
@@ -27,6 +28,12 @@ class PlanStore {
   PlanStore(const PlanStore&) = delete;
   PlanStore& operator=(const PlanStore&) = delete;
 
+  // Takes engines from there, and not from the heuristics for each problem.
+  // Call it before any launch.
+  void Share(std::shared_ptr<EngineCache> engines) {
+    engines_ = std::move(engines);
+  }
+
   // False if cuDNN has no engine for the problem, or an address is misaligned.
   absl::StatusOr<bool> TryLaunch(Recorder& recorder, const Problem& problem,
                                  const Addresses& addresses);
@@ -35,6 +42,7 @@ class PlanStore {
   size_t size() const;
 
  private:
+  std::shared_ptr<EngineCache> engines_;
   // Also held during a launch, as a plan serves one thread at a time.
   mutable std::mutex mutex_;
   // Null where there is no engine. A model has few distinct problems.
