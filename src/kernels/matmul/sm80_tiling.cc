@@ -1,7 +1,10 @@
 #include "src/kernels/matmul/sm80_tiling.h"
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
+#include <tuple>
+#include <type_traits>
 
 #include "src/kernels/launch/launch_shapes.h"
 
@@ -159,11 +162,31 @@ std::vector<MatMulTiling> CandidateTilings(const MatMulProblem& problem,
 
 std::optional<MatMulTiling> ChooseTiling(const MatMulProblem& problem,
                                          const Card& device) {
+  // The search takes longer than a launch, and layers repeat their products.
+  const std::tuple key(problem.m, problem.n, problem.k, problem.batch,
+                       problem.type, problem.allow_tf32, problem.b_transposed,
+                       device.multiprocessors, device.max_cluster_blocks,
+                       device.max_shared_bytes_per_block);
+  using Key = std::remove_const_t<decltype(key)>;
+  struct Choice {
+    Key key;
+    MatMulTiling tiling;
+  };
+  constexpr int kRemembered = 64;
+  thread_local std::array<Choice, kRemembered> latest;
+  thread_local int oldest = 0;
+  if (const auto known = std::ranges::find(latest, key, &Choice::key);
+      known != latest.end())
+    return known->tiling;
   const std::vector<MatMulTiling> tilings = CandidateTilings(problem, device);
   if (tilings.empty()) return std::nullopt;
-  return std::ranges::min(tilings, {}, [&](const MatMulTiling& tiling) {
-    return Cost(problem, device, tiling);
-  });
+  const MatMulTiling tiling =
+      std::ranges::min(tilings, {}, [&](const MatMulTiling& candidate) {
+        return Cost(problem, device, candidate);
+      });
+  latest[oldest] = {key, tiling};
+  oldest = (oldest + 1) % kRemembered;
+  return tiling;
 }
 
 bool TilesBeatCublas(const MatMulProblem& problem, const Card& device) {

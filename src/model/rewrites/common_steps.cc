@@ -1,10 +1,10 @@
 #include <cstddef>
 #include <string>
+#include <unordered_map>
 #include <utility>
 #include <variant>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/hash/hash.h"
 #include "src/model/ir/draft.h"
 #include "src/model/ir/graph.h"
@@ -88,8 +88,8 @@ class Results {
 
   const std::vector<Step>& steps_;
   // The step that is alone with it, or -1.
-  absl::flat_hash_map<size_t, int> by_digest_;
-  absl::flat_hash_map<std::string, BufferId> by_key_;
+  std::unordered_map<size_t, int> by_digest_;
+  std::unordered_map<std::string, BufferId> by_key_;
 };
 
 }  // namespace
@@ -97,7 +97,7 @@ class Results {
 void ShareCommonSteps(Draft& draft, const PlannerOptions& /*options*/) {
   // For each buffer seen, the first that holds the same elements.
   std::vector<BufferId> original(draft.buffers.size(), -1);
-  absl::flat_hash_map<std::string, BufferId> computed_weights;
+  std::unordered_map<std::string, BufferId> computed_weights;
   Results results(draft.steps);
   int kept = 0;
   for (Step& step : draft.steps) {
