@@ -208,6 +208,7 @@ absl::Status Provider::AddSubgraph(const OrtGraph* graph,
       Subgraph::Create(graph, fused_node, supplied_, options_, device_.get(),
                        budget_, pool_.get(), hardware_));
   subgraphs_.push_back(std::move(subgraph));
+  if (subgraphs_.size() > 1) subgraphs_.back()->Follow(*subgraphs_.front());
   *compute_info = subgraphs_.back().get();
   return absl::OkStatus();
 }

@@ -1,6 +1,7 @@
 #include "plugin/subgraph.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -14,6 +15,13 @@ namespace {
 
 // Plans are cheap to keep, and serve eager runs too.
 constexpr size_t kMinCachedPlans = 64;
+
+// The first axis is taken for a batch, of which there are few.
+bool ExtentsVary(const DeclaredInput& input) {
+  return !input.has_rank ||
+         std::ranges::any_of(input.dims | std::views::drop(1),
+                             [](int64_t extent) { return extent < 0; });
+}
 
 // Tensors of zeros that stand in for a run's own.
 class StandIns {
@@ -63,9 +71,12 @@ absl::StatusOr<std::unique_ptr<Subgraph>> Subgraph::Create(
     weights = std::make_unique<executor::WeightStore>(std::move(heap),
                                                       std::move(budget));
   }
+  executor::KernelSetup setup = hardware.kernels;
+  setup.extents_vary = !planner.host_inputs().empty() ||
+                       std::ranges::any_of(inputs, ExtentsVary);
   return std::unique_ptr<Subgraph>(
-      new Subgraph(name, std::move(inputs), std::move(planner), options,
-                   hardware.kernels, device, std::move(weights), pool));
+      new Subgraph(name, std::move(inputs), std::move(planner), options, setup,
+                   device, std::move(weights), pool));
 }
 
 Subgraph::Subgraph(std::string name, std::vector<DeclaredInput> inputs,

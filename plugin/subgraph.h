@@ -65,6 +65,9 @@ class Subgraph : public OrtNodeComputeInfo {
     return graph().outputs.size() - sized_outputs().size();
   }
 
+  // See PlanCache::Follow().
+  void Follow(Subgraph& first) { plans_.Follow(first.plans_); }
+
   // Plans for these shapes and records the graph, for good. No run may have
   // begun.
   absl::Status Prepare(std::span<const model::PlanInput> inputs);

@@ -2,11 +2,13 @@
 
 #include <atomic>
 #include <optional>
+#include <ranges>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "src/base/status_macros.h"
+#include "src/kernels/cudnn/engine_cache.h"
 
 namespace graphlease::executor {
 namespace {
@@ -27,9 +29,17 @@ PlanCache::PlanCache(model::Planner planner,
       setup_(setup),
       weights_(std::move(weights)),
       folder_(planner_, weights_.get(), setup),
+      engines_(setup.extents_vary
+                   ? std::make_shared<kernels::cudnn::EngineCache>()
+                   : nullptr),
+      max_threads_(max_threads),
       background_([this](PlanKeyView key) { return MakeAhead(key); },
                   max_threads),
       table_(max_plans) {}
+
+void PlanCache::Follow(PlanCache& first) {
+  if (!getenv("GLX_ALONE")) first.followers_.push_back(this);
+}
 
 absl::StatusOr<std::shared_ptr<const LoadedPlan>> PlanCache::Get(
     std::span<const model::PlanInput> inputs) {
@@ -54,8 +64,10 @@ absl::StatusOr<std::shared_ptr<const LoadedPlan>> PlanCache::FindOrLoad(
   const PlanKeyBuffer key = KeyOf(inputs, planner_.key_inputs());
   {
     const std::lock_guard lock(mutex_);
+    LearnFrom(key);
     if (PlanTable::Plan found = table_.Use(key, pin)) return found;
   }
+  if (!pin) AlertFollowers(key);
   std::optional<PlanAhead> made = background_.Take(key);
   const bool made_ahead = made.has_value();
   if (!made_ahead) {
@@ -101,6 +113,7 @@ absl::Status PlanCache::Load(PlanAhead made, LoadedPlan& loaded) {
   loaded.weights = std::move(made.weights);
   loaded.id = next_plan_id++;
   loaded.kernels = std::move(made.kernels);
+  loaded.cudnn_plans.Share(engines_);
   const model::Graph& graph = planner_.graph();
   for (const int i : planner_.summed_inputs()) {
     SummedInput& summed = loaded.summed_inputs.emplace_back(
@@ -131,6 +144,28 @@ void PlanCache::OrderNext(PlanKeyView key, const Growth& growth) {
     keys.push_back(next);
   }
   background_.Order(keys);
+}
+
+void PlanCache::AlertFollowers(PlanKeyView key) {
+  // Each that takes an order keeps a thread, so only the earliest may.
+  for (PlanCache* const follower : followers_ | std::views::take(max_threads_))
+    follower->OrderAlongWith(key);
+}
+
+void PlanCache::OrderAlongWith(PlanKeyView first) {
+  std::unique_lock lock(mutex_);
+  first_key_.assign(first.begin(), first.end());
+  first_thread_ = std::this_thread::get_id();
+  const std::optional<PlanKey> key = forecast_.Guess(first);
+  if (!key.has_value() || table_.Has(*key)) return;
+  lock.unlock();
+  background_.Order({&*key, 1});
+}
+
+void PlanCache::LearnFrom(PlanKeyView key) {
+  if (first_thread_ != std::this_thread::get_id()) return;
+  first_thread_ = {};
+  forecast_.Note(first_key_, key);
 }
 
 }  // namespace graphlease::executor

@@ -8,10 +8,13 @@
 #include <memory>
 #include <mutex>
 #include <span>
+#include <thread>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "src/executor/ahead/background_planner.h"
 #include "src/executor/ahead/growth_tracker.h"
+#include "src/executor/ahead/key_forecast.h"
 #include "src/executor/ahead/plan_bin.h"
 #include "src/executor/constant_folder.h"
 #include "src/executor/loaded_plan.h"
@@ -44,6 +47,12 @@ class PlanCache {
 
   const model::Planner& planner() const { return planner_; }
 
+  // Says that this graph is a later part of the model that begins with that of
+  // `first`. Where its shapes follow from those, it is then planned in the
+  // background while the first part is. Call it before any Get(), and use
+  // neither cache once the other is gone.
+  void Follow(PlanCache& first);
+
   // Takes what Planner::MakePlan() does. Finding a plan allocates nothing,
   // unless the planner has a derivation.
   absl::StatusOr<std::shared_ptr<const LoadedPlan>> Get(
@@ -63,18 +72,31 @@ class PlanCache {
   absl::Status Load(PlanAhead made, LoadedPlan& loaded);
   absl::StatusOr<PlanAhead> MakeAhead(PlanKeyView key) const;
   void OrderNext(PlanKeyView key, const Growth& growth);
+  // Of the first part, for a key that has no plan.
+  void AlertFollowers(PlanKeyView key);
+  // Of a later part. The second needs `mutex_`.
+  void OrderAlongWith(PlanKeyView first);
+  void LearnFrom(PlanKeyView key);
 
   const model::Planner planner_;
   const KernelSetup setup_;
   const std::unique_ptr<WeightStore> weights_;
   ConstantFolder folder_;
   const std::shared_ptr<PlanBin> bin_ = std::make_shared<PlanBin>();
+  const std::shared_ptr<kernels::cudnn::EngineCache> engines_;
+  const size_t max_threads_;
   BackgroundPlanner background_;
+  std::vector<PlanCache*> followers_;
 
   mutable std::mutex mutex_;
   PlanTable table_;
   int64_t plans_made_ = 0;
   int64_t plans_made_ahead_ = 0;
+  KeyForecast forecast_;
+  // The first part's latest new key and the thread that brought it, until this
+  // part has run too.
+  PlanKey first_key_;
+  std::thread::id first_thread_;
 
   std::mutex growth_mutex_;
   GrowthTracker growth_;

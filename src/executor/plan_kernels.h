@@ -22,6 +22,9 @@ namespace graphlease::executor {
 struct KernelSetup {
   kernels::Card card = kernels::kH100;
   bool allow_cudnn = true;
+  // Whether more than the batch may change from run to run. Shapes of about one
+  // size then share cuDNN's choice of engine.
+  bool extents_vary = false;
 };
 
 // It refers to the plan's steps, so the plan may be moved but not copied or

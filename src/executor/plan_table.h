@@ -33,6 +33,7 @@ class PlanTable {
 
   [[nodiscard]] Plan DropIfOnTrial(PlanKeyView key);
 
+  bool Has(PlanKeyView key) const { return by_key_.contains(key); }
   size_t size() const { return by_key_.size(); }
 
  private:

@@ -195,6 +195,28 @@ TEST(GrowthTest, ASequenceThatRepeatsIsKept) {
   }
 }
 
+TEST(FollowingTest, ALaterPartIsPlannedAheadAndAWrongGuessIsNotUsed) {
+  PlanCache first(PlannerFor("Add", DataType::kFloat32), nullptr, 8, {},
+                  /*max_threads=*/1);
+  PlanCache later(PlannerFor("Add", DataType::kFloat32), nullptr, 8, {},
+                  /*max_threads=*/1);
+  later.Follow(first);
+  int64_t length = 1;
+  const auto run = [&](int64_t later_length) {
+    Get(first, {length++});
+    std::this_thread::yield();
+    EXPECT_THAT(Get(later, {3, later_length})->plan.outputs[0].dims,
+                ElementsAre(3, later_length));
+  };
+  while (later.stats().plans_made_ahead < 3) {
+    ASSERT_LT(length, 1'000'000);
+    run(2 * length + 1);
+  }
+  const int64_t ahead = later.stats().plans_made_ahead;
+  run(2 * length);
+  EXPECT_EQ(later.stats().plans_made_ahead, ahead);
+}
+
 TEST(PlanBinTest, TakesNothingWhoseEndCallsCudaAndMayEndFirst) {
   auto bin = std::make_shared<PlanBin>();
   const auto shared = std::make_shared<std::byte>();

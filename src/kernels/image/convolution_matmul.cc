@@ -226,8 +226,14 @@ Offer OfferWarpgroups(const Target& target, const Convolution& convolution) {
 Offer OfferSmallTiles(const Target& target, const Convolution& convolution) {
   if (const char* obstacle = ObstacleToGemm(target, convolution))
     return Decline(obstacle);
-  if (!TilesBeatCudnn(ProblemOf(convolution), target.device()))
-    return Decline();
+  MatMulProblem problem = ProblemOf(convolution);
+  // A sequence has a new length at nearly every run, and cuDNN takes longer to
+  // set one up than these tiles lose in dozens of runs.
+  const int64_t kSequenceAllowance =
+      getenv("GLX_W") ? atoi(getenv("GLX_W")) : 8;
+  if (convolution.form.window.size() == 1 && problem.type == DataType::kFloat32)
+    problem.m /= kSequenceAllowance;
+  if (!TilesBeatCudnn(problem, target.device())) return Decline();
   return OfferTiles(target, convolution);
 }
 
