@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -49,7 +49,7 @@ def measure(
     first_run, *new = _microseconds(session, requests)
     second = _microseconds(session, requests[1:])
     later = _microseconds(session, itertools.islice(itertools.cycle(requests[1:]), runs))
-    rows = [
+    rows: list[Sequence[object]] = [
         ["shape", "runs", "median", "90th percentile", "mean"],
         _row("new", new),
         _row("second run", second),

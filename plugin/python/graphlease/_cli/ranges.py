@@ -41,7 +41,7 @@ class Ranges:
                 self._extents[variable] = extents
 
     def draw(self, most: int) -> list[list[Entry]]:
-        """That many different choices, or all that there are, in an order that is always the same."""
+        """That many different choices, or all that there are, always in the same order."""
         count = min(most, math.prod(map(len, self._extents.values())))
         generator = random.Random(0)
         choices: dict[tuple[int, ...], None] = {}

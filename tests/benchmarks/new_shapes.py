@@ -1,0 +1,254 @@
+"""Times shapes that a session has not seen, and rewrites their rows of shapes.md."""
+
+import argparse
+import dataclasses
+import functools
+import re
+import statistics
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import onnxruntime as ort
+from onnxruntime.capi import onnxruntime_pybind11_state as capi
+
+from tests.benchmarks import named_models, tables, timing
+from tests.support import machine, provider
+from tests.zoo import export_cache
+from tests.zoo.decoders import Decoder
+from tests.zoo.model import Export, Feed
+
+Array = npt.NDArray[Any]
+
+PAGE = machine.ROOT / "docs/shapes.md"
+_HEADS = ("Name", "Shapes", "New, median", "New, mean", "Second run", "Replay", "Card")
+_TABLE = re.compile(r"(?<=<!-- new shapes -->\n).*?(?=<!-- end -->)", re.DOTALL)
+_SHAPES = 40
+_PROMPT = 32
+_TOKENS = 512
+# What TF32 or fp16 may cost, as a share of the answer's norm.
+_GREATEST_ERROR = 0.05
+
+
+@dataclasses.dataclass(frozen=True)
+class Times:
+    """Of each run, in nanoseconds."""
+
+    new: list[int]
+    second: list[int] = dataclasses.field(default_factory=list)
+    replayed: list[int] = dataclasses.field(default_factory=list)
+
+
+def _check(actual: Array, expected: Array) -> None:
+    if actual.shape != expected.shape:
+        raise ValueError(f"the output's shape is {actual.shape}, and the CPU's {expected.shape}")
+    error = np.linalg.norm(actual.astype(np.float64) - expected) / np.linalg.norm(expected)
+    if not error <= _GREATEST_ERROR:
+        raise ValueError(f"the output is not the CPU provider's: relative error {error:.1e}")
+
+
+@dataclasses.dataclass(frozen=True)
+class Requests:
+    """Runs with NumPy arrays in and out. The first shape is not timed, and no other repeats it."""
+
+    shapes: str
+    make_feeds: Callable[[np.random.Generator], list[Feed]]
+
+    def locate(self, folder: Path, name: str) -> Path:
+        if name in named_models.MODELS:
+            return named_models.locate(folder, name)
+        if not (path := folder / name / "model.onnx").exists():
+            raise OSError(f"{path} is missing; docs/shapes.md says where it comes from")
+        return path
+
+    def prepare(self, path: Path) -> Callable[[], Times]:
+        first, *feeds = self.make_feeds(np.random.default_rng(0))
+        session = provider.session(path)
+        _check(session.run(None, first)[0], provider.cpu_session(path).run(None, first)[0])
+
+        def one_pass() -> list[int]:
+            runs = [functools.partial(session.run, None, feed) for feed in feeds]
+            return [timing.nanoseconds_of(run) for run in runs]
+
+        return lambda: Times(one_pass(), one_pass(), one_pass())
+
+
+@dataclasses.dataclass(frozen=True)
+class OptimumDecoder(Decoder):
+    """With the inputs that Optimum gives a model of the task text-generation-with-past."""
+
+    def module(self) -> Any:
+        module = super().module()
+        forward = module.forward
+        module.forward = lambda ids, mask, positions, *past: forward(ids, mask, positions[0], *past)
+        return module
+
+    def inputs(self) -> dict[str, dict[int, str]]:
+        ids, mask, _, *cache = super().inputs().items()
+        return dict([ids, mask, ("position_ids", ids[1]), *cache])
+
+    def feed(self, batch: int, past: int, length: int) -> Feed:
+        feed = super().feed(batch, past, length)
+        feed["position_ids"] = np.tile(feed.pop("cache_position"), (batch, 1))
+        return feed
+
+
+def _step(tokens: list[int], past: int) -> Feed:
+    return {
+        "input_ids": np.array([tokens]),
+        "attention_mask": np.ones((1, past + len(tokens)), np.int64),
+        "position_ids": np.arange(past, past + len(tokens))[None],
+    }
+
+
+def _empty_cache(session: ort.InferenceSession) -> Feed:
+    return {
+        each.name: np.zeros((1, each.shape[1], 0, each.shape[3]), np.float32)
+        for each in session.get_inputs()
+        if each.name.startswith("past")
+    }
+
+
+def generate(session: ort.InferenceSession, prompt: list[int]) -> Iterator[Array]:
+    """The logits of each token of a greedy loop, whose cache stays on the device."""
+    cache = {n: ort.OrtValue.ortvalue_from_numpy(x) for n, x in _empty_cache(session).items()}
+    logits_name, *present_names = (each.name for each in session.get_outputs())
+    binding = session.io_binding()
+    tokens, past = prompt, 0
+    while True:
+        for name, array in _step(tokens, past).items():
+            binding.bind_cpu_input(name, array)
+        for name, value in cache.items():
+            binding.bind_ortvalue_input(name, value)
+        binding.bind_output(logits_name)
+        for name in present_names:
+            binding.bind_output(name, "cuda")
+        session.run_with_iobinding(binding)
+        output, *present = binding.get_outputs()
+        cache = dict(zip(cache, present, strict=True))
+        logits = output.numpy()[0, -1]
+        tokens, past = [int(logits.argmax())], past + len(tokens)
+        yield logits
+
+
+def generate_with_vectors(session: ort.InferenceSession, prompt: list[int]) -> Iterator[Array]:
+    """The same without a binding, which costs two calls from Python for each of the tensors."""
+    wrap = capi.OrtValue.ortvalue_from_numpy
+    host, gpu = (ort.OrtDevice.make(name, 0)._get_c_device() for name in ("cpu", "cuda"))
+    empty = _empty_cache(session)
+    cache = [wrap(array, host) for array in empty.values()]
+    input_names = [*_step(prompt, 0), *empty]
+    output_names = [each.name for each in session.get_outputs()]
+    devices, options = [host] + [gpu] * len(cache), ort.RunOptions()
+    tokens, past = prompt, 0
+    while True:
+        inputs, outputs = capi.OrtValueVector(), capi.OrtValueVector()
+        arrays = _step(tokens, past).values()
+        for value in [*(wrap(array, host) for array in arrays), *cache]:
+            inputs.push_back(value)
+        session.run_with_ortvaluevector(
+            options, input_names, inputs, output_names, outputs, devices
+        )
+        output, *cache = outputs
+        logits = output.numpy()[0, -1]
+        tokens, past = [int(logits.argmax())], past + len(tokens)
+        yield logits
+
+
+@dataclasses.dataclass(frozen=True)
+class Generation:
+    """Tokens of a decoder whose cache grows, so that no shape comes twice."""
+
+    shapes: str
+    seeded: OptimumDecoder
+
+    def locate(self, folder: Path, name: str) -> Path:
+        path = folder / name / "model.onnx"
+        return path if path.exists() else export_cache.export(Export(self.seeded, opset=18))
+
+    def prepare(self, path: Path) -> Callable[[], Times]:
+        session, cpu = provider.session(path, precision="fp16"), provider.cpu_session(path)
+        prompt = np.random.default_rng(0).integers(0, 100, _PROMPT).tolist()
+        steps = generate(session, prompt)
+        token = int(next(steps).argmax())
+        (expected,) = cpu.run(["logits"], _step([*prompt, token], 0) | _empty_cache(cpu))
+        _check(next(steps), expected[0, -1])
+        return lambda: Times([timing.nanoseconds_of(steps.__next__) for _ in range(_TOKENS)])
+
+
+def _phonemes(random: np.random.Generator) -> list[Feed]:
+    lengths = [64, *random.permutation([n for n in range(32, 129) if n != 64])[:_SHAPES]]
+    # Without noise, so that a length always gives as many samples.
+    scales = np.array([0, 1, 0], np.float32)
+    return [
+        {"input": random.integers(1, 60, (1, n)), "input_lengths": np.array([n]), "scales": scales}
+        for n in lengths
+    ]
+
+
+def _pages(random: np.random.Generator) -> list[Feed]:
+    sides = range(512, 961, 32)
+    sizes = [(h, w) for h in sides for w in sides if (h, w) != (736, 736)]
+    feeds = []
+    for height, width in [(736, 736), *random.permutation(sizes)[:_SHAPES]]:
+        # Lines of dark marks on white, which the detector takes for text.
+        marks = random.random((height // 2, width // 2)).repeat(2, 0).repeat(2, 1) < 0.4
+        marks &= np.arange(height)[:, None] % 48 < 16
+        feeds.append({"x": np.tile(np.where(marks, -1, 1).astype(np.float32), (1, 3, 1, 1))})
+    return feeds
+
+
+MODELS: dict[str, Requests | Generation] = {
+    "piper": Requests("32 to 128 phonemes", _phonemes),
+    "ocr-detector": Requests("sides of 512 to 960", _pages),
+    "smollm2-optimum": Generation(
+        f"a token, with {_PROMPT + 1} to {_PROMPT + _TOKENS} cached",
+        OptimumDecoder("smollm2", "Llama", 30, 9, 3, 576, 1536, 49152),
+    ),
+}
+
+
+def row(name: str, times: Times, card: str) -> list[str]:
+    figures = [statistics.median(times.new), statistics.mean(times.new)]
+    figures += [statistics.median(each) if each else 0 for each in (times.second, times.replayed)]
+    cells = [f"{each / 1000:,.0f}" if each else "" for each in figures]
+    return [f"`{name}`", MODELS[name].shapes, *cells, card.removeprefix("NVIDIA ")]
+
+
+def filled(page: str, rows: Mapping[str, list[str]]) -> str:
+    """The page with these rows, by name. It keeps the others."""
+    found = _TABLE.search(page)
+    if found is None:
+        raise ValueError("the page lacks <!-- new shapes --> or the <!-- end --> after it")
+    lines = found[0].strip().splitlines()[2:]
+    old = [[cell.strip() for cell in line.strip("|").split("|")] for line in lines]
+    merged = {cells[0].strip("`"): cells for cells in old} | dict(rows)
+    table = tables.table(_HEADS, [merged[name] for name in MODELS if name in merged])
+    return f"{page[: found.start()]}{table}\n\n{page[found.end() :]}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="has NAME/model.onnx for what is not on the Hub")
+    parser.add_argument("--model", action="append", choices=MODELS, help="may be repeated")
+    arguments = parser.parse_args()
+    card = machine.gpu_name()
+    if card is None:
+        sys.exit("new_shapes: there is no GPU here")
+    ort.set_default_logger_severity(3)
+    names = arguments.model or MODELS
+    paths = {name: MODELS[name].locate(arguments.folder, name) for name in names}
+    for name, path in paths.items():
+        cells = row(name, MODELS[name].prepare(path)(), card)
+        print(" | ".join(cells), flush=True)
+        PAGE.write_text(filled(PAGE.read_text(), {name: cells}))
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except (OSError, ValueError) as error:
+        sys.exit(f"new_shapes: {error}")
