@@ -214,6 +214,7 @@ absl::Status Provider::AddSubgraph(const OrtGraph* graph,
                        budget_, pool_.get(), hardware_));
   subgraph->NoteModelInputs(partitioner_.model_inputs());
   subgraphs_.push_back(std::move(subgraph));
+  if (subgraphs_.size() > 1) subgraphs_.back()->Follow(*subgraphs_.front());
   *compute_info = subgraphs_.back().get();
   return absl::OkStatus();
 }

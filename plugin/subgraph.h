@@ -69,6 +69,9 @@ class Subgraph : public OrtNodeComputeInfo {
   // Nothing writes these during a run. No run may have begun.
   void NoteModelInputs(const std::set<std::string>& names);
 
+  // See PlanCache::Follow().
+  void Follow(Subgraph& first) { plans_.Follow(first.plans_); }
+
   // Plans for these shapes and records the graph, for good. No run may have
   // begun.
   absl::Status Prepare(std::span<const model::PlanInput> inputs);
