@@ -8,7 +8,7 @@ from pathlib import Path
 
 import onnxruntime
 
-from tests.benchmarks import chart, language, session_program, tables
+from tests.benchmarks import chart, language, operators, session_program, tables
 from tests.benchmarks.results import Results
 from tests.benchmarks.scenarios import SCENARIOS
 from tests.benchmarks.schedule import Schedule, Settings, prepare_for_workers
@@ -42,6 +42,7 @@ def _parse() -> argparse.Namespace:
         default=[],
         help="a language model in the model builder's form; may be repeated",
     )
+    add("--operators", action="store_true", help="each family of operators beside eager PyTorch")
     add("--no-peers", action="store_true", help="time only graphlease")
     add("--profile", action="store_true", help="show each model's time by kernel")
     add("--rounds", type=int, default=20, help="in which every contender has one turn")
@@ -60,7 +61,7 @@ def _parse() -> argparse.Namespace:
     if not 0 < arguments.prepare_timeout < 1e6:
         parser.error("--prepare-timeout must be between 0 and a million seconds")
     parts = (arguments.model, arguments.scenario, arguments.wide, arguments.language)
-    if not (arguments.session or any(parts)):
+    if not (arguments.session or arguments.operators or any(parts)):
         arguments.session, arguments.model, arguments.scenario = True, WORKLOADS, SCENARIOS
         arguments.wide = ["all"]
     if "all" in arguments.wide:
@@ -109,14 +110,19 @@ def main() -> None:
         settings,
     ).run(results, save)
     # Last, because this process keeps the device memory that it has used.
+    if arguments.operators:
+        try:
+            results.operators = operators.measure()
+        except ValueError as error:
+            results.failures["operators"] = str(error)
+        save()
     for name in language.MODELS if "all" in arguments.language else arguments.language:
         try:
             results.scenarios[name] = language.measure(language.MODELS[name])
         except ValueError as error:
             results.failures[name] = str(error)
         save()
-    if arguments.model or arguments.scenario or arguments.wide or arguments.language:
-        print(tables.everything(results))
+    print(tables.everything(results))
     if results.failures:
         sys.exit("\n".join(f"bench: {what}: {why}" for what, why in results.failures.items()))
 

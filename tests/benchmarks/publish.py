@@ -17,6 +17,7 @@ PARTS = (
     tables.wide,
     tables.latency,
     tables.provider,
+    tables.operators,
     tables.compilations,
     tables.floors,
     tables.scenarios,

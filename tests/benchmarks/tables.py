@@ -146,6 +146,14 @@ def scenarios(results: Results) -> str:
     return table(["Scenario", "Measure", "Result", "Beside"], rows)
 
 
+def operators(results: Results) -> str:
+    rows = [
+        [line["measure"], f"{line['value']:.2f} {line['unit']} {line['beside']}"]
+        for line in results.operators
+    ]
+    return table(["Family", "Its worst case"], rows)
+
+
 def goals(results: Results) -> str:
     """For maintainers, who want to see a regression at once. The manual does not show it."""
     judged = [
@@ -155,7 +163,7 @@ def goals(results: Results) -> str:
     ]
     judged += [
         (f"{name}: {figure['measure']}", f"{sign} {number(figure[key])}", figure["met"])
-        for name, figures in results.scenarios.items()
+        for name, figures in (*results.scenarios.items(), ("operators", results.operators))
         for figure in figures
         for key, sign in (("at_most", "≤"), ("at_least", "≥"))
         if key in figure
@@ -182,5 +190,16 @@ def profiles(results: Results) -> str:
 
 
 def everything(results: Results) -> str:
-    parts = (setting, profiles, compilations, floors, goals, scenarios, provider, wide, latency)
+    parts = (
+        setting,
+        profiles,
+        compilations,
+        floors,
+        goals,
+        scenarios,
+        operators,
+        provider,
+        wide,
+        latency,
+    )
     return "\n\n".join(filter(None, (part(results) for part in parts)))
