@@ -257,11 +257,12 @@ class Machine {
               Rotation{Select(cos, 1, token), Select(sin, 1, token), pairing};
         }
         const View entry = Select(in, 2, token);
+        const Row values = Rotated(Read(entry), entry, rotation);
         if (!past) {
-          Write(Select(out, 2, token), ReadRotated(entry, rotation));
+          Write(Select(out, 2, token), values);
           continue;
         }
-        GL_RETURN_IF_ERROR(Update({entry, Slice(out, 2, 0, 0), out}, rotation,
+        GL_RETURN_IF_ERROR(Update({entry, Slice(out, 2, 0, 0), out}, values,
                                   Select(*step.positions, 1, token)));
       }
     }
@@ -373,7 +374,11 @@ class Machine {
       for (double& x : values)
         x = Convert({x}, DataType::kFloat64, heads.type).real;
     }
-    const Boxed<Rotation>& rotation = step.rotation;
+    return Rotated(std::move(values), heads, step.rotation);
+  }
+
+  Row Rotated(Row values, const View& heads,
+              const Boxed<Rotation>& rotation) const {
     if (!rotation) return values;
     const Row cos = Read(rotation->cos);
     const Row sin = Read(rotation->sin);
