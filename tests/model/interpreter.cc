@@ -77,19 +77,42 @@ class Machine {
     return absl::OkStatus();
   }
 
+  absl::Status Run(const LogSoftmax& step) {
+    Row values = Read(step.in);
+    const size_t width = step.in.dims.back();
+    for (size_t start = 0; start < values.size(); start += width) {
+      const std::span<double> row(&values[start], width);
+      const double largest = *std::ranges::max_element(row);
+      double sum = 0;
+      for (double& x : row) sum += std::exp(x -= largest);
+      for (double& x : row) x -= std::log(sum);
+    }
+    Write(step.out, values);
+    return absl::OkStatus();
+  }
+
   absl::Status Run(const MatMul& step) {
     const Row a = Read(step.a);
     const Row b = Read(TransposeMatrix(step.b));
     const int64_t m = step.out.dims[1];
-    const int64_t n = step.out.dims[2];
+    const int64_t n = step.b.dims[2];
     const int64_t k = step.a.dims[2];
     const Row bias = step.bias ? Read(*step.bias) : Row(n);
+    const Row scale = step.scale ? Read(*step.scale) : Row(n, 1);
+    const auto sum = [&](int64_t row, int64_t column) {
+      return (step.alpha * Dot(&a[row * k], &b[(row / m * n + column) * k], k) +
+              bias[column]) *
+             scale[column];
+    };
+    const int64_t width = step.out.dims[2];
+    const int64_t gate = step.gating == Gating::kSecondHalf ? width : 0;
     Row out = step.residual ? Read(*step.residual) : Row(step.out.count());
     for (int64_t i = 0; i < std::ssize(out); ++i) {
-      out[i] += step.alpha *
-                    Dot(&a[i / n * k], &b[(i / (m * n) * n + i % n) * k], k) +
-                bias[i % n];
-      out[i] = Activate(step.activation, out[i]);
+      const double x = sum(i / width, gate + i % width);
+      out[i] = step.adds_residual_last ? out[i] + Activate(step.activation, x)
+                                       : Activate(step.activation, out[i] + x);
+      if (step.gating != Gating::kNone)
+        out[i] *= sum(i / width, width - gate + i % width);
     }
     Write(step.out, out);
     return absl::OkStatus();
@@ -202,9 +225,12 @@ class Machine {
     buffers_.push_back(query.data());
     const View q = DenseView(static_cast<BufferId>(buffers_.size()) - 1,
                              step.q.type, step.q.dims);
-    Write(q, ReadRotated(step.q, step.rotation));
-    GL_RETURN_IF_ERROR(Update(*step.keys, step.rotation, step.position));
-    GL_RETURN_IF_ERROR(Update(*step.values, {}, step.position));
+    Write(q, ReadHeads(step, step.q, &HeadNorms::query_scale));
+    GL_RETURN_IF_ERROR(Update(
+        *step.keys, ReadHeads(step, step.keys->entry, &HeadNorms::key_scale),
+        step.position));
+    GL_RETURN_IF_ERROR(
+        Update(*step.values, Read(step.values->entry), step.position));
     Attention attention = {.q = InsertAxis(q, 2),
                            .k = step.keys->present,
                            .v = step.values->present,
@@ -231,11 +257,12 @@ class Machine {
               Rotation{Select(cos, 1, token), Select(sin, 1, token), pairing};
         }
         const View entry = Select(in, 2, token);
+        const Row values = Rotated(Read(entry), entry, rotation);
         if (!past) {
-          Write(Select(out, 2, token), ReadRotated(entry, rotation));
+          Write(Select(out, 2, token), values);
           continue;
         }
-        GL_RETURN_IF_ERROR(Update({entry, Slice(out, 2, 0, 0), out}, rotation,
+        GL_RETURN_IF_ERROR(Update({entry, Slice(out, 2, 0, 0), out}, values,
                                   Select(*step.positions, 1, token)));
       }
     }
@@ -248,6 +275,35 @@ class Machine {
         Convolve(step.form, ReadArray(step.in), ReadArray(step.filter),
                  step.bias ? Read(*step.bias) : Row(),
                  step.residual ? Read(*step.residual) : Row(), step.out.dims));
+    return absl::OkStatus();
+  }
+
+  absl::Status Run(const IntegerProduct& step) {
+    const Row a = Read(step.a);
+    const Row b = Read(step.b);
+    const Row a_zeros = Read(step.zeros->a);
+    const Row b_zeros = Read(step.zeros->b);
+    const int64_t m = step.out.dims[1];
+    const int64_t n = step.out.dims[2];
+    const int64_t k = step.b.dims[2];
+    Row sums(step.out.count());
+    for (int64_t i = 0; i < std::ssize(sums); ++i) {
+      const int64_t row = i / n;
+      const int64_t column = row / m * n + i % n;
+      for (int64_t j = 0; j < k; ++j)
+        sums[i] += (a[row * k + j] - a_zeros[row]) *
+                   (b[column * k + j] - b_zeros[column]);
+    }
+    if (const Boxed<Rescaling>& rest = step.rescaling) {
+      const Row scale = Read(rest->scale);
+      const Row other =
+          rest->other_scale ? Read(*rest->other_scale) : Row(n, 1);
+      const Row bias = rest->bias ? Read(*rest->bias) : Row(n);
+      for (int64_t i = 0; i < std::ssize(sums); ++i)
+        sums[i] = Activate(rest->activation,
+                           sums[i] * scale[i % n] * other[i % n] + bias[i % n]);
+    }
+    Write(step.out, sums);
     return absl::OkStatus();
   }
 
@@ -309,8 +365,20 @@ class Machine {
     return values;
   }
 
-  Row ReadRotated(const View& heads, const Boxed<Rotation>& rotation) const {
+  Row ReadHeads(const CachedAttention& step, const View& heads,
+                View HeadNorms::* scale) const {
     Row values = Read(heads);
+    if (step.norms) {
+      Normalize(RowNorm{false, step.norms->epsilon, (*step.norms).*scale},
+                heads.dims[2], values);
+      for (double& x : values)
+        x = Convert({x}, DataType::kFloat64, heads.type).real;
+    }
+    return Rotated(std::move(values), heads, step.rotation);
+  }
+
+  Row Rotated(Row values, const View& heads,
+              const Boxed<Rotation>& rotation) const {
     if (!rotation) return values;
     const Row cos = Read(rotation->cos);
     const Row sin = Read(rotation->sin);
@@ -329,10 +397,9 @@ class Machine {
     return values;
   }
 
-  absl::Status Update(const CacheUpdate& cache, const Boxed<Rotation>& rotation,
+  absl::Status Update(const CacheUpdate& cache, const Row& entries,
                       const std::optional<View>& position) {
     Write(Slice(cache.present, 2, 0, cache.past.dims[2]), Read(cache.past));
-    const Row entries = ReadRotated(cache.entry, rotation);
     const int64_t batches = cache.entry.dims[0];
     const int64_t size = cache.entry.count() / batches;
     const Row indices = position ? Read(*position) : Row(batches, -1);
@@ -413,7 +480,10 @@ class Machine {
 
   void Write(const View& view, const Row& values) {
     for (int64_t i = 0; i < std::ssize(values); ++i)
-      Store(view.type, {values[i]}, buffers_[view.buffer], PositionOf(view, i));
+      Store(view.type,
+            IsFloat(view.type) ? Number{values[i]}
+                               : Number{.integer = std::llround(values[i])},
+            buffers_[view.buffer], PositionOf(view, i));
   }
 
   std::vector<std::byte*> buffers_;

@@ -123,6 +123,51 @@ def test_each_row_of_a_mask_has_its_own_length(form, validate):
         np.testing.assert_array_equal(extra, expected_extra)
 
 
+def with_long_rope():
+    """As the builder writes Phi-3: past a length, an If takes other rotary tables."""
+    model = onnx.load_from_string(language_model.model(np.float32))
+    graph, make = model.graph, onnx.helper.make_node
+    layers = [node for node in graph.node if node.op_type == "GroupQueryAttention"]
+    tables = [each for each in graph.initializer if each.name in layers[0].input[7:]]
+
+    def branch(step):
+        arrays = [onnx.numpy_helper.to_array(table)[::step] for table in tables]
+        names = [f"cos_{step}", f"sin_{step}"]
+        outputs = [
+            onnx.helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, None) for n in names
+        ]
+        constants = map(onnx.numpy_helper.from_array, arrays, names)
+        return onnx.helper.make_graph([], f"every_{step}", [], outputs, list(constants))
+
+    place = next(i for i, node in enumerate(graph.node) if node.op_type == "Gather")
+    graph.initializer.append(onnx.numpy_helper.from_array(np.array(9), "limit"))
+    choice = make("If", ["is_long"], ["cos", "sin"], then_branch=branch(2), else_branch=branch(1))
+    graph.node.insert(place + 1, choice)
+    graph.node.insert(
+        place + 1, make("Greater", [graph.node[place].output[0], "limit"], ["is_long"])
+    )
+    for node in graph.node:
+        if node.op_type == "GroupQueryAttention":
+            node.input[7:] = ["cos", "sin"]
+    return model.SerializeToString()
+
+
+@pytest.mark.parametrize("plan_only", [True, pytest.param(False, marks=pytest.mark.gpu)])
+def test_a_choice_of_rotary_tables_takes_one_plan_for_each(plan_only):
+    model = with_long_rope()
+    session = provider.session(model, plan_only=plan_only, use_tf32=0)
+    reference = provider.cpu_session(model)
+    for width in (7, 8, 9, 10, 30, 11):
+        feeds = ragged_feeds(session, width)
+        if plan_only:
+            with pytest.raises(Exception, match="plan-only device"):
+                session.run(["logits"], feeds)
+            continue
+        (expected,) = reference.run(["logits"], feeds)
+        checks.assert_close(session.run(["logits"], feeds)[0], expected, checks.FP32_ERROR)
+    assert [each["plans_made"] for each in provider.report(session)["subgraphs"]] == [2]
+
+
 @pytest.mark.gpu
 def test_a_mask_wider_than_a_block_is_summed_whole():
     sizes = language_model.Sizes(layers=1, positions=8192)
@@ -134,12 +179,12 @@ def test_a_mask_wider_than_a_block_is_summed_whole():
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("has_zeros", [False, True])
-@pytest.mark.parametrize("batch", [1, 2, 5, 8, 16, 27])
-def test_int4_weights_stay_packed_for_a_batch(batch, has_zeros):
+@pytest.mark.parametrize(("bits", "has_zeros"), [(None, False), (4, False), (4, True)])
+@pytest.mark.parametrize("batch", [1, 2, 5, 8, 11, 16, 27])
+def test_a_token_for_each_of_a_batch(batch, bits, has_zeros):
     sizes = language_model.Sizes(layers=2, heads=18, hidden=1536, has_zeros=has_zeros)
-    session = provider.session(language_model.model(np.float16, 4, sizes))
-    reference = provider.cpu_session(language_model.model(np.float32, 4, sizes))
+    session = provider.session(language_model.model(np.float16, bits, sizes))
+    reference = provider.cpu_session(language_model.model(np.float32, bits, sizes))
     cache = np.random.default_rng(1).standard_normal((batch, KV_HEADS, 16, HEAD_SIZE))
     tokens = {
         "input_ids": np.arange(batch)[:, None],
@@ -151,6 +196,26 @@ def test_int4_weights_stay_packed_for_a_batch(batch, has_zeros):
             each.name: cache.astype(np.float16).astype(dtype) for each in opened.get_inputs()[2:]
         }
         return opened.run(["logits"], tokens | caches)[0]
+
+    expected = logits(reference, np.float32)
+    for _ in range(3):
+        checks.assert_close(logits(session, np.float16), expected, checks.REDUCED_PRECISION_ERROR)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("bits", [None, 4])
+def test_a_wide_model_with_a_long_ragged_cache(bits):
+    """Its fp16 logits' weight is large enough to be stored column by column."""
+    sizes = language_model.Sizes(16411, 2, 8, KV_HEADS, 64, 4160, positions=4096)
+    session = provider.session(language_model.model(np.float16, bits, sizes))
+    reference = provider.cpu_session(language_model.model(np.float32, bits, sizes))
+    cache = np.random.default_rng(1).standard_normal((3, KV_HEADS, 2500, 64)).astype(np.float16)
+    mask = (np.arange(2401) < np.array([[2401], [3], [2049]])).astype(np.int64)
+
+    def logits(opened, dtype):
+        feeds = {each.name: cache.astype(dtype) for each in opened.get_inputs()[2:]}
+        feeds |= {"input_ids": TOKENS[:, :1], "attention_mask": mask}
+        return opened.run(["logits"], feeds)[0]
 
     expected = logits(reference, np.float32)
     for _ in range(3):

@@ -1,5 +1,5 @@
-// The 16-bit product for compute capability 9.0. It is one kernel however k is
-// split, and always adds in the same order.
+// The 16-bit or TF32 product for compute capability 9.0. It is one kernel
+// however k is split, and always adds in the same order.
 
 #ifndef GRAPHLEASE_SRC_KERNELS_MATMUL_SM90_KERNEL_H_
 #define GRAPHLEASE_SRC_KERNELS_MATMUL_SM90_KERNEL_H_
@@ -22,7 +22,7 @@ struct WarpgroupTiling {
   static constexpr int kGroupRows = 64;
   static constexpr int kMaxRows = 2 * kGroupRows;
   static constexpr int kWidths[] = {16, 32, 48, 64, 96, 128, 144, 192, 256};
-  // A block walks along k in stages of this many elements.
+  // A block walks along k in stages of this many 16-bit elements.
   static constexpr int kStageDepth = 64;
   static constexpr int kStageBytes = 2 * kStageDepth;
   static constexpr int kMaxSlots = 16;
@@ -37,12 +37,17 @@ struct WarpgroupTiling {
 
   // A multiple of kWarpRows.
   int rows;
-  // One of kWidths.
+  // One of kWidths, unless it is persistent.
   int columns;
   // The blocks of a cluster, which split k.
   int k_blocks;
   // How many stages shared memory holds.
   int slots;
+  // For the kernel whose blocks stay for many tiles.
+  bool is_persistent = false;
+  // The blocks of a persistent cluster, 1 or 2. They take tiles that lie one
+  // below the other, and each loads its part of b for all.
+  int row_blocks = 1;
 };
 
 // A block's shared memory, in bytes. The slots' tiles of a come first.
@@ -83,6 +88,8 @@ struct WarpgroupMatMulParams {
   // A multiple of 8.
   int n;
   int stages;
+  // In elements.
+  int stage_depth;
   // Of each block of a cluster but the last, which has at least one.
   int block_stages;
   float alpha;

@@ -72,9 +72,20 @@ std::string Title(const Scatter& step) {
 }
 
 std::string Title(const MatMul& step) {
+  const char* const residual = step.residual ? "+residual" : "";
   return absl::StrCat(
       "MatMul", step.alpha != 1 ? "+scale" : "", step.bias ? "+bias" : "",
-      step.residual ? "+residual" : "", SuffixOf(step.activation));
+      step.scale ? "+column_scale" : "",
+      step.adds_residual_last ? "" : residual, SuffixOf(step.activation),
+      step.adds_residual_last ? residual : "",
+      step.gating == Gating::kNone ? "" : "+gate");
+}
+
+std::string Title(const IntegerProduct& step) {
+  if (!step.rescaling) return "IntegerMatMul";
+  return absl::StrCat("IntegerMatMul+scale",
+                      step.rescaling->bias ? "+bias" : "",
+                      SuffixOf(step.rescaling->activation));
 }
 
 std::string Title(const Norm& step) {
@@ -111,7 +122,8 @@ std::string Title(const RowProduct& step) {
 
 std::string Title(const CachedAttention& step) {
   return absl::StrCat("CachedAttention(", step.position ? "fixed" : "growing",
-                      ")", step.rotation ? "+rotary" : "",
+                      ")", step.norms ? "+rms_norm" : "",
+                      step.rotation ? "+rotary" : "",
                       step.mask ? "+mask" : "", SuffixOf(step.extras));
 }
 

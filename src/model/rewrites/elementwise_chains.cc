@@ -3,6 +3,7 @@
 #include <functional>
 #include <optional>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "src/model/host/emitter.h"
@@ -12,6 +13,7 @@
 #include "src/model/ir/tensor.h"
 #include "src/model/ir/view.h"
 #include "src/model/rewrites/dataflow.h"
+#include "src/model/rewrites/match.h"
 #include "src/model/rewrites/rewrites.h"
 #include "src/tensor/expression.h"
 
@@ -21,6 +23,25 @@ namespace {
 // Whether it costs little to repeat for each element that it is broadcast to.
 bool IsCheap(const Elementwise& step) {
   return std::ranges::none_of(step.expression, IsCostly, &Instruction::opcode);
+}
+
+// Whether a large step of floats would compute each of the producer's values
+// many times over. Without that it is a plain copy, or a short program.
+bool SpreadsWidely(const Elementwise& step, const Elementwise& producer) {
+  constexpr int64_t kLarge = 1 << 19;
+  constexpr int64_t kManyTimes = 8;
+  const int64_t count = step.out.count();
+  if (count < kLarge || count < kManyTimes * producer.out.count() ||
+      !IsFloat(step.out.type) ||
+      (IsCopy(producer) && IsFloat(producer.inputs[0].type)) ||
+      producer.expression.back().opcode == Opcode::kNeg)
+    return false;
+  const auto streams = [](const View& input) {
+    return IsFloat(input.type) &&
+           std::ranges::count(Coalesce(input).strides, 0) == 0;
+  };
+  return std::ranges::any_of(step.inputs, streams) ||
+         (IsCopy(step) && step.out.type == producer.out.type);
 }
 
 // Appends the program of `source` to `fused`, with `read` supplying the value
@@ -87,11 +108,27 @@ std::optional<Elementwise> SplitRows(Elementwise step, int64_t width) {
   return step;
 }
 
+// Whether `step` only copies the producer's result into a Concat, which
+// WriteDirectly() will have the producer do. Until then that may yet become the
+// epilogue of a convolution.
+bool JoinsConcatenation(const Draft& draft, const Elementwise& step,
+                        const Elementwise& producer) {
+  if (!IsCopy(step) || step.out.type != producer.out.type ||
+      !draft.Is(BufferKind::kScratch, step.out) ||
+      step.out.count() == draft.buffers[step.out.buffer].count)
+    return false;
+  const std::optional<View> to = Destination(draft, step);
+  return to.has_value() && Reshape(*to, producer.out.dims).has_value();
+}
+
 bool InlineOneInput(Dataflow& flow, int index) {
   const Elementwise& consumer = *flow.Get<Elementwise>(index);
   for (int input = 0; input < std::ssize(consumer.inputs); ++input) {
     const auto* producer = flow.Producer<Elementwise>(consumer.inputs[input]);
-    if (producer == nullptr || flow.SoleReader(consumer.inputs[input]) != index)
+    if (producer == nullptr ||
+        flow.SoleReader(consumer.inputs[input]) != index ||
+        JoinsConcatenation(flow.draft(), consumer, *producer) ||
+        SpreadsWidely(consumer, *producer))
       continue;
     std::optional<Elementwise> fused = Inline(*producer, consumer, input);
     if (!fused.has_value() && producer->out.rank() > 0) {
@@ -106,6 +143,39 @@ bool InlineOneInput(Dataflow& flow, int index) {
   return false;
 }
 
+// Whether its result, though a double, always fits a float.
+bool StaysFloat(const Elementwise& step, const Instruction& instruction) {
+  switch (instruction.opcode) {
+    case Opcode::kInput:
+      return IsComputeFloat(step.inputs[instruction.operands[0]].type);
+    case Opcode::kCast:
+      return IsFloat(step.expression[instruction.operands[0]].type);
+    case Opcode::kConstant:
+      return static_cast<float>(instruction.real) == instruction.real;
+    case Opcode::kAbs:
+    case Opcode::kNeg:
+    case Opcode::kMin:
+    case Opcode::kMax:
+      return true;
+    default:
+      return false;
+  }
+}
+
+// PyTorch's exporter casts to double before IsInf. Doubles need a slower
+// kernel.
+void AvoidDoubles(Elementwise& step) {
+  const auto is_double = [](const Instruction& each) {
+    return each.type == DataType::kFloat64;
+  };
+  for (const Instruction& each : step.expression) {
+    if (is_double(each) && !StaysFloat(step, each)) return;
+  }
+  for (Instruction& each : step.expression) {
+    if (is_double(each)) each.type = DataType::kFloat32;
+  }
+}
+
 }  // namespace
 
 void FuseElementwiseChains(Draft& draft, const PlannerOptions& /*options*/) {
@@ -116,6 +186,7 @@ void FuseElementwiseChains(Draft& draft, const PlannerOptions& /*options*/) {
     if (flow.Get<Elementwise>(index) == nullptr) continue;
     while (InlineOneInput(flow, index)) {
     }
+    AvoidDoubles(std::get<Elementwise>(draft.steps[index].operation));
   }
 }
 
