@@ -130,7 +130,7 @@ def test_any_lengths_with_several_jobs_for_each_block(heads, queries, keys):
 
 
 @pytest.mark.parametrize("pattern", patterns(1, 1))
-@pytest.mark.parametrize("low", [-np.inf, LOWEST, -1e4])
+@pytest.mark.parametrize("low", [-np.inf, LOWEST])
 def test_masked_tiles_and_rows_that_are_masked_throughout(pattern, low):
     keep = patterns(450, 645)[pattern]
     feed = operands(3, HEADS, 450, 645)
@@ -143,10 +143,10 @@ def test_more_tiles_than_a_warp_has_lanes():
     check(operands(3, 3, 200, 9000, 16) | {"mask": additive(keep)})
 
 
-@pytest.mark.parametrize("dims", [(1, 40, 197, 300), (3, 40, 197, 300), (1, 40, 1, 300)])
+@pytest.mark.parametrize("dims", [(1, 45, 197, 300), (3, 45, 197, 300), (1, 45, 1, 300)])
 def test_a_bias(dims):
     bias = 3 * np.random.default_rng(0).standard_normal(dims)
-    check(operands(3, 40, 197, 300) | {"mask": bias.astype(np.float16)})
+    check(operands(3, 45, 197, 300) | {"mask": bias.astype(np.float16)})
 
 
 @pytest.mark.parametrize("masking", ["add", "fill"])
@@ -160,11 +160,13 @@ def test_nan_and_infinity_under_a_mask_reach_what_they_do_unfused(masking, guard
     check(feed | {"mask": keep if masking == "fill" else additive(keep, -np.inf)}, guards=guards)
 
 
-def test_a_huge_key_outweighs_a_finite_mask():
+@pytest.mark.parametrize(("low", "query", "key"), [(LOWEST, 8, 2048), (-1e4, 32, 64)])
+def test_huge_scores_outweigh_a_finite_mask(low, query, key):
     feed = operands(3, HEADS, 400, 400)
-    feed["q"][..., 0] = 4
-    feed["k"][:, :, 390, 0] = 6e4
-    check(feed | {"mask": additive(patterns(400, 400)["padding"], -1e4)})
+    feed["q"][:] = query
+    feed["k"][:] = 0
+    feed["k"][:, :, 390] = key
+    check(feed | {"mask": additive(patterns(400, 400)["padding"], low)})
 
 
 @pytest.mark.parametrize("step", [-400, 3, 12, 400])
@@ -218,19 +220,19 @@ def test_heads_that_are_padded_or_differ(size, value_size):
 
 
 @pytest.mark.parametrize(("kind", "dtype"), [("float16", np.float16), ("float", np.float32)])
-@pytest.mark.parametrize("length", [49, 300])
-def test_a_mask_for_each_window_repeats_along_the_batch(kind, dtype, length):
-    heads, scores = f"{kind}[12, 4, {length}, 32]", f"{length}, {length}"
+@pytest.mark.parametrize(("length", "count"), [(49, 4), (49, 12), (300, 5)])
+def test_a_mask_for_each_window_repeats_along_the_batch(kind, dtype, length, count):
+    heads, scores = f"{kind}[12, {count}, {length}, 32]", f"{length}, {length}"
     model = parse(
         f"""({heads} q, {heads} k, {heads} v, {kind}[3, 1, {scores}] mask) => ({heads} y) {{
             turned = Transpose<perm = [0, 1, 3, 2]>(k)  d = MatMul(q, turned)  s = Mul(d, eighth)
             windows = Reshape(s, apart)  m = Add(windows, mask)  all = Reshape(m, together)
             p = Softmax(all)  y = MatMul(p, v) }}""",
         eighth=dtype(0.125),
-        apart=[4, 3, 4, length, length],
-        together=[12, 4, length, length],
+        apart=[4, 3, count, length, length],
+        together=[12, count, length, length],
     )
-    feed = operands(12, 4, length, length, 32)
+    feed = operands(12, count, length, length, 32)
     mask = additive(patterns(length, length)["causal"])
     wanted = reference(**feed, mask=np.tile(mask, (4, 1, 1, 1)))
     feed = {name: x.astype(dtype) for name, x in (feed | {"mask": mask}).items()}

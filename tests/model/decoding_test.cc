@@ -145,7 +145,8 @@ TEST_F(DecodingTest, ALargeWeightIsKeptOnceAndColumnByColumn) {
   ASSERT_EQ(prompt.weights.size(), 1);
   EXPECT_EQ(prompt.weights[0].key, plan_.weights[0].key);
   // As an embedding, it is needed as it is too.
-  const Plan tied = plan_of({token, g_.Op("Gather", {weight, Positions({1, 2})})});
+  const Plan tied =
+      plan_of({token, g_.Op("Gather", {weight, Positions({1, 2})})});
   EXPECT_EQ(tied.weights.size(), 1);
 }
 
@@ -156,9 +157,9 @@ TEST_F(DecodingTest, SixteenRowsFuseWithSizableWeightsOfSixteenBits) {
     const auto ones = [type](const Dims& dims) {
       return Tensor(dims, Values(ElementCount(dims), 1), type);
     };
-    const ValueId normed = g.Op(
-        "RMSNormalization",
-        {g.Input(ones({rows, kSide})), g.Constant(ones({kSide}))});
+    const ValueId normed =
+        g.Op("RMSNormalization",
+             {g.Input(ones({rows, kSide})), g.Constant(ones({kSide}))});
     g.Output(g.Op("MatMul", {normed, g.Constant(ones({kSide, n}))}));
     return Titles(g);
   };
@@ -316,6 +317,17 @@ TEST_F(DecodingTest, RotationsWrittenOutOrAsAnOperator) {
   }
 }
 
+TEST_F(DecodingTest, RotationsBeforeTheHeadsGoInFrontOfTheToken) {
+  const auto rotate = [&](ValueId a) {
+    const auto swap = [&](ValueId b) {
+      return g_.Op("Transpose", {b}, {{"perm", Ints{0, 2, 1, 3}}});
+    };
+    return swap(Rotate(swap(a), cos_, sin_));
+  };
+  EXPECT_EQ(FusedAttention(rotate(q_), rotate(k_)),
+            "CachedAttention(growing)+rotary+mask");
+}
+
 TEST_F(DecodingTest, NotRotationsThatDifferOrTurnBackward) {
   const auto backward = [&](ValueId a) {
     const ValueId negated = g_.Op("Neg", {Cut(a, 0, kHeadSize / 2)});
@@ -338,9 +350,9 @@ TEST_F(DecodingTest, NormsOfEachQueryAndKeyHead) {
     return g_.Op("RMSNormalization", {a, g_.RandomWeight({kHeadSize})},
                  {{"epsilon", epsilon}});
   };
-  EXPECT_EQ(FusedAttention(Rotate(rms(q_), cos_, sin_),
-                           Rotate(rms(k_), cos_, sin_)),
-            "CachedAttention(growing)+rms_norm+rotary+mask");
+  EXPECT_EQ(
+      FusedAttention(Rotate(rms(q_), cos_, sin_), Rotate(rms(k_), cos_, sin_)),
+      "CachedAttention(growing)+rms_norm+rotary+mask");
   const ValueId centered =
       g_.Op("LayerNormalization", {q_, g_.RandomWeight({kHeadSize})},
             {{"epsilon", 1e-2F}});
@@ -350,9 +362,9 @@ TEST_F(DecodingTest, NormsOfEachQueryAndKeyHead) {
         Not(HasSubstr("+rms_norm")));
   }
   // A norm after the rotation leaves that outside.
-  EXPECT_THAT(FusedAttention(rms(Rotate(q_, cos_, sin_)),
-                             rms(Rotate(k_, cos_, sin_))),
-              Not(HasSubstr("+rotary")));
+  EXPECT_THAT(
+      FusedAttention(rms(Rotate(q_, cos_, sin_)), rms(Rotate(k_, cos_, sin_))),
+      Not(HasSubstr("+rotary")));
 }
 
 TEST_F(DecodingTest, AnglesNeedNoProductAndNoConcatenation) {

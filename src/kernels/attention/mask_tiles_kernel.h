@@ -67,10 +67,11 @@ using CutMaskKernel = void (*)(const std::byte* mask, AttentionParams params,
 // `has_pairs` says that each row consists of aligned pairs of terms.
 CutMaskKernel CutMaskKernelFor(bool wide, bool has_pairs);
 
-// A mask that is added does not hide NaN, infinity or a huge score. This marks
-// the hidden tiles whose keys or values could give one, and attention does not
-// skip those. The grid's x is the batch times the key tiles, and its y takes
-// turns at the heads.
+// A mask that is added does not hide NaN or infinity. This marks the hidden
+// tiles with such keys or values, or with huge keys, and attention does not
+// skip those. Skipping the others is exact under a mask of -inf, and otherwise
+// while a query's scores differ by less than 59,000. The grid's x is the batch
+// times the key tiles, and its y takes turns at the heads.
 inline constexpr int kUnusualTilesThreads = 256;
 using FindUnusualTilesKernel = void (*)(const std::byte* key,
                                         const std::byte* value,

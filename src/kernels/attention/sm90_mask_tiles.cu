@@ -8,10 +8,11 @@ namespace graphlease::kernels {
 namespace {
 
 // A key whose term is at most kLow has no weight beside one whose term is at
-// least kAnchor. Exporters hide keys with -10,000 or less.
-constexpr float kLow = -9000;
+// least kAnchor, unless their scores differ by nearly the largest fp16. Scores
+// can make up the -10,000 of some older models, which is therefore added.
+constexpr float kLow = -60000;
 constexpr float kAnchor = -500;
-// An element of a key that could make up that difference.
+// A key with such an element, as in a cache that was never written, might.
 constexpr float kHugeKey = 512;
 
 // Hidden, if all of the queries turn out to have an anchor.

@@ -26,10 +26,15 @@ int64_t PaddedSize(const View& heads) {
 
 bool Gains(const Attention& attention) {
   // With fewer, the general kernel is done before the copies would be.
-  constexpr int64_t kMinLength = 128;
+  constexpr double kMinScores = 1 << 18;
+  // Each key must serve many queries to repay its copy.
+  constexpr int64_t kMinQueries = 16;
   // Copying a cache would take time for the keys that are not present.
   if (attention.extras && attention.extras->lengths) return false;
-  return std::min(attention.q.dims[2], attention.k.dims[2]) >= kMinLength &&
+  const Dims& q = attention.q.dims;
+  const double scores = static_cast<double>(q[0] * q[1] * q[2]) *
+                        static_cast<double>(attention.k.dims[2]);
+  return q[2] >= kMinQueries && scores >= kMinScores &&
          (PaddedSize(attention.q) != attention.q.dims[3] ||
           PaddedSize(attention.v) != attention.v.dims[3]);
 }

@@ -236,7 +236,12 @@ class Fuser {
 }  // namespace
 
 void FusePromptRotations(Draft& draft, const PlannerOptions& /*options*/) {
-  if (HasStep<Attention>(draft)) Fuser(draft).Run();
+  // The heads of a single token could be taken for tokens of one head.
+  const auto has_tokens = [](const Step& step) {
+    const auto* attention = std::get_if<Attention>(&step.operation);
+    return attention != nullptr && attention->q.dims[kTokenAxis] > 1;
+  };
+  if (std::ranges::any_of(draft.steps, has_tokens)) Fuser(draft).Run();
 }
 
 }  // namespace graphlease::model
