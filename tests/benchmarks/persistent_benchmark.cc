@@ -8,11 +8,11 @@
 // for a gate and `f` for an fp32 result. With SIDE, the rows of a are the 3 x 3
 // windows of square images. --sweep adds every tiling of the persistent kernel.
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <functional>
 #include <iostream>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -31,9 +31,7 @@ namespace graphlease::kernels {
 namespace {
 
 constexpr DataType kType = DataType::kFloat16;
-constexpr int kLaunches0 = 3;
-const int kLaunches =
-    getenv("GL_LONG") ? atoi(getenv("GL_LONG")) : kLaunches0;  // TEMP
+constexpr int kLaunches = 3;
 constexpr size_t kTensorBytes = size_t{640} << 20;
 enum Tensor { kA, kResidual, kOutput, kWeights, kEnd };
 
@@ -117,8 +115,6 @@ class Benchmark {
     if (!sweep) return absl::OkStatus();
     for (const WarpgroupTiling& tiling :
          PersistentTilings(problem, timer_.device())) {
-      if (getenv("GL_LONG") && tiling.rows * tiling.columns < 16384)
-        continue;  // TEMP
       GL_RETURN_IF_ERROR(Report(
           absl::StrCat(name, ",", tiling.rows, " ", tiling.columns, " ",
                        tiling.row_blocks),

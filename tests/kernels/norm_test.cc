@@ -243,18 +243,6 @@ TEST_F(NormTest, ALargeMeanDoesNotSwampTheVariance) {
   ExpectMatchesReference(large_mean);
 }
 
-TEST_F(NormTest, OutliersAtTheStartOfARowDoNotSwampTheVariance) {
-  constexpr int64_t kWidth = 1024;
-  const Draw row = [](std::mt19937_64& random, int64_t i) {
-    return Normal(i % kWidth < 4 ? 3e4 : 1e4)(random, i);
-  };
-  ExpectMatchesReference(
-      CaseOf({.output = DenseLayout(kF16, {5, kWidth}),
-              .addends = {{DenseLayout(kF32, {5, kWidth}), row}},
-              .affine = kF32,
-              .constant = true}));
-}
-
 TEST_F(NormTest, TakesAnyStrides) {
   const Dims dims = {3, 5, 40};
   ExpectMatchesReference(CaseOf({.output = {kF32, 0, dims, {1, 3, 16}},

@@ -30,21 +30,36 @@ void LayOutSharedMemory(const Card& device, DataType result, Params& params) {
       warps * (params.warp_panels_bytes + params.warp_vectors_bytes) -
       Params::kBarrierBytes;
   tiling.slots = std::min(tiling.slots, room / params.slot_bytes);
-  params.laps = params.stages / tiling.slots;
-  params.slots_past_laps = params.stages % tiling.slots;
   params.panels_start = tiling.slots * params.slot_bytes;
   params.vectors_start = params.panels_start + warps * params.warp_panels_bytes;
   params.barriers_start =
       params.vectors_start + warps * params.warp_vectors_bytes;
 }
 
-void LayOutBands(Params& params) {
+// Orders the steps, and returns how many clusters share them.
+int ShareOutSteps(const Card& device, Params& params) {
   constexpr int kBandTiles = 16;
-  const int height =
-      std::min(kBandTiles / params.tiling.row_blocks, params.row_steps);
+  constexpr int kMinSlots = 4;
+  WarpgroupTiling& tiling = params.tiling;
+  const int steps = params.row_steps * params.column_steps;
+  const int most = std::min(steps, device.multiprocessors / tiling.row_blocks);
+  // A small b is worth keeping: all blocks would wait for its few cache lines.
+  // That takes whole tiles in the ring, and whole rows of tiles in the grid.
+  const int slots = tiling.slots / params.stages * params.stages;
+  const int clusters = most / params.column_steps * params.column_steps;
+  params.b_stays = slots >= kMinSlots && clusters > 0 &&
+                   32 * DivideRoundingUp(steps, clusters) <=
+                       33 * DivideRoundingUp(steps, most);
+  if (params.b_stays) tiling.slots = slots;
+  params.laps = params.stages / tiling.slots;
+  params.slots_past_laps = params.stages % tiling.slots;
+  const int height = params.b_stays ? 1
+                                    : std::min(kBandTiles / tiling.row_blocks,
+                                               params.row_steps);
   params.band_steps = Divisor(int64_t{height} * params.column_steps);
   params.band_height = Divisor(height);
   params.last_band_height = Divisor(std::max(1, params.row_steps % height));
+  return params.b_stays ? clusters : most;
 }
 
 }  // namespace
@@ -87,7 +102,7 @@ absl::Status LaunchPersistent(Frame& frame, const MatMul& matmul,
         WarpgroupMatrixOf(*matmul.residual, product.residual_storage);
   }
   LayOutSharedMemory(frame.device(), matmul.out.type, params);
-  LayOutBands(params);
+  const int clusters = ShareOutSteps(frame.device(), params);
   GL_ASSIGN_OR_RETURN(params.a,
                       MapOfA(frame, matmul, product, windows, tiling.rows));
   int b_box_depth = kDepth;
@@ -101,9 +116,6 @@ absl::Status LaunchPersistent(Frame& frame, const MatMul& matmul,
   }
   GL_ASSIGN_OR_RETURN(params.b, MapOfB(frame, matmul, product, b_box_depth,
                                        params.b_box_columns));
-  const int clusters =
-      std::min(params.row_steps * params.column_steps,
-               frame.device().multiprocessors / tiling.row_blocks);
   const PersistentTile tile = {tiling.rows, tiling.columns};
   const LaunchShape shape = {.grid = dim3(clusters * tiling.row_blocks),
                              .block = dim3(tile.threads()),

@@ -120,7 +120,13 @@ class PersistentEpilogue {
     if (kBlocks * kColumns > 320) asm volatile("" : "+r"(thread));
     return thread % kWarpSize;
   }
-  __device__ bool HasScale() const { return !kGated && params_.has_scale; }
+  // Keeps the code out of the usual way, where each jump waits for a fetch.
+  __device__ static bool IsRarely(bool condition) {
+    return __builtin_expect(condition, false);
+  }
+  __device__ bool HasScale() const {
+    return !kGated && IsRarely(params_.has_scale);
+  }
   __device__ bool HasResidual() const {
     return !kGated && params_.has_residual;
   }
@@ -244,7 +250,8 @@ class PersistentEpilogue {
                    i / 2 % 2 * 8 * kRowBytes) = {values[i], values[i + 1]};
       }
     } else {
-      CheckOverflow(values, params_.overflow);
+      if (IsRarely(params_.overflow != nullptr))
+        CheckOverflow(values, params_.overflow);
       AsType(params_.type, [&](DataType type) {
 #pragma unroll
         for (int i = 0; i < kCount; i += 8) {
@@ -314,7 +321,7 @@ class PersistentEpilogue {
     if (HasResidual() && !params_.adds_residual_last)
       AddResidual(panel, piece, values);
     if constexpr (!kWide) ApplyActivation<true>(params_.activation, values);
-    if (!kWide && HasResidual() && params_.adds_residual_last)
+    if (!kWide && IsRarely(HasResidual() && params_.adds_residual_last))
       AddResidual(panel, piece, values);
     if constexpr (kGated) {
       LoadVector((kOutputColumns + column) * kElementBytes, vector);

@@ -174,6 +174,7 @@ __device__ void LoadB(const Params& params, Ring ring, int loader) {
     const int first_column = tiles.Corner().x;
 #pragma unroll 1
     for (int stage = 0; stage < params.stages; ++stage, ring.Advance()) {
+      if (params.b_stays && ring.parity() != 0) return;
       ring.emptied()[ring.slot()].Await(ring.parity() ^ 1);
 #pragma unroll
       for (const Copy& copy : copies) {
@@ -199,6 +200,7 @@ template <int kOutputColumns>
 __device__ void LoadA(const Params& params, Ring ring) {
   const bool gathers = params.windows.images > 0;
   bool is_first = true;
+  int bytes = params.slot_bytes;
   WindowBoxes windows;
 #pragma unroll 1
   for (Tiles<kOutputColumns> tiles(params); !tiles.done(); tiles.Advance()) {
@@ -215,7 +217,9 @@ __device__ void LoadA(const Params& params, Ring ring) {
       } else {
         StartBoxCopy(ring.a(), params.a, stage * kStageDepth, row, filled);
       }
-      filled.ArriveAndExpect(params.slot_bytes);
+      if (params.b_stays && ring.parity() != 0)
+        bytes = params.tiling.rows * kStageBytes;
+      filled.ArriveAndExpect(bytes);
     }
   }
   const int first = params.upcoming_share * blockIdx.x;

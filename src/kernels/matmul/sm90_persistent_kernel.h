@@ -98,6 +98,9 @@ struct PersistentMatMulParams {
   bool adds_residual_last;
   bool b_transposed;
   bool b_is_constant;
+  // All of a block's tiles have the same columns, and each slot always holds
+  // the same stage, so b is loaded only in the first lap.
+  bool b_stays;
   int32_t* overflow;
   WarpgroupTiling tiling;
   // Shared memory holds the slots, each with a and then b, and after them each

@@ -60,27 +60,27 @@ double PersistentCost(const MatMulProblem& problem, const Card& device,
   // Idle multiprocessors leave their power and bandwidth to the others.
   const double fill = steps / (rounds * clusters);
   double stage =
-      1.34e-5 * (tile.rows + 25) * (tile.columns + 67) * (0.55 + 0.45 * fill);
-  // Sharing b pays for large tiles, and where its rows straddle cache lines.
-  if (is_paired && (tile.groups() == 2 || problem.k % 32 != 0)) stage *= 0.97;
+      1.38e-5 * (tile.rows + 31) * (tile.columns + 45) * (0.55 + 0.45 * fill);
+  // Sharing b pays only for large tiles.
+  if (is_paired && tile.groups() == 2) stage *= 0.98;
   const double loop =
-      0.2 + stage * static_cast<double>(DivideRoundingUp(
-                        problem.k, WarpgroupTiling::kStageDepth));
+      0.25 + stage * static_cast<double>(DivideRoundingUp(
+                         problem.k, WarpgroupTiling::kStageDepth));
 
-  double element = 1.27e-4;
+  double element = 1e-4;
   if (problem.activation != Activation::kNone &&
       problem.activation != Activation::kRelu)
-    element += 3.5e-5;
-  if (problem.has_residual) element += 5.6e-5;
+    element += 4.2e-5;
+  if (problem.has_residual) element += 6e-5;
   if (problem.has_fp32_result) element += 1.1e-4;
   if (problem.is_gated) element /= 2;
   // These are finished in narrow strips.
-  if (tile.rows * tile.columns > 128 * 128) element *= 1.33;
-  const double ending = 0.05 + element * tile.rows * tile.columns;
+  if (tile.rows * tile.columns > 128 * 128) element *= 1.8;
+  const double ending = 0.4 + element * tile.rows * tile.columns;
 
   // The epilogues overlap, but also compete.
-  const double overlap = tile.groups() == 2 ? 1.43 : 1.9;
-  return 1.25 + (is_paired ? 0.5 : 0) + loop + ending +
+  const double overlap = tile.groups() == 2 ? 1.46 : 1.72;
+  return 1.3 + (is_paired ? 0.5 : 0) + loop + ending +
          (rounds - 1) * std::max(loop, (loop + ending) / overlap);
 }
 

@@ -5,7 +5,6 @@
 #include <bit>
 #include <cmath>
 #include <cstdint>
-#include <cstdlib>
 #include <tuple>
 
 #include "src/kernels/launch/launch_shapes.h"
@@ -185,13 +184,6 @@ std::vector<WarpgroupTiling> LikelyTilings(const MatMulProblem& problem,
 
 std::optional<WarpgroupTiling> Search(const MatMulProblem& problem,
                                       const Card& device) {
-  if (const char* t = getenv("GL_TILE");
-      t && problem.m >= 2048 && problem.n >= 256) {  // TEMP
-    WarpgroupTiling w = {
-        .k_blocks = 1, .slots = 16, .is_persistent = true};     // TEMP
-    sscanf(t, "%d,%d,%d", &w.rows, &w.columns, &w.row_blocks);  // TEMP
-    return w;                                                   // TEMP
-  }  // TEMP
   const std::vector<WarpgroupTiling> tilings = LikelyTilings(problem, device);
   if (tilings.empty()) return std::nullopt;
   return std::ranges::min(tilings, {}, [&](const WarpgroupTiling& tiling) {
@@ -207,7 +199,7 @@ double CublasCost(const MatMulProblem& problem, const Card& device) {
                      (problem.has_residual ? 1.5e-4 : 1.1e-4) * outputs) /
                         device.multiprocessors;
   if (problem.second_pass || problem.is_extended)
-    cost += 2 + 1.4e-4 * outputs / device.multiprocessors;
+    cost += 4 + 1.4e-4 * outputs / device.multiprocessors;
   return cost;
 }
 
@@ -271,7 +263,6 @@ std::optional<WarpgroupTiling> ChooseWarpgroupTiling(
 
 bool WarpgroupsBeatCublas(const MatMulProblem& problem, const Card& device,
                           const WarpgroupTiling& tiling) {
-  if (getenv("GL_TILE")) return true;  // TEMP
   if (!problem.is_extended && !IsLarge(problem, device)) return true;
   if (tiling.is_persistent)
     return Cost(problem, device, tiling) < CublasCost(problem, device);

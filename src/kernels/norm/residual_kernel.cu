@@ -68,7 +68,7 @@ class Share {
 
 // Of the chunks that lie within the row.
 template <int kChunks, typename Term>
-__device__ float SumOverThread(int chunks, Term term) {
+__device__ float SumOverRow(int chunks, float (&shared)[kWarpSize], Term term) {
   float sum = 0;
 #pragma unroll
   for (int chunk = 0; chunk < kChunks; ++chunk) {
@@ -79,12 +79,6 @@ __device__ float SumOverThread(int chunks, Term term) {
       halves[i % 2] += term(chunk * kElements + i);
     if (chunk < chunks) sum += halves[0] + halves[1];
   }
-  return sum;
-}
-
-template <int kChunks, typename Term>
-__device__ float SumOverRow(int chunks, float (&shared)[kWarpSize], Term term) {
-  const float sum = SumOverThread<kChunks>(chunks, term);
   if (blockDim.x == kWarpSize) return CombineLanes(sum, kWarpSize, SumOf());
   return CombineRow(sum, shared, SumOf());
 }
@@ -174,36 +168,16 @@ __global__ void __launch_bounds__(Params::kMaxThreads,
     CheckOverflow(x, sum_overflow);
   }
 
-  const auto mean_of = [&](float(&shared)[kWarpSize], auto term) {
-    return SumOverRow<kChunks>(chunks, shared, term) * params.inverse_width;
-  };
-  const auto value = [&](int i) { return x[i]; };
-  const auto square = [&](int i) { return x[i] * x[i]; };
-  float variance = 0;
-  if (!kManyRows && params.subtract_mean && blockDim.x == kWarpSize) {
-    // Both sums share one round of shuffles. They are taken from the mean of
-    // four elements, which is within 16 deviations of the row's, so that the
-    // variance loses at most 8 of its 24 bits.
-    const float pivot =
-        __shfl_sync(kAllLanes, (x[0] + x[1]) + (x[2] + x[3]), 0) / 4;
-    update([&](int i) { return x[i] - pivot; });
-    float mean = SumOverThread<kChunks>(chunks, value);
-    variance = SumOverThread<kChunks>(chunks, square);
+  if (params.subtract_mean) {
+    const float mean =
+        SumOverRow<kChunks>(chunks, sums, [&](int i) { return x[i]; }) *
+        params.inverse_width;
 #pragma unroll
-    for (int distance = kWarpSize / 2; distance > 0; distance /= 2) {
-      mean += __shfl_xor_sync(kAllLanes, mean, distance);
-      variance += __shfl_xor_sync(kAllLanes, variance, distance);
-    }
-    mean *= params.inverse_width;
-    variance = fmaf(variance, params.inverse_width, -mean * mean);
-    update([&](int i) { return x[i] - mean; });
-  } else {
-    if (params.subtract_mean) {
-      const float mean = mean_of(sums, value);
-      update([&](int i) { return x[i] - mean; });
-    }
-    variance = mean_of(squares, square);
+    for (float& value : x) value -= mean;
   }
+  const float variance =
+      SumOverRow<kChunks>(chunks, squares, [&](int i) { return x[i] * x[i]; }) *
+      params.inverse_width;
   const float factor = rsqrtf(variance + params.epsilon);
   if (kManyRows) {
     load(scales, scale, params.scale, 1);
