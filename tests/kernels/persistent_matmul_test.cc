@@ -169,11 +169,11 @@ TEST_P(PersistentMatMulTest, EveryTilingGivesTheProduct) {
   // its ring wraps within some. In the second, one tile goes round the ring.
   ExpectEveryTilingMatches({kF16, 261, 200, 130, odd, epilogue_}, 2);
   ExpectEveryTilingMatches({kBF16, 67, 40, 1000, !odd, epilogue_}, 4);
-  // In the next, b stays in the ring for many tiles of a single stage. The last
-  // two cross a band of rows, and have fewer rows than a warp.
+  // With a single stage, b stays in the ring if the clusters divide evenly
+  // among the columns of tiles. Otherwise these cross a band of rows.
   ExpectEveryTilingMatches({odd ? kBF16 : kF16, 1100, 72, 5, !odd, epilogue_},
                            6);
-  ExpectEveryTilingMatches({kF16, 1100, 8, 330, odd, epilogue_}, 4);
+  ExpectEveryTilingMatches({kF16, 1100, 72, 5, odd, epilogue_}, 3);
   ExpectEveryTilingMatches({kF16, 9, 520, 64, !odd, epilogue_}, 3);
 }
 
