@@ -16,6 +16,7 @@ using model::BufferKind;
 // The second factor of a step that is or may become a GEMM, or null.
 const View* FactorOf(const Operation& operation) {
   if (const auto* gemm = std::get_if<MatMul>(&operation)) return &gemm->b;
+  if (const auto* gemv = std::get_if<RowProduct>(&operation)) return &gemv->b;
   const auto* convolution = std::get_if<Convolution>(&operation);
   return convolution != nullptr ? &convolution->filter : nullptr;
 }
@@ -32,6 +33,23 @@ std::span<const std::byte> WeightsAfter(const LoadedPlan& loaded, size_t step) {
     return {loaded.weights[buffer.index].get(), buffer.bytes};
   }
   return {};
+}
+
+// A plan that another thread made is in none of this core's caches, and the
+// driver's part of the launch before leaves time to fetch a step.
+void Prefetch(const model::Step& step) {
+  constexpr size_t kCacheLineBytes = 64;
+  const auto* const bytes = reinterpret_cast<const std::byte*>(&step);
+  for (size_t at = 0; at < sizeof(step); at += kCacheLineBytes)
+    __builtin_prefetch(bytes + at);
+}
+
+// For the views that are not in the step itself.
+void PrefetchViews(const model::Step& step) {
+  for (const View* view : Reads(step.operation)) {
+    __builtin_prefetch(view);
+    __builtin_prefetch(&view->strides);
+  }
 }
 
 absl::Status AddBuffers(kernels::Frame& frame, const LoadedPlan& loaded,
@@ -90,7 +108,10 @@ absl::Status LaunchPlan(Recorder& recorder, const LoadedPlan& plan,
     return index_errors.OverflowFlagFor(steps[step].name);
   };
   frame.cudnn_plans = &plan.cudnn_plans;
+  const int pre = getenv("GLX_PRE") ? atoi(getenv("GLX_PRE")) : 0;
   for (; step < steps.size(); ++step) {
+    if (pre && step + 2 < steps.size()) Prefetch(steps[step + 2]);
+    if (pre > 1 && step + 1 < steps.size()) PrefetchViews(steps[step + 1]);
     frame.upcoming = WeightsAfter(plan, step);
     const absl::Status launched = chosen.Launch(step, frame);
     if (!launched.ok()) return AtNode(steps[step], launched);

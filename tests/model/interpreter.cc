@@ -77,6 +77,20 @@ class Machine {
     return absl::OkStatus();
   }
 
+  absl::Status Run(const LogSoftmax& step) {
+    Row values = Read(step.in);
+    const size_t width = step.in.dims.back();
+    for (size_t start = 0; start < values.size(); start += width) {
+      const std::span<double> row(&values[start], width);
+      const double largest = *std::ranges::max_element(row);
+      double sum = 0;
+      for (double& x : row) sum += std::exp(x -= largest);
+      for (double& x : row) x -= std::log(sum);
+    }
+    Write(step.out, values);
+    return absl::OkStatus();
+  }
+
   absl::Status Run(const MatMul& step) {
     const Row a = Read(step.a);
     const Row b = Read(TransposeMatrix(step.b));
@@ -150,7 +164,7 @@ class Machine {
     for (int64_t batch = 0; batch < step.q.dims[0]; ++batch) {
       for (int64_t head = 0; head < step.q.dims[1]; ++head) {
         const auto at = [batch](const View& view, int64_t index) {
-          return Select(Select(view, 0, batch), 0, index);
+          return Select(Select(view, 0, batch % view.dims[0]), 0, index);
         };
         const Row mask = step.mask ? Read(at(*step.mask, head))
                                    : Row(step.q.dims[2] * step.k.dims[2]);
@@ -211,9 +225,12 @@ class Machine {
     buffers_.push_back(query.data());
     const View q = DenseView(static_cast<BufferId>(buffers_.size()) - 1,
                              step.q.type, step.q.dims);
-    Write(q, ReadRotated(step.q, step.rotation));
-    GL_RETURN_IF_ERROR(Update(*step.keys, step.rotation, step.position));
-    GL_RETURN_IF_ERROR(Update(*step.values, {}, step.position));
+    Write(q, ReadHeads(step, step.q, &HeadNorms::query_scale));
+    GL_RETURN_IF_ERROR(Update(
+        *step.keys, ReadHeads(step, step.keys->entry, &HeadNorms::key_scale),
+        step.position));
+    GL_RETURN_IF_ERROR(
+        Update(*step.values, Read(step.values->entry), step.position));
     Attention attention = {.q = InsertAxis(q, 2),
                            .k = step.keys->present,
                            .v = step.values->present,
@@ -227,12 +244,66 @@ class Machine {
     return Run(attention);
   }
 
+  absl::Status Run(const RotaryEmbedding& step) {
+    const auto& [cos, sin, pairing] = *step.rotation;
+    for (size_t i = 0; i < step.parts.size(); ++i) {
+      const auto& [in, past, turns] = step.parts[i];
+      const View& out = step.OutOf(i);
+      if (past) Write(out, Read(*past));
+      for (int64_t token = 0; token < in.dims[2]; ++token) {
+        Boxed<Rotation> rotation;
+        if (turns) {
+          rotation =
+              Rotation{Select(cos, 1, token), Select(sin, 1, token), pairing};
+        }
+        const View entry = Select(in, 2, token);
+        const Row values = Rotated(Read(entry), entry, rotation);
+        if (!past) {
+          Write(Select(out, 2, token), values);
+          continue;
+        }
+        GL_RETURN_IF_ERROR(Update({entry, Slice(out, 2, 0, 0), out}, values,
+                                  Select(*step.positions, 1, token)));
+      }
+    }
+    return absl::OkStatus();
+  }
+
   absl::Status Run(const Convolution& step) {
     Write(
         step.out,
         Convolve(step.form, ReadArray(step.in), ReadArray(step.filter),
                  step.bias ? Read(*step.bias) : Row(),
                  step.residual ? Read(*step.residual) : Row(), step.out.dims));
+    return absl::OkStatus();
+  }
+
+  absl::Status Run(const IntegerProduct& step) {
+    const Row a = Read(step.a);
+    const Row b = Read(step.b);
+    const Row a_zeros = Read(step.zeros->a);
+    const Row b_zeros = Read(step.zeros->b);
+    const int64_t m = step.out.dims[1];
+    const int64_t n = step.out.dims[2];
+    const int64_t k = step.b.dims[2];
+    Row sums(step.out.count());
+    for (int64_t i = 0; i < std::ssize(sums); ++i) {
+      const int64_t row = i / n;
+      const int64_t column = row / m * n + i % n;
+      for (int64_t j = 0; j < k; ++j)
+        sums[i] += (a[row * k + j] - a_zeros[row]) *
+                   (b[column * k + j] - b_zeros[column]);
+    }
+    if (const Boxed<Rescaling>& rest = step.rescaling) {
+      const Row scale = Read(rest->scale);
+      const Row other =
+          rest->other_scale ? Read(*rest->other_scale) : Row(n, 1);
+      const Row bias = rest->bias ? Read(*rest->bias) : Row(n);
+      for (int64_t i = 0; i < std::ssize(sums); ++i)
+        sums[i] = Activate(rest->activation,
+                           sums[i] * scale[i % n] * other[i % n] + bias[i % n]);
+    }
+    Write(step.out, sums);
     return absl::OkStatus();
   }
 
@@ -294,8 +365,20 @@ class Machine {
     return values;
   }
 
-  Row ReadRotated(const View& heads, const Boxed<Rotation>& rotation) const {
+  Row ReadHeads(const CachedAttention& step, const View& heads,
+                View HeadNorms::* scale) const {
     Row values = Read(heads);
+    if (step.norms) {
+      Normalize(RowNorm{false, step.norms->epsilon, (*step.norms).*scale},
+                heads.dims[2], values);
+      for (double& x : values)
+        x = Convert({x}, DataType::kFloat64, heads.type).real;
+    }
+    return Rotated(std::move(values), heads, step.rotation);
+  }
+
+  Row Rotated(Row values, const View& heads,
+              const Boxed<Rotation>& rotation) const {
     if (!rotation) return values;
     const Row cos = Read(rotation->cos);
     const Row sin = Read(rotation->sin);
@@ -314,10 +397,9 @@ class Machine {
     return values;
   }
 
-  absl::Status Update(const CacheUpdate& cache, const Boxed<Rotation>& rotation,
+  absl::Status Update(const CacheUpdate& cache, const Row& entries,
                       const std::optional<View>& position) {
     Write(Slice(cache.present, 2, 0, cache.past.dims[2]), Read(cache.past));
-    const Row entries = ReadRotated(cache.entry, rotation);
     const int64_t batches = cache.entry.dims[0];
     const int64_t size = cache.entry.count() / batches;
     const Row indices = position ? Read(*position) : Row(batches, -1);
@@ -341,7 +423,8 @@ class Machine {
     const int64_t keys = std::ssize(k) / size;
     const int64_t first =
         extras.lengths ? std::max<int64_t>(keys - queries, 0) : keys - queries;
-    Row out(q.size());
+    const int64_t width = step.v.dims[3];
+    Row out(queries * width);
     for (int64_t i = 0; i < queries; ++i) {
       Row scores(keys, kHidden);
       const int64_t end = step.causal ? first + i + 1 : keys;
@@ -363,8 +446,8 @@ class Machine {
               ? std::isnan(scores[0])
               : step.zero_rows == ZeroRows::kMasked && is_masked)
         scores.assign(keys, 0);
-      for (int64_t j = 0; j < size; ++j)
-        out[i * size + j] = Dot(scores.data(), &v_transposed[j * keys], keys);
+      for (int64_t j = 0; j < width; ++j)
+        out[i * width + j] = Dot(scores.data(), &v_transposed[j * keys], keys);
     }
     return out;
   }
@@ -397,7 +480,10 @@ class Machine {
 
   void Write(const View& view, const Row& values) {
     for (int64_t i = 0; i < std::ssize(values); ++i)
-      Store(view.type, {values[i]}, buffers_[view.buffer], PositionOf(view, i));
+      Store(view.type,
+            IsFloat(view.type) ? Number{values[i]}
+                               : Number{.integer = std::llround(values[i])},
+            buffers_[view.buffer], PositionOf(view, i));
   }
 
   std::vector<std::byte*> buffers_;

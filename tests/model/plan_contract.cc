@@ -17,8 +17,9 @@
 #include "src/model/ir/view.h"
 #include "src/model/ir/weight.h"
 #include "src/tensor/expression.h"
+#include "src/tensor/row_pitch.h"
 #include "src/tensor/step_limits.h"
-#include "src/tensor/steps/packed_rows.h"
+#include "src/tensor/steps/gemv_limits.h"
 
 namespace graphlease::model {
 namespace {
@@ -42,7 +43,9 @@ bool Holds(const Gather& step) {
 }
 
 bool Holds(const Reduce& step) {
-  return IsDense(step.out) && step.out.type == step.in.type &&
+  return IsDense(step.out) &&
+         (step.out.type == step.in.type ||
+          (step.in.type == DataType::kBool && !IsFloat(step.out.type))) &&
          step.out.dims == Dims(step.in.dims.begin(), step.in.dims.end() - 1);
 }
 
@@ -74,6 +77,8 @@ bool Holds(const Softmax& step) {
          step.out.dims == step.in.dims;
 }
 
+bool Holds(const LogSoftmax& step) { return Holds(Softmax{step.in, step.out}); }
+
 bool Holds(const MatMul& step) {
   if (step.out.rank() != 3) return false;
   Dims dims = step.out.dims;
@@ -94,7 +99,7 @@ bool Holds(const MatMul& step) {
            ((view.strides[2] == 1 && view.strides[1] >= view.dims[2]) ||
             (view.strides[1] == 1 && view.strides[2] >= view.dims[1]));
   };
-  return k > 0 && IsDense(step.out) && step.a.type == step.b.type &&
+  return k > 0 && RowPitch(step.out) && step.a.type == step.b.type &&
          (step.out.type == step.a.type ||
           step.out.type == DataType::kFloat32) &&
          step.a.dims == Dims{dims[0], dims[1], k} &&
@@ -102,7 +107,7 @@ bool Holds(const MatMul& step) {
          is_blas(step.b) &&
          (!step.bias || (fits(*step.bias, {dims[2]}) && IsDense(*step.bias))) &&
          (!step.residual ||
-          (fits(*step.residual, dims) && IsDense(*step.residual)));
+          (fits(*step.residual, dims) && RowPitch(*step.residual)));
 }
 
 bool Holds(const Norm& step) {
@@ -126,12 +131,21 @@ bool Holds(const Attention& step) {
     const bool converts =
         view == &step.out && step.q.type == DataType::kFloat32;
     if (view->rank() != 4 || (view->type != step.q.type && !converts) ||
-        view->strides[3] != 1 || view->dims[3] != step.q.dims[3])
+        view->strides[3] != 1)
       return false;
   }
   Dims scores = step.q.dims;
   scores[3] = step.k.dims[2];
-  return step.out.dims == step.q.dims && step.k.dims == step.v.dims &&
+  const bool has_queries = step.q.dims[2] > 1;
+  if (step.mask && has_queries && scores[0] % step.mask->dims[0] == 0)
+    scores[0] = step.mask->dims[0];
+  const auto resized = [](Dims dims, const View& like) {
+    dims[3] = like.dims[3];
+    return dims;
+  };
+  return step.out.dims == resized(step.q.dims, step.v) &&
+         step.k.dims == resized(step.v.dims, step.q) &&
+         (has_queries || step.k.dims == step.v.dims) &&
          (!step.mask || (step.mask->dims == scores &&
                          (step.mask->type == DataType::kFloat32 ||
                           step.mask->type == step.q.type)));
@@ -152,12 +166,10 @@ bool Holds(const RowProduct& step) {
   const bool norm_holds =
       step.norm
           ? HasRows(step.norm->scale, {k}) && HasRows(step.norm->shift, {k}) &&
-                NormalizedRowsFit(m, k, SizeOf(FactorType(step)))
+                MayNormalizeRows(step)
           : step.a.type == FactorType(step);
   return norm_holds &&
-         m <= (step.packing && !step.norm
-                   ? MaxPackedProductRows(*step.packing, k)
-                   : kMaxProductRows) &&
+         m <= MaxRowsOf(step) &&
          HasRows(step.a, {m, k}) && HasRows(step.bias, {n}) &&
          HasRows(step.residual, {m, n}) &&
          HasRows(step.out, {m, step.gating == Gating::kNone ? n : n / 2});
@@ -166,12 +178,20 @@ bool Holds(const RowProduct& step) {
 template <typename Step>
   requires std::is_same_v<Step, Dequantize> || std::is_same_v<Step, Fourier> ||
            std::is_same_v<Step, Random> || std::is_same_v<Step, Recurrence> ||
-           std::is_same_v<Step, Suppression>
+           std::is_same_v<Step, Suppression> ||
+           std::is_same_v<Step, DynamicQuantize>
 bool Holds(const Step& step) {
   const Operation operation = step;
   return IsDense(step.out) &&
          std::ranges::all_of(Reads(operation),
                              [](const View* view) { return IsDense(*view); });
+}
+
+bool Holds(const IntegerProduct& step) {
+  return step.a.rank() == 7 && step.b.rank() == 3 && step.zeros &&
+         IsDense(step.out) &&
+         step.out.type ==
+             (step.rescaling ? DataType::kFloat32 : DataType::kInt32);
 }
 
 bool Holds(const CachedAttention& step) {
@@ -186,6 +206,11 @@ bool Holds(const CachedAttention& step) {
       if (view->type != step.q.type) return false;
     }
   }
+  if (const auto& norms = step.norms;
+      norms && !(HasRows(norms->query_scale, {dims[3]}) &&
+                 HasRows(norms->key_scale, {dims[3]}) &&
+                 norms->query_scale.type == norms->key_scale.type))
+    return false;
   if (const auto& rotation = step.rotation) {
     const Dims angles = {dims[0], 2,
                          std::min(rotation->cos.dims.back(), dims[3] / 2)};
@@ -197,6 +222,20 @@ bool Holds(const CachedAttention& step) {
          HasRows(step.out, step.q.dims) &&
          (!step.position || step.position->dims == Dims{dims[0]}) &&
          (!step.mask || step.mask->dims == Dims{dims[0], heads, dims[2]});
+}
+
+bool Holds(const RotaryEmbedding& step) {
+  for (size_t i = 0; i < step.parts.size(); ++i) {
+    const auto& [in, past, turns] = step.parts[i];
+    const View& out = step.OutOf(i);
+    const Dims angles = {in.dims[0], in.dims[2], 2, step.rotation->cos.dims[3]};
+    if (in.type != step.parts[0].in.type || out.type != step.out.type ||
+        out.dims != (past ? past->dims : in.dims) ||
+        (past && !step.positions) || step.rotation->cos.dims != angles ||
+        step.rotation->sin.dims != angles)
+      return false;
+  }
+  return step.parts.size() <= RotaryEmbedding::kMaxParts;
 }
 
 // Whether all that a step may touch while earlier ones run is safe to.
@@ -226,7 +265,7 @@ bool StartsSafely(const Plan& plan, const Operation& operation,
 
 bool AreImages(const View& in, const View& out, size_t spatial_axes) {
   return in.dims.size() == spatial_axes + 2 && in.rank() == out.rank() &&
-         IsComputeFloat(in.type) && in.type == out.type && IsDense(out);
+         IsComputeFloat(in.type) && in.type == out.type;
 }
 
 bool Holds(const Convolution& step) {
@@ -234,14 +273,21 @@ bool Holds(const Convolution& step) {
     return !view || (view->type == step.out.type &&
                      (IsDepthwise(step) || IsDense(*view)));
   };
+  const auto has_rows = [&](const std::optional<View>& view) {
+    return !view || (view->type == step.out.type && RowPitch(*view));
+  };
+  const bool has_small_pixels = step.in.dims.back() * SizeOf(step.in.type) < 16;
   return AreImages(step.in, step.out, step.form.window.size()) &&
-         fits(step.in) && fits(step.filter) && fits(step.bias) &&
-         fits(step.residual) &&
+         (IsDepthwise(step) || has_small_pixels || has_rows(step.in)) &&
+         fits(step.filter) && fits(step.bias) && has_rows(step.residual) &&
+         has_rows(step.out) &&
          (!step.bias || step.bias->dims == Dims{step.out.dims.back()}) &&
          (!step.residual || step.residual->dims == step.out.dims);
 }
 
-bool Holds(const RoiAlign& step) { return AreImages(step.in, step.out, 2); }
+bool Holds(const RoiAlign& step) {
+  return AreImages(step.in, step.out, 2) && IsDense(step.out);
+}
 
 bool Holds(const GroupStatistics& step) {
   if (step.in.rank() != 3) return false;
@@ -279,6 +325,22 @@ bool StaysInside(const View& view, const Buffer& buffer) {
   }
   return view.count() > 0 && first >= 0 &&
          static_cast<size_t>((last + 1) * SizeOf(view.type)) <= buffer.bytes;
+}
+
+// Of a buffer that has other parts still to be written.
+bool IsWrittenBefore(const Plan& plan, const Step& reader, const View& view) {
+  std::vector<bool> written(plan.buffers[view.buffer].bytes);
+  for (const Step* step = plan.steps.data(); step != &reader; ++step) {
+    for (const View* part : Writes(step->operation)) {
+      if (part->buffer != view.buffer) continue;
+      for (int64_t i = 0; i < part->count(); ++i)
+        written[PositionOf(*part, i)] = true;
+    }
+  }
+  for (int64_t i = 0; i < view.count(); ++i) {
+    if (!written[PositionOf(view, i)]) return false;
+  }
+  return true;
 }
 
 absl::Status CheckScratch(const Plan& plan) {
@@ -329,7 +391,9 @@ absl::Status CheckContract(const Plan& plan) {
                 !std::holds_alternative<MatMul>(step.operation));
       if (buffer.kind == BufferKind::kScratch ||
           buffer.kind == BufferKind::kOutput)
-        holds &= bytes_written[view->buffer] == buffer.bytes;
+        holds &= bytes_written[view->buffer] == buffer.bytes ||
+                 (holds && buffer.kind == BufferKind::kScratch &&
+                  IsWrittenBefore(plan, step, *view));
       if (buffer.kind == BufferKind::kWeight)
         holds &= WeightBytes(plan.weights[buffer.index]) == buffer.bytes &&
                  plan.weights[buffer.index].type == view->type;

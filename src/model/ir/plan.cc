@@ -81,6 +81,13 @@ std::string Title(const MatMul& step) {
       step.gating == Gating::kNone ? "" : "+gate");
 }
 
+std::string Title(const IntegerProduct& step) {
+  if (!step.rescaling) return "IntegerMatMul";
+  return absl::StrCat("IntegerMatMul+scale",
+                      step.rescaling->bias ? "+bias" : "",
+                      SuffixOf(step.rescaling->activation));
+}
+
 std::string Title(const Norm& step) {
   std::string title = step.subtract_mean ? "LayerNorm" : "RmsNorm";
   for (size_t i = 0; i < step.addends.size(); ++i) {
@@ -115,8 +122,13 @@ std::string Title(const RowProduct& step) {
 
 std::string Title(const CachedAttention& step) {
   return absl::StrCat("CachedAttention(", step.position ? "fixed" : "growing",
-                      ")", step.rotation ? "+rotary" : "",
+                      ")", step.norms ? "+rms_norm" : "",
+                      step.rotation ? "+rotary" : "",
                       step.mask ? "+mask" : "", SuffixOf(step.extras));
+}
+
+std::string Title(const RotaryEmbedding& step) {
+  return step.positions ? "RotaryEmbedding+cache" : "RotaryEmbedding";
 }
 
 std::string Title(const Convolution& step) {
