@@ -1,12 +1,13 @@
-// Times large 16-bit products with their epilogues on each path: the
+// Times large products with their epilogues on each path: the
 // measurements behind src/kernels/matmul/sm90_persistent_tiling.cc.
 //
 //   persistent_benchmark [--sweep] [MxNxK[:LETTERS[:SIDE]]...]
 //
 // All have a bias. The letters are `t` for a transposed b, `g`, `s` or `u` for
 // GELU, SiLU or ReLU, `r` for a residual, `c` for a scale of the columns, `x`
-// for a gate and `f` for an fp32 result. With SIDE, the rows of a are the 3 x 3
-// windows of square images. --sweep adds every tiling of the persistent kernel.
+// for a gate, `f` for an fp32 result and `w` for TF32 factors. With SIDE, the
+// rows of a are the 3 x 3 windows of square images. --sweep adds every tiling
+// of the persistent kernel.
 
 #include <algorithm>
 #include <cmath>
@@ -63,9 +64,10 @@ absl::StatusOr<Case> Parse(std::string_view text) {
   const auto has = [&](char letter) {
     return parts[1].find(letter) != std::string::npos;
   };
-  const DataType result = has('f') ? DataType::kFloat32 : kType;
-  MatMul matmul = {.a = DenseView(kA, kType, {m, k}),
-                   .b = DenseView(kWeights, kType, {k, n}),
+  const DataType factors = has('w') ? DataType::kFloat32 : kType;
+  const DataType result = has('f') ? DataType::kFloat32 : factors;
+  MatMul matmul = {.a = DenseView(kA, factors, {m, k}),
+                   .b = DenseView(kWeights, factors, {k, n}),
                    .alpha = 1 / std::sqrt(static_cast<float>(k)),
                    .bias = DenseView(kWeights, result, {n}),
                    .out = DenseView(kOutput, result, {m, has('x') ? n / 2 : n}),

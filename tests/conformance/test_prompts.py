@@ -63,7 +63,9 @@ _ROTATIONS = [
 @pytest.mark.parametrize(("form", "size", "turned"), [*_ROTATIONS, ("widened", 64, 64)])
 @pytest.mark.parametrize("dtype", KINDS)
 @pytest.mark.parametrize("cache", [False, True])
-def test_a_rotary_embedding_and_its_cache_writes_are_one_step(form, dtype, size, turned, cache, gpu):
+def test_a_rotary_embedding_and_its_cache_writes_are_one_step(
+    form, dtype, size, turned, cache, gpu
+):
     model, feed = layer(form, dtype, size, turned, cache)
     names = [each["name"] for each in provider.plan(model, feed)["subgraphs"][0]["plan"]["kernels"]]
     assert names.count("RotaryEmbedding+cache" if cache else "RotaryEmbedding") == 1, names

@@ -338,8 +338,7 @@ TEST_P(PipelinedProductTest, TeamsOfEverySizeAndSeveralRounds) {
   Check({.k = 200, .n = tile_for_each + 3, .adds = true});
   Check({.m = 9, .k = 8, .n = 16 * tile_for_each + 5});
   Check({.k = 72, .n = 8 * tile_for_each + 1, .normed = Normed::kRms});
-  Check({.k = 64, .n = 8 * tile_for_each + 2, .adds = true},
-        {32, true});
+  Check({.k = 64, .n = 8 * tile_for_each + 2, .adds = true}, {32, true});
 }
 
 TEST_P(PipelinedProductTest, NormalizesItsRows) {
@@ -378,8 +377,14 @@ TEST_P(PipelinedProductTest, ActivatesAndGates) {
 }
 
 TEST_P(PipelinedProductTest, LongRowsAreSplitAcrossBlocks) {
-  for (const Gating gating : {Gating::kNone, Gating::kFirstHalf, Gating::kSecondHalf}) {
-    Check({.m = 8, .k = 10304, .n = 18, .adds = true, .activation = Activation::kSilu, .gating = gating},
+  for (const Gating gating :
+       {Gating::kNone, Gating::kFirstHalf, Gating::kSecondHalf}) {
+    Check({.m = 8,
+           .k = 10304,
+           .n = 18,
+           .adds = true,
+           .activation = Activation::kSilu,
+           .gating = gating},
           kWeightForms[static_cast<int>(gating)]);
     EXPECT_EQ(graph_.kernel_nodes, 2);
   }

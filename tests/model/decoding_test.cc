@@ -145,7 +145,8 @@ TEST_F(DecodingTest, ALargeWeightIsKeptOnceAndColumnByColumn) {
   ASSERT_EQ(prompt.weights.size(), 1);
   EXPECT_EQ(prompt.weights[0].key, plan_.weights[0].key);
   // As an embedding, it is needed as it is too.
-  const Plan tied = plan_of({token, g_.Op("Gather", {weight, Positions({1, 2})})});
+  const Plan tied =
+      plan_of({token, g_.Op("Gather", {weight, Positions({1, 2})})});
   EXPECT_EQ(tied.weights.size(), 1);
 }
 
@@ -156,9 +157,9 @@ TEST_F(DecodingTest, SixteenRowsFuseWithSizableWeightsOfSixteenBits) {
     const auto ones = [type](const Dims& dims) {
       return Tensor(dims, Values(ElementCount(dims), 1), type);
     };
-    const ValueId normed = g.Op(
-        "RMSNormalization",
-        {g.Input(ones({rows, kSide})), g.Constant(ones({kSide}))});
+    const ValueId normed =
+        g.Op("RMSNormalization",
+             {g.Input(ones({rows, kSide})), g.Constant(ones({kSide}))});
     g.Output(g.Op("MatMul", {normed, g.Constant(ones({kSide, n}))}));
     return Titles(g);
   };
@@ -338,9 +339,9 @@ TEST_F(DecodingTest, NormsOfEachQueryAndKeyHead) {
     return g_.Op("RMSNormalization", {a, g_.RandomWeight({kHeadSize})},
                  {{"epsilon", epsilon}});
   };
-  EXPECT_EQ(FusedAttention(Rotate(rms(q_), cos_, sin_),
-                           Rotate(rms(k_), cos_, sin_)),
-            "CachedAttention(growing)+rms_norm+rotary+mask");
+  EXPECT_EQ(
+      FusedAttention(Rotate(rms(q_), cos_, sin_), Rotate(rms(k_), cos_, sin_)),
+      "CachedAttention(growing)+rms_norm+rotary+mask");
   const ValueId centered =
       g_.Op("LayerNormalization", {q_, g_.RandomWeight({kHeadSize})},
             {{"epsilon", 1e-2F}});
@@ -350,9 +351,9 @@ TEST_F(DecodingTest, NormsOfEachQueryAndKeyHead) {
         Not(HasSubstr("+rms_norm")));
   }
   // A norm after the rotation leaves that outside.
-  EXPECT_THAT(FusedAttention(rms(Rotate(q_, cos_, sin_)),
-                             rms(Rotate(k_, cos_, sin_))),
-              Not(HasSubstr("+rotary")));
+  EXPECT_THAT(
+      FusedAttention(rms(Rotate(q_, cos_, sin_)), rms(Rotate(k_, cos_, sin_))),
+      Not(HasSubstr("+rotary")));
 }
 
 TEST_F(DecodingTest, AnglesNeedNoProductAndNoConcatenation) {

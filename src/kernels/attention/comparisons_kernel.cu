@@ -79,7 +79,8 @@ struct Column {
       uint32_t bits = 0;
 #pragma unroll
       for (int i = 0; i < kCount; ++i) {
-        if (holds(static_cast<int64_t>(left[i]), static_cast<int64_t>(right[i])))
+        if (holds(static_cast<int64_t>(left[i]),
+                  static_cast<int64_t>(right[i])))
           bits |= 1 << i;
       }
       return bits;

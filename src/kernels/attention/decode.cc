@@ -35,9 +35,7 @@ struct Sizes {
 };
 
 // Otherwise the step stands for an Attention, whose keys are all in place.
-bool HasEntries(const CacheUpdate& cache) {
-  return cache.entry.dims[1] > 0;
-}
+bool HasEntries(const CacheUpdate& cache) { return cache.entry.dims[1] > 0; }
 
 Sizes SizesOf(const CachedAttention& attention) {
   const Dims& query = attention.q.dims;
@@ -92,8 +90,8 @@ absl::Status CheckOperands(const Checker& checker,
   }
   if (const Boxed<HeadNorms>& norms = attention.norms) {
     for (const View* scale : {&norms->query_scale, &norms->key_scale}) {
-      GL_RETURN_IF_ERROR(CheckHeads(checker, "scale", *scale,
-                                    norms->key_scale.type, {size}));
+      GL_RETURN_IF_ERROR(
+          CheckHeads(checker, "scale", *scale, norms->key_scale.type, {size}));
     }
   }
   if (attention.rotation.has_value()) {
@@ -133,7 +131,7 @@ bool NeedsCopy(const Frame& frame, const CacheUpdate& cache) {
 const View& PastOf(const Frame& frame, const CachedAttention& attention,
                    const CacheUpdate& cache) {
   return !NeedsCopy(frame, cache) || SkipsKeys(attention) ? cache.present
-                                                                : cache.past;
+                                                          : cache.past;
 }
 
 Params ParamsOf(const Frame& frame, const CachedAttention& attention,
@@ -227,10 +225,11 @@ Sharing SharingOf(const Sizes& sizes, const Card& device) {
   const uint64_t room =
       std::max<int64_t>(blocks_on_each * device.multiprocessors / groups, 1);
   const uint64_t split = std::min({wanted, room, kMaxSplits});
-  const uint64_t cluster = std::min(
-      std::bit_ceil(wanted),
-      std::bit_floor(std::min<uint64_t>(
-          room, std::min(Tune("D_CLUSTER", Params::kMaxClusterBlocks), device.max_cluster_blocks))));
+  const uint64_t cluster =
+      std::min(std::bit_ceil(wanted),
+               std::bit_floor(std::min<uint64_t>(
+                   room, std::min(Tune("D_CLUSTER", Params::kMaxClusterBlocks),
+                                  device.max_cluster_blocks))));
   const bool splits =
       split > cluster && wanted >= kPassesThatRepayASplit * cluster;
   return {static_cast<int>(splits ? split : cluster), splits};
@@ -273,14 +272,16 @@ absl::Status LaunchDecode(Frame& frame, const CachedAttention& attention) {
       size_t{Params::kPartials} * params.block_heads * partial_bytes;
   const bool holds_all_keys =
       params.keys <= blocks * Params::kWarps * Params::KeysPerWarp(lines);
-  constexpr size_t kStagesBytes = size_t{Params::kWarps} * Params::kWarpStageBytes;
+  constexpr size_t kStagesBytes =
+      size_t{Params::kWarps} * Params::kWarpStageBytes;
   // For the token and the masks.
   constexpr size_t kStaticBytes = 16 << 10;
   DecodeMode mode = DecodeMode::kLoops;
   if (params.aligned && holds_all_keys && !splits && !attention.extras &&
       !attention.norms) {
     mode = DecodeMode::kOnePass;
-  } else if (params.aligned && (!holds_all_keys || Tune("D_PIPE", 1) == 2) && Tune("D_PIPE", 1) && SizeOf(sizes.type) == 2 &&
+  } else if (params.aligned && (!holds_all_keys || Tune("D_PIPE", 1) == 2) &&
+             Tune("D_PIPE", 1) && SizeOf(sizes.type) == 2 &&
              shared_bytes + kStagesBytes + kStaticBytes <=
                  frame.device().max_shared_bytes_per_block) {
     mode = DecodeMode::kPipelined;
@@ -309,9 +310,8 @@ absl::Status LaunchDecode(Frame& frame, const CachedAttention& attention) {
       frame.Read(attention.position), frame.Read(attention.mask),
       ReadLengths(frame, attention.extras), ReadSinks(frame, attention.extras),
       norms ? frame.Read(norms->query_scale) : In<std::byte>(),
-      norms ? frame.Read(norms->key_scale) : In<std::byte>(),
-      written(keys), written(values),
-      frame.Write(attention.out), params));
+      norms ? frame.Read(norms->key_scale) : In<std::byte>(), written(keys),
+      written(values), frame.Write(attention.out), params));
   if (!splits) return absl::OkStatus();
   return frame.recorder().Launch("join_splits", GetJoinSplitsKernel(),
                                  {.grid = dim3(sizes.heads, sizes.batch),
@@ -338,14 +338,15 @@ CachedAttention WithoutEntries(const Attention& attention) {
   // The kernel reads it all the same, for a head of the caches.
   View none = q;
   none.dims[1] = 0;
-  CachedAttention cached = {.q = q,
-                            .keys = CacheUpdate{none, attention.k, attention.k},
-                            .values = CacheUpdate{none, attention.v, attention.v},
-                            .scale = attention.scale,
-                            .fill_threshold = attention.fill_threshold,
-                            .zero_rows = attention.zero_rows,
-                            .extras = attention.extras,
-                            .out = WithoutAxis(attention.out, 2)};
+  CachedAttention cached = {
+      .q = q,
+      .keys = CacheUpdate{none, attention.k, attention.k},
+      .values = CacheUpdate{none, attention.v, attention.v},
+      .scale = attention.scale,
+      .fill_threshold = attention.fill_threshold,
+      .zero_rows = attention.zero_rows,
+      .extras = attention.extras,
+      .out = WithoutAxis(attention.out, 2)};
   if (attention.mask) cached.mask = WithoutAxis(*attention.mask, 2);
   return cached;
 }

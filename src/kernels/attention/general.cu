@@ -38,7 +38,8 @@ __global__ void AttendAnyLayout(
       HeadOffset(params.query, batch, head) + row * params.query.row_stride;
   key += HeadOffset(params.key, batch, kv_head);
   value += HeadOffset(params.value, batch, kv_head);
-  mask += HeadOffset(params.mask, MaskBatch(params, batch), head) + row * params.mask.row_stride;
+  mask += HeadOffset(params.mask, MaskBatch(params, batch), head) +
+          row * params.mask.row_stride;
   output +=
       HeadOffset(params.output, batch, head) + row * params.output.row_stride;
 

@@ -99,12 +99,11 @@ absl::StatusOr<MaskTiles> TilesOfMask(Frame& frame, const Attention& attention,
       const LaunchShape shape,
       BlockShape(rows * (MaskTiles::kQueries / MaskTiles::kWarpQueries),
                  std::min(tiles.key_tiles, kMaxCuttingWarps) * kWarpSize));
-  const bool has_pairs =
-      params.keys % 2 == 0 &&
-      HasAlignedRows(frame, mask, 2 * SizeOf(mask.type));
-  GL_RETURN_IF_ERROR(frame.recorder().Launch("cut_mask", CutMaskKernelFor(tiles.wide, has_pairs),
-                                             shape, frame.Read(mask), params,
-                                             tiles));
+  const bool has_pairs = params.keys % 2 == 0 &&
+                         HasAlignedRows(frame, mask, 2 * SizeOf(mask.type));
+  GL_RETURN_IF_ERROR(frame.recorder().Launch(
+      "cut_mask", CutMaskKernelFor(tiles.wide, has_pairs), shape,
+      frame.Read(mask), params, tiles));
   return tiles;
 }
 
@@ -123,10 +122,10 @@ absl::StatusOr<const uint8_t*> FindUnusualTiles(Frame& frame,
   shape.grid.y = std::clamp<int64_t>(
       kBlocksPerMultiprocessor * frame.device().multiprocessors / columns, 1,
       kv_heads);
-  GL_RETURN_IF_ERROR(frame.recorder().Launch(
-      "find_unusual_tiles", GetFindUnusualTilesKernel(), shape,
-      frame.Read(attention.k), frame.Read(attention.v), unusual, params,
-      tiles));
+  GL_RETURN_IF_ERROR(
+      frame.recorder().Launch("find_unusual_tiles", GetFindUnusualTilesKernel(),
+                              shape, frame.Read(attention.k),
+                              frame.Read(attention.v), unusual, params, tiles));
   return unusual;
 }
 

@@ -118,8 +118,7 @@ Offer OfferPipelined(const Target& target, const Attention& attention,
   constexpr int64_t kMaxJobs = int64_t{1} << 30;
   const Card& device = target.device();
   if (!HasWarpgroups(device) || SizeOf(params.type) != 2 ||
-      !std::isnormal(params.scale) || params.scale < 0 ||
-      !CanCutMask(params) ||
+      !std::isnormal(params.scale) || params.scale < 0 || !CanCutMask(params) ||
       !IsLarge(params, device) ||
       !std::in_range<int32_t>(params.query.row_stride) ||
       !std::in_range<int32_t>(params.key.row_stride) ||

@@ -37,7 +37,8 @@ struct Job {
     batch = heads;
     first_query = (attention.query_blocks - 1 - block) * params.consumers *
                   Pipeline::kQueries;
-    keys_present = KeysPresent(attention.extras, lengths, batch, attention.keys);
+    keys_present =
+        KeysPresent(attention.extras, lengths, batch, attention.keys);
   }
 
   int batch;
@@ -56,8 +57,9 @@ __device__ void StartPanelCopies(std::byte* to, const std::byte* from,
   const int lane_offset = threadIdx.x % kWarpSize * 16;
   const int row = lane_offset / kRun;
   // The swizzle repeats after eight rows.
-  const int offsets[] = {Early(Swizzled(lane_offset, kRun)),
-                         Early(Swizzled(lane_offset + kRowsAtOnce * kRun, kRun))};
+  const int offsets[] = {
+      Early(Swizzled(lane_offset, kRun)),
+      Early(Swizzled(lane_offset + kRowsAtOnce * kRun, kRun))};
 #pragma unroll 1
   for (int byte = lane_offset % kRun; byte < 2 * kSize; byte += kRun) {
     int rows_left = byte < 2 * size ? rows - row : 0;
@@ -202,8 +204,8 @@ __device__ void ChooseTiles(const PipelinedParams& params,
     uint32_t kv_head = job.head;
     params.order.heads_per_kv_head.TakeRemainder(kv_head);
     const VisibleKeys visible(params.attention, job.keys_present);
-    const int end =
-        visible.End(job.first_query + params.consumers * Pipeline::kQueries - 1);
+    const int end = visible.End(job.first_query +
+                                params.consumers * Pipeline::kQueries - 1);
     int next = visible.Begin(job.first_query) / kKeys;
     uint32_t wanted = 0;
     uint32_t flags = 0;
@@ -212,8 +214,8 @@ __device__ void ChooseTiles(const PipelinedParams& params,
     while (true) {
 #pragma unroll 1
       for (; wanted == 0 && next * kKeys < end; next += kWarpSize) {
-        flags =
-            FlagsOf<kSize>(params, job, kv_head, next + threadIdx.x % kWarpSize);
+        flags = FlagsOf<kSize>(params, job, kv_head,
+                               next + threadIdx.x % kWarpSize);
         wanted = __ballot_sync(kAllLanes, flags != kAllSkip);
       }
       if (wanted == 0)

@@ -69,7 +69,8 @@ int RunOf(const Target& target, const RotaryEmbedding& rotary) {
               rotary.out.dims[3] % (2 * kRun) == 0 &&
               is_aligned(rotation.cos) && is_aligned(rotation.sin);
   for (size_t i = 0; i < rotary.parts.size(); ++i)
-    fits = fits && is_aligned(rotary.parts[i].in) && is_aligned(rotary.OutOf(i));
+    fits =
+        fits && is_aligned(rotary.parts[i].in) && is_aligned(rotary.OutOf(i));
   return fits ? kRun : 1;
 }
 

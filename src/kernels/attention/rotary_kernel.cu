@@ -46,8 +46,7 @@ class Run {
 };
 
 template <int kRun>
-__device__ void StoreRun(std::byte* to, DataType type,
-                         const float (&x)[kRun]) {
+__device__ void StoreRun(std::byte* to, DataType type, const float (&x)[kRun]) {
   if constexpr (kRun == 1) {
     StoreFloat(to, type, x[0]);
   } else if (type == DataType::kFloat32) {

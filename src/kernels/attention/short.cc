@@ -28,7 +28,8 @@ absl::Status LaunchShort(Frame& frame, const Attention& attention,
   params.repeats = repeats_heads ? own.heads : own.batch / period;
   int64_t* step = params.steps;
   for (const auto* tensor : {&own.query, &own.key, &own.value, &own.output})
-    *step++ = repeats_heads ? tensor->head_stride : period * tensor->batch_stride;
+    *step++ =
+        repeats_heads ? tensor->head_stride : period * tensor->batch_stride;
 
   const int size = std::max(own.head_size, own.value_size) <= 32 ? 32 : 64;
   const int64_t masks =
@@ -38,7 +39,8 @@ absl::Status LaunchShort(Frame& frame, const Attention& attention,
   shape.grid.y = std::clamp<int64_t>(
       Params::kBlocksPerMultiprocessor * frame.device().multiprocessors / masks,
       1, params.repeats);
-  shape.shared_bytes = size_t{1} * Params::Stages(size) * Params::StageBytes(size);
+  shape.shared_bytes =
+      size_t{1} * Params::Stages(size) * Params::StageBytes(size);
   return frame.recorder().Launch(
       "attention", ShortAttentionKernelFor(own.type, size), shape,
       frame.Read(attention.q), frame.Read(attention.k), frame.Read(attention.v),
@@ -52,7 +54,8 @@ Offer OfferShortSequences(const Target& target, const Attention& attention,
   Params all = {params};
   all.attention.query_blocks =
       static_cast<int>(DivideRoundingUp(params.queries, Params::kRows));
-  if (const char* c = getenv("GL_SHORT"); c != nullptr && *c == '0') return Decline();
+  if (const char* c = getenv("GL_SHORT"); c != nullptr && *c == '0')
+    return Decline();
   if (SizeOf(params.type) != 2 || attention.extras || params.queries == 1 ||
       params.keys > Params::kRows ||
       std::max(params.head_size, params.value_size) > Params::kMaxSize ||

@@ -208,7 +208,8 @@ __global__ void __launch_bounds__(kThreads, Params::kBlocksPerMultiprocessor)
       const int row = WarpRow() + Lane() / (kSize / 8) + i;
       StoreChunkIf(
           row < queries && byte < 2 * params.value_size,
-          output + repeat * all.steps[3] + row * params.output.row_stride + byte,
+          output + repeat * all.steps[3] + row * params.output.row_stride +
+              byte,
           At<uint4>(stage_of(round) + row * Params::Pitch(kSize) + byte));
     }
   }

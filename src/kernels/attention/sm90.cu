@@ -312,7 +312,8 @@ __global__ void __launch_bounds__(kThreads, kSize <= 64 ? 3 : 2)
   value = Settled(value + HeadOffset(params.value, block.batch, block.kv_head) +
                   values.OwnOffset(params.value.row_stride));
   mask = Settled(
-      mask + HeadOffset(params.mask, MaskBatch(params, block.batch), block.head) +
+      mask +
+      HeadOffset(params.mask, MaskBatch(params, block.batch), block.head) +
       first_query * params.mask.row_stride);
   output =
       Settled(output + HeadOffset(params.output, block.batch, block.head) +

@@ -160,8 +160,8 @@ __global__ void __launch_bounds__(kMaxCuttingWarps* kWarpSize)
       terms.TakeLargest(params, largest);
       key += kStepKeys;
     }
-    anchored |= (largest[0] >= kAnchor ? 1 : 0) |
-                (largest[1] >= kAnchor ? 1 << 8 : 0);
+    anchored |=
+        (largest[0] >= kAnchor ? 1 : 0) | (largest[1] >= kAnchor ? 1 << 8 : 0);
     const float top = Larger(largest[0], largest[1]);
     uint8_t kind = MaskTiles::kMixed;
     if (__all_sync(kAllLanes, is_open)) {
@@ -171,7 +171,8 @@ __global__ void __launch_bounds__(kMaxCuttingWarps* kWarpSize)
                                                      : kLowTile;
     }
     if (lane == 0)
-      classes[tile * kWarpsPerTile] = kind | (repeats ? MaskTiles::kRepeats : 0);
+      classes[tile * kWarpsPerTile] =
+          kind | (repeats ? MaskTiles::kRepeats : 0);
   }
   if (!tiles.hides) return;
   anchored = __reduce_or_sync(kAllLanes, anchored << lane / 4);
@@ -183,7 +184,8 @@ __global__ void __launch_bounds__(kMaxCuttingWarps* kWarpSize)
   for (int tile = threadIdx.x; tile < tiles.key_tiles; tile += blockDim.x) {
     uint8_t& kind = classes[tile * kWarpsPerTile];
     if ((kind & kLowTile) == kLowTile)
-      kind ^= kLowTile ^ (all_anchored ? MaskTiles::kHidden : MaskTiles::kMixed);
+      kind ^=
+          kLowTile ^ (all_anchored ? MaskTiles::kHidden : MaskTiles::kMixed);
   }
 }
 

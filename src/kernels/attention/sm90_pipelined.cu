@@ -88,9 +88,9 @@ class Consumer {
   __device__ TileNote AwaitKeys() const {
     tiles_.Await();
     const TileNote note = tiles_.message();
-    return {note.tile,
-            __shfl_sync(kAllLanes, note.flags >> index_ * TileNote::kFlagBits,
-                        0)};
+    return {
+        note.tile,
+        __shfl_sync(kAllLanes, note.flags >> index_ * TileNote::kFlagBits, 0)};
   }
 
   __device__ void Attend(Softmax& softmax) {
@@ -256,8 +256,8 @@ class Consumer {
     __syncwarp();
     const AttentionParams::Tensor& tensor = attention_.output;
     const int row = WarpRow() + Lane() / 8;
-    std::byte* const first = output_ + job.output_offset +
-                             (first_query + row) * tensor.row_stride;
+    std::byte* const first =
+        output_ + job.output_offset + (first_query + row) * tensor.row_stride;
 #pragma unroll
     for (int panel = 0; panel < Pipeline(kSize).panels; ++panel) {
       const int column = panel * Pipeline::kPanelColumns + Lane() % 8 * 8;
@@ -324,7 +324,8 @@ __global__ void __launch_bounds__(kMaxThreads<kSize>, 1)
 template <DataType kType, int kIndex = 0>
 PipelinedKernel KernelOfSize(int padded_size) {
 #ifdef ONLY
-  return padded_size == ONLY ? AttendInPipeline<DataType::kFloat16, ONLY> : nullptr;
+  return padded_size == ONLY ? AttendInPipeline<DataType::kFloat16, ONLY>
+                             : nullptr;
 #else
   constexpr int kSize = kPipelinedSizes[kIndex];
   if constexpr (kIndex + 1 < std::size(kPipelinedSizes)) {

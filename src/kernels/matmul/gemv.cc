@@ -223,7 +223,8 @@ absl::Status LaunchGemv(Frame& frame, const RowProduct& product,
                              .shared_bytes = static_cast<size_t>(
                                  LayOutSharedMemory(blocks.loops, params)),
                              .waits_on_predecessor = true};
-  Carve(RowProductKernelFor(params.b.type, access, blocks.loops), "D_GCARVE", -1);
+  Carve(RowProductKernelFor(params.b.type, access, blocks.loops), "D_GCARVE",
+        -1);
   return Queue(frame, product,
                RowProductKernelFor(params.b.type, access, blocks.loops), shape,
                params);
@@ -235,17 +236,21 @@ absl::Status LaunchPacked(Frame& frame, const RowProduct& product) {
 
 absl::Status LaunchPipelined(Frame& frame, const RowProduct& product) {
   const Params params = ParamsOf(frame, product);
-  const PipelinedGemv whole = PlanPipelinedGemv(params, frame.device(), frame.upcoming);
+  const PipelinedGemv whole =
+      PlanPipelinedGemv(params, frame.device(), frame.upcoming);
   Carve(whole.kernel, "D_CARVE", 100);
   const auto splits = static_cast<int>(whole.shape.grid.z);
   if (splits == 1)
     return Queue(frame, product, whole.kernel, whole.shape, whole.params);
-  RowProduct bare = {.a = product.a, .b = product.b, .packing = product.packing};
-  GL_ASSIGN_OR_RETURN(bare.out, frame.Scratch(DataType::kFloat32,
-                                              {int64_t{splits} * params.m, params.columns}));
+  RowProduct bare = {
+      .a = product.a, .b = product.b, .packing = product.packing};
+  GL_ASSIGN_OR_RETURN(
+      bare.out, frame.Scratch(DataType::kFloat32,
+                              {int64_t{splits} * params.m, params.columns}));
   const PipelinedGemv parts =
       PlanPipelinedGemv(ParamsOf(frame, bare), frame.device(), frame.upcoming);
-  GL_RETURN_IF_ERROR(Queue(frame, bare, parts.kernel, parts.shape, parts.params));
+  GL_RETURN_IF_ERROR(
+      Queue(frame, bare, parts.kernel, parts.shape, parts.params));
   // Such a block finds room beside any other.
   constexpr int kThreads = 128;
   return frame.recorder().Launch(
@@ -253,8 +258,8 @@ absl::Status LaunchPipelined(Frame& frame, const RowProduct& product) {
       {.grid = dim3(DivideRoundingUp(product.out.dims[1], kThreads), params.m),
        .block = dim3(kThreads),
        .waits_on_predecessor = true},
-      frame.Read(bare.out), frame.Read(product.bias), frame.Read(product.residual),
-      frame.Write(product.out), params, splits);
+      frame.Read(bare.out), frame.Read(product.bias),
+      frame.Read(product.residual), frame.Write(product.out), params, splits);
 }
 
 // Null if `a` and the norm's vectors can be read in 16-byte chunks.

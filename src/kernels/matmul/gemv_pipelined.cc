@@ -21,7 +21,9 @@ int Parts(int whole, int part) {
 
 bool IsPacked(const Params& params) { return params.product.packing.bits != 0; }
 
-int WarpsOf(const Params& params) { return Params::WarpsFor(params.group_rows); }
+int WarpsOf(const Params& params) {
+  return Params::WarpsFor(params.group_rows);
+}
 
 void DescribeWeights(Params& params) {
   const RowProductParams& product = params.product;
@@ -37,14 +39,17 @@ void DescribeWeights(Params& params) {
   params.tiles = Parts(product.pairs, 8);
   params.slices = Parts(product.k, Params::SliceLength(packed));
   params.stage_bytes = Params::kSliceBytes;
-  if (packed) params.stage_bytes += (has_zeros ? 2 : 1) * Params::kLaneWordsBytes;
+  if (packed)
+    params.stage_bytes += (has_zeros ? 2 : 1) * Params::kLaneWordsBytes;
 }
 
 // Sets all that lies before the stages, for groups of this many rows.
 void LayOutRows(int group_rows, Params& params) {
   // Every block reads the rows, so more than this would cost as much as the
   // weights do.
-  const int most_bytes = (group_rows > kMaxProductRows ? Tune("D_PANEL", 73) : Tune("D_PANEL8", 37)) << 10;
+  const int most_bytes = (group_rows > kMaxProductRows ? Tune("D_PANEL", 73)
+                                                       : Tune("D_PANEL8", 37))
+                         << 10;
   RowProductParams& product = params.product;
   const int slice_bytes = Params::RowBytesOfSlice(IsPacked(params));
   const int splits =
@@ -57,23 +62,29 @@ void LayOutRows(int group_rows, Params& params) {
   };
   params.group_rows = group_rows;
   const int threads = WarpsOf(params) * kWarpSize;
-  params.row_shift = std::countr_zero(threads / std::bit_ceil<unsigned>(group_rows));
+  params.row_shift =
+      std::countr_zero(threads / std::bit_ceil<unsigned>(group_rows));
   params.split_slices = Parts(params.slices, splits);
   const int turns = group_rows == 1 ? 1 : 2 * Parts(group_rows, 8);
-  product.scale_start = Params::kSumsStart + turns * threads * int{sizeof(float2)};
+  product.scale_start =
+      Params::kSumsStart + turns * threads * int{sizeof(float2)};
   product.shift_start = product.scale_start + bytes_of(product.scale);
   product.rows_start = product.shift_start + bytes_of(product.shift);
   // Rows that are read together lie in different banks.
   const int row_bytes = params.split_slices * slice_bytes;
   product.rows_pitch =
-      row_bytes + (IsPacked(params) ? (row_bytes + 4 * kChunkBytes) % Params::kLineBytes : kChunkBytes);
+      row_bytes + (IsPacked(params)
+                       ? (row_bytes + 4 * kChunkBytes) % Params::kLineBytes
+                       : kChunkBytes);
   params.stages_start =
       Params::kLineBytes *
       Parts(product.rows_start + group_rows * product.rows_pitch,
             Params::kLineBytes);
 }
 
-int StageBytes(const Params& params) { return WarpsOf(params) * params.stage_bytes; }
+int StageBytes(const Params& params) {
+  return WarpsOf(params) * params.stage_bytes;
+}
 
 int StagesIn(int bytes, const Params& params) {
   return (bytes - params.stages_start) / StageBytes(params);
@@ -97,19 +108,21 @@ int FormTeams(int block_tiles, Params& params) {
   best = std::max(best, Tune("D_TEAM", 1));
   params.team_shift = std::countr_zero<unsigned>(best);
   params.slice_step =
-      best * (params.row_major ? int64_t{Params::SliceLength(false)} * params.pitch
-                               : Params::kLineBytes);
-  return static_cast<int>(std::min<int64_t>(
-      SlicesOfWarp(params, best, block_tiles, 0), Tune("D_STAGES", Params::kMaxStages)));
+      best * (params.row_major
+                  ? int64_t{Params::SliceLength(false)} * params.pitch
+                  : Params::kLineBytes);
+  return static_cast<int>(
+      std::min<int64_t>(SlicesOfWarp(params, best, block_tiles, 0),
+                        Tune("D_STAGES", Params::kMaxStages)));
 }
 
 // Sets the stages, and returns the size of shared memory.
 //
 // Two products in a row should each have one block on every multiprocessor, so
 // that the second fills its stages meanwhile. Blocks go wherever there is room,
-// and two of one product on a multiprocessor would double its time. So a product
-// that widens its rows takes over half of the shared memory, and one that
-// narrows them, which usually comes next, the rest.
+// and two of one product on a multiprocessor would double its time. So a
+// product that widens its rows takes over half of the shared memory, and one
+// that narrows them, which usually comes next, the rest.
 int ShareOutMemory(int wanted_stages, const Card& card, Params& params) {
   constexpr int kLeastStages = 3;
   const auto all = static_cast<int>(card.max_shared_bytes_per_block);
@@ -117,11 +130,15 @@ int ShareOutMemory(int wanted_stages, const Card& card, Params& params) {
   const bool widens = params.product.columns > params.product.k;
   // The device keeps 1 KiB for each block.
   const int in_part = StagesIn(widens ? larger : all - larger - 1024, params);
-  const bool shares = card.architecture >= 90 && params.group_rows <= Tune("D_SHARE", kMaxProductRows) &&
+  const bool shares = card.architecture >= 90 &&
+                      params.group_rows <= Tune("D_SHARE", kMaxProductRows) &&
                       in_part >= std::min(wanted_stages, kLeastStages);
-  params.stages = std::min(wanted_stages, shares ? in_part : StagesIn(all, params));
-  const int least = shares && !widens ? Tune("D_PAD", 58) << 10 : all / 2 + 1024;
-  return std::max(least, params.stages_start + params.stages * StageBytes(params));
+  params.stages =
+      std::min(wanted_stages, shares ? in_part : StagesIn(all, params));
+  const int least =
+      shares && !widens ? Tune("D_PAD", 58) << 10 : all / 2 + 1024;
+  return std::max(least,
+                  params.stages_start + params.stages * StageBytes(params));
 }
 
 void ShareOutUpcoming(std::span<const std::byte> upcoming, const dim3& grid,
@@ -130,8 +147,9 @@ void ShareOutUpcoming(std::span<const std::byte> upcoming, const dim3& grid,
   if (reinterpret_cast<uintptr_t>(upcoming.data()) % kChunkBytes != 0) return;
   const size_t warps = size_t{grid.x} * grid.y * grid.z * WarpsOf(params);
   params.upcoming = upcoming.data();
-  params.upcoming_share = static_cast<int>(
-      std::min(upcoming.size(), kMaxBytes) / warps / Params::kLineBytes * Params::kLineBytes);
+  params.upcoming_share =
+      static_cast<int>(std::min(upcoming.size(), kMaxBytes) / warps /
+                       Params::kLineBytes * Params::kLineBytes);
 }
 
 }  // namespace
@@ -150,13 +168,14 @@ PipelinedGemv PlanPipelinedGemv(const RowProductParams& product,
   const int splits = Parts(params.slices, params.split_slices);
   const int blocks =
       std::clamp(card.multiprocessors / (groups * splits), 1, params.tiles);
-  const int bytes =
-      ShareOutMemory(FormTeams(Parts(params.tiles, blocks), params), card, params);
+  const int bytes = ShareOutMemory(
+      FormTeams(Parts(params.tiles, blocks), params), card, params);
   const dim3 grid(blocks, groups, splits);
   ShareOutUpcoming(upcoming, grid, params);
   params.early = Tune("D_EARLY", 1);
   params.when = Tune("D_WHEN", 0);
-  return {PipelinedGemvKernelFor(product.b.type, IsPacked(params), params.group_rows),
+  return {PipelinedGemvKernelFor(product.b.type, IsPacked(params),
+                                 params.group_rows),
           {.grid = grid,
            .block = dim3(WarpsOf(params) * kWarpSize),
            .shared_bytes = static_cast<size_t>(bytes),

@@ -21,10 +21,11 @@ struct PipelinedGemv {
 
 // `product` has all but its layout of shared memory, and weights that
 // SuitsInt4Gemv() or SuitsPipelinedGemv(). If the grid splits k, the launch
-// is right only for a product that gives its bare sums, with rows for each split.
+// is right only for a product that gives its bare sums, with rows for each
+// split.
 PipelinedGemv PlanPipelinedGemv(const RowProductParams& product,
                                 const Card& card,
- std::span<const std::byte> upcoming = {});
+                                std::span<const std::byte> upcoming = {});
 
 }  // namespace graphlease::kernels
 

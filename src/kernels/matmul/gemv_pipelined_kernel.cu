@@ -127,8 +127,8 @@ class TeamSums {
     float parts[2][kWarps];
 #pragma unroll
     for (int i = 0; i < kWarps; ++i) {
-      const auto part =
-          own_.Load<float2>((turn * kWarps - member_ + (i & (team_ - 1))) * kWarpBytes);
+      const auto part = own_.Load<float2>(
+          (turn * kWarps - member_ + (i & (team_ - 1))) * kWarpBytes);
       parts[0][i] = part.x;
       parts[1][i] = part.y;
     }
@@ -150,7 +150,8 @@ class TeamSums {
 __device__ void PrefetchUpcoming([[maybe_unused]] const Params& params) {
 #if __CUDA_ARCH__ >= 900
   if (params.upcoming_share == 0 || !IsElected()) return;
-  const int block = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
+  const int block =
+      (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
   const int warp = block * (blockDim.x / kWarpSize) + WarpNumber();
   PrefetchBytes(params.upcoming + warp * params.upcoming_share,
                 params.upcoming_share);
@@ -272,7 +273,8 @@ __global__ void AddSplits(const std::byte* sums, const std::byte* bias,
   AwaitPredecessor();
   if (!exists) return;
   float x = total(at + product.pair_starts[0]);
-  if (product.activation != Activation::kNone) x = Activate(product.activation, x);
+  if (product.activation != Activation::kNone)
+    x = Activate(product.activation, x);
   if (product.gated) x *= total(at + product.pair_starts[1]);
   result.Store(x);
   CheckOverflow(x, product.overflow);

@@ -64,8 +64,8 @@ struct PipelinedGemvParams {
   // A team has 2^team_shift warps.
   int team_shift;
   int slices;
-  // Of a block. The grid's z counts the splits, each of which has its own rows of
-  // the output. Normalized rows are not split.
+  // Of a block. The grid's z counts the splits, each of which has its own rows
+  // of the output. Normalized rows are not split.
   int split_slices;
   int stages;
   int stage_bytes;

@@ -171,9 +171,11 @@ double Cost(const MatMulProblem& problem, const Card& device,
 std::vector<WarpgroupTiling> LikelyTilings(const MatMulProblem& problem,
                                            const Card& device) {
   // While one wave of blocks covers the output, there is no epilogue to hide.
-  constexpr int64_t kTileElements = int64_t{128} * 192;
+  // Those blocks are slow to add a residual to a large tile.
+  const int64_t tile_elements =
+      int64_t{128} * (problem.has_residual ? 160 : 192);
   const bool is_one_wave =
-      problem.m * problem.n <= kTileElements * device.multiprocessors;
+      problem.m * problem.n <= tile_elements * device.multiprocessors;
   std::vector<WarpgroupTiling> tilings;
   if (problem.is_extended || !is_one_wave || IsLarge(problem, device))
     tilings = PersistentTilings(problem, device);

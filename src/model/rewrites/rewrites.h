@@ -121,8 +121,8 @@ void FuseRowNorms(Draft& draft, const PlannerOptions& options);
 // Moves SiLU, or a gated activation of merged columns, into a RowProduct.
 void FuseRowGates(Draft& draft, const PlannerOptions& options);
 
-// Joins the rotary embedding of several tokens' queries and keys with the writes
-// of their keys and values to fixed caches.
+// Joins the rotary embedding of several tokens' queries and keys with the
+// writes of their keys and values to fixed caches.
 void FusePromptRotations(Draft& draft, const PlannerOptions& options);
 
 // Moves a gate, a scale for each column or a residual into a MatMul, from the

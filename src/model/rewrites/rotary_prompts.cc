@@ -90,7 +90,8 @@ class Fuser {
     View out = found.out;
     in.dims[3] = out.dims[3] = turned + rest;
     if (rest == 0 || rest % 2 != 0 ||
-        !SameElements(BeforeWidening(copy->inputs[0]), Slice(in, 3, turned, rest)) ||
+        !SameElements(BeforeWidening(copy->inputs[0]),
+                      Slice(in, 3, turned, rest)) ||
         !SameElements(copy->out, Slice(out, 3, turned, rest)))
       return;
     found.part.in = std::move(in);

@@ -25,8 +25,8 @@ inline constexpr int64_t kMaxRowMajorGemvBytes = 16 << 20;
 
 // Whether packed weights, with rows of `k` elements, suit the pipelined GEMV.
 inline bool SuitsInt4Gemv(const Packing& packing, int64_t k) {
-  return packing.bits == 4 && packing.block >= 32 && k % 64 == 0 && k <= kMaxPipelinedTerms &&
-         SizeOf(packing.scales.type) == 2 &&
+  return packing.bits == 4 && packing.block >= 32 && k % 64 == 0 &&
+         k <= kMaxPipelinedTerms && SizeOf(packing.scales.type) == 2 &&
          !(packing.zeros && IsFloat(packing.zeros->type));
 }
 
@@ -36,7 +36,8 @@ inline bool SuitsPipelinedGemv(const View& b, Gating gating) {
   const auto is_pitch = [](int64_t stride) {
     return stride > 0 && stride % 8 == 0 && stride <= kMaxRowProductExtent;
   };
-  if (SizeOf(b.type) != 2 || b.dims[0] % 8 != 0 || b.dims[0] > kMaxPipelinedTerms || b.offset % 8 != 0)
+  if (SizeOf(b.type) != 2 || b.dims[0] % 8 != 0 ||
+      b.dims[0] > kMaxPipelinedTerms || b.offset % 8 != 0)
     return false;
   if (b.strides[0] == 1) return is_pitch(b.strides[1]);
   return b.strides[1] == 1 && is_pitch(b.strides[0]) &&
