@@ -1,18 +1,19 @@
-// Times large 16-bit products with their epilogues on each path: the
+// Times large products with their epilogues on each path: the
 // measurements behind src/kernels/matmul/sm90_persistent_tiling.cc.
 //
 //   persistent_benchmark [--sweep] [MxNxK[:LETTERS[:SIDE]]...]
 //
 // All have a bias. The letters are `t` for a transposed b, `g`, `s` or `u` for
 // GELU, SiLU or ReLU, `r` for a residual, `c` for a scale of the columns, `x`
-// for a gate and `f` for an fp32 result. With SIDE, the rows of a are the 3 x 3
-// windows of square images. --sweep adds every tiling of the persistent kernel.
+// for a gate, `f` for an fp32 result and `w` for TF32 factors. With SIDE, the
+// rows of a are the 3 x 3 windows of square images. --sweep adds every tiling
+// of the persistent kernel.
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 #include <functional>
 #include <iostream>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -31,9 +32,7 @@ namespace graphlease::kernels {
 namespace {
 
 constexpr DataType kType = DataType::kFloat16;
-constexpr int kLaunches0 = 3;
-const int kLaunches =
-    getenv("GL_LONG") ? atoi(getenv("GL_LONG")) : kLaunches0;  // TEMP
+constexpr int kLaunches = 3;
 constexpr size_t kTensorBytes = size_t{640} << 20;
 enum Tensor { kA, kResidual, kOutput, kWeights, kEnd };
 
@@ -65,9 +64,10 @@ absl::StatusOr<Case> Parse(std::string_view text) {
   const auto has = [&](char letter) {
     return parts[1].find(letter) != std::string::npos;
   };
-  const DataType result = has('f') ? DataType::kFloat32 : kType;
-  MatMul matmul = {.a = DenseView(kA, kType, {m, k}),
-                   .b = DenseView(kWeights, kType, {k, n}),
+  const DataType factors = has('w') ? DataType::kFloat32 : kType;
+  const DataType result = has('f') ? DataType::kFloat32 : factors;
+  MatMul matmul = {.a = DenseView(kA, factors, {m, k}),
+                   .b = DenseView(kWeights, factors, {k, n}),
                    .alpha = 1 / std::sqrt(static_cast<float>(k)),
                    .bias = DenseView(kWeights, result, {n}),
                    .out = DenseView(kOutput, result, {m, has('x') ? n / 2 : n}),
@@ -117,8 +117,6 @@ class Benchmark {
     if (!sweep) return absl::OkStatus();
     for (const WarpgroupTiling& tiling :
          PersistentTilings(problem, timer_.device())) {
-      if (getenv("GL_LONG") && tiling.rows * tiling.columns < 16384)
-        continue;  // TEMP
       GL_RETURN_IF_ERROR(Report(
           absl::StrCat(name, ",", tiling.rows, " ", tiling.columns, " ",
                        tiling.row_blocks),
