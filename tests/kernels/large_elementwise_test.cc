@@ -217,11 +217,15 @@ TEST_F(LargeElementwiseTest, CopiesAnyLayoutExactly) {
   }
 }
 
-TEST_F(LargeElementwiseTest, CopiesSeveralChunksToAThread) {
+TEST_F(LargeElementwiseTest, CopiesSeveralWordsToAThread) {
   const Dims dims = {3, 131, 48};
   KernelCase copy = CopyCase({kF16, 96, dims, {-48, 144, 1}},
                              {kF16, 8, dims, {131 * 56, 56, 1}}, "");
   ExpectMatchesReference(OnSmallCard(copy));
+  // As into the middle of a padded image.
+  ExpectMatchesReference(OnSmallCard(
+      CopyCase(DenseLayout(kF16, dims), {kF16, 51, dims, {133 * 50, 50, 1}},
+               "strided copy")));
 }
 
 TEST_F(LargeElementwiseTest, TransposesInTiles) {

@@ -108,6 +108,20 @@ bool MovesWholeChunks(const Target& target, const View& from, const View& to) {
          has_chunks(1, to);
 }
 
+// A thread's adjacent elements would then be stored one by one, each to its own
+// sector, where the plain copy's warp stores adjacent ones.
+bool HasLongUnalignedRows(const View& to) {
+  constexpr int64_t kLongRow = 16;
+  Traversal rows(to.dims);
+  rows.Set(0, to);
+  rows.Merge();
+  const Traversal::Axis row = rows.PopInnermost();
+  const int size = SizeOf(to.type);
+  return size <= 2 && row.strides[0] == size && row.extent >= kLongRow &&
+         (!rows.IsAligned(0, 4 * size) ||
+          (rows.count() > 1 && row.extent % 4 != 0));
+}
+
 // What a launch needs whatever the addresses and strides.
 struct Compiled {
   VectorizedParams params = {};
@@ -268,7 +282,8 @@ Offer OfferVectorized(const Target& target, const Elementwise& elementwise,
 
 Offer OfferVectorizedCopy(const Target& target, const View& from,
                           const View& to) {
-  if (SizeOf(to.type) > 4 || MovesWholeChunks(target, from, to))
+  if (SizeOf(to.type) > 4 || MovesWholeChunks(target, from, to) ||
+      HasLongUnalignedRows(to))
     return Decline();
   if (!FitsInts(from) || !FitsInts(to))
     return Decline("its offsets need more than 32 bits");

@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <optional>
 
 #include "absl/status/status.h"
@@ -126,8 +125,7 @@ Offer OfferDepthwiseTiles(const Target& target, const Convolution& step) {
   const int64_t slabs = DivideRoundingUp(channels, Params::kSlabChannels);
   constexpr int64_t kResidentStrips = 48;
   const int64_t early_blocks =
-      target.IsConstant(step.filter) && target.IsConstant(step.bias) &&
-              !getenv("V_OLD")
+      target.IsConstant(step.filter) && target.IsConstant(step.bias)
           ? kResidentStrips / (tile.width * tile.height) *
                 target.device().multiprocessors
           : 0;

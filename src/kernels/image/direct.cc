@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <optional>
 #include <utility>
 
@@ -70,7 +69,6 @@ absl::Status LaunchDirect(Frame& frame, const Convolution& step, Params params,
                           int64_t shared_bytes, int64_t room) {
   params.overflow = frame.OverflowFlag(step.out);
   const int slabs_at_once = params.slabs % 2 == 0 ? 2 : 1;
-  params.prefetches = !getenv("V_OLD");
   // As far as the registers go.
   room = std::min<int64_t>(room, Params::kMinBlocksPerMultiprocessor *
                                      Params::kMaxSlabsAtOnce / slabs_at_once);

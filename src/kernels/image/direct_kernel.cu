@@ -133,26 +133,6 @@ struct Tile {
   int top;
 };
 
-// Into the L2 cache, as shared memory has no room for a second patch.
-__device__ void PrefetchPatch(const Params& params, const std::byte* input,
-                              const Tile& tile) {
-  // Pixels without chunks are small, and many share a sector.
-  const int spacing = params.in_chunks ? 1 : 8;
-  const int channel_step = params.in_chunks ? 32 : 1;
-  input += params.input.StartOf(tile.image);
-#pragma unroll 1
-  for (uint32_t pixel = spacing * FirstItem(); pixel < params.patch_pixels;
-       pixel += spacing * ItemStep()) {
-    int offset;
-    if (!tile.Locate(params, pixel, offset)) continue;
-#pragma unroll 1
-    for (int i = 0; i < params.input_channels; i += channel_step) {
-      asm volatile("prefetch.global.L2 [%0];" ::"l"(
-          input + (offset + i * params.input.channel)));
-    }
-  }
-}
-
 // The pixels under the tile, with zeros for the padding.
 __device__ void StagePatch(const Params& params, const std::byte* input,
                            const Tile& tile, std::byte* patch) {
@@ -369,8 +349,6 @@ __global__ void __launch_bounds__(Params::kMaxSlabsAtOnce* Params::kTilePixels,
   for (uint32_t index = blockIdx.x; index < params.tiles; index += gridDim.x) {
     const Tile tile(params, index);
     StagePatch(params, input, tile, shared + params.patch_start);
-    if (params.prefetches && index + gridDim.x < params.tiles)
-      PrefetchPatch(params, input, Tile(params, index + gridDim.x));
     const Epilogue<kType> epilogue(params, runs, tile);
     FinishChunkCopies();
     __syncthreads();

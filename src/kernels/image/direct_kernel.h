@@ -71,7 +71,6 @@ struct DirectParams {
   bool has_residual;
   Activation activation;
   int32_t* overflow;
-  bool prefetches;
 };
 
 using DirectKernel = void (*)(const std::byte* input, const std::byte* filter,
