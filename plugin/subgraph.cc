@@ -1,12 +1,14 @@
 #include "plugin/subgraph.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "plugin/graph/import.h"
 #include "plugin/graph/outputs.h"
 #include "plugin/graph/tensor.h"
+#include "plugin/memory/run_uploads.h"
 #include "src/base/status_macros.h"
 
 namespace graphlease::plugin {
@@ -14,6 +16,13 @@ namespace {
 
 // Plans are cheap to keep, and serve eager runs too.
 constexpr size_t kMinCachedPlans = 64;
+
+// The first axis is taken for a batch, of which there are few.
+bool ExtentsVary(const DeclaredInput& input) {
+  return !input.has_rank ||
+         std::ranges::any_of(input.dims | std::views::drop(1),
+                             [](int64_t extent) { return extent < 0; });
+}
 
 // Tensors of zeros that stand in for a run's own.
 class StandIns {
@@ -63,9 +72,12 @@ absl::StatusOr<std::unique_ptr<Subgraph>> Subgraph::Create(
     weights = std::make_unique<executor::WeightStore>(std::move(heap),
                                                       std::move(budget));
   }
+  executor::KernelSetup setup = hardware.kernels;
+  setup.extents_vary = !planner.host_inputs().empty() ||
+                       std::ranges::any_of(inputs, ExtentsVary);
   return std::unique_ptr<Subgraph>(
-      new Subgraph(name, std::move(inputs), std::move(planner), options,
-                   hardware.kernels, device, std::move(weights), pool));
+      new Subgraph(name, std::move(inputs), std::move(planner), options, setup,
+                   device, std::move(weights), pool));
 }
 
 Subgraph::Subgraph(std::string name, std::vector<DeclaredInput> inputs,
@@ -76,6 +88,7 @@ Subgraph::Subgraph(std::string name, std::vector<DeclaredInput> inputs,
     : OrtNodeComputeInfo{},
       name_(std::move(name)),
       inputs_(std::move(inputs)),
+      is_model_input_(inputs_.size()),
       uses_graphs_(options.enable_cuda_graph && options.max_cached_graphs > 0),
       device_(device),
       pool_(pool),
@@ -92,6 +105,11 @@ Subgraph::Subgraph(std::string name, std::vector<DeclaredInput> inputs,
                OrtKernelContext* context) noexcept {
     return Guard([&] { return static_cast<Subgraph*>(self)->Run(context); });
   };
+}
+
+void Subgraph::NoteModelInputs(const std::set<std::string>& names) {
+  for (size_t i = 0; i < inputs_.size(); ++i)
+    is_model_input_[i] = names.contains(inputs_[i].name);
 }
 
 absl::Status Subgraph::Prepare(std::span<const model::PlanInput> inputs) {
@@ -194,16 +212,18 @@ absl::Status Subgraph::FetchHostInputs(const StreamSession* stream_session,
   const std::shared_ptr<LeasedStream> stream =
       stream_session == nullptr ? nullptr : stream_session->stream();
   call.host_values.resize(inputs_.size());
+  bool must_wait = false;
   for (const int i : host_inputs()) {
     std::vector<std::byte>& value = call.host_values[i];
+    const std::byte* const source = call.tensors.inputs[i].data();
     value.resize(call.tensors.inputs[i].size());
-    GL_RETURN_IF_ERROR(device_->Copy(value.data(),
-                                     call.tensors.inputs[i].data(),
-                                     value.size(), stream.get()));
     call.inputs[i].value = value;
+    if (is_model_input_[i] && RecallUpload(source, value)) continue;
+    GL_RETURN_IF_ERROR(
+        device_->Copy(value.data(), source, value.size(), stream.get()));
+    must_wait = stream_session != nullptr;
   }
-  return stream_session == nullptr ? absl::OkStatus()
-                                   : stream_session->timeline().Wait();
+  return must_wait ? stream_session->timeline().Wait() : absl::OkStatus();
 }
 
 void Subgraph::NoteLatest(

@@ -63,10 +63,14 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"layer_norm", FuseNorms},
     {"attention", FuseAttention},
     {"grouped_heads", ShareGroupedHeads},
+    {"padded_heads", PadHeads},
     {"outer_products", MultiplyOuterProducts},
     {"regular_gathers", SliceRegularGathers},
     {"joined_halves", JoinHalves},
     {"common_steps", ShareCommonSteps},
+    {"", DefinePhases},
+    {"integer_epilogue", FuseRescaling},
+    {"quantize_pairs", FuseQuantizePairs},
     {"norm_affine", FuseNormAffine},
     {"norm_sum", FuseNormSums},
     {"", ApplyPrecision},
@@ -82,12 +86,17 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"direct_writes", WriteDirectly},
     {"row_shuffles", GatherShuffledRows},
     {"output_buffers", KeepResultsInOutputs},
+    {"column_major_weights", TransposeLargeWeights},
     {"row_products", MakeRowProducts},
     {"row_sums", FuseRowSums},
     {"row_norms", FuseRowNorms},
     {"row_gates", FuseRowGates},
+    {"product_endings", FuseProductEndings},
+    {"product_sums", FuseProductSums},
+    {"rotary_prompts", FusePromptRotations},
     {"cached_attention", FuseCacheUpdates},
     {"rotary_attention", FuseRotations},
+    {"head_norms", FuseHeadNorms},
 });
 
 // Works on the graph, before there is a draft; see FoldConstants().
@@ -253,6 +262,12 @@ std::vector<InPlaceUpdate> FindInPlaceUpdates(const Plan& plan) {
     if (const auto* cached = std::get_if<CachedAttention>(&step.operation)) {
       consider(cached->keys->past, cached->keys->present);
       consider(cached->values->past, cached->values->present);
+    }
+    if (const auto* rotary = std::get_if<RotaryEmbedding>(&step.operation)) {
+      for (size_t i = 0; i < rotary->parts.size(); ++i) {
+        if (const std::optional<View>& past = rotary->parts[i].past)
+          consider(*past, rotary->OutOf(i));
+      }
     }
   }
   return updates;

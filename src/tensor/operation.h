@@ -22,8 +22,10 @@
 #include "src/tensor/steps/indexing.h"
 #include "src/tensor/steps/matmul.h"
 #include "src/tensor/steps/norm.h"
+#include "src/tensor/steps/quantized.h"
 #include "src/tensor/steps/random.h"
 #include "src/tensor/steps/reduction.h"
+#include "src/tensor/steps/rotary.h"
 #include "src/tensor/steps/sequence.h"
 #include "src/tensor/view.h"
 
@@ -43,10 +45,13 @@ using Operation = std::variant<
     MatMul,
     RowProduct,
     Dequantize,
+    DynamicQuantize,
+    IntegerProduct,
     Norm,
     GroupStatistics,
     Attention,
     CachedAttention,
+    RotaryEmbedding,
     Convolution,
     Pool,
     Resample,

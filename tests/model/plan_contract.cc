@@ -19,7 +19,7 @@
 #include "src/tensor/expression.h"
 #include "src/tensor/row_pitch.h"
 #include "src/tensor/step_limits.h"
-#include "src/tensor/steps/packed_rows.h"
+#include "src/tensor/steps/gemv_limits.h"
 
 namespace graphlease::model {
 namespace {
@@ -81,7 +81,15 @@ bool Holds(const LogSoftmax& step) { return Holds(Softmax{step.in, step.out}); }
 
 bool Holds(const MatMul& step) {
   if (step.out.rank() != 3) return false;
-  const Dims& dims = step.out.dims;
+  Dims dims = step.out.dims;
+  if (step.gating != Gating::kNone) {
+    if (step.scale || step.residual) return false;
+    dims[2] *= 2;
+  }
+  if (step.scale &&
+      (step.scale->type != step.out.type || step.scale->dims != Dims{dims[2]} ||
+       !IsDense(*step.scale)))
+    return false;
   const int64_t k = step.a.dims.back();
   const auto fits = [&](const View& view, const Dims& expected) {
     return view.type == step.out.type && view.dims == expected;
@@ -123,12 +131,21 @@ bool Holds(const Attention& step) {
     const bool converts =
         view == &step.out && step.q.type == DataType::kFloat32;
     if (view->rank() != 4 || (view->type != step.q.type && !converts) ||
-        view->strides[3] != 1 || view->dims[3] != step.q.dims[3])
+        view->strides[3] != 1)
       return false;
   }
   Dims scores = step.q.dims;
   scores[3] = step.k.dims[2];
-  return step.out.dims == step.q.dims && step.k.dims == step.v.dims &&
+  const bool has_queries = step.q.dims[2] > 1;
+  if (step.mask && has_queries && scores[0] % step.mask->dims[0] == 0)
+    scores[0] = step.mask->dims[0];
+  const auto resized = [](Dims dims, const View& like) {
+    dims[3] = like.dims[3];
+    return dims;
+  };
+  return step.out.dims == resized(step.q.dims, step.v) &&
+         step.k.dims == resized(step.v.dims, step.q) &&
+         (has_queries || step.k.dims == step.v.dims) &&
          (!step.mask || (step.mask->dims == scores &&
                          (step.mask->type == DataType::kFloat32 ||
                           step.mask->type == step.q.type)));
@@ -149,12 +166,10 @@ bool Holds(const RowProduct& step) {
   const bool norm_holds =
       step.norm
           ? HasRows(step.norm->scale, {k}) && HasRows(step.norm->shift, {k}) &&
-                NormalizedRowsFit(m, k, SizeOf(FactorType(step)))
+                MayNormalizeRows(step)
           : step.a.type == FactorType(step);
   return norm_holds &&
-         m <= (step.packing && !step.norm
-                   ? MaxPackedProductRows(*step.packing, k)
-                   : kMaxProductRows) &&
+         m <= MaxRowsOf(step) &&
          HasRows(step.a, {m, k}) && HasRows(step.bias, {n}) &&
          HasRows(step.residual, {m, n}) &&
          HasRows(step.out, {m, step.gating == Gating::kNone ? n : n / 2});
@@ -163,12 +178,20 @@ bool Holds(const RowProduct& step) {
 template <typename Step>
   requires std::is_same_v<Step, Dequantize> || std::is_same_v<Step, Fourier> ||
            std::is_same_v<Step, Random> || std::is_same_v<Step, Recurrence> ||
-           std::is_same_v<Step, Suppression>
+           std::is_same_v<Step, Suppression> ||
+           std::is_same_v<Step, DynamicQuantize>
 bool Holds(const Step& step) {
   const Operation operation = step;
   return IsDense(step.out) &&
          std::ranges::all_of(Reads(operation),
                              [](const View* view) { return IsDense(*view); });
+}
+
+bool Holds(const IntegerProduct& step) {
+  return step.a.rank() == 7 && step.b.rank() == 3 && step.zeros &&
+         IsDense(step.out) &&
+         step.out.type ==
+             (step.rescaling ? DataType::kFloat32 : DataType::kInt32);
 }
 
 bool Holds(const CachedAttention& step) {
@@ -183,6 +206,11 @@ bool Holds(const CachedAttention& step) {
       if (view->type != step.q.type) return false;
     }
   }
+  if (const auto& norms = step.norms;
+      norms && !(HasRows(norms->query_scale, {dims[3]}) &&
+                 HasRows(norms->key_scale, {dims[3]}) &&
+                 norms->query_scale.type == norms->key_scale.type))
+    return false;
   if (const auto& rotation = step.rotation) {
     const Dims angles = {dims[0], 2,
                          std::min(rotation->cos.dims.back(), dims[3] / 2)};
@@ -194,6 +222,20 @@ bool Holds(const CachedAttention& step) {
          HasRows(step.out, step.q.dims) &&
          (!step.position || step.position->dims == Dims{dims[0]}) &&
          (!step.mask || step.mask->dims == Dims{dims[0], heads, dims[2]});
+}
+
+bool Holds(const RotaryEmbedding& step) {
+  for (size_t i = 0; i < step.parts.size(); ++i) {
+    const auto& [in, past, turns] = step.parts[i];
+    const View& out = step.OutOf(i);
+    const Dims angles = {in.dims[0], in.dims[2], 2, step.rotation->cos.dims[3]};
+    if (in.type != step.parts[0].in.type || out.type != step.out.type ||
+        out.dims != (past ? past->dims : in.dims) ||
+        (past && !step.positions) || step.rotation->cos.dims != angles ||
+        step.rotation->sin.dims != angles)
+      return false;
+  }
+  return step.parts.size() <= RotaryEmbedding::kMaxParts;
 }
 
 // Whether all that a step may touch while earlier ones run is safe to.

@@ -5,6 +5,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "src/base/status_macros.h"
+#include "src/kernels/attention/comparisons.h"
 #include "src/kernels/device/indexer.h"
 #include "src/kernels/elementwise/expression_kernel.h"
 #include "src/kernels/elementwise/move.h"
@@ -15,6 +16,7 @@
 #include "src/kernels/launch/checks.h"
 #include "src/kernels/launch/launch_shapes.h"
 #include "src/kernels/launch/traversal.h"
+#include "src/kernels/quantized/requantize.h"
 
 namespace graphlease::kernels {
 namespace {
@@ -172,6 +174,8 @@ absl::Status Check(const Target& target, const Elementwise& elementwise) {
 absl::StatusOr<Choice> Choose(const Target& target,
                               const Elementwise& elementwise) {
   static constexpr Candidate<Elementwise> kCandidates[] = {
+      {"mask from comparisons", OfferComparisons},
+      {"requantizing elementwise", OfferRequantize},
       {"tiled transpose", OfferTranspose},
       {"straight-line elementwise", OfferStraightLine},
       {"vectorized elementwise", OfferLarge},

@@ -142,7 +142,9 @@ MatMulProblem ProblemOf(const Convolution& convolution) {
           .second_pass = !IsOnePassOnCudnn(convolution),
           .m = PixelCount(convolution.out),
           .n = n,
-          .k = PixelCount(filter) / n * PaddedChannels(filter)};
+          .k = PixelCount(filter) / n * PaddedChannels(filter),
+          .activation = convolution.form.activation,
+          .has_residual = convolution.residual.has_value()};
 }
 
 bool TilesBeatCudnn(const MatMulProblem& problem, const Card& device) {
@@ -267,7 +269,7 @@ Offer OfferWarpgroups(const Target& target, const Convolution& convolution) {
   return {[=, &convolution](Frame& frame) {
             return LaunchOnWarpgroups(frame, convolution, *tiling);
           },
-          tiling->k_blocks > 1 ? "split-K" : ""};
+          VariantOf(*tiling)};
 }
 
 Offer OfferPaddedWarpgroups(const Target& target,
@@ -294,8 +296,14 @@ Offer OfferPaddedWarpgroups(const Target& target,
 Offer OfferSmallTiles(const Target& target, const Convolution& convolution) {
   if (const char* obstacle = ObstacleToGemm(target, convolution))
     return Decline(obstacle);
-  if (!TilesBeatCudnn(ProblemOf(convolution), target.device()))
-    return Decline();
+  MatMulProblem problem = ProblemOf(convolution);
+  // A sequence has a new length at nearly every run, and cuDNN takes longer to
+  // set one up than these tiles lose in dozens of runs.
+  const int64_t kSequenceAllowance =
+      getenv("GLX_W") ? atoi(getenv("GLX_W")) : 8;
+  if (convolution.form.window.size() == 1 && problem.type == DataType::kFloat32)
+    problem.m /= kSequenceAllowance;
+  if (!TilesBeatCudnn(problem, target.device())) return Decline();
   return OfferTiles(target, convolution);
 }
 
