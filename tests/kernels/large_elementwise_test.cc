@@ -106,6 +106,16 @@ TEST_F(LargeElementwiseTest, RepeatsAValueAlongEachRow) {
   }
 }
 
+TEST_F(LargeElementwiseTest, PacksARepeatedInputThatHasGaps) {
+  const Dims dims = {5, 3, 9, 36};
+  const Layout dense = DenseLayout(kF32, dims);
+  ExpectMatchesReference(OnSmallCard(ElementwiseCase(
+      {{dense}, {{kF16, 0, dims, {0, 1, 108, 3}}}},
+      {{kInput, kF32, {0}}, {kInput, kF32, {1}}, {kAdd, kF32, {0, 1}}}, dense,
+      [](X x) { return x[0] + x[1]; })));
+  EXPECT_EQ(graph_.kernel_nodes, 2);
+}
+
 TEST_F(LargeElementwiseTest, KeepsValuesForLaterSteps) {
   // t = x + 1; u = t * t; (t < 2 ? u : 3 - t) * u
   const Expression expression = {{kInput, kF16},

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "src/base/status_macros.h"
+#include "src/kernels/elementwise/elementwise.h"
 #include "src/kernels/elementwise/transpose.h"
 #include "src/kernels/elementwise/vectorized_kernel.h"
 #include "src/kernels/launch/launch_shapes.h"
@@ -213,12 +214,35 @@ Compiled ForAccumulator(const Program& program, const Elementwise& step) {
   return compiled;
 }
 
+// A repeated input that has gaps within its rows, such as a table of biases
+// that was gathered with its heads last, is packed once.
+absl::StatusOr<View> WithRepeatsPacked(Frame& frame, const View& input) {
+  constexpr int64_t kManyRepeats = 4;
+  View distinct = input;
+  int64_t row_stride = 0;
+  for (int axis = 0; axis < input.rank(); ++axis) {
+    if (input.dims[axis] > 1) row_stride = input.strides[axis];
+    if (input.strides[axis] == 0) distinct.dims[axis] = 1;
+  }
+  if (std::abs(row_stride) <= 1 ||
+      kManyRepeats * distinct.count() > input.count())
+    return input;
+  GL_ASSIGN_OR_RETURN(View packed, frame.Scratch(input.type, distinct.dims));
+  GL_RETURN_IF_ERROR(Copy(frame, distinct, packed));
+  packed.dims = input.dims;
+  for (int axis = 0; axis < input.rank(); ++axis) {
+    if (input.strides[axis] == 0) packed.strides[axis] = 0;
+  }
+  return packed;
+}
+
 absl::Status LaunchVectorized(Frame& frame, Compiled compiled,
                               std::span<const View> given, const View& out) {
   const View output = InOrderOf(out, out);
   std::vector<View> inputs;
   for (const View& view : given) {
     View& input = inputs.emplace_back(InOrderOf(out, view));
+    GL_ASSIGN_OR_RETURN(input, WithRepeatsPacked(frame, input));
     // A pass through tiles costs far less than a sector for each element.
     if (IsBroadcast(input) ||
         !SuitsTiles(input, DenseView(0, input.type, input.dims)))

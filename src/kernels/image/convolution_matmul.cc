@@ -278,8 +278,9 @@ Offer OfferPaddedWarpgroups(const Target& target,
     return Decline(obstacle);
   const int64_t channels = convolution.in.dims.back();
   const int64_t padded = DivideRoundingUp(channels, kStageDepth) * kStageDepth;
-  // The zeros must cost less than cuDNN's second pass.
-  if (IsOnePassOnCudnn(convolution) || 8 * channels < 5 * padded ||
+  // More zeros are worth it where cuDNN would need a second pass.
+  const int64_t least_eighths = IsOnePassOnCudnn(convolution) ? 6 : 5;
+  if (8 * channels < least_eighths * padded ||
       !CanMapOperands(target, convolution))
     return Decline();
   MatMulProblem problem = ProblemOf(convolution);
