@@ -106,6 +106,16 @@ TEST_F(LargeElementwiseTest, RepeatsAValueAlongEachRow) {
   }
 }
 
+TEST_F(LargeElementwiseTest, PacksARepeatedInputThatHasGaps) {
+  const Dims dims = {5, 3, 9, 36};
+  const Layout dense = DenseLayout(kF32, dims);
+  ExpectMatchesReference(OnSmallCard(ElementwiseCase(
+      {{dense}, {{kF16, 0, dims, {0, 1, 108, 3}}}},
+      {{kInput, kF32, {0}}, {kInput, kF32, {1}}, {kAdd, kF32, {0, 1}}}, dense,
+      [](X x) { return x[0] + x[1]; })));
+  EXPECT_EQ(graph_.kernel_nodes, 2);
+}
+
 TEST_F(LargeElementwiseTest, KeepsValuesForLaterSteps) {
   // t = x + 1; u = t * t; (t < 2 ? u : 3 - t) * u
   const Expression expression = {{kInput, kF16},
@@ -217,11 +227,15 @@ TEST_F(LargeElementwiseTest, CopiesAnyLayoutExactly) {
   }
 }
 
-TEST_F(LargeElementwiseTest, CopiesSeveralChunksToAThread) {
+TEST_F(LargeElementwiseTest, CopiesSeveralWordsToAThread) {
   const Dims dims = {3, 131, 48};
   KernelCase copy = CopyCase({kF16, 96, dims, {-48, 144, 1}},
                              {kF16, 8, dims, {131 * 56, 56, 1}}, "");
   ExpectMatchesReference(OnSmallCard(copy));
+  // As into the middle of a padded image.
+  ExpectMatchesReference(OnSmallCard(
+      CopyCase(DenseLayout(kF16, dims), {kF16, 51, dims, {133 * 50, 50, 1}},
+               "strided copy")));
 }
 
 TEST_F(LargeElementwiseTest, TransposesInTiles) {

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "src/base/status_macros.h"
+#include "src/kernels/elementwise/elementwise.h"
 #include "src/kernels/elementwise/transpose.h"
 #include "src/kernels/elementwise/vectorized_kernel.h"
 #include "src/kernels/launch/launch_shapes.h"
@@ -108,6 +109,20 @@ bool MovesWholeChunks(const Target& target, const View& from, const View& to) {
          has_chunks(1, to);
 }
 
+// A thread's adjacent elements would then be stored one by one, each to its own
+// sector, where the plain copy's warp stores adjacent ones.
+bool HasLongUnalignedRows(const View& to) {
+  constexpr int64_t kLongRow = 16;
+  Traversal rows(to.dims);
+  rows.Set(0, to);
+  rows.Merge();
+  const Traversal::Axis row = rows.PopInnermost();
+  const int size = SizeOf(to.type);
+  return size <= 2 && row.strides[0] == size && row.extent >= kLongRow &&
+         (!rows.IsAligned(0, 4 * size) ||
+          (rows.count() > 1 && row.extent % 4 != 0));
+}
+
 // What a launch needs whatever the addresses and strides.
 struct Compiled {
   VectorizedParams params = {};
@@ -199,12 +214,35 @@ Compiled ForAccumulator(const Program& program, const Elementwise& step) {
   return compiled;
 }
 
+// A repeated input that has gaps within its rows, such as a table of biases
+// that was gathered with its heads last, is packed once.
+absl::StatusOr<View> WithRepeatsPacked(Frame& frame, const View& input) {
+  constexpr int64_t kManyRepeats = 4;
+  View distinct = input;
+  int64_t row_stride = 0;
+  for (int axis = 0; axis < input.rank(); ++axis) {
+    if (input.dims[axis] > 1) row_stride = input.strides[axis];
+    if (input.strides[axis] == 0) distinct.dims[axis] = 1;
+  }
+  if (std::abs(row_stride) <= 1 ||
+      kManyRepeats * distinct.count() > input.count())
+    return input;
+  GL_ASSIGN_OR_RETURN(View packed, frame.Scratch(input.type, distinct.dims));
+  GL_RETURN_IF_ERROR(Copy(frame, distinct, packed));
+  packed.dims = input.dims;
+  for (int axis = 0; axis < input.rank(); ++axis) {
+    if (input.strides[axis] == 0) packed.strides[axis] = 0;
+  }
+  return packed;
+}
+
 absl::Status LaunchVectorized(Frame& frame, Compiled compiled,
                               std::span<const View> given, const View& out) {
   const View output = InOrderOf(out, out);
   std::vector<View> inputs;
   for (const View& view : given) {
     View& input = inputs.emplace_back(InOrderOf(out, view));
+    GL_ASSIGN_OR_RETURN(input, WithRepeatsPacked(frame, input));
     // A pass through tiles costs far less than a sector for each element.
     if (IsBroadcast(input) ||
         !SuitsTiles(input, DenseView(0, input.type, input.dims)))
@@ -268,7 +306,8 @@ Offer OfferVectorized(const Target& target, const Elementwise& elementwise,
 
 Offer OfferVectorizedCopy(const Target& target, const View& from,
                           const View& to) {
-  if (SizeOf(to.type) > 4 || MovesWholeChunks(target, from, to))
+  if (SizeOf(to.type) > 4 || MovesWholeChunks(target, from, to) ||
+      HasLongUnalignedRows(to))
     return Decline();
   if (!FitsInts(from) || !FitsInts(to))
     return Decline("its offsets need more than 32 bits");
