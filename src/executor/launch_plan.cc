@@ -16,7 +16,6 @@ using model::BufferKind;
 // The second factor of a step that is or may become a GEMM, or null.
 const View* FactorOf(const Operation& operation) {
   if (const auto* gemm = std::get_if<MatMul>(&operation)) return &gemm->b;
-  if (const auto* gemv = std::get_if<RowProduct>(&operation)) return &gemv->b;
   const auto* convolution = std::get_if<Convolution>(&operation);
   return convolution != nullptr ? &convolution->filter : nullptr;
 }

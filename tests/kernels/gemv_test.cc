@@ -206,8 +206,7 @@ TEST_P(RowProductTest, RefusesWhatItCannotDo) {
   const auto refusal = [&](const ProductForm& form) {
     return std::string(StatusOfLaunch(CaseOf(form)).message());
   };
-  EXPECT_THAT(refusal({.m = 9, .k = 9, .n = 8}), HasSubstr("up to 8 rows"));
-  EXPECT_THAT(refusal({.m = 17, .k = 8, .n = 8}), HasSubstr("up to 8 rows"));
+  EXPECT_THAT(refusal({.m = 9, .k = 8, .n = 8}), HasSubstr("up to 8 rows"));
   EXPECT_THAT(refusal({.k = 8, .n = 9, .gating = Gating::kFirstHalf}),
               HasSubstr("even number"));
   EXPECT_THAT(refusal({.m = 8, .k = 8192, .n = 8, .normed = Normed::kRms}),
@@ -312,9 +311,9 @@ TEST_P(PipelinedProductTest, AnySizeOfPlainWeights) {
   for (const bool row_major : {false, true}) {
     for (const auto [m, k, n] : {std::array<int64_t, 3>{1, 576, 56},
                                  {8, 136, 8},
-                                 {9, 72, 40},
+                                 {2, 72, 40},
                                  {7, 9256, 24},
-                                 {16, 4200, 24}}) {
+                                 {5, 4200, 24}}) {
       Check({.m = m, .k = k, .n = n, .row_major = row_major, .adds = m > 1});
     }
   }
@@ -336,7 +335,7 @@ TEST_P(PipelinedProductTest, AnySizeOfInt4Weights) {
 TEST_P(PipelinedProductTest, TeamsOfEverySizeAndSeveralRounds) {
   const int64_t tile_for_each = int64_t{16} * CardUnderTest().multiprocessors;
   Check({.k = 200, .n = tile_for_each + 3, .adds = true});
-  Check({.m = 9, .k = 8, .n = 16 * tile_for_each + 5});
+  Check({.m = 9, .k = 64, .n = 16 * tile_for_each + 5}, {64, false});
   Check({.k = 72, .n = 8 * tile_for_each + 1, .normed = Normed::kRms});
   Check({.k = 64, .n = 8 * tile_for_each + 2, .adds = true},
         {32, true});
@@ -351,7 +350,7 @@ TEST_P(PipelinedProductTest, NormalizesItsRows) {
                               {11, 320},
                               {16, 3072},
                               {1, 7744}}) {
-      Check({.m = m, .k = k, .n = 20, .normed = normed});
+      if (m <= 8) Check({.m = m, .k = k, .n = 20, .normed = normed});
       Check({.m = m, .k = k, .n = 20, .normed = normed}, {32, false});
     }
   }
@@ -363,7 +362,7 @@ TEST_P(PipelinedProductTest, ActivatesAndGates) {
   for (const Activation activation : {kRelu, kSilu, kGeluTanh, kGelu}) {
     for (const Gating gating :
          {Gating::kNone, Gating::kFirstHalf, Gating::kSecondHalf}) {
-      ProductForm form = {.m = activation == kSilu ? 12 : 3,
+      ProductForm form = {.m = 3,
                           .k = 256,
                           .n = 42,
                           .adds = true,
@@ -374,6 +373,10 @@ TEST_P(PipelinedProductTest, ActivatesAndGates) {
       form.row_major = activation == kRelu;
       Check(form);
     }
+  }
+  for (const int64_t m : {1, 12}) {
+    Check({.m = m, .k = 512, .n = 42, .activation = kSilu, .gating = Gating::kFirstHalf},
+          {32, true});
   }
 }
 

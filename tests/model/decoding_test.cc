@@ -149,26 +149,6 @@ TEST_F(DecodingTest, ALargeWeightIsKeptOnceAndColumnByColumn) {
   EXPECT_EQ(tied.weights.size(), 1);
 }
 
-TEST_F(DecodingTest, SixteenRowsFuseWithSizableWeightsOfSixteenBits) {
-  constexpr int64_t kSide = 512;
-  const auto titles = [](int64_t rows, int64_t n, DataType type) {
-    TestGraph g(24);
-    const auto ones = [type](const Dims& dims) {
-      return Tensor(dims, Values(ElementCount(dims), 1), type);
-    };
-    const ValueId normed = g.Op(
-        "RMSNormalization",
-        {g.Input(ones({rows, kSide})), g.Constant(ones({kSide}))});
-    g.Output(g.Op("MatMul", {normed, g.Constant(ones({kSide, n}))}));
-    return Titles(g);
-  };
-  EXPECT_EQ(titles(16, kSide, kFloat16), "RowMatMul+rms_norm");
-  for (const std::string& unfused :
-       {titles(17, kSide, kFloat16), titles(16, kSide, kFloat32),
-        titles(16, kSide + 2, kFloat16), titles(16, 64, kFloat16)})
-    EXPECT_EQ(unfused, "RmsNorm(x) MatMul");
-}
-
 TEST_F(DecodingTest, OnlyAWeightIsReadAsABias) {
   const ValueId row = g_.RandomInput({1, kWidth});
   const ValueId bias = g_.RandomWeight({kWidth});

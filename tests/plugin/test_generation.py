@@ -157,6 +157,21 @@ def test_a_token_for_each_of_a_batch(batch, bits, has_zeros):
         checks.assert_close(logits(session, np.float16), expected, checks.REDUCED_PRECISION_ERROR)
 
 
+@pytest.mark.parametrize(("batch", "norms"), [(8, 0), (16, 0), (17, 2 * SMALL.layers + 1)])
+def test_int4_products_take_in_the_norms_of_sixteen_rows(batch, norms):
+    cache = np.zeros((batch, KV_HEADS, 8, HEAD_SIZE), np.float16)
+    feeds = {
+        f"past_key_values.{layer}.{kind}": cache
+        for layer in range(SMALL.layers)
+        for kind in ("key", "value")
+    }
+    feeds["input_ids"] = np.zeros((batch, 1), np.int64)
+    feeds["attention_mask"] = np.ones((batch, 4), np.int64)
+    steps = str(provider.plan(language_model.model(np.float16, 4), feeds))
+    assert "Dequantize" not in steps
+    assert steps.count("RowMatMul(int4)+rms_norm") == 2 * SMALL.layers + 1 - norms
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("bits", [None, 4])
 def test_a_wide_model_with_a_long_ragged_cache(bits):

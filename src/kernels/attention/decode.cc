@@ -178,8 +178,6 @@ Params ParamsOf(const Frame& frame, const CachedAttention& attention,
     params.pair_step = pairing == Pairing::kHalves ? 1 : 2;
     params.pair_distance = pairing == Pairing::kHalves ? params.pairs : 1;
   }
-  params.ahead = Tune("D_AAHEAD", 2);
-  params.loop_ahead = Tune("D_LAHEAD", 0);
   if (const Boxed<HeadNorms>& norms = attention.norms) {
     params.norms = {true, norms->key_scale.type, norms->epsilon,
                     ByteOffset(norms->query_scale),
@@ -221,7 +219,7 @@ Sharing SharingOf(const Sizes& sizes, const Card& device) {
                                        Params::KeysPerWarp(LinesOf(sizes)));
   // One block on each multiprocessor starts beside the kernel before it. A
   // second has to wait for that, which only many passes repay.
-  const uint64_t kPassesThatRepayTwo = Tune("D_TWO", 8);
+  constexpr uint64_t kPassesThatRepayTwo = 4;
   const int64_t blocks_on_each =
       wanted * groups >= kPassesThatRepayTwo * device.multiprocessors ? 2 : 1;
   const uint64_t room =
@@ -230,10 +228,39 @@ Sharing SharingOf(const Sizes& sizes, const Card& device) {
   const uint64_t cluster = std::min(
       std::bit_ceil(wanted),
       std::bit_floor(std::min<uint64_t>(
-          room, std::min(Tune("D_CLUSTER", Params::kMaxClusterBlocks), device.max_cluster_blocks))));
+          room, std::min(Params::kMaxClusterBlocks, device.max_cluster_blocks))));
   const bool splits =
       split > cluster && wanted >= kPassesThatRepayASplit * cluster;
   return {static_cast<int>(splits ? split : cluster), splits};
+}
+
+size_t SharedBytes(const Sizes& sizes, const Params& params, DecodeMode mode) {
+  const size_t stages = mode == DecodeMode::kPipelined ? Params::kWarps : 0;
+  return stages * Params::kWarpStageBytes +
+         size_t{Params::kPartials} * params.block_heads *
+             PartialBytes(sizes.type, LinesOf(sizes));
+}
+
+DecodeMode ModeOf(const CachedAttention& attention, const Params& params,
+                  Sharing sharing, const Card& device) {
+  using enum DecodeMode;
+  // For the token and the masks.
+  constexpr size_t kStaticBytes = 16 << 10;
+  // The GEMVs of a model this wide leave too few registers for kLoops to start
+  // beside them.
+  const int64_t kWideModel = Tune("D_WIDTH", 1024);
+  if (!params.aligned) return kLoops;
+  const Sizes sizes = SizesOf(attention);
+  const bool holds_all_keys =
+      sizes.keys <= int64_t{sharing.blocks} * Params::kWarps * Params::KeysPerWarp(LinesOf(sizes));
+  if (holds_all_keys && !sharing.splits && !attention.extras && !attention.norms)
+    return kOnePass;
+  const bool fits = SizeOf(sizes.type) == 2 &&
+                    SharedBytes(sizes, params, kPipelined) + kStaticBytes <=
+                        device.max_shared_bytes_per_block;
+  return fits && (!holds_all_keys || sizes.heads * sizes.head_size >= kWideModel)
+             ? kPipelined
+             : kLoops;
 }
 
 absl::Status Check(const Target& target, const CachedAttention& attention) {
@@ -269,27 +296,10 @@ absl::Status LaunchDecode(Frame& frame, const CachedAttention& attention) {
         params.splits, frame.recorder().Scratch<std::byte>(
                            sizes.batch * sizes.heads * blocks * partial_bytes));
   }
-  size_t shared_bytes =
-      size_t{Params::kPartials} * params.block_heads * partial_bytes;
-  const bool holds_all_keys =
-      params.keys <= blocks * Params::kWarps * Params::KeysPerWarp(lines);
-  constexpr size_t kStagesBytes = size_t{Params::kWarps} * Params::kWarpStageBytes;
-  // For the token and the masks.
-  constexpr size_t kStaticBytes = 16 << 10;
-  DecodeMode mode = DecodeMode::kLoops;
-  if (params.aligned && holds_all_keys && !splits && !attention.extras &&
-      !attention.norms) {
-    mode = DecodeMode::kOnePass;
-  } else if (params.aligned && (!holds_all_keys || Tune("D_PIPE", 1) == 2) && Tune("D_PIPE", 1) && SizeOf(sizes.type) == 2 &&
-             shared_bytes + kStagesBytes + kStaticBytes <=
-                 frame.device().max_shared_bytes_per_block) {
-    mode = DecodeMode::kPipelined;
-    shared_bytes += kStagesBytes;
-  }
-  Carve(CachedAttentionKernelFor(sizes.type, lines, mode), "D_ACARVE", -1);
+  const DecodeMode mode = ModeOf(attention, params, {blocks, splits}, frame.device());
   const LaunchShape shape = {.grid = dim3(blocks, per_batch, sizes.batch),
                              .block = dim3(Params::kWarps * kWarpSize),
-                             .shared_bytes = shared_bytes,
+                             .shared_bytes = SharedBytes(sizes, params, mode),
                              .waits_on_predecessor = true,
                              .cluster = dim3(splits ? 1 : blocks)};
   const Boxed<HeadNorms>& norms = attention.norms;

@@ -269,12 +269,6 @@ __global__ void __launch_bounds__(kThreads, kHow == DecodeMode::kPipelined ? 2 :
           ((begin - first_key - Warp::kKeys) / pass_keys + 1) * pass_keys;
   }
   warp.Load(first_key);
-  // Pipelined or not, a warp has only one pass's loads in flight.
-  const int prefetched_passes = params.ahead;
-  if constexpr (kLoops) {
-    for (int i = 1; i <= prefetched_passes; ++i)
-      warp.Prefetch(first_key + i * pass_keys);
-  }
   const FloatPlace first_mask = warp.MaskPlace(mask, first_key);
 
   AwaitEarlierWork();
@@ -306,7 +300,6 @@ __global__ void __launch_bounds__(kThreads, kHow == DecodeMode::kPipelined ? 2 :
       first_key += pass_keys;
       place = warp.MaskPlace(mask, first_key);
       bits = place.LoadBits();
-      if (params.loop_ahead > 0) warp.Prefetch(first_key + (params.loop_ahead - 1) * pass_keys);
       warp.template Attend<false>(entry_key, first_key);
     } while (first_key < key_limit);
   }

@@ -93,8 +93,6 @@ struct CachedAttentionParams {
   bool aligned;
   // With lengths or a window, neither cache `copies`.
   ExtrasParams extras;
-  int ahead;
-  int loop_ahead;
 };
 
 // What a warp or a block has found for one head: the weighted sums of the

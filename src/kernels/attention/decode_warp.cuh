@@ -17,7 +17,6 @@
 #include "src/kernels/attention/decode_kernel.h"
 #include "src/kernels/attention/decode_token.cuh"
 #include "src/kernels/device/access.cuh"
-#include "src/kernels/device/bulk_copy.cuh"
 #include "src/kernels/device/chunks.cuh"
 #include "src/kernels/device/line_copy.cuh"
 #include "src/kernels/device/early_start.cuh"
@@ -127,19 +126,6 @@ class CacheWarp {
       CopyToPresent<0>();
       CopyToPresent<1>();
     }
-  }
-
-  // Into the L2 cache, if the keys from `first_key` on are adjacent.
-  __device__ void Prefetch([[maybe_unused]] int first_key) const {
-#if __CUDA_ARCH__ >= 900
-    const int count = min(min(end_, params_.past_keys) - first_key, kKeys);
-    if (count <= 0 || !params_.aligned || !IsElected()) return;
-#pragma unroll
-    for (int cache = 0; cache < 2; ++cache) {
-      if (params_.caches[cache].past.key == row_bytes_)
-        PrefetchBytes(Past(cache, first_key, 0), count * row_bytes_);
-    }
-#endif
   }
 
   // The lane's element among the keys from `first_key`, given that of the

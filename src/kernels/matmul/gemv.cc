@@ -3,11 +3,10 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <iterator>
 #include <optional>
-#include <span>
 
 #include "src/base/status_macros.h"
+#include "src/core/cuda/errors.h"
 #include "src/kernels/device/indexer.h"
 #include "src/kernels/elementwise/elementwise.h"
 #include "src/kernels/launch/checks.h"
@@ -16,7 +15,6 @@
 #include "src/kernels/matmul/dequantize.h"
 #include "src/kernels/matmul/gemv_kernel.h"
 #include "src/kernels/matmul/gemv_pipelined.h"
-#include "src/kernels/tune.h"
 #include "src/tensor/steps/gemv_limits.h"
 
 namespace graphlease::kernels {
@@ -47,9 +45,8 @@ absl::Status Check(const Target& target, const RowProduct& product) {
   if (m > MaxRowsOf(product) || k == 0 ||
       std::max(k, n) > kMaxRowProductExtent || n % parts != 0) {
     return checker.Refuse(
-        "it takes up to 8 rows (more with aligned 16-bit or int4 weights), 1 "
-        "to 2^28 terms, up to 2^28 columns, and an even number of those for "
-        "gating");
+        "it takes up to 8 rows (more with int4 weights), 1 to 2^28 terms, up "
+        "to 2^28 columns, and an even number of those for gating");
   }
   const DataType type = FactorType(product);
   if (product.norm.has_value() && !MayNormalizeRows(product))
@@ -223,7 +220,6 @@ absl::Status LaunchGemv(Frame& frame, const RowProduct& product,
                              .shared_bytes = static_cast<size_t>(
                                  LayOutSharedMemory(blocks.loops, params)),
                              .waits_on_predecessor = true};
-  Carve(RowProductKernelFor(params.b.type, access, blocks.loops), "D_GCARVE", -1);
   return Queue(frame, product,
                RowProductKernelFor(params.b.type, access, blocks.loops), shape,
                params);
@@ -235,8 +231,12 @@ absl::Status LaunchPacked(Frame& frame, const RowProduct& product) {
 
 absl::Status LaunchPipelined(Frame& frame, const RowProduct& product) {
   const Params params = ParamsOf(frame, product);
-  const PipelinedGemv whole = PlanPipelinedGemv(params, frame.device(), frame.upcoming);
-  Carve(whole.kernel, "D_CARVE", 100);
+  const PipelinedGemv whole = PlanPipelinedGemv(params, frame.device());
+  // With only what this kernel needs, the next could not start beside it.
+  GL_RETURN_IF_ERROR(GL_CUDA(cudaFuncSetAttribute,
+                             reinterpret_cast<const void*>(whole.kernel),
+                             cudaFuncAttributePreferredSharedMemoryCarveout,
+                             cudaSharedmemCarveoutMaxShared));
   const auto splits = static_cast<int>(whole.shape.grid.z);
   if (splits == 1)
     return Queue(frame, product, whole.kernel, whole.shape, whole.params);
@@ -244,7 +244,7 @@ absl::Status LaunchPipelined(Frame& frame, const RowProduct& product) {
   GL_ASSIGN_OR_RETURN(bare.out, frame.Scratch(DataType::kFloat32,
                                               {int64_t{splits} * params.m, params.columns}));
   const PipelinedGemv parts =
-      PlanPipelinedGemv(ParamsOf(frame, bare), frame.device(), frame.upcoming);
+      PlanPipelinedGemv(ParamsOf(frame, bare), frame.device());
   GL_RETURN_IF_ERROR(Queue(frame, bare, parts.kernel, parts.shape, parts.params));
   // Such a block finds room beside any other.
   constexpr int kThreads = 128;
@@ -317,6 +317,18 @@ bool HasFloatZeros(const Packing& packing) {
   return packing.zeros && IsFloat(packing.zeros->type);
 }
 
+// The pipelined GEMV reads a plain weight of [k, n] eight elements at a time.
+bool HasOctets(const View& b, Gating gating) {
+  const auto is_pitch = [](int64_t stride) {
+    return stride > 0 && stride % 8 == 0 && stride <= kMaxRowProductExtent;
+  };
+  if (SizeOf(b.type) != 2 || b.dims[0] % 8 != 0 || b.dims[0] > kMaxPipelinedTerms || b.offset % 8 != 0)
+    return false;
+  if (b.strides[0] == 1) return is_pitch(b.strides[1]);
+  return b.strides[1] == 1 && is_pitch(b.strides[0]) &&
+         b.dims[1] % (gating == Gating::kNone ? 8 : 16) == 0;
+}
+
 // With few rows and little to read, the other kernels answer sooner.
 bool RepaysPipeline(const Target& target, const RowProduct& product,
                     int64_t least_bytes_for_each) {
@@ -326,28 +338,28 @@ bool RepaysPipeline(const Target& target, const RowProduct& product,
 }
 
 Offer OfferPipelined(const Target& target, const RowProduct& product) {
-  const int64_t kLeastBytesForEach = Tune("D_MIN", 30) << 10;
-  const RowNorm norm = NormOf(product);
-  const auto is_aligned = [&](const std::optional<View>& view) {
-    return !view.has_value() || HasAlignedRows(target, *view, kChunkBytes);
-  };
-  if (!SuitsPipelinedGemv(product.b, product.gating) ||
-      !target.IsAligned(product.b, kChunkBytes) || !is_aligned(norm.scale) ||
-      !is_aligned(norm.shift))
-    return Decline("more than 8 rows need aligned weights");
-  if (!RepaysPipeline(target, product, kLeastBytesForEach)) return Decline();
+  constexpr int64_t kLeastBytesForEach = 30 << 10;
+  if (!HasOctets(product.b, product.gating) ||
+      !target.IsAligned(product.b, kChunkBytes) ||
+      ObstacleToChunks(target, product) != nullptr ||
+      !RepaysPipeline(target, product, kLeastBytesForEach))
+    return Decline();
   return Always<LaunchPipelinedGemv>(target, product);
 }
 
 Offer OfferInt4(const Target& target, const RowProduct& product) {
-  const int64_t kLeastBytesForEach = Tune("D_MIN4", 12) << 10;
+  constexpr int64_t kLeastBytesForEach = 12 << 10;
   constexpr int kWordBytes = 4;
   const Packing& packing = *product.packing;
+  // A longer row, with a scale and a shift, may leave no room for a stage.
+  constexpr int64_t kMaxShiftedTerms = 7168;
+  if (NormOf(product).shift && product.a.dims[1] > kMaxShiftedTerms)
+    return Decline();
   // It reads the scales of two small blocks as one word.
   if (!SuitsInt4Gemv(packing, product.a.dims[1]) ||
       !HasAlignedRows(target, product.b, kChunkBytes) ||
-      !(packing.block == 32 ? HasAlignedRows(target, packing.scales, kWordBytes)
-                            : target.IsAligned(packing.scales, kWordBytes)) ||
+      !target.IsAligned(packing.scales, kChunkBytes) ||
+      (packing.block == 32 && !HasAlignedRows(target, packing.scales, kWordBytes)) ||
       (packing.zeros && !target.IsAligned(*packing.zeros, kWordBytes)) ||
       !RepaysPipeline(target, product, kLeastBytesForEach))
     return Decline();
@@ -389,9 +401,7 @@ absl::StatusOr<Choice> Choose(const Target& target, const RowProduct& product) {
   GL_RETURN_IF_ERROR(Check(target, product));
   if (product.packing)
     return FirstThatApplies(kPackedCandidates, target, product);
-  const size_t count =
-      product.a.dims[0] > kMaxProductRows ? 1 : std::size(kCandidates);
-  return FirstThatApplies(std::span(kCandidates, count), target, product);
+  return FirstThatApplies(kCandidates, target, product);
 }
 
 }  // namespace graphlease::kernels

@@ -16,8 +16,8 @@ namespace graphlease::kernels {
 absl::StatusOr<Choice> Choose(const Target& target, const RowProduct& product);
 
 // One of Choose()'s launchers, which it picks only for large weights or more
-// than kMaxProductRows rows. It takes aligned weights that SuitsInt4Gemv() or
-// SuitsPipelinedGemv().
+// than kMaxProductRows rows. It takes aligned weights of 16 bits, or those that
+// SuitsInt4Gemv().
 absl::Status LaunchPipelinedGemv(Frame& frame, const RowProduct& product);
 
 }  // namespace graphlease::kernels

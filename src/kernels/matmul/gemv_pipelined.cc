@@ -29,6 +29,9 @@ void DescribeWeights(Params& params) {
   const bool has_zeros = product.packing.zeros == PackingParams::Zeros::kPacked;
   params.row_major = !packed && product.b.row_stride != 2;
   params.has_plain_scales = product.packing.block_shift == 5 && !has_zeros;
+  params.has_scale_chunks = Tune("D_WIDE", 1) &&
+      product.packing.block_shift == 5 && product.k % Params::SliceLength(true) == 0 &&
+      (product.packing.scales_start | product.packing.scales_stride) % kChunkBytes == 0;
   params.pitch = static_cast<int>(params.row_major ? product.b.row_stride
                                                    : product.b_column_stride);
   params.tile_step = product.gated ? 8 : 16;
@@ -44,7 +47,7 @@ void DescribeWeights(Params& params) {
 void LayOutRows(int group_rows, Params& params) {
   // Every block reads the rows, so more than this would cost as much as the
   // weights do.
-  const int most_bytes = (group_rows > kMaxProductRows ? Tune("D_PANEL", 73) : Tune("D_PANEL8", 37)) << 10;
+  const int most_bytes = (group_rows > kMaxProductRows ? 73 : 37) << 10;
   RowProductParams& product = params.product;
   const int slice_bytes = Params::RowBytesOfSlice(IsPacked(params));
   const int splits =
@@ -94,13 +97,12 @@ int FormTeams(int block_tiles, Params& params) {
         SlicesOfWarp(params, best, block_tiles, 1))
       best = team;
   }
-  best = std::max(best, Tune("D_TEAM", 1));
   params.team_shift = std::countr_zero<unsigned>(best);
   params.slice_step =
       best * (params.row_major ? int64_t{Params::SliceLength(false)} * params.pitch
                                : Params::kLineBytes);
   return static_cast<int>(std::min<int64_t>(
-      SlicesOfWarp(params, best, block_tiles, 0), Tune("D_STAGES", Params::kMaxStages)));
+      SlicesOfWarp(params, best, block_tiles, 0), Params::kMaxStages));
 }
 
 // Sets the stages, and returns the size of shared memory.
@@ -113,32 +115,21 @@ int FormTeams(int block_tiles, Params& params) {
 int ShareOutMemory(int wanted_stages, const Card& card, Params& params) {
   constexpr int kLeastStages = 3;
   const auto all = static_cast<int>(card.max_shared_bytes_per_block);
-  const int larger = all / 2 + (Tune("D_BIG", 3) << 10);
+  const int larger = all / 2 + (3 << 10);
   const bool widens = params.product.columns > params.product.k;
   // The device keeps 1 KiB for each block.
   const int in_part = StagesIn(widens ? larger : all - larger - 1024, params);
-  const bool shares = card.architecture >= 90 && params.group_rows <= Tune("D_SHARE", kMaxProductRows) &&
+  const bool shares = card.architecture >= 90 && params.group_rows <= kMaxProductRows &&
                       in_part >= std::min(wanted_stages, kLeastStages);
   params.stages = std::min(wanted_stages, shares ? in_part : StagesIn(all, params));
-  const int least = shares && !widens ? Tune("D_PAD", 58) << 10 : all / 2 + 1024;
+  const int least = shares && !widens ? 0 : all / 2 + 1024;
   return std::max(least, params.stages_start + params.stages * StageBytes(params));
-}
-
-void ShareOutUpcoming(std::span<const std::byte> upcoming, const dim3& grid,
-                      Params& params) {
-  const size_t kMaxBytes = size_t(Tune("D_UP", 0)) << 20;
-  if (reinterpret_cast<uintptr_t>(upcoming.data()) % kChunkBytes != 0) return;
-  const size_t warps = size_t{grid.x} * grid.y * grid.z * WarpsOf(params);
-  params.upcoming = upcoming.data();
-  params.upcoming_share = static_cast<int>(
-      std::min(upcoming.size(), kMaxBytes) / warps / Params::kLineBytes * Params::kLineBytes);
 }
 
 }  // namespace
 
 PipelinedGemv PlanPipelinedGemv(const RowProductParams& product,
-                                const Card& card,
-                                std::span<const std::byte> upcoming) {
+                                const Card& card) {
   Params params = {.product = product};
   DescribeWeights(params);
   const auto all_bytes = static_cast<int>(card.max_shared_bytes_per_block);
@@ -148,15 +139,17 @@ PipelinedGemv PlanPipelinedGemv(const RowProductParams& product,
     LayOutRows(Parts(product.m, ++groups), params);
   groups = Parts(product.m, params.group_rows);
   const int splits = Parts(params.slices, params.split_slices);
+  const bool two = IsPacked(params) && params.group_rows <= 8 && params.tiles >= Tune("D_BLOCKS", 9999) * card.multiprocessors;
   const int blocks =
-      std::clamp(card.multiprocessors / (groups * splits), 1, params.tiles);
-  const int bytes =
-      ShareOutMemory(FormTeams(Parts(params.tiles, blocks), params), card, params);
+      std::clamp(card.multiprocessors * (two ? 2 : 1) / (groups * splits), 1, params.tiles);
+  const int wanted = FormTeams(Parts(params.tiles, blocks), params);
+  int bytes = ShareOutMemory(wanted, card, params);
+  if (two) {
+    params.stages = std::max(1, std::min(wanted, StagesIn(all_bytes / 2 - 512, params)));
+    bytes = params.stages_start + params.stages * StageBytes(params);
+  }
   const dim3 grid(blocks, groups, splits);
-  ShareOutUpcoming(upcoming, grid, params);
-  params.early = Tune("D_EARLY", 1);
-  params.when = Tune("D_WHEN", 0);
-  return {PipelinedGemvKernelFor(product.b.type, IsPacked(params), params.group_rows),
+  return {PipelinedGemvKernelFor(product.b.type, IsPacked(params), params.group_rows, Tune("D_REG", 0)),
           {.grid = grid,
            .block = dim3(WarpsOf(params) * kWarpSize),
            .shared_bytes = static_cast<size_t>(bytes),

@@ -8,7 +8,6 @@
 #include <cstdint>
 
 #include "src/kernels/device/access.cuh"
-#include "src/kernels/device/bulk_copy.cuh"
 #include "src/kernels/device/early_start.cuh"
 #include "src/kernels/device/mma.cuh"
 #include "src/kernels/device/overflow.cuh"
@@ -147,23 +146,13 @@ class TeamSums {
   const int member_;
 };
 
-__device__ void PrefetchUpcoming([[maybe_unused]] const Params& params) {
-#if __CUDA_ARCH__ >= 900
-  if (params.upcoming_share == 0 || !IsElected()) return;
-  const int block = (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
-  const int warp = block * (blockDim.x / kWarpSize) + WarpNumber();
-  PrefetchBytes(params.upcoming + warp * params.upcoming_share,
-                params.upcoming_share);
-#endif
-}
-
 // With eight warps, it leaves registers for any kernel of flash decoding but
 // one that loops in registers.
 constexpr int ThreadLimit(int rows) { return rows > 8 ? 512 : 640; }
 
 // A block has up to kRows rows.
-template <MmaMode kMode, bool kPacked, int kRows>
-__global__ void __launch_bounds__(ThreadLimit(kRows))
+template <MmaMode kMode, bool kPacked, int kRows, bool kMore = false>
+__global__ void __launch_bounds__(kMore ? 512 : ThreadLimit(kRows))
     MultiplyRowsPipelined(const std::byte* a, const std::byte* scale,
                           const std::byte* shift, const std::byte* b,
                           const std::byte* b_scales, const std::byte* b_zeros,
@@ -174,7 +163,7 @@ __global__ void __launch_bounds__(ThreadLimit(kRows))
   constexpr int kWarps = Params::WarpsFor(kRows);
   extern __shared__ __align__(128) std::byte shared[];
   const RowProductParams& product = params.product;
-  if (params.early == 1) ReleaseSuccessor();
+  ReleaseSuccessor();
   // From the shuffle, the compiler knows that its lanes branch together.
   const int warp = __shfl_sync(kAllLanes, WarpNumber(), 0);
   const int team = 1 << params.team_shift;
@@ -199,10 +188,7 @@ __global__ void __launch_bounds__(ThreadLimit(kRows))
   AwaitEarlierWork();
   stager.Start();
   pair.LoadResidual();
-  if (params.early == 0) ReleaseSuccessor();
   stager.Finish();
-  if (params.early == 2) ReleaseSuccessor();
-  if (params.when == 1) PrefetchUpcoming(params);
 
   // All warps make the same rounds, since those have barriers.
   for (int left = params.tiles - blockIdx.x;;) {
@@ -212,7 +198,6 @@ __global__ void __launch_bounds__(ThreadLimit(kRows))
     for (int slice = begin + member; slice < own_end; slice += team)
       pipeline.Accumulate({tile, slice}, slice - begin, sums);
     left -= tile_stride;
-    if (left <= 0 && params.when == 0) PrefetchUpcoming(params);
 #pragma unroll
     for (int turn = 0; turn < 2 * Pipeline::kOctets; ++turn) {
       if (turn < turns) team_sums.Store(turn, Pipeline::Total(sums, turn));
@@ -278,26 +263,20 @@ __global__ void AddSplits(const std::byte* sums, const std::byte* bias,
   CheckOverflow(x, product.overflow);
 }
 
-template <MmaMode kMode, bool kPacked>
-PipelinedGemvKernel KernelFor(int group_rows) {
-  if constexpr (kPacked) {
-    if (group_rows <= Params::kFewRows)
-      return MultiplyRowsPipelined<kMode, kPacked, Params::kFewRows>;
-  }
-  return group_rows <= 8 ? MultiplyRowsPipelined<kMode, kPacked, 8>
-                         : MultiplyRowsPipelined<kMode, kPacked, 16>;
-}
-
 template <MmaMode kMode>
 PipelinedGemvKernel KernelFor(bool packed, int group_rows) {
-  return packed ? KernelFor<kMode, true>(group_rows)
-                : KernelFor<kMode, false>(group_rows);
+  if (!packed) return MultiplyRowsPipelined<kMode, false, 8>;
+  if (group_rows <= Params::kFewRows)
+    return MultiplyRowsPipelined<kMode, true, Params::kFewRows>;
+  return group_rows <= 8 ? MultiplyRowsPipelined<kMode, true, 8>
+                         : MultiplyRowsPipelined<kMode, true, 16>;
 }
 
 }  // namespace
 
 PipelinedGemvKernel PipelinedGemvKernelFor(DataType type, bool packed,
-                                           int group_rows) {
+                                           int group_rows, bool more) {
+  if (more && packed && group_rows <= 2 && type == DataType::kFloat16) return MultiplyRowsPipelined<MmaMode::kFloat16, true, 2, true>;
   return type == DataType::kFloat16
              ? KernelFor<MmaMode::kFloat16>(packed, group_rows)
              : KernelFor<MmaMode::kBFloat16>(packed, group_rows);

@@ -1,5 +1,5 @@
-// The product of up to 16 rows of 16-bit values with a large constant matrix of
-// that type or of 4-bit integers.
+// The product of a few rows of 16-bit values with a large constant matrix of
+// that type or of 4-bit integers. A block takes up to 8 rows, or 16 of the latter.
 //
 // A block stays on its multiprocessor, with the rows in shared memory. A team
 // of its warps takes a tile of 16 columns, and shares out its slices along k.
@@ -46,6 +46,8 @@ struct PipelinedGemvParams {
   // Less its `sums_bytes` and `warps_per_row`.
   RowProductParams product;
   bool row_major;
+  // Blocks of 32, whose scales for a slice are an aligned chunk.
+  bool has_scale_chunks;
   // Blocks of 32, with no zeros.
   bool has_plain_scales;
   // In bytes, between columns, or between rows if those are contiguous.
@@ -70,12 +72,6 @@ struct PipelinedGemvParams {
   int stages;
   int stage_bytes;
   int stages_start;
-  // The next product's weights. Each warp prefetches a share of them into the
-  // L2 cache as it ends.
-  const std::byte* upcoming;
-  int upcoming_share;
-  int when;
-  int early;
 };
 
 using PipelinedGemvKernel = void (*)(
@@ -86,7 +82,7 @@ using PipelinedGemvKernel = void (*)(
 
 // For fp16 or bf16. All of `a`, `b`, `scale` and `shift` have aligned rows.
 PipelinedGemvKernel PipelinedGemvKernelFor(DataType type, bool packed,
-                                           int group_rows);
+                                           int group_rows, bool more = false);
 
 // Finishes a product from the fp32 sums [splits, m, columns], with a thread for
 // each element of the output. The grid's y counts the rows.

@@ -49,7 +49,7 @@ class WeightPipeline {
         tile_stride_(tile_stride),
         copied_(Settled(SharedPlace(stages + PlaceOfCopy()))),
         read_(Settled(SharedPlace(stages + PlaceOfRead()))),
-        words_(Settled(SharedPlace(stages + Params::kSliceBytes + Lane() * 8))),
+        words_(Settled(SharedPlace(stages + Params::kSliceBytes + Lane() * 4))),
         next_(first) {
     Enter();
 #pragma unroll 1
@@ -91,6 +91,8 @@ class WeightPipeline {
   static constexpr int kLength = Params::SliceLength(kPacked);
   static constexpr bool kHasFewRows = kRows == Params::kFewRows;
   static constexpr DataType kType = ElementTypeOf(kMode);
+  // Of the scales or the zeros of half a tile, in a stage.
+  static constexpr int kWordsBytes = Params::kLaneWordsBytes / 2;
   using Words = Packed<uint32_t, 2>;
 
   // The lane's 64 weights in each half of the tile. Each scale and zero has its
@@ -206,6 +208,8 @@ class WeightPipeline {
 #pragma unroll
       for (int half = 0; half < 2; ++half)
         scales_from_[half] = scales_ + ScaleOffset(next_, half);
+      if (params_.has_scale_chunks && Lane() % 4 == 1)
+        scales_from_[0] = scales_from_[1] - 4;
     }
   }
 
@@ -224,21 +228,27 @@ class WeightPipeline {
   __device__ void StartWordCopies() {
     const uint32_t to = words_.address() + stage_;
     const bool read = StartOf(next_) < params_.product.k;
-    if (SpansTwoBlocks()) {
+    if (params_.has_scale_chunks) {
+      // One lane copies the words of all four that share a column.
+      const int t = Lane() % 4;
+      if (t < 2)
+        StartLineCopy(to + t * (kWordsBytes - 4), scales_from_[0], true);
+      scales_from_[0] += kLength / 32 * 2 << params_.team_shift;
+    } else if (SpansTwoBlocks()) {
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
-        StartWordCopy(to + half * 4, scales_from_[half], read);
+        StartWordCopy(to + half * kWordsBytes, scales_from_[half], read);
         scales_from_[half] += kLength / 32 * 2 << params_.team_shift;
       }
     } else {
 #pragma unroll
       for (int half = 0; half < 2; ++half)
-        StartWordCopy(to + half * 4, scales_ + (ScaleOffset(next_, half) & -4), read);
+        StartWordCopy(to + half * kWordsBytes, scales_ + (ScaleOffset(next_, half) & -4), read);
     }
     if (!HasZeros()) return;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      StartWordCopy(to + Params::kLaneWordsBytes + half * 4,
+      StartWordCopy(to + Params::kLaneWordsBytes + half * kWordsBytes,
                     zeros_ + (ZeroOffset(next_, half) & -4), read);
     }
   }
@@ -325,6 +335,11 @@ class WeightPipeline {
     }
   }
 
+  __device__ Words LoadWords(int start) const {
+    return {words_.Load<uint32_t>(stage_ + start),
+            words_.Load<uint32_t>(stage_ + start + kWordsBytes)};
+  }
+
   __device__ PackedWeights LoadPacked(SlicePosition at) const {
     PackedWeights weights;
     auto& [integers, scales, zeros] = weights;
@@ -334,11 +349,11 @@ class WeightPipeline {
           LoadChunkAt(((read_.address() + stage_) ^ i / 2 * kChunkBytes) +
                       i % 2 * 8 * kLineBytes);
     }
-    scales = words_.Load<Words>(stage_);
+    scales = LoadWords(0);
     zeros = {0x88, 0x88};
     if (params_.has_plain_scales) return weights;
     if (HasZeros()) {
-      zeros = words_.Load<Words>(stage_ + Params::kLaneWordsBytes);
+      zeros = LoadWords(Params::kLaneWordsBytes);
 #pragma unroll
       for (int half = 0; half < 2; ++half)
         zeros[half] >>= (ZeroOffset(at, half) & 3) * 8 + (BlockOf(at) & 1) * 4;

@@ -15,7 +15,6 @@
 #include "src/model/rewrites/terms.h"
 #include "src/tensor/expression.h"
 #include "src/tensor/step_limits.h"
-#include "src/tensor/steps/gemv_limits.h"
 
 namespace graphlease::model {
 namespace {
@@ -86,7 +85,7 @@ std::optional<RowProduct> WithActivation(const Elementwise& step,
     return std::nullopt;
   }
   std::optional<View> out = AsRows(step.out, dims);
-  if (!out.has_value() || dims[0] > MaxRowsOf(product)) return std::nullopt;
+  if (!out.has_value()) return std::nullopt;
   product.activation = gated->activation;
   product.out = *std::move(out);
   return product;

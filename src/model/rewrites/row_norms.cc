@@ -9,7 +9,6 @@
 #include "src/model/rewrites/dataflow.h"
 #include "src/model/rewrites/match.h"
 #include "src/model/rewrites/rewrites.h"
-#include "src/tensor/step_limits.h"
 #include "src/tensor/steps/gemv_limits.h"
 
 namespace graphlease::model {
@@ -22,13 +21,10 @@ std::optional<RowProduct> WithNorm(const Draft& draft, const Norm& norm,
       norm.sum.has_value() || norm.out.dims.back() != dims[1] ||
       !SameElements(product.a, norm.out) || !MayNormalizeRows(product))
     return std::nullopt;
-  if (dims[0] > kMaxProductRows && getenv("D_NONORM")) return std::nullopt;
-  // No general kernel stands in for these.
-  const bool needs_alignment = product.packing || dims[0] > kMaxProductRows;
   for (const std::optional<View>* parameter : {&norm.scale, &norm.shift}) {
     if (parameter->has_value() &&
         !(draft.Is(BufferKind::kWeight, **parameter) && IsDense(**parameter) &&
-          (!needs_alignment || (*parameter)->offset == 0)))
+          (!product.packing || (*parameter)->offset == 0)))
       return std::nullopt;
   }
   std::optional<View> rows = AsRows(norm.addends[0].values, dims);

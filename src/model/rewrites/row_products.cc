@@ -21,8 +21,6 @@ namespace {
 
 // A shorter sum would leave most of the kernel's lanes without a term.
 constexpr int64_t kMinTerms = 32;
-// For more than kMaxProductRows rows, a smaller weight is left to a GEMM.
-constexpr int64_t kMinBytesForMoreRows = 512 << 10;
 
 bool SuitsKernel(const Draft& draft, const Dequantize& step) {
   const Packing& packing = step.packing;
@@ -52,11 +50,8 @@ std::optional<RowProduct> ForRows(const Draft& draft, const MatMul& product,
             ? SuitsKernel(draft, *packed) && UnpacksFor(*packed, product)
             : draft.Is(BufferKind::kWeight, product.b)))
     return std::nullopt;
-  const int64_t m = product.out.dims[0];
-  const int64_t bytes = k * n * SizeOf(product.b.type);
-  if ((product.b.strides[0] != 1 && bytes > kMaxRowMajorGemvBytes) ||
-      (packed == nullptr && m > kMaxProductRows &&
-       (bytes < kMinBytesForMoreRows || getenv("D_GEMM"))))
+  if (product.b.strides[0] != 1 &&
+      k * n * SizeOf(product.b.type) > kMaxRowMajorGemvBytes)
     return std::nullopt;
   RowProduct rows = {.a = product.a,
                      .b = product.b,
@@ -69,7 +64,7 @@ std::optional<RowProduct> ForRows(const Draft& draft, const MatMul& product,
     rows.b = packed->in;
     rows.packing = packed->packing;
   }
-  if (m > MaxRowsOf(rows)) return std::nullopt;
+  if (rows.a.dims[0] > MaxRowsOf(rows)) return std::nullopt;
   // In a single row, a residual looks like a bias.
   if (rows.bias.has_value() && !draft.Is(BufferKind::kWeight, *rows.bias)) {
     if (rows.residual.has_value() &&
@@ -87,7 +82,7 @@ std::optional<RowProduct> ForRows(const Draft& draft, const MatMul& product,
 
 void MakeRowProducts(Draft& draft, const PlannerOptions& /*options*/) {
   const int most_rows =
-      HasStep<Dequantize>(draft) ? kMaxInt4ProductRows : kGemvGroupRows;
+      HasStep<Dequantize>(draft) ? kMaxInt4ProductRows : kMaxProductRows;
   const auto has_few_rows = [most_rows](const Step& step) {
     const auto* product = std::get_if<MatMul>(&step.operation);
     return product != nullptr && product->out.dims[0] <= most_rows;

@@ -8,7 +8,6 @@
 #include "src/tensor/data_type.h"
 #include "src/tensor/step_limits.h"
 #include "src/tensor/steps/matmul.h"
-#include "src/tensor/view.h"
 
 namespace graphlease {
 
@@ -30,26 +29,12 @@ inline bool SuitsInt4Gemv(const Packing& packing, int64_t k) {
          !(packing.zeros && IsFloat(packing.zeros->type));
 }
 
-// The same for a plain weight of [k, n], which it reads eight elements at a
-// time.
-inline bool SuitsPipelinedGemv(const View& b, Gating gating) {
-  const auto is_pitch = [](int64_t stride) {
-    return stride > 0 && stride % 8 == 0 && stride <= kMaxRowProductExtent;
-  };
-  if (SizeOf(b.type) != 2 || b.dims[0] % 8 != 0 || b.dims[0] > kMaxPipelinedTerms || b.offset % 8 != 0)
-    return false;
-  if (b.strides[0] == 1) return is_pitch(b.strides[1]);
-  return b.strides[1] == 1 && is_pitch(b.strides[0]) &&
-         b.dims[1] % (gating == Gating::kNone ? 8 : 16) == 0;
-}
-
 // The most rows that `step` may have, as its weights and its norm are.
 inline int64_t MaxRowsOf(const RowProduct& step) {
-  const int64_t k = step.a.dims[1];
-  if (step.packing ? !SuitsInt4Gemv(*step.packing, k)
-                   : !SuitsPipelinedGemv(step.b, step.gating))
+  // With plain weights, a GEMM is as quick.
+  if (!step.packing || !SuitsInt4Gemv(*step.packing, step.a.dims[1]))
     return kMaxProductRows;
-  return step.packing && !step.norm ? kMaxInt4ProductRows : kGemvGroupRows;
+  return step.norm ? kGemvGroupRows : kMaxInt4ProductRows;
 }
 
 // Whether a product of these rows may normalize them. Where shared memory is
