@@ -15,6 +15,7 @@ int Overhang(const ImageWindows::Axis& axis) {
   return (axis.windows - 1) * axis.stride - axis.pad_before - (axis.extent - 1);
 }
 
+// The length is in units of 16 bits.
 CUtensorMapSwizzle SwizzleOf(int run_length) {
   if (run_length == 16) return CU_TENSOR_MAP_SWIZZLE_32B;
   return run_length == 32 ? CU_TENSOR_MAP_SWIZZLE_64B
@@ -36,9 +37,12 @@ absl::StatusOr<CUtensorMap> MakeTensorMap(const MappedMatrix& matrix) {
   const cuuint32_t steps[] = {1, 1};
   CUtensorMap map = {};
   const CUresult result = (*encode)(
-      &map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 2,
-      const_cast<std::byte*>(matrix.first), extents, &pitch, box, steps,
-      CU_TENSOR_MAP_INTERLEAVE_NONE, SwizzleOf(matrix.box_run_length),
+      &map,
+      matrix.is_tf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32
+                     : CU_TENSOR_MAP_DATA_TYPE_UINT16,
+      2, const_cast<std::byte*>(matrix.first), extents, &pitch, box, steps,
+      CU_TENSOR_MAP_INTERLEAVE_NONE,
+      SwizzleOf(matrix.box_run_length * (matrix.is_tf32 ? 2 : 1)),
       CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (result == CUDA_SUCCESS) return map;
   return absl::InternalError(absl::StrCat(
@@ -66,14 +70,14 @@ absl::StatusOr<CUtensorMap> MakeTensorMap(const void* images,
   if (!encode.ok()) return encode.status();
   const ImageWindows::Axis& rows = windows.rows;
   const ImageWindows::Axis& columns = windows.columns;
-  const cuuint64_t pixel_bytes = windows.pixel_bytes;
+  const cuuint64_t pitch = windows.pixel_pitch;
   const cuuint64_t width = columns.extent;
   const cuuint64_t height = rows.extent;
   // Every list starts with its innermost axis.
-  const cuuint64_t extents[] = {pixel_bytes / sizeof(uint16_t), width, height,
+  const cuuint64_t extents[] = {windows.channel_bytes / sizeof(uint16_t), width,
+                                height,
                                 static_cast<cuuint64_t>(windows.images)};
-  const cuuint64_t pitches[] = {pixel_bytes, pixel_bytes * width,
-                                pixel_bytes * width * height};
+  const cuuint64_t pitches[] = {pitch, pitch * width, pitch * width * height};
   const int first_window[] = {-columns.pad_before, -rows.pad_before};
   const int last_window[] = {Overhang(columns), Overhang(rows)};
   const cuuint32_t steps[] = {1, static_cast<cuuint32_t>(columns.stride),
