@@ -212,7 +212,8 @@ def test_int4_products_take_in_the_norms_of_sixteen_rows(batch, norms):
     }
     feeds["input_ids"] = np.zeros((batch, 1), np.int64)
     feeds["attention_mask"] = np.ones((batch, 4), np.int64)
-    steps = str(provider.plan(language_model.model(np.float16, 4), feeds))
+    (layers,) = provider.plan(language_model.model(np.float16, 4), feeds)["subgraphs"]
+    steps = layers["plan"]["text"]
     assert "Dequantize" not in steps
     assert steps.count("RowMatMul(int4)+rms_norm") == 2 * SMALL.layers + 1 - norms
 

@@ -13,6 +13,7 @@
 #include "src/kernels/elementwise/elementwise.h"
 #include "src/kernels/launch/checks.h"
 #include "src/kernels/launch/launch_shapes.h"
+#include "src/kernels/launch/scratch_scope.h"
 #include "src/kernels/launch/traversal.h"
 #include "src/kernels/tune.h"
 #include "src/tensor/step_limits.h"
@@ -332,9 +333,9 @@ absl::Status LaunchDecode(Frame& frame, const CachedAttention& attention) {
 }
 
 Offer OfferDecode(const Target& target, const CachedAttention& attention) {
-  return {
+  return InScratchScope({
       [&attention](Frame& frame) { return LaunchDecode(frame, attention); },
-      SharingOf(SizesOf(attention), target.device()).splits ? "split-KV" : ""};
+      SharingOf(SizesOf(attention), target.device()).splits ? "split-KV" : ""});
 }
 
 View WithoutAxis(View view, int axis) {
@@ -373,8 +374,8 @@ Offer OfferOneQuery(const Target& target, const Attention& attention) {
       std::max(dims[0], dims[1]) > kMaxCachedAttentionExtent)
     return Decline();
   const CachedAttention cached = WithoutEntries(attention);
-  return {[cached](Frame& frame) { return LaunchDecode(frame, cached); },
-          SharingOf(SizesOf(cached), target.device()).splits ? "split-KV" : ""};
+  return InScratchScope({[cached](Frame& frame) { return LaunchDecode(frame, cached); },
+          SharingOf(SizesOf(cached), target.device()).splits ? "split-KV" : ""});
 }
 
 absl::StatusOr<Choice> Choose(const Target& target,

@@ -11,6 +11,7 @@
 #include "src/kernels/elementwise/elementwise.h"
 #include "src/kernels/launch/checks.h"
 #include "src/kernels/launch/launch_shapes.h"
+#include "src/kernels/launch/scratch_scope.h"
 #include "src/kernels/launch/traversal.h"
 #include "src/kernels/matmul/dequantize.h"
 #include "src/kernels/matmul/gemv_kernel.h"
@@ -344,7 +345,7 @@ Offer OfferPipelined(const Target& target, const RowProduct& product) {
       ObstacleToChunks(target, product) != nullptr ||
       !RepaysPipeline(target, product, kLeastBytesForEach))
     return Decline();
-  return Always<LaunchPipelinedGemv>(target, product);
+  return InScratchScope(Always<LaunchPipelinedGemv>(target, product));
 }
 
 Offer OfferInt4(const Target& target, const RowProduct& product) {
@@ -363,7 +364,7 @@ Offer OfferInt4(const Target& target, const RowProduct& product) {
       (packing.zeros && !target.IsAligned(*packing.zeros, kWordBytes)) ||
       !RepaysPipeline(target, product, kLeastBytesForEach))
     return Decline();
-  return Always<LaunchPipelinedGemv>(target, product);
+  return InScratchScope(Always<LaunchPipelinedGemv>(target, product));
 }
 
 Offer OfferPacked(const Target& target, const RowProduct& product) {
