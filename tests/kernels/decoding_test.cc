@@ -174,7 +174,8 @@ class CachedAttentionTest : public KernelTest,
          {mask, form.mask},
          {DenseLayout(form.batch == 2 ? kI32 : kI64, {form.batch}),
           Cycle(grows ? Values{-1} : form.positions)},
- scale, scale},
+         scale,
+         scale},
         {heads(other, form.heads), cache(form.keys), cache(form.keys)}};
     attend.launch = [form, flag = flag_.get()](Frame& frame, const Inputs& in,
                                                const Outputs& out) {

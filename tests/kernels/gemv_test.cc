@@ -337,8 +337,7 @@ TEST_P(PipelinedProductTest, TeamsOfEverySizeAndSeveralRounds) {
   Check({.k = 200, .n = tile_for_each + 3, .adds = true});
   Check({.m = 9, .k = 64, .n = 16 * tile_for_each + 5}, {64, false});
   Check({.k = 72, .n = 8 * tile_for_each + 1, .normed = Normed::kRms});
-  Check({.k = 64, .n = 8 * tile_for_each + 2, .adds = true},
-        {32, true});
+  Check({.k = 64, .n = 8 * tile_for_each + 2, .adds = true}, {32, true});
 }
 
 TEST_P(PipelinedProductTest, NormalizesItsRows) {
@@ -375,14 +374,24 @@ TEST_P(PipelinedProductTest, ActivatesAndGates) {
     }
   }
   for (const int64_t m : {1, 12}) {
-    Check({.m = m, .k = 512, .n = 42, .activation = kSilu, .gating = Gating::kFirstHalf},
+    Check({.m = m,
+           .k = 512,
+           .n = 42,
+           .activation = kSilu,
+           .gating = Gating::kFirstHalf},
           {32, true});
   }
 }
 
 TEST_P(PipelinedProductTest, LongRowsAreSplitAcrossBlocks) {
-  for (const Gating gating : {Gating::kNone, Gating::kFirstHalf, Gating::kSecondHalf}) {
-    Check({.m = 8, .k = 10304, .n = 18, .adds = true, .activation = Activation::kSilu, .gating = gating},
+  for (const Gating gating :
+       {Gating::kNone, Gating::kFirstHalf, Gating::kSecondHalf}) {
+    Check({.m = 8,
+           .k = 10304,
+           .n = 18,
+           .adds = true,
+           .activation = Activation::kSilu,
+           .gating = gating},
           kWeightForms[static_cast<int>(gating)]);
     EXPECT_EQ(graph_.kernel_nodes, 2);
   }

@@ -145,7 +145,8 @@ TEST_F(DecodingTest, ALargeWeightIsKeptOnceAndColumnByColumn) {
   ASSERT_EQ(prompt.weights.size(), 1);
   EXPECT_EQ(prompt.weights[0].key, plan_.weights[0].key);
   // As an embedding, it is needed as it is too.
-  const Plan tied = plan_of({token, g_.Op("Gather", {weight, Positions({1, 2})})});
+  const Plan tied =
+      plan_of({token, g_.Op("Gather", {weight, Positions({1, 2})})});
   EXPECT_EQ(tied.weights.size(), 1);
 }
 
@@ -318,9 +319,9 @@ TEST_F(DecodingTest, NormsOfEachQueryAndKeyHead) {
     return g_.Op("RMSNormalization", {a, g_.RandomWeight({kHeadSize})},
                  {{"epsilon", epsilon}});
   };
-  EXPECT_EQ(FusedAttention(Rotate(rms(q_), cos_, sin_),
-                           Rotate(rms(k_), cos_, sin_)),
-            "CachedAttention(growing)+rms_norm+rotary+mask");
+  EXPECT_EQ(
+      FusedAttention(Rotate(rms(q_), cos_, sin_), Rotate(rms(k_), cos_, sin_)),
+      "CachedAttention(growing)+rms_norm+rotary+mask");
   const ValueId centered =
       g_.Op("LayerNormalization", {q_, g_.RandomWeight({kHeadSize})},
             {{"epsilon", 1e-2F}});
@@ -330,9 +331,9 @@ TEST_F(DecodingTest, NormsOfEachQueryAndKeyHead) {
         Not(HasSubstr("+rms_norm")));
   }
   // A norm after the rotation leaves that outside.
-  EXPECT_THAT(FusedAttention(rms(Rotate(q_, cos_, sin_)),
-                             rms(Rotate(k_, cos_, sin_))),
-              Not(HasSubstr("+rotary")));
+  EXPECT_THAT(
+      FusedAttention(rms(Rotate(q_, cos_, sin_)), rms(Rotate(k_, cos_, sin_))),
+      Not(HasSubstr("+rotary")));
 }
 
 TEST_F(DecodingTest, AnglesNeedNoProductAndNoConcatenation) {

@@ -163,15 +163,12 @@ bool Holds(const RowProduct& step) {
   if (step.packing ? k % 16 != 0 || step.packing->bits == 2
                    : step.b.dims[0] != k)
     return false;
-  const bool norm_holds =
-      step.norm
-          ? HasRows(step.norm->scale, {k}) && HasRows(step.norm->shift, {k}) &&
-                MayNormalizeRows(step)
-          : step.a.type == FactorType(step);
-  return norm_holds &&
-         m <= MaxRowsOf(step) &&
-         HasRows(step.a, {m, k}) && HasRows(step.bias, {n}) &&
-         HasRows(step.residual, {m, n}) &&
+  const bool norm_holds = step.norm ? HasRows(step.norm->scale, {k}) &&
+                                          HasRows(step.norm->shift, {k}) &&
+                                          MayNormalizeRows(step)
+                                    : step.a.type == FactorType(step);
+  return norm_holds && m <= MaxRowsOf(step) && HasRows(step.a, {m, k}) &&
+         HasRows(step.bias, {n}) && HasRows(step.residual, {m, n}) &&
          HasRows(step.out, {m, step.gating == Gating::kNone ? n : n / 2});
 }
 

@@ -36,9 +36,7 @@ struct Sizes {
 };
 
 // Otherwise the step stands for an Attention, whose keys are all in place.
-bool HasEntries(const CacheUpdate& cache) {
-  return cache.entry.dims[1] > 0;
-}
+bool HasEntries(const CacheUpdate& cache) { return cache.entry.dims[1] > 0; }
 
 Sizes SizesOf(const CachedAttention& attention) {
   const Dims& query = attention.q.dims;
@@ -93,8 +91,8 @@ absl::Status CheckOperands(const Checker& checker,
   }
   if (const Boxed<HeadNorms>& norms = attention.norms) {
     for (const View* scale : {&norms->query_scale, &norms->key_scale}) {
-      GL_RETURN_IF_ERROR(CheckHeads(checker, "scale", *scale,
-                                    norms->key_scale.type, {size}));
+      GL_RETURN_IF_ERROR(
+          CheckHeads(checker, "scale", *scale, norms->key_scale.type, {size}));
     }
   }
   if (attention.rotation.has_value()) {
@@ -134,7 +132,7 @@ bool NeedsCopy(const Frame& frame, const CacheUpdate& cache) {
 const View& PastOf(const Frame& frame, const CachedAttention& attention,
                    const CacheUpdate& cache) {
   return !NeedsCopy(frame, cache) || SkipsKeys(attention) ? cache.present
-                                                                : cache.past;
+                                                          : cache.past;
 }
 
 Params ParamsOf(const Frame& frame, const CachedAttention& attention,
@@ -227,9 +225,9 @@ Sharing SharingOf(const Sizes& sizes, const Card& device) {
       std::max<int64_t>(blocks_on_each * device.multiprocessors / groups, 1);
   const uint64_t split = std::min({wanted, room, kMaxSplits});
   const uint64_t cluster = std::min(
-      std::bit_ceil(wanted),
-      std::bit_floor(std::min<uint64_t>(
-          room, std::min(Params::kMaxClusterBlocks, device.max_cluster_blocks))));
+      std::bit_ceil(wanted), std::bit_floor(std::min<uint64_t>(
+                                 room, std::min(Params::kMaxClusterBlocks,
+                                                device.max_cluster_blocks))));
   const bool splits =
       split > cluster && wanted >= kPassesThatRepayASplit * cluster;
   return {static_cast<int>(splits ? split : cluster), splits};
@@ -253,13 +251,16 @@ DecodeMode ModeOf(const CachedAttention& attention, const Params& params,
   if (!params.aligned) return kLoops;
   const Sizes sizes = SizesOf(attention);
   const bool holds_all_keys =
-      sizes.keys <= int64_t{sharing.blocks} * Params::kWarps * Params::KeysPerWarp(LinesOf(sizes));
-  if (holds_all_keys && !sharing.splits && !attention.extras && !attention.norms)
+      sizes.keys <= int64_t{sharing.blocks} * Params::kWarps *
+                        Params::KeysPerWarp(LinesOf(sizes));
+  if (holds_all_keys && !sharing.splits && !attention.extras &&
+      !attention.norms)
     return kOnePass;
   const bool fits = SizeOf(sizes.type) == 2 &&
                     SharedBytes(sizes, params, kPipelined) + kStaticBytes <=
                         device.max_shared_bytes_per_block;
-  return fits && (!holds_all_keys || sizes.heads * sizes.head_size >= kWideModel)
+  return fits && (!holds_all_keys ||
+                  sizes.heads * sizes.head_size >= kWideModel)
              ? kPipelined
              : kLoops;
 }
@@ -297,7 +298,8 @@ absl::Status LaunchDecode(Frame& frame, const CachedAttention& attention) {
         params.splits, frame.recorder().Scratch<std::byte>(
                            sizes.batch * sizes.heads * blocks * partial_bytes));
   }
-  const DecodeMode mode = ModeOf(attention, params, {blocks, splits}, frame.device());
+  const DecodeMode mode =
+      ModeOf(attention, params, {blocks, splits}, frame.device());
   const LaunchShape shape = {.grid = dim3(blocks, per_batch, sizes.batch),
                              .block = dim3(Params::kWarps * kWarpSize),
                              .shared_bytes = SharedBytes(sizes, params, mode),
@@ -320,9 +322,8 @@ absl::Status LaunchDecode(Frame& frame, const CachedAttention& attention) {
       frame.Read(attention.position), frame.Read(attention.mask),
       ReadLengths(frame, attention.extras), ReadSinks(frame, attention.extras),
       norms ? frame.Read(norms->query_scale) : In<std::byte>(),
-      norms ? frame.Read(norms->key_scale) : In<std::byte>(),
-      written(keys), written(values),
-      frame.Write(attention.out), params));
+      norms ? frame.Read(norms->key_scale) : In<std::byte>(), written(keys),
+      written(values), frame.Write(attention.out), params));
   if (!splits) return absl::OkStatus();
   return frame.recorder().Launch("join_splits", GetJoinSplitsKernel(),
                                  {.grid = dim3(sizes.heads, sizes.batch),
@@ -333,9 +334,10 @@ absl::Status LaunchDecode(Frame& frame, const CachedAttention& attention) {
 }
 
 Offer OfferDecode(const Target& target, const CachedAttention& attention) {
-  return InScratchScope({
-      [&attention](Frame& frame) { return LaunchDecode(frame, attention); },
-      SharingOf(SizesOf(attention), target.device()).splits ? "split-KV" : ""});
+  return InScratchScope(
+      {[&attention](Frame& frame) { return LaunchDecode(frame, attention); },
+       SharingOf(SizesOf(attention), target.device()).splits ? "split-KV"
+                                                             : ""});
 }
 
 View WithoutAxis(View view, int axis) {
@@ -349,14 +351,15 @@ CachedAttention WithoutEntries(const Attention& attention) {
   // The kernel reads it all the same, for a head of the caches.
   View none = q;
   none.dims[1] = 0;
-  CachedAttention cached = {.q = q,
-                            .keys = CacheUpdate{none, attention.k, attention.k},
-                            .values = CacheUpdate{none, attention.v, attention.v},
-                            .scale = attention.scale,
-                            .fill_threshold = attention.fill_threshold,
-                            .zero_rows = attention.zero_rows,
-                            .extras = attention.extras,
-                            .out = WithoutAxis(attention.out, 2)};
+  CachedAttention cached = {
+      .q = q,
+      .keys = CacheUpdate{none, attention.k, attention.k},
+      .values = CacheUpdate{none, attention.v, attention.v},
+      .scale = attention.scale,
+      .fill_threshold = attention.fill_threshold,
+      .zero_rows = attention.zero_rows,
+      .extras = attention.extras,
+      .out = WithoutAxis(attention.out, 2)};
   if (attention.mask) cached.mask = WithoutAxis(*attention.mask, 2);
   return cached;
 }
@@ -374,8 +377,9 @@ Offer OfferOneQuery(const Target& target, const Attention& attention) {
       std::max(dims[0], dims[1]) > kMaxCachedAttentionExtent)
     return Decline();
   const CachedAttention cached = WithoutEntries(attention);
-  return InScratchScope({[cached](Frame& frame) { return LaunchDecode(frame, cached); },
-          SharingOf(SizesOf(cached), target.device()).splits ? "split-KV" : ""});
+  return InScratchScope(
+      {[cached](Frame& frame) { return LaunchDecode(frame, cached); },
+       SharingOf(SizesOf(cached), target.device()).splits ? "split-KV" : ""});
 }
 
 absl::StatusOr<Choice> Choose(const Target& target,

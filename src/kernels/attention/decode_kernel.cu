@@ -126,7 +126,7 @@ class Joiner {
 
   __device__ Joiner(const Params& params, std::byte* head, bool has_head,
                     int column, std::byte* output, int blocks,
- uint64_t& arrivals)
+                    uint64_t& arrivals)
       : sums_(head + column * sizeof(float)),
         scores_(head + kWarpSize * sizeof(Sums)),
         output_(output + column * FloatBytes(params.output_type),
@@ -198,14 +198,15 @@ class Joiner {
 };
 
 template <MmaMode kMode, int kLines, DecodeMode kHow>
-__global__ void __launch_bounds__(kThreads, kHow == DecodeMode::kPipelined ? 2 : 1)
+__global__ void __launch_bounds__(kThreads,
+                                  kHow == DecodeMode::kPipelined ? 2 : 1)
     AttendToCache(const std::byte* query, const std::byte* key,
                   const std::byte* value, const std::byte* past_keys,
                   const std::byte* past_values, const std::byte* cos,
                   const std::byte* sin, const std::byte* position,
                   const std::byte* mask, const std::byte* lengths,
                   const std::byte* sinks, const std::byte* query_scale,
- const std::byte* key_scale, std::byte* present_keys,
+                  const std::byte* key_scale, std::byte* present_keys,
                   std::byte* present_values, std::byte* output,
                   const __grid_constant__ Params params) {
   using Warp = CacheWarp<kMode, kLines, kHow>;
@@ -260,7 +261,9 @@ __global__ void __launch_bounds__(kThreads, kHow == DecodeMode::kPipelined ? 2 :
   const int pass_keys = Params::kWarps * gridDim.x * Warp::kKeys;
   int key_limit = params.keys;
   if constexpr (kLoops) {
-    key_limit = __shfl_sync(kAllLanes, KeysPresent(params.extras, lengths, blockIdx.z, params.keys), 0);
+    key_limit = __shfl_sync(
+        kAllLanes, KeysPresent(params.extras, lengths, blockIdx.z, params.keys),
+        0);
     const int window = params.extras.window;
     const int begin = window > 0 ? max(key_limit - window, 0) : 0;
     warp.Restrict(begin, key_limit);
@@ -308,7 +311,8 @@ __global__ void __launch_bounds__(kThreads, kHow == DecodeMode::kPipelined ? 2 :
   // The block that copied that key, and a warp that seldom has a head to join.
   if (warp_number == Params::kWarps - 1) {
     const int held_by = entry_key / Warp::kKeys;
-    if ((splits ? held_by % gridDim.x : held_by & (gridDim.x - 1)) == blockIdx.x)
+    if ((splits ? held_by % gridDim.x : held_by & (gridDim.x - 1)) ==
+        blockIdx.x)
       warp.StoreEntry(token, entry_key);
   }
   if (splits) {

@@ -18,8 +18,8 @@
 #include "src/kernels/attention/decode_token.cuh"
 #include "src/kernels/device/access.cuh"
 #include "src/kernels/device/chunks.cuh"
-#include "src/kernels/device/line_copy.cuh"
 #include "src/kernels/device/early_start.cuh"
+#include "src/kernels/device/line_copy.cuh"
 #include "src/kernels/device/mma.cuh"
 #include "src/kernels/device/thread.cuh"
 
@@ -103,8 +103,8 @@ class CacheWarp {
     total_ = t_ == 0 && largest_ != -INFINITY ? 1 : 0;
   }
 
-  // Goes on to the keys from `first_key`. A pipelined warp needs it only for its
-  // first keys, since Attend() starts to copy the next.
+  // Goes on to the keys from `first_key`. A pipelined warp needs it only for
+  // its first keys, since Attend() starts to copy the next.
   __device__ void Load(int first_key) {
     first_key_ = first_key;
     if constexpr (kPipelined) {
@@ -119,8 +119,8 @@ class CacheWarp {
       } else {
         ForEachChunk([&](int cache, int key, int byte, int number) {
           held_[cache][number] = IsPast(key, byte)
-                                    ? LoadUnaligned(Past(cache, key, byte))
-                                    : Chunk{};
+                                     ? LoadUnaligned(Past(cache, key, byte))
+                                     : Chunk{};
         });
       }
       CopyToPresent<0>();
@@ -249,8 +249,9 @@ class CacheWarp {
     const int i = number % (2 * kLines);
     const int row_bytes = kLines * Params::kLineBytes;
     return number / (2 * kLines) * 8 * row_bytes + i / 2 * Params::kLineBytes +
-           (cache == 0 ? PlaceOf(0, g_, (i % 2 * 4 + t_) * kChunkBytes)
-                       : PlaceOf(1, 2 * t_, g_ * kChunkBytes) + i % 2 * row_bytes);
+           (cache == 0
+                ? PlaceOf(0, g_, (i % 2 * 4 + t_) * kChunkBytes)
+                : PlaceOf(1, 2 * t_, g_ * kChunkBytes) + i % 2 * row_bytes);
   }
 
   __device__ Chunk Held(int cache, int number) const {
@@ -287,10 +288,11 @@ class CacheWarp {
   template <int kCache>
   __device__ void CopyToPresent() {
     if (!writes_ || !params_.caches[kCache].copies) return;
-    ForEachChunk<kCache>(
-        first_key_, [&](int cache, int key, int byte, int number) {
-          if (IsPast(key, byte)) Store(cache, key, byte, Held(cache, number));
-        });
+    ForEachChunk<kCache>(first_key_,
+                         [&](int cache, int key, int byte, int number) {
+                           if (IsPast(key, byte))
+                             Store(cache, key, byte, Held(cache, number));
+                         });
   }
 
   __device__ void Enter(int position) {

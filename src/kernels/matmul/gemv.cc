@@ -241,12 +241,15 @@ absl::Status LaunchPipelined(Frame& frame, const RowProduct& product) {
   const auto splits = static_cast<int>(whole.shape.grid.z);
   if (splits == 1)
     return Queue(frame, product, whole.kernel, whole.shape, whole.params);
-  RowProduct bare = {.a = product.a, .b = product.b, .packing = product.packing};
-  GL_ASSIGN_OR_RETURN(bare.out, frame.Scratch(DataType::kFloat32,
-                                              {int64_t{splits} * params.m, params.columns}));
+  RowProduct bare = {
+      .a = product.a, .b = product.b, .packing = product.packing};
+  GL_ASSIGN_OR_RETURN(
+      bare.out, frame.Scratch(DataType::kFloat32,
+                              {int64_t{splits} * params.m, params.columns}));
   const PipelinedGemv parts =
       PlanPipelinedGemv(ParamsOf(frame, bare), frame.device());
-  GL_RETURN_IF_ERROR(Queue(frame, bare, parts.kernel, parts.shape, parts.params));
+  GL_RETURN_IF_ERROR(
+      Queue(frame, bare, parts.kernel, parts.shape, parts.params));
   // Such a block finds room beside any other.
   constexpr int kThreads = 128;
   return frame.recorder().Launch(
@@ -254,8 +257,8 @@ absl::Status LaunchPipelined(Frame& frame, const RowProduct& product) {
       {.grid = dim3(DivideRoundingUp(product.out.dims[1], kThreads), params.m),
        .block = dim3(kThreads),
        .waits_on_predecessor = true},
-      frame.Read(bare.out), frame.Read(product.bias), frame.Read(product.residual),
-      frame.Write(product.out), params, splits);
+      frame.Read(bare.out), frame.Read(product.bias),
+      frame.Read(product.residual), frame.Write(product.out), params, splits);
 }
 
 // Null if `a` and the norm's vectors can be read in 16-byte chunks.
@@ -323,7 +326,8 @@ bool HasOctets(const View& b, Gating gating) {
   const auto is_pitch = [](int64_t stride) {
     return stride > 0 && stride % 8 == 0 && stride <= kMaxRowProductExtent;
   };
-  if (SizeOf(b.type) != 2 || b.dims[0] % 8 != 0 || b.dims[0] > kMaxPipelinedTerms || b.offset % 8 != 0)
+  if (SizeOf(b.type) != 2 || b.dims[0] % 8 != 0 ||
+      b.dims[0] > kMaxPipelinedTerms || b.offset % 8 != 0)
     return false;
   if (b.strides[0] == 1) return is_pitch(b.strides[1]);
   return b.strides[1] == 1 && is_pitch(b.strides[0]) &&
@@ -360,7 +364,8 @@ Offer OfferInt4(const Target& target, const RowProduct& product) {
   if (!SuitsInt4Gemv(packing, product.a.dims[1]) ||
       !HasAlignedRows(target, product.b, kChunkBytes) ||
       !target.IsAligned(packing.scales, kChunkBytes) ||
-      (packing.block == 32 && !HasAlignedRows(target, packing.scales, kWordBytes)) ||
+      (packing.block == 32 &&
+       !HasAlignedRows(target, packing.scales, kWordBytes)) ||
       (packing.zeros && !target.IsAligned(*packing.zeros, kWordBytes)) ||
       !RepaysPipeline(target, product, kLeastBytesForEach))
     return Decline();

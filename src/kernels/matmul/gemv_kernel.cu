@@ -278,7 +278,8 @@ class Finisher {
 // A higher limit means fewer registers, which leaves room for the next kernels'
 // blocks to start.
 constexpr int ThreadLimit(WeightAccess access, bool loops) {
-  return (access == WeightAccess::kPacked && !loops ? 24 : Params::kMaxWarps) * kWarpSize;
+  return (access == WeightAccess::kPacked && !loops ? 24 : Params::kMaxWarps) *
+         kWarpSize;
 }
 
 template <MmaMode kMode, WeightAccess kAccess, bool kLoops>

@@ -21,7 +21,9 @@ int Parts(int whole, int part) {
 
 bool IsPacked(const Params& params) { return params.product.packing.bits != 0; }
 
-int WarpsOf(const Params& params) { return Params::WarpsFor(params.group_rows); }
+int WarpsOf(const Params& params) {
+  return Params::WarpsFor(params.group_rows);
+}
 
 void DescribeWeights(Params& params) {
   const RowProductParams& product = params.product;
@@ -29,9 +31,12 @@ void DescribeWeights(Params& params) {
   const bool has_zeros = product.packing.zeros == PackingParams::Zeros::kPacked;
   params.row_major = !packed && product.b.row_stride != 2;
   params.has_plain_scales = product.packing.block_shift == 5 && !has_zeros;
-  params.has_scale_chunks = Tune("D_WIDE", 1) &&
-      product.packing.block_shift == 5 && product.k % Params::SliceLength(true) == 0 &&
-      (product.packing.scales_start | product.packing.scales_stride) % kChunkBytes == 0;
+  params.has_scale_chunks =
+      Tune("D_WIDE", 1) && product.packing.block_shift == 5 &&
+      product.k % Params::SliceLength(true) == 0 &&
+      (product.packing.scales_start | product.packing.scales_stride) %
+              kChunkBytes ==
+          0;
   params.pitch = static_cast<int>(params.row_major ? product.b.row_stride
                                                    : product.b_column_stride);
   params.tile_step = product.gated ? 8 : 16;
@@ -40,7 +45,8 @@ void DescribeWeights(Params& params) {
   params.tiles = Parts(product.pairs, 8);
   params.slices = Parts(product.k, Params::SliceLength(packed));
   params.stage_bytes = Params::kSliceBytes;
-  if (packed) params.stage_bytes += (has_zeros ? 2 : 1) * Params::kLaneWordsBytes;
+  if (packed)
+    params.stage_bytes += (has_zeros ? 2 : 1) * Params::kLaneWordsBytes;
 }
 
 // Sets all that lies before the stages, for groups of this many rows.
@@ -60,23 +66,29 @@ void LayOutRows(int group_rows, Params& params) {
   };
   params.group_rows = group_rows;
   const int threads = WarpsOf(params) * kWarpSize;
-  params.row_shift = std::countr_zero(threads / std::bit_ceil<unsigned>(group_rows));
+  params.row_shift =
+      std::countr_zero(threads / std::bit_ceil<unsigned>(group_rows));
   params.split_slices = Parts(params.slices, splits);
   const int turns = group_rows == 1 ? 1 : 2 * Parts(group_rows, 8);
-  product.scale_start = Params::kSumsStart + turns * threads * int{sizeof(float2)};
+  product.scale_start =
+      Params::kSumsStart + turns * threads * int{sizeof(float2)};
   product.shift_start = product.scale_start + bytes_of(product.scale);
   product.rows_start = product.shift_start + bytes_of(product.shift);
   // Rows that are read together lie in different banks.
   const int row_bytes = params.split_slices * slice_bytes;
   product.rows_pitch =
-      row_bytes + (IsPacked(params) ? (row_bytes + 4 * kChunkBytes) % Params::kLineBytes : kChunkBytes);
+      row_bytes + (IsPacked(params)
+                       ? (row_bytes + 4 * kChunkBytes) % Params::kLineBytes
+                       : kChunkBytes);
   params.stages_start =
       Params::kLineBytes *
       Parts(product.rows_start + group_rows * product.rows_pitch,
             Params::kLineBytes);
 }
 
-int StageBytes(const Params& params) { return WarpsOf(params) * params.stage_bytes; }
+int StageBytes(const Params& params) {
+  return WarpsOf(params) * params.stage_bytes;
+}
 
 int StagesIn(int bytes, const Params& params) {
   return (bytes - params.stages_start) / StageBytes(params);
@@ -99,8 +111,9 @@ int FormTeams(int block_tiles, Params& params) {
   }
   params.team_shift = std::countr_zero<unsigned>(best);
   params.slice_step =
-      best * (params.row_major ? int64_t{Params::SliceLength(false)} * params.pitch
-                               : Params::kLineBytes);
+      best * (params.row_major
+                  ? int64_t{Params::SliceLength(false)} * params.pitch
+                  : Params::kLineBytes);
   return static_cast<int>(std::min<int64_t>(
       SlicesOfWarp(params, best, block_tiles, 0), Params::kMaxStages));
 }
@@ -109,9 +122,9 @@ int FormTeams(int block_tiles, Params& params) {
 //
 // Two products in a row should each have one block on every multiprocessor, so
 // that the second fills its stages meanwhile. Blocks go wherever there is room,
-// and two of one product on a multiprocessor would double its time. So a product
-// that widens its rows takes over half of the shared memory, and one that
-// narrows them, which usually comes next, the rest.
+// and two of one product on a multiprocessor would double its time. So a
+// product that widens its rows takes over half of the shared memory, and one
+// that narrows them, which usually comes next, the rest.
 int ShareOutMemory(int wanted_stages, const Card& card, Params& params) {
   constexpr int kLeastStages = 3;
   const auto all = static_cast<int>(card.max_shared_bytes_per_block);
@@ -119,11 +132,14 @@ int ShareOutMemory(int wanted_stages, const Card& card, Params& params) {
   const bool widens = params.product.columns > params.product.k;
   // The device keeps 1 KiB for each block.
   const int in_part = StagesIn(widens ? larger : all - larger - 1024, params);
-  const bool shares = card.architecture >= 90 && params.group_rows <= kMaxProductRows &&
+  const bool shares = card.architecture >= 90 &&
+                      params.group_rows <= kMaxProductRows &&
                       in_part >= std::min(wanted_stages, kLeastStages);
-  params.stages = std::min(wanted_stages, shares ? in_part : StagesIn(all, params));
+  params.stages =
+      std::min(wanted_stages, shares ? in_part : StagesIn(all, params));
   const int least = shares && !widens ? 0 : all / 2 + 1024;
-  return std::max(least, params.stages_start + params.stages * StageBytes(params));
+  return std::max(least,
+                  params.stages_start + params.stages * StageBytes(params));
 }
 
 }  // namespace
@@ -139,17 +155,22 @@ PipelinedGemv PlanPipelinedGemv(const RowProductParams& product,
     LayOutRows(Parts(product.m, ++groups), params);
   groups = Parts(product.m, params.group_rows);
   const int splits = Parts(params.slices, params.split_slices);
-  const bool two = IsPacked(params) && params.group_rows <= 8 && params.tiles >= Tune("D_BLOCKS", 9999) * card.multiprocessors;
+  const bool two =
+      IsPacked(params) && params.group_rows <= 8 &&
+      params.tiles >= Tune("D_BLOCKS", 9999) * card.multiprocessors;
   const int blocks =
-      std::clamp(card.multiprocessors * (two ? 2 : 1) / (groups * splits), 1, params.tiles);
+      std::clamp(card.multiprocessors * (two ? 2 : 1) / (groups * splits), 1,
+                 params.tiles);
   const int wanted = FormTeams(Parts(params.tiles, blocks), params);
   int bytes = ShareOutMemory(wanted, card, params);
   if (two) {
-    params.stages = std::max(1, std::min(wanted, StagesIn(all_bytes / 2 - 512, params)));
+    params.stages =
+        std::max(1, std::min(wanted, StagesIn(all_bytes / 2 - 512, params)));
     bytes = params.stages_start + params.stages * StageBytes(params);
   }
   const dim3 grid(blocks, groups, splits);
-  return {PipelinedGemvKernelFor(product.b.type, IsPacked(params), params.group_rows, Tune("D_REG", 0)),
+  return {PipelinedGemvKernelFor(product.b.type, IsPacked(params),
+                                 params.group_rows, Tune("D_REG", 0)),
           {.grid = grid,
            .block = dim3(WarpsOf(params) * kWarpSize),
            .shared_bytes = static_cast<size_t>(bytes),

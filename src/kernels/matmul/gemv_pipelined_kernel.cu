@@ -126,8 +126,8 @@ class TeamSums {
     float parts[2][kWarps];
 #pragma unroll
     for (int i = 0; i < kWarps; ++i) {
-      const auto part =
-          own_.Load<float2>((turn * kWarps - member_ + (i & (team_ - 1))) * kWarpBytes);
+      const auto part = own_.Load<float2>(
+          (turn * kWarps - member_ + (i & (team_ - 1))) * kWarpBytes);
       parts[0][i] = part.x;
       parts[1][i] = part.y;
     }
@@ -257,7 +257,8 @@ __global__ void AddSplits(const std::byte* sums, const std::byte* bias,
   AwaitPredecessor();
   if (!exists) return;
   float x = total(at + product.pair_starts[0]);
-  if (product.activation != Activation::kNone) x = Activate(product.activation, x);
+  if (product.activation != Activation::kNone)
+    x = Activate(product.activation, x);
   if (product.gated) x *= total(at + product.pair_starts[1]);
   result.Store(x);
   CheckOverflow(x, product.overflow);
@@ -276,7 +277,8 @@ PipelinedGemvKernel KernelFor(bool packed, int group_rows) {
 
 PipelinedGemvKernel PipelinedGemvKernelFor(DataType type, bool packed,
                                            int group_rows, bool more) {
-  if (more && packed && group_rows <= 2 && type == DataType::kFloat16) return MultiplyRowsPipelined<MmaMode::kFloat16, true, 2, true>;
+  if (more && packed && group_rows <= 2 && type == DataType::kFloat16)
+    return MultiplyRowsPipelined<MmaMode::kFloat16, true, 2, true>;
   return type == DataType::kFloat16
              ? KernelFor<MmaMode::kFloat16>(packed, group_rows)
              : KernelFor<MmaMode::kBFloat16>(packed, group_rows);

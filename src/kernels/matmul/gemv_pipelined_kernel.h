@@ -1,5 +1,6 @@
 // The product of a few rows of 16-bit values with a large constant matrix of
-// that type or of 4-bit integers. A block takes up to 8 rows, or 16 of the latter.
+// that type or of 4-bit integers. A block takes up to 8 rows, or 16 of the
+// latter.
 //
 // A block stays on its multiprocessor, with the rows in shared memory. A team
 // of its warps takes a tile of 16 columns, and shares out its slices along k.
@@ -66,8 +67,8 @@ struct PipelinedGemvParams {
   // A team has 2^team_shift warps.
   int team_shift;
   int slices;
-  // Of a block. The grid's z counts the splits, each of which has its own rows of
-  // the output. Normalized rows are not split.
+  // Of a block. The grid's z counts the splits, each of which has its own rows
+  // of the output. Normalized rows are not split.
   int split_slices;
   int stages;
   int stage_bytes;

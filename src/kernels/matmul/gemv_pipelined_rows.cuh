@@ -46,7 +46,8 @@ class RowStager {
   __device__ RowStager(const Params& params, const std::byte* a,
                        const std::byte* scale, const std::byte* shift,
                        std::byte* shared, int warp, int begin, int end)
-      : RowStager(params, a, shared, warp, begin * kOctets, end * kOctets, warp * kWarpSize >> params.row_shift,
+      : RowStager(params, a, shared, warp, begin * kOctets, end * kOctets,
+                  warp * kWarpSize >> params.row_shift,
                   threadIdx.x & ((1 << params.row_shift) - 1)) {
     StartCopy(scale, product_.scale, product_.scale_start);
     StartCopy(shift, product_.shift, product_.shift_start);
@@ -96,7 +97,8 @@ class RowStager {
   };
 
   __device__ RowStager(const Params& params, const std::byte* a,
-                       std::byte* shared, int warp, int begin, int end, int row, int first)
+                       std::byte* shared, int warp, int begin, int end, int row,
+                       int first)
       : product_(params.product),
         shared_(shared),
         stride_(Settled(1 << params.row_shift)),
@@ -104,16 +106,17 @@ class RowStager {
         has_row_(row < params.group_rows &&
                  blockIdx.y * params.group_rows + row < product_.m),
         // A warp has whole slices of packed weights, so its lanes agree.
-        padded_(__shfl_sync(kAllLanes, has_row_ ? end - begin - first : 0, kPacked ? 0 : threadIdx.x % kWarpSize)),
+        padded_(__shfl_sync(kAllLanes, has_row_ ? end - begin - first : 0,
+                            kPacked ? 0 : threadIdx.x % kWarpSize)),
         left_(Settled(has_row_ ? product_.k / 8 - begin - first : 0)),
         // A row of fp32 is too wide for its place, and is read where it is.
         copied_(Settled(product_.a.type == DataType::kFloat32 ? 0 : left_)),
         source_(Settled(a + product_.a.start + (begin + first) * kChunkBytes +
                         (blockIdx.y * params.group_rows + row) *
                             product_.a.row_stride)),
-        place_(Settled(SharedPlace(shared + product_.rows_start +
-                                   row * product_.rows_pitch + first * kChunkBytes +
-                                   (kPacked ? first / 8 * kChunkBytes : 0)))),
+        place_(Settled(SharedPlace(
+            shared + product_.rows_start + row * product_.rows_pitch +
+            first * kChunkBytes + (kPacked ? first / 8 * kChunkBytes : 0)))),
         own_sum_(Settled(SharedPlace(shared + warp * sizeof(float)))),
         warp_(warp),
         work_(WorkOf(product_)) {}
@@ -125,7 +128,8 @@ class RowStager {
                           product.norm_overflow == nullptr;
     const Work norm = is_plain ? Work::kPlainNorm : Work::kAnyNorm;
     return static_cast<Work>(__shfl_sync(
-        kAllLanes, static_cast<uint32_t>(product.normalizes ? norm : Work::kCopy), 0));
+        kAllLanes,
+        static_cast<uint32_t>(product.normalizes ? norm : Work::kCopy), 0));
   }
 
   // Of a whole number of lines.
@@ -157,8 +161,8 @@ class RowStager {
     if (type == DataType::kFloat32) {
       const Quad low = At<Quad>(vector + 2 * i * sizeof(Quad));
       const Quad high = At<Quad>(vector + (2 * i + 1) * sizeof(Quad));
-      return {{low[0], low[1], low[2], low[3], high[0], high[1], high[2],
-               high[3]}};
+      return {
+          {low[0], low[1], low[2], low[3], high[0], high[1], high[2], high[3]}};
     }
     return Widened(At<Chunk>(vector + i * kChunkBytes), type);
   }

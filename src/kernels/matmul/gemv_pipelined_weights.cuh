@@ -38,8 +38,8 @@ class WeightPipeline {
   // that are `tile_stride` apart.
   __device__ WeightPipeline(const Params& params, const std::byte* b,
                             const std::byte* scales, const std::byte* zeros,
-                            std::byte* shared, std::byte* stages, SlicePosition first, int end,
-                            int tile_stride)
+                            std::byte* shared, std::byte* stages,
+                            SlicePosition first, int end, int tile_stride)
       : params_(params),
         b_(b),
         scales_(scales),
@@ -127,7 +127,8 @@ class WeightPipeline {
       return lane / 4 * kLineBytes + (lane % 4 * 2 ^ lane / 4) * kChunkBytes;
     const int half = lane / 8 % 2;
     return IsRowMajor()
-               ? half * 256 + ((lane / 16 * 8 + lane % 8) ^ half * 4) * kChunkBytes
+               ? half * 256 +
+                     ((lane / 16 * 8 + lane % 8) ^ half * 4) * kChunkBytes
                : lane % 16 * kLineBytes + (lane / 16 ^ lane % 8) * kChunkBytes;
   }
 
@@ -144,12 +145,14 @@ class WeightPipeline {
     };
     if constexpr (kHasFewRows) {
       if (threadIdx.x < Params::kZerosBytes / sizeof(float))
-        At<float>(shared + Params::kNormSumsBytes + threadIdx.x * sizeof(float)) = 0;
+        At<float>(shared + Params::kNormSumsBytes +
+                  threadIdx.x * sizeof(float)) = 0;
       reads_row_ = Settled<int>(g / 2 == t);
       // These zeros lie in other banks than what their neighbours read.
-      rows_[0] = Settled(g / 2 == t ? row(g % 2)
-                                    : SharedAddress(shared) + Params::kNormSumsBytes +
-                                          (g / 2 + 2) * kChunkBytes);
+      rows_[0] =
+          Settled(g / 2 == t ? row(g % 2)
+                             : SharedAddress(shared) + Params::kNormSumsBytes +
+                                   (g / 2 + 2) * kChunkBytes);
       for (int i = 0; i < 2; ++i) row_sums_[i] = Settled(row(i) + kLineBytes);
     } else {
 #pragma unroll
@@ -195,7 +198,8 @@ class WeightPipeline {
           Lane() % 2 == 0 ? Column(next_.tile, 0, 0) : Column(next_.tile, 1, 0);
 #pragma unroll
       for (int i = 0; i < 4; ++i)
-        from_[i] = b + (column & -8) * 2 + int64_t{first + i * 16} * params_.pitch;
+        from_[i] =
+            b + (column & -8) * 2 + int64_t{first + i * 16} * params_.pitch;
     } else {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
@@ -219,7 +223,8 @@ class WeightPipeline {
     asm volatile(
         "{ .reg .pred skips;\n"
         "  setp.eq.u32 skips, %2, 0;\n"
-        "  cp.async.ca.shared.global.L2::128B [%0], [%1], 4, skips; }" ::"r"(to),
+        "  cp.async.ca.shared.global.L2::128B [%0], [%1], 4, skips; }" ::"r"(
+            to),
         "l"(__cvta_generic_to_global(from)), "r"(uint32_t{read})
         : "memory");
   }
@@ -243,7 +248,8 @@ class WeightPipeline {
     } else {
 #pragma unroll
       for (int half = 0; half < 2; ++half)
-        StartWordCopy(to + half * kWordsBytes, scales_ + (ScaleOffset(next_, half) & -4), read);
+        StartWordCopy(to + half * kWordsBytes,
+                      scales_ + (ScaleOffset(next_, half) & -4), read);
     }
     if (!HasZeros()) return;
 #pragma unroll
@@ -291,7 +297,8 @@ class WeightPipeline {
   __device__ static void Load(uint32_t row, uint32_t (&words)[4]) {
     if constexpr (kTransposes) {
       asm volatile(
-          "ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+          "ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, "
+          "[%4];"
           : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
           : "r"(row));
     } else {
@@ -305,12 +312,14 @@ class WeightPipeline {
   __device__ static Chunk LoadChunkAt(uint32_t address) {
     Chunk chunk;
     asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(chunk[0]), "=r"(chunk[1]), "=r"(chunk[2]), "=r"(chunk[3])
+                 : "=r"(chunk[0]), "=r"(chunk[1]), "=r"(chunk[2]),
+                   "=r"(chunk[3])
                  : "r"(address));
     return chunk;
   }
 
-  __device__ void AccumulatePlain(int later, float (&sums)[kOctets][2][4]) const {
+  __device__ void AccumulatePlain(int later,
+                                  float (&sums)[kOctets][2][4]) const {
     const uint32_t first = read_.address() + stage_;
     uint32_t x[kOctets][2][4];
 #pragma unroll

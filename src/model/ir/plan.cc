@@ -123,8 +123,8 @@ std::string Title(const RowProduct& step) {
 std::string Title(const CachedAttention& step) {
   return absl::StrCat("CachedAttention(", step.position ? "fixed" : "growing",
                       ")", step.norms ? "+rms_norm" : "",
-                      step.rotation ? "+rotary" : "",
-                      step.mask ? "+mask" : "", SuffixOf(step.extras));
+                      step.rotation ? "+rotary" : "", step.mask ? "+mask" : "",
+                      SuffixOf(step.extras));
 }
 
 std::string Title(const RotaryEmbedding& step) {

@@ -20,10 +20,12 @@ namespace {
 bool RepaysTransposing(const View& b) {
   // The fastest TF32 GEMMs take no other layout. In 16 bits, a GEMV holds a
   // smaller weight in registers, in either layout.
-  const int64_t least_bytes = b.type == DataType::kFloat32 ? 256 << 10 : 5 << 20;
+  const int64_t least_bytes =
+      b.type == DataType::kFloat32 ? 256 << 10 : 5 << 20;
   constexpr int64_t kColumnAlignment = 16;
   const int64_t size = SizeOf(b.type);
-  return b.rank() == 2 && b.strides[0] != 1 && b.count() * size >= least_bytes &&
+  return b.rank() == 2 && b.strides[0] != 1 &&
+         b.count() * size >= least_bytes &&
          b.dims[0] * size % kColumnAlignment == 0;
 }
 
@@ -34,7 +36,8 @@ void TransposeLargeWeights(Draft& draft, const PlannerOptions& /*options*/) {
   for (Step& step : draft.steps) {
     auto* product = std::get_if<MatMul>(&step.operation);
     if (product == nullptr) continue;
-    if (draft.Is(BufferKind::kWeight, product->b) && RepaysTransposing(product->b))
+    if (draft.Is(BufferKind::kWeight, product->b) &&
+        RepaysTransposing(product->b))
       large.push_back(&product->b);
   }
   if (large.empty()) return;

@@ -43,8 +43,7 @@ std::optional<RowProduct> ForRows(const Draft& draft, const MatMul& product,
     return std::nullopt;
   const int64_t k = product.b.dims[0];
   const int64_t n = product.b.dims[1];
-  if (k < kMinTerms ||
-      k > kMaxRowProductExtent || n > kMaxRowProductExtent ||
+  if (k < kMinTerms || k > kMaxRowProductExtent || n > kMaxRowProductExtent ||
       product.a.strides[1] != 1 ||
       !(packed != nullptr
             ? SuitsKernel(draft, *packed) && UnpacksFor(*packed, product)

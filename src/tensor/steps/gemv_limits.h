@@ -24,8 +24,8 @@ inline constexpr int64_t kMaxRowMajorGemvBytes = 16 << 20;
 
 // Whether packed weights, with rows of `k` elements, suit the pipelined GEMV.
 inline bool SuitsInt4Gemv(const Packing& packing, int64_t k) {
-  return packing.bits == 4 && packing.block >= 32 && k % 64 == 0 && k <= kMaxPipelinedTerms &&
-         SizeOf(packing.scales.type) == 2 &&
+  return packing.bits == 4 && packing.block >= 32 && k % 64 == 0 &&
+         k <= kMaxPipelinedTerms && SizeOf(packing.scales.type) == 2 &&
          !(packing.zeros && IsFloat(packing.zeros->type));
 }
 
