@@ -40,7 +40,7 @@ bool NeedsOwnGraph(const Graph& graph, const Node& node) {
 }
 
 bool IsOnePlan(const Graph& graph) {
-  return (graph.nodes.size() <= kMaxNodes || std::getenv("M_FUSE")) &&
+  return graph.nodes.size() <= kMaxNodes &&
          std::ranges::all_of(CheckSupport(graph), &absl::Status::ok) &&
          std::ranges::none_of(graph.nodes,
                               [&graph](const Node& node) {

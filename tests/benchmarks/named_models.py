@@ -151,7 +151,7 @@ class VoiceDetector(Model):
         sound = np.pad(np.interp(times, np.arange(len(speech)), speech), self.RATE)
         actual, expected = (
             self._chances(session, sound.astype(np.float32)) > 0.5
-            for session in (provider.session(path), provider.cpu_session(path))
+            for session in (provider.session(path, use_tf32=0), provider.cpu_session(path))
         )
         same = (actual == expected).sum()
         return f"{same} of {len(expected)} decisions, {expected.sum()} for speech"
