@@ -25,6 +25,7 @@
 #include "src/tensor/steps/quantized.h"
 #include "src/tensor/steps/random.h"
 #include "src/tensor/steps/reduction.h"
+#include "src/tensor/steps/rotary.h"
 #include "src/tensor/steps/sequence.h"
 #include "src/tensor/view.h"
 
@@ -40,6 +41,7 @@ using Operation = std::variant<
     Scan,
     TopK,
     Softmax,
+    LogSoftmax,
     MatMul,
     RowProduct,
     Dequantize,
@@ -49,6 +51,7 @@ using Operation = std::variant<
     GroupStatistics,
     Attention,
     CachedAttention,
+    RotaryEmbedding,
     Convolution,
     Pool,
     Resample,

@@ -38,8 +38,8 @@ std::vector<Uses> FindUses(Draft& draft) {
       uses[view->buffer].views.push_back(view);
       uses[view->buffer].movable &=
           WritesImage(step.operation) ||
-          IsOneOf<Elementwise, GroupStatistics, MatMul, Norm, Reduce, Softmax>(
-              step.operation);
+          IsOneOf<Elementwise, GroupStatistics, LogSoftmax, MatMul, Norm,
+                  Reduce, Softmax>(step.operation);
     }
     for (View* view : Writes(step.operation)) {
       uses[view->buffer].views.push_back(view);
@@ -85,8 +85,10 @@ bool MoveChannelsLast(const Draft& draft, const View& part, Uses& uses) {
 void VisitInOrderOfOutput(Elementwise& step) {
   Dims order(step.out.rank());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, std::greater(),
-                    [&step](int64_t axis) { return step.out.strides[axis]; });
+  // An axis of one goes first, so that the channels are the rows of a norm.
+  std::ranges::sort(order, std::greater(), [&step](int64_t axis) {
+    return std::pair(step.out.dims[axis] == 1, step.out.strides[axis]);
+  });
   for (View& input : step.inputs) input = Permute(input, order);
   step.out = Permute(step.out, order);
 }

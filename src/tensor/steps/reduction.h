@@ -11,7 +11,7 @@
 namespace graphlease {
 
 // Reduces the last dimension of `in`. `out` is dense, of the same type, and has
-// the other dimensions.
+// the other dimensions. Bools may also be reduced to any integer type.
 struct Reduce {
   Reduction reduction = Reduction::kSum;
   View in;
@@ -44,6 +44,16 @@ struct TopK {
 // Along the last dimension. `out` is dense and of the same type.
 struct Softmax {
   static constexpr const char* kName = "Softmax";
+
+  View in;
+  View out;
+
+  static auto Reads(auto& s) { return std::tie(s.in); }
+};
+
+// As Softmax, and then the logarithm.
+struct LogSoftmax {
+  static constexpr const char* kName = "LogSoftmax";
 
   View in;
   View out;
