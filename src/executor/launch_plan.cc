@@ -34,23 +34,6 @@ std::span<const std::byte> WeightsAfter(const LoadedPlan& loaded, size_t step) {
   return {};
 }
 
-// A plan that another thread made is in none of this core's caches, and the
-// driver's part of the launch before leaves time to fetch a step.
-void Prefetch(const model::Step& step) {
-  constexpr size_t kCacheLineBytes = 64;
-  const auto* const bytes = reinterpret_cast<const std::byte*>(&step);
-  for (size_t at = 0; at < sizeof(step); at += kCacheLineBytes)
-    __builtin_prefetch(bytes + at);
-}
-
-// For the views that are not in the step itself.
-void PrefetchViews(const model::Step& step) {
-  for (const View* view : Reads(step.operation)) {
-    __builtin_prefetch(view);
-    __builtin_prefetch(&view->strides);
-  }
-}
-
 absl::Status AddBuffers(kernels::Frame& frame, const LoadedPlan& loaded,
                         std::span<const In<std::byte>> inputs,
                         std::span<const Out<std::byte>> outputs,
@@ -107,10 +90,7 @@ absl::Status LaunchPlan(Recorder& recorder, const LoadedPlan& plan,
     return index_errors.OverflowFlagFor(steps[step].name);
   };
   frame.cudnn_plans = &plan.cudnn_plans;
-  const int pre = getenv("GLX_PRE") ? atoi(getenv("GLX_PRE")) : 0;
   for (; step < steps.size(); ++step) {
-    if (pre && step + 2 < steps.size()) Prefetch(steps[step + 2]);
-    if (pre > 1 && step + 1 < steps.size()) PrefetchViews(steps[step + 1]);
     frame.upcoming = WeightsAfter(plan, step);
     const absl::Status launched = chosen.Launch(step, frame);
     if (!launched.ok()) return AtNode(steps[step], launched);

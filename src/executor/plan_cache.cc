@@ -37,9 +37,7 @@ PlanCache::PlanCache(model::Planner planner,
                   max_threads),
       table_(max_plans) {}
 
-void PlanCache::Follow(PlanCache& first) {
-  if (!getenv("GLX_ALONE")) first.followers_.push_back(this);
-}
+void PlanCache::Follow(PlanCache& first) { first.followers_.push_back(this); }
 
 absl::StatusOr<std::shared_ptr<const LoadedPlan>> PlanCache::Get(
     std::span<const model::PlanInput> inputs) {

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 import onnxruntime as ort
-from onnxruntime.capi import onnxruntime_pybind11_state as capi
 
 from tests.benchmarks import named_models, tables, timing
 from tests.support import machine, provider
@@ -129,30 +128,6 @@ def generate(session: ort.InferenceSession, prompt: list[int]) -> Iterator[Array
         session.run_with_iobinding(binding)
         output, *present = binding.get_outputs()
         cache = dict(zip(cache, present, strict=True))
-        logits = output.numpy()[0, -1]
-        tokens, past = [int(logits.argmax())], past + len(tokens)
-        yield logits
-
-
-def generate_with_vectors(session: ort.InferenceSession, prompt: list[int]) -> Iterator[Array]:
-    """The same without a binding, which costs two calls from Python for each of the tensors."""
-    wrap = capi.OrtValue.ortvalue_from_numpy
-    host, gpu = (ort.OrtDevice.make(name, 0)._get_c_device() for name in ("cpu", "cuda"))
-    empty = _empty_cache(session)
-    cache = [wrap(array, host) for array in empty.values()]
-    input_names = [*_step(prompt, 0), *empty]
-    output_names = [each.name for each in session.get_outputs()]
-    devices, options = [host] + [gpu] * len(cache), ort.RunOptions()
-    tokens, past = prompt, 0
-    while True:
-        inputs, outputs = capi.OrtValueVector(), capi.OrtValueVector()
-        arrays = _step(tokens, past).values()
-        for value in [*(wrap(array, host) for array in arrays), *cache]:
-            inputs.push_back(value)
-        session.run_with_ortvaluevector(
-            options, input_names, inputs, output_names, outputs, devices
-        )
-        output, *cache = outputs
         logits = output.numpy()[0, -1]
         tokens, past = [int(logits.argmax())], past + len(tokens)
         yield logits

@@ -228,9 +228,8 @@ Offer OfferSmallTiles(const Target& target, const Convolution& convolution) {
     return Decline(obstacle);
   MatMulProblem problem = ProblemOf(convolution);
   // A sequence has a new length at nearly every run, and cuDNN takes longer to
-  // set one up than these tiles lose in dozens of runs.
-  const int64_t kSequenceAllowance =
-      getenv("GLX_W") ? atoi(getenv("GLX_W")) : 8;
+  // set one up than these tiles lose in ten runs.
+  constexpr int64_t kSequenceAllowance = 16;
   if (convolution.form.window.size() == 1 && problem.type == DataType::kFloat32)
     problem.m /= kSequenceAllowance;
   if (!TilesBeatCudnn(problem, target.device())) return Decline();
