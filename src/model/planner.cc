@@ -31,8 +31,11 @@
 #include "src/model/layers/layers.h"
 #include "src/model/lowerer.h"
 #include "src/model/operators/table.h"
+#include "src/model/rewrites/concat_views.h"
 #include "src/model/rewrites/legalize.h"
+#include "src/model/rewrites/predicate_counts.h"
 #include "src/model/rewrites/rewrites.h"
+#include "src/model/rewrites/row_shuffles.h"
 #include "src/model/scratch.h"
 #include "src/model/split/summed_inputs.h"
 #include "src/model/stages.h"
@@ -60,10 +63,14 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"layer_norm", FuseNorms},
     {"attention", FuseAttention},
     {"grouped_heads", ShareGroupedHeads},
+    {"padded_heads", PadHeads},
     {"outer_products", MultiplyOuterProducts},
     {"regular_gathers", SliceRegularGathers},
     {"joined_halves", JoinHalves},
     {"common_steps", ShareCommonSteps},
+    {"", DefinePhases},
+    {"integer_epilogue", FuseRescaling},
+    {"quantize_pairs", FuseQuantizePairs},
     {"norm_affine", FuseNormAffine},
     {"norm_sum", FuseNormSums},
     {"", ApplyPrecision},
@@ -72,23 +79,32 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"merged_products", MergeProducts},
     {"convolution_epilogue", FuseConvolutionEpilogues},
     {"", LegalizeConvolutions},
+    {"predicate_counts", CountPredicates},
     {"elementwise_chains", FuseElementwiseChains},
     {"activations", FuseActivations},
     {"wide_reductions", WidenReductions},
     {"direct_writes", WriteDirectly},
+    {"row_shuffles", GatherShuffledRows},
     {"output_buffers", KeepResultsInOutputs},
+    {"column_major_weights", TransposeLargeWeights},
     {"row_products", MakeRowProducts},
     {"row_sums", FuseRowSums},
     {"row_norms", FuseRowNorms},
     {"row_gates", FuseRowGates},
+    {"product_endings", FuseProductEndings},
+    {"product_sums", FuseProductSums},
+    {"rotary_prompts", FusePromptRotations},
     {"cached_attention", FuseCacheUpdates},
     {"rotary_attention", FuseRotations},
+    {"head_norms", FuseHeadNorms},
 });
 
 // Works on the graph, before there is a draft; see FoldConstants().
 constexpr std::string_view kConstantFolding = "constant_folding";
 // No pass, but a way to apply them; see DraftByLayers().
 constexpr std::string_view kRepeatedLayers = "repeated_layers";
+// Spans layers, and comes last; see ViewConcatenations().
+constexpr std::string_view kConcatViews = "concat_views";
 
 bool IsEnabled(std::string_view rewrite, const PlannerOptions& options) {
   return rewrite.empty() ||
@@ -247,6 +263,12 @@ std::vector<InPlaceUpdate> FindInPlaceUpdates(const Plan& plan) {
       consider(cached->keys->past, cached->keys->present);
       consider(cached->values->past, cached->values->present);
     }
+    if (const auto* rotary = std::get_if<RotaryEmbedding>(&step.operation)) {
+      for (size_t i = 0; i < rotary->parts.size(); ++i) {
+        if (const std::optional<View>& past = rotary->parts[i].past)
+          consider(*past, rotary->OutOf(i));
+      }
+    }
   }
   return updates;
 }
@@ -277,6 +299,7 @@ std::vector<std::string_view> RewriteNames() {
   for (const Pass& pass : kPasses) {
     if (!pass.name.empty()) names.push_back(pass.name);
   }
+  names.push_back(kConcatViews);
   return names;
 }
 
@@ -360,6 +383,7 @@ absl::StatusOr<Plan> Planner::MakePlanOfDerived(
     GL_ASSIGN_OR_RETURN(outputs, lowerer_->LowerGraph(inputs, draft));
     rewrite(draft);
   }
+  if (IsEnabled(kConcatViews, options_)) ViewConcatenations(draft);
   Plan plan = {.outputs = *std::move(outputs)};
   Finish(draft, plan);
   plan.in_place_updates = FindInPlaceUpdates(plan);

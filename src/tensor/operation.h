@@ -22,8 +22,10 @@
 #include "src/tensor/steps/indexing.h"
 #include "src/tensor/steps/matmul.h"
 #include "src/tensor/steps/norm.h"
+#include "src/tensor/steps/quantized.h"
 #include "src/tensor/steps/random.h"
 #include "src/tensor/steps/reduction.h"
+#include "src/tensor/steps/rotary.h"
 #include "src/tensor/steps/sequence.h"
 #include "src/tensor/view.h"
 
@@ -39,13 +41,17 @@ using Operation = std::variant<
     Scan,
     TopK,
     Softmax,
+    LogSoftmax,
     MatMul,
     RowProduct,
     Dequantize,
+    DynamicQuantize,
+    IntegerProduct,
     Norm,
     GroupStatistics,
     Attention,
     CachedAttention,
+    RotaryEmbedding,
     Convolution,
     Pool,
     Resample,

@@ -17,6 +17,10 @@ __device__ inline int64_t HeadOffset(const AttentionParams::Tensor& tensor,
   return tensor.start + batch * tensor.batch_stride + head * tensor.head_stride;
 }
 
+__device__ inline int MaskBatch(const AttentionParams& params, uint32_t batch) {
+  return static_cast<int>(params.mask_period.TakeRemainder(batch));
+}
+
 // A block's place in a grid of query blocks, heads and batch.
 struct AttentionBlock {
   // Under a causal mask the last queries have the most work, so they go first.
@@ -59,7 +63,10 @@ class VisibleKeys {
  public:
   __device__ VisibleKeys(const AttentionParams& params,
                          const std::byte* lengths, int batch)
-      : count_(KeysPresent(params.extras, lengths, batch, params.keys)),
+      : VisibleKeys(params,
+                    KeysPresent(params.extras, lengths, batch, params.keys)) {}
+  __device__ VisibleKeys(const AttentionParams& params, int keys_present)
+      : count_(keys_present),
         window_(params.extras.window),
         first_end_(count_ - params.queries + 1) {
     if (params.extras.has_lengths) first_end_ = max(first_end_, 1);

@@ -37,9 +37,14 @@ struct Division {
 };
 
 // Adjacent threads read whichever lie closer: elements of a row, or rows.
-Division Divide(const View& input) {
-  const int64_t threads_wanted =
-      DivideRoundingUp(input.dims.back(), kElementsPerThread);
+// `input` is `whole`, or its chunks.
+Division Divide(const Target& target, const View& whole, const View& input) {
+  // Many rows of single elements leave a thread more of each.
+  const bool is_crowded =
+      input.count() == whole.count() && FillsDevice(target, whole) &&
+      input.dims.back() >= 4 * kElementsPerThread * kWarpSize;
+  const int64_t threads_wanted = DivideRoundingUp(
+      input.dims.back(), kElementsPerThread * (is_crowded ? 4 : 1));
   Traversal rows(Leading(input.dims, input.dims.size() - 1));
   rows.Set(0, input);
   rows.Merge();
@@ -50,8 +55,10 @@ Division Divide(const View& input) {
   division.rows_along_x =
       next_row.extent > 1 &&
       std::abs(next_row.strides[0]) < std::abs(ByteStride(input, -1));
+  // A small input is done sooner on more multiprocessors.
+  const int64_t side_by_side = FillsDevice(target, whole) ? kWarpSize : 8;
   const int64_t min_rows =
-      division.rows_along_x ? PowerOfTwoFor(row_count, kWarpSize) : 1;
+      division.rows_along_x ? PowerOfTwoFor(row_count, side_by_side) : 1;
   division.threads_per_row = PowerOfTwoFor(
       threads_wanted,
       division.rows_along_x ? kMaxBlockThreads / min_rows : kBlockThreads);
@@ -61,7 +68,7 @@ Division Divide(const View& input) {
   return division;
 }
 
-// A large input of floats with each aligned chunk as one element.
+// A large input of floats or bools with each aligned chunk as one element.
 struct Chunks {
   View input;
   // Along which a chunk's elements lie.
@@ -69,11 +76,13 @@ struct Chunks {
 };
 
 std::optional<Chunks> InChunks(const Target& target, const View& input) {
-  if (!IsKernelFloat(input.type) || !FillsDevice(target, input))
+  const bool has_bools = input.type == DataType::kBool;
+  if ((!IsKernelFloat(input.type) && !has_bools) || !FillsDevice(target, input))
     return std::nullopt;
   const int lanes = kChunkBytes / SizeOf(input.type);
   const int last = input.rank() - 1;
-  for (int axis = last; axis >= 0; --axis) {
+  // A chunk of bools lies within one row.
+  for (int axis = last; axis >= (has_bools ? last : 0); --axis) {
     View swapped = input;
     std::swap(swapped.dims[axis], swapped.dims[last]);
     std::swap(swapped.strides[axis], swapped.strides[last]);
@@ -100,7 +109,7 @@ absl::Status LaunchPass(Frame& frame, const Reduce& reduce, int64_t parts,
   rows.Set(ReduceParams::kOutput, output);
   rows.Merge();
 
-  const Division division = Divide(input);
+  const Division division = Divide(frame, reduce.in, input);
   ReduceParams params = {
       .reduction = reduce.reduction,
       .output_type = output.type,
@@ -134,9 +143,10 @@ absl::Status LaunchPass(Frame& frame, const Reduce& reduce, int64_t parts,
 Offer OfferTwoPasses(const Target& target, const Reduce& reduce) {
   const std::optional<Chunks> chunks = InChunks(target, reduce.in);
   const View& input = chunks.has_value() ? chunks->input : reduce.in;
-  const Division division = Divide(input);
-  const int64_t least = chunks.has_value() ? kMinChunksPerThreadToSplit
-                                           : kMinElementsPerThreadToSplit;
+  const Division division = Divide(target, reduce.in, input);
+  int64_t least = kMinElementsPerThreadToSplit;
+  if (FillsDevice(target, reduce.in))
+    least = chunks.has_value() ? kMinChunksPerThreadToSplit : least / 4;
   const int64_t parts =
       std::min(input.dims.back() / (division.threads_per_row * least),
                kBlocksPerMultiprocessor * target.device().multiprocessors /
@@ -162,9 +172,11 @@ absl::Status Check(const Target& target, const Reduce& reduce) {
   const Checker checker(target, "Reduce");
   const View& input = reduce.in;
   GL_RETURN_IF_ERROR(checker.Check("input", input, {.min_rank = 1}));
-  return checker.CheckOutput(
-      "output", reduce.out,
-      {.type = input.type, .dims = Leading(input.dims, input.rank() - 1)});
+  const bool counts =
+      input.type == DataType::kBool && !IsFloat(reduce.out.type);
+  return checker.CheckOutput("output", reduce.out,
+                             {.type = counts ? reduce.out.type : input.type,
+                              .dims = Leading(input.dims, input.rank() - 1)});
 }
 
 }  // namespace

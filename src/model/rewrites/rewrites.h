@@ -36,6 +36,10 @@ void FuseAttention(Draft& draft, const PlannerOptions& options);
 // Has attention read key and value heads from before they were repeated.
 void ShareGroupedHeads(Draft& draft, const PlannerOptions& options);
 
+// Pads with zeros the heads of a large attention that are too narrow for tensor
+// cores, or no multiple of their chunks.
+void PadHeads(Draft& draft, const PlannerOptions& options);
+
 // Turns a product whose sums have one term, such as that of a rotary
 // embedding's positions and frequencies, into an elementwise step.
 void MultiplyOuterProducts(Draft& draft, const PlannerOptions& options);
@@ -50,6 +54,17 @@ void JoinHalves(Draft& draft, const PlannerOptions& options);
 
 // Computes once what is computed repeatedly, such as each layer's mask.
 void ShareCommonSteps(Draft& draft, const PlannerOptions& options);
+
+// Gives a Fourier bin that is exactly zero a phase of zero. Exporters write a
+// phase as atan(imaginary / real), and rely on rounding errors to avoid 0 / 0.
+void DefinePhases(Draft& draft, const PlannerOptions& options);
+
+// Moves the scales, bias and activation after an integer product into it.
+void FuseRescaling(Draft& draft, const PlannerOptions& options);
+
+// Rounds in floating point what is quantized only to be dequantized, and drops
+// a second such pair that changes nothing.
+void FuseQuantizePairs(Draft& draft, const PlannerOptions& options);
 
 // Moves the scale, shift and casts after a norm into it.
 void FuseNormAffine(Draft& draft, const PlannerOptions& options);
@@ -91,6 +106,9 @@ void WriteDirectly(Draft& draft, const PlannerOptions& options);
 // in the output alone.
 void KeepResultsInOutputs(Draft& draft, const PlannerOptions& options);
 
+// Stores a product's large weight column by column, as a GEMV reads it best.
+void TransposeLargeWeights(Draft& draft, const PlannerOptions& options);
+
 // Turns a product of a few rows with a weight into a RowProduct.
 void MakeRowProducts(Draft& draft, const PlannerOptions& options);
 
@@ -103,12 +121,28 @@ void FuseRowNorms(Draft& draft, const PlannerOptions& options);
 // Moves SiLU, or a gated activation of merged columns, into a RowProduct.
 void FuseRowGates(Draft& draft, const PlannerOptions& options);
 
+// Joins the rotary embedding of several tokens' queries and keys with the writes
+// of their keys and values to fixed caches.
+void FusePromptRotations(Draft& draft, const PlannerOptions& options);
+
+// Moves a gate, a scale for each column or a residual into a MatMul, from the
+// elementwise step after it.
+void FuseProductEndings(Draft& draft, const PlannerOptions& options);
+
+// Moves the residual and bias that a norm adds to a large MatMul into the
+// latter.
+void FuseProductSums(Draft& draft, const PlannerOptions& options);
+
 // Joins the attention of one token with the updates of its two caches, fixed or
 // growing.
 void FuseCacheUpdates(Draft& draft, const PlannerOptions& options);
 
 // Moves the rotary embedding of a query and a key into their CachedAttention.
 void FuseRotations(Draft& draft, const PlannerOptions& options);
+
+// Moves the RMS norms of a query's and a key's heads into their
+// CachedAttention.
+void FuseHeadNorms(Draft& draft, const PlannerOptions& options);
 
 // Moves SiLU, HardSwish, ReLU6 or GELU into the convolution or product before
 // it.
