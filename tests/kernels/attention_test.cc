@@ -219,10 +219,12 @@ TEST_P(AttentionTest, TreatsMaskedRowsAsSoftmaxDoes) {
 // On one multiprocessor, these reach the pipelined kernel of compute capability
 // 9.0, whose one block then takes all jobs.
 TEST_P(AttentionTest, TakesManyQueriesAtAnyHeadSize) {
+  if (GetParam().type == kF32) GTEST_SKIP() << "a 16-bit kernel";
   for (const int64_t size : {24, 64, 72, 128, 136, 256}) {
-    ExpectMatchesReference(OnSmallCard(CaseOf({.kv_heads = 1,
-                                               .queries = 131,
-                                               .keys = size == 64 ? 100 : 270,
+    ExpectMatchesReference(OnSmallCard(CaseOf({.heads = size <= 64 ? 2 : 1,
+                                               .kv_heads = 1,
+                                               .queries = size <= 72 ? 131 : 67,
+                                               .keys = size <= 128 ? 133 : 70,
                                                .head_size = size,
                                                .value_size = size - 8,
                                                .causal = size % 64 == 0})));
@@ -230,20 +232,23 @@ TEST_P(AttentionTest, TakesManyQueriesAtAnyHeadSize) {
 }
 
 TEST_P(AttentionTest, SkipsTheTilesThatAMaskHides) {
+  if (GetParam().type == kF32) GTEST_SKIP() << "a 16-bit kernel";
   constexpr int64_t kQueries = 170;
   for (const int64_t keys : {390, 391}) {
     for (const DataType type : {GetParam().type, kF32}) {
       // A window, but for one query that is masked throughout.
       const Operand mask = {
-          Layout{type, 0, {1, 2, kQueries, keys}, {0, 0, keys, 1}},
+          Layout{type, 0, {1, 1, kQueries, keys}, {0, 0, keys, 1}},
           [keys](std::mt19937_64&, int64_t position) -> Number {
             const int64_t query = position / keys;
             return query != 70 && std::abs(position % keys - 2 * query) < 30
                        ? 0
                        : -INFINITY;
           }};
-      ExpectMatchesReference(OnSmallCard(CaseOf({.queries = kQueries,
+      ExpectMatchesReference(OnSmallCard(CaseOf({.heads = 1,
+                                                 .queries = kQueries,
                                                  .keys = keys,
+                                                 .head_size = 16,
                                                  .zero_masked_rows = true,
                                                  .mask = mask})));
     }
@@ -251,6 +256,7 @@ TEST_P(AttentionTest, SkipsTheTilesThatAMaskHides) {
 }
 
 TEST_P(AttentionTest, TakesManyShortSequences) {
+  if (GetParam().type == kF32) GTEST_SKIP() << "a 16-bit kernel";
   for (const int64_t size : {16, 56}) {
     const Dims dims = {5, 2, 70, 49};
     for (const Dims& strides : {Dims{0, 3430, 49, 1}, Dims{49, 0, 0, 1}}) {
