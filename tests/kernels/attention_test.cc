@@ -221,7 +221,7 @@ TEST_P(AttentionTest, TreatsMaskedRowsAsSoftmaxDoes) {
 TEST_P(AttentionTest, TakesManyQueriesAtAnyHeadSize) {
   if (GetParam().type == kF32) GTEST_SKIP() << "a 16-bit kernel";
   for (const int64_t size : {24, 64, 72, 128, 136, 256}) {
-    ExpectMatchesReference(OnSmallCard(CaseOf({.heads = size <= 64 ? 2 : 1,
+    ExpectMatchesReference(OnSmallCard(CaseOf({.heads = size <= 72 ? 2 : 1,
                                                .kv_heads = 1,
                                                .queries = size <= 72 ? 131 : 67,
                                                .keys = size <= 128 ? 133 : 70,
