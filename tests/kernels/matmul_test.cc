@@ -408,6 +408,15 @@ TEST(WarpgroupTilingTest, TheChoiceIsTheLikeliestCandidateEachTime) {
   EXPECT_FALSE(ChooseWarpgroupTiling(layer, device)->is_persistent);
   EXPECT_TRUE(ChooseWarpgroupTiling(large, device)->is_persistent);
 
+  // TF32 has no persistent kernel to hide the epilogues of many waves.
+  const kernels::MatMulProblem wide = {.b_transposed = true,
+                                       .m = 100352,
+                                       .n = 256,
+                                       .k = 64,
+                                       .has_fp32_result = true};
+  EXPECT_FALSE(WarpgroupsBeatCublas(
+      wide, device, ChooseWarpgroupTiling(wide, device).value()));
+
   // Its few tiles would leave most of the card idle.
   const kernels::MatMulProblem deep = {.type = kF16,
                                        .m = 64,

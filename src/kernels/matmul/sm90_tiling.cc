@@ -158,6 +158,14 @@ bool IsLarge(const MatMulProblem& problem, const Card& device) {
          kMultiplyAddsPerMultiprocessor * device.multiprocessors;
 }
 
+// While one wave of blocks covers the output, there is no epilogue to hide.
+bool IsOneWave(const MatMulProblem& problem, const Card& device) {
+  // A block is slow to add a residual to a large tile.
+  const int64_t columns = problem.has_residual ? 160 : 192;
+  return problem.m * problem.n <=
+         WarpgroupTiling::kMaxRows * columns * device.multiprocessors;
+}
+
 // Roughly the microseconds that the product takes.
 double Cost(const MatMulProblem& problem, const Card& device,
             const WarpgroupTiling& tiling) {
@@ -170,12 +178,7 @@ double Cost(const MatMulProblem& problem, const Card& device,
 // Those of the kernel, or both kernels, that may be the faster.
 std::vector<WarpgroupTiling> LikelyTilings(const MatMulProblem& problem,
                                            const Card& device) {
-  // While one wave of blocks covers the output, there is no epilogue to hide.
-  // Those blocks are slow to add a residual to a large tile.
-  const int64_t tile_elements =
-      int64_t{128} * (problem.has_residual ? 160 : 192);
-  const bool is_one_wave =
-      problem.m * problem.n <= tile_elements * device.multiprocessors;
+  const bool is_one_wave = IsOneWave(problem, device);
   std::vector<WarpgroupTiling> tilings;
   if (problem.is_extended || !is_one_wave || IsLarge(problem, device))
     tilings = PersistentTilings(problem, device);
@@ -265,7 +268,9 @@ std::optional<WarpgroupTiling> ChooseWarpgroupTiling(
 
 bool WarpgroupsBeatCublas(const MatMulProblem& problem, const Card& device,
                           const WarpgroupTiling& tiling) {
-  if (!problem.is_extended && !IsLarge(problem, device)) return true;
+  if (!problem.is_extended && !IsLarge(problem, device) &&
+      (tiling.is_persistent || IsOneWave(problem, device)))
+    return true;
   if (tiling.is_persistent)
     return Cost(problem, device, tiling) < CublasCost(problem, device);
   // With sums this short, cuBLASLt gains less than a second pass costs.
