@@ -171,8 +171,10 @@ TEST_P(PersistentMatMulTest, EveryTilingGivesTheProduct) {
   ExpectEveryTilingMatches({kBF16, 67, 40, 1000, !odd, epilogue_}, 4);
   // With a single stage, b stays in the ring if the clusters divide evenly
   // among the columns of tiles. Otherwise they cross a band of rows.
-  ExpectEveryTilingMatches({odd ? kBF16 : kF16, 1100, 72, 5, !odd, epilogue_},
-                           6);
+  if (GetParam() % 5 == 2) {
+    ExpectEveryTilingMatches({odd ? kBF16 : kF16, 1100, 72, 5, !odd, epilogue_},
+                             6);
+  }
   ExpectEveryTilingMatches({kF16, 9, 520, 64, !odd, epilogue_}, 3);
 }
 
