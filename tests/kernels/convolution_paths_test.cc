@@ -98,10 +98,14 @@ TEST_F(ConvolutionPathsTest, FewChannelsAreConvolvedDirectly) {
       {{{{7, 1, 3, 9, 9}}}, {2, 300, 16}, {2, 300, 72}, 2}};
   for (const Shape& shape : shapes) {
     has_constant_weights_ = !has_constant_weights_;
+    // Two blocks of the second shape need more shared memory than most cards
+    // have.
+    const bool fits = &shape != &shapes[1] ||
+                      CardUnderTest().max_shared_bytes_per_block > 200 << 10;
     ExpectMatchesReference(OnSmallCard(CaseOf(shape, kF16)));
-    EXPECT_THAT(chosen_, Contains(kDirect));
+    EXPECT_TRUE(chosen_.contains(kDirect) || !fits);
     ExpectMatchesReference(OnSmallCard(OnSlices(shape, kBF16)));
-    EXPECT_THAT(chosen_, Contains(kDirect));
+    EXPECT_TRUE(chosen_.contains(kDirect) || !fits);
   }
 }
 
@@ -169,7 +173,8 @@ TEST_F(ConvolutionPathsTest, TheTensorMapPadsChannelsToWholeStages) {
                          {2, 9, 13, channels},
                          {2, 9, 7, 24},
                          2};
-    for (KernelCase padded : {CaseOf(shape, kF16), OnSlices(shape, kBF16)}) {
+    for (const KernelCase& padded :
+         {CaseOf(shape, kF16), OnSlices(shape, kBF16)}) {
       chosen_.clear();
       ExpectMatchesReference(OnSmallCard(padded));
       EXPECT_THAT(chosen_, Contains(testing::EndsWith("padded channels")));

@@ -112,8 +112,8 @@ class PipelineTest : public KernelTest {
     SCOPED_TRACE(chain.name);
     Expression expression;
     std::vector<Operand> inputs;
-    for (uint8_t i = 0; i < layouts.size(); ++i) {
-      expression.push_back({kInput, type, {i}});
+    for (int i = 0; i < std::ssize(layouts); ++i) {
+      expression.push_back({kInput, type, {static_cast<uint8_t>(i)}});
       inputs.push_back({layouts[i], WithSpecialValues(31 + 6 * i)});
     }
     expression.insert(expression.end(), chain.rest.begin(), chain.rest.end());
