@@ -192,7 +192,7 @@ absl::StatusOr<View> Pad(Lowering& op, const View& image, const View& zero,
   Dims dims = image.dims;
   dims[axis] += window.pad_before + window.pad_after;
   GL_RETURN_IF_ERROR(CheckDims(dims));
-  const View zeros = Broadcast(zero, dims).value();
+  View zeros = Broadcast(zero, dims).value();
   if (image.count() == 0) return zeros;
   return Concatenate(op,
                      {Slice(zeros, axis, 0, window.pad_before), image,
