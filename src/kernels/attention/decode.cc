@@ -15,7 +15,6 @@
 #include "src/kernels/launch/launch_shapes.h"
 #include "src/kernels/launch/scratch_scope.h"
 #include "src/kernels/launch/traversal.h"
-#include "src/kernels/tune.h"
 #include "src/tensor/step_limits.h"
 
 namespace graphlease::kernels {
@@ -245,9 +244,6 @@ DecodeMode ModeOf(const CachedAttention& attention, const Params& params,
   using enum DecodeMode;
   // For the token and the masks.
   constexpr size_t kStaticBytes = 16 << 10;
-  // The GEMVs of a model this wide leave too few registers for kLoops to start
-  // beside them.
-  const int64_t kWideModel = Tune("D_WIDTH", 1024);
   if (!params.aligned) return kLoops;
   const Sizes sizes = SizesOf(attention);
   const bool holds_all_keys =
@@ -259,10 +255,7 @@ DecodeMode ModeOf(const CachedAttention& attention, const Params& params,
   const bool fits = SizeOf(sizes.type) == 2 &&
                     SharedBytes(sizes, params, kPipelined) + kStaticBytes <=
                         device.max_shared_bytes_per_block;
-  return fits && (!holds_all_keys ||
-                  sizes.heads * sizes.head_size >= kWideModel)
-             ? kPipelined
-             : kLoops;
+  return fits && !holds_all_keys ? kPipelined : kLoops;
 }
 
 absl::Status Check(const Target& target, const CachedAttention& attention) {

@@ -363,7 +363,7 @@ Offer OfferInt4(const Target& target, const RowProduct& product) {
   // It reads the scales of two small blocks as one word.
   if (!SuitsInt4Gemv(packing, product.a.dims[1]) ||
       !HasAlignedRows(target, product.b, kChunkBytes) ||
-      !target.IsAligned(packing.scales, kChunkBytes) ||
+      !target.IsAligned(packing.scales, kWordBytes) ||
       (packing.block == 32 &&
        !HasAlignedRows(target, packing.scales, kWordBytes)) ||
       (packing.zeros && !target.IsAligned(*packing.zeros, kWordBytes)) ||

@@ -7,7 +7,6 @@
 
 #include "src/kernels/device/indexer.h"
 #include "src/kernels/launch/launch_shapes.h"
-#include "src/kernels/tune.h"
 #include "src/tensor/steps/gemv_limits.h"
 
 namespace graphlease::kernels {
@@ -31,12 +30,6 @@ void DescribeWeights(Params& params) {
   const bool has_zeros = product.packing.zeros == PackingParams::Zeros::kPacked;
   params.row_major = !packed && product.b.row_stride != 2;
   params.has_plain_scales = product.packing.block_shift == 5 && !has_zeros;
-  params.has_scale_chunks =
-      Tune("D_WIDE", 1) && product.packing.block_shift == 5 &&
-      product.k % Params::SliceLength(true) == 0 &&
-      (product.packing.scales_start | product.packing.scales_stride) %
-              kChunkBytes ==
-          0;
   params.pitch = static_cast<int>(params.row_major ? product.b.row_stride
                                                    : product.b_column_stride);
   params.tile_step = product.gated ? 8 : 16;
@@ -155,23 +148,13 @@ PipelinedGemv PlanPipelinedGemv(const RowProductParams& product,
     LayOutRows(Parts(product.m, ++groups), params);
   groups = Parts(product.m, params.group_rows);
   const int splits = Parts(params.slices, params.split_slices);
-  const bool two =
-      IsPacked(params) && params.group_rows <= 8 &&
-      params.tiles >= Tune("D_BLOCKS", 9999) * card.multiprocessors;
   const int blocks =
-      std::clamp(card.multiprocessors * (two ? 2 : 1) / (groups * splits), 1,
-                 params.tiles);
+      std::clamp(card.multiprocessors / (groups * splits), 1, params.tiles);
   const int wanted = FormTeams(Parts(params.tiles, blocks), params);
-  int bytes = ShareOutMemory(wanted, card, params);
-  if (two) {
-    params.stages =
-        std::max(1, std::min(wanted, StagesIn(all_bytes / 2 - 512, params)));
-    bytes = params.stages_start + params.stages * StageBytes(params);
-  }
-  const dim3 grid(blocks, groups, splits);
+  const int bytes = ShareOutMemory(wanted, card, params);
   return {PipelinedGemvKernelFor(product.b.type, IsPacked(params),
-                                 params.group_rows, Tune("D_REG", 0)),
-          {.grid = grid,
+                                 params.group_rows),
+          {.grid = dim3(blocks, groups, splits),
            .block = dim3(WarpsOf(params) * kWarpSize),
            .shared_bytes = static_cast<size_t>(bytes),
            .waits_on_predecessor = true},

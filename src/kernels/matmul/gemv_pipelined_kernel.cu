@@ -151,8 +151,8 @@ class TeamSums {
 constexpr int ThreadLimit(int rows) { return rows > 8 ? 512 : 640; }
 
 // A block has up to kRows rows.
-template <MmaMode kMode, bool kPacked, int kRows, bool kMore = false>
-__global__ void __launch_bounds__(kMore ? 512 : ThreadLimit(kRows))
+template <MmaMode kMode, bool kPacked, int kRows>
+__global__ void __launch_bounds__(ThreadLimit(kRows))
     MultiplyRowsPipelined(const std::byte* a, const std::byte* scale,
                           const std::byte* shift, const std::byte* b,
                           const std::byte* b_scales, const std::byte* b_zeros,
@@ -276,9 +276,7 @@ PipelinedGemvKernel KernelFor(bool packed, int group_rows) {
 }  // namespace
 
 PipelinedGemvKernel PipelinedGemvKernelFor(DataType type, bool packed,
-                                           int group_rows, bool more) {
-  if (more && packed && group_rows <= 2 && type == DataType::kFloat16)
-    return MultiplyRowsPipelined<MmaMode::kFloat16, true, 2, true>;
+                                           int group_rows) {
   return type == DataType::kFloat16
              ? KernelFor<MmaMode::kFloat16>(packed, group_rows)
              : KernelFor<MmaMode::kBFloat16>(packed, group_rows);

@@ -47,8 +47,6 @@ struct PipelinedGemvParams {
   // Less its `sums_bytes` and `warps_per_row`.
   RowProductParams product;
   bool row_major;
-  // Blocks of 32, whose scales for a slice are an aligned chunk.
-  bool has_scale_chunks;
   // Blocks of 32, with no zeros.
   bool has_plain_scales;
   // In bytes, between columns, or between rows if those are contiguous.
@@ -83,7 +81,7 @@ using PipelinedGemvKernel = void (*)(
 
 // For fp16 or bf16. All of `a`, `b`, `scale` and `shift` have aligned rows.
 PipelinedGemvKernel PipelinedGemvKernelFor(DataType type, bool packed,
-                                           int group_rows, bool more = false);
+                                           int group_rows);
 
 // Finishes a product from the fp32 sums [splits, m, columns], with a thread for
 // each element of the output. The grid's y counts the rows.

@@ -212,8 +212,6 @@ class WeightPipeline {
 #pragma unroll
       for (int half = 0; half < 2; ++half)
         scales_from_[half] = scales_ + ScaleOffset(next_, half);
-      if (params_.has_scale_chunks && Lane() % 4 == 1)
-        scales_from_[0] = scales_from_[1] - 4;
     }
   }
 
@@ -233,13 +231,7 @@ class WeightPipeline {
   __device__ void StartWordCopies() {
     const uint32_t to = words_.address() + stage_;
     const bool read = StartOf(next_) < params_.product.k;
-    if (params_.has_scale_chunks) {
-      // One lane copies the words of all four that share a column.
-      const int t = Lane() % 4;
-      if (t < 2)
-        StartLineCopy(to + t * (kWordsBytes - 4), scales_from_[0], true);
-      scales_from_[0] += kLength / 32 * 2 << params_.team_shift;
-    } else if (SpansTwoBlocks()) {
+    if (SpansTwoBlocks()) {
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
         StartWordCopy(to + half * kWordsBytes, scales_from_[half], read);
