@@ -3,7 +3,6 @@
 import argparse
 import dataclasses
 import json
-import re
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -23,7 +22,6 @@ Feed = dict[str, Array]
 
 PAGE = machine.ROOT / "docs/models.md"
 _HEADS = ("Name", "Input", "Median µs", "Against the CPU provider", "Card")
-_TABLE = re.compile(r"(?<=<!-- models -->\n).*?(?=<!-- end -->)", re.DOTALL)
 # "Why is the sky blue?" in SmolLM2's chat form.
 _PROMPT = (1, 4093, 198, 6129, 314, 260, 6376, 4461, 47, 2, 198, 1, 520, 9531, 198)
 _TOKENS = 64
@@ -222,15 +220,7 @@ def row(name: str, microseconds: float, error: str, card: str) -> list[str]:
 
 
 def filled(page: str, rows: Mapping[str, list[str]]) -> str:
-    """The page with these rows, by name. It keeps the others."""
-    found = _TABLE.search(page)
-    if found is None:
-        raise ValueError("the page lacks <!-- models --> or the <!-- end --> after it")
-    lines = found[0].strip().splitlines()[2:]
-    old = [[cell.strip() for cell in line.strip("|").split("|")] for line in lines]
-    merged = {cells[0].strip("`"): cells for cells in old} | dict(rows)
-    table = tables.table(_HEADS, [merged[name] for name in MODELS if name in merged])
-    return f"{page[: found.start()]}{table}\n\n{page[found.end() :]}"
+    return tables.with_rows(page, "models", _HEADS, MODELS, rows)
 
 
 def main() -> None:

@@ -3,7 +3,6 @@
 import argparse
 import dataclasses
 import functools
-import re
 import statistics
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -24,7 +23,6 @@ Array = npt.NDArray[Any]
 
 PAGE = machine.ROOT / "docs/shapes.md"
 _HEADS = ("Name", "Shapes", "New, median", "New, mean", "Second run", "Replay", "Card")
-_TABLE = re.compile(r"(?<=<!-- new shapes -->\n).*?(?=<!-- end -->)", re.DOTALL)
 _SHAPES = 40
 _PROMPT = 32
 _TOKENS = 512
@@ -194,15 +192,7 @@ def row(name: str, times: Times, card: str) -> list[str]:
 
 
 def filled(page: str, rows: Mapping[str, list[str]]) -> str:
-    """The page with these rows, by name. It keeps the others."""
-    found = _TABLE.search(page)
-    if found is None:
-        raise ValueError("the page lacks <!-- new shapes --> or the <!-- end --> after it")
-    lines = found[0].strip().splitlines()[2:]
-    old = [[cell.strip() for cell in line.strip("|").split("|")] for line in lines]
-    merged = {cells[0].strip("`"): cells for cells in old} | dict(rows)
-    table = tables.table(_HEADS, [merged[name] for name in MODELS if name in merged])
-    return f"{page[: found.start()]}{table}\n\n{page[found.end() :]}"
+    return tables.with_rows(page, "new shapes", _HEADS, MODELS, rows)
 
 
 def main() -> None:

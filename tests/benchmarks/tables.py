@@ -1,6 +1,7 @@
 """Results as Markdown tables, aligned so that a terminal shows them well too."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tests.benchmarks.results import (
@@ -24,6 +25,20 @@ def table(heads: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(heads, *rows, strict=True)]
     lines = [heads, ["-" * width for width in widths], *rows]
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+
+
+def with_rows(
+    page: str, mark: str, heads: Sequence[str], names: Iterable[str], rows: Mapping[str, list[str]]
+) -> str:
+    """The page with these rows in its marked table, in the order of `names`. Others are kept."""
+    found = re.search(f"(?<=<!-- {mark} -->\n).*?(?=<!-- end -->)", page, re.DOTALL)
+    if found is None:
+        raise ValueError(f"the page lacks <!-- {mark} --> or the <!-- end --> after it")
+    lines = found[0].strip().splitlines()[2:]
+    old = [[cell.strip() for cell in line.strip("|").split("|")] for line in lines]
+    merged = {cells[0].strip("`"): cells for cells in old} | dict(rows)
+    filled = table(heads, [merged[name] for name in names if name in merged])
+    return f"{page[: found.start()]}{filled}\n\n{page[found.end() :]}"
 
 
 def number(value: float) -> str:

@@ -15,6 +15,7 @@
 #include "src/model/rewrites/dataflow.h"
 #include "src/model/rewrites/gates.h"
 #include "src/model/rewrites/match.h"
+#include "src/model/rewrites/moved_sum.h"
 #include "src/model/rewrites/rewrites.h"
 #include "src/model/rewrites/terms.h"
 #include "src/tensor/data_type.h"
@@ -187,7 +188,7 @@ std::optional<MatMul> WithOtherAddends(const Dataflow& flow, const Norm& norm,
 
 void MoveSum(Dataflow& flow, int index) {
   Draft& draft = flow.draft();
-  Norm norm = *flow.Get<Norm>(index);
+  const Norm norm = *flow.Get<Norm>(index);
   for (const Addend& addend : norm.addends) {
     const DataType type = addend.values.type;
     // A sum that the norm keeps to itself has the range of float32.
@@ -197,16 +198,7 @@ void MoveSum(Dataflow& flow, int index) {
       continue;
     std::optional<MatMul> product = WithOtherAddends(flow, norm, addend);
     if (!product.has_value()) continue;
-    const View sum = norm.sum.has_value()
-                         ? *norm.sum
-                         : draft.AddScratch(type, norm.out.dims);
-    product->out = Reshape(sum, product->out.dims).value();
-    flow.InsertBefore(index,
-                      {draft.steps[flow.ProducerIndex(addend.values)].name,
-                       *std::move(product)});
-    norm.addends = {{sum}};
-    norm.sum.reset();
-    flow.Replace(index, std::move(norm));
+    MoveSumInto(*std::move(product), addend.values, type, flow, index);
     return;
   }
 }

@@ -11,6 +11,7 @@
 #include "src/model/ir/view.h"
 #include "src/model/rewrites/dataflow.h"
 #include "src/model/rewrites/match.h"
+#include "src/model/rewrites/moved_sum.h"
 #include "src/model/rewrites/rewrites.h"
 #include "src/tensor/data_type.h"
 #include "src/tensor/step_limits.h"
@@ -51,21 +52,12 @@ std::optional<RowProduct> WithOtherAddends(const Dataflow& flow,
 }
 
 void MoveSum(Dataflow& flow, int index) {
-  Draft& draft = flow.draft();
-  Norm norm = *flow.Get<Norm>(index);
+  const Norm norm = *flow.Get<Norm>(index);
   for (const Addend& addend : norm.addends) {
     std::optional<RowProduct> product = WithOtherAddends(flow, norm, addend);
     if (!product.has_value()) continue;
-    const View sum = norm.sum.has_value()
-                         ? *norm.sum
-                         : draft.AddScratch(DataType::kFloat32, norm.out.dims);
-    product->out = Reshape(sum, product->out.dims).value();
-    flow.InsertBefore(index,
-                      {draft.steps[flow.ProducerIndex(addend.values)].name,
-                       *std::move(product)});
-    norm.addends = {{sum}};
-    norm.sum.reset();
-    flow.Replace(index, std::move(norm));
+    MoveSumInto(*std::move(product), addend.values, DataType::kFloat32, flow,
+                index);
     return;
   }
 }
