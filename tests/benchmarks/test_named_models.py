@@ -27,10 +27,16 @@ def test_a_new_row_replaces_only_its_own():
     assert " ".join(changed).endswith("sound | 1,234 | relative error 1.0e-09 | L4 |")
 
 
-def test_the_command_names_what_it_lacks(tmp_path):
-    command = (
-        "PYTHONPATH=plugin/python build/venv/bin/python -m tests.benchmarks.named_models FOLDER"
-    )
+@pytest.mark.parametrize(
+    "command",
+    [
+        "PYTHONPATH=plugin/python build/venv/bin/python -m tests.benchmarks.named_models FOLDER",
+        "PYTHONPATH=plugin/python build/venv/bin/python -m tests.benchmarks.new_shapes FOLDER",
+    ],
+)
+def test_the_command_names_what_it_lacks(command, tmp_path):
+    (tmp_path / "piper").mkdir()
+    (tmp_path / "piper/model.onnx").touch()
     words = {"build/venv/bin/python": sys.executable, "FOLDER": tmp_path}
     result = subprocess.run(
         ["env", *(words.get(word, word) for word in command.split())],

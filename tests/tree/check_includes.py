@@ -36,6 +36,7 @@ _LEVELS = (
     "src/kernels/elementwise src/kernels/cudnn",
     "src/kernels/reduction src/kernels/random src/kernels/sequence",
     "src/kernels/attention src/kernels/norm src/kernels/matmul src/kernels/indexing",
+    "src/kernels/quantized",
     "src/kernels/image",
     "src/kernels",
     "src/executor",

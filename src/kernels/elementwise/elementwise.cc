@@ -5,18 +5,18 @@
 
 #include "absl/container/inlined_vector.h"
 #include "src/base/status_macros.h"
-#include "src/kernels/attention/comparisons.h"
 #include "src/kernels/device/indexer.h"
+#include "src/kernels/elementwise/comparisons.h"
 #include "src/kernels/elementwise/expression_kernel.h"
 #include "src/kernels/elementwise/move.h"
 #include "src/kernels/elementwise/pipeline.h"
 #include "src/kernels/elementwise/program.h"
+#include "src/kernels/elementwise/requantize.h"
 #include "src/kernels/elementwise/transpose.h"
 #include "src/kernels/elementwise/vectorized.h"
 #include "src/kernels/launch/checks.h"
 #include "src/kernels/launch/launch_shapes.h"
 #include "src/kernels/launch/traversal.h"
-#include "src/kernels/quantized/requantize.h"
 
 namespace graphlease::kernels {
 namespace {

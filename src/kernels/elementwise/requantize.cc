@@ -1,4 +1,4 @@
-#include "src/kernels/quantized/requantize.h"
+#include "src/kernels/elementwise/requantize.h"
 
 #include <algorithm>
 #include <cstddef>
@@ -9,9 +9,9 @@
 
 #include "absl/status/status.h"
 #include "src/base/status_macros.h"
+#include "src/kernels/elementwise/requantize_kernel.h"
 #include "src/kernels/launch/launch_shapes.h"
 #include "src/kernels/launch/traversal.h"
-#include "src/kernels/quantized/requantize_kernel.h"
 
 namespace graphlease::kernels {
 namespace {

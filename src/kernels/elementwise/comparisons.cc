@@ -1,4 +1,4 @@
-#include "src/kernels/attention/comparisons.h"
+#include "src/kernels/elementwise/comparisons.h"
 
 #include <algorithm>
 #include <array>
@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "src/base/status_macros.h"
-#include "src/kernels/attention/comparisons_kernel.h"
+#include "src/kernels/elementwise/comparisons_kernel.h"
 #include "src/kernels/launch/checks.h"
 #include "src/kernels/launch/launch_shapes.h"
 #include "src/kernels/launch/traversal.h"

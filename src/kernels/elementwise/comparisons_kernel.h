@@ -2,8 +2,8 @@
 // windowed attention. Each element is one of two values, and a truth table over
 // a few tests says which.
 
-#ifndef GRAPHLEASE_SRC_KERNELS_ATTENTION_COMPARISONS_KERNEL_H_
-#define GRAPHLEASE_SRC_KERNELS_ATTENTION_COMPARISONS_KERNEL_H_
+#ifndef GRAPHLEASE_SRC_KERNELS_ELEMENTWISE_COMPARISONS_KERNEL_H_
+#define GRAPHLEASE_SRC_KERNELS_ELEMENTWISE_COMPARISONS_KERNEL_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -72,4 +72,4 @@ ComparisonKernel GetComparisonKernel();
 
 }  // namespace graphlease::kernels
 
-#endif  // GRAPHLEASE_SRC_KERNELS_ATTENTION_COMPARISONS_KERNEL_H_
+#endif  // GRAPHLEASE_SRC_KERNELS_ELEMENTWISE_COMPARISONS_KERNEL_H_

@@ -1,7 +1,7 @@
 // The elementwise steps that make attention masks out of positions.
 
-#ifndef GRAPHLEASE_SRC_KERNELS_ATTENTION_COMPARISONS_H_
-#define GRAPHLEASE_SRC_KERNELS_ATTENTION_COMPARISONS_H_
+#ifndef GRAPHLEASE_SRC_KERNELS_ELEMENTWISE_COMPARISONS_H_
+#define GRAPHLEASE_SRC_KERNELS_ELEMENTWISE_COMPARISONS_H_
 
 #include "src/kernels/launch/candidate.h"
 #include "src/tensor/steps/elementwise.h"
@@ -13,4 +13,4 @@ Offer OfferComparisons(const Target& target, const Elementwise& step);
 
 }  // namespace graphlease::kernels
 
-#endif  // GRAPHLEASE_SRC_KERNELS_ATTENTION_COMPARISONS_H_
+#endif  // GRAPHLEASE_SRC_KERNELS_ELEMENTWISE_COMPARISONS_H_

@@ -1,6 +1,6 @@
-#include "src/kernels/attention/comparisons_kernel.h"
 #include "src/kernels/device/access.cuh"
 #include "src/kernels/device/thread.cuh"
+#include "src/kernels/elementwise/comparisons_kernel.h"
 
 namespace graphlease::kernels {
 namespace {

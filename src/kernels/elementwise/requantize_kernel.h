@@ -1,7 +1,7 @@
 // Passes four neighbouring floats through a chain of operations, in registers.
 
-#ifndef GRAPHLEASE_SRC_KERNELS_QUANTIZED_REQUANTIZE_KERNEL_H_
-#define GRAPHLEASE_SRC_KERNELS_QUANTIZED_REQUANTIZE_KERNEL_H_
+#ifndef GRAPHLEASE_SRC_KERNELS_ELEMENTWISE_REQUANTIZE_KERNEL_H_
+#define GRAPHLEASE_SRC_KERNELS_ELEMENTWISE_REQUANTIZE_KERNEL_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -50,4 +50,4 @@ RequantizeKernel GetRequantizeKernel();
 
 }  // namespace graphlease::kernels
 
-#endif  // GRAPHLEASE_SRC_KERNELS_QUANTIZED_REQUANTIZE_KERNEL_H_
+#endif  // GRAPHLEASE_SRC_KERNELS_ELEMENTWISE_REQUANTIZE_KERNEL_H_

@@ -1,4 +1,4 @@
-#include "src/kernels/quantized/requantize_kernel.h"
+#include "src/kernels/elementwise/requantize_kernel.h"
 
 #include <cstddef>
 #include <cstdint>
