@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import json
+import os
 import subprocess
 import sys
 
@@ -10,6 +11,7 @@ import pytest
 
 from tests.plugin import language_model
 from tests.plugin.language_model import SMALL
+from tests.python.helpers import PACKAGE_SOURCE
 from tests.support import machine, provider
 
 pytestmark = [
@@ -83,7 +85,8 @@ def likeliest_on_cpu(model, tokens):
     ("shares_cache", "mode", "batch"),
     [(True, "graphs", 1), (True, "eager", 2), (False, "eager", 1)],
 )
-def test_it_generates_the_cpu_providers_tokens(shares_cache, mode, batch, tmp_path):
+def test_it_generates_the_cpu_providers_tokens(shares_cache, mode, batch, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(PACKAGE_SOURCE), prepend=os.pathsep)
     model = language_model.model(np.float32, 4)
     (tmp_path / "model.onnx").write_bytes(model)
     (tmp_path / "genai_config.json").write_text(config(shares_cache))

@@ -106,7 +106,7 @@ def add_scripts(bundle: Path, with_tests: bool) -> None:
         shutil.copytree(machine.ROOT / folder, bundle / folder, ignore=ignored)
     # The benchmark of named models writes its rows into that page.
     (bundle / "docs").mkdir()
-    for name in ("LICENSE", "pyproject.toml", "docs/models.md"):
+    for name in ("LICENSE", "pyproject.toml", "docs/models.md", "docs/shapes.md"):
         shutil.copy(machine.ROOT / name, bundle / name)
     shutil.copy(machine.ROOT / "tests/tools/bundle_run.sh", bundle / "run")
 
