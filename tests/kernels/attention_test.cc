@@ -216,10 +216,17 @@ TEST_P(AttentionTest, TreatsMaskedRowsAsSoftmaxDoes) {
   }
 }
 
+class SixteenBitAttentionTest : public AttentionTest {};
+INSTANTIATE_TEST_SUITE_P(In, SixteenBitAttentionTest,
+                         testing::Values(Arithmetic{"Fp16", kF16, false},
+                                         Arithmetic{"Bf16", kBF16, false}),
+                         [](const auto& instance) {
+                           return instance.param.name;
+                         });
+
 // On one multiprocessor, these reach the pipelined kernel of compute capability
 // 9.0, whose one block then takes all jobs.
-TEST_P(AttentionTest, TakesManyQueriesAtAnyHeadSize) {
-  if (GetParam().type == kF32) GTEST_SKIP() << "a 16-bit kernel";
+TEST_P(SixteenBitAttentionTest, TakesManyQueriesAtAnyHeadSize) {
   for (const int64_t size : {24, 64, 72, 128, 136, 256}) {
     ExpectMatchesReference(OnSmallCard(CaseOf({.heads = size <= 72 ? 2 : 1,
                                                .kv_heads = 1,
@@ -231,8 +238,7 @@ TEST_P(AttentionTest, TakesManyQueriesAtAnyHeadSize) {
   }
 }
 
-TEST_P(AttentionTest, SkipsTheTilesThatAMaskHides) {
-  if (GetParam().type == kF32) GTEST_SKIP() << "a 16-bit kernel";
+TEST_P(SixteenBitAttentionTest, SkipsTheTilesThatAMaskHides) {
   constexpr int64_t kQueries = 170;
   for (const int64_t keys : {390, 391}) {
     for (const DataType type : {GetParam().type, kF32}) {
@@ -255,8 +261,7 @@ TEST_P(AttentionTest, SkipsTheTilesThatAMaskHides) {
   }
 }
 
-TEST_P(AttentionTest, TakesManyShortSequences) {
-  if (GetParam().type == kF32) GTEST_SKIP() << "a 16-bit kernel";
+TEST_P(SixteenBitAttentionTest, TakesManyShortSequences) {
   for (const int64_t size : {16, 56}) {
     const Dims dims = {5, 2, 70, 49};
     for (const Dims& strides : {Dims{0, 3430, 49, 1}, Dims{49, 0, 0, 1}}) {
