@@ -1,6 +1,5 @@
 """Runs other people's ONNX files beside the CPU provider, and rewrites their rows of models.md."""
 
-import argparse
 import dataclasses
 import json
 import sys
@@ -14,7 +13,7 @@ import onnx
 import onnxruntime as ort
 
 from samples.generate.generate import Decoder
-from tests.benchmarks import tables, timing
+from tests.benchmarks import folder_command, tables, timing
 from tests.support import machine, provider
 
 Array = npt.NDArray[Any]
@@ -224,15 +223,8 @@ def filled(page: str, rows: Mapping[str, list[str]]) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="has NAME/model.onnx for what is not on the Hub")
-    parser.add_argument("--model", action="append", choices=MODELS, help="may be repeated")
-    arguments = parser.parse_args()
-    card = machine.gpu_name()
-    if card is None:
-        sys.exit("named_models: there is no GPU here")
-    ort.set_default_logger_severity(3)
-    paths = {name: locate(arguments.folder, name) for name in arguments.model or MODELS}
+    folder, names, card = folder_command.start(__doc__, MODELS)
+    paths = {name: locate(folder, name) for name in names}
     for name, path in paths.items():
         model = MODELS[name]
         cells = row(name, median_us(model.runner(path)), model.error(path), card)

@@ -1,6 +1,5 @@
 """Times shapes that a session has not seen, and rewrites their rows of shapes.md."""
 
-import argparse
 import dataclasses
 import functools
 import statistics
@@ -13,7 +12,7 @@ import numpy as np
 import numpy.typing as npt
 import onnxruntime as ort
 
-from tests.benchmarks import named_models, tables, timing
+from tests.benchmarks import folder_command, named_models, tables, timing
 from tests.support import machine, provider
 from tests.zoo import export_cache
 from tests.zoo.decoders import Decoder
@@ -196,16 +195,8 @@ def filled(page: str, rows: Mapping[str, list[str]]) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="has NAME/model.onnx for what is not on the Hub")
-    parser.add_argument("--model", action="append", choices=MODELS, help="may be repeated")
-    arguments = parser.parse_args()
-    card = machine.gpu_name()
-    if card is None:
-        sys.exit("new_shapes: there is no GPU here")
-    ort.set_default_logger_severity(3)
-    names = arguments.model or MODELS
-    paths = {name: MODELS[name].locate(arguments.folder, name) for name in names}
+    folder, names, card = folder_command.start(__doc__, MODELS)
+    paths = {name: MODELS[name].locate(folder, name) for name in names}
     for name, path in paths.items():
         cells = row(name, MODELS[name].prepare(path)(), card)
         print(" | ".join(cells), flush=True)

@@ -291,6 +291,14 @@ TEST_P(MatMulTilingTest, EveryTilingGivesTheProduct) {
   }
 }
 
+absl::Status LaunchWithTiling(Frame& frame, const MatMul& matmul,
+                              const Product& product,
+                              const kernels::WarpgroupTiling& tiling) {
+  return SuitsWarpgroups(frame, matmul, product)
+             ? LaunchOnWarpgroups(frame, matmul, product, tiling)
+             : LaunchGeneral(frame, matmul);
+}
+
 TEST_P(MatMulTilingTest, EveryWarpgroupTilingGivesTheProduct) {
   // Each extent ends inside a tile. The first reaches every height and width,
   // the second every split of k, and the third goes round the ring of slots.
@@ -301,13 +309,6 @@ TEST_P(MatMulTilingTest, EveryWarpgroupTilingGivesTheProduct) {
       {{1, 40, 200, 16}, Activation::kSilu},
       {{1, 70, 24, 520}, Activation::kHardSwish},
       {{1, 1, 8, 3}, Activation::kNone}};
-  const auto launch = [](Frame& frame, const MatMul& matmul,
-                         const Product& product,
-                         const kernels::WarpgroupTiling& tiling) {
-    return SuitsWarpgroups(frame, matmul, product)
-               ? LaunchOnWarpgroups(frame, matmul, product, tiling)
-               : LaunchGeneral(frame, matmul);
-  };
   for (const auto& [shape, activation] : kRagged) {
     for (const bool b_transposed : {false, true}) {
       const std::vector<kernels::WarpgroupTiling> tilings =
@@ -319,7 +320,7 @@ TEST_P(MatMulTilingTest, EveryWarpgroupTilingGivesTheProduct) {
       // Without a residual, the sums are finished in their registers. The two
       // types take that with opposite layouts.
       if (b_transposed == (mode_.type == kF16)) form.residual.reset();
-      KernelCase all = CaseOfEach(form, tilings, launch);
+      KernelCase all = CaseOfEach(form, tilings, LaunchWithTiling);
       all.bound = false;
       ExpectMatchesReference(all);
       EXPECT_EQ(graph_.nodes, tilings.size());
@@ -329,7 +330,7 @@ TEST_P(MatMulTilingTest, EveryWarpgroupTilingGivesTheProduct) {
       form.output.type = kF32;
       if (b_transposed == (mode_.type == kF16))
         form = WithEpilogue(form, activation);
-      all = CaseOfEach(form, tilings, launch);
+      all = CaseOfEach(form, tilings, LaunchWithTiling);
       all.bound = false;
       all.tolerance = kSixteenBitGeluTolerance;
       ExpectMatchesReference(all);
@@ -343,13 +344,6 @@ TEST_F(MatMulTest, EveryWarpgroupTilingTakesTf32) {
       {{1, 117, 200, 50}, Activation::kNone},
       {{1, 71, 24, 750}, Activation::kGelu},
       {{1, 5, 264, 1200}, Activation::kSilu}};
-  const auto launch = [](Frame& frame, const MatMul& matmul,
-                         const Product& product,
-                         const kernels::WarpgroupTiling& tiling) {
-    return SuitsWarpgroups(frame, matmul, product)
-               ? LaunchOnWarpgroups(frame, matmul, product, tiling)
-               : LaunchGeneral(frame, matmul);
-  };
   for (const auto& [shape, activation] : kRagged) {
     const std::vector<kernels::WarpgroupTiling> tilings =
         kernels::CandidateWarpgroupTilings({.type = kF32,
@@ -362,7 +356,7 @@ TEST_F(MatMulTest, EveryWarpgroupTilingTakesTf32) {
     ASSERT_FALSE(tilings.empty());
     Form form = Padded({kF32, true}, shape, true);
     if (activation != Activation::kNone) form = WithEpilogue(form, activation);
-    KernelCase all = CaseOfEach(form, tilings, launch);
+    KernelCase all = CaseOfEach(form, tilings, LaunchWithTiling);
     all.bound = false;
     ExpectMatchesReference(all);
   }
