@@ -167,7 +167,6 @@ TEST_F(ConvolutionPathsTest, TheImplicitGemmsTakeSlicesInOneKernel) {
 }
 
 TEST_F(ConvolutionPathsTest, TheTensorMapPadsChannelsToWholeStages) {
-  if (CardUnderTest().architecture != 90) GTEST_SKIP() << "it needs WGMMA";
   for (const int64_t channels : {80, 104}) {
     const Shape shape = {{{kThree, kHalving}, 1, false, kSilu},
                          {2, 9, 13, channels},
@@ -177,7 +176,9 @@ TEST_F(ConvolutionPathsTest, TheTensorMapPadsChannelsToWholeStages) {
          {CaseOf(shape, kF16), OnSlices(shape, kBF16)}) {
       chosen_.clear();
       ExpectMatchesReference(OnSmallCard(padded));
-      EXPECT_THAT(chosen_, Contains(testing::EndsWith("padded channels")));
+      EXPECT_EQ(testing::Value(chosen_,
+                               Contains(testing::EndsWith("padded channels"))),
+                CardUnderTest().architecture == 90);
     }
   }
 }

@@ -135,7 +135,6 @@ TEST_F(ConvolutionTest, SmallOnesNeedNoCudnnWhateverTheirChannelsAndStrides) {
     for (const Shape& shape : shapes) {
       KernelCase kernel_case =
           ConvolutionCase(shape, type, &plans, true, AsChosen);
-      if (type == kF32) kernel_case.tolerance = kTf32Tolerance;
       ExpectMatchesReference(kernel_case);
       const bool is_padded = shape.in.back() * SizeOf(type) % 16 != 0;
       // A window matrix times one column is left to cuBLASLt.
@@ -148,6 +147,16 @@ TEST_F(ConvolutionTest, SmallOnesNeedNoCudnnWhateverTheirChannelsAndStrides) {
       ExpectMatchesReference(kernel_case);
     }
   }
+  EXPECT_EQ(plans.size(), 0);
+}
+
+TEST_F(ConvolutionTest, TheTilesRoundToTf32OnceThatPays) {
+  PlanStore plans;
+  KernelCase larger = ConvolutionCase(
+      {{{kThree, kThree}}, {2, 16, 16, 64}, {2, 16, 16, 64}}, kF32, &plans,
+      /*allow_tf32=*/true, AsChosen);
+  larger.tolerance = kTf32Tolerance;
+  ExpectMatchesReference(larger);
   EXPECT_EQ(plans.size(), 0);
 }
 

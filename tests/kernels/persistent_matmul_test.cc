@@ -7,6 +7,7 @@
 
 #include "src/kernels/elementwise/elementwise.h"
 #include "src/kernels/image/im2col.h"
+#include "src/kernels/launch/tensor_maps.h"
 #include "src/kernels/matmul/matmul.h"
 #include "src/kernels/matmul/paths.h"
 #include "src/kernels/matmul/sm90_persistent_tiling.h"
@@ -121,6 +122,13 @@ KernelCase CaseOf(const Form& form, int64_t copies) {
           .bound = false};
 }
 
+void ExpectTheKernelIsNotOffered() {
+  EXPECT_THAT(
+      kernels::CandidateWarpgroupTilings(
+          {.type = kF16, .m = 16384, .n = 3072, .k = 768}, CardUnderTest()),
+      testing::IsEmpty());
+}
+
 class PersistentMatMulTest : public KernelTest,
                              public testing::WithParamInterface<int> {
  protected:
@@ -163,7 +171,7 @@ INSTANTIATE_TEST_SUITE_P(Epilogues, PersistentMatMulTest,
                          testing::Range<int>(0, std::size(kEpilogues)));
 
 TEST_P(PersistentMatMulTest, EveryTilingGivesTheProduct) {
-  if (CardUnderTest().architecture != 90) GTEST_SKIP() << "needs WGMMA";
+  if (!HasWarpgroups(CardUnderTest())) return ExpectTheKernelIsNotOffered();
   const bool odd = GetParam() % 2 != 0;
   // Each extent ends inside a tile. In the first, a block has many tiles and
   // its ring wraps within some. In the second, one tile goes round the ring.
@@ -230,7 +238,7 @@ TEST_F(PersistentKernelTest, AGateThatOverflowsANarrowedResultIsFlagged) {
 }
 
 TEST_F(PersistentKernelTest, GathersTheWindowsOfAConvolution) {
-  if (CardUnderTest().architecture != 90) GTEST_SKIP() << "needs WGMMA";
+  if (!HasWarpgroups(CardUnderTest())) return ExpectTheKernelIsNotOffered();
   static constexpr int64_t kSide = 9;
   static constexpr int64_t kChannels = 64;
   static constexpr int64_t kM = 5 * kSide * kSide;

@@ -137,14 +137,17 @@ const char* ObstacleToGemm(const Target& target,
 MatMulProblem ProblemOf(const Convolution& convolution) {
   const View& filter = convolution.filter;
   const int64_t n = filter.dims[0];
-  return {.type = filter.type,
-          .b_transposed = true,
-          .second_pass = !IsOnePassOnCudnn(convolution),
-          .m = PixelCount(convolution.out),
-          .n = n,
-          .k = PixelCount(filter) / n * PaddedChannels(filter),
-          .activation = convolution.form.activation,
-          .has_residual = convolution.residual.has_value()};
+  MatMulProblem problem = {.type = filter.type,
+                           .b_transposed = true,
+                           .second_pass = !IsOnePassOnCudnn(convolution),
+                           .m = PixelCount(convolution.out),
+                           .n = n,
+                           .k = PixelCount(filter) / n * PaddedChannels(filter),
+                           .activation = convolution.form.activation,
+                           .has_residual = convolution.residual.has_value()};
+  if (problem.type == DataType::kFloat32)
+    problem.allow_tf32 = Tf32Pays(problem);
+  return problem;
 }
 
 bool TilesBeatCudnn(const MatMulProblem& problem, const Card& device) {
@@ -224,7 +227,9 @@ absl::Status LaunchTiled(Frame& frame, const Convolution& convolution,
   const auto [matmul, product] = WindowProductOf(convolution, input, filter);
   const auto [shape, params] = TiledLaunchOf(frame, matmul, product, tiling);
   return frame.recorder().Launch(
-      "convolution", TiledConvolutionKernelFor(product.type, tiling.warp_rows),
+      "convolution",
+      TiledConvolutionKernelFor(product.type, ProblemOf(convolution).allow_tf32,
+                                tiling.warp_rows),
       shape, frame.Read(input), frame.Read(filter), frame.Read(matmul.bias),
       frame.Read(matmul.residual), frame.Write(matmul.out), params,
       WindowsOf(convolution, input));

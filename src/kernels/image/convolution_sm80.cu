@@ -84,11 +84,13 @@ TiledConvolutionKernel KernelOf(int warp_rows) {
 
 }  // namespace
 
-TiledConvolutionKernel TiledConvolutionKernelFor(DataType type, int warp_rows) {
+TiledConvolutionKernel TiledConvolutionKernelFor(DataType type, bool allow_tf32,
+                                                 int warp_rows) {
   if (type == DataType::kFloat16) return KernelOf<MmaMode::kFloat16>(warp_rows);
   if (type == DataType::kBFloat16)
     return KernelOf<MmaMode::kBFloat16>(warp_rows);
-  return KernelOf<MmaMode::kTf32>(warp_rows);
+  return allow_tf32 ? KernelOf<MmaMode::kTf32>(warp_rows)
+                    : KernelOf<MmaMode::kSplitTf32>(warp_rows);
 }
 
 }  // namespace graphlease::kernels

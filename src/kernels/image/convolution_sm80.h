@@ -18,8 +18,8 @@ using TiledConvolutionKernel =
              const std::byte* bias, const std::byte* residual,
              std::byte* output, TiledMatMulParams params, ImageWindows windows);
 
-// Fp32 is rounded to TF32.
-TiledConvolutionKernel TiledConvolutionKernelFor(DataType type, int warp_rows);
+TiledConvolutionKernel TiledConvolutionKernelFor(DataType type, bool allow_tf32,
+                                                 int warp_rows);
 
 }  // namespace graphlease::kernels
 

@@ -80,14 +80,23 @@ constexpr const char* kNotMatrices =
     "the tensor-core GEMMs need k above zero, and evenly spaced matrices with "
     "contiguous rows or columns";
 
+std::optional<Product> OfferedProduct(const Target& target,
+                                      const MatMul& matmul) {
+  std::optional<Product> product = ProductOf(target, matmul);
+  if (product.has_value() && product->type == DataType::kFloat32 &&
+      !Tf32Pays(ProblemOf(target, matmul, *product)))
+    product->allow_tf32 = false;
+  return product;
+}
+
 Offer OfferWarpgroups(const Target& target, const MatMul& matmul) {
-  const std::optional<Product> product = ProductOf(target, matmul);
+  const std::optional<Product> product = OfferedProduct(target, matmul);
   if (!product.has_value()) return Decline(kNotMatrices);
   if (!HasWarpgroups(target.device()))
     return Decline("WGMMA needs compute capability 9.0");
   if (SizeOf(product->type) != 2 &&
       !(product->allow_tf32 && product->b_storage.transposed))
-    return Decline("WGMMA in float32 needs use_tf32 and a transposed b");
+    return Decline("WGMMA in float32 needs TF32 and a transposed b");
   if (!SuitsWarpgroups(target, matmul, *product))
     return Decline(
         "TMA needs aligned rows, in no input or output of the model");
@@ -110,7 +119,7 @@ Offer OfferTwoPasses(const Target& target, const MatMul& matmul) {
 }
 
 Offer OfferTiles(const Target& target, const MatMul& matmul) {
-  const std::optional<Product> product = ProductOf(target, matmul);
+  const std::optional<Product> product = OfferedProduct(target, matmul);
   if (!product.has_value()) return Decline(kNotMatrices);
   const MatMulProblem problem = ProblemOf(target, matmul, *product);
   if (!TilesBeatCublas(problem, target.device()))
@@ -128,7 +137,7 @@ Offer OfferTiles(const Target& target, const MatMul& matmul) {
 }
 
 Offer OfferCublas(const Target& target, const MatMul& matmul) {
-  const std::optional<Product> product = ProductOf(target, matmul);
+  const std::optional<Product> product = OfferedProduct(target, matmul);
   if (!product.has_value()) return Decline(kNotMatrices);
   return {[=, &matmul](Frame& frame) {
             return LaunchOnCublas(frame, matmul, *product);

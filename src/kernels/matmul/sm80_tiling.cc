@@ -210,4 +210,12 @@ bool TilesBeatCublas(const MatMulProblem& problem, const Card& device) {
          (size == 2 ? 0.6e6 : 1.2e6) + (problem.second_pass ? 0.5e6 : 0);
 }
 
+bool Tf32Pays(const MatMulProblem& problem) {
+  // Splitting this many into two TF32 parts costs a large card under 1 µs.
+  constexpr double kFewMultiplyAdds = 1 << 24;
+  return static_cast<double>(problem.batch) *
+             std::max<int64_t>(problem.m, kMinRows) * problem.n * problem.k >
+         kFewMultiplyAdds;
+}
+
 }  // namespace graphlease::kernels

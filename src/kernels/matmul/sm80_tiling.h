@@ -56,6 +56,10 @@ std::optional<MatMulTiling> ChooseTiling(const MatMulProblem& problem,
 // ChooseTiling rest on.
 bool TilesBeatCublas(const MatMulProblem& problem, const Card& device);
 
+// False for a product so small that its time is all latency. It keeps the
+// accuracy of float32 even where TF32 is allowed.
+bool Tf32Pays(const MatMulProblem& problem);
+
 }  // namespace graphlease::kernels
 
 #endif  // GRAPHLEASE_SRC_KERNELS_MATMUL_SM80_TILING_H_
