@@ -32,8 +32,7 @@ def _cosine(a: Array, b: Array) -> float:
 
 
 def _elements(actual: Array, expected: Array) -> str:
-    error = np.linalg.norm(actual.astype(np.float64) - expected) / np.linalg.norm(expected)
-    return f"relative error {error:.1e}"
+    return f"relative error {folder_command.relative_error(actual, expected):.1e}"
 
 
 def _detections(actual: Array, expected: Array) -> str:
@@ -148,14 +147,14 @@ class VoiceDetector(Model):
         sound = np.pad(np.interp(times, np.arange(len(speech)), speech), self.RATE)
         actual, expected = (
             self._chances(session, sound.astype(np.float32)) > 0.5
-            for session in (provider.session(path, use_tf32=0), provider.cpu_session(path))
+            for session in (provider.session(path), provider.cpu_session(path))
         )
         same = (actual == expected).sum()
         return f"{same} of {len(expected)} decisions, {expected.sum()} for speech"
 
 
-def _text(random: np.random.Generator) -> Feed:
-    ids = random.integers(1000, 20000, (1, 128))
+def sentences(random: np.random.Generator, batch: int = 1) -> Feed:
+    ids = random.integers(1000, 20000, (batch, 128))
     ones = np.ones_like(ids)
     return {"input_ids": ids, "attention_mask": ones, "token_type_ids": 0 * ones}
 
@@ -186,8 +185,8 @@ _KOKORO = ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
 MODELS = {
     "smollm2-fp16": LanguageModel(None, "a token"),
     "smollm2-int4": LanguageModel(None, "a token"),
-    "minilm": Model((_MINILM, "onnx/model.onnx"), "128 tokens", _text),
-    "minilm-int8": Model((_MINILM, "onnx/model_quantized.onnx"), "128 tokens", _text),
+    "minilm": Model((_MINILM, "onnx/model.onnx"), "128 tokens", sentences),
+    "minilm-int8": Model((_MINILM, "onnx/model_quantized.onnx"), "128 tokens", sentences),
     "silero": VoiceDetector(None, "32 ms of sound", _silero),
     "piper": Model(_PIPER, "64 phonemes", _piper),
     "kokoro": Vocoder(_KOKORO, "360 phonemes", _kokoro),
@@ -197,10 +196,8 @@ MODELS = {
 
 def locate(folder: Path, name: str) -> Path:
     path, source = folder / name / "model.onnx", MODELS[name].source
-    if path.exists():
-        return path
-    if source is None:
-        raise OSError(f"{path} is missing; docs/models.md says how to make it")
+    if source is None or path.exists():
+        return folder_command.existing(path, "docs/models.md")
     from huggingface_hub import hf_hub_download
 
     return Path(hf_hub_download(*source))
@@ -215,7 +212,7 @@ def median_us(run: Callable[[], object]) -> float:
 
 def row(name: str, microseconds: float, error: str, card: str) -> list[str]:
     time = f"{microseconds:,.0f}"
-    return [f"`{name}`", MODELS[name].input, time, error, card.removeprefix("NVIDIA ")]
+    return [f"`{name}`", MODELS[name].input, time, error, card]
 
 
 def filled(page: str, rows: Mapping[str, list[str]]) -> str:

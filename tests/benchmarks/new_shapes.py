@@ -39,11 +39,7 @@ class Times:
 
 
 def _check(actual: Array, expected: Array) -> None:
-    if actual.shape != expected.shape:
-        raise ValueError(f"the output's shape is {actual.shape}, and the CPU's {expected.shape}")
-    error = np.linalg.norm(actual.astype(np.float64) - expected) / np.linalg.norm(expected)
-    if not error <= _GREATEST_ERROR:
-        raise ValueError(f"the output is not the CPU provider's: relative error {error:.1e}")
+    folder_command.check(actual, expected, _GREATEST_ERROR, "the CPU provider's")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,9 +52,7 @@ class Requests:
     def locate(self, folder: Path, name: str) -> Path:
         if name in named_models.MODELS:
             return named_models.locate(folder, name)
-        if not (path := folder / name / "model.onnx").exists():
-            raise OSError(f"{path} is missing; docs/shapes.md says where it comes from")
-        return path
+        return folder_command.existing(folder / name / "model.onnx", "docs/shapes.md")
 
     def prepare(self, path: Path) -> Callable[[], Times]:
         first, *feeds = self.make_feeds(np.random.default_rng(0))
@@ -187,7 +181,7 @@ def row(name: str, times: Times, card: str) -> list[str]:
     figures = [statistics.median(times.new), statistics.mean(times.new)]
     figures += [statistics.median(each) if each else 0 for each in (times.second, times.replayed)]
     cells = [f"{each / 1000:,.0f}" if each else "" for each in figures]
-    return [f"`{name}`", MODELS[name].shapes, *cells, card.removeprefix("NVIDIA ")]
+    return [f"`{name}`", MODELS[name].shapes, *cells, card]
 
 
 def filled(page: str, rows: Mapping[str, list[str]]) -> str:

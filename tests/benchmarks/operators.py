@@ -5,7 +5,7 @@ clock from the call until the stream is idle.
 """
 
 import dataclasses
-import statistics
+import functools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -17,6 +17,8 @@ from tests.support import provider
 _GOAL = 2.0
 _ROUNDS = 3
 _CALLS_PER_ROUND = 10
+# Both sides run in this process, so its core never sleeps.
+_WARM_UP_NANOSECONDS = 0
 # Relative to the norm of the result. Each side rounds a few times to fp16.
 _GREATEST_ERROR = 4e-3
 
@@ -43,13 +45,14 @@ class Contest:
     peer: Callable[[], object]
     wait: Callable[[], object]
 
-    def time(self, rounds: int = _ROUNDS) -> Timing:
-        times: tuple[list[int], list[int]] = ([], [])
-        for _ in range(rounds):
-            for run, taken in zip((self.ours, self.peer), times, strict=True):
-                calls = [timing.nanoseconds_of(run, self.wait) for _ in range(2 + _CALLS_PER_ROUND)]
-                taken += calls[2:]
-        ours, peer = (statistics.median(taken) / 1000 for taken in times)
+    def time(self) -> Timing:
+        turns = {
+            name: functools.partial(
+                timing.turn, run, self.wait, _CALLS_PER_ROUND, _WARM_UP_NANOSECONDS
+            )
+            for name, run in (("ours", self.ours), ("peer", self.peer))
+        }
+        ours, peer = (each.median_us for each in timing.interleave(turns, _ROUNDS).values())
         return Timing(self.title, self.size, ours, peer)
 
 

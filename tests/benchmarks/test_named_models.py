@@ -18,7 +18,7 @@ def test_the_page_is_as_the_command_writes_it():
 
 def test_a_new_row_replaces_only_its_own():
     page = named_models.PAGE.read_text()
-    row = named_models.row("silero", 1234.4, "relative error 1.0e-09", "NVIDIA L4")
+    row = named_models.row("silero", 1234.4, "relative error 1.0e-09", "L4")
     before, after = (
         [line.split() for line in text.splitlines() if "--" not in line]
         for text in (page, named_models.filled(page, {"silero": row}))
@@ -32,6 +32,7 @@ def test_a_new_row_replaces_only_its_own():
     [
         "PYTHONPATH=plugin/python build/venv/bin/python -m tests.benchmarks.named_models FOLDER",
         "PYTHONPATH=plugin/python build/venv/bin/python -m tests.benchmarks.new_shapes FOLDER",
+        "PYTHONPATH=plugin/python build/venv/bin/python -m tests.benchmarks.twins FOLDER",
     ],
 )
 def test_the_command_names_what_it_lacks(command, tmp_path):
@@ -45,7 +46,7 @@ def test_the_command_names_what_it_lacks(command, tmp_path):
         text=True,
     )
     assert result.returncode == 1
-    assert ("model.onnx is missing" if machine.gpu_name() else "no GPU") in result.stderr
+    assert (".onnx is missing" if machine.gpu_name() else "no GPU") in result.stderr
 
 
 @pytest.mark.gpu

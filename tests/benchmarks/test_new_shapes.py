@@ -14,7 +14,7 @@ def test_the_page_is_as_the_command_writes_it():
 def test_a_new_row_replaces_only_its_own():
     page = new_shapes.PAGE.read_text()
     times = new_shapes.Times([1_000_000, 2_000_000, 6_000_000], replayed=[7000])
-    row = new_shapes.row("piper", times, "NVIDIA L4")
+    row = new_shapes.row("piper", times, "L4")
     before, after = (
         [line.split() for line in text.splitlines() if "--" not in line]
         for text in (page, new_shapes.filled(page, {"piper": row}))

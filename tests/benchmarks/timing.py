@@ -35,12 +35,15 @@ def nanoseconds_of(run: Callable[[], object], wait: Callable[[], object] = tuple
 
 
 def turn(
-    run: Callable[[], object], wait: Callable[[], object], calls: int = CALLS_PER_TURN
+    run: Callable[[], object],
+    wait: Callable[[], object],
+    calls: int = CALLS_PER_TURN,
+    warm_up_nanoseconds: int = WARM_UP_NANOSECONDS,
 ) -> list[int]:
     gc.disable()
     try:
         spent = sum(nanoseconds_of(run, wait) for _ in range(UNTIMED_CALLS_PER_TURN))
-        while spent < WARM_UP_NANOSECONDS:
+        while spent < warm_up_nanoseconds:
             spent += nanoseconds_of(run, wait)
         return [nanoseconds_of(run, wait) for _ in range(calls)]
     finally:
