@@ -64,7 +64,7 @@ def _silero_at_16_khz(folder: Path) -> bytes:
     model = onnx.helper.make_model(
         alone, opset_imports=model.opset_import, ir_version=model.ir_version
     )
-    return model.SerializeToString()
+    return bytes(model.SerializeToString())
 
 
 def _whisper_step(random: np.random.Generator) -> Feed:
