@@ -13,8 +13,12 @@ inline constexpr int kMaxNormAddends = 4;
 inline constexpr int kMaxCachedHeadSize = 128;
 
 // A head is held in registers.
-constexpr int MaxFlashHeadSize(int element_bytes) {
-  return 512 / element_bytes;
+inline constexpr int kMaxFlashHeadSize = 256;
+
+// The widest head for which attention is better fused. For a few queries, the
+// scores take little room, and fp32 heads over 128 are quicker in two GEMMs.
+constexpr int MaxFusedHeadSize(int element_bytes, int64_t queries) {
+  return element_bytes > 2 && queries < 16 ? 128 : kMaxFlashHeadSize;
 }
 
 inline constexpr int kMaxProductRows = 8;

@@ -5,6 +5,7 @@ import pytest
 from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
 from tests.conformance.single_nodes import assert_agree
+from tests.plugin.checks import FP32_ERROR, REDUCED_PRECISION_ERROR, assert_close, expected
 from tests.plugin.test_numerics import noise, parse
 from tests.support import provider
 
@@ -135,15 +136,39 @@ def test_a_long_padding_mask_has_one_row_for_all_queries():
     assert provider.plan(model, feed)["subgraphs"][0]["plan"]["scratch_bytes"] < 2**20
 
 
-@pytest.mark.parametrize(("size", "value_size"), [(256, 256), (192, 128), (26, 26)])
-def test_written_out_attention_takes_memory_in_proportion_to_its_tokens(size, value_size):
-    model = parse(
-        """(float16[1, 8, n, k] x, float16[1, 8, n, m] v) => (float16[1, 8, n, m] y) {
+def written_out(dtype):
+    kind = KINDS[dtype]
+    return parse(
+        f"""({kind}[1, 8, n, k] x, {kind}[1, 8, n, m] v) => ({kind}[1, 8, n, m] y) {{
             turned = Transpose<perm = [0, 1, 3, 2]>(x)  s = MatMul(x, turned)
-            p = Softmax(s)  y = MatMul(p, v) }"""
+            p = Softmax(s)  y = MatMul(p, v) }}"""
     )
+
+
+@pytest.mark.parametrize("dtype", KINDS)
+@pytest.mark.parametrize(("size", "value_size"), [(256, 256), (192, 128), (26, 26)])
+def test_written_out_attention_takes_memory_in_proportion_to_its_tokens(size, value_size, dtype):
     feed = {
-        name: np.zeros((1, 8, 32768, width), np.float16)
+        name: np.zeros((1, 8, 32768, width), dtype)
         for name, width in (("x", size), ("v", value_size))
     }
-    assert provider.plan(model, feed)["subgraphs"][0]["plan"]["scratch_bytes"] < 2**27
+    plan = provider.plan(written_out(dtype), feed)["subgraphs"][0]["plan"]
+    assert plan["scratch_bytes"] < 2**26 * np.dtype(dtype).itemsize
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("tokens", "size"), [(16, 256), (333, 160), (1100, 256)])
+@pytest.mark.parametrize(
+    ("options", "bound"),
+    [
+        ({"use_tf32": 0}, FP32_ERROR),
+        ({}, REDUCED_PRECISION_ERROR),
+        ({"precision": "fp16"}, REDUCED_PRECISION_ERROR),
+    ],
+)
+def test_wide_heads_in_fp32_agree_with_the_cpu(tokens, size, options, bound):
+    model, v = written_out(np.float32), noise(1, 8, tokens, size)
+    feed = {"x": v[:, ::-1] / np.float32(size**0.4), "v": v}
+    session, wanted = provider.session(model, **options), expected(model, feed)
+    for _ in range(3):
+        assert_close(session.run(None, feed)[0], wanted, bound)

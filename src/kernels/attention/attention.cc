@@ -125,8 +125,8 @@ const char* ObstacleToTensorCores(const Target& target,
        {&attention.q, &attention.k, &attention.v, &attention.out}) {
     const int64_t size = view->dims.back();
     if (view->count() == 0) return "there are no keys";
-    if (size > MaxFlashHeadSize(SizeOf(attention.q.type)))
-      return "flash attention needs a head size of at most 256, or 128 in fp32";
+    if (size > kMaxFlashHeadSize)
+      return "flash attention needs a head size of at most 256";
     if (size * SizeOf(view->type) % kChunkBytes != 0)
       return "flash attention needs heads that are a multiple of 16 bytes";
     if (!HasAlignedRows(target, *view, kChunkBytes))
@@ -136,9 +136,10 @@ const char* ObstacleToTensorCores(const Target& target,
   return nullptr;
 }
 
-AttentionTiling TilingWith(int splits) {
+AttentionTiling TilingWith(int splits, int row_bytes) {
   return {.splits = splits,
-          .tile_keys = std::max(splits, 2) * AttentionTiling::kStepKeys,
+          .tile_keys = std::max(splits * AttentionTiling::kStepKeys,
+                                AttentionTiling::LeastTileKeys(row_bytes)),
           .stages = 1};
 }
 
@@ -167,10 +168,11 @@ AttentionTiling ChooseTiling(const AttentionParams& params, int padded_size,
     return SharedBytes(params, tiling, padded_size) <=
            device.max_shared_bytes_per_block;
   };
-  AttentionTiling tiling = TilingWith(1);
+  const int row_bytes = padded_size * SizeOf(params.type);
+  AttentionTiling tiling = TilingWith(1, row_bytes);
   while (tiling.splits < kAttentionWarps &&
          tiling.splits * AttentionTiling::kStepKeys < params.keys) {
-    const AttentionTiling finer = TilingWith(2 * tiling.splits);
+    const AttentionTiling finer = TilingWith(2 * tiling.splits, row_bytes);
     const bool idle = BlockCount(params, QueryBlocks(params, tiling)) <
                           device.multiprocessors ||
                       QueryBlocks(params, finer) == 1;

@@ -25,9 +25,14 @@ struct AttentionTiling {
   // After each row in shared memory, so that rows start in different banks.
   static constexpr int kRowPaddingBytes = 16;
 
+  // Two steps of the widest rows would not fit a small card's shared memory.
+  static constexpr int LeastTileKeys(int row_bytes) {
+    return (row_bytes > 512 ? 1 : 2) * kStepKeys;
+  }
+
   // 1, 2 or 4.
   int splits;
-  // Keys in shared memory at once: kStepKeys * max(splits, 2).
+  // Keys in shared memory at once: a step for each split, or LeastTileKeys().
   int tile_keys;
   // With two, the next tile loads while this one is used.
   int stages;
@@ -89,7 +94,7 @@ using AttentionKernel = void (*)(const std::byte* query, const std::byte* key,
                                  const std::byte* sinks, std::byte* output,
                                  AttentionParams params);
 
-// For a `padded_size`, a power of two from 32 to MaxFlashHeadSize(), that both
+// For a `padded_size`, a power of two from 32 to kMaxFlashHeadSize, that both
 // head sizes fit in. There must be keys, and all rows but the mask's must
 // consist of aligned 16-byte chunks. The mask's column stride must fit in 32
 // bits. Its shared memory holds the tiles, and then 16 * (padded_size / 8 + 1)

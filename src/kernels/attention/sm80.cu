@@ -29,9 +29,9 @@ class TileCopier {
   __device__ void Start(std::byte* tile, int tile_keys) {
     std::byte* to = tile + FirstRow() * Warp::kPitch + Byte();
 #pragma unroll 1
-    for (int row = 0; row < tile_keys; row += 2 * kStepKeys) {
+    for (int row = 0; row < tile_keys; row += kLeastKeys) {
 #pragma unroll
-      for (int i = 0; i < 2 * kStepKeys / kRowsAtOnce; ++i) {
+      for (int i = 0; i < kLeastKeys / kRowsAtOnce; ++i) {
         StartChunkCopy(to, next_, rows_left_ > 0);
         to += kRowsAtOnce * Warp::kPitch;
         next_ += step_;
@@ -41,6 +41,8 @@ class TileCopier {
   }
 
  private:
+  static constexpr int kLeastKeys =
+      AttentionTiling::LeastTileKeys(Warp::kRowBytes);
   static constexpr int kChunks = Warp::kRowBytes / 16;
   static constexpr int kRowsAtOnce = kThreads / kChunks;
 
@@ -209,9 +211,7 @@ template <MmaMode kMode>
 AttentionKernel KernelOfSize(int padded_size) {
   if (padded_size == 32) return AttendOnTensorCores<kMode, 32>;
   if (padded_size == 64) return AttendOnTensorCores<kMode, 64>;
-  if constexpr (ElementTypeOf(kMode) != DataType::kFloat32) {
-    if (padded_size == 256) return AttendOnTensorCores<kMode, 256>;
-  }
+  if (padded_size == 256) return AttendOnTensorCores<kMode, 256>;
   return AttendOnTensorCores<kMode, 128>;
 }
 

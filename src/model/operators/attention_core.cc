@@ -133,7 +133,8 @@ absl::StatusOr<View> AttentionBuilder::Finish(Stages* stages) {
   if (extras_.lengths.has_value() ||
       (stages == nullptr && k_.count() > 0 && v_.count() > 0 &&
        (size == v_.dims[3] || q_.dims[2] > 1) &&
-       std::max(size, v_.dims[3]) <= MaxFlashHeadSize(SizeOf(q_.type))))
+       std::max(size, v_.dims[3]) <=
+           MaxFusedHeadSize(SizeOf(q_.type), q_.dims[2])))
     return Fused(scale, softcap);
   Stages unwanted;
   return WrittenOut(scale, softcap, stages == nullptr ? unwanted : *stages);
