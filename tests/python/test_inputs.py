@@ -219,6 +219,14 @@ def test_made_up_tokens_are_valid_and_differ_by_seed(cli):
     assert not arrays(cli, helpers.bert_like())["token_type_ids"].any()
 
 
+def test_a_made_up_cache_is_empty_under_the_padding(cli):
+    b = models.Builder()
+    model = b.model(b.op("Relu", b.input("past_key", [2, 1, 9, 1])))
+    assert arrays(cli, model)["past_key"].all()
+    later = arrays(cli, model, seed=2)["past_key"]
+    assert np.argwhere(later == 0).tolist() == [[1, 0, 7, 0], [1, 0, 8, 0]]
+
+
 @pytest.mark.parametrize(
     ("mask_axis", "cache_axis", "mask_length", "positions"),
     [

@@ -59,6 +59,9 @@ def make(declared: Input, shape: Shape, shapes: Shapes, entries: int | None, see
             values[-1:, shape[1] - seed :] = 0
     elif dtype.kind not in "iu":
         values = random.standard_normal(shape, np.float32)
+        if "past" in name and len(shape) == 4 and shape[2] > 2 * seed:
+            # As in a real cache. What becomes of entries under the mask's padding is not defined.
+            values[-1:, :, shape[2] - seed :] = 0
     elif "type" in name or "segment" in name:
         values = np.zeros(shape, dtype)
     elif "position" in name and shape:
