@@ -15,10 +15,13 @@ inline constexpr int kMaxCachedHeadSize = 128;
 // A head is held in registers.
 inline constexpr int kMaxFlashHeadSize = 256;
 
-// The widest head for which attention is better fused. For a few queries, the
-// scores take little room, and fp32 heads over 128 are quicker in two GEMMs.
-constexpr int MaxFusedHeadSize(int element_bytes, int64_t queries) {
-  return element_bytes > 2 && queries < 16 ? 128 : kMaxFlashHeadSize;
+// The widest head for which attention is better fused. Heads over 128 in fp32
+// spill registers, so GEMMs take them until their scores grow too large.
+constexpr int MaxFusedHeadSize(int element_bytes, int64_t queries,
+                               int64_t keys) {
+  constexpr int64_t kMostScores = 4096 * 4096;
+  const bool are_many = keys > 0 && queries > kMostScores / keys;
+  return element_bytes > 2 && !are_many ? 128 : kMaxFlashHeadSize;
 }
 
 inline constexpr int kMaxProductRows = 8;

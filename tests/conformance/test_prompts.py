@@ -157,7 +157,6 @@ def test_written_out_attention_takes_memory_in_proportion_to_its_tokens(size, va
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("tokens", "size"), [(16, 256), (333, 160), (1100, 256)])
 @pytest.mark.parametrize(
     ("options", "bound"),
     [
@@ -166,9 +165,9 @@ def test_written_out_attention_takes_memory_in_proportion_to_its_tokens(size, va
         ({"precision": "fp16"}, REDUCED_PRECISION_ERROR),
     ],
 )
-def test_wide_heads_in_fp32_agree_with_the_cpu(tokens, size, options, bound):
-    model, v = written_out(np.float32), noise(1, 8, tokens, size)
-    feed = {"x": v[:, ::-1] / np.float32(size**0.4), "v": v}
+def test_wide_heads_in_fp32_agree_with_the_cpu(options, bound):
+    model, v = written_out(np.float32), noise(1, 8, 4100, 136)
+    feed = {"x": v[:, ::-1] / np.float32(7), "v": v}
     session, wanted = provider.session(model, **options), expected(model, feed)
     for _ in range(3):
         assert_close(session.run(None, feed)[0], wanted, bound)

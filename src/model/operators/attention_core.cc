@@ -134,7 +134,7 @@ absl::StatusOr<View> AttentionBuilder::Finish(Stages* stages) {
       (stages == nullptr && k_.count() > 0 && v_.count() > 0 &&
        (size == v_.dims[3] || q_.dims[2] > 1) &&
        std::max(size, v_.dims[3]) <=
-           MaxFusedHeadSize(SizeOf(q_.type), q_.dims[2])))
+           MaxFusedHeadSize(SizeOf(q_.type), q_.dims[2], k_.dims[2])))
     return Fused(scale, softcap);
   Stages unwanted;
   return WrittenOut(scale, softcap, stages == nullptr ? unwanted : *stages);

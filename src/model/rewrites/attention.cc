@@ -271,7 +271,7 @@ bool SuitsHeads(const MatMul& first, const MatMul& mix) {
   const int64_t value_size = mix.b.dims.back();
   const int64_t queries = mix.a.dims[mix.a.rank() - 2];
   if (std::max(head_size, value_size) >
-      MaxFusedHeadSize(SizeOf(mix.b.type), queries))
+      MaxFusedHeadSize(SizeOf(mix.b.type), queries, mix.a.dims.back()))
     return false;
   return (head_size % 8 == 0 && head_size == value_size) ||
          (queries > 1 && queries * mix.a.dims.back() >= kManyScores);
