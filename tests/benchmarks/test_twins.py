@@ -1,5 +1,7 @@
 """The models that are timed beside twins, and their table."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -21,6 +23,12 @@ def test_a_twin_computes_the_same(name, tmp_path):
         twins.answer_on_cpu(source(tmp_path), feed) for source in (pair.model, pair.twin)
     )
     np.testing.assert_allclose(actual, expected, rtol=1e-6)
+
+
+def test_a_wrong_twin_gets_no_time(tmp_path):
+    choice, loop = (twins.PAIRS[name] for name in SMALL)
+    with pytest.raises(ValueError, match="not its twin's"):
+        twins.measure(dataclasses.replace(choice, twin=loop.twin), tmp_path)
 
 
 def test_a_missing_file_is_named(tmp_path):

@@ -34,6 +34,7 @@ class Pair:
     # Each of the two takes the inputs that it declares.
     make_feed: Callable[[np.random.Generator], Feed]
     call: str = _BOUND
+    is_quantized: bool = False
 
 
 def _file(name: str, file: str = "model.onnx") -> Source:
@@ -93,14 +94,16 @@ _WHERE = f"{_TEST} a = Exp(t) b = Neg(t) y = Where(large, a, b)"
 _LOOP = f"""count = Constant<value = int64 {{{_LOOP_ROUNDS}}}>() go = Constant<value = bool {{1}}>()
     y = Loop(count, go, x) <body = b (int64 i, bool on, float[8, 64] s)
         => (bool more, float[8, 64] t) {{
-      t = Softmax(s) top = ReduceMax<keepdims = 0>(t) more = Greater(top, least) }}>"""
+      p = Softmax(s) t = Add(s, p) top = ReduceMax<keepdims = 0>(p) more = Greater(top, least) }}>"""
 _STATES = ["x", *(f"s{i}" for i in range(1, _LOOP_ROUNDS)), "y"]
-_UNROLLED = " ".join(f"{b} = Softmax({a})" for a, b in itertools.pairwise(_STATES))
+_UNROLLED = " ".join(
+    f"p{a} = Softmax({a}) {b} = Add({a}, p{a})" for a, b in itertools.pairwise(_STATES)
+)
 
 
 def _quantized(name: str, batch: int) -> Pair:
     feed = functools.partial(named_models.sentences, batch=batch)
-    return Pair(_file(name), "`minilm`", _file("minilm"), feed, f"{_BOUND}, {batch} x 128")
+    return Pair(_file(name), "`minilm`", _file("minilm"), feed, f"{_BOUND}, {batch} x 128", True)
 
 
 _SILERO = Pair(
@@ -177,8 +180,12 @@ def measure(pair: Pair, folder: Path) -> tuple[float, float]:
     feed = pair.make_feed(np.random.default_rng(0))
     models = {"model": pair.model(folder), "twin": pair.twin(folder)}
     expected = {name: answer_on_cpu(model, feed) for name, model in models.items()}
-    # Quantizing amplifies rounding, up to a part of its own error.
-    limit = _GREATEST_ERROR + folder_command.relative_error(*expected.values())
+    limit = _GREATEST_ERROR
+    if pair.is_quantized:
+        # Quantizing amplifies rounding, up to a part of its own error.
+        limit += folder_command.relative_error(*expected.values())
+    else:
+        folder_command.check(expected["model"], expected["twin"], limit, "its twin's")
     turns = {}
     for name, model in models.items():
         run, actual = _prepare(model, feed, pair.call.startswith(_BOUND))
