@@ -118,7 +118,7 @@ def main() -> None:
         save()
     for name in language.MODELS if "all" in arguments.language else arguments.language:
         try:
-            results.scenarios[name] = language.measure(language.MODELS[name])
+            results.language[name] = language.measure(language.MODELS[name], settings.with_provider)
         except ValueError as error:
             results.failures[name] = str(error)
         save()

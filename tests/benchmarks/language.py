@@ -1,6 +1,7 @@
 """Language models in the form of ONNX Runtime's model builder, with seeded weights."""
 
 import dataclasses
+import functools
 import math
 import tempfile
 import time
@@ -14,18 +15,20 @@ import onnx
 import onnxruntime as ort
 
 from samples.generate.generate import NVIDIA, Decoder
-from tests.benchmarks import timing
-from tests.benchmarks.results import figure
+from tests.benchmarks import agreement, timing
+from tests.benchmarks.results import OURS, PROVIDER, figure
 from tests.plugin import language_model
 from tests.plugin.language_model import Sizes
 from tests.support import provider
 
 Figures = list[dict[str, Any]]
+Sessions = dict[str, ort.InferenceSession]
 
 _SMOL = Sizes(49152, 30, 9, 3, 64, 1536, positions=8192, has_zeros=False)
 _LLAMA = Sizes(128256, 16, 32, 8, 64, 8192, positions=8192, has_zeros=False)
 _PROMPT = 15
 _TOKENS = 512
+_ROUNDS = 2
 # A prime, so that no two rows of a weight are alike.
 _PERIOD = 100_003
 
@@ -122,14 +125,28 @@ class _WeightsInFiles(language_model.Weights):
         )
 
 
-def open_session(model: Model) -> tuple[ort.InferenceSession, int]:
-    """The session, and the bytes of its file's weights."""
+def _on_cuda_provider(path: Path) -> ort.InferenceSession:
+    """Without its graph, which cannot follow a mask that grows."""
+    ort.preload_dlls()
+    settings = ort.SessionOptions()
+    settings.log_severity_level = 3
+    session = ort.InferenceSession(path, settings, ["CUDAExecutionProvider"], enable_fallback=False)
+    if "CUDAExecutionProvider" not in session.get_providers():
+        raise ValueError("ONNX Runtime could not load its CUDA provider")
+    return session
+
+
+def open_sessions(model: Model, with_provider: bool) -> tuple[Sessions, int]:
+    """The sessions by contender, and the bytes of the file's weights."""
     with tempfile.TemporaryDirectory() as folder:
         weights = _WeightsInFiles(Path(folder))
         path = Path(folder) / "model.onnx"
         proto = language_model.proto(np.float16, model.bits, model.sizes, weights)
         path.write_bytes(proto.SerializeToString())
-        return provider.session(path), weights.total_bytes
+        sessions = {OURS: provider.session(path)}
+        if with_provider:
+            sessions[PROVIDER] = _on_cuda_provider(path)
+        return sessions, weights.total_bytes
 
 
 def bind(session: ort.InferenceSession, sizes: Sizes, call: Call) -> ort.IOBinding:
@@ -155,14 +172,21 @@ def _check(logits: npt.NDArray[Any]) -> None:
         raise ValueError("the logits are all zero, or not finite")
 
 
-def time_call(session: ort.InferenceSession, sizes: Sizes, call: Call) -> Figures:
-    binding = bind(session, sizes, call)
-    # Neither is timed: one is eager, and one records.
-    for _ in range(2):
-        session.run_with_iobinding(binding)
-    times = timing.turn(lambda: session.run_with_iobinding(binding), tuple)
-    _check(binding.get_outputs()[0].numpy()[:, -1])
-    return [figure(call.title, timing.summarize(times).median_us, "µs", at_most=call.goal_us)]
+def time_call(sessions: Sessions, sizes: Sizes, call: Call) -> Figures:
+    bindings = {name: bind(session, sizes, call) for name, session in sessions.items()}
+    runs = {
+        name: functools.partial(sessions[name].run_with_iobinding, binding)
+        for name, binding in bindings.items()
+    }
+    turns = {name: functools.partial(timing.turn, run, tuple) for name, run in runs.items()}
+    times = timing.interleave(turns, _ROUNDS)
+    logits = {name: binding.get_outputs()[0].numpy()[:, -1] for name, binding in bindings.items()}
+    _check(logits[OURS])
+    beside = ""
+    if PROVIDER in sessions:
+        agreement.checked_cosine(logits[OURS], logits[PROVIDER])
+        beside = f"{times[PROVIDER].median_us:,.0f} µs for the CUDA provider"
+    return [figure(call.title, times[OURS].median_us, "µs", beside, at_most=call.goal_us)]
 
 
 def time_loop(session: ort.InferenceSession, sizes: Sizes) -> Figures:
@@ -174,10 +198,11 @@ def time_loop(session: ort.InferenceSession, sizes: Sizes) -> Figures:
     return [figure(f"A token of {_TOKENS} in the sample's loop", median, "µs", at_most=400)]
 
 
-def measure(model: Model) -> Figures:
-    """Raises ValueError if the logits are not numbers."""
-    session, file_bytes = open_session(model)
-    figures = [line for call in model.calls for line in time_call(session, model.sizes, call)]
+def measure(model: Model, with_provider: bool = False) -> Figures:
+    """Raises ValueError if the logits are not numbers, or not the CUDA provider's."""
+    sessions, file_bytes = open_sessions(model, with_provider and bool(model.calls))
+    session = sessions[OURS]
+    figures = [line for call in model.calls for line in time_call(sessions, model.sizes, call)]
     figures = figures or time_loop(session, model.sizes)
     held = sum(each["weight_bytes"] for each in provider.report(session)["subgraphs"])
     beside = f"of {file_bytes / 1e6:,.0f} MB in the file"

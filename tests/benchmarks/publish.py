@@ -17,6 +17,7 @@ PARTS = (
     tables.wide,
     tables.latency,
     tables.provider,
+    tables.language,
     tables.operators,
     tables.compilations,
     tables.floors,

@@ -49,6 +49,7 @@ class Results:
     wide: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
     operators: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     scenarios: dict[str, list[dict[str, Any]]] = dataclasses.field(default_factory=dict)
+    language: dict[str, list[dict[str, Any]]] = dataclasses.field(default_factory=dict)
     session: dict[str, Any] = dataclasses.field(default_factory=dict)
     failures: dict[str, str] = dataclasses.field(default_factory=dict)
 

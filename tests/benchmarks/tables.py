@@ -147,7 +147,7 @@ def floors(results: Results) -> str:
     )
 
 
-def scenarios(results: Results) -> str:
+def _figures(kind: str, groups: Mapping[str, list[dict[str, Any]]]) -> str:
     rows = [
         [
             "" if index else f"`{name}`",
@@ -155,10 +155,18 @@ def scenarios(results: Results) -> str:
             f"{number(figure['value'])} {figure['unit']}",
             figure["beside"],
         ]
-        for name, figures in results.scenarios.items()
+        for name, figures in groups.items()
         for index, figure in enumerate(figures)
     ]
-    return table(["Scenario", "Measure", "Result", "Beside"], rows)
+    return table([kind, "Measure", "Result", "Beside"], rows)
+
+
+def scenarios(results: Results) -> str:
+    return _figures("Scenario", results.scenarios)
+
+
+def language(results: Results) -> str:
+    return _figures("Model", results.language)
 
 
 def operators(results: Results) -> str:
@@ -178,7 +186,11 @@ def goals(results: Results) -> str:
     ]
     judged += [
         (f"{name}: {figure['measure']}", f"{sign} {number(figure[key])}", figure["met"])
-        for name, figures in (*results.scenarios.items(), ("operators", results.operators))
+        for name, figures in {
+            **results.scenarios,
+            **results.language,
+            "operators": results.operators,
+        }.items()
         for figure in figures
         for key, sign in (("at_most", "≤"), ("at_least", "≥"))
         if key in figure
@@ -212,6 +224,7 @@ def everything(results: Results) -> str:
         floors,
         goals,
         scenarios,
+        language,
         operators,
         provider,
         wide,

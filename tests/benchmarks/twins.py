@@ -94,7 +94,8 @@ _WHERE = f"{_TEST} a = Exp(t) b = Neg(t) y = Where(large, a, b)"
 _LOOP = f"""count = Constant<value = int64 {{{_LOOP_ROUNDS}}}>() go = Constant<value = bool {{1}}>()
     y = Loop(count, go, x) <body = b (int64 i, bool on, float[8, 64] s)
         => (bool more, float[8, 64] t) {{
-      p = Softmax(s) t = Add(s, p) top = ReduceMax<keepdims = 0>(p) more = Greater(top, least) }}>"""
+      p = Softmax(s) t = Add(s, p) top = ReduceMax<keepdims = 0>(p)
+      more = Greater(top, least) }}>"""
 _STATES = ["x", *(f"s{i}" for i in range(1, _LOOP_ROUNDS)), "y"]
 _UNROLLED = " ".join(
     f"p{a} = Softmax({a}) {b} = Add({a}, p{a})" for a, b in itertools.pairwise(_STATES)
