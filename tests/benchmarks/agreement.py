@@ -1,4 +1,4 @@
-"""Whether an output is PyTorch's, to within what fp16 allows."""
+"""Whether an output is the peer's, to within what fp16 allows."""
 
 import math
 from typing import Any
@@ -14,12 +14,12 @@ _GREATEST_ERROR = math.sqrt(2 * (1 - _LEAST_COSINE))
 def checked_cosine(actual: NDArray[Any], expected: NDArray[Any]) -> float:
     """The worst over vectors along the last axis. Raises ValueError if the two disagree."""
     if actual.shape != expected.shape:
-        raise ValueError(f"the output's shape is {actual.shape}, and PyTorch's {expected.shape}")
+        raise ValueError(f"the output's shape is {actual.shape}, and the peer's {expected.shape}")
     a, b = actual.astype(np.float64), expected.astype(np.float64)
     with np.errstate(all="ignore"):
         lengths = np.linalg.norm(a, axis=-1) * np.linalg.norm(b, axis=-1)
         cosine = float(np.min((a * b).sum(axis=-1) / lengths))
         error = float(np.linalg.norm(a - b) / np.linalg.norm(b))
     if not (cosine >= _LEAST_COSINE and error <= _GREATEST_ERROR):
-        raise ValueError(f"the output is not PyTorch's: cosine {cosine:.5f}, error {error:.1e}")
+        raise ValueError(f"the output is not the peer's: cosine {cosine:.5f}, error {error:.1e}")
     return cosine

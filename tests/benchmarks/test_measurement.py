@@ -55,7 +55,7 @@ def test_each_failure_is_named_with_its_reason(results):
         "refuses": "RuntimeError: no such backend",
         "hangs": "ran out of time",
         "crashes": "its process ended with status 3",
-        "miscomputes": "the output is not PyTorch's: cosine 1.00000, error 1.0e+00",
+        "miscomputes": "the output is not the peer's: cosine 1.00000, error 1.0e+00",
     }
 
 
@@ -80,7 +80,7 @@ def test_without_peers_only_graphlease_is_timed_and_no_goal_is_judged(results):
     "actual", [[[1, 2], [4, -3]], [[0, 0], [0, 0]], [[1, 2], [3, np.nan]], [[1, 2]]], ids=str
 )
 def test_a_wrong_output_is_refused(actual):
-    with pytest.raises(ValueError, match="PyTorch's"):
+    with pytest.raises(ValueError, match="the peer's"):
         agreement.checked_cosine(np.array(actual), np.array([[1, 2], [3, 4]]))
 
 
