@@ -142,8 +142,12 @@ absl::Status PrepareBranches(Subgraph& subgraph,
       inputs[conditions[i]].value =
           std::span(kValues).subspan(bits >> i & 1, 1);
     absl::Status status = subgraph.Prepare(inputs);
-    if (!status.ok() && !absl::IsInvalidArgument(status)) return status;
+    if (!status.ok() && !absl::IsInvalidArgument(status) &&
+        !absl::IsAborted(status))
+      return status;
     has_plan |= status.ok();
+    // Shapes that run stepwise are still ones that the model takes.
+    if (absl::IsAborted(status)) refusal = status;
     refusal.Update(status);
   }
   return has_plan ? absl::OkStatus() : refusal;
@@ -219,8 +223,9 @@ absl::Status Preparation::PrepareAll(
     const absl::Status status =
         inputs.ok() ? PrepareBranches(*subgraph, *inputs) : inputs.status();
     // A branch need not take the shapes for which another is chosen.
-    if (inputs.ok() && !(absl::IsInvalidArgument(status) &&
-                         conditional_.contains(subgraph.get()))) {
+    if (inputs.ok() && !absl::IsAborted(status) &&
+        !(absl::IsInvalidArgument(status) &&
+          conditional_.contains(subgraph.get()))) {
       GL_RETURN_IF_ERROR(status);
     } else if (&request == &requests_.front()) {
       Log(logger_, ORT_LOGGING_LEVEL_WARNING,

@@ -210,8 +210,9 @@ absl::Status Provider::AddSubgraph(const OrtGraph* graph,
                                    OrtNodeComputeInfo** compute_info) {
   GL_ASSIGN_OR_RETURN(
       std::unique_ptr<Subgraph> subgraph,
-      Subgraph::Create(graph, fused_node, supplied_, options_, device_.get(),
-                       budget_, pool_.get(), hardware_));
+      Subgraph::Create(graph, fused_node, supplied_,
+                       partitioner_.device_conditions(), options_,
+                       device_.get(), budget_, pool_.get(), hardware_));
   subgraph->NoteModelInputs(partitioner_.model_inputs());
   subgraphs_.push_back(std::move(subgraph));
   if (subgraphs_.size() > 1) subgraphs_.back()->Follow(*subgraphs_.front());

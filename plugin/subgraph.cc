@@ -15,7 +15,10 @@ namespace graphlease::plugin {
 namespace {
 
 // Plans are cheap to keep, and serve eager runs too.
-constexpr size_t kMinCachedPlans = 64;
+size_t MaxPlans(const Options& options) {
+  constexpr size_t kMinCachedPlans = 64;
+  return std::max(options.max_cached_graphs, kMinCachedPlans);
+}
 
 // The first axis is taken for a batch, of which there are few.
 bool ExtentsVary(const DeclaredInput& input) {
@@ -52,39 +55,55 @@ class StandIns {
 
 absl::StatusOr<std::unique_ptr<Subgraph>> Subgraph::Create(
     const OrtGraph* graph, const OrtNode* fused_node,
-    const SuppliedInitializers& supplied, const Options& options,
+    const SuppliedInitializers& supplied,
+    const std::set<std::string>& device_conditions, const Options& options,
     Device* device, std::shared_ptr<executor::MemoryBudget> budget,
     StreamPool* pool, Hardware& hardware) {
   const char* name = nullptr;
   GL_RETURN_IF_ERROR(FromOrt(Api().Node_GetName(fused_node, &name)));
   GL_ASSIGN_OR_RETURN(auto inputs, DeclaredInputs(fused_node));
-  GL_ASSIGN_OR_RETURN(model::Graph imported,
-                      ImportFusedGraph(graph, fused_node, supplied));
+  GL_ASSIGN_OR_RETURN(
+      model::Graph imported,
+      ImportFusedGraph(graph, fused_node, supplied, device_conditions));
   GL_ASSIGN_OR_RETURN(
       model::Planner planner,
       model::Planner::Create(std::move(imported), options.planner,
                              hardware.max_constant_bytes));
+  const size_t max_constant_bytes = hardware.max_constant_bytes;
   hardware.max_constant_bytes -=
       std::min(hardware.max_constant_bytes, planner.constant_bytes());
+  std::shared_ptr<executor::DeviceHeap> heap;
   std::unique_ptr<executor::WeightStore> weights;
   if (pool != nullptr) {
-    GL_ASSIGN_OR_RETURN(auto heap, device->heap());
-    weights = std::make_unique<executor::WeightStore>(std::move(heap),
-                                                      std::move(budget));
+    GL_ASSIGN_OR_RETURN(heap, device->heap());
+    weights = std::make_unique<executor::WeightStore>(heap, budget);
   }
   executor::KernelSetup setup = hardware.kernels;
   setup.extents_vary = !planner.host_inputs().empty() ||
                        std::ranges::any_of(inputs, ExtentsVary);
+  auto make_plans = [heap, budget = std::move(budget), setup,
+                     max_constant_bytes, rules = options.planner,
+                     max_plans = MaxPlans(options)](model::Graph piece)
+      -> absl::StatusOr<std::unique_ptr<executor::PlanCache>> {
+    GL_ASSIGN_OR_RETURN(
+        model::Planner own,
+        model::Planner::Create(std::move(piece), rules, max_constant_bytes));
+    executor::KernelSetup varying = setup;
+    varying.extents_vary = true;
+    return std::make_unique<executor::PlanCache>(
+        std::move(own), std::make_unique<executor::WeightStore>(heap, budget),
+        max_plans, varying);
+  };
   return std::unique_ptr<Subgraph>(
       new Subgraph(name, std::move(inputs), std::move(planner), options, setup,
-                   device, std::move(weights), pool));
+                   device, std::move(weights), pool, std::move(make_plans)));
 }
 
 Subgraph::Subgraph(std::string name, std::vector<DeclaredInput> inputs,
                    model::Planner planner, const Options& options,
                    const executor::KernelSetup& setup, Device* device,
                    std::unique_ptr<executor::WeightStore> weights,
-                   StreamPool* pool)
+                   StreamPool* pool, Stepwise::MakePlans make_plans)
     : OrtNodeComputeInfo{},
       name_(std::move(name)),
       inputs_(std::move(inputs)),
@@ -92,8 +111,8 @@ Subgraph::Subgraph(std::string name, std::vector<DeclaredInput> inputs,
       uses_graphs_(options.enable_cuda_graph && options.max_cached_graphs > 0),
       device_(device),
       pool_(pool),
-      plans_(std::move(planner), std::move(weights),
-             std::max(options.max_cached_graphs, kMinCachedPlans), setup) {
+      plans_(std::move(planner), std::move(weights), MaxPlans(options), setup),
+      stepwise_(plans_.planner(), std::move(make_plans)) {
   ort_version_supported = ORT_API_VERSION;
   CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*,
                    void** state) noexcept -> OrtStatus* {
@@ -117,6 +136,10 @@ absl::Status Subgraph::Prepare(std::span<const model::PlanInput> inputs) {
   const std::shared_ptr<StreamSession> stream_session =
       pool_ ? pool_->first() : nullptr;
   NoteLatest(plan, stream_session);
+  if (!plan->plan.why_stepwise.empty()) {
+    return absl::AbortedError(absl::StrCat(
+        "the host must follow its control flow: ", plan->plan.why_stepwise));
+  }
   if (stream_session == nullptr || !uses_graphs_) return absl::OkStatus();
   const model::Graph& graph = plans_.planner().graph();
   StandIns stand_ins(device_, stream_session->runner().budget());
@@ -174,16 +197,25 @@ absl::Status Subgraph::Run(OrtKernelContext* context, Call& call) {
         "the plan-only device has made its plan and runs nothing: select a GPU "
         "to run the model");
   }
-  Outputs outputs(context, *device_, plan->plan, sized_outputs());
-  GL_RETURN_IF_ERROR(outputs.Allocate(call.tensors.outputs));
-  absl::Status status =
-      turn.stream_session->Queue(turn.caller, plan, call.tensors,
-                                 uses_graphs_ ? turn.graph_id : std::nullopt);
-  if (status.ok())
-    status = outputs.Deliver(call.tensors.outputs, *turn.stream_session);
+  if (!uses_graphs_) turn.graph_id.reset();
+  absl::Status status = plan->plan.why_stepwise.empty()
+                            ? RunPlan(context, turn, plan, call.tensors)
+                            : stepwise_.Run(context, *device_, turn,
+                                            call.inputs, call.tensors.inputs);
   if (turn.finishes)
     status.Update(turn.stream_session->Finish(turn.caller.thread));
   return status;
+}
+
+absl::Status Subgraph::RunPlan(
+    OrtKernelContext* context, const Turn& turn,
+    const std::shared_ptr<const executor::LoadedPlan>& plan,
+    executor::Tensors& tensors) {
+  Outputs outputs(context, *device_, plan->plan, sized_outputs());
+  GL_RETURN_IF_ERROR(outputs.Allocate(tensors.outputs));
+  GL_RETURN_IF_ERROR(
+      turn.stream_session->Queue(turn.caller, plan, tensors, turn.graph_id));
+  return outputs.Deliver(tensors.outputs, *turn.stream_session);
 }
 
 absl::Status Subgraph::ReadInputs(OrtKernelContext* context, Call& call) const {

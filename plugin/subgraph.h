@@ -19,6 +19,7 @@
 #include "graphlease/session.h"
 #include "plugin/device/device.h"
 #include "plugin/graph/import.h"
+#include "plugin/graph/stepwise.h"
 #include "plugin/hardware.h"
 #include "plugin/options/options.h"
 #include "plugin/ort_api.h"
@@ -45,7 +46,8 @@ class Subgraph : public OrtNodeComputeInfo {
   // streams. The subgraph's constants are deducted from `hardware`.
   static absl::StatusOr<std::unique_ptr<Subgraph>> Create(
       const OrtGraph* graph, const OrtNode* fused_node,
-      const SuppliedInitializers& supplied, const Options& options,
+      const SuppliedInitializers& supplied,
+      const std::set<std::string>& device_conditions, const Options& options,
       Device* device, std::shared_ptr<executor::MemoryBudget> budget,
       StreamPool* pool, Hardware& hardware);
 
@@ -73,7 +75,7 @@ class Subgraph : public OrtNodeComputeInfo {
   void Follow(Subgraph& first) { plans_.Follow(first.plans_); }
 
   // Plans for these shapes and records the graph, for good. No run may have
-  // begun.
+  // begun. Fails with kAborted if these shapes make it run stepwise.
   absl::Status Prepare(std::span<const model::PlanInput> inputs);
 
   SubgraphReport Report();
@@ -82,7 +84,8 @@ class Subgraph : public OrtNodeComputeInfo {
   Subgraph(std::string name, std::vector<DeclaredInput> inputs,
            model::Planner planner, const Options& options,
            const executor::KernelSetup& setup, Device* device,
-           std::unique_ptr<executor::WeightStore> weights, StreamPool* pool);
+           std::unique_ptr<executor::WeightStore> weights, StreamPool* pool,
+           Stepwise::MakePlans make_plans);
 
   // The state of one Compute. Later ones reuse its memory.
   struct Call {
@@ -93,6 +96,9 @@ class Subgraph : public OrtNodeComputeInfo {
 
   absl::Status Run(OrtKernelContext* context);
   absl::Status Run(OrtKernelContext* context, Call& call);
+  absl::Status RunPlan(OrtKernelContext* context, const Turn& turn,
+                       const std::shared_ptr<const executor::LoadedPlan>& plan,
+                       executor::Tensors& tensors);
   absl::Status ReadInputs(OrtKernelContext* context, Call& call) const;
   // Brings to the host the values that shapes depend on.
   absl::Status FetchHostInputs(const StreamSession* stream_session,
@@ -107,6 +113,7 @@ class Subgraph : public OrtNodeComputeInfo {
   Device* const device_;
   StreamPool* const pool_;
   executor::PlanCache plans_;
+  Stepwise stepwise_;
 
   std::mutex spare_calls_mutex_;
   std::list<Call> spare_calls_;

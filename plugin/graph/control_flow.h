@@ -1,6 +1,6 @@
-// Loop, Scan, and an If that is not fused. Their tensors stay on the device.
-// ONNX Runtime reads their conditions on the host and runs their bodies, which
-// are subgraphs like any other.
+// Scan, and an If or a Loop that is not fused. Their tensors stay on the
+// device. ONNX Runtime reads their conditions on the host and runs their
+// bodies, which are subgraphs like any other.
 
 #ifndef GRAPHLEASE_PLUGIN_GRAPH_CONTROL_FLOW_H_
 #define GRAPHLEASE_PLUGIN_GRAPH_CONTROL_FLOW_H_

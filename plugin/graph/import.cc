@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
@@ -10,6 +11,7 @@
 #include "plugin/graph/tensor.h"
 #include "src/base/status_macros.h"
 #include "src/model/nesting.h"
+#include "src/model/split/surgery.h"
 #include "src/model/support.h"
 
 namespace graphlease::plugin {
@@ -154,6 +156,22 @@ absl::StatusOr<bool> HasProvider(const OrtNode* node) {
   return !name.empty();
 }
 
+bool MayBeNested(const std::string& op_type) {
+  return op_type == "If" || op_type == "Loop";
+}
+
+absl::StatusOr<std::vector<std::optional<Dims>>> ShapesOf(
+    const std::vector<const OrtValueInfo*>& infos) {
+  std::vector<std::optional<Dims>> shapes;
+  for (const OrtValueInfo* info : infos) {
+    model::Value value;
+    Dims dims;
+    if (info != nullptr) GL_RETURN_IF_ERROR(ReadType(info, value, dims));
+    shapes.push_back(value.rank ? std::optional(dims) : std::nullopt);
+  }
+  return shapes;
+}
+
 enum class Constants : uint8_t { kIgnore, kDescribe, kCopy };
 
 class GraphBuilder {
@@ -198,8 +216,8 @@ class GraphBuilder {
       node.attributes[std::move(name)] =
           ReadAttribute(attribute).value_or(std::monostate());
     }
-    if (node.domain.empty() && node.op_type == "If")
-      GL_RETURN_IF_ERROR(AddBranches(source, constants, node));
+    if (node.domain.empty() && MayBeNested(node.op_type))
+      GL_RETURN_IF_ERROR(AddBodies(source, constants, node));
     if (TakesInt4(node)) {
       GL_ASSIGN_OR_RETURN(const auto infos, InputsOf(source));
       GL_RETURN_IF_ERROR(ConvertInt4Constants(
@@ -242,9 +260,9 @@ class GraphBuilder {
   model::Graph& graph() { return graph_; }
 
  private:
-  // Leaves the node as it is, unless its branches can be part of our plan.
-  absl::Status AddBranches(const OrtNode* source, Constants constants,
-                           model::Node& node) {
+  // Leaves the node as it is, unless its bodies can be part of our plan.
+  absl::Status AddBodies(const OrtNode* source, Constants constants,
+                         model::Node& node) {
     size_t count = 0;
     GL_RETURN_IF_ERROR(FromOrt(Api().Node_GetNumSubgraphs(source, &count)));
     std::vector<const OrtGraph*> graphs(count);
@@ -255,6 +273,11 @@ class GraphBuilder {
     GL_ASSIGN_OR_RETURN(bool is_taken, HasProvider(source));
     for (size_t i = 0; i < count; ++i) {
       GraphBuilder body;
+      GL_ASSIGN_OR_RETURN(
+          body.graph_.inputs,
+          body.AddValues(
+              List(graphs[i], Api().Graph_GetNumInputs, Api().Graph_GetInputs),
+              Constants::kIgnore));
       GL_ASSIGN_OR_RETURN(const auto nodes, NodesOf(graphs[i]));
       for (const OrtNode* inner : nodes) {
         GL_ASSIGN_OR_RETURN(const bool has_provider, HasProvider(inner));
@@ -262,15 +285,16 @@ class GraphBuilder {
         GL_RETURN_IF_ERROR(body.AddNode(inner, constants));
       }
       GL_ASSIGN_OR_RETURN(
-          body.graph_.outputs,
-          body.AddValues(List(graphs[i], Api().Graph_GetNumOutputs,
-                              Api().Graph_GetOutputs),
-                         constants));
+          const auto outputs,
+          List(graphs[i], Api().Graph_GetNumOutputs, Api().Graph_GetOutputs));
+      GL_ASSIGN_OR_RETURN(body.graph_.outputs,
+                          body.AddValues(outputs, constants));
       GL_ASSIGN_OR_RETURN(const auto own, InitializerNames(graphs[i]));
       bodies.push_back(Hoist(names[i], std::move(body), own));
+      GL_ASSIGN_OR_RETURN(bodies.back().declared_shapes, ShapesOf(outputs));
     }
     if (!is_taken || constants == Constants::kCopy)
-      model::NestBranches(std::move(bodies), node);
+      model::NestBodies(std::move(bodies), node, graph_.values);
     return absl::OkStatus();
   }
 
@@ -281,6 +305,7 @@ class GraphBuilder {
     model::BranchBody result = {attribute, std::move(body.graph_)};
     model::Graph& inner = result.graph;
     std::vector<bool> is_known(inner.values.size());
+    model::Mark(inner.inputs, is_known);
     std::vector<ValueId>& sources = result.sources;
     const auto read = [&](ValueId id) {
       if (id == model::kNoValue || is_known[id]) return;
@@ -298,9 +323,7 @@ class GraphBuilder {
     };
     for (const model::Node& node : inner.nodes) {
       std::ranges::for_each(node.inputs, read);
-      for (const ValueId id : node.outputs) {
-        if (id != model::kNoValue) is_known[id] = true;
-      }
+      model::Mark(node.outputs, is_known);
     }
     std::ranges::for_each(inner.outputs, read);
     return result;
@@ -395,7 +418,7 @@ absl::StatusOr<OfferedGraph> ImportOfferedGraph(const OrtGraph* graph) {
 absl::StatusOr<bool> TakesItsBodies(const OrtNode* node) {
   GL_ASSIGN_OR_RETURN(const auto op_type,
                       Text(node, Api().Node_GetOperatorType));
-  if (op_type != "If") return false;
+  if (!MayBeNested(op_type)) return false;
   GraphBuilder builder;
   GL_RETURN_IF_ERROR(builder.AddNode(node, Constants::kDescribe));
   return model::CheckSupport(builder.graph()).front().ok();
@@ -403,7 +426,8 @@ absl::StatusOr<bool> TakesItsBodies(const OrtNode* node) {
 
 absl::StatusOr<model::Graph> ImportFusedGraph(
     const OrtGraph* graph, const OrtNode* fused_node,
-    const SuppliedInitializers& supplied) {
+    const SuppliedInitializers& supplied,
+    const std::set<std::string>& device_conditions) {
   GraphBuilder builder;
   GL_ASSIGN_OR_RETURN(builder.graph().inputs,
                       builder.AddValues(GraphBuilder::InputsOf(fused_node),
@@ -417,6 +441,10 @@ absl::StatusOr<model::Graph> ImportFusedGraph(
                       builder.AddValues(GraphBuilder::OutputsOf(fused_node),
                                         Constants::kIgnore));
   GL_RETURN_IF_ERROR(supplied.Substitute(builder.graph()));
+  std::vector<bool> conditions;
+  for (const model::Value& value : builder.graph().values)
+    conditions.push_back(device_conditions.contains(value.name));
+  model::LeaveToDevice(conditions, builder.graph());
   return std::move(builder.graph());
 }
 

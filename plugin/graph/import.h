@@ -3,6 +3,7 @@
 #ifndef GRAPHLEASE_PLUGIN_GRAPH_IMPORT_H_
 #define GRAPHLEASE_PLUGIN_GRAPH_IMPORT_H_
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -39,15 +40,17 @@ absl::StatusOr<std::vector<DeclaredInput>> DeclaredInputs(const OrtNode* node);
 
 absl::StatusOr<OfferedGraph> ImportOfferedGraph(const OrtGraph* graph);
 
-// Whether `node` is an If that is fused together with its branches. ONNX
-// Runtime offers those first, and shows nothing of the graph around the node.
+// Whether `node` is an If or a Loop that is fused together with its bodies.
+// ONNX Runtime offers those first, and shows nothing of the graph around the
+// node.
 absl::StatusOr<bool> TakesItsBodies(const OrtNode* node);
 
 // The nodes behind `fused_node`, with its order of inputs and outputs and with
-// copies of the constants.
+// copies of the constants. `device_conditions` are those of Partitioner.
 absl::StatusOr<model::Graph> ImportFusedGraph(
     const OrtGraph* graph, const OrtNode* fused_node,
-    const SuppliedInitializers& supplied);
+    const SuppliedInitializers& supplied,
+    const std::set<std::string>& device_conditions);
 
 }  // namespace graphlease::plugin
 

@@ -22,11 +22,11 @@ constexpr size_t kOperatorsInWarning = 20;
 
 // The nodes of each stage that has any.
 std::map<int, std::vector<size_t>> GroupNodes(const OfferedGraph& offered,
-                                              std::vector<bool> left_out) {
+                                              std::vector<bool> left_out,
+                                              std::vector<bool> conditions) {
   const std::vector<int> stages = model::FindStages(
-      offered.graph,
-      {std::move(left_out), offered.implicit_inputs, /*with_prologue=*/true,
-       model::FindDeviceConditions(offered.graph)});
+      offered.graph, {std::move(left_out), offered.implicit_inputs,
+                      /*with_prologue=*/true, std::move(conditions)});
   std::map<int, std::vector<size_t>> groups;
   for (size_t i = 0; i < stages.size(); ++i) groups[stages[i]].push_back(i);
   groups.erase(model::kNoStage);
@@ -120,7 +120,7 @@ absl::Status Partitioner::Claim(const OrtGraph* graph,
   std::vector<bool> unfused;
   for (size_t i = 0; i < verdicts.size(); ++i) {
     const std::string& provider = offered.providers[i];
-    // An If that passes has its branches in it, and is fused like any node.
+    // One that passes has its bodies in it, and is fused like any node.
     const bool has_bodies =
         IsControlFlow(offered.graph.nodes[i]) && !verdicts[i].ok();
     if (has_bodies) verdicts[i] = CheckControlFlow(offered, i);
@@ -137,11 +137,19 @@ absl::Status Partitioner::Claim(const OrtGraph* graph,
   }
   RecordVerdicts(offered, verdicts);
 
+  const std::vector<bool> conditions =
+      model::FindDeviceConditions(offered.graph);
+  model::LeaveToDevice(conditions, offered.graph);
+  for (size_t id = 0; id < conditions.size(); ++id) {
+    if (conditions[id])
+      device_conditions_.insert(offered.graph.values[id].name);
+  }
   const auto is_supplied = [&](ValueId id) {
     return id != model::kNoValue &&
            supplied_->IsRunInput(offered.graph.values[id].name);
   };
-  for (const auto& [stage, members] : GroupNodes(offered, std::move(unfused))) {
+  for (const auto& [stage, members] :
+       GroupNodes(offered, std::move(unfused), conditions)) {
     OrtNodeFusionOptions fusion = {};
     fusion.ort_version_supported = ORT_API_VERSION;
     fusion.drop_constant_initializers = true;

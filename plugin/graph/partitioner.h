@@ -40,6 +40,11 @@ class Partitioner {
   std::vector<LeftOutNode> left_out() const;
   // Empty until the main graph has been offered.
   const std::set<std::string>& model_inputs() const { return model_inputs_; }
+  // The names of the conditions that the stages were cut to keep on the device.
+  // A stage alone no longer shows where its inputs come from.
+  const std::set<std::string>& device_conditions() const {
+    return device_conditions_;
+  }
 
  private:
   void RecordVerdicts(const OfferedGraph& offered,
@@ -49,6 +54,7 @@ class Partitioner {
   SuppliedInitializers* supplied_;
   const OrtLogger* logger_;
   std::set<std::string> model_inputs_;
+  std::set<std::string> device_conditions_;
   // By the names of the graph and of the node's first output, which stay the
   // same when ONNX Runtime replaces a function with its body.
   std::map<std::pair<std::string, std::string>, LeftOutNode> left_out_;

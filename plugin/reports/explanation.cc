@@ -1,6 +1,7 @@
 #include "plugin/reports/explanation.h"
 
 #include <cstddef>
+#include <variant>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -45,6 +46,14 @@ Json PlanJson(const model::Graph& graph, const executor::LoadedPlan& loaded) {
   const auto view_json = [&](const View* view) {
     return ViewJson(graph, plan, *view);
   };
+  // Readers count on a result. A conditional's own kernel sets its condition.
+  const auto writes_json = [&](const Operation& operation) {
+    if (!std::holds_alternative<Conditional>(operation))
+      return ArrayOf(Writes(operation), view_json);
+    Json condition = view_json(Reads(operation)[0]);
+    condition["name"] = "condition";
+    return Json::array({condition});
+  };
   const auto step_json = [&](const model::Step& step) {
     const kernels::KernelName& kernel = kernels[&step - plan.steps.data()];
     return Json({{"name", model::TitleOf(step.operation)},
@@ -52,7 +61,7 @@ Json PlanJson(const model::Graph& graph, const executor::LoadedPlan& loaded) {
                  {"slow_reason", kernel.slow_reason},
                  {"node", step.name},
                  {"reads", ArrayOf(Reads(step.operation), view_json)},
-                 {"writes", ArrayOf(Writes(step.operation), view_json)}});
+                 {"writes", writes_json(step.operation)}});
   };
   size_t weight_bytes = 0;
   for (const model::Weight& weight : plan.weights) {
@@ -100,7 +109,9 @@ Json SubgraphJson(const std::unique_ptr<Subgraph>& subgraph) {
                                             subgraph->output_count()})},
           {"shape_inputs", NamesJson(graph, host_inputs)},
           {"declared_shapes", ArrayOf(subgraph->inputs(), DeclaredShapeJson)},
-          {"plan", latest ? PlanJson(graph, *latest) : nullptr}};
+          {"plan", latest && latest->plan.why_stepwise.empty()
+                       ? PlanJson(graph, *latest)
+                       : nullptr}};
 }
 
 Json LeftOutJson(const LeftOutNode& node) {

@@ -33,7 +33,8 @@ absl::Status AnswerPlanRequest(
   }
   if (const absl::Status status = subgraphs[index]->Prepare(inputs);
       !status.ok()) {
-    return WriteJson({{"error", std::string(status.message())}}, path);
+    const char* const field = absl::IsAborted(status) ? "stepwise" : "error";
+    return WriteJson({{field, std::string(status.message())}}, path);
   }
   const auto output_json = [](const model::TensorType& output) {
     return Json({{"type", NameOf(output.type)}, {"shape", output.dims}});

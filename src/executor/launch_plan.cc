@@ -72,30 +72,76 @@ absl::Status AddBuffers(kernels::Frame& frame, const LoadedPlan& loaded,
   return absl::OkStatus();
 }
 
+class StepLauncher {
+ public:
+  StepLauncher(kernels::Frame& frame, const LoadedPlan& plan,
+               IndexErrors& index_errors, Control control)
+      : frame_(frame), plan_(plan), control_(control) {
+    frame.index_error = [this, &index_errors] {
+      return index_errors.FlagFor(current_->name);
+    };
+    frame.overflow_error = [this, &index_errors] {
+      return index_errors.OverflowFlagFor(current_->name);
+    };
+  }
+
+  absl::Status Launch(size_t first, size_t count) {
+    for (size_t i = first; i < first + count; ++i) {
+      current_ = &plan_.plan.steps[i];
+      const auto* conditional = std::get_if<Conditional>(&current_->operation);
+      if (conditional != nullptr && control_ == Control::kDevice) {
+        GL_RETURN_IF_ERROR(LaunchConditional(*conditional, i + 1));
+        i += conditional->body_steps + conditional->else_steps;
+        continue;
+      }
+      frame_.upcoming = WeightsAfter(plan_, i);
+      const absl::Status launched = plan_.kernels->Launch(i, frame_);
+      if (!launched.ok()) return AtNode(*current_, launched);
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  absl::Status LaunchConditional(const Conditional& step, size_t first) {
+    GL_ASSIGN_OR_RETURN(const void* const address, frame_.Stage(step.flag));
+    const auto* const flag = static_cast<const uint8_t*>(address);
+    const auto body = [this](size_t begin, size_t count) {
+      return [this, begin, count](Recorder& /*recorder*/) {
+        // A body may not run, and a round may change what was derived from.
+        frame_.derived.clear();
+        absl::Status status = Launch(begin, count);
+        frame_.derived.clear();
+        return status;
+      };
+    };
+    Recorder& recorder = frame_.recorder();
+    if (step.max_rounds.has_value())
+      return recorder.While(flag, *step.max_rounds,
+                            body(first, step.body_steps));
+    return recorder.If(flag, body(first, step.body_steps),
+                       body(first + step.body_steps, step.else_steps));
+  }
+
+  kernels::Frame& frame_;
+  const LoadedPlan& plan_;
+  const Control control_;
+  const model::Step* current_ = nullptr;
+};
+
 }  // namespace
 
 absl::Status LaunchPlan(Recorder& recorder, const LoadedPlan& plan,
                         std::span<const In<std::byte>> inputs,
                         std::span<const Out<std::byte>> outputs,
                         std::span<const size_t> outputs_in_place,
-                        IndexErrors& index_errors) {
+                        IndexErrors& index_errors, Control control) {
   const PlanKernels& chosen = *plan.kernels;
   kernels::Frame frame(recorder, chosen.card(), chosen.options());
   GL_RETURN_IF_ERROR(
       AddBuffers(frame, plan, inputs, outputs, outputs_in_place));
-  const std::vector<model::Step>& steps = plan.plan.steps;
-  size_t step = 0;
-  frame.index_error = [&] { return index_errors.FlagFor(steps[step].name); };
-  frame.overflow_error = [&] {
-    return index_errors.OverflowFlagFor(steps[step].name);
-  };
   frame.cudnn_plans = &plan.cudnn_plans;
-  for (; step < steps.size(); ++step) {
-    frame.upcoming = WeightsAfter(plan, step);
-    const absl::Status launched = chosen.Launch(step, frame);
-    if (!launched.ok()) return AtNode(steps[step], launched);
-  }
-  return absl::OkStatus();
+  return StepLauncher(frame, plan, index_errors, control)
+      .Launch(0, plan.plan.steps.size());
 }
 
 }  // namespace graphlease::executor

@@ -1,9 +1,12 @@
 #include "src/executor/plan_cache.h"
 
+#include <algorithm>
 #include <atomic>
 #include <optional>
 #include <ranges>
+#include <string>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -96,13 +99,27 @@ absl::StatusOr<std::shared_ptr<const LoadedPlan>> PlanCache::FindOrLoad(
 
 absl::StatusOr<PlanAhead> PlanCache::Make(
     std::span<const model::PlanInput> inputs) const {
+  const auto choose = [this](const model::Plan& plan) {
+    return PlanKernels::Choose(plan, setup_.card,
+                               {.allow_tf32 = planner_.options().use_tf32,
+                                .allow_cudnn = setup_.allow_cudnn});
+  };
   PlanAhead made;
-  GL_ASSIGN_OR_RETURN(made.plan, planner_.MakePlanOfDerived(inputs));
-  GL_ASSIGN_OR_RETURN(
-      made.kernels,
-      PlanKernels::Choose(made.plan, setup_.card,
-                          {.allow_tf32 = planner_.options().use_tf32,
-                           .allow_cudnn = setup_.allow_cudnn}));
+  const absl::Status status = [&]() -> absl::Status {
+    GL_ASSIGN_OR_RETURN(made.plan, planner_.MakePlanOfDerived(inputs));
+    GL_ASSIGN_OR_RETURN(made.kernels, choose(made.plan));
+    return absl::OkStatus();
+  }();
+  if (status.ok()) return made;
+  // A step that no kernel takes may be in a body that never runs.
+  if (!absl::IsAborted(status) &&
+      std::ranges::none_of(made.plan.steps, [](const model::Step& step) {
+        return std::holds_alternative<Conditional>(step.operation);
+      }))
+    return status;
+  // It is kept like any plan, so that these shapes are not tried at each run.
+  made.plan = {.why_stepwise = std::string(status.message())};
+  GL_ASSIGN_OR_RETURN(made.kernels, choose(made.plan));
   return made;
 }
 

@@ -37,7 +37,7 @@ absl::Status Body(Recorder& recorder, const LoadedPlan* plan,
                   const std::vector<size_t>& overlapping_inputs,
                   const std::vector<size_t>& overlapping_outputs,
                   const std::vector<size_t>& outputs_in_place,
-                  const std::vector<FixedTensor>& fixed) {
+                  const std::vector<FixedTensor>& fixed, Control control) {
   internal::MeterScratch(recorder, *scratch);
   std::vector<In<std::byte>> read = inputs;
   std::vector<Out<std::byte>> written = outputs;
@@ -67,7 +67,7 @@ absl::Status Body(Recorder& recorder, const LoadedPlan* plan,
     read[position] = sums;
   }
   GL_RETURN_IF_ERROR(LaunchPlan(recorder, *plan, read, written,
-                                outputs_in_place, *index_errors));
+                                outputs_in_place, *index_errors, control));
   for (const size_t i : overlapping_outputs) {
     GL_RETURN_IF_ERROR(kernels::CopyBytes(recorder, written[i], outputs[i]));
   }
@@ -123,9 +123,10 @@ absl::Status PlanRunner::Run(const std::shared_ptr<const LoadedPlan>& plan,
                              std::optional<int64_t> graph_id) {
   return QueueWithRoom(plan, tensors, [&](Graphs& graphs) {
     return WithBody(*plan, [&](const auto&... call) {
-      if (!graph_id) return session_->RunEagerly(call...);
+      if (!graph_id) return session_->RunEagerly(call..., Control::kDevice);
       graphs.latest = plan->pinned ? 0 : graphs.NumberFor(*graph_id);
-      return session_->Run({plan->id, {graphs.latest}}, call...);
+      return session_->Run({plan->id, {graphs.latest}}, call...,
+                           Control::kDevice);
     });
   });
 }
@@ -134,8 +135,8 @@ absl::Status PlanRunner::Prepare(const std::shared_ptr<const LoadedPlan>& plan,
                                  const Tensors& tensors) {
   absl::Status status = QueueWithRoom(plan, tensors, [&](Graphs& /*graphs*/) {
     return WithBody(*plan, [&](const auto&... call) {
-      GL_RETURN_IF_ERROR(session_->RunEagerly(call...));
-      return session_->Capture({plan->id, {0}}, call...);
+      GL_RETURN_IF_ERROR(session_->RunEagerly(call..., Control::kNobody));
+      return session_->Capture({plan->id, {0}}, call..., Control::kDevice);
     });
   });
   status.Update(session_->Synchronize());

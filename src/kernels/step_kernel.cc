@@ -28,6 +28,13 @@
 namespace graphlease::kernels {
 namespace {
 
+// The executor adds the node, since it has the steps of the bodies.
+absl::StatusOr<Choice> Choose(const Target& /*target*/,
+                              const Conditional& /*step*/) {
+  return Choice{{"conditional graph node"},
+                [](Frame&) { return absl::OkStatus(); }};
+}
+
 absl::StatusOr<Choice> ChooseFor(const Target& target,
                                  const Operation& operation) {
   return std::visit(

@@ -37,6 +37,7 @@
 #include "src/model/rewrites/rewrites.h"
 #include "src/model/rewrites/row_shuffles.h"
 #include "src/model/scratch.h"
+#include "src/model/splice.h"
 #include "src/model/split/summed_inputs.h"
 #include "src/model/stages.h"
 #include "src/model/support.h"
@@ -240,7 +241,20 @@ void Finish(Draft& draft, Plan& plan) {
   }
 }
 
+// By step: whether it is in a conditional's body.
+std::vector<bool> FindConditionalSteps(const Plan& plan) {
+  std::vector<bool> is_inside(plan.steps.size());
+  for (auto place = is_inside.begin(); const Step& step : plan.steps) {
+    ++place;
+    if (const auto* conditional = std::get_if<Conditional>(&step.operation))
+      std::fill_n(place, conditional->body_steps + conditional->else_steps,
+                  true);
+  }
+  return is_inside;
+}
+
 std::vector<InPlaceUpdate> FindInPlaceUpdates(const Plan& plan) {
+  const std::vector<bool> is_conditional = FindConditionalSteps(plan);
   std::vector<InPlaceUpdate> updates;
   std::vector<int> reads_from_here(plan.buffers.size());
   const auto consider = [&](View data, const View& out) {
@@ -257,6 +271,8 @@ std::vector<InPlaceUpdate> FindInPlaceUpdates(const Plan& plan) {
   for (const Step& step : plan.steps | std::views::reverse) {
     for (const View* view : Reads(step.operation))
       ++reads_from_here[view->buffer];
+    // The other branch may write that output in any way.
+    if (is_conditional[&step - plan.steps.data()]) continue;
     if (const auto* scatter = std::get_if<Scatter>(&step.operation))
       consider(scatter->data, scatter->out);
     if (const auto* cached = std::get_if<CachedAttention>(&step.operation)) {
@@ -383,7 +399,14 @@ absl::StatusOr<Plan> Planner::MakePlanOfDerived(
     GL_ASSIGN_OR_RETURN(outputs, lowerer_->LowerGraph(inputs, draft));
     rewrite(draft);
   }
-  if (IsEnabled(kConcatViews, options_)) ViewConcatenations(draft);
+  const auto finish = [this](Draft& rewritten) {
+    if (IsEnabled(kConcatViews, options_)) ViewConcatenations(rewritten);
+  };
+  finish(draft);
+  SpliceBodies(draft, [&](Draft& body) {
+    rewrite(body);
+    finish(body);
+  });
   Plan plan = {.outputs = *std::move(outputs)};
   Finish(draft, plan);
   plan.in_place_updates = FindInPlaceUpdates(plan);

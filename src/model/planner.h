@@ -55,8 +55,9 @@ class Planner {
   size_t constant_bytes() const;
 
   // Takes one entry for each of the graph's inputs. Shapes that the model
-  // cannot take give kInvalidArgument, naming the node. The plan keeps alive
-  // the constants that it needs.
+  // cannot take give kInvalidArgument, naming the node, and those at which its
+  // control flow cannot be one plan give kAborted. The plan keeps alive the
+  // constants that it needs.
   absl::StatusOr<Plan> MakePlan(std::span<const PlanInput> inputs) const;
 
   // MakePlan() in two halves, for a cache. The first may extend or change the

@@ -3,11 +3,14 @@
 #include <cstddef>
 #include <map>
 #include <set>
+#include <span>
 #include <utility>
+#include <variant>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
+#include "src/base/status_macros.h"
 #include "src/model/ir/plan.h"
 #include "src/model/ir/step.h"
 #include "src/model/ir/view.h"
@@ -75,38 +78,87 @@ size_t Padded(const Buffer& buffer) {
          kScratchAlignment;
 }
 
+template <typename Visit>
+void ForEachBuffer(std::span<const Step> steps, Visit visit) {
+  for (const Step& step : steps) {
+    for (const View* view : Reads(step.operation)) visit(view->buffer);
+    for (const View* view : Writes(step.operation)) visit(view->buffer);
+  }
+}
+
+class Packer {
+ public:
+  explicit Packer(Plan& plan)
+      : plan_(plan),
+        uses_left_(plan.buffers.size()),
+        placed_(plan.buffers.size()) {
+    ForEachBuffer(plan.steps, [this](BufferId id) { ++uses_left_[id]; });
+  }
+
+  size_t size() const { return allocator_.size(); }
+
+  absl::Status Pack(std::span<const Step> steps) {
+    constexpr size_t kMaxScratchBytes = size_t{1} << 56;
+    for (size_t i = 0; i < steps.size(); ++i) {
+      const Step& step = steps[i];
+      for (const View* view : Writes(step.operation)) Place(view->buffer);
+      if (size() > kMaxScratchBytes) {
+        return absl::ResourceExhaustedError(
+            absl::StrCat("the intermediates at node '", step.name,
+                         "' exceed any device's memory; use smaller inputs"));
+      }
+      const auto* loop = std::get_if<Conditional>(&step.operation);
+      if (loop != nullptr && loop->max_rounds.has_value()) {
+        GL_RETURN_IF_ERROR(PackRound(steps.subspan(i + 1, loop->body_steps)));
+        i += loop->body_steps;
+      }
+      ForEachBuffer({&step, 1}, [this](BufferId id) { Release(id); });
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  // What is also used before or after the loop must outlive every round.
+  absl::Status PackRound(std::span<const Step> body) {
+    std::map<BufferId, int> uses;
+    ForEachBuffer(body, [&uses](BufferId id) { ++uses[id]; });
+    std::vector<BufferId> held;
+    for (const auto& [id, count] : uses) {
+      if (!placed_[id] && uses_left_[id] == count) continue;
+      Place(id);
+      ++uses_left_[id];
+      held.push_back(id);
+    }
+    GL_RETURN_IF_ERROR(Pack(body));
+    for (const BufferId id : held) Release(id);
+    return absl::OkStatus();
+  }
+
+  void Place(BufferId id) {
+    Buffer& buffer = plan_.buffers[id];
+    if (buffer.kind != BufferKind::kScratch || placed_[id]) return;
+    placed_[id] = true;
+    buffer.scratch_offset = allocator_.Take(Padded(buffer));
+  }
+
+  void Release(BufferId id) {
+    const Buffer& buffer = plan_.buffers[id];
+    if (--uses_left_[id] == 0 && placed_[id])
+      allocator_.Return(buffer.scratch_offset, Padded(buffer));
+  }
+
+  Plan& plan_;
+  std::vector<int> uses_left_;
+  std::vector<bool> placed_;
+  RangeAllocator allocator_;
+};
+
 }  // namespace
 
 absl::Status PackScratch(Plan& plan) {
-  constexpr size_t kMaxScratchBytes = size_t{1} << 56;
-  std::vector<int> uses_left(plan.buffers.size());
-  for (const Step& step : plan.steps) {
-    for (const View* view : Reads(step.operation)) ++uses_left[view->buffer];
-    for (const View* view : Writes(step.operation)) ++uses_left[view->buffer];
-  }
-  RangeAllocator allocator;
-  std::vector<bool> placed(plan.buffers.size());
-  const auto release = [&](const View& view) {
-    const Buffer& buffer = plan.buffers[view.buffer];
-    if (--uses_left[view.buffer] == 0 && placed[view.buffer])
-      allocator.Return(buffer.scratch_offset, Padded(buffer));
-  };
-  for (const Step& step : plan.steps) {
-    for (const View* view : Writes(step.operation)) {
-      Buffer& buffer = plan.buffers[view->buffer];
-      if (buffer.kind != BufferKind::kScratch || placed[view->buffer]) continue;
-      placed[view->buffer] = true;
-      buffer.scratch_offset = allocator.Take(Padded(buffer));
-    }
-    if (allocator.size() > kMaxScratchBytes) {
-      return absl::ResourceExhaustedError(
-          absl::StrCat("the intermediates at node '", step.name,
-                       "' exceed any device's memory; use smaller inputs"));
-    }
-    for (const View* view : Reads(step.operation)) release(*view);
-    for (const View* view : Writes(step.operation)) release(*view);
-  }
-  plan.scratch_bytes = allocator.size();
+  Packer packer(plan);
+  GL_RETURN_IF_ERROR(packer.Pack(plan.steps));
+  plan.scratch_bytes = packer.size();
   return absl::OkStatus();
 }
 

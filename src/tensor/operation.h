@@ -8,7 +8,8 @@
 // Each step has a view `out`, and ties the members that it reads in Reads():
 // views, and optionals, boxes, vectors and structs of them. One that writes
 // more than `out` has Writes() too, with `out` first. Its name in reports
-// is its `kName`, or else its Title() in src/model/ir/plan.cc.
+// is its `kName`, or else its Title() in src/model/ir/plan.cc. Conditional
+// alone has no `out`.
 
 #ifndef GRAPHLEASE_SRC_TENSOR_OPERATION_H_
 #define GRAPHLEASE_SRC_TENSOR_OPERATION_H_
@@ -17,6 +18,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "src/tensor/steps/attention.h"
+#include "src/tensor/steps/conditional.h"
 #include "src/tensor/steps/elementwise.h"
 #include "src/tensor/steps/image.h"
 #include "src/tensor/steps/indexing.h"
@@ -59,7 +61,8 @@ using Operation = std::variant<
     Suppression,
     Recurrence,
     Fourier,
-    Random>;
+    Random,
+    Conditional>;
 // clang-format on
 
 // Each of a draft's many elementwise steps is as large as the largest kind, and

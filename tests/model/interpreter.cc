@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <type_traits>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -66,6 +67,32 @@ class Machine {
     return Evaluate(
         step, [this](BufferId id) { return buffers_[id]; },
         buffers_[step.out.buffer]);
+  }
+
+  absl::Status RunSteps(std::span<const Step> steps) {
+    for (size_t i = 0; i < steps.size(); ++i) {
+      GL_RETURN_IF_ERROR(std::visit(
+          [&]<typename Kind>(const Kind& step) {
+            if constexpr (std::is_same_v<Kind, Conditional>) {
+              const std::span<const Step> bodies = steps.subspan(i + 1);
+              i += step.body_steps + step.else_steps;
+              return Decide(step, bodies);
+            } else {
+              return Run(step);
+            }
+          },
+          steps[i].operation));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Decide(const Conditional& step, std::span<const Step> bodies) {
+    const auto holds = [&] { return Read(step.flag)[0] != 0; };
+    if (!step.max_rounds && !holds())
+      return RunSteps(bodies.subspan(step.body_steps, step.else_steps));
+    for (int64_t i = 0; i < step.max_rounds.value_or(1) && holds(); ++i)
+      GL_RETURN_IF_ERROR(RunSteps(bodies.first(step.body_steps)));
+    return absl::OkStatus();
   }
 
   absl::Status Run(const Softmax& step) {
@@ -520,12 +547,7 @@ absl::StatusOr<std::vector<HostTensor>> Interpret(
       buffers.push_back(copy.data());
     }
   }
-  Machine machine(std::move(buffers));
-  for (const Step& step : plan.steps) {
-    GL_RETURN_IF_ERROR(std::visit(
-        [&machine](const auto& operation) { return machine.Run(operation); },
-        step.operation));
-  }
+  GL_RETURN_IF_ERROR(Machine(std::move(buffers)).RunSteps(plan.steps));
   return outputs;
 }
 

@@ -73,7 +73,7 @@ void PrintPage() {
   std::string_view domain = "none yet";
   for (const Operator& entry : AllOperators()) {
     // Its entry is for the form that the plugin gives it.
-    if (entry.name == "If") continue;
+    if (entry.name == "If" || entry.name == "Loop") continue;
     if (entry.domain != domain) {
       domain = entry.domain;
       std::cout

@@ -16,6 +16,7 @@
 #include "src/model/ir/tensor.h"
 #include "src/model/ir/view.h"
 #include "src/model/ir/weight.h"
+#include "src/model/rewrites/match.h"
 #include "src/tensor/expression.h"
 #include "src/tensor/row_pitch.h"
 #include "src/tensor/step_limits.h"
@@ -36,6 +37,12 @@ bool Holds(const Elementwise& step) {
          std::ranges::all_of(step.inputs, [&](const View& in) {
            return in.dims == step.out.dims;
          });
+}
+
+bool Holds(const Conditional& step) {
+  return step.flag.type == DataType::kBool && step.flag.count() == 1 &&
+         step.bodies == nullptr && step.operands.empty() &&
+         step.results.empty() && (!step.max_rounds || step.else_steps == 0);
 }
 
 bool Holds(const Gather& step) {
@@ -351,6 +358,17 @@ absl::Status CheckScratch(const Plan& plan) {
     std::ranges::for_each(Reads(plan.steps[i].operation), note);
     std::ranges::for_each(Writes(plan.steps[i].operation), note);
   }
+  // What is used on both sides of a loop's edge lives through all of it.
+  for (int i = 0; i < std::ssize(plan.steps); ++i) {
+    const auto* loop = std::get_if<Conditional>(&plan.steps[i].operation);
+    if (loop == nullptr || !loop->max_rounds) continue;
+    const int end = i + static_cast<int>(loop->body_steps);
+    for (size_t id = 0; id < first.size(); ++id) {
+      if (first[id] <= i && last[id] >= i) last[id] = std::max(last[id], end);
+      if (first[id] <= end && last[id] > end)
+        first[id] = std::min(first[id], i);
+    }
+  }
   for (size_t i = 0; i < plan.buffers.size(); ++i) {
     const Buffer& a = plan.buffers[i];
     if (a.kind != BufferKind::kScratch) continue;
@@ -377,7 +395,17 @@ absl::Status CheckScratch(const Plan& plan) {
 absl::Status CheckContract(const Plan& plan) {
   std::vector<size_t> bytes_written(plan.buffers.size());
   bool has_waited = false;
+  // A body may write what the other branch or the round before has written.
+  std::vector<bool> is_rewritten(plan.buffers.size());
+  size_t conditional_steps = 0;
   for (const Step& step : plan.steps) {
+    const bool is_in_body = conditional_steps > 0;
+    if (is_in_body) {
+      --conditional_steps;
+    } else if (const auto* outer = std::get_if<Conditional>(&step.operation)) {
+      conditional_steps = outer->body_steps + outer->else_steps;
+    }
+    const auto* scatter = std::get_if<Scatter>(&step.operation);
     bool holds = std::visit(
         [](const auto& operation) { return Holds(operation); }, step.operation);
     holds &= StartsSafely(plan, step.operation, has_waited);
@@ -386,9 +414,17 @@ absl::Status CheckContract(const Plan& plan) {
       holds &= StaysInside(*view, buffer) &&
                (buffer.kind != BufferKind::kOutput ||
                 !std::holds_alternative<MatMul>(step.operation));
+      if (is_in_body && IsOneOf<MatMul, Convolution>(step.operation))
+        holds &= buffer.kind != BufferKind::kInput;
+      // Each round adds a row to a scan output.
+      if (is_in_body && scatter != nullptr &&
+          view->buffer == scatter->out.buffer)
+        continue;
       if (buffer.kind == BufferKind::kScratch ||
           buffer.kind == BufferKind::kOutput)
         holds &= bytes_written[view->buffer] == buffer.bytes ||
+                 (is_rewritten[view->buffer] &&
+                  bytes_written[view->buffer] > buffer.bytes) ||
                  (holds && buffer.kind == BufferKind::kScratch &&
                   IsWrittenBefore(plan, step, *view));
       if (buffer.kind == BufferKind::kWeight)
@@ -400,6 +436,7 @@ absl::Status CheckContract(const Plan& plan) {
       holds &=
           StaysInside(*view, buffer) && (buffer.kind == BufferKind::kOutput ||
                                          buffer.kind == BufferKind::kScratch);
+      if (is_in_body) is_rewritten[view->buffer] = true;
       bytes_written[view->buffer] += view->count() * SizeOf(view->type);
     }
     if (!holds)

@@ -175,7 +175,7 @@ def test_it_agrees_with_the_cpu_and_its_parts_replay(case):
 
 @pytest.mark.parametrize(
     ("case", "subgraphs"),
-    [("if_on_an_input", 1), ("if_on_shapes", 1), ("nested_if", 4), ("long_branch", 3)],
+    [("if_on_an_input", 1), ("if_on_shapes", 1), ("nested_if", 1), ("long_branch", 3)],
 )
 def test_small_branches_are_part_of_the_plan_around_them(case, subgraphs):
     report = provider.report(provider.session(CASES[case][0], plan_only=True))

@@ -131,7 +131,7 @@ def test_an_index_out_of_range_fails_only_its_own_run(bad_id, disabled):
 def test_a_loop_runs_its_body_on_the_gpu():
     model = models.loop()
     session = provider.session(model, allow_cpu_nodes=True, use_tf32=0)
-    for seed, count in enumerate([3, 0, 5, 1]):
+    for seed, count in enumerate([3, 0, 5, 1] * 3):
         check(session, model, {**models.rows(3, seed), "count": np.array(count)})
     replays, streams = counters(session, "replays", "streams")
     assert replays >= 7

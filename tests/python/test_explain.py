@@ -113,9 +113,24 @@ def test_only_the_branch_taken_is_planned(cli, flag, kernel):
 
 def test_the_body_of_a_loop_is_planned(cli):
     explanation = explain(cli, models.loop())
-    assert len(explanation["subgraphs"]) == 3
-    assert all(subgraph["kernels"] for subgraph in explanation["subgraphs"])
+    (subgraph,) = explanation["subgraphs"]
+    names = " ".join(each["name"] for each in subgraph["kernels"])
+    assert "MatMul" in names.partition("While")[2]
+    assert all(each["writes"] for each in subgraph["kernels"])
     assert explanation["cpu_nodes"] == []
+
+
+def test_branches_of_different_shapes_are_named(cli):
+    model = parsed(
+        """g (float[n] x, float least) => (float[m] y) {
+          top = ReduceMax<keepdims = 0>(x)
+          large = Greater(top, least)
+          y = If(large) <then_branch = t () => (float[m] a) { a = Neg(x) },
+                         else_branch = e () => (float[m] b) { b = Concat<axis = 0>(x, x) }>
+        }"""
+    )
+    (subgraph,) = explain(cli, model, "--shape", "n=3")["subgraphs"]
+    assert subgraph["kernels"] is None and "f32[3] or f32[6]" in subgraph["not_planned"]
 
 
 def test_branches_that_share_their_names_are_told_apart(cli):

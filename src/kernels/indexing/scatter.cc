@@ -89,7 +89,8 @@ absl::Status Check(const Target& target, const Scatter& scatter) {
 absl::Status LaunchScatter(Frame& frame, const Scatter& scatter) {
   const View& indices = scatter.indices;
   const View& output = scatter.out;
-  if (!frame.IsInPlace(output))
+  // A loop updates its state where it lies.
+  if (!frame.IsInPlace(output) && scatter.data.buffer != output.buffer)
     GL_RETURN_IF_ERROR(Copy(frame, scatter.data, output));
   if (ElementCount(indices.dims) == 0) return absl::OkStatus();
 

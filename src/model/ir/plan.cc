@@ -142,6 +142,13 @@ std::string Title(const Pool& step) {
   return absl::StrCat("Pool(", kNames[static_cast<int>(step.pooling)], ")");
 }
 
+std::string Title(const Conditional& step) {
+  if (step.max_rounds)
+    return absl::StrCat("While(steps=", step.body_steps, ")");
+  return absl::StrCat("If(then=", step.body_steps, ",else=", step.else_steps,
+                      ")");
+}
+
 void AppendView(std::string* text, const View* view) {
   text->append(FormatView(*view));
 }
@@ -153,6 +160,8 @@ std::string TitleOf(const Operation& operation) {
 }
 
 std::string DescribePlan(const Plan& plan) {
+  if (!plan.why_stepwise.empty())
+    return absl::StrCat("the host decides: ", plan.why_stepwise, "\n");
   size_t weight_bytes = 0;
   for (const Weight& weight : plan.weights) weight_bytes += WeightBytes(weight);
   std::string text = absl::StrCat(plan.steps.size(), " steps, ", weight_bytes,

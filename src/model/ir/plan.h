@@ -52,6 +52,9 @@ struct Plan {
   std::vector<Step> steps;
   std::vector<InPlaceUpdate> in_place_updates;
   size_t scratch_bytes = 0;
+  // Why no one plan serves these shapes, so that the host must follow the
+  // graph's control flow. If there is a reason, all else is empty.
+  std::string why_stepwise;
 };
 
 // A summary line, then one line for each step. For people, not for parsing.

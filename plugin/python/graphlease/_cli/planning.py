@@ -133,6 +133,8 @@ class _Planner:
             path.write_text(json.dumps({"subgraph": number, "inputs": inputs}))
             self.session.set_ep_dynamic_options({"ep.graphlease.internal.plan": str(path)})
             answer = json.loads(path.read_bytes())
+        if "stepwise" in answer:
+            raise Unknown(answer["stepwise"])
         if "error" in answer:
             if is_certain:
                 self.failure = self.failure or answer["error"]
