@@ -44,6 +44,13 @@ bool KeepsLowBits(const Graph& graph, const Node& node) {
   return IsCount(from) && IsCount(to) && SizeOf(*to.type) <= SizeOf(*from.type);
 }
 
+// The node may name it a second time, as an If does its condition.
+bool IsHostInput(const Node& node, ValueId id) {
+  return std::ranges::any_of(FindOperator(node)->host_inputs, [&](int input) {
+    return HasInput(node, input) && node.inputs[input] == id;
+  });
+}
+
 bool HasPrologue(const Node& node) {
   const Operator* const entry = FindOperator(node);
   return entry != nullptr && !entry->prologue_inputs.empty();
@@ -75,8 +82,7 @@ std::vector<ValueId> FindSummedValues(const Graph& graph) {
         if (runs_on_device || producers[id] >= 0) needs_width[id] = true;
         continue;
       }
-      if (runs_on_device && std::ranges::count(entry->host_inputs, i) == 0)
-        read_on_device[id] = true;
+      if (runs_on_device && !IsHostInput(node, id)) read_on_device[id] = true;
       const bool is_summed =
           i == 0 &&
           (SumsRows(graph, node) || (KeepsLowBits(graph, node) &&
