@@ -1,10 +1,13 @@
 """If and Loop as conditional graph nodes, and the way out where their shapes do not allow it."""
 
+import functools
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import onnx
 import pytest
 
-from tests.plugin import checks
+from tests.plugin import checks, cuda
 from tests.support import provider
 
 WEIGHTS = {"w": (64, 64), "u": (64, 64), "table": (50, 64), "head": (64, 50), "k": (32, 32, 3, 3)}
@@ -300,6 +303,35 @@ def test_bodies_follow_bound_tensors_to_new_addresses(case):
             checks.assert_close(output.numpy(), answer)
     captures, patches = checks.counters(session, "captures", "patches")
     assert captures == 1 and patches > 0
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("case", ["nested", "convolutions"])
+def test_the_callers_own_graph_decides_for_itself(case):
+    model, all_feeds = ONE_GRAPH[case]
+    cpu = provider.cpu_session(model)
+    inputs = {name: checks.on_device(value) for name, value in all_feeds[0].items()}
+    outputs = [checks.on_device(answer) for answer in cpu.run(None, all_feeds[0])]
+    with cuda.stream() as stream:
+        session = provider.session(model, user_compute_stream=stream, use_tf32=0)
+        binding = checks.bind_all(session, inputs, *outputs)
+        session.run_with_iobinding(binding)
+        queue = functools.partial(session.run_with_iobinding, binding, checks.asynchronous())
+        with cuda.graph_of(stream, queue) as run:
+            for feeds in all_feeds[1:]:
+                for name, value in feeds.items():
+                    inputs[name].update_inplace(value)
+                run()
+                for output, answer in zip(outputs, cpu.run(None, feeds), strict=True):
+                    checks.assert_close(output.numpy(), answer)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("case", ["nested", "unequal", "broadcast"])
+def test_threads_share_a_session(case):
+    session = provider.session(CASES[case][0], use_tf32=0)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(check, [session] * 12, [case] * 12))
 
 
 @pytest.mark.gpu
