@@ -13,8 +13,10 @@
 namespace graphlease::plugin {
 
 absl::StatusOr<Hardware> HardwareOf(Device& device, const Options& options) {
-  Hardware hardware = {{.allow_cudnn = options.enable_cudnn},
-                       options.gpu_mem_limit.bytes / 2};
+  Hardware hardware = {
+      {.allow_cudnn = options.enable_cudnn,
+       .max_conditional_scratch_bytes = options.gpu_mem_limit.bytes / 2},
+      options.gpu_mem_limit.bytes / 2};
   kernels::Card& card = hardware.kernels.card;
   const std::string& name = options.card.text;
   if (!name.empty()) {
@@ -39,6 +41,7 @@ absl::StatusOr<Hardware> HardwareOf(Device& device, const Options& options) {
   GL_RETURN_IF_ERROR(GL_CUDA(cudaMemGetInfo, &free_bytes, &total_bytes));
   hardware.max_constant_bytes =
       std::min(hardware.max_constant_bytes, free_bytes / 2);
+  hardware.kernels.max_conditional_scratch_bytes = hardware.max_constant_bytes;
   return hardware;
 }
 

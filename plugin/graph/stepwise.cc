@@ -8,9 +8,10 @@
 #include "absl/strings/str_cat.h"
 #include "plugin/graph/tensor.h"
 #include "src/base/status_macros.h"
+#include "src/model/control_parts.h"
 #include "src/model/layers/cuts.h"
 #include "src/model/operators/branches.h"
-#include "src/model/split/control_parts.h"
+#include "src/model/split/surgery.h"
 
 namespace graphlease::plugin {
 namespace {
@@ -21,7 +22,7 @@ using model::ValueId;
 struct Tensor {
   DataType type = DataType::kFloat32;
   Dims dims;
-  // It owns nothing for one of the node's inputs.
+  // It owns nothing for one of the node's inputs or outputs.
   std::shared_ptr<const std::byte> data;
 
   size_t bytes() const { return ElementCount(dims) * SizeOf(type); }
@@ -47,6 +48,42 @@ TensorList Pick(const TensorList& values, const std::vector<ValueId>& ids) {
   return picked;
 }
 
+bool Overlap(const Tensor& a, const Tensor& b) {
+  const auto begin = [](const Tensor& tensor) {
+    return reinterpret_cast<uintptr_t>(tensor.data.get());
+  };
+  return a.data != nullptr && b.data != nullptr &&
+         begin(a) < begin(b) + b.bytes() && begin(b) < begin(a) + a.bytes();
+}
+
+// By part, the values that no later part reads and that are no outputs.
+std::vector<std::vector<ValueId>> FindLastUses(
+    const model::Graph& graph, const std::vector<model::ControlPart>& parts) {
+  std::vector<bool> is_read(graph.values.size());
+  model::Mark(graph.outputs, is_read);
+  std::vector<std::vector<ValueId>> last_uses(parts.size());
+  for (size_t i = parts.size(); i-- > 0;) {
+    for (const ValueId id : model::InputsOf(parts[i])) {
+      if (id == kNoValue || is_read[id]) continue;
+      is_read[id] = true;
+      last_uses[i].push_back(id);
+    }
+  }
+  return last_uses;
+}
+
+// Gives the tensor the memory of one of the node's outputs.
+absl::StatusOr<std::byte*> PlaceInOutput(OrtKernelContext* context,
+                                         size_t index, Tensor& tensor) {
+  OrtValue* output = nullptr;
+  GL_RETURN_IF_ERROR(FromOrt(Api().KernelContext_GetOutput(
+      context, index, tensor.dims.data(), tensor.dims.size(), &output)));
+  GL_ASSIGN_OR_RETURN(const TensorBytes to,
+                      BytesOf(output, tensor.type, tensor.dims));
+  tensor.data = {std::shared_ptr<void>(), to.data};
+  return to.data;
+}
+
 }  // namespace
 
 // A piece is one plan where it can be, and is cut again where it cannot.
@@ -58,6 +95,7 @@ struct Stepwise::Runnable {
 struct Stepwise::Parts {
   model::Graph graph;
   std::vector<model::ControlPart> parts;
+  std::vector<std::vector<ValueId>> last_uses;
   // By part and piece.
   std::vector<std::vector<Runnable>> runnables;
 };
@@ -72,46 +110,87 @@ class Stepwise::Call {
         stream_(session_.stream()),
         allocator_(allocator) {}
 
+  // With the node's `context`, a part writes the node's outputs where it can,
+  // so that a cache which is bound to an input is still updated in place.
   absl::StatusOr<TensorList> RunParts(Stepwise& stepwise,
-                                      const TensorList& inputs) {
+                                      const TensorList& inputs,
+                                      OrtKernelContext* context = nullptr) {
     GL_ASSIGN_OR_RETURN(const Parts* const cut, stepwise.parts());
-    TensorList values(cut->graph.values.size());
+    const model::Graph& graph = cut->graph;
+    TensorList values(graph.values.size());
     for (size_t i = 0; i < inputs.size(); ++i)
-      values[cut->graph.inputs[i]] = inputs[i];
+      values[graph.inputs[i]] = inputs[i];
     for (size_t i = 0; i < cut->parts.size(); ++i) {
       const model::ControlPart& part = cut->parts[i];
-      GL_ASSIGN_OR_RETURN(TensorList outputs,
-                          RunPart(part, cut->runnables[i], values));
+      GL_ASSIGN_OR_RETURN(const size_t piece, ChoosePiece(part, values));
+      const Runnable& runnable = cut->runnables[i][piece];
+      TensorList operands = Pick(values, part.pieces[piece].inputs);
+      for (const ValueId id : cut->last_uses[i]) values[id] = {};
+      const Place place = [&](size_t output,
+                              Tensor& tensor) -> absl::StatusOr<std::byte*> {
+        const size_t index =
+            std::ranges::find(graph.outputs, part.outputs[output]) -
+            graph.outputs.begin();
+        if (context == nullptr || index == graph.outputs.size())
+          return Allocate(tensor);
+        GL_ASSIGN_OR_RETURN(std::byte* const data,
+                            PlaceInOutput(context, index, tensor));
+        const bool is_taken = std::ranges::any_of(
+            values,
+            [&tensor](const Tensor& live) { return Overlap(live, tensor); });
+        if (is_taken) return Allocate(tensor);
+        return data;
+      };
+      const bool is_loop =
+          part.control != nullptr && part.control->op_type == "Loop";
+      GL_ASSIGN_OR_RETURN(
+          TensorList outputs,
+          is_loop ? RunLoop(*part.control, runnable, std::move(operands))
+                  : RunPiece(runnable, operands, place));
       for (size_t j = 0; j < outputs.size(); ++j) {
         if (part.outputs[j] != kNoValue)
           values[part.outputs[j]] = std::move(outputs[j]);
       }
     }
-    return Pick(values, cut->graph.outputs);
+    return Pick(values, graph.outputs);
   }
 
-  absl::Status Copy(void* to, const void* from, size_t bytes) {
-    return bytes == 0 ? absl::OkStatus()
-                      : device_.Copy(to, from, bytes, stream_.get());
+  // Copies the results that are not in the node's outputs yet.
+  absl::Status Deliver(OrtKernelContext* context, TensorList results) {
+    std::vector<std::byte*> places;
+    for (Tensor& result : results) {
+      Tensor output = result;
+      GL_ASSIGN_OR_RETURN(std::byte* const place,
+                          PlaceInOutput(context, places.size(), output));
+      places.push_back(place);
+      // It is one of the inputs, to which another output may be bound.
+      if (result.data.use_count() == 0 && result.data.get() != place) {
+        GL_ASSIGN_OR_RETURN(
+            result, CopyOf(result.type, result.dims, result.data.get()));
+      }
+    }
+    for (size_t i = 0; i < results.size(); ++i)
+      GL_RETURN_IF_ERROR(
+          Copy(places[i], results[i].data.get(), results[i].bytes()));
+    return absl::OkStatus();
   }
 
  private:
-  absl::StatusOr<TensorList> RunPart(const model::ControlPart& part,
-                                     const std::vector<Runnable>& runnables,
+  // Finds memory for a piece's output of this position.
+  using Place = std::function<absl::StatusOr<std::byte*>(size_t, Tensor&)>;
+
+  absl::Status Copy(void* to, const void* from, size_t bytes) {
+    return device_.Copy(to, from, bytes, stream_.get());
+  }
+
+  absl::StatusOr<size_t> ChoosePiece(const model::ControlPart& part,
                                      const TensorList& values) {
-    size_t piece = 0;
-    if (part.control != nullptr && part.control->op_type == "Loop") {
-      return RunLoop(*part.control, runnables[0],
-                     Pick(values, part.pieces[0].inputs));
-    }
-    if (part.control != nullptr) {
-      const model::Node& node = *part.control;
-      GL_ASSIGN_OR_RETURN(
-          const uint8_t holds,
-          ReadScalar<uint8_t>(node, values[node.inputs[model::kIfCondition]]));
-      piece = holds != 0 ? 0 : 1;
-    }
-    return RunPiece(runnables[piece], Pick(values, part.pieces[piece].inputs));
+    if (part.pieces.size() == 1) return size_t{0};
+    const model::Node& node = *part.control;
+    GL_ASSIGN_OR_RETURN(
+        const uint8_t holds,
+        ReadScalar<uint8_t>(node, values[node.inputs[model::kIfCondition]]));
+    return holds != 0 ? size_t{0} : size_t{1};
   }
 
   absl::StatusOr<TensorList> RunLoop(const model::Node& node,
@@ -129,13 +208,13 @@ class Stepwise::Call {
     }
     GL_ASSIGN_OR_RETURN(
         inputs[1],
-        Upload(DataType::kBool, model::DimsOfScalarInput(body, 1), &holds));
+        CopyOf(DataType::kBool, model::DimsOfScalarInput(body, 1), &holds));
     const auto states = inputs.begin() + model::kFirstCarriedInput;
     std::vector<TensorList> scans(node.outputs.size() - carried);
     for (int64_t round = 0; round < count && holds != 0; ++round) {
       GL_ASSIGN_OR_RETURN(
           inputs[0],
-          Upload(DataType::kInt64, model::DimsOfScalarInput(body, 0), &round));
+          CopyOf(DataType::kInt64, model::DimsOfScalarInput(body, 0), &round));
       GL_ASSIGN_OR_RETURN(const TensorList outputs, RunPiece(runnable, inputs));
       std::copy_n(outputs.begin() + 1, carried, states);
       for (size_t i = 0; i < scans.size(); ++i)
@@ -173,22 +252,29 @@ class Stepwise::Call {
   }
 
   absl::StatusOr<TensorList> RunPiece(const Runnable& runnable,
-                                      const TensorList& inputs) {
+                                      const TensorList& inputs,
+                                      const Place& place = {}) {
     GL_ASSIGN_OR_RETURN(const auto plan, PlanFor(*runnable.plans, inputs));
     if (!plan->plan.why_stepwise.empty())
       return RunParts(*runnable.stepwise, inputs);
     executor::Tensors tensors;
     for (const Tensor& input : inputs)
       tensors.inputs.emplace_back(input.data.get(), input.bytes());
+    const std::vector<int>& sized = runnable.plans->planner().sized_outputs();
     TensorList outputs;
     for (const model::TensorType& type : plan->plan.outputs) {
+      const size_t i = outputs.size();
+      const bool is_known =
+          i + sized.size() < plan->plan.outputs.size() &&
+          !std::ranges::binary_search(sized, static_cast<int>(i));
       Tensor& output = outputs.emplace_back(type.type, type.dims);
-      GL_ASSIGN_OR_RETURN(std::byte* const data, Allocate(output));
+      GL_ASSIGN_OR_RETURN(std::byte* const data, place&& is_known
+                                                     ? place(i, output)
+                                                     : Allocate(output));
       tensors.outputs.emplace_back(data, output.bytes());
     }
     GL_RETURN_IF_ERROR(
         session_.Queue(turn_.caller, plan, tensors, turn_.graph_id));
-    const std::vector<int>& sized = runnable.plans->planner().sized_outputs();
     for (auto i = sized.rbegin(); i != sized.rend(); ++i) {
       Dims& dims = outputs[*i].dims;
       dims.resize(ElementCount(outputs.back().dims));
@@ -230,7 +316,7 @@ class Stepwise::Call {
     return data;
   }
 
-  absl::StatusOr<Tensor> Upload(DataType type, Dims dims, const void* from) {
+  absl::StatusOr<Tensor> CopyOf(DataType type, Dims dims, const void* from) {
     Tensor tensor = {type, std::move(dims)};
     GL_ASSIGN_OR_RETURN(std::byte* const data, Allocate(tensor));
     GL_RETURN_IF_ERROR(Copy(data, from, tensor.bytes()));
@@ -272,6 +358,7 @@ absl::StatusOr<const Stepwise::Parts*> Stepwise::parts() {
   if (parts_ != nullptr) return parts_.get();
   auto cut = std::make_unique<Parts>(WithoutShapeOutputs(planner_));
   cut->parts = model::CutAtControlFlow(cut->graph);
+  cut->last_uses = FindLastUses(cut->graph, cut->parts);
   for (model::ControlPart& part : cut->parts) {
     std::vector<Runnable>& runnables = cut->runnables.emplace_back();
     for (model::Piece& piece : part.pieces) {
@@ -301,17 +388,8 @@ absl::Status Stepwise::Run(OrtKernelContext* context, Device& device,
                      {std::shared_ptr<void>(), inputs[i].data()}});
   }
   Call call(device, turn, allocator);
-  GL_ASSIGN_OR_RETURN(const TensorList results, call.RunParts(*this, given));
-  for (size_t i = 0; i < results.size(); ++i) {
-    const Tensor& result = results[i];
-    OrtValue* output = nullptr;
-    GL_RETURN_IF_ERROR(FromOrt(Api().KernelContext_GetOutput(
-        context, i, result.dims.data(), result.dims.size(), &output)));
-    GL_ASSIGN_OR_RETURN(const TensorBytes to,
-                        BytesOf(output, result.type, result.dims));
-    GL_RETURN_IF_ERROR(call.Copy(to.data, result.data.get(), to.size));
-  }
-  return absl::OkStatus();
+  GL_ASSIGN_OR_RETURN(TensorList results, call.RunParts(*this, given, context));
+  return call.Deliver(context, std::move(results));
 }
 
 }  // namespace graphlease::plugin

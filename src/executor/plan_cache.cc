@@ -23,6 +23,12 @@ std::atomic<int64_t> next_plan_id = 0;
 // under way at once.
 constexpr int kPlansAhead = 10;
 
+bool HasConditional(const model::Plan& plan) {
+  return std::ranges::any_of(plan.steps, [](const model::Step& step) {
+    return std::holds_alternative<Conditional>(step.operation);
+  });
+}
+
 }  // namespace
 
 PlanCache::PlanCache(model::Planner planner,
@@ -107,16 +113,18 @@ absl::StatusOr<PlanAhead> PlanCache::Make(
   PlanAhead made;
   const absl::Status status = [&]() -> absl::Status {
     GL_ASSIGN_OR_RETURN(made.plan, planner_.MakePlanOfDerived(inputs));
+    if (made.plan.scratch_bytes > setup_.max_conditional_scratch_bytes &&
+        HasConditional(made.plan)) {
+      return absl::AbortedError(absl::StrCat("one plan would need ",
+                                             made.plan.scratch_bytes,
+                                             " bytes of scratch"));
+    }
     GL_ASSIGN_OR_RETURN(made.kernels, choose(made.plan));
     return absl::OkStatus();
   }();
   if (status.ok()) return made;
   // A step that no kernel takes may be in a body that never runs.
-  if (!absl::IsAborted(status) &&
-      std::ranges::none_of(made.plan.steps, [](const model::Step& step) {
-        return std::holds_alternative<Conditional>(step.operation);
-      }))
-    return status;
+  if (!absl::IsAborted(status) && !HasConditional(made.plan)) return status;
   // It is kept like any plan, so that these shapes are not tried at each run.
   made.plan = {.why_stepwise = std::string(status.message())};
   GL_ASSIGN_OR_RETURN(made.kernels, choose(made.plan));

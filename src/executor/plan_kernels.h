@@ -4,6 +4,7 @@
 #define GRAPHLEASE_SRC_EXECUTOR_PLAN_KERNELS_H_
 
 #include <cstddef>
+#include <limits>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -25,6 +26,9 @@ struct KernelSetup {
   // Whether more than the batch may change from run to run. Shapes of about one
   // size then share cuDNN's choice of engine.
   bool extents_vary = false;
+  // A plan has scratch for all of its bodies. Above this it runs stepwise, so
+  // that a branch which is never taken cannot exhaust the memory.
+  size_t max_conditional_scratch_bytes = std::numeric_limits<size_t>::max();
 };
 
 // It refers to the plan's steps, so the plan may be moved but not copied or

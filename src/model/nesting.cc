@@ -69,8 +69,16 @@ bool MakeOnePlan(BranchBody& body) {
         return NeedsOwnGraph(graph, node);
       }))
     return false;
-  const std::vector<bool> conditions =
-      FindDeviceConditions(graph, DeclaredInputs(body));
+  std::vector<ValueId> varying(DeclaredInputs(body).begin(),
+                               DeclaredInputs(body).end());
+  // The host need not wait for a condition that a loop reads from outside.
+  for (size_t i = 0; i < body.sources.size() && !DeclaredInputs(body).empty();
+       ++i) {
+    const ValueId id = graph.inputs[DeclaredInputs(body).size() + i];
+    if (graph.values[id].type == DataType::kBool && !body.is_own[i])
+      varying.push_back(id);
+  }
+  const std::vector<bool> conditions = FindDeviceConditions(graph, varying);
   LeaveToDevice(conditions, graph);
   return std::ranges::count(FindStages(graph, {.device_only = conditions}),
                             1) == 0 &&
@@ -156,6 +164,19 @@ Branch BranchFrom(BranchBody& body, std::vector<ValueId>& host_inputs) {
   return branch;
 }
 
+// The conditions that the node reads, and all that a loop's shapes depend on.
+std::vector<ValueId> DecidingInputs(const Graph& graph, const Node& node) {
+  const bool has_device_control = HasDeviceControl(node);
+  if (!has_device_control && !IsNestedIf(node)) return {};
+  std::vector<ValueId> ids(node.inputs.begin(),
+                           node.inputs.begin() + kBranchHostInputs);
+  if (IsNestedIf(node)) ids.push_back(node.inputs[kIfCondition]);
+  std::erase_if(ids, [&](ValueId id) {
+    return !has_device_control && graph.values[id].type != DataType::kBool;
+  });
+  return ids;
+}
+
 bool MayBeEqual(const std::optional<Dims>& a, const std::optional<Dims>& b) {
   return !a || !b || std::ranges::equal(*a, *b, [](int64_t x, int64_t y) {
     return x < 0 || y < 0 || x == y;
@@ -215,10 +236,8 @@ std::vector<bool> FindDeviceConditions(const Graph& graph,
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
       if (ReadsElements(node, i) && !is_light[node.inputs[i]]) follows = false;
     }
-    if (node.op_type == "If" && HasInput(node, 0)) {
-      const ValueId id = node.inputs[IsNestedIf(node) ? kIfCondition : 0];
+    for (const ValueId id : DecidingInputs(graph, node))
       conditions[id] = is_computed[id] && !is_light[id];
-    }
     Mark(node.outputs, is_computed);
     for (const ValueId id : node.outputs) {
       if (id != kNoValue) is_light[id] = follows;

@@ -35,9 +35,9 @@ struct BranchBody {
 bool NestBodies(std::vector<BranchBody> bodies, Node& node,
                 std::vector<Value>& values);
 
-// By ValueId, for StageRules::device_only: the conditions that the graph
-// computes from a tensor's elements, or that follow from the inputs in
-// `varying`. The host reads at most such a condition, and never its tensors.
+// By ValueId, for StageRules::device_only: what control flow depends on, if
+// the graph computes it from a tensor's elements or it follows from the inputs
+// in `varying`. The host reads at most such a value, and never its tensors.
 std::vector<bool> FindDeviceConditions(const Graph& graph,
                                        std::span<const ValueId> varying = {});
 

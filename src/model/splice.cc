@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <iterator>
+#include <optional>
 #include <string>
 #include <utility>
 #include <variant>
@@ -70,7 +71,9 @@ bool CanOverwrite(const Steps& steps, BufferId state, BufferId next) {
         (has_begun || (writes && !UpdatesInPlace(step.operation, state))))
       return false;
     // It keeps what it has derived from a mask's buffer.
-    if (IsOneOf<Attention>(step.operation) && ReadsFrom(step, next))
+    const auto* attention = std::get_if<Attention>(&step.operation);
+    if (attention != nullptr && attention->mask &&
+        attention->mask->buffer == next)
       return false;
     has_begun |= writes;
   }
@@ -82,21 +85,30 @@ class Splicer {
   Splicer(Draft& draft, const std::function<void(Draft&)>& rewrite)
       : draft_(draft), rewrite_(rewrite) {}
 
-  // Gives how many steps they have become.
-  size_t Add(Steps steps) {
-    const size_t before = draft_.steps.size();
+  void Add(Steps steps) {
     for (Step& step : steps) {
       if (const auto* conditional = std::get_if<Conditional>(&step.operation)) {
         conditional->max_rounds ? AddLoop(step.name, *conditional)
                                 : AddIf(step.name, *conditional);
       } else {
+        if (depth_ > 0 && IsOneOf<MatMul, Convolution>(step.operation)) {
+          for (View* view : Reads(step.operation)) Stage(step.name, *view);
+        }
         draft_.steps.push_back(std::move(step));
       }
     }
-    return draft_.steps.size() - before;
   }
 
  private:
+  // Gives how many steps they have become.
+  size_t AddBody(Steps steps) {
+    const size_t before = draft_.steps.size();
+    ++depth_;
+    Add(std::move(steps));
+    --depth_;
+    return draft_.steps.size() - before;
+  }
+
   View CopyToScratch(const std::string& name, const View& view, Steps& steps) {
     View copy = draft_.AddScratch(view.type, view.dims);
     steps.push_back({name, MakeCopy(view, copy)});
@@ -143,23 +155,24 @@ class Splicer {
     return std::move(body.steps);
   }
 
-  // Gives `body` copies of the inputs that a library may read in it, and
-  // returns the steps that make them.
-  Steps StageInputs(const std::string& name, const Buffers& inputs,
-                    Steps& body) {
-    Steps copies;
-    for (const BufferId input : inputs) {
-      const auto may_stage = [input](const Step& step) {
-        return IsOneOf<MatMul, Convolution>(step.operation) &&
-               ReadsFrom(step, input);
-      };
-      if (draft_.buffers[input].kind == BufferKind::kInput &&
-          std::ranges::any_of(body, may_stage)) {
-        Rename(body, input,
-               CopyToScratch(name, draft_.Whole(input), copies).buffer);
-      }
+  // Has a view of an input read a copy of the range that it spans. The copy is
+  // made just before, or else before the outermost loop.
+  void Stage(const std::string& name, View& view) {
+    if (!draft_.Is(BufferKind::kInput, view)) return;
+    int64_t first = view.offset;
+    int64_t last = view.offset;
+    for (int axis = 0; axis < view.rank(); ++axis) {
+      (view.strides[axis] < 0 ? first : last) +=
+          view.strides[axis] * (view.dims[axis] - 1);
     }
-    return copies;
+    // The view stays as well aligned as it was.
+    first -= first % static_cast<int64_t>(kScratchAlignment);
+    const View range =
+        Slice(draft_.Whole(view.buffer), 0, first, last - first + 1);
+    view.buffer =
+        CopyToScratch(name, range, before_loop_ ? *before_loop_ : draft_.steps)
+            .buffer;
+    view.offset -= first;
   }
 
   Conditional& At(size_t index) {
@@ -179,13 +192,9 @@ class Splicer {
                           : CopyToScratch(name, step.flag, draft_.steps);
     const size_t index = draft_.steps.size();
     draft_.steps.push_back({name, Conditional{.flag = flag}});
-    const auto add_branch = [&](const Draft& branch) {
-      Steps body = Adopt(branch, inputs, outputs);
-      const size_t copies = Add(StageInputs(name, inputs, body));
-      return copies + Add(std::move(body));
-    };
-    const size_t body_steps = add_branch(step.bodies->drafts[0]);
-    const size_t else_steps = add_branch(step.bodies->drafts[1]);
+    const std::vector<Draft>& branches = step.bodies->drafts;
+    const size_t body_steps = AddBody(Adopt(branches[0], inputs, outputs));
+    const size_t else_steps = AddBody(Adopt(branches[1], inputs, outputs));
     At(index).body_steps = body_steps;
     At(index).else_steps = else_steps;
     Add(std::move(after));
@@ -208,6 +217,25 @@ class Splicer {
                        .indices = {round, DataType::kInt64, 0, dims, {0, 0}},
                        .updates = DenseView(row, buffer.type, dims),
                        .out = all}});
+  }
+
+  // If `output` is only a copy of one of the body's own buffers, which are
+  // those from `first_own` on, it takes that one's place. Rewrites leave such a
+  // copy where a library reads the value, since they take the output for a
+  // caller's.
+  void SkipCopy(BufferId output, BufferId first_own, Steps& body) const {
+    const auto writer = std::ranges::find_if(
+        body, [output](const Step& step) { return WritesTo(step, output); });
+    if (writer == body.end()) return;
+    const auto* copy = std::get_if<Elementwise>(&writer->operation);
+    if (copy == nullptr || !IsCopy(*copy)) return;
+    const View from = copy->inputs[0];
+    if (from.buffer < first_own || !draft_.Is(BufferKind::kScratch, from) ||
+        from.type != copy->out.type || copy->expression[0].type != from.type ||
+        !draft_.IsWhole(from) || !draft_.IsWhole(copy->out))
+      return;
+    body.erase(writer);
+    Rename(body, from.buffer, output);
   }
 
   // Makes `next` the state of the following round.
@@ -243,8 +271,9 @@ class Splicer {
       const View state = DenseView(inputs.back(), operand.type, operand.dims);
       draft_.steps.push_back({name, MakeCopy(operand, state)});
     }
+    const auto first_own = static_cast<BufferId>(draft_.buffers.size());
     Steps body = Adopt(step.bodies->drafts[0], inputs, outputs);
-    Add(StageInputs(name, inputs, body));
+    for (const BufferId output : outputs) SkipCopy(output, first_own, body);
     for (size_t i = states; i < results.size(); ++i)
       AddScan(name, outputs[i], results[i], results[states - 1], body);
     Steps ending;
@@ -256,13 +285,24 @@ class Splicer {
     draft_.steps.push_back(
         {name, Conditional{.flag = DenseView(results[0], DataType::kBool, {}),
                            .max_rounds = step.max_rounds}});
-    const size_t body_steps = Add(std::move(body));
+    const bool is_outermost = !before_loop_.has_value();
+    if (is_outermost) before_loop_.emplace();
+    const size_t body_steps = AddBody(std::move(body));
     At(index).body_steps = body_steps;
+    if (is_outermost) {
+      draft_.steps.insert(draft_.steps.begin() + static_cast<ptrdiff_t>(index),
+                          before_loop_->begin(), before_loop_->end());
+      before_loop_.reset();
+    }
     Add(std::move(after));
   }
 
   Draft& draft_;
   const std::function<void(Draft&)>& rewrite_;
+  // How many bodies are open.
+  int depth_ = 0;
+  // While a loop is open, the steps to put before the outermost.
+  std::optional<Steps> before_loop_;
 };
 
 }  // namespace

@@ -9,9 +9,9 @@
 
 #include "absl/status/status.h"
 #include "gtest/gtest.h"
+#include "src/model/control_parts.h"
 #include "src/model/nesting.h"
 #include "src/model/planner.h"
-#include "src/model/split/control_parts.h"
 #include "tests/model/interpreter.h"
 #include "tests/model/test_graph.h"
 

@@ -1,6 +1,7 @@
 """If and Loop as conditional graph nodes, and the way out where their shapes do not allow it."""
 
 import functools
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -162,7 +163,52 @@ DOUBLING = parsed(
     }"""
 )
 
+# The condition comes from outside the loop, and the weight is an input.
+INVARIANT = parsed(
+    f"""g (float[n, n] x, float least, int64 count) => (float[] y) <float small = {{0.03}}> {{
+      {IS_LARGE}
+      y = Loop(count, "", x) <body = b (int64 i, bool on, float[] s) => (bool more, float[] next) {{
+        more = Identity(on)
+        next = If(large) <
+          then_branch = t () => (float[] a) {{ product = MatMul(s, x) a = Mul(product, small) }},
+          else_branch = e () => (float[] c) {{ c = Cos(s) }}>
+      }}>
+    }}"""
+)
+# Each round fills a row of a cache, and then attends to all of it.
+CACHED = parsed(
+    """g (float[24, 64] x, int64 count) => (float[] y, float[] keys)
+        <int64[1] zero = {0}, float small = {0.125}> {
+      first = Gather(x, zero)
+      y, keys = Loop(count, "", first, x) <body = b (int64 i, bool on, float[] h, float[] past)
+          => (bool more, float[] next, float[] present) {
+        more = Identity(on)
+        place = Unsqueeze(i, zero)
+        key = MatMul(h, w)
+        row = Squeeze(key, zero)
+        present = ScatterND(past, place, row)
+        turned = Transpose(present)
+        products = MatMul(h, turned)
+        scores = Mul(products, small)
+        shares = Softmax(scores)
+        next = MatMul(shares, present)
+      }>
+    }"""
+)
+SEARCH = parsed(
+    """g (float[n] x, float least, int64 count) => (int64 found) <int64 zero = {0}> {
+      found = Loop(count, "", zero) <body = b (int64 i, bool on, int64 s) => (bool more, int64 at) {
+        item = Gather(x, i)
+        more = Less(item, least)
+        at = Identity(i)
+      }>
+    }"""
+)
+
 ONE_GRAPH = {
+    "invariant": (INVARIANT, runs(768, 768, least=BOTH, count=[2, 3, 0, 1])),
+    "cached": (CACHED, runs(24, 64, count=[24, 0, 7, 1])),
+    "search": (SEARCH, runs(99, least=[1.5, -9.0, 1.9, 1.5], count=[99, 99, 99, 2])),
     "choice": (CHOICE, runs(5, 64, least=BOTH)),
     "large_choice": (CHOICE, runs(8192, 64, least=BOTH)),
     "guarded": (GUARDED, runs(5, 64, at=[[4], [5], [0], [2**40]])),
@@ -352,8 +398,86 @@ def test_shapes_that_run_stepwise_may_be_prepared(capfd):
 def test_errors_come_from_the_bodies_that_run():
     session = provider.session(GREEDY, use_tf32=0)
     for feeds in runs(1, 64, count=[13] * 3, stop=[0] * 3):
-        with pytest.raises(Exception, match="index is out of range at node 'filled'"):
+        with pytest.raises(Exception, match=r"index is out of range at node .*'filled'"):
             session.run(None, feeds)
         check(session, "greedy")
     with pytest.raises(Exception, match="MatMul node 'a'"):
         provider.session(MISFIT).run(None, runs(5, 7, least=[0.0])[0])
+
+
+@pytest.mark.gpu
+def test_an_index_out_of_range_ends_a_search():
+    session = provider.session(SEARCH)
+    for feeds in runs(99, least=[99.0] * 3, count=[5000] * 3):
+        inputs = {name: checks.on_device(value) for name, value in feeds.items()}
+        found = checks.on_device(np.array(0))
+        with pytest.raises(Exception, match="index is out of range at node 'item'"):
+            session.run_with_iobinding(checks.bind_all(session, inputs, found))
+        assert found.numpy() == 99
+        check(session, "search")
+
+
+def test_a_round_copies_neither_its_cache_nor_an_input():
+    for case in ("cached", "invariant"):
+        model, all_feeds = ONE_GRAPH[case]
+        (subgraph,) = provider.plan(model, all_feeds[0])["subgraphs"]
+        count, steps = re.search(
+            r"While.steps=(\d+).*\n((?s:.*))", subgraph["plan"]["text"]
+        ).groups()
+        copies = [step for step in steps.splitlines()[: int(count)] if "(copy)" in step]
+        assert len(copies) <= 1 and "24,64" not in str(copies)
+
+
+def test_the_host_reads_a_condition_for_scans_and_not_its_tensor():
+    model = parsed(
+        f"""g (float[n, n] x, float least, int64 count) => (float[] y) {{
+          {IS_LARGE}
+          y = Loop(count, large) <body = b (int64 i, bool on) => (bool more, float[] row) {{
+            more = Identity(on)
+            row = Gather(x, i)
+          }}>
+        }}"""
+    )
+    first, _ = provider.plan(model, runs(5, 5, least=[0.0], count=[2])[0])["subgraphs"]
+    assert "Reduce(max)" in first["plan"]["text"]
+
+
+@pytest.mark.gpu
+def test_a_branch_that_is_not_taken_needs_no_memory():
+    model = parsed(
+        f"""g (float[n, 64] x, float least) => (float[] y) {{
+          {IS_LARGE}
+          y = If(large) <
+            then_branch = t () => (float[] a) {{
+              turned = Transpose(x) pairs = MatMul(x, turned) bent = Sin(pairs) a = MatMul(bent, x)
+            }},
+            else_branch = e () => (float[] b) {{ b = Neg(x) }}>
+        }}"""
+    )
+    (feeds,) = runs(20000, 64, least=[99.0])
+    (actual,) = provider.session(model, gpu_mem_limit=2**28).run(None, feeds)
+    np.testing.assert_array_equal(actual, -feeds["x"])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("swapped", [False, True])
+def test_parts_take_outputs_that_are_bound_to_inputs(swapped):
+    model = parsed(
+        f"""g (float[n, 64] x, float[n, 64] v, float least) => (float[n, 64] y, float[n, 64] z) {{
+          {IS_LARGE}
+          y = Sin(x)
+          rows = If(large) <then_branch = t () => (float[] a) {{ a = Concat<axis = 0>(x, v) }},
+                            else_branch = e () => (float[] b) {{ b = Neg(x) }}>
+          mean = ReduceMean(rows)
+          z = Add(v, mean)
+        }}"""
+    )
+    session, cpu = provider.session(model), provider.cpu_session(model)
+    for feeds in runs(5, 64, least=BOTH):
+        feeds["v"] = normal(5, 64, seed=9)
+        inputs = {name: checks.on_device(value) for name, value in feeds.items()}
+        outputs = [inputs[name] for name in ("vx" if swapped else "xv")]
+        session.run_with_iobinding(checks.bind_all(session, inputs, *outputs))
+        for output, answer in zip(outputs, cpu.run(None, feeds), strict=True):
+            checks.assert_close(output.numpy(), answer)
+    assert "the host decides" in provider.report(session)["subgraphs"][0]["plan"]["text"]

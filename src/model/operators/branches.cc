@@ -80,6 +80,27 @@ class BodyBuilder {
     draft_.steps.push_back({op_.node().name, MakeCopy(view, out)});
   }
 
+  // Makes the body's steps unconditional, and `views` views of the outer draft.
+  void MoveOutside(std::vector<View>& views) {
+    Draft& outer = op_.draft();
+    std::vector<BufferId> places(draft_.buffers.size(), -1);
+    for (const auto& [outside, inside] : ids_) places[inside] = outside;
+    for (size_t id = 0; id < places.size(); ++id) {
+      if (places[id] >= 0) continue;
+      places[id] = static_cast<BufferId>(outer.buffers.size());
+      for (View& part : outer.buffers.emplace_back(draft_.buffers[id]).parts)
+        part.buffer = places[part.buffer];
+    }
+    for (Step& step : draft_.steps) {
+      for (View* view : Reads(step.operation))
+        view->buffer = places[view->buffer];
+      for (View* view : Writes(step.operation))
+        view->buffer = places[view->buffer];
+      outer.steps.push_back(std::move(step));
+    }
+    for (View& view : views) view.buffer = places[view.buffer];
+  }
+
  private:
   // A weight stays one, so that the body's rewrites can lay it out.
   BufferId Import(BufferId outer) {
@@ -120,35 +141,15 @@ absl::Status CheckAlike(const View& a, const View& b, const Value& value,
       NameOf(b.type), FormatDims(b.dims), ", depending on the ", when));
 }
 
-// Lowers a branch among the steps around it.
-absl::StatusOr<std::vector<View>> LowerInline(Lowering& op,
-                                              const Branch& branch) {
-  std::vector<View> inputs;
-  inputs.reserve(branch.operands.size());
-  for (const int operand : branch.operands) inputs.push_back(op.Input(operand));
-  return LowerBranch(branch, inputs, op.draft());
-}
-
 // Exporters write `and`, `or` and `break` as such an If. Its steps cannot fail,
 // and cost less than the choice between them.
-bool IsScalarArithmetic(const Draft& branch) {
-  return std::ranges::all_of(branch.steps, [](const Step& step) {
-    const auto* map = std::get_if<Elementwise>(&step.operation);
-    return map != nullptr && map->out.count() == 1;
-  });
-}
-
-absl::Status LowerAsSelection(Lowering& op, const View& condition) {
-  GL_ASSIGN_OR_RETURN(const auto a,
-                      LowerInline(op, BranchOf(op.node(), "then_branch")));
-  GL_ASSIGN_OR_RETURN(const auto b,
-                      LowerInline(op, BranchOf(op.node(), "else_branch")));
-  for (int i = 0; i < std::ssize(a); ++i) {
-    if (!op.HasOutput(i)) continue;
-    GL_RETURN_IF_ERROR(op.SetOutput(
-        op.Map(Opcode::kSelect, a[i].type, {condition, a[i], b[i]}), i));
-  }
-  return absl::OkStatus();
+bool IsScalarArithmetic(const Draft& branch, const std::vector<View>& outputs) {
+  const auto is_scalar = [](const View& view) { return view.count() == 1; };
+  return std::ranges::all_of(outputs, is_scalar) &&
+         std::ranges::all_of(branch.steps, [&](const Step& step) {
+           const auto* map = std::get_if<Elementwise>(&step.operation);
+           return map != nullptr && is_scalar(map->out);
+         });
 }
 
 absl::Status LowerBothBranches(Lowering& op, const View& condition) {
@@ -157,13 +158,23 @@ absl::Status LowerBothBranches(Lowering& op, const View& condition) {
   ConditionalBodies bodies = {std::vector<Draft>(2)};
   BodyBuilder first(op, bodies.drafts[0], step.operands);
   BodyBuilder second(op, bodies.drafts[1], step.operands);
-  GL_ASSIGN_OR_RETURN(const auto a, first.Lower(then));
-  GL_ASSIGN_OR_RETURN(const auto b,
-                      second.Lower(BranchOf(op.node(), "else_branch")));
+  GL_ASSIGN_OR_RETURN(auto a, first.Lower(then));
+  GL_ASSIGN_OR_RETURN(auto b, second.Lower(BranchOf(op.node(), "else_branch")));
+  const bool selects = IsScalarArithmetic(bodies.drafts[0], a) &&
+                       IsScalarArithmetic(bodies.drafts[1], b);
+  if (selects) {
+    first.MoveOutside(a);
+    second.MoveOutside(b);
+  }
   for (int i = 0; i < std::ssize(a); ++i) {
     if (!op.HasOutput(i)) continue;
     GL_RETURN_IF_ERROR(CheckAlike(
         a[i], b[i], then.graph.values[then.graph.outputs[i]], "branch"));
+    if (selects) {
+      GL_RETURN_IF_ERROR(op.SetOutput(
+          op.Map(Opcode::kSelect, a[i].type, {condition, a[i], b[i]}), i));
+      continue;
+    }
     GL_ASSIGN_OR_RETURN(const bool is_written,
                         AddResult(op, i, a[i].type, a[i].dims, step));
     if (!is_written) continue;
@@ -171,8 +182,6 @@ absl::Status LowerBothBranches(Lowering& op, const View& condition) {
     second.Export(b[i], step.results.size() - 1);
   }
   if (step.results.empty()) return absl::OkStatus();
-  if (std::ranges::all_of(bodies.drafts, IsScalarArithmetic))
-    return LowerAsSelection(op, condition);
   step.bodies = std::make_shared<ConditionalBodies>(std::move(bodies));
   return op.Emit(std::move(step)).status();
 }
@@ -180,11 +189,14 @@ absl::Status LowerBothBranches(Lowering& op, const View& condition) {
 absl::Status LowerIf(Lowering& op) {
   GL_ASSIGN_OR_RETURN(const View condition, op.InputAs(kIfCondition, {}));
   if (!op.IsOnHost(condition)) return LowerBothBranches(op, condition);
-  const bool holds = op.Element(condition, 0).integer != 0;
-  GL_ASSIGN_OR_RETURN(
-      const auto outputs,
-      LowerInline(op,
-                  BranchOf(op.node(), holds ? "then_branch" : "else_branch")));
+  const Branch& branch = BranchOf(
+      op.node(),
+      op.Element(condition, 0).integer != 0 ? "then_branch" : "else_branch");
+  std::vector<View> inputs;
+  inputs.reserve(branch.operands.size());
+  for (const int operand : branch.operands) inputs.push_back(op.Input(operand));
+  GL_ASSIGN_OR_RETURN(const auto outputs,
+                      LowerBranch(branch, inputs, op.draft()));
   for (int i = 0; i < std::ssize(outputs); ++i) {
     if (op.HasOutput(i)) GL_RETURN_IF_ERROR(op.SetOutput(outputs[i], i));
   }

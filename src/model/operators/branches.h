@@ -4,7 +4,7 @@
 // is lowered. Otherwise the node becomes a Conditional. Where its bodies do not
 // allow that at the given shapes, lowering fails with kAborted, and whoever
 // runs the graph must follow the control flow itself; see
-// split/control_parts.h.
+// control_parts.h.
 
 #ifndef GRAPHLEASE_SRC_MODEL_OPERATORS_BRANCHES_H_
 #define GRAPHLEASE_SRC_MODEL_OPERATORS_BRANCHES_H_

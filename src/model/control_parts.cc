@@ -1,4 +1,4 @@
-#include "src/model/split/control_parts.h"
+#include "src/model/control_parts.h"
 
 #include <algorithm>
 #include <cstddef>
@@ -42,15 +42,6 @@ ControlPart PartOf(const Graph& graph, const Node& node) {
           {PieceOf(graph, node, "then_branch"),
            PieceOf(graph, node, "else_branch")},
           node.outputs};
-}
-
-std::vector<ValueId> InputsOf(const ControlPart& part) {
-  std::vector<ValueId> inputs;
-  if (part.control->op_type == "If")
-    inputs.push_back(part.control->inputs[kIfCondition]);
-  for (const Piece& piece : part.pieces)
-    inputs.insert(inputs.end(), piece.inputs.begin(), piece.inputs.end());
-  return inputs;
 }
 
 class Cutter {
@@ -150,6 +141,15 @@ class Cutter {
 };
 
 }  // namespace
+
+std::vector<ValueId> InputsOf(const ControlPart& part) {
+  std::vector<ValueId> inputs;
+  if (part.control != nullptr && part.control->op_type == "If")
+    inputs.push_back(part.control->inputs[kIfCondition]);
+  for (const Piece& piece : part.pieces)
+    inputs.insert(inputs.end(), piece.inputs.begin(), piece.inputs.end());
+  return inputs;
+}
 
 std::vector<ControlPart> CutAtControlFlow(const Graph& graph) {
   return Cutter(graph).Cut();

@@ -1,8 +1,8 @@
 // Cuts a graph at the control flow that the device was to decide. The host runs
 // these parts one by one, for shapes at which the graph cannot be one plan.
 
-#ifndef GRAPHLEASE_SRC_MODEL_SPLIT_CONTROL_PARTS_H_
-#define GRAPHLEASE_SRC_MODEL_SPLIT_CONTROL_PARTS_H_
+#ifndef GRAPHLEASE_SRC_MODEL_CONTROL_PARTS_H_
+#define GRAPHLEASE_SRC_MODEL_CONTROL_PARTS_H_
 
 #include <vector>
 
@@ -27,10 +27,13 @@ struct ControlPart {
   std::vector<ValueId> outputs;
 };
 
+// The values of the whole graph that it may read, or kNoValue.
+std::vector<ValueId> InputsOf(const ControlPart& part);
+
 // In the order in which they run. They refer to `graph`. Each input of a part
 // and each output of the graph is an input of the graph or an output of a part.
 std::vector<ControlPart> CutAtControlFlow(const Graph& graph);
 
 }  // namespace graphlease::model
 
-#endif  // GRAPHLEASE_SRC_MODEL_SPLIT_CONTROL_PARTS_H_
+#endif  // GRAPHLEASE_SRC_MODEL_CONTROL_PARTS_H_
