@@ -1,13 +1,17 @@
 // If and Loop as conditional steps, against the same work without control flow.
 
+#include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <random>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
+#include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "src/model/control_parts.h"
 #include "src/model/nesting.h"
@@ -253,6 +257,59 @@ TEST(ControlFlow, NestedFormsAgreeWithTheUnrolledGraph) {
     const Values both = g.Run({y[0], unrolled});
     ASSERT_EQ(both.size(), 8);
     g.Expect(y, {both.begin() + 4, both.end()});
+  }
+}
+
+// Takes the round's number, the condition, three states and one outer value.
+// Gives the condition, the states and one row.
+Ids RandomRound(unsigned seed, Scope& s, const Ids& in) {
+  std::mt19937 random(seed);
+  Ids values(in.begin() + 2, in.end());
+  const auto pick = [&] { return values[random() % values.size()]; };
+  const ValueId place =
+      s.Op("Reshape", {in[0], s.Constant(Tensor({1}, {1}, kInt64))});
+  for (int i = 0; i < 5; ++i) {
+    const ValueId a = pick();
+    const ValueId b = pick();
+    const unsigned kind = random() % 6;
+    if (kind == 0) values.push_back(s.Op("Transpose", {a}));
+    if (kind == 1) values.push_back(s.Op("Sin", {s.Op("Sub", {a, b})}));
+    if (kind == 2) values.push_back(s.Op("Softmax", {a}));
+    if (kind == 3) values.push_back(s.Op("MatMul", {s.Op("Softmax", {a}), b}));
+    if (kind == 4)
+      values.push_back(s.Op("Mul", {a, s.Op("Gather", {b, in[0]})}));
+    if (kind == 5)
+      values.push_back(
+          s.Op("ScatterND", {a, place, s.Op("Gather", {b, in[0]})}));
+  }
+  return {in[1], pick(), pick(), pick(), pick()};
+}
+
+TEST(ControlFlow, RandomLoopsAgreeWithTheUnrolledGraph) {
+  constexpr int kRounds = 3;
+  for (unsigned seed = 0; seed < 300; ++seed) {
+    Scope g;
+    Ids in = {kNoValue, kNoValue};
+    for (int i = 0; i < 4; ++i) {
+      Values elements(16);
+      std::ranges::generate(
+          elements, [x = 1.0 + i]() mutable { return std::sin(x *= 1.7); });
+      in.push_back(g.Input(Tensor({4, 4}, elements)));
+    }
+    const Ids looped =
+        g.Loop({g.Input(Count(kRounds)), kNoValue, in[2], in[3], in[4]},
+               {in[5]}, std::bind_front(RandomRound, seed));
+    Ids rows;
+    for (int round = 0; round < kRounds; ++round) {
+      in[0] = g.Input(Count(round));
+      const Ids out = RandomRound(seed, g, in);
+      std::copy_n(out.begin() + 1, 3, in.begin() + 2);
+      rows.push_back(out.back());
+    }
+    rows.insert(rows.begin(), in.begin() + 2, in.begin() + 5);
+    EXPECT_THAT(g.Run(looped),
+                testing::Pointwise(testing::DoubleNear(1e-5), g.Run(rows)))
+        << "seed " << seed;
   }
 }
 

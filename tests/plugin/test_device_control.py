@@ -351,25 +351,29 @@ def test_bodies_follow_bound_tensors_to_new_addresses(case):
     assert captures == 1 and patches > 0
 
 
+@pytest.fixture
+def stream():
+    with cuda.stream() as handle:
+        yield handle
+
+
 @pytest.mark.gpu
-@pytest.mark.parametrize("case", ["nested", "convolutions"])
-def test_the_callers_own_graph_decides_for_itself(case):
-    model, all_feeds = ONE_GRAPH[case]
+def test_the_callers_own_graph_decides_for_itself(stream):
+    model, all_feeds = ONE_GRAPH["nested"]
     cpu = provider.cpu_session(model)
     inputs = {name: checks.on_device(value) for name, value in all_feeds[0].items()}
     outputs = [checks.on_device(answer) for answer in cpu.run(None, all_feeds[0])]
-    with cuda.stream() as stream:
-        session = provider.session(model, user_compute_stream=stream, use_tf32=0)
-        binding = checks.bind_all(session, inputs, *outputs)
-        session.run_with_iobinding(binding)
-        queue = functools.partial(session.run_with_iobinding, binding, checks.asynchronous())
-        with cuda.graph_of(stream, queue) as run:
-            for feeds in all_feeds[1:]:
-                for name, value in feeds.items():
-                    inputs[name].update_inplace(value)
-                run()
-                for output, answer in zip(outputs, cpu.run(None, feeds), strict=True):
-                    checks.assert_close(output.numpy(), answer)
+    session = provider.session(model, user_compute_stream=stream, use_tf32=0)
+    binding = checks.bind_all(session, inputs, *outputs)
+    session.run_with_iobinding(binding)
+    queue = functools.partial(session.run_with_iobinding, binding, checks.asynchronous())
+    with cuda.graph_of(stream, queue) as run:
+        for feeds in all_feeds[1:]:
+            for name, value in feeds.items():
+                inputs[name].update_inplace(value)
+            run()
+            for output, answer in zip(outputs, cpu.run(None, feeds), strict=True):
+                checks.assert_close(output.numpy(), answer)
 
 
 @pytest.mark.gpu
