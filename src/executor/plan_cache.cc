@@ -111,7 +111,7 @@ absl::StatusOr<PlanAhead> PlanCache::Make(
                                 .allow_cudnn = setup_.allow_cudnn});
   };
   PlanAhead made;
-  const absl::Status status = [&]() -> absl::Status {
+  absl::Status status = [&]() -> absl::Status {
     GL_ASSIGN_OR_RETURN(made.plan, planner_.MakePlanOfDerived(inputs));
     if (made.plan.scratch_bytes > setup_.max_conditional_scratch_bytes &&
         HasConditional(made.plan)) {
