@@ -8,6 +8,7 @@
 #include "src/kernels/device/indexer.h"
 #include "src/kernels/elementwise/comparisons.h"
 #include "src/kernels/elementwise/expression_kernel.h"
+#include "src/kernels/elementwise/few_integers.h"
 #include "src/kernels/elementwise/move.h"
 #include "src/kernels/elementwise/pipeline.h"
 #include "src/kernels/elementwise/program.h"
@@ -180,6 +181,7 @@ absl::StatusOr<Choice> Choose(const Target& target,
       {"straight-line elementwise", OfferStraightLine},
       {"vectorized elementwise", OfferLarge},
       {"strided copy", OfferCopy},
+      {"elementwise on a few integers", OfferFewIntegers},
       {"fused elementwise", Always<Interpret>}};
   GL_RETURN_IF_ERROR(Check(target, elementwise));
   return FirstThatApplies(kCandidates, target, elementwise);
