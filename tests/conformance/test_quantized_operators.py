@@ -68,6 +68,11 @@ def test_matmul_nbits(rows, k, n, bits, block, zeros, dtype, random, gpu):
         (11, 1344, 20000, 64),
         (1, 2304, 6000, 32),
         (3, 4608, 3000, 32),
+        # A warp has several tiles, whose scales and zeros start anywhere in a word.
+        (1, 1856, 35003, 64),
+        (2, 1664, 34001, 128),
+        (1, 1792, 34007, 32),
+        (16, 1856, 35003, 64),
     ],
 )
 def test_many_columns(rows, k, n, block, zeros, random, gpu):

@@ -29,12 +29,14 @@ void DescribeWeights(Params& params) {
   const bool packed = IsPacked(params);
   const bool has_zeros = product.packing.zeros == PackingParams::Zeros::kPacked;
   params.row_major = !packed && product.b.row_stride != 2;
-  params.has_plain_scales = product.packing.block_shift == 5 && !has_zeros;
+  params.is_plain = product.packing.block_shift == 5 && !has_zeros;
   params.pitch = static_cast<int>(params.row_major ? product.b.row_stride
                                                    : product.b_column_stride);
   params.tile_step = product.gated ? 8 : 16;
   params.starts[0] = product.pair_starts[0];
   params.starts[1] = product.gated ? product.pair_starts[1] : 8;
+  params.half_ends[0] = product.gated ? product.pairs : product.columns;
+  params.half_ends[1] = product.gated ? product.pairs : product.columns - 8;
   params.tiles = Parts(product.pairs, 8);
   params.slices = Parts(product.k, Params::SliceLength(packed));
   params.stage_bytes = Params::kSliceBytes;
@@ -94,8 +96,8 @@ int64_t SlicesOfWarp(const Params& params, int team, int tiles, int extra) {
          (Parts(params.split_slices, team) + extra);
 }
 
-// Returns how many stages a warp could fill.
-int FormTeams(int block_tiles, Params& params) {
+// Returns how many slices the busiest warp takes.
+int64_t FormTeams(int block_tiles, Params& params) {
   int best = 1;
   for (int team = 2; team <= WarpsOf(params); team *= 2) {
     if (SlicesOfWarp(params, team, block_tiles, 1) <
@@ -107,8 +109,7 @@ int FormTeams(int block_tiles, Params& params) {
       best * (params.row_major
                   ? int64_t{Params::SliceLength(false)} * params.pitch
                   : Params::kLineBytes);
-  return static_cast<int>(std::min<int64_t>(
-      SlicesOfWarp(params, best, block_tiles, 0), Params::kMaxStages));
+  return SlicesOfWarp(params, best, block_tiles, 0);
 }
 
 // Sets the stages, and returns the size of shared memory.
@@ -118,8 +119,10 @@ int FormTeams(int block_tiles, Params& params) {
 // and two of one product on a multiprocessor would double its time. So a
 // product that widens its rows takes over half of the shared memory, and one
 // that narrows them, which usually comes next, the rest.
-int ShareOutMemory(int wanted_stages, const Card& card, Params& params) {
+int ShareOutMemory(int64_t slices, const Card& card, Params& params) {
   constexpr int kLeastStages = 3;
+  const auto wanted_stages =
+      static_cast<int>(std::min<int64_t>(slices, Params::kMaxStages));
   const auto all = static_cast<int>(card.max_shared_bytes_per_block);
   const int larger = all / 2 + (3 << 10);
   const bool widens = params.product.columns > params.product.k;
@@ -130,7 +133,13 @@ int ShareOutMemory(int wanted_stages, const Card& card, Params& params) {
                       in_part >= std::min(wanted_stages, kLeastStages);
   params.stages =
       std::min(wanted_stages, shares ? in_part : StagesIn(all, params));
-  const int least = shares && !widens ? 0 : all / 2 + 1024;
+  params.refills_few_stages =
+      params.stages <
+      std::min(wanted_stages,
+               Params::BusyStagesFor(IsPacked(params), params.group_rows));
+  if (params.refills_few_stages) params.is_plain = false;
+  // However few registers the kernel has, three blocks must not crowd together.
+  const int least = all / (shares && !widens ? 3 : 2) + 1024;
   return std::max(least,
                   params.stages_start + params.stages * StageBytes(params));
 }
@@ -150,8 +159,8 @@ PipelinedGemv PlanPipelinedGemv(const RowProductParams& product,
   const int splits = Parts(params.slices, params.split_slices);
   const int blocks =
       std::clamp(card.multiprocessors / (groups * splits), 1, params.tiles);
-  const int wanted = FormTeams(Parts(params.tiles, blocks), params);
-  const int bytes = ShareOutMemory(wanted, card, params);
+  const int64_t slices = FormTeams(Parts(params.tiles, blocks), params);
+  const int bytes = ShareOutMemory(slices, card, params);
   return {PipelinedGemvKernelFor(product.b.type, IsPacked(params),
                                  params.group_rows),
           {.grid = dim3(blocks, groups, splits),

@@ -174,17 +174,20 @@ __global__ void __launch_bounds__(ThreadLimit(kRows))
   const int tile_stride = (kWarps >> params.team_shift) * gridDim.x;
   int tile = (warp >> params.team_shift) * gridDim.x + blockIdx.x;
   Pipeline pipeline(
-      params, b, b_scales, b_zeros, shared,
-      shared + params.stages_start + warp * params.stages * params.stage_bytes,
-      {tile, begin + member}, end, tile_stride);
-  const RowStager<ElementTypeOf(kMode), kPacked, kRows> stager(
-      params, a, scale, shift, shared, warp, begin, end);
+      params,
+      {b, b_scales, b_zeros,
+       shared + params.stages_start + warp * params.stages * params.stage_bytes,
+       tile, tile_stride, begin + member, end},
+      shared);
   const TeamSums<kWarps> team_sums(shared, team, member);
   // The members of a team take turns at a lane's rows.
   const int turns = params.group_rows == 1 ? 1 : 2 * Pipeline::kOctets;
   output += blockIdx.z * product.m * product.output.row_stride;
   ColumnPair pair =
       Settled(ColumnPair(params, tile, member, bias, residual, output));
+  // Last, since its loops keep the assembler from moving the wait any earlier.
+  const RowStager<ElementTypeOf(kMode), kPacked, kRows> stager(
+      params, a, scale, shift, shared, warp, begin, end);
   AwaitEarlierWork();
   stager.Start();
   pair.LoadResidual();
@@ -194,9 +197,16 @@ __global__ void __launch_bounds__(ThreadLimit(kRows))
   for (int left = params.tiles - blockIdx.x;;) {
     float sums[Pipeline::kOctets][2][4] = {};
     const int own_end = tile < params.tiles ? end : 0;
+    const auto accumulate = [&]<bool kPlain>() {
 #pragma unroll 1
-    for (int slice = begin + member; slice < own_end; slice += team)
-      pipeline.Accumulate({tile, slice}, slice - begin, sums);
+      for (int slice = begin + member; slice < own_end; slice += team)
+        pipeline.template Accumulate<kPlain>(slice, slice - begin, sums);
+    };
+    if (kPacked && params.is_plain) {
+      accumulate.template operator()<true>();
+    } else {
+      accumulate.template operator()<false>();
+    }
     left -= tile_stride;
 #pragma unroll
     for (int turn = 0; turn < 2 * Pipeline::kOctets; ++turn) {

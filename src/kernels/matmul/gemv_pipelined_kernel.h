@@ -35,6 +35,10 @@ struct PipelinedGemvParams {
   static constexpr int kFewRows = 2;
 
   static constexpr int WarpsFor(int rows) { return rows > 8 ? 16 : 8; }
+  // So many stages in flight keep the memory busy.
+  static constexpr int BusyStagesFor(bool packed, int rows) {
+    return packed && rows > kFewRows ? 3 : 4;
+  }
   static constexpr int SliceLength(bool packed) {
     return packed ? 2 * kLineBytes : kLineBytes / 2;
   }
@@ -47,8 +51,8 @@ struct PipelinedGemvParams {
   // Less its `sums_bytes` and `warps_per_row`.
   RowProductParams product;
   bool row_major;
-  // Blocks of 32, with no zeros.
-  bool has_plain_scales;
+  // Packed in blocks of 32, with no zeros, and not `refills_few_stages`.
+  bool is_plain;
   // In bytes, between columns, or between rows if those are contiguous.
   int pitch;
   // In bytes, from one of a warp's slices to its next.
@@ -57,6 +61,8 @@ struct PipelinedGemvParams {
   // gate is in the first.
   int tile_step;
   int starts[2];
+  // A column of half i exists if it lies before starts[i] + half_ends[i].
+  int half_ends[2];
   int tiles;
   // Of a block. The grid's y counts the groups.
   int group_rows;
@@ -69,6 +75,8 @@ struct PipelinedGemvParams {
   // of the output. Normalized rows are not split.
   int split_slices;
   int stages;
+  // There are too few to keep the memory busy, and a warp has more slices.
+  bool refills_few_stages;
   int stage_bytes;
   int stages_start;
 };

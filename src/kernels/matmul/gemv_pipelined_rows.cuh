@@ -70,13 +70,11 @@ class RowStager {
     } else if (work_ == Work::kAnyNorm) {
       Normalize<false>();
     } else if constexpr (kPacked) {
+      int i = 0;
 #pragma unroll 1
-      for (int i = 0; i < padded_; i += stride_) {
-        const Chunk octet = place_.Load<Chunk>(BytesOf(i));
-        Store({LowHalves(octet[0], octet[2]), LowHalves(octet[1], octet[3]),
-               HighHalves(octet[0], octet[2]), HighHalves(octet[1], octet[3])},
-              i);
-      }
+      for (; i + 3 * stride_ < padded_; i += 4 * stride_) Reorder<4>(i);
+#pragma unroll 1
+      for (; i < padded_; i += stride_) Reorder<1>(i);
     }
     __syncthreads();
   }
@@ -177,15 +175,46 @@ class RowStager {
   }
 
   // The whole warp calls it.
-  __device__ void Store(Chunk pairs, int later) const {
-    place_.Store(pairs, BytesOf(later));
+  template <int kCount>
+  __device__ void Store(const Chunk (&pairs)[kCount], int later) const {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i)
+      place_.Store(pairs[i], BytesOf(later + i * stride_));
     if constexpr (kRows == Params::kFewRows) {
-      Octet octet = Widened(pairs, kType);
-      const float sum = CombineLanes(SumOfFirst(octet.values, 8), 4, SumOf());
+      float sums[kCount];
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) {
+        Octet octet = Widened(pairs[i], kType);
+        sums[i] = SumOfFirst(octet.values, 8);
+      }
+      // The shuffles keep their order, so those of all octets go side by side.
+#pragma unroll
+      for (int i = 0; i < 2 * kCount; ++i) {
+        float& sum = sums[i % kCount];
+        sum += __shfl_xor_sync(kAllLanes, sum, 2 - i / kCount);
+      }
       const int lane = threadIdx.x % 8;
-      if (lane % 4 == 0)
-        place_.Store(sum, BytesOf(later) + (8 - lane) * kChunkBytes + lane);
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) {
+        if (lane % 4 != 0) break;
+        place_.Store(sums[i], BytesOf(later + i * stride_) +
+                                  (8 - lane) * kChunkBytes + lane);
+      }
     }
+  }
+
+  // Of this many of the thread's octets, from the one `later` on.
+  template <int kCount>
+  __device__ void Reorder(int later) const {
+    Chunk pairs[kCount];
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      const Chunk octet = place_.Load<Chunk>(BytesOf(later + i * stride_));
+      pairs[i] = {LowHalves(octet[0], octet[2]), LowHalves(octet[1], octet[3]),
+                  HighHalves(octet[0], octet[2]),
+                  HighHalves(octet[1], octet[3])};
+    }
+    Store(pairs, later);
   }
 
   // Of the row's elements less `center`, or of their squares.
@@ -234,7 +263,7 @@ class RowStager {
         if constexpr (!kPlain && kType == DataType::kFloat16)
           CheckOverflow(x, product_.norm_overflow);
       }
-      if (kPacked || i < left_) Store(pairs, i);
+      if (kPacked || i < left_) Store<1>({pairs}, i);
     }
   }
 

@@ -1,31 +1,22 @@
-// A warp's stream of weights in a pipelined GEMV.
-//
-// A stage has a line for each of a tile's sixteen columns, with chunk c of line
-// l in place c ^ (l % 8). Of row-major weights it has four blocks of 16 rows,
-// each as the chunks of one half of the tile and then those of the other.
+// A warp's products of the weights in its stages, in a pipelined GEMV.
 
 #ifndef GRAPHLEASE_SRC_KERNELS_MATMUL_GEMV_PIPELINED_WEIGHTS_CUH_
 #define GRAPHLEASE_SRC_KERNELS_MATMUL_GEMV_PIPELINED_WEIGHTS_CUH_
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "src/kernels/device/access.cuh"
 #include "src/kernels/device/chunks.cuh"
 #include "src/kernels/device/early_start.cuh"
-#include "src/kernels/device/line_copy.cuh"
 #include "src/kernels/device/mma.cuh"
 #include "src/kernels/device/settled.cuh"
 #include "src/kernels/matmul/gemv_pipelined_kernel.h"
+#include "src/kernels/matmul/gemv_pipelined_stream.cuh"
 #include "src/kernels/matmul/int4_unpacker.cuh"
 
 namespace graphlease::kernels {
-
-// A slice of a tile. A warp takes its slices in order, tile after tile.
-struct SlicePosition {
-  int tile;
-  int slice;
-};
 
 template <MmaMode kMode, bool kPacked, int kRows>
 class WeightPipeline {
@@ -34,45 +25,31 @@ class WeightPipeline {
 
   static constexpr int kOctets = (kRows + 7) / 8;
 
-  // Fills all stages. The warp takes the slices from `first` to `end`, of tiles
-  // that are `tile_stride` apart.
-  __device__ WeightPipeline(const Params& params, const std::byte* b,
-                            const std::byte* scales, const std::byte* zeros,
-                            std::byte* shared, std::byte* stages,
-                            SlicePosition first, int end, int tile_stride)
+  // Fills all stages.
+  __device__ WeightPipeline(const Params& params, const WarpWeights& weights,
+                            std::byte* shared)
       : params_(params),
-        b_(b),
-        scales_(scales),
-        zeros_(zeros),
-        first_slice_(first.slice),
-        end_(end),
-        tile_stride_(tile_stride),
-        copied_(Settled(SharedPlace(stages + PlaceOfCopy()))),
-        read_(Settled(SharedPlace(stages + PlaceOfRead()))),
-        words_(Settled(SharedPlace(stages + Params::kSliceBytes + Lane() * 4))),
-        next_(first) {
-    Enter();
-#pragma unroll 1
-    for (int i = 0; i < params.stages; ++i) Refill();
+        stream_(params, weights),
+        read_(Settled(SharedPlace(weights.stages + PlaceOfRead()))) {
     FindRows(shared);
   }
 
-  // Adds the products of the next slice, which is at `position` and is the
-  // block's slice `number`. For each eight rows, `sums` has two accumulators.
-  __device__ void Accumulate(SlicePosition position, int number,
+  // Adds the products of the next slice, which is `slice` of its tile and
+  // `number` of the block's. For each eight rows, `sums` has two accumulators.
+  template <bool kPlain>
+  __device__ void Accumulate(int slice, int number,
                              float (&sums)[kOctets][2][4]) {
-    AwaitStage();
-    __syncwarp();
+    stream_.template Await<kPlain>();
     const int later = number * Params::RowBytesOfSlice(kPacked);
     if constexpr (!kPacked) {
-      AccumulatePlain(later, sums);
+      AccumulateFloats(later, sums);
     } else if constexpr (kHasFewRows) {
-      AccumulateIntegers(LoadPacked(position), later, sums[0][0]);
+      AccumulateIntegers(LoadPacked<kPlain>(slice), later, sums[0][0]);
     } else {
-      AccumulateUnpacked(LoadPacked(position), later, sums);
+      AccumulateUnpacked(LoadPacked<kPlain>(slice), later, sums);
     }
     __syncwarp();
-    Refill();
+    stream_.template Refill<kPlain>();
   }
 
   // Of the lane's two columns, in its row `turn`, once a tile is done.
@@ -80,53 +57,34 @@ class WeightPipeline {
     const auto& [even, odd] = sums[turn / 2];
     const int i = turn % 2;
     if constexpr (kHasFewRows) {
-      return {CombineLanes(even[i], 4, SumOf()),
-              CombineLanes(even[i + 2], 4, SumOf())};
+      return {CombineLanes(even[i], 4, SumOf()) / kUnit,
+              CombineLanes(even[i + 2], 4, SumOf()) / kUnit};
     }
     return {even[i] + odd[i], even[i + 2] + odd[i + 2]};
   }
 
  private:
   static constexpr int kLineBytes = Params::kLineBytes;
-  static constexpr int kLength = Params::SliceLength(kPacked);
   static constexpr bool kHasFewRows = kRows == Params::kFewRows;
   static constexpr DataType kType = ElementTypeOf(kMode);
-  // Of the scales or the zeros of half a tile, in a stage.
-  static constexpr int kWordsBytes = Params::kLaneWordsBytes / 2;
-  using Words = Packed<uint32_t, 2>;
+  // What Masked() makes of an even element that is one.
+  static constexpr float kUnit = kType == DataType::kFloat16 ? 0x1p-24F : 1;
 
-  // The lane's 64 weights in each half of the tile. Each scale and zero has its
-  // first 32 in the low bits.
+  // The lane's 64 weights in each half of the tile.
   struct PackedWeights {
-    Chunk integers[2][2];  // By 32, and then by half.
-    Words scales;
-    Words zeros;
+    RunScales runs;
+    Chunk integers[2][2];  // By run, and then by half.
   };
 
   __device__ static int Lane() { return threadIdx.x % kWarpSize; }
 
-  __device__ bool IsRowMajor() const { return !kPacked && params_.row_major; }
-  __device__ bool HasZeros() const {
-    return params_.product.packing.zeros == PackingParams::Zeros::kPacked;
-  }
-  // Of the 64 packed weights that the lane multiplies in a column.
-  __device__ bool SpansTwoBlocks() const {
-    return params_.product.packing.block_shift == 5;
-  }
-
-  // In a stage, of the first chunk that the lane copies, and that it reads.
-  __device__ int PlaceOfCopy() const {
-    const int lane = Lane();
-    return IsRowMajor()
-               ? lane % 2 * 256 + (lane / 2 ^ lane % 2 * 4) * kChunkBytes
-               : (lane ^ lane / 8) * kChunkBytes;
-  }
+  // In a stage, of the first chunk that the lane reads.
   __device__ int PlaceOfRead() const {
     const int lane = Lane();
     if (kPacked)
       return lane / 4 * kLineBytes + (lane % 4 * 2 ^ lane / 4) * kChunkBytes;
     const int half = lane / 8 % 2;
-    return IsRowMajor()
+    return params_.row_major
                ? half * 256 +
                      ((lane / 16 * 8 + lane % 8) ^ half * 4) * kChunkBytes
                : lane % 16 * kLineBytes + (lane / 16 ^ lane % 8) * kChunkBytes;
@@ -161,129 +119,6 @@ class WeightPipeline {
     }
   }
 
-  // Columns past the last repeat it.
-  __device__ int Column(int tile, int half, int within) const {
-    return min(tile * params_.tile_step + params_.starts[half] + within,
-               params_.product.columns - 1);
-  }
-
-  __device__ static int StartOf(SlicePosition at) {
-    return at.slice * kLength + Lane() % 4 * 64;
-  }
-  __device__ int BlockOf(SlicePosition at) const {
-    return StartOf(at) >> params_.product.packing.block_shift;
-  }
-  __device__ int64_t ScaleOffset(SlicePosition at, int half) const {
-    const PackingParams& packing = params_.product.packing;
-    return packing.scales_start + BlockOf(at) * 2 +
-           int64_t{Column(at.tile, half, Lane() / 4)} *
-               static_cast<int>(packing.scales_stride);
-  }
-  __device__ int64_t ZeroOffset(SlicePosition at, int half) const {
-    const PackingParams& packing = params_.product.packing;
-    return packing.zeros_start + (BlockOf(at) >> 1) +
-           int64_t{Column(at.tile, half, Lane() / 4)} *
-               static_cast<int>(packing.zeros_stride);
-  }
-
-  // Finds the chunks that the lane copies of the warp's first slice in a tile.
-  __device__ void Enter() {
-    const RowProductParams& product = params_.product;
-    const std::byte* const b = b_ + product.b.start;
-    const int first = next_.slice * kLength +
-                      (IsRowMajor() ? Lane() / 2 : Lane() % 8 * (kLength / 8));
-    left_ = product.k - first;
-    if (IsRowMajor()) {
-      const int column =
-          Lane() % 2 == 0 ? Column(next_.tile, 0, 0) : Column(next_.tile, 1, 0);
-#pragma unroll
-      for (int i = 0; i < 4; ++i)
-        from_[i] =
-            b + (column & -8) * 2 + int64_t{first + i * 16} * params_.pitch;
-    } else {
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        const int column = Column(next_.tile, i / 2, i % 2 * 4 + Lane() / 8);
-        from_[i] = b + first / (kLength / 8) * kChunkBytes +
-                   int64_t{column} * params_.pitch;
-      }
-    }
-    if constexpr (kPacked) {
-#pragma unroll
-      for (int half = 0; half < 2; ++half)
-        scales_from_[half] = scales_ + ScaleOffset(next_, half);
-    }
-  }
-
-  // Or zeros. `from` is aligned.
-  __device__ static void StartWordCopy(uint32_t to, const std::byte* from,
-                                       bool read) {
-    asm volatile(
-        "{ .reg .pred skips;\n"
-        "  setp.eq.u32 skips, %2, 0;\n"
-        "  cp.async.ca.shared.global.L2::128B [%0], [%1], 4, skips; }" ::"r"(
-            to),
-        "l"(__cvta_generic_to_global(from)), "r"(uint32_t{read})
-        : "memory");
-  }
-
-  // The aligned words in which the lane's scales and zeros lie.
-  __device__ void StartWordCopies() {
-    const uint32_t to = words_.address() + stage_;
-    const bool read = StartOf(next_) < params_.product.k;
-    if (SpansTwoBlocks()) {
-#pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        StartWordCopy(to + half * kWordsBytes, scales_from_[half], read);
-        scales_from_[half] += kLength / 32 * 2 << params_.team_shift;
-      }
-    } else {
-#pragma unroll
-      for (int half = 0; half < 2; ++half)
-        StartWordCopy(to + half * kWordsBytes,
-                      scales_ + (ScaleOffset(next_, half) & -4), read);
-    }
-    if (!HasZeros()) return;
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      StartWordCopy(to + Params::kLaneWordsBytes + half * kWordsBytes,
-                    zeros_ + (ZeroOffset(next_, half) & -4), read);
-    }
-  }
-
-  // Starts to copy the next slice to the current stage, and leaves that.
-  __device__ void Refill() {
-    if (next_.tile < params_.tiles && next_.slice < end_) {
-      const uint32_t to = copied_.address() + stage_;
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        StartLineCopy((to ^ i % 2 * 64) + i * 512, from_[i],
-                      left_ > (IsRowMajor() ? i * 16 : 0));
-        from_[i] += params_.slice_step;
-      }
-      if constexpr (kPacked) StartWordCopies();
-      left_ -= kLength << params_.team_shift;
-      next_.slice += 1 << params_.team_shift;
-      if (next_.slice >= end_) {
-        next_ = {next_.tile + tile_stride_, first_slice_};
-        if (next_.tile < params_.tiles) Enter();
-      }
-    }
-    CloseCopyGroup();
-    stage_ += params_.stage_bytes;
-    if (stage_ == params_.stages * params_.stage_bytes) stage_ = 0;
-  }
-
-  // The instruction takes only a constant. Four stages in flight keep the
-  // memory busy, so any more than that are waited for too.
-  __device__ void AwaitStage() const {
-    FinishCopyGroups<3>();
-    if (params_.stages > 3) return;
-    FinishCopyGroups<2>();
-    if (params_.stages == 2) FinishCopyGroups<1>();
-    if (params_.stages == 1) FinishCopyGroups<0>();
-  }
-
   // As LoadMatrices() and LoadTransposedMatrices(), from an address.
   template <bool kTransposes = false>
   __device__ static void Load(uint32_t row, uint32_t (&words)[4]) {
@@ -310,15 +145,15 @@ class WeightPipeline {
     return chunk;
   }
 
-  __device__ void AccumulatePlain(int later,
-                                  float (&sums)[kOctets][2][4]) const {
-    const uint32_t first = read_.address() + stage_;
+  __device__ void AccumulateFloats(int later,
+                                   float (&sums)[kOctets][2][4]) const {
+    const uint32_t first = read_.address() + stream_.stage();
     uint32_t x[kOctets][2][4];
 #pragma unroll
     for (int i = 0; i < 2 * kOctets; ++i)
       Load(rows_[i / 2] + later + i % 2 * 4 * kChunkBytes, x[i / 2][i % 2]);
     uint32_t weights[4][4];
-    if (IsRowMajor()) {
+    if (params_.row_major) {
 #pragma unroll
       for (int i = 0; i < 4; ++i)
         Load<true>((first ^ i % 2 * 64) + i * 512, weights[i]);
@@ -336,48 +171,27 @@ class WeightPipeline {
     }
   }
 
-  __device__ Words LoadWords(int start) const {
-    return {words_.Load<uint32_t>(stage_ + start),
-            words_.Load<uint32_t>(stage_ + start + kWordsBytes)};
-  }
-
-  __device__ PackedWeights LoadPacked(SlicePosition at) const {
-    PackedWeights weights;
-    auto& [integers, scales, zeros] = weights;
+  template <bool kPlain>
+  __device__ PackedWeights LoadPacked(int slice) const {
+    PackedWeights weights = {stream_.template LoadScales<kPlain>(slice)};
+    const uint32_t first = read_.address() + stream_.stage();
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      integers[i / 2][i % 2] =
-          LoadChunkAt(((read_.address() + stage_) ^ i / 2 * kChunkBytes) +
-                      i % 2 * 8 * kLineBytes);
-    }
-    scales = LoadWords(0);
-    zeros = {0x88, 0x88};
-    if (params_.has_plain_scales) return weights;
-    if (HasZeros()) {
-      zeros = LoadWords(Params::kLaneWordsBytes);
-#pragma unroll
-      for (int half = 0; half < 2; ++half)
-        zeros[half] >>= (ZeroOffset(at, half) & 3) * 8 + (BlockOf(at) & 1) * 4;
-    }
-    if (!SpansTwoBlocks()) {
-#pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        const uint32_t scale = scales[half] >> (ScaleOffset(at, half) & 2) * 8;
-        scales[half] = LowHalves(scale, scale);
-        zeros[half] = (zeros[half] & 15) * 0x11;
-      }
+      weights.integers[i / 2][i % 2] =
+          LoadChunkAt((first ^ i / 2 * kChunkBytes) + i % 2 * 8 * kLineBytes);
     }
     return weights;
   }
 
   __device__ void AccumulateUnpacked(const PackedWeights& weights, int later,
                                      float (&sums)[kOctets][2][4]) const {
-    const auto& [integers, scales, zeros] = weights;
+    const auto& integers = weights.integers;
+    const auto& [scales, zeros] = weights.runs;
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
       using Unpacker = Int4Unpacker<kType>;
-      const Unpacker low(scales[0] >> 16 * i, zeros[0] >> 4 * i & 15);
-      const Unpacker high(scales[1] >> 16 * i, zeros[1] >> 4 * i & 15);
+      const Unpacker low(scales[0] >> 16 * i, zeros[i][0]);
+      const Unpacker high(scales[1] >> 16 * i, zeros[i][1]);
 #pragma unroll
       for (int j = 0; j < 4; ++j) {
         const uint32_t first = integers[i][0][j];
@@ -407,10 +221,11 @@ class WeightPipeline {
   // Unpacking takes longer than all the rest, so this leaves the scales and the
   // zeros until after the products. The instruction's columns 2t and 2t + 1 are
   // the two rows in lane t's part of k, and zero elsewhere, so that a lane gets
-  // the sums of its own blocks.
+  // the sums of its own blocks. Those are in units of kUnit.
   __device__ void AccumulateIntegers(const PackedWeights& weights, int later,
                                      float (&sums)[4]) const {
-    const auto& [integers, scales, zeros] = weights;
+    const auto& integers = weights.integers;
+    const auto& [scales, zeros] = weights.runs;
     const uint32_t row = rows_[0] + later * reads_row_;
     float row_sums[2][2];
 #pragma unroll
@@ -440,42 +255,29 @@ class WeightPipeline {
     for (int i = 0; i < 2; ++i) {
 #pragma unroll
       for (int j = 0; j < 4; ++j) {
-        // The float 2^23 + n is quicker to make than n.
+        // The float whose last place is kUnit is quicker to add n to than n is
+        // to convert.
+        constexpr float kBase = 0x1p23F * kUnit;
         const float zero =
-            __uint_as_float(0x4b000000U | (zeros[j / 2] >> 4 * i & 15)) -
-            (kIsHalf ? 0x1p23F : 0x1p23F - 128);
-        const float dot = dots[i][0][j] * (kIsHalf ? 0x1p24F : 1) +
-                          (dots[i][1][j] * (kIsHalf ? 0x1p20F : 1) -
-                           zero * row_sums[j % 2][i]);
+            __uint_as_float(__float_as_uint(kBase) | zeros[i][j / 2]) -
+            (kIsHalf ? kBase : kBase - 128);
+        const float dot =
+            fmaf(-zero, row_sums[j % 2][i],
+                 fmaf(dots[i][1][j], kIsHalf ? 0x1p-4F : 1, dots[i][0][j]));
         sums[j] += FloatFromBits(scales[j / 2] >> 16 * i, kType) * dot;
       }
     }
   }
 
   const Params& params_;
-  const std::byte* const b_;
-  const std::byte* const scales_;
-  const std::byte* const zeros_;
-  const int first_slice_;
-  const int end_;
-  const int tile_stride_;
-  // The lane's places in the first stage.
-  const SharedPlace copied_;
+  std::conditional_t<kPacked, PackedStream<kRows>, FloatStream> stream_;
+  // The lane's place in the first stage.
   const SharedPlace read_;
-  const SharedPlace words_;
   // Its places in the first slice of each eight staged rows. With few rows, it
   // may read zeros instead.
   uint32_t rows_[kOctets];
   int reads_row_;
   uint32_t row_sums_[2];
-  // In bytes, from the first stage to the current stage.
-  int stage_ = 0;
-  // The first slice that is in no stage yet, the lane's chunks and scales of
-  // it, and how much of k there is from the first chunk on.
-  SlicePosition next_;
-  const std::byte* from_[4];
-  const std::byte* scales_from_[2];
-  int left_;
 };
 
 }  // namespace graphlease::kernels
