@@ -198,13 +198,18 @@ absl::Status Device::CopyOnStream(std::span<std::byte> to,
 }
 
 std::shared_ptr<Staging> Device::StagingFor(std::span<std::byte> to) {
-  // A thread that is alone holds up nobody, and CUDA's own copy is quicker.
+  // CUDA's own copy overlaps its two halves, which makes a large one quicker,
+  // and a thread that is alone holds up nobody with it. But it returns with the
+  // GPU idle, and the run's end then takes one more round trip.
+  constexpr size_t kMaxSmallBytes = size_t{128} << 10;
+  const bool is_small = to.size() <= kMaxSmallBytes;
   const std::thread::id thread = std::this_thread::get_id();
   const std::thread::id last = last_downloader_;
-  if (last == thread || !IsPageable(to.data()).value_or(false)) return nullptr;
+  if ((last == thread && !is_small) || !IsPageable(to.data()).value_or(false))
+    return nullptr;
   last_downloader_ = thread;
   // heap() replaces the pages of a context that has died.
-  if (last == std::thread::id() || !heap().ok()) return nullptr;
+  if ((last == std::thread::id() && !is_small) || !heap().ok()) return nullptr;
   const std::lock_guard lock(heap_mutex_);
   return staging_;
 }

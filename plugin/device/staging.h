@@ -1,6 +1,6 @@
 // Pinned host memory for copies from the GPU to pageable memory. CUDA makes
 // such a copy under locks that hold up other threads, from the call until the
-// work before it and the copy itself are over.
+// work before it and the copy itself are over. A small one is slower too.
 
 #ifndef GRAPHLEASE_PLUGIN_DEVICE_STAGING_H_
 #define GRAPHLEASE_PLUGIN_DEVICE_STAGING_H_

@@ -342,7 +342,6 @@ TEST_F(SimulatedPlugin, AfterADeviceResetNoDownloadGoesThroughAnOldPage) {
                 nullptr);
     };
     const size_t pinned_before = sim::LiveResources().pinned_bytes;
-    // Only threads that take turns get pages.
     download();
     std::thread(download).join();
     EXPECT_GT(sim::LiveResources().pinned_bytes, pinned_before);

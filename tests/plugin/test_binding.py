@@ -162,6 +162,15 @@ def test_pinned_input_bound_once_is_read_at_every_run():
             assert (y.numpy() == step + 1).all()
 
 
+def test_small_and_large_outputs_reach_their_arrays():
+    """Up to 128 KiB, they go through pinned memory."""
+    session = provider.session(models.counter())
+    most = (128 << 10) // (4 * models.WIDTH)
+    for seed, count in enumerate([1, most, most + 1, 3, 5 * most, most, 1, 1]):
+        inputs = models.rows(count, seed)
+        np.testing.assert_array_equal(session.run(None, inputs)[0], inputs["x"] + 1)
+
+
 def test_work_in_place_happens_once_a_run_and_stays_inside_its_tensor():
     session = provider.session(models.counter(), max_cached_graphs=2, prepare_shapes="rows=3")
     want = np.zeros((10, models.WIDTH), np.float32)
