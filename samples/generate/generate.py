@@ -50,6 +50,8 @@ class Decoder:
         self._session = session
         self._binding = session.io_binding()
         self._ones = _on_gpu(np.ones(capacity, np.int64))
+        # The GPU reads a single token from here, which saves an upload and its wait.
+        self._token = graphlease.pinned((1, 1), np.int64)
         self._takes_positions = any(each.name == "position_ids" for each in session.get_inputs())
         logits = next(each for each in session.get_outputs() if each.name == "logits")
         self._logits = np.empty((1, 0, logits.shape[2]), _dtype(logits))
@@ -71,11 +73,12 @@ class Decoder:
         if end > self._capacity:
             raise ValueError(f"{end} tokens do not fit a cache of {self._capacity}")
         binding = self._binding
-        ids = np.array([tokens], np.int64)
-        if self._logits.shape[1] == len(tokens):
-            self._ids.update_inplace(ids)
+        if self._logits.shape[1] != len(tokens):
+            self._resize(len(tokens))
+        if len(tokens) == 1:
+            self._token[0, 0] = tokens[0]
         else:
-            self._resize(ids)
+            binding.bind_cpu_input("input_ids", np.array([tokens], np.int64))
         binding.bind_input("attention_mask", "cuda", 0, np.int64, (1, end), self._ones.data_ptr())
         if self._takes_positions:
             binding.bind_cpu_input("position_ids", np.arange(start, end)[None])
@@ -84,11 +87,12 @@ class Decoder:
         logits: npt.NDArray[np.floating] = self._logits[0, -1]
         return logits
 
-    def _resize(self, ids: npt.NDArray[np.int64]) -> None:
-        """Binds new tensors for this many tokens."""
-        self._ids = _on_gpu(ids)
-        self._binding.bind_ortvalue_input("input_ids", self._ids)
-        out = np.empty((*ids.shape, self._logits.shape[2]), self._logits.dtype)
+    def _resize(self, count: int) -> None:
+        """Binds the tensors for this many tokens."""
+        if count == 1:
+            address = self._token.ctypes.data
+            self._binding.bind_input("input_ids", "cuda", 0, np.int64, (1, 1), address)
+        out = np.empty((1, count, self._logits.shape[2]), self._logits.dtype)
         self._binding.bind_output("logits", "cpu", 0, out.dtype, out.shape, out.ctypes.data)
         self._logits = out
 

@@ -6,6 +6,7 @@ Importing this package loads neither ONNX Runtime nor CUDA.
 import typing as _typing
 
 from graphlease._lease import Lease, lease
+from graphlease._pinned import pinned
 from graphlease._provider import get_ep_name, get_ep_names, get_library_path, register
 from graphlease._session import session
 from graphlease._stats import Stats, stats
@@ -17,6 +18,7 @@ __all__ = [
     "get_ep_names",
     "get_library_path",
     "lease",
+    "pinned",
     "register",
     "session",
     "stats",
