@@ -33,6 +33,16 @@ size_t List(const std::vector<Span>& tensors, const std::vector<bool>& marks,
 }  // namespace
 
 void BoundTensors::Bind(const LoadedPlan& plan, const Tensors& tensors) {
+  widths_.clear();
+  for (const SummedInput& summed : plan.summed_inputs) {
+    const std::span<const std::byte> rows = tensors.inputs[summed.position];
+    widths_.emplace_back(static_cast<int64_t>(
+        summed.bytes == 0 ? 0 : rows.size() / summed.bytes));
+    if (plan_id_ != plan.id) continue;
+    // Nothing else depends on it, and a decoder has another for each token.
+    tensors_.inputs[summed.position] = rows;
+    inputs_[summed.position] = {rows.data(), summed.bytes};
+  }
   if (plan_id_ == plan.id && SameMemory(tensors.inputs, tensors_.inputs) &&
       SameMemory(tensors.outputs, tensors_.outputs)) {
     return;
@@ -64,12 +74,9 @@ void BoundTensors::Bind(const LoadedPlan& plan, const Tensors& tensors) {
   overlapping_bytes_ =
       List(tensors.inputs, input_overlaps_, inputs_, overlapping_inputs_) +
       List(tensors.outputs, output_overlaps_, outputs_, overlapping_outputs_);
-  widths_.clear();
   for (const SummedInput& summed : plan.summed_inputs) {
-    const std::span<const std::byte> rows = tensors.inputs[summed.position];
-    inputs_[summed.position] = {rows.data(), summed.bytes};
-    widths_.emplace_back(static_cast<int64_t>(
-        summed.bytes == 0 ? 0 : rows.size() / summed.bytes));
+    inputs_[summed.position] = {tensors.inputs[summed.position].data(),
+                                summed.bytes};
   }
   plan_id_ = plan.id;
 }

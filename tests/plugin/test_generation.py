@@ -53,6 +53,19 @@ def test_with_a_shared_cache_one_graph_serves_every_token(dtype, bits):
     assert counters == [2, 1, len(ENDS) - 3]
 
 
+@pytest.mark.gpu
+def test_prompts_and_single_tokens_may_take_turns():
+    model = language_model.model(np.float32)
+    decoder = Decoder(provider.session(model, use_tf32=0), HEAD_SIZE, capacity=64)
+    reference = provider.cpu_session(model)
+    empty = np.zeros((1, KV_HEADS, 0, HEAD_SIZE), np.float32)
+    for end in (PROMPT, 20, 21, 26, 31, 32):
+        feeds = {each.name: empty for each in reference.get_inputs()[2:]}
+        feeds |= {"input_ids": TOKENS[:1, :end], "attention_mask": np.ones((1, end), np.int64)}
+        (expected,) = reference.run(["logits"], feeds)
+        checks.assert_close(decoder.feed(TOKENS[0, decoder.length : end]), expected[0, -1])
+
+
 def with_mask_nodes(form, dtype=np.float32):
     """The model, with other nodes that read its mask."""
     model = onnx.load_from_string(language_model.model(dtype))
@@ -121,6 +134,24 @@ def test_each_row_of_a_mask_has_its_own_length(form, validate):
         expected, *expected_extra = reference.run(names, feeds)
         checks.assert_close(logits, expected, checks.FP32_ERROR)
         np.testing.assert_array_equal(extra, expected_extra)
+
+
+@pytest.mark.gpu
+def test_a_mask_may_move_while_all_else_stays_bound():
+    model = language_model.model(np.float32)
+    session, reference = provider.session(model, use_tf32=0), provider.cpu_session(model)
+    feeds = ragged_feeds(session, 7)
+    values = {name: checks.on_device(array) for name, array in feeds.items()}
+    logits = checks.on_device(np.zeros((3, 1, SMALL.vocabulary), np.float32))
+    caches = [checks.on_device(feeds[each.name]) for each in session.get_inputs()[2:]]
+    binding = checks.bind_all(session, values, logits, *caches)
+    masks = []
+    for width in (7, 7, 8, 30, 30, 11):
+        feeds["attention_mask"] = ragged_feeds(session, width)["attention_mask"]
+        masks.append(checks.on_device(feeds["attention_mask"]))
+        binding.bind_ortvalue_input("attention_mask", masks[-1])
+        session.run_with_iobinding(binding)
+        checks.assert_close(logits.numpy(), reference.run(["logits"], feeds)[0])
 
 
 def with_long_rope():

@@ -95,11 +95,29 @@ Remainder FindRemainder(const Graph& graph, const std::vector<bool>& early,
   return rest;
 }
 
+// Returns the positions of those that are left. A decoder has few among many,
+// and its derivation is applied for each token.
+std::vector<int> DropUnreadInputs(Graph& graph) {
+  std::vector<bool> read(graph.values.size());
+  for (const Node& node : graph.nodes) Mark(node.inputs, read);
+  Mark(graph.outputs, read);
+  std::vector<int> positions;
+  std::vector<ValueId> kept;
+  for (int i = 0; i < std::ssize(graph.inputs); ++i) {
+    if (!read[graph.inputs[i]]) continue;
+    positions.push_back(i);
+    kept.push_back(graph.inputs[i]);
+  }
+  graph = Extract(graph, FindProducers(graph), kept, graph.outputs);
+  return positions;
+}
+
 }  // namespace
 
-Derivation::Derivation(Graph graph)
+Derivation::Derivation(Graph graph, std::vector<int> sources)
     : lowerer_(std::make_shared<Lowerer>(std::move(graph),
-                                         /*outputs_on_host=*/true)) {}
+                                         /*outputs_on_host=*/true)),
+      sources_(std::move(sources)) {}
 
 std::optional<Derivation> Derivation::SplitFrom(Graph& graph) {
   const std::vector<bool> early = FindEarlyNodes(graph);
@@ -117,8 +135,9 @@ std::optional<Derivation> Derivation::SplitFrom(Graph& graph) {
     if (rest.cut[id]) derived.push_back(id);
   }
   if (derived.empty()) return std::nullopt;
-  Derivation derivation(
-      Extract(graph, FindProducers(graph), graph.inputs, derived));
+  Graph part = Extract(graph, FindProducers(graph), graph.inputs, derived);
+  std::vector<int> positions = DropUnreadInputs(part);
+  Derivation derivation(std::move(part), std::move(positions));
   Sever(graph, rest.kept, rest.cut);
   graph.inputs.insert(graph.inputs.end(), derived.begin(), derived.end());
   return derivation;
@@ -126,10 +145,14 @@ std::optional<Derivation> Derivation::SplitFrom(Graph& graph) {
 
 absl::StatusOr<DerivedInputs> Derivation::Apply(
     std::span<const PlanInput> inputs) const {
+  std::vector<PlanInput> read;
+  read.reserve(sources_.size());
+  for (const int i : sources_) read.push_back(inputs[i]);
   Draft draft;
   GL_ASSIGN_OR_RETURN(const std::vector<View> values,
-                      lowerer_->LowerNodes(inputs, draft));
+                      lowerer_->LowerNodes(read, draft));
   DerivedInputs result;
+  result.inputs.reserve(inputs.size() + lowerer_->graph().outputs.size());
   result.inputs.assign(inputs.begin(), inputs.end());
   for (const ValueId id : lowerer_->graph().outputs) {
     const View& view = values[id];

@@ -39,10 +39,12 @@ class Derivation {
   absl::StatusOr<DerivedInputs> Apply(std::span<const PlanInput> inputs) const;
 
  private:
-  // `graph` has the inputs of the original, and the derived values as outputs.
-  explicit Derivation(Graph graph);
+  // `graph` has the original's inputs at the positions `sources`, and the
+  // derived values as outputs.
+  Derivation(Graph graph, std::vector<int> sources);
 
   std::shared_ptr<const Lowerer> lowerer_;
+  std::vector<int> sources_;
 };
 
 }  // namespace graphlease::model
