@@ -261,6 +261,21 @@ TEST_P(SixteenBitAttentionTest, SkipsTheTilesThatAMaskHides) {
   }
 }
 
+TEST_P(SixteenBitAttentionTest, TakesOneTileOfKeysUnderARowOfAnyMask) {
+  for (const DataType type : kFloatTypes) {
+    for (const int64_t keys : {5, 77, 128}) {
+      Check(
+          {.batch = 2,
+           .kv_heads = 1,
+           .queries = 70,
+           .keys = keys,
+           .head_size = keys == 77 ? 24 : 64,
+           .causal = keys == 77,
+           .mask = Operand{Layout{type, 1, {2, 2, 70, keys}, {300, 1, 0, 2}}}});
+    }
+  }
+}
+
 TEST_P(SixteenBitAttentionTest, TakesManyShortSequences) {
   for (const int64_t size : {16, 56}) {
     const Dims dims = {5, 2, 70, 49};

@@ -267,6 +267,24 @@ Offer OfferWarpgroups(const Target& target, const Attention& attention) {
       shape, params);
 }
 
+Offer OfferOneTile(const Target& target, const Attention& attention,
+                   AttentionParams params) {
+  constexpr int kKeys = WarpgroupAttentionTiling::kKeys;
+  const bool has_rows = params.queries > 1 && params.mask.row_stride != 0;
+  if (!HasWarpgroups(target.device()) || SizeOf(params.type) != 2 ||
+      attention.extras || attention.fill_threshold.has_value() || has_rows ||
+      params.keys > kKeys || PaddedSize(params) > 64)
+    return Decline();
+  absl::StatusOr<LaunchShape> shape =
+      ShapeForWarpgroups(target, std::nullopt, params);
+  if (shape.ok()) shape->shared_bytes += kKeys * sizeof(float);
+  Offer offer = OfferOf(attention,
+                        OneTileAttentionKernel(params.type, PaddedSize(params)),
+                        shape, params);
+  offer.variant = "one tile";
+  return offer;
+}
+
 Offer OfferWarps(const Target& target, const Attention& attention) {
   if (const char* obstacle = ObstacleToTensorCores(target, attention))
     return Decline(obstacle);
@@ -342,6 +360,7 @@ absl::StatusOr<Choice> Choose(const Target& target,
   static constexpr Candidate<Attention> kCandidates[] = {
       {"flash decoding", OfferOneQuery},
       {"flash attention with mma.sync", OnTensorCores<OfferShortSequences>},
+      {"flash attention with WGMMA", OnTensorCores<OfferOneTile>},
       {"flash attention with WGMMA", OnTensorCores<OfferPipelined>},
       {"flash attention with WGMMA", OfferWarpgroups},
       {"flash attention with mma.sync", OfferWarps},

@@ -104,6 +104,10 @@ AttentionKernel TensorCoreAttentionKernel(DataType type, bool allow_tf32,
 AttentionKernel WarpgroupAttentionKernel(DataType type, int padded_size,
                                          bool fills);
 
+// The same for heads of up to 64 and one tile of keys. All queries share the
+// mask's row, which has no fills. Shared memory holds it as fp32, or zeros.
+AttentionKernel OneTileAttentionKernel(DataType type, int padded_size);
+
 // Takes any sizes and strides. A warp computes this many columns of one row of
 // the output, and the grid's y counts such groups of columns.
 inline constexpr int kGeneralAttentionColumns = 4 * kWarpSize;

@@ -24,11 +24,13 @@ __device__ inline int MaskBatch(const AttentionParams& params, uint32_t batch) {
 // A block's place in a grid of query blocks, heads and batch.
 struct AttentionBlock {
   // Under a causal mask the last queries have the most work, so they go first.
+  // So does the batch's end, which was written last and is in the L2 cache.
   __device__ explicit AttentionBlock(const AttentionParams& params)
       : query_block(params.query_blocks - 1 - blockIdx.x % params.query_blocks),
         head(blockIdx.x / params.query_blocks % params.heads),
         kv_head(head / params.heads_per_kv_head),
-        batch(blockIdx.x / params.query_blocks / params.heads) {}
+        batch(params.batch - 1 -
+              blockIdx.x / params.query_blocks / params.heads) {}
 
   const int query_block;
   const int head;

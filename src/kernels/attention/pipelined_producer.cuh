@@ -34,7 +34,8 @@ struct Job {
                                                     : order.section_heads)
                          .TakeRemainder(block);
     head = order.heads.TakeRemainder(heads);
-    batch = heads;
+    // The batch's end was written last, and is still in the L2 cache.
+    batch = attention.batch - 1 - heads;
     first_query = (attention.query_blocks - 1 - block) * params.consumers *
                   Pipeline::kQueries;
     keys_present =

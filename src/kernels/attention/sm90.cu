@@ -8,6 +8,7 @@
 #include "src/kernels/attention/attention_kernel.h"
 #include "src/kernels/attention/common.cuh"
 #include "src/kernels/device/access.cuh"
+#include "src/kernels/device/early_start.cuh"
 #include "src/kernels/device/mma.cuh"
 #include "src/kernels/device/settled.cuh"
 #include "src/kernels/device/thread.cuh"
@@ -192,24 +193,28 @@ __device__ void HideUnseenKeys(const AttentionParams& params, int first_query,
 template <DataType kType, int kSize>
 class RunningSoftmax {
  public:
-  // Also rescales what was summed under an earlier, smaller maximum.
-  __device__ void TakeMaximum(const Scores& scores) {
+  __device__ void RaiseMaximum(const Scores& scores) {
     // Several short chains finish sooner than one long one.
     float largest[8];
 #pragma unroll
     for (int i = 0; i < kKeys / 2; ++i)
       largest[i % 8] = i < 8 ? scores[i] : fmaxf(largest[i % 8], scores[i]);
-    float corrections[2];
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const float* own = largest + 2 * half;
-      const float latest = fmaxf(
+      largest_[half] = fmaxf(
           largest_[half],
           CombineLanes(fmaxf(fmaxf(own[0], own[1]), fmaxf(own[4], own[5])), 4,
                        MaxOf()));
-      corrections[half] = SoftmaxWeight(largest_[half], latest);
-      largest_[half] = latest;
     }
+  }
+
+  // Also rescales what was summed under an earlier, smaller maximum.
+  __device__ void TakeMaximum(const Scores& scores) {
+    const float earlier[] = {largest_[0], largest_[1]};
+    RaiseMaximum(scores);
+    const float corrections[] = {SoftmaxWeight(earlier[0], largest_[0]),
+                                 SoftmaxWeight(earlier[1], largest_[1])};
 #pragma unroll
     for (int i = 0; i < 4; ++i) totals_[i] *= corrections[i / 2];
 #pragma unroll
@@ -287,6 +292,46 @@ __device__ void AwaitTiles() {
   __syncthreads();
 }
 
+template <DataType kType, int kSize>
+__device__ void StartScores(const Tile<kQueries, kSize>& queries,
+                            const Tile<kKeys, kSize>& keys, Scores& scores) {
+  OpenProductGroup();
+#pragma unroll
+  for (int column = 0; column < kSize; column += kStepDepth) {
+    StartProduct<kType, true>(queries.Operand(0, column),
+                              keys.Operand(0, column), column > 0, scores);
+  }
+  CloseProductGroup();
+}
+
+// Where this thread's first chunk of each of the block's tensors is.
+template <int kSize>
+struct OwnChunks {
+  __device__ OwnChunks(const AttentionParams& params,
+                       const AttentionBlock& block,
+                       const std::byte* all_queries, const std::byte* all_keys,
+                       const std::byte* all_values, std::byte* all_outputs) {
+    const int first_query = block.query_block * kQueries;
+    const auto in = [&](const AttentionParams::Tensor& tensor, int head) {
+      return HeadOffset(tensor, block.batch, head) +
+             Tile<kKeys, kSize>::OwnOffset(tensor.row_stride);
+    };
+    query = Settled(all_queries + in(params.query, block.head) +
+                    first_query * params.query.row_stride);
+    key = Settled(all_keys + in(params.key, block.kv_head));
+    value = Settled(all_values + in(params.value, block.kv_head));
+    output = Settled(
+        all_outputs + HeadOffset(params.output, block.batch, block.head) +
+        (first_query + StoredRow<kSize>()) * params.output.row_stride +
+        StoredByte<kSize>());
+  }
+
+  const std::byte* query;
+  const std::byte* key;
+  const std::byte* value;
+  std::byte* output;
+};
+
 template <DataType kType, int kSize, bool kFills>
 __global__ void __launch_bounds__(kThreads, kSize <= 64 ? 3 : 2)
     AttendOnWarpgroup(const std::byte* query, const std::byte* key,
@@ -304,33 +349,24 @@ __global__ void __launch_bounds__(kThreads, kSize <= 64 ? 3 : 2)
   const int first_query = block.query_block * kQueries;
   const int queries_left = params.queries - first_query;
   const int key_limit = KeyLimit(params, first_query + kQueries - 1);
-  query = Settled(query + HeadOffset(params.query, block.batch, block.head) +
-                  first_query * params.query.row_stride +
-                  queries.OwnOffset(params.query.row_stride));
-  key = Settled(key + HeadOffset(params.key, block.batch, block.kv_head) +
-                keys.OwnOffset(params.key.row_stride));
-  value = Settled(value + HeadOffset(params.value, block.batch, block.kv_head) +
-                  values.OwnOffset(params.value.row_stride));
+  const OwnChunks<kSize> own(params, block, query, key, value, output);
   mask = Settled(
       mask +
       HeadOffset(params.mask, MaskBatch(params, block.batch), block.head) +
       first_query * params.mask.row_stride);
-  output =
-      Settled(output + HeadOffset(params.output, block.batch, block.head) +
-              (first_query + StoredRow<kSize>()) * params.output.row_stride +
-              StoredByte<kSize>());
   const auto start_keys = [&](int first) {
-    keys.StartCopy(key + first * params.key.row_stride, params.key.row_stride,
-                   params.keys - first, params.head_size);
+    keys.StartCopy(own.key + first * params.key.row_stride,
+                   params.key.row_stride, params.keys - first,
+                   params.head_size);
   };
   const auto start_values = [&](int first) {
-    values.StartCopy(value + first * params.value.row_stride,
+    values.StartCopy(own.value + first * params.value.row_stride,
                      params.value.row_stride, params.keys - first,
                      params.value_size);
   };
 
   AwaitPredecessorFirst();
-  queries.StartCopy(query, params.query.row_stride, queries_left,
+  queries.StartCopy(own.query, params.query.row_stride, queries_left,
                     params.head_size);
   start_keys(0);
   mask_tile.StartCopy(mask, queries_left, 0);
@@ -346,13 +382,7 @@ __global__ void __launch_bounds__(kThreads, kSize <= 64 ? 3 : 2)
     if (first_key > 0) FinishChunkCopies();
     AwaitTiles();
     Scores scores;
-    OpenProductGroup();
-#pragma unroll
-    for (int column = 0; column < kSize; column += kStepDepth) {
-      StartProduct<kType, true>(queries.Operand(0, column),
-                                keys.Operand(0, column), column > 0, scores);
-    }
-    CloseProductGroup();
+    StartScores<kType>(queries, keys, scores);
     if (first_key > 0) start_values(first_key);
     FinishProductGroups<0>();
     Pin(scores);
@@ -369,7 +399,68 @@ __global__ void __launch_bounds__(kThreads, kSize <= 64 ? 3 : 2)
     }
     softmax.AddValues(scores, values);
   } while (first_key < key_limit);
-  softmax.Store(params, queries, output, queries_left);
+  softmax.Store(params, queries, own.output, queries_left);
+}
+
+// Without the loop and the forms of masks, the code is short and straight. Much
+// of so brief a kernel's time goes on fetching it.
+template <DataType kType, int kSize>
+__global__ void __launch_bounds__(kThreads, 4)
+    AttendToOneTile(const std::byte* query, const std::byte* key,
+                    const std::byte* value, const std::byte* mask,
+                    const std::byte* /*lengths*/, const std::byte* /*sinks*/,
+                    std::byte* output,
+                    const __grid_constant__ AttentionParams params) {
+  static_assert(kKeys == kThreads);
+  extern __shared__ __align__(1024) std::byte panels[];
+  const Tile<kQueries, kSize> queries = {panels};
+  const Tile<kKeys, kSize> keys = {queries.first + queries.kBytes};
+  const Tile<kKeys, kSize> values = {keys.first + keys.kBytes};
+  std::byte* const terms = values.first + values.kBytes;
+
+  const AttentionBlock block(params);
+  const int first_query = block.query_block * kQueries;
+  const int queries_left = params.queries - first_query;
+  const OwnChunks<kSize> own(params, block, query, key, value, output);
+  const FloatPlace term(
+      Settled(
+          mask +
+          HeadOffset(params.mask, MaskBatch(params, block.batch), block.head) +
+          threadIdx.x * params.mask.column_stride),
+      params.mask_type,
+      params.has_mask && static_cast<int>(threadIdx.x) < params.keys);
+
+  AwaitPredecessorFirst();
+  const uint32_t term_bits = term.LoadBits();
+  queries.StartCopy(own.query, params.query.row_stride, queries_left,
+                    params.head_size);
+  keys.StartCopy(own.key, params.key.row_stride, params.keys, params.head_size);
+  CloseCopyGroup();
+  values.StartCopy(own.value, params.value.row_stride, params.keys,
+                   params.value_size);
+  CloseCopyGroup();
+  At<float>(terms + threadIdx.x * sizeof(float)) = term.FromBits(term_bits);
+  FinishCopyGroups<1>();
+  AwaitTiles();
+  Scores scores;
+  StartScores<kType>(queries, keys, scores);
+  FinishProductGroups<0>();
+  Pin(scores);
+#pragma unroll
+  for (int i = 0; i < kKeys / 2; i += 4) {
+    const auto pair =
+        At<Packed<float, 2>>(terms + (2 * i + FirstColumn()) * sizeof(float));
+#pragma unroll
+    for (int j = 0; j < 4; ++j)
+      scores[i + j] = fmaf(scores[i + j], params.scale, pair[j % 2]);
+  }
+  HideUnseenKeys(params, first_query, 0, scores);
+  RunningSoftmax<kType, kSize> softmax;
+  softmax.RaiseMaximum(scores);
+  FinishChunkCopies();
+  AwaitTiles();
+  softmax.AddValues(scores, values);
+  softmax.Store(params, queries, own.output, queries_left);
 }
 
 template <DataType kType, bool kFills>
@@ -392,6 +483,16 @@ AttentionKernel WarpgroupAttentionKernel(DataType type, int padded_size,
   return type == DataType::kFloat16
              ? KernelOfSize<DataType::kFloat16>(padded_size, fills)
              : KernelOfSize<DataType::kBFloat16>(padded_size, fills);
+}
+
+AttentionKernel OneTileAttentionKernel(DataType type, int padded_size) {
+  constexpr DataType kHalf = DataType::kFloat16;
+  constexpr DataType kBrain = DataType::kBFloat16;
+  if (padded_size == 32)
+    return type == kHalf ? AttendToOneTile<kHalf, 32>
+                         : AttendToOneTile<kBrain, 32>;
+  return type == kHalf ? AttendToOneTile<kHalf, 64>
+                       : AttendToOneTile<kBrain, 64>;
 }
 
 }  // namespace graphlease::kernels
