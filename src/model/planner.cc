@@ -31,6 +31,7 @@
 #include "src/model/layers/layers.h"
 #include "src/model/lowerer.h"
 #include "src/model/operators/table.h"
+#include "src/model/rewrites/clamped_norms.h"
 #include "src/model/rewrites/concat_views.h"
 #include "src/model/rewrites/legalize.h"
 #include "src/model/rewrites/predicate_counts.h"
@@ -83,6 +84,7 @@ constexpr auto kPasses = std::to_array<Pass>({
     {"elementwise_chains", FuseElementwiseChains},
     {"activations", FuseActivations},
     {"wide_reductions", WidenReductions},
+    {"clamped_norms", FuseClamps},
     {"direct_writes", WriteDirectly},
     {"row_shuffles", GatherShuffledRows},
     {"output_buffers", KeepResultsInOutputs},

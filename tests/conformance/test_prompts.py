@@ -28,7 +28,9 @@ def layer(form, dtype, size, turned, cache):
     shape = (BATCH, HEADS, TOKENS, size)
     feed = {name: noise(i + 1, *shape)[0].astype(dtype) for i, name in enumerate("qkv")}
     angles = noise(2, BATCH, 1, TOKENS, turned)
-    if form == "widened":
+    if form == "none":
+        rotation = "q2 = Identity(q)  k2 = Identity(k)"
+    elif form == "widened":
         rotation = "".join(halves(x, "", lambda name: f"Cast<to = 1>({name})") for x in "qk")
     elif form == "transposed":
         angles = angles.swapaxes(3, 4).astype(dtype)
@@ -79,9 +81,25 @@ def test_a_rotary_embedding_and_its_cache_writes_are_one_step(
         assert_agree(actual, wanted)
 
 
+@pytest.mark.parametrize("size", [64, 40])
+@pytest.mark.parametrize("dtype", KINDS)
+def test_the_cache_writes_of_a_layer_without_a_rotation_are_one_step(dtype, size, gpu):
+    model, feed = layer("none", dtype, size, size, cache=True)
+    names = [each["name"] for each in provider.plan(model, feed)["subgraphs"][0]["plan"]["kernels"]]
+    assert names == ["CacheWrite", "Attention"]
+    if not gpu:
+        return
+    _, *caches = provider.session(model, use_tf32=0).run(None, feed)
+    for actual, name in zip(caches, "kv", strict=True):
+        wanted = feed[f"past_{name}"].copy()
+        wanted[:, :, feed["at"][:, 0]] = feed[name]
+        np.testing.assert_array_equal(actual, wanted)
+
+
 @pytest.mark.gpu
-def test_a_position_outside_the_cache_fails_the_run():
-    model, feed = layer("operator", np.float16, 64, 64, cache=True)
+@pytest.mark.parametrize("form", ["operator", "none"])
+def test_a_position_outside_the_cache_fails_the_run(form):
+    model, feed = layer(form, np.float16, 64, 64, cache=True)
     feed["at"][20] = CAPACITY
     with pytest.raises((errors.Fail, errors.InvalidArgument), match="out of range"):
         provider.session(model).run(None, feed)

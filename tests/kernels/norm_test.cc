@@ -1,5 +1,6 @@
 #include "src/kernels/norm/norm.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "tests/kernels/kernel_test.h"
@@ -24,6 +25,7 @@ struct Form {
   int32_t* index_error = nullptr;
   // Declares every input so.
   bool constant = false;
+  Boxed<Clamp> clamp;
 };
 
 // The inputs are the addends, the indices, the scale and the shift.
@@ -41,6 +43,13 @@ std::vector<Values> Reference(const Form& form, const std::vector<Values>& in) {
       }
       sum[i] += in[addend][row * width + i % width];
     }
+  }
+  if (form.clamp) {
+    const bool overflows =
+        std::ranges::any_of(sum, [](Number x) { return std::isinf(x); });
+    const auto [low, high] =
+        overflows ? form.clamp->after_overflow : form.clamp->usual;
+    for (Number& x : sum) x = std::clamp<Number>(x, low, high);
   }
   Values out(sum.size());
   for (size_t start = 0; start < sum.size(); start += width) {
@@ -78,7 +87,8 @@ KernelCase CaseOf(const Form& form) {
     frame.index_error = [&form] { return form.index_error; };
     Norm norm = {.subtract_mean = form.subtract_mean,
                  .epsilon = kEpsilon,
-                 .out = out[0]};
+                 .out = out[0],
+                 .clamp = form.clamp};
     for (size_t i = 0; i < form.addends.size(); ++i) {
       norm.addends.push_back({.values = in[i]});
       if (i < form.indices.size())
@@ -276,13 +286,53 @@ TEST_F(NormTest, SumsRowsOfEmbeddingTables) {
   EXPECT_EQ(*error.get(), 0);
 }
 
+TEST_F(NormTest, SumsSixteenBitEmbeddings) {
+  for (const DataType type : {kF16, kBF16}) {
+    for (const int64_t width : {24, 776}) {
+      const Dims dims = {2, 9, width};
+      const KernelCase sum =
+          CaseOf({.output = DenseLayout(type, dims),
+                  .addends = {{DenseLayout(type, {50, width})},
+                              {{type, 8, {2, width}, {width + 8, 1}}},
+                              {{type, 16, dims, {0, width, 1}}},
+                              {{type, 0, dims, {width, 0, 1}}}},
+                  .indices = {{{kI64, 3, {2, 9}, {1, 2}}, Integers(-50, 49)},
+                              {DenseLayout(kI32, {2, 9}), Integers(-2, 1)}},
+                  .affine = type,
+                  .sum = DenseLayout(type, dims)});
+      ExpectMatchesReference(sum);
+    }
+  }
+}
+
+TEST_F(NormTest, ClampsAllRowsMoreTightlyIfOneHasAnInfinity) {
+  const Clamp clamp = {.usual = {-1.5, 2}, .after_overflow = {-0.5, 1}};
+  const Dims dims = {23, 264};
+  const Layout dense = DenseLayout(kF16, dims);
+  for (const Layout& layout : {dense, Layout{kF16, 1, dims, {265, 1}}}) {
+    for (const Number odd : {Number{3}, -Number{INFINITY}}) {
+      const Draw draw = [odd](std::mt19937_64&, int64_t i) -> Number {
+        return i == 3000 ? odd : (i % 23 - 11) / 4.0;
+      };
+      const KernelCase clamped = CaseOf({.output = layout,
+                                         .addends = {{layout, draw}},
+                                         .affine = kF16,
+                                         .sum = layout,
+                                         .clamp = clamp});
+      ExpectMatchesReference(clamped);
+      ExpectMatchesReference(OnSmallCard(clamped));
+    }
+  }
+}
+
 TEST_F(NormTest, AnIndexOutOfRangeAddsNothingAndIsFlagged) {
-  for (const int64_t width : {64, 63}) {
+  for (const auto& [type, width] :
+       {std::pair{kF32, 64}, {kF32, 63}, {kF16, 64}}) {
     const ErrorFlag error;
-    const Layout dense = DenseLayout(kF32, {4, width});
+    const Layout dense = DenseLayout(type, {4, width});
     ExpectMatchesReference(
         CaseOf({.output = dense,
-                .addends = {{DenseLayout(kF32, {5, width})}, {dense}},
+                .addends = {{DenseLayout(type, {5, width})}, {dense}},
                 .indices = {{DenseLayout(kI64, {4}), Cycle({4, 5, -6, 1e15})}},
                 .index_error = error.get()}));
     EXPECT_EQ(*error.get(), 1);

@@ -125,6 +125,13 @@ class Machine {
       GL_ASSIGN_OR_RETURN(const Row term, ReadAddend(addend));
       for (size_t i = 0; i < x.size(); ++i) x[i] += term[i];
     }
+    if (step.clamp) {
+      const bool overflows =
+          std::ranges::any_of(x, [](double each) { return std::isinf(each); });
+      const auto [low, high] =
+          overflows ? step.clamp->after_overflow : step.clamp->usual;
+      for (double& each : x) each = std::clamp<double>(each, low, high);
+    }
     if (step.sum) Write(*step.sum, x);
     Normalize(step, width, x);
     Write(step.out, x);
@@ -245,7 +252,6 @@ class Machine {
   }
 
   absl::Status Run(const RotaryEmbedding& step) {
-    const auto& [cos, sin, pairing] = *step.rotation;
     for (size_t i = 0; i < step.parts.size(); ++i) {
       const auto& [in, past, turns] = step.parts[i];
       const View& out = step.OutOf(i);
@@ -253,6 +259,7 @@ class Machine {
       for (int64_t token = 0; token < in.dims[2]; ++token) {
         Boxed<Rotation> rotation;
         if (turns) {
+          const auto& [cos, sin, pairing] = *step.rotation;
           rotation =
               Rotation{Select(cos, 1, token), Select(sin, 1, token), pairing};
         }

@@ -19,6 +19,7 @@
 #include "src/tensor/expression.h"
 #include "src/tensor/row_pitch.h"
 #include "src/tensor/step_limits.h"
+#include "src/tensor/steps/clamp_limits.h"
 #include "src/tensor/steps/gemv_limits.h"
 
 namespace graphlease::model {
@@ -121,6 +122,7 @@ bool Holds(const Norm& step) {
     if (indices && indices->dims != Dims(dims.begin(), dims.end() - 1))
       return false;
   }
+  if (step.clamp && !MayClamp(step)) return false;
   return step.addends.size() <= kMaxNormAddends && IsDense(step.out) &&
          fits(step.scale, {dims.back()}) && fits(step.shift, {dims.back()}) &&
          fits(step.sum, dims) && (!step.sum || IsDense(*step.sum));
@@ -225,11 +227,13 @@ bool Holds(const RotaryEmbedding& step) {
   for (size_t i = 0; i < step.parts.size(); ++i) {
     const auto& [in, past, turns] = step.parts[i];
     const View& out = step.OutOf(i);
-    const Dims angles = {in.dims[0], in.dims[2], 2, step.rotation->cos.dims[3]};
     if (in.type != step.parts[0].in.type || out.type != step.out.type ||
         out.dims != (past ? past->dims : in.dims) ||
-        (past && !step.positions) || step.rotation->cos.dims != angles ||
-        step.rotation->sin.dims != angles)
+        (past && !step.positions) || (turns && !step.rotation))
+      return false;
+    if (!step.rotation) continue;
+    const Dims angles = {in.dims[0], in.dims[2], 2, step.rotation->cos.dims[3]};
+    if (step.rotation->cos.dims != angles || step.rotation->sin.dims != angles)
       return false;
   }
   return step.parts.size() <= RotaryEmbedding::kMaxParts;

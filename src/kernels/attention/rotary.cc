@@ -21,21 +21,23 @@ absl::Status Check(const Target& target, const RotaryEmbedding& rotary) {
   constexpr auto kFloat = Expected::Kind::kFloat;
   const Checker checker(target, "RotaryEmbedding");
   if (rotary.parts.size() != rotary.other_outs.size() + 1 ||
-      rotary.parts.size() > RotaryEmbedding::kMaxParts || !rotary.rotation)
-    return checker.Refuse("it takes angles, and one to three parts");
+      rotary.parts.size() > RotaryEmbedding::kMaxParts)
+    return checker.Refuse("it takes one to three parts");
   const View& first = rotary.parts[0].in;
-  const View& cos = rotary.rotation->cos;
   GL_RETURN_IF_ERROR(checker.Check("input", first, {.rank = 4}));
-  GL_RETURN_IF_ERROR(checker.Check("cos", cos, {.rank = 4}));
   const int64_t batch = first.dims[0];
   const int64_t tokens = first.dims[2];
   const int64_t size = first.dims[3];
-  const Expected angles = {
-      .kind = kFloat,
-      .type = cos.type,
-      .dims = Dims{batch, tokens, 2, std::min(cos.dims[3], size / 2)}};
-  GL_RETURN_IF_ERROR(checker.Check("cos", cos, angles));
-  GL_RETURN_IF_ERROR(checker.Check("sin", rotary.rotation->sin, angles));
+  if (rotary.rotation) {
+    const View& cos = rotary.rotation->cos;
+    GL_RETURN_IF_ERROR(checker.Check("cos", cos, {.rank = 4}));
+    const Expected angles = {
+        .kind = kFloat,
+        .type = cos.type,
+        .dims = Dims{batch, tokens, 2, std::min(cos.dims[3], size / 2)}};
+    GL_RETURN_IF_ERROR(checker.Check("cos", cos, angles));
+    GL_RETURN_IF_ERROR(checker.Check("sin", rotary.rotation->sin, angles));
+  }
   GL_RETURN_IF_ERROR(checker.Check(
       "positions", rotary.positions,
       {.kind = Expected::Kind::kIndex, .dims = Dims{batch, tokens}}));
@@ -53,6 +55,8 @@ absl::Status Check(const Target& target, const RotaryEmbedding& rotary) {
     if (size % 2 != 0 || in.count() == 0 ||
         in.count() > RotaryEmbedding::kMaxElements)
       return checker.Refuse("a part has even heads, and 1 to 2^30 elements");
+    if (turns && !rotary.rotation)
+      return checker.Refuse("a part that turns needs angles");
     if (past.has_value() && (!rotary.positions || past->count() == 0))
       return checker.Refuse("a cache needs positions, and room");
   }
@@ -64,10 +68,11 @@ int RunOf(const Target& target, const RotaryEmbedding& rotary) {
   const auto is_aligned = [&](const View& view) {
     return HasAlignedRows(target, view, kChunkBytes);
   };
-  const Rotation& rotation = *rotary.rotation;
-  bool fits = rotation.cos.dims[3] % kRun == 0 &&
-              rotary.out.dims[3] % (2 * kRun) == 0 &&
-              is_aligned(rotation.cos) && is_aligned(rotation.sin);
+  bool fits = rotary.out.dims[3] % (2 * kRun) == 0;
+  if (const Boxed<Rotation>& rotation = rotary.rotation) {
+    fits = fits && rotation->cos.dims[3] % kRun == 0 &&
+           is_aligned(rotation->cos) && is_aligned(rotation->sin);
+  }
   for (size_t i = 0; i < rotary.parts.size(); ++i)
     fits =
         fits && is_aligned(rotary.parts[i].in) && is_aligned(rotary.OutOf(i));
@@ -81,18 +86,24 @@ RotaryParams::Tensor TensorOf(const View& view, int heads, int tokens) {
 }
 
 absl::Status LaunchRotary(Frame& frame, const RotaryEmbedding& rotary) {
-  const auto& [cos, sin, pairing] = *rotary.rotation;
   const Dims& dims = rotary.parts[0].in.dims;
   const int run = RunOf(frame, rotary);
   RotaryParams params = {.threads_per_head = Divisor(dims[3] / (2 * run)),
                          .tokens = Divisor(dims[2]),
                          .size = static_cast<int>(dims[3]),
-                         .turns_neighbours = pairing == Pairing::kNeighbours,
                          .in_type = rotary.parts[0].in.type,
-                         .out_type = rotary.out.type,
-                         .angle_type = cos.type,
-                         .cos = TensorOf(cos, 2, 1),
-                         .sin = TensorOf(sin, 2, 1)};
+                         .out_type = rotary.out.type};
+  std::array<In<std::byte>, 2> angles;
+  int pairs = 0;
+  if (rotary.rotation) {
+    const auto& [cos, sin, pairing] = *rotary.rotation;
+    params.turns_neighbours = pairing == Pairing::kNeighbours;
+    params.angle_type = cos.type;
+    params.cos = TensorOf(cos, 2, 1);
+    params.sin = TensorOf(sin, 2, 1);
+    angles = {frame.Read(cos), frame.Read(sin)};
+    pairs = static_cast<int>(cos.dims[3]);
+  }
   if (rotary.positions.has_value()) {
     params.positions = TensorOf(*rotary.positions, 0, 1);
     params.position_type = rotary.positions->type;
@@ -111,7 +122,7 @@ absl::Status LaunchRotary(Frame& frame, const RotaryEmbedding& rotary) {
     params.parts[i] = {.in = TensorOf(in, 1, 2),
                        .out = TensorOf(out, 1, 2),
                        .first_head = heads,
-                       .pairs = turns ? static_cast<int>(cos.dims[3]) : 0,
+                       .pairs = turns ? pairs : 0,
                        .capacity = past.has_value() ? past->dims[2] : 0,
                        .overflow = frame.OverflowFlag(out)};
     ins[i] = frame.Read(in);
@@ -122,9 +133,13 @@ absl::Status LaunchRotary(Frame& frame, const RotaryEmbedding& rotary) {
   params.threads = dims[0] * dims[2] * heads * params.threads_per_head.value();
   GL_ASSIGN_OR_RETURN(const LaunchShape shape, FlatShape(params.threads));
   return frame.recorder().Launch("rotary", RotaryKernelFor(run), shape, ins[0],
-                                 ins[1], ins[2], frame.Read(cos),
-                                 frame.Read(sin), frame.Read(rotary.positions),
-                                 outs[0], outs[1], outs[2], params);
+                                 ins[1], ins[2], angles[0], angles[1],
+                                 frame.Read(rotary.positions), outs[0], outs[1],
+                                 outs[2], params);
+}
+
+Offer OfferCacheWrite(const Target& target, const RotaryEmbedding& rotary) {
+  return rotary.rotation ? Decline() : Always<LaunchRotary>(target, rotary);
 }
 
 }  // namespace
@@ -132,6 +147,7 @@ absl::Status LaunchRotary(Frame& frame, const RotaryEmbedding& rotary) {
 absl::StatusOr<Choice> Choose(const Target& target,
                               const RotaryEmbedding& rotary) {
   static constexpr Candidate<RotaryEmbedding> kCandidates[] = {
+      {"cache write", OfferCacheWrite},
       {"rotary embedding", Always<LaunchRotary>}};
   GL_RETURN_IF_ERROR(Check(target, rotary));
   return FirstThatApplies(kCandidates, target, rotary);

@@ -14,11 +14,14 @@
 #include "src/kernels/launch/launch_shapes.h"
 #include "src/kernels/launch/scratch_scope.h"
 #include "src/kernels/launch/traversal.h"
+#include "src/kernels/norm/clamped.h"
+#include "src/kernels/norm/embedding.h"
 #include "src/kernels/norm/norm_kernel.h"
 #include "src/kernels/norm/residual.h"
 #include "src/kernels/reduction/row_statistics.h"
 #include "src/kernels/reduction/rows.h"
 #include "src/tensor/step_limits.h"
+#include "src/tensor/steps/clamp_limits.h"
 
 namespace graphlease::kernels {
 namespace {
@@ -52,6 +55,12 @@ absl::Status Check(const Target& target, const Norm& norm) {
       "scale", norm.scale, {.kind = kFloat, .dims = Dims{dims.back()}}));
   GL_RETURN_IF_ERROR(checker.Check(
       "shift", norm.shift, {.kind = kFloat, .dims = Dims{dims.back()}}));
+  if (norm.clamp && !MayClamp(norm)) {
+    return checker.Refuse(absl::StrCat(
+        "a clamp takes one addend and a sum, in float16 rows whose width is a "
+        "multiple of 8, up to ",
+        kMaxClampedWidth));
+  }
   return checker.CheckOutput("sum", norm.sum, {.kind = kFloat, .dims = dims});
 }
 
@@ -205,7 +214,9 @@ absl::Status LaunchGeneral(Frame& frame, const Norm& norm) {
 
 absl::StatusOr<Choice> Choose(const Target& target, const Norm& norm) {
   static constexpr Candidate<Norm> kCandidates[] = {
+      {"clamped norm", OfferClampedNorm},
       {"residual norm", OfferResidualNorm},
+      {"embedding norm", OfferEmbeddingNorm},
       {"vectorized norm", OfferQuads},
       {"transpose and norm", OfferCopies},
       {"two-pass norm", OfferLongRows},

@@ -1,6 +1,5 @@
 #include "src/kernels/norm/residual.h"
 
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -8,8 +7,8 @@
 
 #include "src/base/status_macros.h"
 #include "src/kernels/launch/launch_shapes.h"
-#include "src/kernels/launch/traversal.h"
 #include "src/kernels/norm/residual_kernel.h"
+#include "src/kernels/norm/shares.h"
 
 namespace graphlease::kernels {
 namespace {
@@ -48,10 +47,6 @@ std::optional<Terms> TermsOf(const Target& target, const Norm& norm) {
   return terms;
 }
 
-const View* PointerTo(const std::optional<View>& tensor) {
-  return tensor.has_value() ? &*tensor : nullptr;
-}
-
 Fp32Operands Fp32OperandsOf(const Norm& norm, const Terms& terms) {
   const auto is_wide = [](const View* view) {
     return view != nullptr && view->type == DataType::kFloat32;
@@ -61,48 +56,6 @@ Fp32Operands Fp32OperandsOf(const Norm& norm, const Terms& terms) {
   if (is_wide(terms.first)) return Fp32Operands::kFirst;
   return is_wide(PointerTo(norm.scale)) ? Fp32Operands::kConstants
                                         : Fp32Operands::kNone;
-}
-
-// Whether the tensor is absent, or of `type` with evenly spaced rows of chunks.
-bool Describe(const Target& target, const View* tensor, DataType type,
-              Params::Rows& rows) {
-  if (tensor == nullptr) return true;
-  const View& view = *tensor;
-  Traversal walk(Dims(view.dims.begin(), view.dims.end() - 1));
-  walk.Set(0, view);
-  walk.Merge();
-  rows = {true, ByteOffset(view), walk.PopInnermost().strides[0]};
-  return view.type == type && walk.count() == 1 &&
-         HasAlignedRows(target, view, kChunkBytes);
-}
-
-// Whether the bandwidth of memory matters more than its latency.
-bool HasManyRows(const Params& params, const Card& device) {
-  constexpr int64_t kChunksPerMultiprocessor = 1536;
-  return params.row_chunks >= 3 &&
-         params.row_count * params.row_chunks >
-             kChunksPerMultiprocessor * device.multiprocessors;
-}
-
-int ThreadChunks(const Params& params, bool many_rows) {
-  const auto chunks_with = [&](int threads) {
-    return static_cast<int>(DivideRoundingUp(params.row_chunks, threads));
-  };
-  if (many_rows) {
-    // With the idle ones, as RowShape() rounds the threads up.
-    const auto places = [&](int chunks) {
-      const auto threads = static_cast<unsigned>(chunks_with(chunks));
-      return chunks * (threads > kWarpSize
-                           ? DivideRoundingUp(threads, kWarpSize) * kWarpSize
-                           : std::bit_ceil(threads));
-    };
-    return chunks_with(Params::kMaxThreads) <= 3 && places(3) < places(4) ? 3
-                                                                          : 4;
-  }
-  // A warp for each row needs no barrier. Past that, more threads are quicker.
-  return chunks_with(kWarpSize) <= Params::kMaxThreadChunks
-             ? chunks_with(kWarpSize)
-             : chunks_with(Params::kMaxThreads);
 }
 
 }  // namespace
@@ -118,11 +71,7 @@ Offer OfferResidualNorm(const Target& target, const Norm& norm) {
       !target.IsConstant(norm.shift) || !terms.has_value())
     return Decline();
 
-  Params params = {.row_count = ElementCount(output.dims) / width,
-                   .row_chunks = static_cast<int>(row_chunks),
-                   .inverse_width = 1.0F / static_cast<float>(width),
-                   .epsilon = norm.epsilon,
-                   .subtract_mean = norm.subtract_mean};
+  Params params = RowParamsOf(norm);
   const DataType type = output.type;
   const Fp32Operands wide = Fp32OperandsOf(norm, *terms);
   const auto type_of = [&](Fp32Operands operand) {

@@ -5,83 +5,13 @@
 #include "src/kernels/device/overflow.cuh"
 #include "src/kernels/device/settled.cuh"
 #include "src/kernels/device/thread.cuh"
+#include "src/kernels/norm/share.cuh"
 
 namespace graphlease::kernels {
 namespace {
 
 using Params = ResidualNormParams;
-constexpr int kElements = Params::kChunkElements;
-
-// A thread's share of one row, as it lies in memory.
-template <DataType kType, int kChunks>
-class Share {
- public:
-  // What is absent or past the row's end is `otherwise`.
-  __device__ void Load(const std::byte* address, int chunks, float otherwise) {
-    const uint32_t word = kType == DataType::kFloat32
-                              ? __float_as_uint(otherwise)
-                              : PackPair(otherwise, otherwise, kType);
-#pragma unroll
-    for (int i = 0; i < kChunks * kLoads; ++i) {
-      bits_[i] = {word, word, word, word};
-      LoadChunkIf(i / kLoads < chunks, address + Offset(i), bits_[i].values);
-    }
-  }
-
-  __device__ float operator[](int i) const {
-    if constexpr (kType == DataType::kFloat32)
-      return __uint_as_float(bits_[i / 4][i % 4]);
-    return FloatFromBits(bits_[i / 8][i % 8 / 2] >> i % 2 * 16, kType);
-  }
-
-  __device__ static void Store(const float (&values)[kChunks * kElements],
-                               std::byte* address, int chunks) {
-#pragma unroll
-    for (int i = 0; i < kChunks * kLoads; ++i) {
-      const float* x = values + i * kElements / kLoads;
-      const auto word = [x](int j) {
-        return kType == DataType::kFloat32
-                   ? __float_as_uint(x[j])
-                   : PackPair(x[2 * j], x[2 * j + 1], kType);
-      };
-      const uint4 bits = {word(0), word(1), word(2), word(3)};
-      StoreChunkIf(i / kLoads < chunks, address + Offset(i), bits);
-    }
-  }
-
-  __device__ static int64_t Start(const Params::Rows& rows, int64_t row) {
-    return rows.start + row * rows.pitch + threadIdx.x * kTypedChunkBytes;
-  }
-
- private:
-  using Bits = Packed<uint32_t, 4>;
-  static constexpr int kTypedChunkBytes = kElements * SizeOf(kType);
-  static constexpr int kLoads = kTypedChunkBytes / sizeof(Bits);
-
-  __device__ static uint32_t Offset(int load) {
-    return load / kLoads * blockDim.x * kTypedChunkBytes +
-           load % kLoads * sizeof(Bits);
-  }
-
-  Bits bits_[kChunks * kLoads];
-};
-
-// Of the chunks that lie within the row.
-template <int kChunks, typename Term>
-__device__ float SumOverRow(int chunks, float (&shared)[kWarpSize], Term term) {
-  float sum = 0;
-#pragma unroll
-  for (int chunk = 0; chunk < kChunks; ++chunk) {
-    // Two short chains finish sooner than one long one.
-    float halves[2] = {term(chunk * kElements), term(chunk * kElements + 1)};
-#pragma unroll
-    for (int i = 2; i < kElements; ++i)
-      halves[i % 2] += term(chunk * kElements + i);
-    if (chunk < chunks) sum += halves[0] + halves[1];
-  }
-  if (blockDim.x == kWarpSize) return CombineLanes(sum, kWarpSize, SumOf());
-  return CombineRow(sum, shared, SumOf());
-}
+constexpr int kElements = kShareChunkElements;
 
 template <DataType kType, Fp32Operands kWide, int kChunks, bool kManyRows>
 __global__ void __launch_bounds__(Params::kMaxThreads,
@@ -99,19 +29,13 @@ __global__ void __launch_bounds__(Params::kMaxThreads,
   using First = std::conditional_t<kWide >= Fp32Operands::kFirst, Floats, Row>;
   using Second =
       std::conditional_t<kWide >= Fp32Operands::kSecondAndSum, Floats, Row>;
-  __shared__ float sums[kWarpSize];
-  __shared__ float squares[kWarpSize];
   // The rows that the last kernel wrote last are still in the L2 cache, and the
   // next kernel starts with the first ones.
   const int64_t row =
       kManyRows ? params.row_count - 1 - RowIndex() : RowIndex();
-  int chunks = 0;
-#pragma unroll
-  for (int i = 0; i < kChunks; ++i) {
-    chunks +=
-        (kManyRows ? row >= 0 : row < params.row_count) &&
-        static_cast<int>(threadIdx.x + i * blockDim.x) < params.row_chunks;
-  }
+  const int chunks = (kManyRows ? row >= 0 : row < params.row_count)
+                         ? ChunksWithin<kChunks>(params.row_chunks)
+                         : 0;
   const auto chunks_of = [&](const Params::Rows& rows) {
     return rows.present ? chunks : 0;
   };
@@ -168,17 +92,7 @@ __global__ void __launch_bounds__(Params::kMaxThreads,
     CheckOverflow(x, sum_overflow);
   }
 
-  if (params.subtract_mean) {
-    const float mean =
-        SumOverRow<kChunks>(chunks, sums, [&](int i) { return x[i]; }) *
-        params.inverse_width;
-#pragma unroll
-    for (float& value : x) value -= mean;
-  }
-  const float variance =
-      SumOverRow<kChunks>(chunks, squares, [&](int i) { return x[i] * x[i]; }) *
-      params.inverse_width;
-  const float factor = rsqrtf(variance + params.epsilon);
+  const float factor = CenterRow<kChunks>(params, chunks, x);
   if (kManyRows) {
     load(scales, scale, params.scale, 1);
     update([&](int i) { return x[i] * factor * scales[i]; });

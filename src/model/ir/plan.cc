@@ -94,7 +94,7 @@ std::string Title(const Norm& step) {
     absl::StrAppend(&title, i == 0 ? "(" : "+",
                     step.addends[i].indices ? "gather" : "x");
   }
-  return title + ")";
+  return title + (step.clamp ? ")+clamp" : ")");
 }
 
 std::string SuffixOf(const Boxed<AttentionExtras>& extras) {
@@ -128,6 +128,7 @@ std::string Title(const CachedAttention& step) {
 }
 
 std::string Title(const RotaryEmbedding& step) {
+  if (!step.rotation) return "CacheWrite";
   return step.positions ? "RotaryEmbedding+cache" : "RotaryEmbedding";
 }
 

@@ -14,7 +14,7 @@ namespace graphlease::model {
 namespace {
 
 bool CanWrite(const Operation& operation, const View& to) {
-  if (std::holds_alternative<Norm>(operation))
+  if (const auto* norm = std::get_if<Norm>(&operation); norm && !norm->clamp)
     return IsDense(to) && IsComputeFloat(to.type);
   if (to.type != Writes(operation)[0]->type) return false;
   if (std::holds_alternative<Attention>(operation))

@@ -212,11 +212,13 @@ class Fuser {
       }
       steps.insert(steps.end(), found.steps.begin(), found.steps.end());
     }
-    if (!fused.rotation) return;
+    if (!fused.rotation && group.size() < 2) return;
     const int last = std::ranges::max(steps);
     if (named >= 0) draft_.steps[last].name = draft_.steps[named].name;
-    for (View* angles : {&fused.rotation->cos, &fused.rotation->sin})
-      *angles = WithAdjacentPairs(*angles, last);
+    if (fused.rotation) {
+      for (View* angles : {&fused.rotation->cos, &fused.rotation->sin})
+        *angles = WithAdjacentPairs(*angles, last);
+    }
     flow_.Replace(last, std::move(fused));
     // Some have gone with their readers.
     for (const int step : steps) {

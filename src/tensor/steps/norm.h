@@ -10,6 +10,7 @@
 #include <tuple>
 #include <vector>
 
+#include "src/tensor/boxed.h"
 #include "src/tensor/view.h"
 
 namespace graphlease {
@@ -26,6 +27,21 @@ struct Addend {
   static auto Reads(auto& s) { return std::tie(s.values, s.indices); }
 };
 
+// The bounds that a Norm puts on its input first. NaN stays NaN.
+struct Clamp {
+  // Values of the input's type, with low < 0 < high.
+  struct Bounds {
+    float low = 0;
+    float high = 0;
+
+    bool operator==(const Bounds&) const = default;
+  };
+
+  Bounds usual;
+  // These hold instead, in all rows, if any element of the input is infinite.
+  Bounds after_overflow;
+};
+
 // Layer or RMS normalization of the sum of `addends` along the last dimension.
 // Each view may have its own type among float16, bfloat16 and float32. `out`
 // and `sum` are dense.
@@ -37,6 +53,9 @@ struct Norm {
   std::optional<View> shift;  // [width]
   std::optional<View> sum;    // Receives the sum.
   View out;                   // [rows..., width]
+  // Only with one addend that has no indices, and a `sum` of its type, which
+  // receives the clamped values.
+  Boxed<Clamp> clamp;
 
   static auto Reads(auto& s) { return std::tie(s.addends, s.scale, s.shift); }
   static auto Writes(auto& s) { return std::tie(s.out, s.sum); }

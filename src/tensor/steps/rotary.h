@@ -37,7 +37,8 @@ struct RotaryEmbedding {
   }
 
   std::vector<Part> parts;
-  // Never empty. Its angles are [batch, tokens, 2, pairs], and of one type.
+  // Empty if no part turns. Its angles are [batch, tokens, 2, pairs], and of
+  // one type.
   Boxed<Rotation> rotation;
   std::optional<View> positions;  // [batch, tokens], as indices of Gather.
   View out;                       // Of the first part.
