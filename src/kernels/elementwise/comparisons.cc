@@ -212,6 +212,19 @@ absl::Status LaunchComparisons(Frame& frame, const Elementwise& step,
       inputs[2], inputs[3], inputs[4], inputs[5], frame.Write(out), params);
 }
 
+// These kernels report no overflow.
+std::optional<Params> Translate(const Target& target, const Elementwise& step) {
+  constexpr float kLargestFloat16 = 65504;
+  std::optional<Params> params = Translator(step).Translate();
+  const auto overflows = [](float value) {
+    return std::isfinite(value) && std::abs(value) > kLargestFloat16;
+  };
+  if (params.has_value() && target.FactsOf(step.out).is_narrowed &&
+      std::ranges::any_of(params->values, overflows))
+    return std::nullopt;
+  return params;
+}
+
 }  // namespace
 
 Offer OfferComparisons(const Target& target, const Elementwise& step) {
@@ -225,17 +238,40 @@ Offer OfferComparisons(const Target& target, const Elementwise& step) {
       std::max(rows, columns) > int64_t{1} << 30 || out.strides.back() != 1 ||
       std::ranges::count(step.inputs, DataType::kInt64, &View::type) == 0)
     return Decline();
-  const std::optional<Params> params = Translator(step).Translate();
+  const std::optional<Params> params = Translate(target, step);
   if (!params.has_value()) return Decline();
-  // This kernel reports no overflow.
-  constexpr float kLargestFloat16 = 65504;
-  for (const float value : params->values) {
-    if (target.FactsOf(out).is_narrowed && std::isfinite(value) &&
-        std::abs(value) > kLargestFloat16)
-      return Decline();
-  }
   return {[&step, params = *params](Frame& frame) {
     return LaunchComparisons(frame, step, params);
+  }};
+}
+
+Offer OfferPaddingMask(const Target& target, const Elementwise& step) {
+  const View& out = step.out;
+  if (step.inputs.size() != 1 || IsFloat(step.inputs[0].type) ||
+      !IsKernelFloat(out.type) || FillsDevice(target, out) || !IsDense(out) ||
+      !IsDense(step.inputs[0]))
+    return Decline();
+  const std::optional<Params> general = Translate(target, step);
+  if (!general.has_value() || general->test_count != 1) return Decline();
+  const auto& [opcode, left, right] = general->tests[0];
+  if (opcode != Opcode::kEqual || !IsOneValue(left) || !IsOneValue(right) ||
+      left.a.input != 0 || right.a.input >= 0)
+    return Decline();
+  const View& in = step.inputs[0];
+  const PaddingMaskParams params = {
+      .count = static_cast<int>(out.count()),
+      .is_bool = in.type == DataType::kBool,
+      .output_type = out.type,
+      .input_start = ByteOffset(in),
+      .output_start = ByteOffset(out),
+      .constant = right.a.constant,
+      .values = {general->values[general->truth & 1],
+                 general->values[general->truth >> 1]}};
+  return {[&in, &out, params](Frame& frame) -> absl::Status {
+    GL_ASSIGN_OR_RETURN(const LaunchShape shape, FlatShape(params.count));
+    return frame.recorder().Launch("padding_mask", GetPaddingMaskKernel(),
+                                   shape, frame.Read(in), frame.Write(out),
+                                   params);
   }};
 }
 

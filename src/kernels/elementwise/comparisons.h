@@ -10,6 +10,8 @@ namespace graphlease::kernels {
 
 // For large matrices of two values, chosen by logic over comparisons of int64.
 Offer OfferComparisons(const Target& target, const Elementwise& step);
+// For small tensors of two values, chosen by one test of one input.
+Offer OfferPaddingMask(const Target& target, const Elementwise& step);
 
 }  // namespace graphlease::kernels
 

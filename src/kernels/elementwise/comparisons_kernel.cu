@@ -1,4 +1,5 @@
 #include "src/kernels/device/access.cuh"
+#include "src/kernels/device/prefetch.cuh"
 #include "src/kernels/device/thread.cuh"
 #include "src/kernels/elementwise/comparisons_kernel.h"
 
@@ -170,7 +171,27 @@ __global__ void __launch_bounds__(Params::kThreads)
   }
 }
 
+__global__ void MakePaddingMask(const std::byte* input, std::byte* output,
+                                const __grid_constant__ PaddingMaskParams
+                                    params) {
+  ReleaseSuccessor();
+  const int64_t index = GlobalThreadIndex();
+  const bool active = index < params.count;
+  input += params.input_start + index * (params.is_bool ? 1 : 8);
+  output += params.output_start +
+            index * (params.output_type == DataType::kFloat32 ? 4 : 2);
+  if (active) PrefetchLine(input);
+  AwaitEarlierWork();
+  if (!active) return;
+  const int64_t element =
+      params.is_bool ? At<uint8_t>(input) != 0 : At<int64_t>(input);
+  StoreFloat(output, params.output_type,
+             element == params.constant ? params.values[1] : params.values[0]);
+}
+
 }  // namespace
+
+PaddingMaskKernel GetPaddingMaskKernel() { return MakePaddingMask; }
 
 ComparisonKernel GetComparisonKernel() { return CompareToMask; }
 

@@ -70,6 +70,26 @@ using ComparisonKernel = void (*)(const std::byte*, const std::byte*,
                                   std::byte* output, ComparisonParams params);
 ComparisonKernel GetComparisonKernel();
 
+// A padding mask: each element of one input, an int64 or a bool, chooses one of
+// two values by whether it equals a constant. The output is dense and floating.
+// The code is short enough to arrive at once, which an interpreter's is not.
+struct PaddingMaskParams {
+  int count;
+  bool is_bool;
+  DataType output_type;
+  // In bytes.
+  int64_t input_start;
+  int64_t output_start;
+  int64_t constant;
+  // For an element that differs, and for one that is equal.
+  float values[2];
+};
+
+// Launch it with a thread for each element.
+using PaddingMaskKernel = void (*)(const std::byte* input, std::byte* output,
+                                   PaddingMaskParams params);
+PaddingMaskKernel GetPaddingMaskKernel();
+
 }  // namespace graphlease::kernels
 
 #endif  // GRAPHLEASE_SRC_KERNELS_ELEMENTWISE_COMPARISONS_KERNEL_H_

@@ -175,6 +175,7 @@ absl::StatusOr<Choice> Choose(const Target& target,
                               const Elementwise& elementwise) {
   static constexpr Candidate<Elementwise> kCandidates[] = {
       {"mask from comparisons", OfferComparisons},
+      {"padding mask", OfferPaddingMask},
       {"requantizing elementwise", OfferRequantize},
       {"tiled transpose", OfferTranspose},
       {"straight-line elementwise", OfferStraightLine},

@@ -7,6 +7,7 @@
 #include <functional>
 #include <limits>
 #include <numeric>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -214,9 +215,9 @@ Compiled ForAccumulator(const Program& program, const Elementwise& step) {
   return compiled;
 }
 
-// A repeated input that has gaps within its rows, such as a table of biases
-// that was gathered with its heads last, is packed once.
-absl::StatusOr<View> WithRepeatsPacked(Frame& frame, const View& input) {
+// What a repeated input repeats, if that has gaps within its rows, as a table
+// of biases does that was gathered with its heads last. It is packed once.
+std::optional<View> PartToPack(const View& input) {
   constexpr int64_t kManyRepeats = 4;
   View distinct = input;
   int64_t row_stride = 0;
@@ -226,14 +227,33 @@ absl::StatusOr<View> WithRepeatsPacked(Frame& frame, const View& input) {
   }
   if (std::abs(row_stride) <= 1 ||
       kManyRepeats * distinct.count() > input.count())
-    return input;
-  GL_ASSIGN_OR_RETURN(View packed, frame.Scratch(input.type, distinct.dims));
-  GL_RETURN_IF_ERROR(Copy(frame, distinct, packed));
-  packed.dims = input.dims;
-  for (int axis = 0; axis < input.rank(); ++axis) {
-    if (input.strides[axis] == 0) packed.strides[axis] = 0;
+    return std::nullopt;
+  return distinct;
+}
+
+// The step may then suit a quicker kernel.
+absl::Status LaunchOnPacked(Frame& frame, const Elementwise& given) {
+  Elementwise step = given;
+  step.out = InOrderOf(given.out, given.out);
+  for (View& input : step.inputs) {
+    input = InOrderOf(given.out, input);
+    const std::optional<View> part = PartToPack(input);
+    if (!part.has_value()) continue;
+    GL_ASSIGN_OR_RETURN(View packed, frame.Scratch(input.type, part->dims));
+    GL_RETURN_IF_ERROR(Copy(frame, *part, packed));
+    packed.dims = input.dims;
+    for (int axis = 0; axis < input.rank(); ++axis) {
+      if (input.strides[axis] == 0) packed.strides[axis] = 0;
+    }
+    input = std::move(packed);
   }
-  return packed;
+  return Launch(frame, step);
+}
+
+bool HasPartsToPack(const Elementwise& step) {
+  return std::ranges::any_of(step.inputs, [&](const View& input) {
+    return PartToPack(InOrderOf(step.out, input)).has_value();
+  });
 }
 
 absl::Status LaunchVectorized(Frame& frame, Compiled compiled,
@@ -242,7 +262,6 @@ absl::Status LaunchVectorized(Frame& frame, Compiled compiled,
   std::vector<View> inputs;
   for (const View& view : given) {
     View& input = inputs.emplace_back(InOrderOf(out, view));
-    GL_ASSIGN_OR_RETURN(input, WithRepeatsPacked(frame, input));
     // A pass through tiles costs far less than a sector for each element.
     if (IsBroadcast(input) ||
         !SuitsTiles(input, DenseView(0, input.type, input.dims)))
@@ -294,6 +313,8 @@ Offer OfferVectorized(const Target& target, const Elementwise& elementwise,
   if (!FitsInts(elementwise.out) ||
       !std::ranges::all_of(elementwise.inputs, FitsInts))
     return Decline("its offsets need more than 32 bits");
+  if (HasPartsToPack(elementwise))
+    return InScratchScope(Always<LaunchOnPacked>(target, elementwise));
   const Compiled compiled = ForAccumulator(program, elementwise);
   if (size_t{kChunkBytesOfBlock} * compiled.chunks >
       target.device().max_shared_bytes_per_block)
@@ -311,6 +332,11 @@ Offer OfferVectorizedCopy(const Target& target, const View& from,
     return Decline();
   if (!FitsInts(from) || !FitsInts(to))
     return Decline("its offsets need more than 32 bits");
+  if (Elementwise copy = MakeCopy(from, to); HasPartsToPack(copy)) {
+    return InScratchScope({[copy = std::move(copy)](Frame& frame) {
+      return LaunchOnPacked(frame, copy);
+    }});
+  }
   return InScratchScope({[&from, &to](Frame& frame) {
     return LaunchVectorized(frame, {.chunks = SizeOf(to.type)}, {&from, 1}, to);
   }});

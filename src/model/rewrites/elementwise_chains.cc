@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -36,11 +37,10 @@ bool SpreadsWidely(const Elementwise& step, const Elementwise& producer) {
       (IsCopy(producer) && IsFloat(producer.inputs[0].type)) ||
       producer.expression.back().opcode == Opcode::kNeg)
     return false;
-  const auto streams = [](const View& input) {
-    return IsFloat(input.type) &&
-           std::ranges::count(Coalesce(input).strides, 0) == 0;
+  const auto is_other_float = [&producer](const View& input) {
+    return IsFloat(input.type) && input.buffer != producer.out.buffer;
   };
-  return std::ranges::any_of(step.inputs, streams) ||
+  return std::ranges::any_of(step.inputs, is_other_float) ||
          (IsCopy(step) && step.out.type == producer.out.type);
 }
 
@@ -121,6 +121,31 @@ bool JoinsConcatenation(const Draft& draft, const Elementwise& step,
   return to.has_value() && Reshape(*to, producer.out.dims).has_value();
 }
 
+bool TestsForInfinity(const Elementwise& step) {
+  const auto is_infinite = [&step](uint8_t value) {
+    const Instruction& operand = step.expression[value];
+    return operand.opcode == Opcode::kConstant && std::isinf(operand.real);
+  };
+  return std::ranges::any_of(step.expression, [&](const Instruction& each) {
+    return each.type == DataType::kBool && OperandCount(each.opcode) == 2 &&
+           (is_infinite(each.operands[0]) || is_infinite(each.operands[1]));
+  });
+}
+
+// A test for infinity must see the overflow of a model's own 16-bit result, so
+// there that is rounded as its store would have done.
+Elementwise AsReadBy(const Draft& draft, const Elementwise& consumer,
+                     Elementwise producer) {
+  const View& out = producer.out;
+  const bool may_overflow = producer.expression.back().opcode >= Opcode::kSqrt;
+  if (IsFloat(out.type) && SizeOf(out.type) == 2 && may_overflow &&
+      !draft.buffers[out.buffer].narrowed && TestsForInfinity(consumer)) {
+    const auto result = static_cast<uint8_t>(producer.expression.size() - 1);
+    producer.expression.push_back({Opcode::kCast, out.type, {result}});
+  }
+  return producer;
+}
+
 bool InlineOneInput(Dataflow& flow, int index) {
   const Elementwise& consumer = *flow.Get<Elementwise>(index);
   for (int input = 0; input < std::ssize(consumer.inputs); ++input) {
@@ -130,10 +155,13 @@ bool InlineOneInput(Dataflow& flow, int index) {
         JoinsConcatenation(flow.draft(), consumer, *producer) ||
         SpreadsWidely(consumer, *producer))
       continue;
-    std::optional<Elementwise> fused = Inline(*producer, consumer, input);
+    const auto inline_into = [&](const Elementwise& step) {
+      return Inline(AsReadBy(flow.draft(), step, *producer), step, input);
+    };
+    std::optional<Elementwise> fused = inline_into(consumer);
     if (!fused.has_value() && producer->out.rank() > 0) {
       if (const auto split = SplitRows(consumer, producer->out.dims.back()))
-        fused = Inline(*producer, *split, input);
+        fused = inline_into(*split);
     }
     if (fused.has_value()) {
       flow.Replace(index, *std::move(fused));
