@@ -53,8 +53,8 @@ struct Norm {
   std::optional<View> shift;  // [width]
   std::optional<View> sum;    // Receives the sum.
   View out;                   // [rows..., width]
-  // Only with one addend that has no indices, and a `sum` of its type, which
-  // receives the clamped values.
+  // Only if MayClamp(), in clamp_limits.h. `sum` receives the clamped values.
+  // The input may be read twice, so neither `sum` nor `out` may be that view.
   Boxed<Clamp> clamp;
 
   static auto Reads(auto& s) { return std::tie(s.addends, s.scale, s.shift); }
