@@ -34,11 +34,13 @@ def build(export: Export, size: Size | None = None) -> tuple[networks.Network, n
     torch.manual_seed(0)
     with torch.device(gpu.DEVICE):
         network = exporting.disturbed(networks.NETWORKS[export.network]())
-        inputs = network.inputs(size or network.traced)
     for name, values in network.named_parameters():
         # ConvNeXt starts with 1e-6, which would hide its blocks.
         if name.endswith("layer_scale"):
             values.normal_(0, 0.1)
+    # Last, since the count of random numbers that they take depends on the size.
+    with torch.device(gpu.DEVICE):
+        inputs = network.inputs(size or network.traced)
     network.use_attention(networks.UNMASKED)
     return network.to(torch_type(export)), converted(inputs, torch_type(export))
 
