@@ -358,8 +358,9 @@ def stream():
 
 
 @pytest.mark.gpu
-def test_the_callers_own_graph_decides_for_itself(stream):
-    model, all_feeds = ONE_GRAPH["nested"]
+@pytest.mark.parametrize("case", ["nested", "convolutions", "powers"])
+def test_the_callers_own_graph_decides_for_itself(stream, case):
+    model, all_feeds = ONE_GRAPH[case]
     cpu = provider.cpu_session(model)
     inputs = {name: checks.on_device(value) for name, value in all_feeds[0].items()}
     outputs = [checks.on_device(answer) for answer in cpu.run(None, all_feeds[0])]
