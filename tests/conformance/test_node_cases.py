@@ -6,7 +6,7 @@ import pytest
 
 from tests.conformance import node_cases, workers
 
-LEAST_WHOLE = 1304
+LEAST_WHOLE = 1305
 
 
 @pytest.fixture(scope="module")
