@@ -44,7 +44,7 @@ struct Binding {
 template <typename T>
 T Unpack(const Binding::Value& value) {
   std::array<std::byte, sizeof(T)> bytes;
-  std::memcpy(bytes.data(), value.data(), sizeof(T));
+  std::memcpy(bytes.data(), value.data(), sizeof(bytes));
   return std::bit_cast<T>(bytes);
 }
 
