@@ -44,7 +44,7 @@ struct Binding {
 template <typename T>
 T Unpack(const Binding::Value& value) {
   std::array<std::byte, sizeof(T)> bytes;
-  std::memcpy(bytes.data(), value.data(), sizeof(bytes));
+  std::memcpy(bytes.data(), value.data(), sizeof(T));
   return std::bit_cast<T>(bytes);
 }
 

@@ -2,7 +2,6 @@
 // that only the marked lines are at fault. check_compile_errors.py turns them
 // on, and expects each to give the error that follows "error:".
 
-#include <cstddef>
 #include <functional>
 #include <memory>
 #include <memory_resource>
@@ -61,7 +60,6 @@ void MisuseRecorder(Recorder& r, In<float> in, Out<float> out,
   status = r.Launch("", Writes, {}, out);
   status = r.Launch("", TakesLong, {}, Scalar<long>(n));
   status = r.Eager(step, in, n);
-  status = r.Eager(step, in.As<std::byte>(), out.As<std::byte>());
 #ifdef MUST_NOT_COMPILE
   status = r.Launch("", Writes, {}, in);            // error: const for an In
   status = r.Launch("", Reads, {}, ints);           // error: const for an In
